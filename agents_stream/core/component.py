@@ -1,0 +1,118 @@
+"""How a node, a tool or a section of a flow file declares itself.
+
+The declaration is a pydantic model. Validation and docs/reference.md both come from it.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationInfo,
+    model_validator,
+)
+
+from agents_stream.core.expressions import Script
+from agents_stream.core.jsonio import Json, kind_of
+from agents_stream.core.source import Place, Text
+from agents_stream.core.wording import closest, suggest
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w) ?")
+
+
+@dataclass
+class Reading:
+    """What validators learn while one flow file is read."""
+
+    folder: Path
+    scripts: list[Script] = field(default_factory=list)
+    errors: list[tuple[Place, str]] = field(default_factory=list)
+    warnings: list[tuple[Place, str]] = field(default_factory=list)
+
+    def mend_keys(self, given: dict[str, Json], known: list[str]) -> dict[str, Json]:
+        """Report a mistyped key and read on as if it were right, to find every problem at once."""
+        mended = {str(key): value for key, value in given.items() if key in known}
+        for key in given:
+            if key not in known:
+                problem = f"unknown key '{key}'. {suggest(key, known)}"
+                self.errors.append((Text.of(key).place, problem))
+                if (meant := closest(key, known, cutoff=0.75)) and meant not in given:
+                    mended[meant] = given[key]
+        return mended
+
+
+class Component(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
+    )
+
+    @classmethod
+    def keys(cls) -> list[str]:
+        return [info.alias or name for name, info in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mend_keys(cls, given: Json, info: ValidationInfo) -> Json:
+        if not isinstance(given, dict) or not info.context:
+            return given
+        return info.context.mend_keys(given, cls.keys())
+
+
+Chosen = TypeVar("Chosen", bound=Component)
+
+
+def choose_type(kinds: Mapping[str, type[Chosen]], given: Json, noun: str) -> type[Chosen]:
+    """The class that a mapping's `type` key names."""
+    if not isinstance(given, dict):
+        raise ValueError(f"expected a {noun}'s keys, got {kind_of(given)}")
+    if "type" not in given:
+        raise ValueError(f"the key 'type' is missing. Use one of: {', '.join(kinds)}")
+    name = str(given["type"])
+    if name not in kinds:
+        raise ValueError(f"unknown {noun} type '{name}'. {suggest(name, kinds)}")
+    return kinds[name]
+
+
+def parse_duration(value: Any) -> float:
+    text = str(value).strip()
+    if re.fullmatch(r"\d+(?:\.\d+)?", text):
+        seconds = float(text)
+    elif text and not _AMOUNT.sub("", text):
+        seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in _AMOUNT.findall(text))
+    else:
+        raise ValueError(f"'{text}' is not a duration. Write it like 500ms, 30s, 10m, 1h30m or 2d")
+    if not 0 < seconds < 100 * 365 * _SECONDS["d"]:
+        raise ValueError("a duration must be longer than 0 and shorter than 100 years")
+    return seconds
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,99}", name):
+        mended = re.sub(r"[^a-z0-9]+", "_", name.lower()).lstrip("_0123456789")[:100] or "my_name"
+        raise ValueError(
+            f"'{name}' is not a valid name. Start with a lower-case letter and go on with "
+            f"letters, digits or _, as in '{mended}'"
+        )
+    return name
+
+
+def check_topic(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise ValueError(f"'{name}' is not a topic name. Use letters, digits, '.', '_' and '-'")
+    return name
+
+
+Duration: TypeAlias = Annotated[float, BeforeValidator(parse_duration), "duration"]
+Name: TypeAlias = Annotated[str, AfterValidator(check_name)]
+TopicName: TypeAlias = Annotated[str, AfterValidator(check_topic)]

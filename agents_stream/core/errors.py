@@ -1,0 +1,92 @@
+"""Every exception that agents-stream raises on purpose."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class AgentsStreamError(Exception):
+    """The message names the place, the cause and the fix, and needs no traceback."""
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    """One finding in a flow file."""
+
+    file: str
+    line: int
+    column: int
+    message: str
+    warning: bool = False
+
+    def __str__(self) -> str:
+        kind = "warning" if self.warning else "error"
+        return f"{self.file}:{self.line}:{self.column}: {kind}: {self.message}"
+
+
+class FlowError(AgentsStreamError):
+    """A flow file can't run as it is written."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = list(problems)
+
+
+class FileError(AgentsStreamError):
+    """An input or output file can't be used as a whole."""
+
+
+class SetupError(AgentsStreamError):
+    """Something the flow needs is missing or refuses us: Java, a model, a port."""
+
+
+class BrokerError(SetupError):
+    """Kafka is out of reach, denies access, or has topics that don't fit the flow."""
+
+
+class DecisionError(AgentsStreamError):
+    """A decision on an escalation is invalid, late or repeated. Nothing has changed."""
+
+
+class RunError(AgentsStreamError):
+    """One run can't go on. Other runs are not affected."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+
+class RunBlocked(RunError):
+    """A policy ended the run. Retrying would not change that."""
+
+
+class ToolError(RunError):
+    """A tool call failed. An agent hands the message back to its model."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("tool_error", message)
+
+
+class Fault(StrEnum):
+    """Why a model call failed."""
+
+    THROTTLED = "throttled"
+    QUOTA = "quota"
+    CREDENTIALS = "credentials"
+    NOT_FOUND = "not_found"
+    UNREACHABLE = "unreachable"
+    SERVER = "server"
+    TIMEOUT = "timeout"
+    FILTERED = "filtered"
+    TOO_LONG = "too_long"
+    REJECTED = "rejected"
+
+
+class ModelError(AgentsStreamError):
+    """One attempt at a model call failed. The retry layer decides what that means."""
+
+    def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after

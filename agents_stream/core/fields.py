@@ -1,0 +1,81 @@
+"""Typed fields: a flow's input, an agent's inputs and outputs, a tool's parameters."""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import Annotated, Any, TypeAlias
+
+import jsonschema_rs
+from pydantic import PlainValidator
+
+from agents_stream.core.jsonio import Json, decode, encode, kind_of
+from agents_stream.core.wording import clip, suggest
+
+Schema: TypeAlias = dict[str, Any]
+
+_FILE: Schema = {
+    "type": "object",
+    "properties": {name: {"type": "string"} for name in ("uri", "name", "media_type")},
+    "required": ["uri"],
+}
+TYPE_NAMES = ("string", "number", "integer", "boolean", "array", "object", "file")
+
+
+def to_schema(declared: Json) -> Schema:
+    """A type name or a JSON Schema, as a checked JSON Schema."""
+    if isinstance(declared, str):
+        declared = {"type": declared}
+    if not isinstance(declared, dict):
+        raise ValueError(f"expected a type name or a JSON Schema, got {kind_of(declared)}")
+    schema: Schema = decode(encode(declared))
+    name = schema.get("type")
+    if isinstance(name, str) and name not in TYPE_NAMES:
+        raise ValueError(f"unknown type '{name}'. {suggest(name, TYPE_NAMES)}")
+    if name == "file":
+        schema |= _FILE
+    try:
+        validator = jsonschema_rs.validator_for(schema, offline=True)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        raise ValueError(f"not a valid JSON Schema: {str(error).splitlines()[0]}") from None
+    if schema.get("default") is not None and not validator.is_valid(schema["default"]):
+        raise ValueError(f"the default {schema['default']!r} does not fit the field's own type")
+    return schema
+
+
+Field: TypeAlias = Annotated[Schema, PlainValidator(to_schema)]
+
+
+def object_of(fields: Mapping[str, Schema], *, others: bool = False) -> Schema:
+    """Fields are required unless they have a default. `others` lets undeclared ones pass."""
+    required = [name for name, field in fields.items() if "default" not in field]
+    schema: Schema = {"type": "object", "properties": dict(fields), "required": required}
+    return schema if others else schema | {"additionalProperties": False}
+
+
+class Shape:
+    """An object schema, ready to check values against."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.fields: Mapping[str, Schema] = schema.get("properties", {})
+        self._defaults = {name: f["default"] for name, f in self.fields.items() if "default" in f}
+        self._validator = jsonschema_rs.validator_for(schema, offline=True)
+
+    def accept(self, value: Json) -> dict[str, Json]:
+        """The value with its defaults filled in. Raises ValueError with what doesn't fit."""
+        if not isinstance(value, dict):
+            raise ValueError(f"expected an object, got {kind_of(value)}")
+        given = value
+        if self._defaults:
+            given = {k: v for k, v in value.items() if v is not None or k not in self._defaults}
+        if not self._validator.is_valid(given):
+            raise ValueError("; ".join(map(_word, islice(self._validator.iter_errors(given), 5))))
+        return given | {name: v for name, v in self._defaults.items() if name not in given}
+
+
+def _word(error: jsonschema_rs.ValidationError) -> str:
+    path = ".".join(map(str, error.instance_path))
+    message = error.message
+    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Enum):
+        # The library's own message names only the first few choices.
+        message = f"{encode(error.instance).decode()} is not one of {error.kind.options}"
+    return clip(f"field '{path}': {message}" if path else message, 2000)

@@ -1,0 +1,56 @@
+"""Finds the function that a flow file names as `module:name`."""
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from agents_stream.core.ids import stable_id
+from agents_stream.core.wording import describe, suggest
+
+
+def import_function(reference: str, folder: Path) -> Callable[..., Any]:
+    """Looks in the flow's folder first, then in installed packages. Raises ValueError."""
+    module_name, _, name = reference.partition(":")
+    if not (module_name and name):
+        raise ValueError(f"'{reference}' must be written as module:name, such as tools:find_order")
+    try:
+        module = _import(module_name, folder)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and module_name.startswith(error.name or "?"):
+            file = module_name.replace(".", "/") + ".py"
+            raise ValueError(f"there is no module '{module_name}'. Add {folder / file}") from None
+        raise ValueError(f"importing '{module_name}' raised {describe(error)}") from None
+    function = getattr(module, name, None)
+    if not callable(function):
+        known = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+        raise ValueError(f"'{module_name}' has no function '{name}'. {suggest(name, known)}")
+    return function  # type: ignore[no-any-return]
+
+
+def _import(name: str, folder: Path) -> ModuleType:
+    # Last on the path, so that a user's `email.py` can't break the standard library.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()
+    top, dot, rest = name.partition(".")
+    own = PathFinder.find_spec(top, [str(folder)])
+    usual = importlib.util.find_spec(top)
+    if not (own and own.origin) or (usual and usual.origin == own.origin):
+        return importlib.import_module(name)
+    # The name is taken, by a library or by another flow's module.
+    alias = f"{top}_{stable_id(own.origin)[:8]}"
+    if alias not in sys.modules:
+        spec = importlib.util.spec_from_file_location(alias, own.origin)
+        assert spec and spec.loader
+        module = sys.modules[alias] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[alias]
+            raise
+    return importlib.import_module(alias + dot + rest)

@@ -1,0 +1,21 @@
+"""What the steps in one process share: connections, models, sessions."""
+
+from contextlib import AsyncExitStack
+from typing import Any, TypeVar, cast
+
+Shared = TypeVar("Shared")
+
+
+class Resources(AsyncExitStack):
+    """Holds one object of each class, and closes what was entered into it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._by_class: dict[type, Any] = {}
+
+    def add(self, shared: Shared) -> Shared:
+        self._by_class[type(shared)] = shared
+        return shared
+
+    def __getitem__(self, kind: type[Shared]) -> Shared:
+        return cast(Shared, self._by_class[kind])

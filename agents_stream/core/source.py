@@ -1,0 +1,113 @@
+"""Text from a flow file: where it stands, and its `${VAR}` and `{{ }}` parts."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from agents_stream.core.secrets import secrets
+
+_VARIABLE = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
+_JS_STRING = r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|`(?:\\.|[^`\\])*`"""
+_JS_REGEX = r"(?<=[(,=:])\s*/(?:\\.|\[(?:\\.|[^\]\\\n])*\]|[^/\\\n])+/"
+_BRACE_OR_LITERAL = re.compile(f"{_JS_STRING}|{_JS_REGEX}|[{{}}]", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A spot in a flow file, by keys from the top and by line and column."""
+
+    path: tuple[str | int, ...] = ()
+    line: int = 1
+    column: int = 1
+
+    def below(self, lines: int) -> "Place":
+        return Place(self.path, self.line + lines, self.column)
+
+
+@dataclass(frozen=True)
+class Code:
+    """The JavaScript between one pair of `{{ }}`."""
+
+    source: str
+    place: Place
+    closed: bool = True
+
+
+class Text(str):
+    """A string with its variables filled in, which remembers how it was written.
+
+    A variable's value lands in a literal piece, so it is never taken for JavaScript.
+    """
+
+    written: str
+    place: Place
+    pieces: list[str | Code]
+    unset: list[tuple[str, Place]]
+
+    @classmethod
+    def parse(cls, written: str, place: Place, environment: Mapping[str, str]) -> Self:
+        pieces: list[str | Code] = []
+        unset: list[tuple[str, Place]] = []
+
+        def place_of(index: int) -> Place:
+            return place.below(written.count("\n", 0, index))
+
+        def fill(match: re.Match[str]) -> str:
+            escaped, name, fallback = match.groups()
+            if escaped:
+                return match[0][1:]
+            if name not in environment and fallback is None:
+                unset.append((name, place_of(written.index(match[0]))))
+            value = environment.get(name) or fallback or ""
+            secrets.add_named(name, environment.get(name, ""))
+            return value
+
+        for start, end, is_code in _split(written):
+            if is_code:
+                closed = end < len(written)
+                pieces.append(Code(written[start:end], place_of(start), closed))
+            elif literal := _VARIABLE.sub(fill, written[start:end]):
+                secrets.add_from_url(literal)
+                pieces.append(literal)
+
+        text = cls("".join(p if isinstance(p, str) else f"{{{{{p.source}}}}}" for p in pieces))
+        text.written, text.place, text.pieces, text.unset = written, place, pieces, unset
+        return text
+
+    @classmethod
+    def literal(cls, written: str, place: Place) -> Self:
+        text = cls(written)
+        text.written, text.place, text.pieces, text.unset = written, place, [written], []
+        return text
+
+    @classmethod
+    def of(cls, value: str) -> "Text":
+        return value if isinstance(value, Text) else cls.parse(value, Place(), {})
+
+
+def _split(written: str) -> Iterator[tuple[int, int, bool]]:
+    position = 0
+    while (opening := written.find("{{", position)) >= 0:
+        # In `{{{ x }}, ...}` the first brace belongs to the text around the expression.
+        while written.startswith("{{{", opening):
+            opening += 1
+        closing = _find_closing(written, opening + 2)
+        yield position, opening, False
+        yield opening + 2, closing, True
+        position = closing + 2
+    yield position, len(written), False
+
+
+def _find_closing(written: str, start: int) -> int:
+    depth = 0
+    for match in _BRACE_OR_LITERAL.finditer(written, start):
+        if match[0] == "{":
+            depth += 1
+        elif match[0] == "}":
+            if depth <= 0 and written.startswith("}}", match.start()):
+                return match.start()
+            depth -= 1
+    # Unbalanced JavaScript: take the first `}}`, and let the syntax check say what is wrong.
+    closing = written.find("}}", start)
+    return closing if closing >= 0 else len(written)

@@ -1,0 +1,72 @@
+"""A step: one node's work on one token, and all that the node may ask of whoever drives it."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import Json
+from agents_stream.core.outcomes import Publication
+from agents_stream.core.resources import Resources
+from agents_stream.core.spans import Spans
+from agents_stream.core.token import Token, Usage, Visit
+
+METADATA = ("run_id", "event_id", "flow", "flow_version", "node", "started_at")
+
+
+class Driver:
+    """Whoever runs a step. This one keeps nothing; the Kafka runtime's survives a crash."""
+
+    async def save(self, token: Token, publications: Sequence[Publication]) -> None:
+        """Return once a repeat of this step would be given `token`."""
+
+    def hazard(self) -> AbstractAsyncContextManager[None]:
+        """Wraps code that could take the process down, so that a crash is laid at its door."""
+        return nullcontext()
+
+
+class Step:
+    def __init__(
+        self, flow: str, node: str, kind: str, token: Token, resources: Resources, driver: Driver
+    ) -> None:
+        self.flow = flow
+        self.node = node
+        self.token = token
+        self.resources = resources
+        self.driver = driver
+        self.visit = token.visit or Visit(node_type=kind)
+        self.answers = self.visit.answers
+        self.continuation: Json = self.visit.continuation
+        """Comes back to the node after a wait, in a retry and, once saved, after a crash."""
+        self.spans = Spans()
+        self.usage = Usage()
+        self.publications: list[Publication] = []
+        self.scope = scope_of(flow, node, token)
+
+    @property
+    def so_far(self) -> Token:
+        """The token, with what this step has spent and done."""
+        visit = self.visit.model_copy(update={"continuation": self.continuation, "answers": None})
+        return self.token.replace(usage=self.token.usage + self.usage, visit=visit)
+
+    async def save(self, continuation: Json) -> None:
+        self.continuation = continuation
+        publications, self.publications = self.publications, []
+        await self.driver.save(self.so_far, publications)
+
+    def key(self, *parts: Json) -> str:
+        """An idempotency key: the same after a crash, and in a retry of the run."""
+        token = self.token
+        return stable_id(token.key_seed or token.run_id, self.node, token.place, *parts)
+
+
+def scope_of(flow: str, node: str, token: Token) -> dict[str, Json]:
+    """The names that expressions see."""
+    started_at = token.started_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    metadata = (token.run_id, token.event_id, flow, token.flow_version, node, started_at)
+    scope: dict[str, Json] = {
+        "$vars": token.vars,
+        "$metadata": dict(zip(METADATA, metadata, strict=True)),
+    }
+    for iteration in token.iterations:
+        scope |= {"$item": iteration.item, "$index": iteration.index}
+    return scope
