@@ -1,0 +1,1 @@
+"""Model providers, behind one layer of retries and rate limits."""

@@ -1,0 +1,94 @@
+"""Anthropic's messages API."""
+
+from typing import Literal
+
+import httpx
+
+from agents_stream.core.jsonio import Json
+from agents_stream.core.token import Usage
+from agents_stream.models.chat import Call, Message, Reply, Request
+from agents_stream.models.remote import RemoteProvider, join
+
+DEFAULT_MAX_TOKENS = 4096
+_FINISH: dict[Json, Literal["length", "filtered"]] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "filtered",
+}
+
+
+class Anthropic(RemoteProvider):
+    def endpoint(self) -> httpx.URL:
+        base_url = self.settings.base_url or "https://api.anthropic.com"
+        return join(base_url.rstrip("/").removesuffix("/v1"), "/v1/messages")
+
+    def own_headers(self, key: str) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+    def write(self, request: Request) -> dict[str, Json]:
+        turns: list[dict[str, Json]] = []
+        for message in request.messages:
+            role = "assistant" if message.role == "assistant" else "user"
+            # The answers to parallel calls must share one turn.
+            if not turns or turns[-1]["role"] != role:
+                turns.append({"role": role, "content": []})
+            turns[-1]["content"] += self._blocks(message)
+        body: dict[str, Json] = {
+            "model": self.settings.model,
+            "max_tokens": self.settings.max_tokens or DEFAULT_MAX_TOKENS,
+            "messages": turns,
+        }
+        if request.system:
+            body["system"] = request.system
+        if request.tools:
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters}
+                for t in request.tools
+            ]
+            if request.must_answer:
+                body["tool_choice"] = {"type": "none"}
+        elif request.schema:
+            body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+        return body
+
+    def _blocks(self, message: Message) -> list[Json]:
+        if message.role == "tool":
+            result = {"tool_use_id": message.call_id, "content": message.text}
+            return [{"type": "tool_result", **result, "is_error": message.failed}]
+        uses = [
+            {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+            for call in message.calls
+        ]
+        if message.author != self.settings.model or "content" not in message.native:
+            return [{"type": "text", "text": message.text}] * bool(message.text) + uses
+        # Signed thinking blocks are only valid in their places, so the blocks go back in order.
+        mended = iter(uses)
+        return [
+            block | next(mended) if block["type"] == "tool_use" else block
+            for block in message.native["content"]
+            if block["type"] != "text" or block["text"]
+        ]
+
+    def read(self, body: Json) -> Reply:
+        blocks = body["content"]
+        message = Message(
+            "assistant",
+            "".join(block["text"] for block in blocks if block["type"] == "text"),
+            [
+                Call.read(block.get("id"), block.get("name"), block.get("input"), {})
+                for block in blocks
+                if block["type"] == "tool_use"
+            ],
+            author=self.settings.model,
+            native={"content": blocks},
+        )
+        used = body.get("usage") or {}
+        cached = used.get("cache_read_input_tokens") or 0
+        fresh = (used.get("input_tokens") or 0) + (used.get("cache_creation_input_tokens") or 0)
+        usage = Usage(
+            model_calls=1,
+            input_tokens=fresh + cached,
+            output_tokens=used.get("output_tokens") or 0,
+            cached_tokens=cached,
+        )
+        return Reply(message, _FINISH.get(body.get("stop_reason"), "stop"), usage)

@@ -1,0 +1,71 @@
+"""One entry under `models:`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator, model_validator
+
+from agents_stream.core.component import Component, Duration
+from agents_stream.core.http import check_url
+from agents_stream.core.jsonio import Json
+from agents_stream.core.secrets import secrets
+
+
+class ModelSettings(Component):
+    """A model that agents can name. Its limits hold for each worker process."""
+
+    provider: Literal["openai", "anthropic", "local"]
+    """`openai` is any server with OpenAI's chat completions API."""
+    model: Annotated[str, Field(min_length=1)]
+    """The provider's name for it. For `local`, a Hugging Face name or a folder."""
+    base_url: str = ""
+    """Where the API is, such as `http://localhost:11434/v1`. Empty means the provider's own."""
+    api_key: SecretStr = SecretStr("")
+    """Write it as `${VAR}`."""
+    headers: dict[str, SecretStr] = {}
+    """Sent with every request."""
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    """Left to the provider if not set; 0 for `local`."""
+    max_tokens: PositiveInt | None = None
+    """The longest reply, reasoning included. If not set: 4,096 for `anthropic`, 512 for `local`."""
+    max_input_tokens: PositiveInt = 1_000_000
+    """A longer conversation, at 4 characters a token, fails its run instead of being sent."""
+    options: dict[str, Json] = {}
+    """More fields for the request body, such as `reasoning_effort`."""
+    timeout: Duration = 300
+    """For one attempt at a call."""
+    max_attempts: PositiveInt = 5
+    """How often a call may draw a 5xx or a timeout, while others succeed, before its run fails."""
+    max_in_flight: PositiveInt = 256
+    """The most calls at once. Throttling lowers it for a while. `local` makes one at a time."""
+    requests_per_minute: PositiveFloat | None = None
+    """Calls are spaced evenly to stay under this."""
+    tokens_per_minute: PositiveFloat | None = None
+    """The same, for input and output tokens together."""
+    fallback: str | None = None
+    """Another model, which takes the calls while this one has an outage."""
+    quantization: str | None = "Q8_0"
+    """For `local`: how weights are compressed on loading. `null` keeps them as they are."""
+
+    @property
+    def concurrency(self) -> int:
+        return 1 if self.provider == "local" else self.max_in_flight
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_url(cls, url: str) -> str:
+        return url and check_url(url.strip())
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr) -> SecretStr:
+        value = key.get_secret_value().strip()
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError("the key holds a line break or a non-ASCII character. Copy it again")
+        return SecretStr(value)
+
+    @model_validator(mode="after")
+    def _note_secrets(self) -> Self:
+        secrets.add(self.api_key.get_secret_value())
+        for name, value in self.headers.items():
+            secrets.add_named(name, value.get_secret_value())
+        return self
