@@ -1,0 +1,120 @@
+"""The `agent` node: what it declares. agent_loop.py runs it."""
+
+import re
+from collections.abc import Iterator
+
+from pydantic import NonNegativeInt, PositiveInt, field_validator
+
+from agents_stream.core.component import Component
+from agents_stream.core.errors import RunError, SetupError
+from agents_stream.core.expressions import Scope
+from agents_stream.core.fields import Field, Schema, Shape, object_of
+from agents_stream.core.outcomes import Outcome
+from agents_stream.core.resources import Resources
+from agents_stream.core.step import Step
+from agents_stream.core.templates import JsonTemplate, Template
+from agents_stream.models.pool import Models
+from agents_stream.nodes.agent_loop import Agent, Conversation
+from agents_stream.nodes.base import KeyPath, Logic, Node
+from agents_stream.tools.base import Action, Tool
+from agents_stream.tools.types import AnyTool
+
+
+class AgentInput(Component):
+    """One entry under an agent's `inputs`."""
+
+    type: Field
+    """A type name or a JSON Schema."""
+    value: JsonTemplate
+    """Usually one `{{ }}`. A value of another type fails the run before any model call."""
+    description: str = ""
+    """For people who read the flow."""
+
+
+class AgentNode(Node):
+    """A model that may call tools until it has an answer.
+
+    Its output is `content`, the text of that answer, beside the declared `outputs`.
+    """
+
+    model: str = "default"
+    """A name under `models`."""
+    system: Template | None = None
+    """The system prompt."""
+    prompt: Template
+    """The first user message."""
+    inputs: dict[str, AgentInput] = {}
+    """Typed values that the prompts and tools see as `$inputs`."""
+    outputs: dict[str, Field] = {}
+    """Typed fields that the model must fill. `content` is then their JSON, unless declared too."""
+    tools: dict[str, AnyTool] = {}
+    """What the model may call. Calls in one turn run together."""
+    max_iterations: PositiveInt = 25
+    """The most model calls for one run."""
+    max_repairs: NonNegativeInt = 3
+    """How many turns in a row may be an invalid answer, or tool calls that all fail."""
+
+    @field_validator("tools")
+    @classmethod
+    def _providers_take_the_names(cls, tools: dict[str, Tool]) -> dict[str, Tool]:
+        for name in tools:
+            if not re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII):
+                raise ValueError(f"'{name}' is not a tool name. Use up to 64 letters, digits or _")
+        return tools
+
+    def output_schema(self) -> Schema:
+        return object_of({"content": {"type": "string"}} | self.outputs)
+
+    def local_names(self, within: KeyPath) -> dict[str, Schema]:
+        names = {}
+        if self.inputs and within[0] != "inputs":
+            names["$inputs"] = self._inputs_schema()
+        if within[0] == "tools" and within[2:3] != ("args",):
+            names["$args"] = self.tools[str(within[1])].declared_arguments() or {}
+        return names
+
+    def all_tools(self) -> Iterator[tuple[KeyPath, Tool]]:
+        for name, tool in self.tools.items():
+            yield ("tools", name), tool
+
+    def names_used(self) -> Iterator[tuple[KeyPath, str, str]]:
+        yield ("model",), "model", self.model
+        yield from super().names_used()
+
+    async def open(self, name: str, resources: Resources) -> Logic:
+        agent = Agent(
+            resources[Models][self.model],
+            await self._open_tools(name, resources),
+            self.outputs,
+            self.max_iterations,
+            self.max_repairs,
+        )
+        inputs = Shape(self._inputs_schema())
+
+        async def run(step: Step) -> Outcome:
+            scope = await self._with_inputs(step.scope, inputs) if self.inputs else step.scope
+            system = await self.system.text(scope) if self.system else ""
+            return await Conversation(agent, step, scope, system).run(await self.prompt.text(scope))
+
+        return run
+
+    def _inputs_schema(self) -> Schema:
+        return object_of({name: declared.type for name, declared in self.inputs.items()})
+
+    async def _with_inputs(self, scope: Scope, shape: Shape) -> Scope:
+        values = {name: await given.value.value(scope) for name, given in self.inputs.items()}
+        try:
+            return {**scope, "$inputs": shape.accept(values)}
+        except ValueError as error:
+            raise RunError("invalid_input", f"The agent's `inputs` don't fit: {error}") from None
+
+    async def _open_tools(self, node: str, resources: Resources) -> dict[str, Action]:
+        actions: dict[str, Action] = {}
+        for name, tool in self.tools.items():
+            for action in await tool.open(name, resources):
+                if actions.setdefault(action.name, action) is not action:
+                    raise SetupError(
+                        f"Agent '{node}' has two tools named '{action.name}', one from '{name}'. "
+                        "Rename one, or leave it out."
+                    )
+        return actions

@@ -1,0 +1,90 @@
+"""What every node type declares."""
+
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Annotated, TypeAlias
+
+from pydantic import BeforeValidator, PositiveInt
+
+from agents_stream.core.component import Component, Duration
+from agents_stream.core.fields import Schema
+from agents_stream.core.jsonio import Json
+from agents_stream.core.outcomes import Outcome
+from agents_stream.core.resources import Resources
+from agents_stream.core.step import Step
+from agents_stream.tools.base import Tool
+
+Logic: TypeAlias = Callable[[Step], Awaitable[Outcome]]
+KeyPath: TypeAlias = tuple[str | int, ...]
+
+
+def _as_list(given: Json) -> Json:
+    return [given] if isinstance(given, str) else given or []
+
+
+Targets: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_as_list), "node or list"]
+
+
+class Retry(Component):
+    """`retry: 2` is short for `retry: {attempts: 3}`."""
+
+    attempts: PositiveInt = 3
+    """How often the node runs at most, the first time included."""
+    delay: Duration = 1
+    """Before the second attempt. It doubles each time, up to a minute."""
+
+
+def _as_retry(given: Json) -> Json:
+    return {"attempts": int(given) + 1} if str(given).isdigit() else given
+
+
+class Node(Component):
+    """Keys that all nodes share."""
+
+    type: str
+    description: str = ""
+    """For people who read the flow."""
+    next: Targets = ()
+    """Where the run goes on. A list forks; with none, the run or the branch ends."""
+    on_error: Targets = ()
+    """Where the run goes if this node fails, with the cause in `$vars.<node>.error`."""
+    retry: Annotated[Retry | None, BeforeValidator(_as_retry)] = None
+    """Runs the node again if it fails. Finished calls of non-idempotent tools are not repeated."""
+    timeout: Duration | None = None
+    """For one attempt, not counting waits and model outages."""
+
+    @abstractmethod
+    async def open(self, name: str, resources: Resources) -> Logic:
+        """Get ready to serve. The logic may raise RunError in place of Failed or Blocked."""
+
+    def exits(self) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
+        """Each way on, by the key that holds it."""
+        yield ("next",), self.next
+        yield ("on_error",), self.on_error
+
+    def output_schema(self) -> Schema:
+        """What `check` holds `$vars.<node>.output` against."""
+        return {}
+
+    def local_names(self, within: KeyPath) -> dict[str, Schema]:
+        """Names such as `$args` that an expression at this key sees."""
+        return {}
+
+    def all_tools(self) -> Iterator[tuple[KeyPath, Tool]]:
+        return iter(())
+
+    def names_used(self) -> Iterator[tuple[KeyPath, str, str]]:
+        """What it names elsewhere, as (its key, the kind of thing, the name)."""
+        for path, tool in self.all_tools():
+            for key, kind, name in tool.names_used():
+                yield (*path, key), kind, name
+
+
+class PlainNode(Node):
+    """A node that needs no preparation."""
+
+    async def open(self, name: str, resources: Resources) -> Logic:
+        return self.run
+
+    @abstractmethod
+    async def run(self, step: Step) -> Outcome: ...

@@ -1,0 +1,43 @@
+"""A tool standing as a node."""
+
+from collections.abc import Iterator
+
+from agents_stream.core.errors import SetupError
+from agents_stream.core.fields import Schema
+from agents_stream.core.outcomes import Ask, Done, Outcome, Wait
+from agents_stream.core.resources import Resources
+from agents_stream.core.step import Step
+from agents_stream.nodes.base import KeyPath, Logic, Node
+from agents_stream.tools.base import Tool, deliver
+
+
+class ToolNode(Node):
+    """Makes one call, with the arguments in `args`. The result is the node's output."""
+
+    tool: Tool
+
+    def output_schema(self) -> Schema:
+        return self.tool.output_schema()
+
+    def local_names(self, within: KeyPath) -> dict[str, Schema]:
+        return {} if within[0] == "args" else {"$args": self.tool.declared_arguments() or {}}
+
+    def all_tools(self) -> Iterator[tuple[KeyPath, Tool]]:
+        yield (), self.tool
+
+    async def open(self, name: str, resources: Resources) -> Logic:
+        actions = await self.tool.open(name, resources)
+        if len(actions) != 1:
+            raise SetupError(
+                f"Node '{name}' makes one call, and has {len(actions)} to choose from "
+                f"({', '.join(action.name for action in actions)}). List only one."
+            )
+        (action,) = actions
+
+        async def run(step: Step) -> Outcome:
+            if step.answers:
+                return Done(self.tool.settle(step.answers["0"]))
+            result = await action.call(step, step.scope, {}, step.key())
+            return Wait({"0": result}) if isinstance(result, Ask) else Done(deliver(step, result))
+
+        return run

@@ -1,0 +1,1 @@
+"""What an agent can call, one file per tool type."""

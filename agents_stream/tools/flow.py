@@ -1,0 +1,56 @@
+"""The `flow` tool, and what it shares with the `agent` tool: a child run."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from agents_stream.core.errors import ToolError
+from agents_stream.core.fields import Schema
+from agents_stream.core.outcomes import ChildRun
+from agents_stream.core.resources import Resources
+from agents_stream.tools.base import Action, Invocation, Tool
+
+MAX_DEPTH = 8
+
+
+@dataclass(frozen=True)
+class Callee:
+    """All that a caller knows of a flow or a published agent."""
+
+    flow: str
+    description: str
+    input_schema: Schema
+
+
+class ChildFlows(dict[str, Callee]):
+    """By `path`, as the calling flow writes it."""
+
+
+class FlowTool(Tool):
+    """Runs another flow, whose `input.fields` are the arguments, and waits for its output."""
+
+    path: str
+    """The flow's file, from this flow's folder. Workers of this flow serve it too."""
+
+    def names_used(self) -> Iterator[tuple[str, str, str]]:
+        yield "path", "flow", self.path
+
+    async def open(self, name: str, resources: Resources) -> list[Action]:
+        return [child_action(self, name, resources[ChildFlows][self.path])]
+
+
+def child_action(tool: Tool, name: str, callee: Callee) -> Action:
+    async def start(call: Invocation) -> ChildRun:
+        parent = call.step.token.parent
+        if parent and parent.depth >= MAX_DEPTH:
+            raise ToolError(
+                f"Calling '{callee.flow}' would pass the depth limit of {MAX_DEPTH} nested runs. "
+                "Give the recursion an end."
+            )
+        deadline = time.time() + tool.timeout if tool.timeout else None
+        return ChildRun(
+            deadline=deadline, flow=callee.flow, event=call.arguments, key_seed=call.key
+        )
+
+    description = tool.description or callee.description
+    return Action(tool, name, description, callee.input_schema, start, waits=True)

@@ -1,0 +1,75 @@
+"""The `http` tool."""
+
+import re
+from typing import Annotated, Literal, Self
+
+import httpx
+from pydantic import BeforeValidator, field_validator, model_validator
+
+from agents_stream.core.http import Http, basic_auth, check_url
+from agents_stream.core.jsonio import Json, as_text, encode
+from agents_stream.core.resources import Resources
+from agents_stream.core.secrets import secrets
+from agents_stream.core.templates import JsonTemplate, Template
+from agents_stream.tools import web
+from agents_stream.tools.base import Action, Invocation, ParameterTool
+
+Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
+
+
+class HttpTool(ParameterTool):
+    """One request. The result is the response's body; a status other than 2xx is an error."""
+
+    method: Annotated[Method, BeforeValidator(lambda name: str(name).upper())] = "GET"
+    """GET and HEAD count as idempotent. The others send an `Idempotency-Key` header."""
+    url: Template
+    """Data in it is percent-encoded, and can't stand in the host."""
+    query: dict[str, JsonTemplate] = {}
+    """Added to the URL. A null is left out, and a list repeats the name."""
+    headers: dict[str, Template] = {}
+    """Line breaks and non-ASCII characters in a value are percent-encoded."""
+    body: JsonTemplate | None = None
+    """Sent as JSON. Text is sent as it is if `headers` sets a content type that is not JSON."""
+
+    @field_validator("url")
+    @classmethod
+    def _host_is_fixed(cls, url: Template) -> Template:
+        if len(url.parts) > bool(url.prefix) and not re.match(r"\w+://[^/?#]+[/?]", url.prefix):
+            raise ValueError(
+                "data can't choose the host. Write the host and a / before the first {{ }}"
+            )
+        check_url(url.prefix)
+        return url
+
+    @model_validator(mode="after")
+    def _note_secrets(self) -> Self:
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+                raise ValueError(f"'{name}' is not a valid header name. Use letters, digits and -")
+            if len(value.parts) == 1:
+                secrets.add_named(name, value.prefix)
+        return self
+
+    async def open(self, name: str, resources: Resources) -> list[Action]:
+        repeatable = self.method in web.SAFE_METHODS
+        schema = self.declared_arguments()
+        return [Action(self, name, self.description, schema, self._request, repeatable)]
+
+    async def _request(self, call: Invocation) -> Json:
+        query = {name: await value.value(call.scope) for name, value in self.query.items()}
+        url = web.build_url(await self.url.text(call.scope, web.in_url), query)
+        headers = httpx.Headers()
+        if self.method not in web.SAFE_METHODS:
+            headers["idempotency-key"] = call.key
+        if url.userinfo:
+            headers["authorization"] = basic_auth(url.username, url.password)
+        for name, value in self.headers.items():
+            headers[name] = web.in_header((await value.text(call.scope)).strip())
+        content = None
+        if self.body is not None:
+            body = await self.body.value(call.scope)
+            is_json = "json" in headers.setdefault("content-type", "application/json")
+            content = encode(body) if is_json else as_text(body).encode()
+        url = url.copy_with(userinfo=b"")
+        request = httpx.Request(self.method, url, headers=headers, content=content)
+        return web.result_of(request, await web.exchange(call.step.resources[Http], request))

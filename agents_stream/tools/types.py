@@ -1,0 +1,29 @@
+"""The tool types that a flow file can name."""
+
+from typing import Annotated, TypeAlias
+
+from pydantic import PlainValidator, ValidationInfo
+
+from agents_stream.core.component import choose_type
+from agents_stream.core.jsonio import Json
+from agents_stream.tools.agent import AgentTool
+from agents_stream.tools.base import Tool
+from agents_stream.tools.escalation import EscalationTool
+from agents_stream.tools.flow import FlowTool
+from agents_stream.tools.http import HttpTool
+from agents_stream.tools.python import PythonTool
+
+TOOL_TYPES: dict[str, type[Tool]] = {
+    "http": HttpTool,
+    "python": PythonTool,
+    "flow": FlowTool,
+    "agent": AgentTool,
+    "escalation": EscalationTool,
+}
+
+
+def read_tool(given: Json, info: ValidationInfo) -> Tool:
+    return choose_type(TOOL_TYPES, given, "tool").model_validate(given, context=info.context)
+
+
+AnyTool: TypeAlias = Annotated[Tool, PlainValidator(read_tool)]
