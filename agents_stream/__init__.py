@@ -1,0 +1,38 @@
+"""LLM agents on Kafka. The names below are the Python API; the rest may change."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from agents_stream.core.errors import (
+    AgentsStreamError,
+    BrokerError,
+    FileError,
+    FlowError,
+    SetupError,
+)
+
+if TYPE_CHECKING:
+    from agents_stream.flow.flow import Flow
+    from agents_stream.flow.loader import load_flow
+    from agents_stream.flow.records import Result, Trace
+
+__all__ = [
+    "AgentsStreamError",
+    "BrokerError",
+    "FileError",
+    "Flow",
+    "FlowError",
+    "Result",
+    "SetupError",
+    "Trace",
+    "load_flow",
+]
+
+# Imported on first use, so that `--help` and the broker's keeper start quickly.
+_MODULES = {"Flow": "flow", "load_flow": "loader", "Result": "records", "Trace": "records"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'agents_stream' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"agents_stream.flow.{_MODULES[name]}"), name)

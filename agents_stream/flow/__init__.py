@@ -1,0 +1,1 @@
+"""Loading and checking a flow file, and routing a run between its nodes."""

@@ -1,0 +1,134 @@
+"""Reads a flow file's YAML into plain values that remember their lines."""
+
+import codecs
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from agents_stream.core.errors import FlowError, Problem
+from agents_stream.core.jsonio import MAX_DEPTH, Json, well_formed
+from agents_stream.core.source import Place, Text
+from agents_stream.nodes.base import KeyPath
+
+MAX_VALUES = 200_000
+
+
+class Document:
+    def __init__(self, path: Path, environment: Mapping[str, str]) -> None:
+        self.path = path
+        self.texts: list[Text] = []
+        self.errors: list[tuple[Place, str]] = []
+        self._environment = environment
+        self._places: dict[KeyPath, Place] = {}
+        self._yaml = YAML(typ="safe", pure=True)
+        root = self._compose(self._read())
+        if not isinstance(root, MappingNode):
+            raise self._fail(1, "a flow file is a mapping with `name` and `nodes`. Try `init`.")
+        self.root: dict[str, Json] = self._build(root, ())
+
+    def place_of(self, path: KeyPath) -> Place:
+        """Of the deepest key on the path that the file has."""
+        found: KeyPath = ()
+        for key in path:
+            if (*found, key) in self._places:
+                found = (*found, key)
+        return self._places.get(found, Place())
+
+    def as_written(self) -> Json:
+        """The content with no variable filled in, so it holds no secret."""
+        return _written(self.root)
+
+    def _read(self) -> str:
+        try:
+            data = self.path.read_bytes()
+        except OSError as error:
+            raise self._fail(1, f"can't read the file: {error.strerror}. Check the path.") from None
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        try:
+            return data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise self._fail(line, "this line is not UTF-8. Save the file as UTF-8.") from None
+
+    def _compose(self, text: str) -> Node | None:
+        try:
+            return self._yaml.compose(text)  # type: ignore[no-any-return]
+        except MarkedYAMLError as error:
+            mark = error.problem_mark
+            line = "".join(text.split("\n")[mark.line : mark.line + 1])
+            fix = "Check the indentation, and put text that holds `: `, `#` or braces in quotes."
+            if re.match(r" *\t", line):
+                fix = "Indent with spaces, not tabs."
+            raise self._fail(mark.line + 1, f"not valid YAML: {error.problem}. {fix}") from None
+        except (YAMLError, RecursionError) as error:
+            line_number = text.count("\n", 0, getattr(error, "position", 0)) + 1
+            cause = str(error).splitlines()[0]
+            raise self._fail(line_number, f"not valid YAML: {cause}.") from None
+
+    def _build(self, node: Node, path: KeyPath) -> Json:
+        place = _place(node, path)
+        self._places.setdefault(path, place)
+        if len(path) > MAX_DEPTH or len(self._places) > MAX_VALUES:
+            raise self._fail(place.line, "the file nests too deeply. Look for an alias to itself.")
+        if isinstance(node, SequenceNode):
+            return [self._build(item, (*path, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, MappingNode):
+            return self._build_mapping(node, path)
+        if str(node.tag).endswith((":null", ":bool", ":int", ":float")):
+            try:
+                return self._yaml.constructor.construct_object(node)
+            except (ValueError, KeyError):
+                pass
+        block = getattr(node, "style", None) in ("|", ">")
+        written = well_formed(node.value)
+        text = Text.parse(written, place.below(int(block)), self._environment)
+        self.texts.append(text)
+        return text
+
+    def _build_mapping(self, node: MappingNode, path: KeyPath) -> Json:
+        if any(isinstance(key, MappingNode | SequenceNode) for key, _ in node.value):
+            problem = 'YAML reads a bare {{ }} as a mapping. Put it in quotes: "{{ … }}"'
+            self.errors.append((_place(node, path), problem))
+            return ""
+        built: dict[str, Json] = {}
+        for key_node, value_node, inherited in _entries(node, 0):
+            key = Text.literal(str(key_node.value), _place(key_node, (*path, key_node.value)))
+            if key not in built:
+                self._places[key.place.path] = key.place
+                built[key] = self._build(value_node, key.place.path)
+            elif not inherited:
+                first = self._places[key.place.path].line
+                self.errors.append((key.place, f"'{key}' is also set on line {first}. Keep one"))
+        return built
+
+    def _fail(self, line: int, message: str) -> FlowError:
+        return FlowError([Problem(str(self.path), line, 1, message)])
+
+
+def _entries(node: Node, depth: int) -> Iterator[tuple[Node, Node, bool]]:
+    """A mapping's own entries, then those it inherits with `<<`."""
+    merged: list[Node] = []
+    for key, value in node.value:
+        if str(key.tag).endswith(":merge"):
+            merged += value.value if isinstance(value, SequenceNode) else [value]
+        else:
+            yield key, value, depth > 0
+    for other in merged:
+        if isinstance(other, MappingNode) and depth < 8:
+            yield from _entries(other, depth + 1)
+
+
+def _place(node: Node, path: KeyPath) -> Place:
+    return Place(path, node.start_mark.line + 1, node.start_mark.column + 1)
+
+
+def _written(value: Json) -> Json:
+    if isinstance(value, dict):
+        return [[str(key), _written(item)] for key, item in value.items()]
+    if isinstance(value, list):
+        return list(map(_written, value))
+    return value.written if isinstance(value, Text) else value

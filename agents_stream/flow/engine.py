@@ -1,0 +1,55 @@
+"""Opens what a flow's nodes need, and hands out a station for each."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+
+from agents_stream.core.http import Http
+from agents_stream.core.resources import Resources
+from agents_stream.flow.entrance import Entrance
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.routing import Router
+from agents_stream.flow.station import Station
+from agents_stream.models.pool import Models
+from agents_stream.tools.agent import PublishedAgents
+from agents_stream.tools.flow import Callee, ChildFlows
+
+
+class Engine:
+    def __init__(self, flow: Flow, resources: Resources) -> None:
+        self.flow = flow
+        self.resources = resources
+        self.router = Router(flow)
+        self.entrance = Entrance(flow, self.router, resources)
+        self.stations: dict[str, Station] = {}
+
+    @property
+    def models(self) -> Models:
+        return self.resources[Models]
+
+    def removed(self, node: str) -> Station:
+        return Station(self.flow, node, None, self.router, self.resources, [])
+
+
+@asynccontextmanager
+async def open_engine(
+    flow: Flow, nodes: Collection[str] | None = None, agents: PublishedAgents | None = None
+) -> AsyncIterator[Engine]:
+    """Ready the named nodes, by default all. Raises SetupError."""
+    served = [name for name in flow.nodes if nodes is None or name in nodes]
+    async with Resources() as resources:
+        http = resources.add(Http())
+        resources.push_async_callback(http.aclose)
+        resources.add(agents or PublishedAgents())
+        resources.add(ChildFlows({path: callee_of(child) for path, child in flow.children.items()}))
+        used = [model for name in served for model in flow.names_used("model", name)]
+        resources.add(await Models.open(flow.settings.models, used, http, flow.path.parent))
+        engine = Engine(flow, resources)
+        for name in served:
+            logic = await flow.nodes[name].open(name, resources)
+            models = [engine.models[model] for model in flow.names_used("model", name)]
+            engine.stations[name] = Station(flow, name, logic, engine.router, resources, models)
+        yield engine
+
+
+def callee_of(flow: Flow) -> Callee:
+    return Callee(flow.name, flow.settings.description, flow.input_shape.schema)

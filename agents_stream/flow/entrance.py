@@ -1,0 +1,81 @@
+"""The `start` node's logic: an event becomes a token, or a failure that says why not."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from agents_stream.core.errors import RunBlocked, RunError
+from agents_stream.core.jsonio import Json, kind_of
+from agents_stream.core.resources import Resources
+from agents_stream.core.step import Driver, Step
+from agents_stream.core.token import Halt, Origin, Token, Usage
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import START
+from agents_stream.flow.messages import ChildStart, Effects
+from agents_stream.flow.routing import Router
+from agents_stream.flow.tracing import cause_of, trace_of_step
+
+MAX_EVENT_ID = 512
+
+
+class Entrance:
+    def __init__(self, flow: Flow, router: Router, resources: Resources) -> None:
+        self._flow = flow
+        self._router = router
+        self._resources = resources
+
+    def new_token(self, run_id: str, origin: Origin, event: Json = None) -> Token:
+        name = self._flow.settings.input.id
+        event_id = event.get(name) if name and isinstance(event, dict) else None
+        usable = type(event_id) in (str, int) and len(str(event_id)) <= MAX_EVENT_ID
+        return Token(
+            run_id=run_id,
+            event_id=event_id if usable else None,
+            flow_version=self._flow.version,
+            started_at=datetime.now(UTC),
+            origin=origin,
+            vars={},
+            usage=Usage(),
+        )
+
+    def accept(self, event: Json) -> dict[str, Json]:
+        """The event with its defaults. Raises RunError."""
+        if not isinstance(event, dict):
+            raise RunError(
+                "invalid_input", f"An event must be a JSON object, not {kind_of(event)}."
+            )
+        try:
+            return self._flow.input_shape.accept(event)
+        except ValueError as error:
+            message = f"The event doesn't fit the flow's `input.fields`: {error}."
+            raise RunError("invalid_input", message) from None
+
+    def admit(self, token: Token, event: dict[str, Json]) -> Effects:
+        started = token.replace(vars={START: {"output": event}}, last=(START,))
+        trace = trace_of_step(self._flow, self._step(token), "succeeded", event, None)
+        return Effects(
+            [self._router.enter(started)],
+            traces=[trace],
+            instead=lambda error: self.turn_away(token, error),
+        )
+
+    def admit_child(self, start: ChildStart) -> Effects:
+        token = self.new_token(start.run_id, start.origin, start.event)
+        token = token.replace(parent=start.parent, key_seed=start.key_seed)
+        try:
+            return self.admit(token, self.accept(start.event))
+        except RunError as error:
+            return self.turn_away(token, error)
+
+    def turn_away(self, token: Token, error: RunError, node: str = START) -> Effects:
+        status: Literal["blocked", "failed"] = (
+            "blocked" if isinstance(error, RunBlocked) else "failed"
+        )
+        cause = cause_of(error.code, error.message, node)
+        halt = Halt(status=status, cause=cause, restart=[])
+        trace = trace_of_step(self._flow, self._step(token), status, None, cause)
+        return Effects(self._router.after_halt(START, token, halt), traces=[trace])
+
+    def _step(self, token: Token) -> Step:
+        step = Step(self._flow.name, START, START, token, self._resources, Driver())
+        with step.spans.record(START, {}):
+            return step

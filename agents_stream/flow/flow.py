@@ -1,0 +1,63 @@
+"""A flow that has been read and checked."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from agents_stream.core.errors import Problem
+from agents_stream.core.fields import Shape, object_of
+from agents_stream.core.references import Reference
+from agents_stream.flow.graph import Graph
+from agents_stream.flow.settings import FlowSettings
+from agents_stream.nodes.base import Node
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    path: Path
+    version: str
+    """A hash of the file's content. Comments, layout and the environment don't count."""
+    settings: FlowSettings = field(repr=False)
+    nodes: Mapping[str, Node] = field(repr=False)
+    """Those inside loops too."""
+    graph: Graph = field(repr=False)
+    reads: Mapping[str | None, list[Reference]] = field(repr=False)
+    """What each node reads of `$vars`; under None, what the flow's `output` does."""
+    warnings: list[Problem] = field(default_factory=list, repr=False)
+    children: dict[str, "Flow"] = field(default_factory=dict, repr=False)
+    """The flows it calls, by `path`."""
+
+    @cached_property
+    def name(self) -> str:
+        return self.settings.prefix
+
+    @cached_property
+    def input_shape(self) -> Shape:
+        return Shape(object_of(self.settings.input.fields, others=True))
+
+    def names_used(self, kind: str, node: str | None = None) -> list[str]:
+        """The models, agents, topics or connections that a node names, or that any does."""
+        nodes = [n for name, n in self.nodes.items() if node in (None, name)]
+        return [name for n in nodes for _, used, name in n.names_used() if used == kind]
+
+    def family(self) -> list["Flow"]:
+        """This flow and all that it calls, however deeply."""
+        found = [self]
+        for flow in found:
+            found += [
+                child for child in dict.fromkeys(flow.children.values()) if child not in found
+            ]
+        return found
+
+    @property
+    def may_escalate(self) -> bool:
+        return any(kind in ("escalation", "flow", "agent") for kind in self._tool_types())
+
+    @property
+    def may_wait(self) -> bool:
+        """For a person or a time."""
+        return self.may_escalate or any(node.type == "delay" for node in self.nodes.values())
+
+    def _tool_types(self) -> Iterator[str]:
+        return (tool.type for node in self.nodes.values() for _, tool in node.all_tools())

@@ -1,0 +1,231 @@
+"""Reads a flow file, and reports all its problems at once."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from agents_stream.core.component import Reading, check_name
+from agents_stream.core.errors import FlowError, Problem
+from agents_stream.core.fields import Schema, object_of, to_schema
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import Json
+from agents_stream.core.references import Reference
+from agents_stream.core.secrets import secrets
+from agents_stream.core.source import Place
+from agents_stream.core.wording import suggest
+from agents_stream.flow.document import Document
+from agents_stream.flow.expression_check import ExpressionCheck
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import DECISIONS, START, Graph, Vertex
+from agents_stream.flow.problems import explain
+from agents_stream.flow.settings import FlowSettings
+from agents_stream.nodes.base import KeyPath, Node
+from agents_stream.nodes.types import read_node
+
+
+def load_flow(path: str | Path, environment: Mapping[str, str] | None = None) -> Flow:
+    """Read and check a flow and those it calls. Raises FlowError.
+
+    `${VAR}` is read from `environment`, by default the process's own.
+    """
+    environment = os.environ if environment is None else environment
+    root = Path(path)
+    flows: dict[Path, Flow | None] = {}
+    calls: list[tuple[Flow, str, Path]] = []
+    problems: list[Problem] = []
+    pending = [root]
+    for file in pending:
+        if file.resolve() in flows:
+            continue
+        loader = _Loader(Document(file, environment))
+        flow = flows[file.resolve()] = loader.load({f.name: f.path for f in flows.values() if f})
+        problems += loader.problems()
+        for written in loader.child_paths:
+            pending.append(file.parent / written)
+            calls += [(flow, written, pending[-1].resolve())] if flow else []
+    main = flows[root.resolve()]
+    if main is None or any(not problem.warning for problem in problems):
+        raise FlowError(problems)
+    for caller, written, file in calls:
+        caller.children[written] = flows[file] or caller
+    main.warnings.extend(problems)
+    return main
+
+
+class _Loader:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._reading = Reading(document.path.parent.resolve(), errors=document.errors)
+        self._nodes: dict[str, Node] = {}
+        self._vertices: dict[str, Vertex] = {}
+        self.child_paths: list[str] = []
+
+    def load(self, taken: Mapping[str, Path]) -> Flow | None:
+        root = self._reading.mend_keys(self._document.root, FlowSettings.keys())
+        self._read_nodes(root)
+        settings = self._read_settings(root)
+        graph = Graph(self._vertices)
+        for path, problem in graph.errors:
+            self._error(path, problem)
+        self._reading.warnings += [(self._document.place_of(p), m) for p, m in graph.warnings]
+        self._check_names_used(root)
+        reads = self._check_expressions(graph, _event_schema(root))
+        if settings is None:
+            return None
+        self._check_settings(settings)
+        version = stable_id(self._document.as_written())[:12]
+        flow = Flow(self._document.path, version, settings, self._nodes, graph, reads)
+        if flow.name in taken:
+            self._error(("name",), f"{taken[flow.name]} has this name too. Rename one")
+        return flow
+
+    def problems(self) -> list[Problem]:
+        unset = [
+            (place, f"${{{name}}} is not set. Export {name}, or write ${{{name}:-a fallback}}")
+            for text in self._document.texts
+            for name, place in text.unset
+        ]
+        # What else is wrong with such a value only follows from that.
+        spoiled = {place.path for place, _ in unset}
+        errors = unset + [found for found in self._reading.errors if found[0].path not in spoiled]
+        found = {self._problem(place, message, False) for place, message in errors}
+        found |= {self._problem(place, message, True) for place, message in self._reading.warnings}
+        return sorted(found)
+
+    def _problem(self, place: Place, message: str, warning: bool) -> Problem:
+        where = ".".join(map(str, place.path))
+        message = f"{where}: {message}" if where else message
+        message = secrets.hide(message if message.endswith((".", "?")) else f"{message}.")
+        return Problem(str(self._document.path), place.line, place.column, message, warning)
+
+    def _error(self, path: KeyPath, message: str) -> None:
+        self._reading.errors.append((self._document.place_of(path), message))
+
+    def _read_settings(self, root: dict[str, Json]) -> FlowSettings | None:
+        try:
+            return FlowSettings.model_validate(root, context=self._reading)
+        except ValueError as error:
+            for path, problem in explain(error, ()):
+                self._error(path, problem)
+            return None
+
+    def _read_nodes(self, root: dict[str, Json]) -> None:
+        if isinstance(agent := root.get("agent"), dict):
+            if "nodes" in root:
+                self._error(("agent",), "a file has either `agent` or `nodes`. Remove one")
+            self._read_node("agent", _standalone_agent(root, agent), ("agent",), None)
+        elif not root.get("nodes"):
+            self._error(("nodes",), "a flow needs `nodes`, with at least one node in it")
+        else:
+            self._read_group(root["nodes"], ("nodes",), None)
+
+    def _read_group(self, group: Json, path: KeyPath, loop: str | None) -> None:
+        for name, given in group.items() if isinstance(group, dict) else ():
+            self._read_node(str(name), given, (*path, name), loop)
+
+    def _read_node(self, name: str, given: Json, path: KeyPath, loop: str | None) -> None:
+        try:
+            check_name(name)
+        except ValueError as error:
+            self._error(path, str(error))
+        if name in (START, DECISIONS):
+            self._error(path, f"the name '{name}' is reserved. Choose another")
+        if name in self._vertices:
+            self._error(path, f"another node is named '{name}'. Each has a topic, so rename one")
+            return
+        keys = given if isinstance(given, dict) else {}
+        try:
+            self._nodes[name] = read_node(given, self._reading)
+            exits = list(self._nodes[name].exits())
+        except ValueError as error:
+            for where, problem in explain(error, path):
+                self._error(where, problem)
+            exits = _exits_as_written(keys)
+        self._vertices[name] = Vertex(path, loop, keys.get("type") == "merge", exits)
+        if keys.get("type") == "for_each":
+            self._read_group(keys.get("nodes"), (*path, "nodes"), name)
+
+    def _check_names_used(self, root: dict[str, Json]) -> None:
+        for name, node in self._nodes.items():
+            for key, kind, used in node.names_used():
+                path = (*self._vertices[name].path, *key)
+                if kind == "flow" and (self._reading.folder / used).is_file():
+                    self.child_paths.append(used)
+                elif kind == "flow":
+                    self._error(
+                        path, f"there is no file '{used}'. Paths start at this file's folder"
+                    )
+                elif kind in ("model", "connection"):
+                    known = root.get(f"{kind}s") or {}
+                    if isinstance(known, dict) and used not in known:
+                        fix = suggest(used, known) if known else f"Add it under `{kind}s`"
+                        self._error(path, f"unknown {kind} '{used}'. {fix}")
+
+    def _check_expressions(self, graph: Graph, event: Schema) -> dict[str | None, list[Reference]]:
+        check = ExpressionCheck(self._reading, graph, self._nodes, event)
+        reads: dict[str | None, list[Reference]] = defaultdict(list)
+        for script in self._reading.scripts:
+            path = script.place.path
+            around = [n for n, v in self._vertices.items() if path[: len(v.path)] == v.path]
+            # Only a standalone agent's inputs stand nowhere in the file.
+            owner = around[-1] if around else None if path else "agent"
+            check.check(script, owner)
+            reads[owner] += [found for found in script.references if found.name == "$vars"]
+        return reads
+
+    def _check_settings(self, settings: FlowSettings) -> None:
+        events = settings.input
+        if events.dedupe and not events.id:
+            self._error(("input", "dedupe"), "`dedupe` goes by `input.id`. Name that field")
+        if events.id and events.fields and events.id not in events.fields:
+            problem = f"'{events.id}' is not a declared field. {suggest(events.id, events.fields)}"
+            self._reading.warnings.append((self._document.place_of(("input", "id")), problem))
+        if events.topic in [f"{settings.name}.{own}" for own in ("results", "traces", "dead")]:
+            self._error(("input", "topic"), "the flow would read its own output. Name another")
+        for name, model in settings.models.items():
+            chain, path = [name], ("models", name, "fallback")
+            while model.fallback in settings.models and model.fallback not in chain:
+                chain.append(model.fallback)
+                model = settings.models[model.fallback]
+            if model.fallback == name:
+                self._error(path, f"the fallbacks go in a circle: {' -> '.join(chain)}. Remove one")
+            elif model.fallback and len(chain) == 1:
+                fix = suggest(model.fallback, settings.models.keys() - {name})
+                self._error(path, f"unknown model '{model.fallback}'. {fix}")
+
+
+def _standalone_agent(root: dict[str, Json], agent: dict[str, Json]) -> dict[str, Json]:
+    """An agent's file is a flow of one node, whose event holds the agent's inputs."""
+    fields = agent.get("inputs")
+    if not isinstance(fields, dict):
+        return {"type": "agent", **agent}
+    events = root.get("input")
+    root["input"] = (events if isinstance(events, dict) else {}) | {"fields": fields}
+    inputs = {
+        name: {"type": field, "value": f"{{{{ $vars.start.output[{str(name)!r}] }}}}"}
+        for name, field in fields.items()
+    }
+    return {"type": "agent", **agent, "inputs": inputs}
+
+
+def _event_schema(root: dict[str, Json]) -> Schema:
+    try:
+        fields = {str(name): to_schema(field) for name, field in root["input"]["fields"].items()}
+    except (KeyError, TypeError, AttributeError, ValueError):
+        return {}
+    if fields and isinstance(id_field := root["input"].get("id"), str):
+        fields.setdefault(id_field, {})
+    return object_of(fields, others=True)
+
+
+def _exits_as_written(keys: dict[str, Json]) -> list[tuple[KeyPath, tuple[str, ...]]]:
+    written: dict[KeyPath, Json] = {(k,): keys.get(k) for k in ("next", "on_error", "default")}
+    if isinstance(keys.get("cases"), list):
+        for index, case in enumerate(keys["cases"]):
+            written["cases", index, "next"] = isinstance(case, dict) and case.get("next")
+    return [
+        (key, tuple(map(str, targets if isinstance(targets, list) else [targets])))
+        for key, targets in written.items()
+        if targets
+    ]

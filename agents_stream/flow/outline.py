@@ -1,0 +1,34 @@
+"""The little that commands which only look at a flow's topics need of its file.
+
+An operator or a reviewer has neither the flow's keys nor its Python packages.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from agents_stream.flow.document import Document
+from agents_stream.flow.loader import load_flow
+from agents_stream.flow.settings import FlowSettings
+
+
+@dataclass(frozen=True)
+class Outline:
+    name: str
+    upstream: str | None = None
+    nodes: tuple[str, ...] = ()
+    """The top-level ones, in the file's order."""
+
+
+def load_outline(path: Path) -> Outline:
+    root = Document(path, os.environ).root
+    events, nodes = root.get("input"), root.get("nodes")
+    wanted: dict[str, object] = {key: root[key] for key in ("name", "version") if key in root}
+    if isinstance(events, dict) and events.get("topic"):
+        wanted["input"] = {"topic": events["topic"]}
+    try:
+        settings = FlowSettings.model_validate(wanted)
+    except ValueError:
+        settings = load_flow(path).settings  # raises, and says where
+    names = tuple(map(str, nodes)) if isinstance(nodes, dict) else ()
+    return Outline(settings.prefix, settings.input.topic, names)

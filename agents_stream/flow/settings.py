@@ -1,0 +1,73 @@
+"""The top of a flow file."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, PositiveInt, SecretStr, field_validator
+from pydantic import Field as Constraint
+
+from agents_stream.core.component import Component, Duration, Name, TopicName
+from agents_stream.core.fields import Field
+from agents_stream.core.http import check_url
+from agents_stream.core.jsonio import Json
+from agents_stream.core.secrets import secrets
+from agents_stream.core.templates import JsonTemplate
+from agents_stream.models.settings import ModelSettings
+
+
+class SchemaRegistry(Component):
+    """A registry with Confluent's API."""
+
+    url: Annotated[str, AfterValidator(check_url)]
+    """Such as `http://registry:8081`."""
+    username: str = ""
+    """For basic authentication."""
+    password: SecretStr = SecretStr("")
+    """Write it as `${VAR}`."""
+
+    @field_validator("password")
+    @classmethod
+    def _note_secret(cls, password: SecretStr) -> SecretStr:
+        secrets.add(password.get_secret_value())
+        return password
+
+
+class Input(Component):
+    """The events that start runs: JSON objects, with no envelope."""
+
+    topic: TopicName | None = None
+    """An upstream topic that workers read, beside `<name>.input`."""
+    id: str | None = None
+    """The field that is echoed as `event_id`."""
+    fields: dict[str, Field] = {}
+    """Required unless they have a `default`. Other fields pass through."""
+    dedupe: Duration | None = None
+    """For this long, another event with the same `id` starts no run."""
+    schema_registry: SchemaRegistry | None = None
+    """Lets events be Avro or JSON Schema in Confluent's wire format."""
+
+
+class FlowSettings(Component):
+    """The keys at the top of a flow file."""
+
+    name: Name
+    """The prefix of the flow's topics and consumer groups."""
+    description: str = ""
+    """What a calling agent is told about this flow."""
+    version: PositiveInt | None = None
+    """Makes the file a standalone agent, for `publish`. Its topics start with `<name>.v<N>`."""
+    partitions: Annotated[int, Constraint(ge=1, le=1000)] = 4
+    """For topics that don't exist yet. It is the most workers that can share one node."""
+    models: dict[str, ModelSettings] = {}
+    """By name. An agent uses `default` unless it names another."""
+    input: Input = Constraint(default_factory=Input)
+    """What an event looks like."""
+    nodes: dict[str, Json] = {}
+    """By name. A run begins at the first."""
+    agent: dict[str, Json] | None = None
+    """In place of `nodes`: one agent, whose `inputs` are typed fields that the caller fills."""
+    output: JsonTemplate | None = None
+    """The result's `output`. By default, the output of the node that ran last."""
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.name}.v{self.version}" if self.version else self.name

@@ -1,0 +1,192 @@
+"""One node at work: a message goes in, effects come out. Every driver uses this interface."""
+
+import asyncio
+from collections.abc import Sequence
+
+import structlog
+
+from agents_stream.core.errors import RunBlocked, RunError
+from agents_stream.core.jsonio import Json
+from agents_stream.core.outcomes import Blocked, Done, Failed, Outcome, Wait
+from agents_stream.core.resources import Resources
+from agents_stream.core.step import Driver, Step
+from agents_stream.core.token import Branch, Cause, Delivery, Halt, Token
+from agents_stream.core.wording import describe
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.messages import ChildStart, Decided, Effects, Notice, Reply, Send
+from agents_stream.flow.routing import Router
+from agents_stream.flow.tracing import cause_of, trace_of_step
+from agents_stream.flow.wait_state import State, WaitHeader
+from agents_stream.flow.waits import Waits
+from agents_stream.models.model import Model
+from agents_stream.nodes.base import Logic
+
+log = structlog.get_logger()
+
+LONGEST_RETRY_DELAY = 60
+
+
+class Station:
+    """`logic` is None for a node that was removed: it fails the runs still on their way to it."""
+
+    def __init__(
+        self,
+        flow: Flow,
+        node: str,
+        logic: Logic | None,
+        router: Router,
+        resources: Resources,
+        models: Sequence[Model],
+    ) -> None:
+        self.flow = flow
+        self.node = node
+        self.models = models
+        self.removed = logic is None
+        self._declared = flow.nodes.get(node)
+        self._logic = logic
+        self._router = router
+        self._resources = resources
+        self._waits = Waits(flow, node, router)
+
+    async def handle(
+        self, message: Token | Reply | Decided, state: State, driver: Driver
+    ) -> Effects:
+        if isinstance(message, Reply):
+            return self._waits.on_reply(message, state)
+        if isinstance(message, Decided):
+            return self._waits.on_decision(message, state)
+        frame = message.frames[-1] if message.frames else None
+        if isinstance(frame, Branch) and frame.merge == self.node:
+            return self._waits.on_arrival(message, frame, state)
+        return await self._step(message, driver)
+
+    def on_due(self, header: WaitHeader, now: float, state: State) -> Effects:
+        if self.removed:
+            cause = cause_of(*_flow_changed(f"the node '{self.node}' was removed"), self.node)
+            return self._waits.abandon(header, cause, state)
+        return self._waits.on_due(header, now)
+
+    def fail(self, token: Token, error: RunError) -> Effects:
+        """Fail a token without running it."""
+        step = self._begin(token, Driver())
+        with step.spans.record(self._span_name(), {}):
+            pass
+        return self._halted(step, Failed(error.code, error.message))
+
+    async def _step(self, token: Token, driver: Driver) -> Effects:
+        step = self._begin(token, driver)
+        with step.spans.record(self._span_name(), {}):
+            if why := self._router.variables.stranding(token, self.node):
+                outcome: Outcome | Halt = Failed(*_flow_changed(why))
+            else:
+                outcome = token.halt or await self._run_with_retries(step)
+        try:
+            if isinstance(outcome, Done):
+                effects = await self._done(step, outcome)
+            elif isinstance(outcome, Wait):
+                effects = self._waiting(step, outcome)
+            else:
+                return self._halted(step, outcome)
+        except RunError as error:
+            return self._halted(step, Failed(error.code, f"The flow's `output`: {error.message}"))
+        effects.moves += step.publications
+        effects.instead = lambda error: self._halted(step, Failed(error.code, error.message))
+        return effects
+
+    async def _run_with_retries(self, step: Step) -> Outcome:
+        retry = self._declared.retry if self._declared else None
+        while isinstance(outcome := await self._run(step), Failed) and retry:
+            failures = step.visit.failures + 1
+            if failures >= retry.attempts:
+                break
+            with step.spans.record("retry", {"agents_stream.cause": outcome.message}):
+                await asyncio.sleep(
+                    min(retry.delay * 2 ** min(failures - 1, 20), LONGEST_RETRY_DELAY)
+                )
+            step.visit, step.answers = step.visit.model_copy(update={"failures": failures}), None
+        return outcome
+
+    async def _run(self, step: Step) -> Outcome:
+        assert self._logic and self._declared
+        try:
+            if self._declared.timeout:
+                return await self._run_timed(step, self._logic, self._declared.timeout)
+            return await self._logic(step)
+        except RunBlocked as error:
+            return Blocked(error.code, error.message)
+        except RunError as error:
+            return Failed(error.code, error.message)
+        except Exception as error:
+            log.exception("a node raised", node=self.node, run_id=step.token.run_id)
+            return Failed("internal_error", f"{describe(error)}. This is a bug: please report it.")
+
+    async def _run_timed(self, step: Step, logic: Logic, seconds: float) -> Outcome:
+        work = asyncio.ensure_future(logic(step))
+        try:
+            left = seconds
+            while left > 0:
+                tick = min(left, 0.25)
+                if (await asyncio.wait([work], timeout=tick))[0]:
+                    return work.result()
+                if not any(model.outage for model in self.models):
+                    left -= tick
+        finally:
+            work.cancel()
+        return Failed("timeout", f"The node ran past its `timeout` of {seconds:g} s.")
+
+    async def _done(self, step: Step, done: Done) -> Effects:
+        assert self._declared
+        targets = self._declared.next if done.next is None else done.next
+        token = step.token.replace(usage=step.token.usage + step.usage)
+        moves = await self._router.after_success(self.node, token, done.output, targets)
+        trace = trace_of_step(self.flow, step, "succeeded", done.output, None)
+        return Effects(moves, traces=[trace])
+
+    def _waiting(self, step: Step, wait: Wait) -> Effects:
+        effects = self._waits.park(step.so_far, wait)
+        links: dict[str, Json] = {"waits_for": sorted({ask.kind for ask in wait.asks.values()})}
+        for move in effects.moves:
+            if isinstance(move, Notice):
+                links.setdefault("escalations", []).append(move.record.id)
+            elif isinstance(move, Send) and isinstance(move.message, ChildStart):
+                links.setdefault("children", []).append({"flow": move.flow, "run_id": move.key})
+        effects.traces.append(trace_of_step(self.flow, step, "waiting", links, None))
+        return effects
+
+    def _halted(self, step: Step, outcome: Blocked | Failed | Halt) -> Effects:
+        token = step.so_far
+        if isinstance(outcome, Halt):
+            halt = outcome
+        else:
+            cause = cause_of(outcome.code, outcome.message, self.node)
+            if isinstance(outcome, Blocked):
+                halt = Halt(status="blocked", cause=cause, restart=[])
+            else:
+                restart = [Delivery(node=self.node, token=token)]
+                halt = Halt(status="failed", cause=cause, restart=restart)
+        stranded = halt.cause.code == "flow_changed"
+        moves = self._router.after_halt(self.node, token, halt, catch=not stranded)
+        traces = [trace_of_step(self.flow, step, halt.status, None, halt.cause)]
+        return Effects(moves, traces=traces, instead=lambda _: self._carry_less(step, halt.cause))
+
+    def _carry_less(self, step: Step, cause: Cause) -> Effects:
+        # The token as it arrived is known to fit, unlike one with a long conversation in it.
+        router, token = self._router, step.token.replace(usage=step.so_far.usage, halt=None)
+        traces = [trace_of_step(self.flow, step, "failed", None, cause)]
+        last_resort = Effects(router.give_up(self.node, token, cause), traces=traces)
+        if step.token.halt:
+            return last_resort
+        moves = router.after_failure(self.node, token, cause, catch=False)
+        return Effects(moves, traces=traces, instead=lambda _: last_resort)
+
+    def _begin(self, token: Token, driver: Driver) -> Step:
+        kind = self._declared.type if self._declared else "removed"
+        return Step(self.flow.name, self.node, kind, token, self._resources, driver)
+
+    def _span_name(self) -> str:
+        kind = self._declared.type if self._declared else "removed"
+        return f"{'invoke_agent' if kind == 'agent' else kind} {self.node}"
+
+
+def _flow_changed(why: str) -> tuple[str, str]:
+    return "flow_changed", f"The flow has changed: {why}. Restore that, or send the event again."

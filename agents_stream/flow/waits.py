@@ -1,0 +1,271 @@
+"""The one mechanism behind delays, loops, escalations, child runs and merges.
+
+Nothing here awaits: each function reads the state and returns its changes in one go,
+so the changes to a wait apply one at a time.
+"""
+
+from datetime import UTC, datetime
+from itertools import islice
+
+from agents_stream.core.errors import RunError
+from agents_stream.core.ids import stable_id
+from agents_stream.core.outcomes import ChildRun, LoopItem, Question, Wait
+from agents_stream.core.token import (
+    Address,
+    Answer,
+    Branch,
+    Cause,
+    Data,
+    Iteration,
+    Origin,
+    Parent,
+    Token,
+    Usage,
+)
+from agents_stream.flow import escalations
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import START
+from agents_stream.flow.joining import join_branches
+from agents_stream.flow.messages import (
+    ChildStart,
+    Decided,
+    Effects,
+    Move,
+    Notice,
+    Reply,
+    Send,
+    send_reply,
+    send_token,
+)
+from agents_stream.flow.records import Decision, Escalation
+from agents_stream.flow.routing import Router
+from agents_stream.flow.tracing import trace_of_answer
+from agents_stream.flow.wait_state import (
+    PARKED,
+    WAIT,
+    Answered,
+    Parked,
+    Slot,
+    State,
+    WaitHeader,
+    key_of,
+    position_of,
+)
+
+_ANSWER = "answer/"
+
+
+class Waits:
+    """The waits of one node."""
+
+    def __init__(self, flow: Flow, node: str, router: Router) -> None:
+        self._flow = flow
+        self._node = node
+        self._router = router
+
+    def park(self, token: Token, wait: Wait) -> Effects:
+        assert token.visit
+        wait_id = stable_id(self._node, token.place, token.visit.waits)[:12]
+        header = _header(token, wait_id, total=len(wait.asks))
+        parked = Parked(token=token, asks=wait.asks)
+        moves = self._begin(header, parked, wait.parallel or header.total)
+        return Effects(moves, {_key(PARKED, header): parked, _key(WAIT, header): header})
+
+    def on_reply(self, reply: Reply, state: State) -> Effects:
+        if not (found := self._find(reply.to, state)):
+            return Effects()
+        return self._fill(*found, reply.to, reply.answer, None, state)
+
+    def on_decision(self, message: Decided, state: State) -> Effects:
+        to, decision = message.to, message.decision
+        try:
+            found = self._find(to, state)
+            asked = self._notice(*found, to.slot) if found else None
+            if not (found and asked and asked.inbox == message.inbox):
+                raise ValueError("the escalation is not open. It was decided or has timed out.")
+            assert isinstance(asked.record, Escalation)
+            answer = escalations.accept(asked.record, decision)
+        except ValueError as error:
+            notice = escalations.refusal(
+                message.inbox, decision.id, decision.decision_id, str(error)
+            )
+            return Effects([notice], traces=[trace_of_answer(self._flow, to, decision, str(error))])
+        return self._fill(*found, to, answer, decision, state)
+
+    def on_due(self, header: WaitHeader, now: float) -> Effects:
+        """A timeout queues behind the answers that came in time."""
+        late = [name for name, slot in header.open.items() if (slot.deadline or now + 1) <= now]
+        fired = {name: Slot(waits_for="timeout", deadline=None) for name in late}
+        timed_out = Answer(status="timed_out")
+        moves: list[Move] = [send_reply(self._address(header, name), timed_out) for name in late]
+        changed = header.model_copy(update={"open": header.open | fired})
+        return Effects(moves, {_key(WAIT, header): changed})
+
+    def on_arrival(self, token: Token, branch: Branch, state: State) -> Effects:
+        """A branch has reached its merge. The first opens the wait, and the last closes it."""
+        wait_id = stable_id(self._node, token.place, branch.fork)[:12]
+        header = state.get(key_of(WAIT, token.run_id, wait_id), WaitHeader)
+        header = (header or _header(token, wait_id, total=branch.count)).model_copy()
+        keys = [_key(PARKED, header, index) for index in range(branch.count)]
+        header.begun += 1
+        if header.begun < branch.count:
+            header.share = str(position_of(token)[1] * header.begun)
+            arrived = {keys[branch.index]: Parked(token=token), _key(WAIT, header): header}
+            return Effects(state=dict(arrived))
+        stored = [state.get(key, Parked) for key in keys]
+        merged = join_branches(self._node, [parked.token if parked else token for parked in stored])
+        keys.pop(branch.index)
+        return self._close(merged, merged, [], [*keys, _key(WAIT, header)])
+
+    def abandon(self, header: WaitHeader, cause: Cause, state: State) -> Effects:
+        """Fail the run that waits here, because the node is gone."""
+        parked = state.get(_key(PARKED, header), Parked)
+        assert parked
+        notices = [self._notice(header, parked, slot) for slot in header.open]
+        moves: list[Move] = [_closed(notice, "cancelled", None) for notice in notices if notice]
+        moves += self._router.after_failure(self._node, parked.token, cause, catch=False)
+        return Effects(moves, dict.fromkeys(_all_keys(header, parked)))
+
+    def _find(self, to: Address, state: State) -> tuple[WaitHeader, Parked] | None:
+        header = state.get(key_of(WAIT, to.run_id, to.wait_id), WaitHeader)
+        if header is None or to.slot not in header.open:
+            return None
+        parked = state.get(_key(PARKED, header), Parked)
+        assert parked
+        return header, parked
+
+    def _fill(
+        self,
+        header: WaitHeader,
+        parked: Parked,
+        to: Address,
+        answer: Answer,
+        decision: Decision | None,
+        state: State,
+    ) -> Effects:
+        still_open = {name: slot for name, slot in header.open.items() if name != to.slot}
+        header = header.model_copy(update={"open": still_open})
+        moves = self._begin(header, parked, 1)
+        traces = []
+        if asked := self._notice(header, parked, to.slot):
+            moves.append(_closed(asked, "decided" if decision else "timed_out", decision))
+            traces.append(trace_of_answer(self._flow, to, decision, None))
+        if header.open:
+            stored = Answered(answer=answer)
+            changes = {_key(_ANSWER, header, to.slot): stored, _key(WAIT, header): header}
+            return Effects(moves, dict(changes), traces)
+        earlier = {slot: state.get(_key(_ANSWER, header, slot), Answered) for slot in parked.asks}
+        answers = {slot: kept.answer if kept else answer for slot, kept in earlier.items()}
+        spent = sum((each.usage for each in answers.values()), parked.token.usage)
+        token = parked.token.replace(usage=spent)
+        assert token.visit
+        visit = {"answers": answers, "waits": token.visit.waits + 1}
+        resumed = token.replace(visit=token.visit.model_copy(update=visit))
+        keys = [key for key in _all_keys(header, parked) if key != _key(_ANSWER, header, to.slot)]
+        effects = self._close(resumed, token, moves, keys)
+        effects.traces = traces
+        return effects
+
+    def _close(self, resumed: Token, smaller: Token, moves: list[Move], keys: list[str]) -> Effects:
+        removed: dict[str, Data | None] = dict.fromkeys(keys)
+
+        def fail(error: RunError) -> Effects:
+            cause = Cause(code=error.code, message=error.message, node=self._node)
+            failure = self._router.after_failure(self._node, smaller, cause, catch=True)
+            last_resort = Effects(moves + self._router.give_up(self._node, smaller, cause), removed)
+            return Effects(moves + failure, removed, instead=lambda _: last_resort)
+
+        go_on = send_token(self._flow.name, self._node, resumed)
+        return Effects([*moves, go_on], removed, instead=fail)
+
+    def _begin(self, header: WaitHeader, parked: Parked, count: int) -> list[Move]:
+        """Open the next `count` slots, and return what sets each going."""
+        moves: list[Move] = []
+        for slot, ask in islice(parked.asks.items(), header.begun, header.begun + count):
+            child = ask.flow if isinstance(ask, ChildRun) else None
+            header.open[slot] = Slot(waits_for=ask.kind, deadline=ask.deadline, flow=child)
+            header.begun += 1
+            address = self._address(header, slot)
+            if isinstance(ask, Question):
+                moves.append(escalations.notice_of(address, parked.token, ask, header.opened_at))
+            elif isinstance(ask, ChildRun):
+                moves.append(_start_child(address, parked.token, ask))
+            elif isinstance(ask, LoopItem):
+                moves.append(self._start_item(address, parked.token, ask))
+        return moves
+
+    def _start_item(self, address: Address, token: Token, ask: LoopItem) -> Move:
+        if self._node not in self._flow.graph.entries:
+            message = f"The flow has changed: '{self._node}' is no longer a for_each."
+            cause = Cause(code="flow_changed", message=message, node=self._node)
+            return send_reply(address, Answer(status="failed", cause=cause))
+        frames = (*token.frames, Iteration(reply_to=address, index=ask.index, item=ask.item))
+        inner = token.replace(frames=frames, usage=Usage(), visit=None, last=())
+        return self._router.enter(inner, self._node)
+
+    def _notice(self, header: WaitHeader, parked: Parked, slot: str) -> Notice | None:
+        if not isinstance(ask := parked.asks[slot], Question):
+            return None
+        address = self._address(header, slot)
+        return escalations.notice_of(address, parked.token, ask, header.opened_at)
+
+    def _address(self, header: WaitHeader, slot: str) -> Address:
+        return Address(
+            flow=self._flow.name,
+            node=self._node,
+            run_id=header.run_id,
+            wait_id=header.wait_id,
+            slot=slot,
+        )
+
+
+def child_run_id(address: Address) -> str:
+    return stable_id("child", address.run_id, address.wait_id, address.slot)
+
+
+def _start_child(address: Address, token: Token, ask: ChildRun) -> Send:
+    above = token.parent
+    start = ChildStart(
+        run_id=child_run_id(address),
+        event=ask.event,
+        origin=Origin(traceparent=token.origin.traceparent),
+        parent=Parent(
+            reply_to=address,
+            root_flow=above.root_flow if above else address.flow,
+            root_run_id=above.root_run_id if above else token.run_id,
+            depth=above.depth + 1 if above else 1,
+        ),
+        key_seed=ask.key_seed,
+    )
+    return Send(ask.flow, START, start.run_id, start)
+
+
+def _header(token: Token, wait_id: str, total: int) -> WaitHeader:
+    within, share = position_of(token)
+    return WaitHeader(
+        run_id=token.run_id,
+        wait_id=wait_id,
+        started_at=token.started_at,
+        opened_at=datetime.now(UTC),
+        batch=token.origin.row.batch if token.origin.row else None,
+        within=within,
+        share=str(share),
+        open={},
+        total=total,
+        begun=0,
+    )
+
+
+def _closed(asked: Notice, status: str, decision: Decision | None) -> Notice:
+    return Notice(
+        asked.inbox, asked.record.model_copy(update={"status": status, "decision": decision})
+    )
+
+
+def _key(prefix: str, header: WaitHeader, slot: str | int | None = None) -> str:
+    return key_of(prefix, header.run_id, header.wait_id, slot)
+
+
+def _all_keys(header: WaitHeader, parked: Parked) -> list[str]:
+    answers = [_key(_ANSWER, header, slot) for slot in islice(parked.asks, header.begun)]
+    return [*answers, _key(PARKED, header), _key(WAIT, header)]
