@@ -1,0 +1,1 @@
+"""Runs a flow on Kafka: records, tasks, checkpoints and the embedded broker."""

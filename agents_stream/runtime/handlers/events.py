@@ -1,0 +1,61 @@
+"""Reads upstream's records: plain events, with no envelope."""
+
+import re
+from base64 import b64encode
+
+from aiokafka import ConsumerRecord
+
+from agents_stream.core.errors import RunError
+from agents_stream.core.jsonio import Json, decode
+from agents_stream.core.token import Origin, Row
+from agents_stream.runtime.records import ROW_HEADER
+
+MAX_EVENT_BYTES = 8 * 1024 * 1024
+MAX_KEY_BYTES = 1024
+_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+_ROW = re.compile(rb"([0-9a-f]{32}):(\d{1,15}):(\d{1,15})")
+
+
+def decode_event(value: bytes | None) -> Json:
+    """Raises RunError."""
+    if not value:
+        what = "null, as in a tombstone" if value is None else "empty"
+        raise RunError("undecodable", f"The event's value is {what}. Send a JSON object.")
+    if len(value) > MAX_EVENT_BYTES:
+        raise too_large(len(value), MAX_EVENT_BYTES)
+    try:
+        return decode(value.removeprefix(b"\xef\xbb\xbf"))
+    except ValueError as error:
+        raise RunError("undecodable", _explain(value, error)) from None
+
+
+def too_large(size: int, limit: int) -> RunError:
+    return RunError(
+        "too_large",
+        f"The event is {size:,} bytes, and the limit is {limit:,}. Send a reference instead.",
+    )
+
+
+def _explain(value: bytes, error: ValueError) -> str:
+    if value[0] == 0:
+        return "The event is not JSON, and looks like Avro. Set `input.schema_registry`."
+    try:
+        value.decode()
+    except UnicodeDecodeError as invalid:
+        return f"The event is not valid UTF-8, at byte {invalid.start}. Encode it as UTF-8."
+    return f"The event is not valid JSON: {error}."
+
+
+def origin_of(record: ConsumerRecord, *, own_topic: bool) -> Origin:
+    origin = Origin()
+    if record.key is not None and len(record.key) <= MAX_KEY_BYTES:
+        try:
+            origin.key = record.key.decode()
+        except UnicodeDecodeError:
+            origin.key_base64 = b64encode(record.key).decode()
+    for name, value in record.headers:
+        if name.lower() == "traceparent" and _TRACEPARENT.fullmatch(value or b""):
+            origin.traceparent = value.decode()
+        elif own_topic and name == ROW_HEADER and (row := _ROW.fullmatch(value or b"")):
+            origin.row = Row(batch=row[1].decode(), number=int(row[2]), line=int(row[3]))
+    return origin

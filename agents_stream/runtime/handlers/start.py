@@ -1,0 +1,207 @@
+"""The `start` node: every run begins here, so here the ledger counts it as received."""
+
+import time
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from agents_stream.core.errors import RunBlocked, RunError
+from agents_stream.core.http import Http
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import Json, encode
+from agents_stream.core.token import Delivery, Origin, Token, Usage
+from agents_stream.flow.engine import Engine
+from agents_stream.flow.graph import START
+from agents_stream.flow.messages import ChildStart, Effects, Send, send_token
+from agents_stream.runtime.handlers.base import Handler, Job, position_of
+from agents_stream.runtime.handlers.events import MAX_EVENT_BYTES, decode_event, origin_of
+from agents_stream.runtime.handlers.schema_registry import Registry
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.reading import read_all
+from agents_stream.runtime.packing import load, unpack
+from agents_stream.runtime.records import (
+    NODE_MESSAGE,
+    PACKED_HEADER,
+    PROBLEM_HEADER,
+    START_MESSAGE,
+    Candidate,
+    DeadLetter,
+    Mark,
+    Position,
+    RetryRequest,
+)
+from agents_stream.runtime.tasks.store import Store
+from agents_stream.runtime.wire import Bundle, SizeLimits
+
+SEEN = "seen/"
+RETRIED = "retried/"
+
+
+class StartHandler(Handler):
+    def __init__(self, engine: Engine, limits: SizeLimits, cluster: Cluster) -> None:
+        super().__init__(engine, START, limits)
+        self._cluster = cluster
+        self._entrance = engine.entrance
+        self._settings = engine.flow.settings.input
+        registry = self._settings.schema_registry
+        self._registry = registry and Registry(registry, engine.resources[Http])
+
+    async def handle(self, record: ConsumerRecord, job: Job) -> Bundle:
+        if record.topic != self.topics.node(START):
+            return await self._on_event(record, job)
+        try:
+            message = START_MESSAGE.validate_json(unpack(record.value or b""))
+        except ValueError as error:
+            return self.unreadable(record, error)
+        if isinstance(message, RetryRequest):
+            return await self._on_retry(message.letter, job.store)
+        if isinstance(message, ChildStart):
+            return self.wire.bundle(self._entrance.admit_child(message))
+        return self._on_candidate(message, job.store, position_of(record))
+
+    def due_of(self, key: str, value: bytes) -> float | None:
+        return load(value, Mark).due if key.startswith(SEEN) else None
+
+    @property
+    def outage(self) -> str | None:
+        return self._registry.outage if self._registry else None
+
+    async def _on_event(self, record: ConsumerRecord, job: Job) -> Bundle:
+        own_topic = record.topic == self.topics.input
+        origin = origin_of(record, own_topic=own_topic)
+        row = origin.row
+        run_id = (
+            stable_id(self.topics.flow, row.batch, row.number) if row else self.run_id_of(record)
+        )
+        value, problem = _as_sent(record) if own_topic else (record.value, None)
+        source = position_of(record)
+        return await self._begin(run_id, origin, value, source, problem or job.culprit)
+
+    async def _begin(
+        self,
+        run_id: str,
+        origin: Origin,
+        value: bytes | None,
+        source: Position | None,
+        problem: RunError | None = None,
+    ) -> Bundle:
+        event = None
+        try:
+            if problem:
+                raise problem
+            event = self._entrance.accept(event := await self._decode(value))
+        except RunError as error:
+            token = self._entrance.new_token(run_id, origin, event)
+            effects = self._entrance.turn_away(token, error)
+            return _received(self.wire.bundle(effects, source, value))
+        token = self._entrance.new_token(run_id, origin, event)
+        if not self._settings.dedupe or token.event_id is None:
+            return _received(self.wire.bundle(self._entrance.admit(token, event), source, value))
+        # Duplicates may arrive on any partition, so one more hop brings them together.
+        send = Send(
+            self.topics.flow, START, str(token.event_id), Candidate(token=token, event=event)
+        )
+        effects = Effects([send], instead=lambda error: self._entrance.turn_away(token, error))
+        bundle = self.wire.bundle(effects, source, value)
+        return _received(bundle) if bundle.counts["failed"] else bundle
+
+    async def _decode(self, value: bytes | None) -> Json:
+        if self._registry and value and value[0] == 0 and len(value) <= MAX_EVENT_BYTES:
+            return await self._registry.decode(value)
+        return decode_event(value)
+
+    def _on_candidate(self, candidate: Candidate, store: Store, source: Position) -> Bundle:
+        token = candidate.token.replace(flow_version=self.engine.flow.version)
+        key, now = f"{SEEN}{token.event_id}", time.time()
+        seen = store.get(key, Mark)
+        if seen is None or (seen.due or 0) <= now or token.origin.retry_of:
+            effects = self._entrance.admit(token, candidate.event)
+            effects.state[key] = Mark(run_id=token.run_id, due=now + (self._settings.dedupe or 0))
+        elif token.origin.row:
+            # `run` owes each row a result.
+            message = f"An event with this ID has already started run {seen.run_id}."
+            effects = self._entrance.turn_away(token, RunBlocked("duplicate", message))
+        else:
+            bundle = Bundle()
+            bundle.counts["duplicates"] += 1
+            return bundle
+        return _received(self.wire.bundle(effects, source, encode(candidate.event)))
+
+    async def _on_retry(self, letter: DeadLetter, store: Store) -> Bundle:
+        run_id, key = retry_id(letter.run_id), f"{RETRIED}{letter.run_id}"
+        origin = letter.origin.model_copy(update={"retry_of": letter.run_id, "row": None})
+        if deliveries := letter.deliveries():
+            bundle = self._restart(run_id, origin, deliveries)
+        else:
+            bundle = await self._read_again(run_id, origin, letter)
+        if key in store:
+            return Bundle()
+        bundle.state[key] = encode(Mark(run_id=run_id))
+        return bundle
+
+    def _restart(self, run_id: str, origin: Origin, deliveries: list[Delivery]) -> Bundle:
+        flow, fresh = self.engine.flow, self._entrance.new_token(run_id, origin)
+        stranded = any(self.engine.router.variables.stranding(d.token, d.node) for d in deliveries)
+        effects = Effects(instead=lambda error: self._entrance.turn_away(fresh, error))
+        for delivery in deliveries:
+            old = delivery.token
+            token = old.replace(
+                run_id=run_id,
+                origin=origin,
+                key_seed=old.key_seed or old.run_id,
+                # A stranded token keeps its version, so that its node says what is wrong.
+                flow_version=old.flow_version if stranded else flow.version,
+                started_at=fresh.started_at,
+                usage=Usage(),
+                visit=old.visit and old.visit.model_copy(update={"failures": 0}),
+            )
+            effects.moves.append(send_token(flow.name, delivery.node, token))
+        return _received(self.wire.bundle(effects))
+
+    async def _read_again(self, run_id: str, origin: Origin, letter: DeadLetter) -> Bundle:
+        source = letter.source
+        value = letter.original.open() if letter.original else await self._fetch(source)
+        if source and letter.error.code == "unreadable_record" and letter.error.node != START:
+            try:
+                message = NODE_MESSAGE.validate_json(unpack(value or b""))
+            except ValueError:
+                pass  # it may be an event that was sent to the wrong topic
+            else:
+                # A newer release wrote it. Its own run is still open, and now goes on.
+                key = message.run_id if isinstance(message, Token) else message.to.run_id
+                send = Send(self.topics.flow, letter.error.node, key, message)
+                return self.wire.bundle(Effects([send]))
+        return await self._begin(run_id, origin, value, source)
+
+    async def _fetch(self, source: Position | None) -> bytes | None:
+        if source is None:
+            return None
+        partition = TopicPartition(source.topic, source.partition)
+        if partition not in await self._cluster.partitions(source.topic):
+            return None
+        if source.offset not in (await self._cluster.spans([partition]))[partition]:
+            return None
+        found = await read_all(self._cluster, {partition: range(source.offset, source.offset + 1)})
+        return _as_sent(found[0])[0] if found else None
+
+
+def retry_id(failed_run_id: str) -> str:
+    return stable_id("retry", failed_run_id)
+
+
+def _as_sent(record: ConsumerRecord) -> tuple[bytes | None, RunError | None]:
+    """Undo what `run` and `send` do to a row that is large, or that they could not read."""
+    headers = dict(record.headers)
+    if problem := headers.get(PROBLEM_HEADER):
+        code, _, message = problem.decode(errors="replace").partition(" ")
+        return record.value, RunError(code[:40], message)
+    try:
+        return unpack(
+            record.value
+        ) if PACKED_HEADER in headers and record.value else record.value, None
+    except ValueError as error:
+        return record.value, RunError("undecodable", f"The packed event is damaged: {error}.")
+
+
+def _received(bundle: Bundle) -> Bundle:
+    bundle.counts["received"] += 1
+    return bundle

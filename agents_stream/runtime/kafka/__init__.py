@@ -1,0 +1,1 @@
+"""Clients, with the deadlines and workarounds that aiokafka needs."""

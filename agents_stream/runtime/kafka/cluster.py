@@ -1,0 +1,196 @@
+"""A connection to a Kafka cluster: its clients, its topics and their offsets."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import KafkaError
+from aiokafka.partitioner import murmur2
+
+from agents_stream.core.errors import BrokerError
+from agents_stream.core.jsonio import encode
+from agents_stream.core.token import Data
+from agents_stream.core.wording import describe
+from agents_stream.runtime.kafka.connection import PREFIX, Connection
+
+CONNECT_SECONDS = 10
+ANSWER_SECONDS = 20
+MAX_REQUEST_BYTES = 32 * 1024 * 1024
+
+
+class Cluster:
+    def __init__(self, connection: Connection, admin: AIOKafkaAdminClient) -> None:
+        self.connection = connection
+        self.admin = admin
+        self._lookups = {
+            settled: self.consumer(isolation_level=level)
+            for settled, level in ((True, "read_committed"), (False, "read_uncommitted"))
+        }
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, connection: Connection) -> AsyncIterator["Cluster"]:
+        """Raises BrokerError."""
+        cluster = cls(connection, await _connect(connection))
+        try:
+            async with cluster.answering():
+                await asyncio.gather(*(lookup.start() for lookup in cluster._lookups.values()))
+            yield cluster
+        finally:
+            await asyncio.gather(*map(close, cluster._lookups.values()))
+            await cluster.admin.close()
+
+    def consumer(self, client_id: str = "agents-stream", **options: Any) -> AIOKafkaConsumer:
+        defaults = {"enable_auto_commit": False, "isolation_level": "read_committed"}
+        return AIOKafkaConsumer(**self.connection.options(client_id), **defaults | options)
+
+    def producer(self, **options: Any) -> AIOKafkaProducer:
+        defaults = {"acks": "all", "max_request_size": MAX_REQUEST_BYTES, "retry_backoff_ms": 50}
+        return AIOKafkaProducer(
+            **self.connection.options(), partitioner=_partitioner, **defaults | options
+        )
+
+    async def publish(self, topic: str, key: str, record: Data) -> None:
+        async with started(self, self.producer()) as producer, self.answering():
+            await producer.send_and_wait(topic, encode(record), key.encode())
+
+    async def group_members(self, group: str) -> list[str]:
+        """Their client IDs."""
+        async with self.answering():
+            (response,) = await self.admin.describe_consumer_groups([group])
+        return [member["client_id"] for member in response.to_object()["groups"][0]["members"]]
+
+    async def partition_counts(self) -> dict[str, int]:
+        """Of every topic we may see. Asking by name could make the broker create it."""
+        async with self.answering():
+            described = await self.admin.describe_topics()
+        return {t["topic"]: len(t["partitions"]) for t in described if t["partitions"]}
+
+    async def partitions(self, *topics: str) -> list[TopicPartition]:
+        """None for a topic that doesn't exist."""
+        counts = await self.partition_counts()
+        return [TopicPartition(topic, p) for topic in topics for p in range(counts.get(topic, 0))]
+
+    async def partition_of(self, topic: str, key: str) -> list[TopicPartition]:
+        """The one that holds a key, if the topic exists."""
+        partitions = await self.partitions(topic)
+        return partitions and [partitions[_hash(key.encode()) % len(partitions)]]
+
+    async def spans(
+        self, partitions: Iterable[TopicPartition], *, settled: bool = False
+    ) -> dict[TopicPartition, range]:
+        """From the oldest offset to the newest; if `settled`, to the first open transaction."""
+        if not (partitions := list(partitions)):
+            return {}
+        async with self.answering():
+            starts = await self._lookups[settled].beginning_offsets(partitions)
+            ends = await self._lookups[settled].end_offsets(partitions)
+        return {partition: range(starts[partition], ends[partition]) for partition in partitions}
+
+    async def configs(self, topics: Iterable[str]) -> dict[str, dict[str, str]]:
+        """Leaves out topics whose settings we may not read."""
+        resources = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in topics]
+        async with self.answering():
+            responses = await self.admin.describe_configs(resources)
+        return {
+            resource[3]: {entry[0]: entry[1] for entry in resource[4]}
+            for response in responses
+            for resource in response.resources
+            if not resource[0]
+        }
+
+    @asynccontextmanager
+    async def answering(self) -> AsyncIterator[None]:
+        """A deadline, since aiokafka can wait for ever on a broker that is down."""
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                yield
+        except (KafkaError, TimeoutError) as error:
+            raise BrokerError(
+                f"Kafka at {self.connection.bootstrap} did not answer ({describe(error)}). "
+                "Check that it is running and that its advertised address can be reached."
+            ) from error
+
+
+@asynccontextmanager
+async def started(cluster: Cluster, client: Any) -> AsyncIterator[Any]:
+    try:
+        async with cluster.answering():
+            await client.start()
+        yield client
+    finally:
+        await close(client)
+
+
+async def close(client: AIOKafkaConsumer | AIOKafkaProducer, seconds: float = 3) -> None:
+    """A client that can't reach its broker finishes stopping in the background."""
+    stopping = asyncio.ensure_future(client.stop())
+    _closing.add(stopping)
+    stopping.add_done_callback(_closed)
+    await asyncio.wait([stopping], timeout=seconds)
+
+
+def is_client_error(error: BaseException | None) -> bool:
+    return isinstance(error, KafkaError | ConnectionError)
+
+
+_closing: set[asyncio.Future[None]] = set()
+
+
+def _closed(stopping: asyncio.Future[None]) -> None:
+    _closing.discard(stopping)
+    with suppress(asyncio.CancelledError):
+        stopping.exception()
+
+
+class _LastComplaint(logging.Handler):
+    """aiokafka logs why it could not connect, and raises only that it could not."""
+
+    cause = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        arguments = record.args if isinstance(record.args, tuple) else ()
+        if errors := [argument for argument in arguments if isinstance(argument, Exception)]:
+            self.cause = describe(errors[-1])
+
+
+async def _connect(connection: Connection) -> AIOKafkaAdminClient:
+    deadline = time.monotonic() + CONNECT_SECONDS
+    complaint = _LastComplaint()
+    logging.getLogger("aiokafka").addHandler(complaint)
+    try:
+        while True:
+            admin = AIOKafkaAdminClient(**connection.options())
+            try:
+                await asyncio.wait_for(admin.start(), max(deadline - time.monotonic(), 1))
+                return admin
+            except (KafkaError, OSError, ValueError) as error:
+                await admin.close()
+                cause = complaint.cause or describe(error)
+            refused_us = any(word in cause.lower() for word in ("authenticat", "sasl", "certific"))
+            if refused_us or time.monotonic() > deadline - 1:
+                fix = f"the {PREFIX}SASL_* and {PREFIX}SSL_* variables"
+                fix = fix if refused_us else f"the address, that the broker is running, and {fix}"
+                raise BrokerError(
+                    f"Can't connect to Kafka at {connection.bootstrap} ({cause}). Check {fix}."
+                )
+            await asyncio.sleep(0.5)
+    finally:
+        logging.getLogger("aiokafka").removeHandler(complaint)
+
+
+@lru_cache(maxsize=16_384)
+def _hash(key: bytes) -> int:
+    """The Java client's. It is slow in Python, and each run ID is hashed at every hop."""
+    return int(murmur2(key)) & 0x7FFFFFFF
+
+
+def _partitioner(key: bytes | None, partitions: list[int], _available: list[int]) -> int:
+    return (_hash(key) if key else time.monotonic_ns() // 1000) % len(partitions)

@@ -1,0 +1,130 @@
+"""Reads committed records by offset, outside any consumer group."""
+
+import time
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError
+
+from agents_stream.core.errors import BrokerError
+from agents_stream.core.wording import describe
+from agents_stream.runtime.kafka.cluster import Cluster, started
+
+FOREVER = 2**62
+# Longer than a dead writer's open transaction can hold a partition back.
+STALL_SECONDS = 45
+_OPTIONS: dict[str, Any] = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": 200}
+
+
+async def read(
+    cluster: Cluster, spans: Mapping[TopicPartition, range]
+) -> AsyncGenerator[list[ConsumerRecord], None]:
+    """Yields what lies in each span, in order. A span that ends at FOREVER is followed."""
+    positions = {partition: span.start for partition, span in spans.items() if span}
+    if not positions:
+        return
+    async with started(cluster, cluster.consumer(**_OPTIONS)) as consumer:
+        consumer.assign(list(positions))
+        for partition, position in positions.items():
+            consumer.seek(partition, position)
+        moved_at = time.monotonic()
+        while positions:
+            before = dict(positions)
+            try:
+                fetched = await consumer.getmany(timeout_ms=100)
+                async with cluster.answering():
+                    positions = {p: await consumer.position(p) for p in positions}
+            except KafkaError as error:
+                if not is_empty_marker(error):
+                    names = ", ".join(sorted({partition.topic for partition in positions}))
+                    raise BrokerError(f"Can't read {names}: {describe(error)}.") from error
+                fetched = {}
+                for partition, position in before.items():
+                    fetched[partition], positions[partition] = await creep(
+                        cluster, partition, position
+                    )
+                    consumer.seek(partition, positions[partition])
+            for partition, records in fetched.items():
+                yield [record for record in records if record.offset < spans[partition].stop]
+            for partition in [p for p, position in positions.items() if position >= spans[p].stop]:
+                consumer.pause(partition)
+                del positions[partition]
+            if positions != before or any(span.stop == FOREVER for span in spans.values()):
+                moved_at = time.monotonic()
+            elif time.monotonic() - moved_at > STALL_SECONDS:
+                stuck = next(iter(positions))
+                raise BrokerError(
+                    f"Reading {stuck.topic}, partition {stuck.partition}, is stuck at offset "
+                    f"{positions[stuck]}. Check the broker, and look for a hanging transaction."
+                )
+
+
+async def read_all(cluster: Cluster, spans: Mapping[TopicPartition, range]) -> list[ConsumerRecord]:
+    return [record async for records in read(cluster, spans) for record in records]
+
+
+async def read_latest(
+    cluster: Cluster, spans: Mapping[TopicPartition, range], prefix: str = ""
+) -> dict[str, bytes]:
+    """A compacted topic's newest value for each key that starts with `prefix`, less the prefix."""
+    latest: dict[str, bytes] = {}
+    wanted = prefix.encode()
+    async with aclosing(read(cluster, spans)) as batches:
+        async for records in batches:
+            for record in records:
+                if record.key and record.key.startswith(wanted):
+                    key = record.key[len(wanted) :].decode(errors="replace")
+                    if record.value is None:
+                        latest.pop(key, None)
+                    else:
+                        latest[key] = record.value
+    return latest
+
+
+async def read_key(cluster: Cluster, topic: str, key: str) -> list[bytes]:
+    """Every value with this key. It scans the one partition that can hold it."""
+    spans, wanted = await cluster.spans(await cluster.partition_of(topic, key)), key.encode()
+    return [
+        record.value
+        async for records in read(cluster, spans)
+        for record in records
+        if record.key == wanted and record.value
+    ]
+
+
+def is_empty_marker(error: KafkaError) -> bool:
+    """Compaction can empty a transaction marker. aiokafka then raises, and never moves on."""
+    return "Control batch did not contain any records" in str(error)
+
+
+async def creep(
+    cluster: Cluster, partition: TopicPartition, position: int
+) -> tuple[list[ConsumerRecord], int]:
+    """Read on one record at a time, and step over an empty marker. Returns the new position."""
+    records: list[ConsumerRecord] = []
+    end = (await cluster.spans([partition]))[partition].stop
+    async with started(cluster, cluster.consumer(**_OPTIONS)) as consumer:
+        consumer.assign([partition])
+        consumer.seek(partition, position)
+        try:
+            while position < end and (one := await consumer.getmany(timeout_ms=500, max_records=1)):
+                records += one[partition]
+                position = records[-1].offset + 1
+                if len(records) >= 20_000:
+                    break
+            return records, position
+        except KafkaError as error:
+            if not is_empty_marker(error):
+                raise
+    # Only markers and aborted records lie between here and the empty marker, so the next record
+    # of any kind is safe to go to. A reader of uncommitted records doesn't parse markers.
+    uncommitted = cluster.consumer(isolation_level="read_uncommitted", **_OPTIONS)
+    async with started(cluster, uncommitted), cluster.answering():
+        uncommitted.assign([partition])
+        uncommitted.seek(partition, position)
+        while await uncommitted.position(partition) < end:
+            if one := await uncommitted.getmany(timeout_ms=100, max_records=1):
+                return records, max(one[partition][0].offset, position + 1)
+    return records, end

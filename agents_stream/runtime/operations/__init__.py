@@ -1,0 +1,1 @@
+"""What commands do to a flow's topics from outside its workers."""

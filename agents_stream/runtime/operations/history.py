@@ -1,0 +1,47 @@
+"""What the topics hold about one run."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from agents_stream.flow.records import Result, Trace
+from agents_stream.flow.wait_state import Stored
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.reading import read_key
+from agents_stream.runtime.packing import load
+from agents_stream.runtime.topics import Topics
+
+
+@dataclass(frozen=True)
+class History:
+    steps: list[Trace]
+    result: Result | None
+    children: dict[str, "History"]
+    """By run ID."""
+
+
+async def read_history(cluster: Cluster, flow: str, run_id: str) -> History:
+    topics = Topics(flow)
+    traces = _loaded(await read_key(cluster, topics.traces, run_id), Trace)
+    # A producer's retry can write a trace twice.
+    unique = {(trace.step_id, trace.attempt): trace for trace in traces}
+    steps = sorted(unique.values(), key=lambda trace: trace.started_at)
+    results = _loaded(await read_key(cluster, topics.results, run_id), Result)
+    children = {
+        child["run_id"]: await read_history(cluster, child["flow"], child["run_id"])
+        for step in steps
+        for child in children_of(step)
+    }
+    return History(steps, results[0] if results else None, children)
+
+
+def children_of(step: Trace) -> list[dict[str, str]]:
+    waits = step.status == "waiting" and isinstance(step.output, dict)
+    return step.output.get("children", []) if waits else []
+
+
+def _loaded(values: list[bytes], kind: type[Stored]) -> list[Stored]:
+    records = []
+    for value in values:
+        with suppress(ValueError):
+            records.append(load(value, kind))
+    return records

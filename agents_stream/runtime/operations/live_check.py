@@ -1,0 +1,108 @@
+"""`check --live`: would this flow work here and now, and what would deploying it strand?"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from agents_stream.core.errors import Fault, ModelError, SetupError
+from agents_stream.core.token import Token
+from agents_stream.core.wording import plural
+from agents_stream.flow.engine import open_engine
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.variables import Variables
+from agents_stream.flow.wait_state import PARKED, Parked
+from agents_stream.models.model import PROBE, Model
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.provisioning import (
+    describe_plan,
+    risky_settings,
+    shared_partition_count,
+)
+from agents_stream.runtime.operations.registry import published_agents
+from agents_stream.runtime.operations.survey import Survey
+from agents_stream.runtime.packing import load
+from agents_stream.runtime.topics import plan_topics
+
+PROBE_SECONDS = 20
+NAMED_RUNS = 20
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "note", "error"]
+    message: str
+
+
+async def check_live(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    """Changes nothing on the cluster. Each model gets one tiny call."""
+    yield Finding("ok", f"Kafka answers at {cluster.connection.bootstrap}.")
+    for member in flow.family():
+        for check in (_topics, _models_and_tools, _open_runs):
+            try:
+                async for finding in check(cluster, member):
+                    yield finding
+            except SetupError as error:
+                yield Finding("error", str(error))
+
+
+async def _topics(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    counts = await cluster.partition_counts()
+    partitions = shared_partition_count(flow, counts)
+    plans = plan_topics(flow, partitions)
+    if missing := [plan for plan in plans if plan.name not in counts]:
+        listed = "".join(f"\n  {describe_plan(plan)}" for plan in missing)
+        yield Finding("note", f"A worker will create {plural(len(missing), 'topic')}:{listed}")
+    else:
+        yield Finding(
+            "ok", f"All topics of '{flow.name}' exist; nodes have {partitions} partitions."
+        )
+    if present := [plan.name for plan in plans if plan.name in counts]:
+        for risk in risky_settings(plans, await cluster.configs(present)):
+            yield Finding("error", risk)
+
+
+async def _models_and_tools(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    async with open_engine(flow, agents=await published_agents(cluster, [flow])) as engine:
+        for finding in await asyncio.gather(*map(_probe, engine.models.values())):
+            yield finding
+
+
+async def _probe(model: Model) -> Finding:
+    try:
+        await asyncio.wait_for(model.provider.complete(PROBE), PROBE_SECONDS)
+    except TimeoutError:
+        return Finding("error", f"Model '{model.name}' gave no answer in {PROBE_SECONDS} s.")
+    except ModelError as error:
+        return Finding("note" if error.fault is Fault.THROTTLED else "error", model.explain(error))
+    return Finding("ok", f"Model '{model.name}' answers.")
+
+
+async def _open_runs(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    survey, variables = await Survey.of(cluster, flow.name), Variables(flow)
+    stranded: dict[str, dict[str, None]] = defaultdict(dict)
+    for node in sorted(set(survey.nodes) - {START, DECISIONS}):
+        async for token in _tokens_at(survey, node):
+            if why := variables.stranding(token, node):
+                stranded[why][token.run_id] = None
+    for why, runs in stranded.items():
+        named = "".join(f"\n  {run_id}" for run_id in list(runs)[:NAMED_RUNS])
+        more = f"\n  and {len(runs) - NAMED_RUNS:,} more" if len(runs) > NAMED_RUNS else ""
+        yield Finding(
+            "error",
+            f"{plural(len(runs), 'open run')} would fail as flow_changed, because {why}. "
+            f"Let them finish first, or deploy and lose their progress:{named}{more}",
+        )
+    if not stranded:
+        yield Finding("ok", f"No open run of '{flow.name}' would be stranded.")
+
+
+async def _tokens_at(survey: Survey, node: str) -> AsyncIterator[Token]:
+    async for record in survey.all_unfinished(node):
+        with suppress(ValueError):  # replies are no tokens
+            yield load(record.value or b"", Token)
+    for value in (await survey.stored(node, PARKED)).values():
+        yield load(value, Parked).token

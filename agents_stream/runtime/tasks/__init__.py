@@ -1,0 +1,1 @@
+"""Exactly-once work on partitions: consumer, task, tenure and journal, outermost first."""

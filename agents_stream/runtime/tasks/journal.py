@@ -1,0 +1,105 @@
+"""Commits a task's finished work in groups, each with the checkpoint that covers it."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn
+
+from agents_stream.core.jsonio import encode
+from agents_stream.runtime.kafka.transactions import Transactions
+from agents_stream.runtime.records import Checkpoint
+from agents_stream.runtime.tasks.assignment import Assignment
+from agents_stream.runtime.tasks.progress import Progress
+from agents_stream.runtime.tasks.store import Store
+from agents_stream.runtime.wire import Bundle, Outgoing
+
+CHECKPOINT = "checkpoint"
+# A transaction costs far more CPU than a record. An idle task still commits at once.
+GROUP_SECONDS = 0.05
+
+
+@dataclass(slots=True)
+class _Entry:
+    bundle: Bundle
+    finishes: int | None
+    then: Callable[[], None] | None
+
+
+class Journal:
+    def __init__(
+        self, task: Assignment, transactions: Transactions, checkpoint: Checkpoint, store: Store
+    ) -> None:
+        self.checkpoint = checkpoint
+        """The next to be written. The tenure sets its `owner`, `paused` and `suspect`."""
+        self.progress = Progress(checkpoint.next, checkpoint.unfinished)
+        self.committed_low = checkpoint.low
+        self.committed_at = time.monotonic()
+        self._task = task
+        self._transactions = transactions
+        self._store = store
+        self._entries: list[_Entry] = []
+        self._has_entries = asyncio.Event()
+
+    def add(
+        self, bundle: Bundle, finishes: int | None = None, then: Callable[[], None] | None = None
+    ) -> None:
+        """State changes show at once: they commit in this order, or the tenure is dropped."""
+        self._store.apply(bundle.state)
+        self._entries.append(_Entry(bundle, finishes, then))
+        self._has_entries.set()
+
+    async def commit(self, bundle: Bundle | None = None) -> None:
+        """Return once this, and all that was added before it, is committed."""
+        committed = asyncio.Event()
+        self.add(bundle or Bundle(), then=committed.set)
+        await committed.wait()
+
+    async def run(self) -> NoReturn:
+        while True:
+            await self._has_entries.wait()
+            began = time.monotonic()
+            self._has_entries.clear()
+            entries, self._entries = self._entries, []
+            await self._write(entries)
+            for entry in entries:
+                if entry.then:
+                    entry.then()
+            await asyncio.sleep(began + GROUP_SECONDS - time.monotonic())
+
+    async def _write(self, entries: list[_Entry]) -> None:
+        task = self._task
+        records: list[Outgoing] = []
+        state: dict[str, bytes | None] = {}
+        counts: Counter[str] = Counter()
+        for entry in entries:
+            records += entry.bundle.records
+            state |= entry.bundle.state
+            counts.update(entry.bundle.counts)
+            if entry.finishes is not None:
+                self.progress.finish(entry.finishes)
+        state[CHECKPOINT] = encode(self._advance(counts))
+        low = self.checkpoint.low
+        records += [task.state_record(key, value) for key, value in state.items()]
+        traces = [trace for entry in entries for trace in entry.bundle.traces]
+        # 1. Traces go outside the transaction, so that an attempt that crashes stays visible.
+        written = [task.handler.wire.trace(trace) for trace in traces]
+        tracing = asyncio.ensure_future(task.shared.traces.send(written)) if written else None
+        try:
+            # 2. Outputs, state changes and the checkpoint commit together, once the traces are in.
+            await self._transactions.commit(records, tracing)
+        finally:
+            if tracing:
+                tracing.cancel()
+        # 3. Only now may the group's offset move. It serves lag tools and trimming.
+        self.committed_low, self.committed_at = low, time.monotonic()
+        task.shared.meters.committed(task.handler.topics.flow, counts, traces)
+
+    def _advance(self, counts: Counter[str]) -> Checkpoint:
+        checkpoint, progress = self.checkpoint, self.progress
+        checkpoint.next, checkpoint.unfinished = progress.next, progress.unfinished()
+        checkpoint.counts = dict(Counter(checkpoint.counts) + counts)
+        checkpoint.waits = self._store.waits
+        checkpoint.interruptions = [i for i in checkpoint.interruptions if i.until > progress.low]
+        return checkpoint

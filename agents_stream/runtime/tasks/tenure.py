@@ -1,0 +1,220 @@
+"""One fenced ownership of a partition: many records under way, outside any transaction.
+
+A tenure is all the memory that a task has. After any commit error it is dropped whole.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from itertools import islice
+from typing import NoReturn, Protocol
+
+from aiokafka import ConsumerRecord
+
+from agents_stream.core.errors import RunError
+from agents_stream.runtime.kafka.transactions import Transactions
+from agents_stream.runtime.records import Checkpoint
+from agents_stream.runtime.tasks.assignment import Assignment
+from agents_stream.runtime.tasks.journal import Journal
+from agents_stream.runtime.tasks.quarantine import Suspicion
+from agents_stream.runtime.tasks.store import Store
+from agents_stream.runtime.wire import Bundle
+
+MAX_BYTES = 32 * 1024 * 1024
+HEARTBEAT_SECONDS = 60
+# Decisions made in time while no worker ran get a head start on their timeouts.
+TIMER_GRACE_SECONDS = 3
+_TIMERS_AT_ONCE = 500
+_KILLED_A_WORKER = (
+    "Workers crashed again and again on this run, at last while it ran alone. Look for a tool "
+    "that exits, faults or runs out of memory on its data."
+)
+
+
+class Tap(Protocol):
+    """The consumer, as far as one partition goes."""
+
+    def flow_from(self, position: int) -> None: ...
+
+    def throttle(self, full: bool) -> None: ...
+
+
+class Tenure:
+    def __init__(
+        self,
+        task: Assignment,
+        transactions: Transactions,
+        checkpoint: Checkpoint,
+        store: Store,
+        tap: Tap,
+    ) -> None:
+        self.task = task
+        self.store = store
+        self.culprit, checkpoint.suspect = checkpoint.suspect, None
+        self.journal = Journal(task, transactions, checkpoint, store)
+        self.listening = False
+        self.position = checkpoint.low
+        """The consumer has handed over all that lies below."""
+        self.running: set[asyncio.Task[None]] = set()
+        self.moved_at = time.monotonic()
+        """When work last finished, or began after a lull."""
+        self._tap = tap
+        self._inbox: deque[ConsumerRecord] = deque()
+        self._inbox_bytes = self._load = self._load_bytes = 0
+        self._timers_changed = asyncio.Event()
+        self._failure: asyncio.Future[NoReturn] = asyncio.get_running_loop().create_future()
+
+    async def run(self) -> NoReturn:
+        """Raises whatever ends the tenure."""
+        parts = [asyncio.create_task(self.journal.run()), asyncio.create_task(self._fire_timers())]
+        try:
+            ended, _ = await asyncio.wait([*parts, self._failure], return_when="FIRST_COMPLETED")
+            ended.pop().result()
+        finally:
+            self.listening = False
+            for work in (*parts, *self.running):
+                work.cancel()
+
+    def fail(self, error: BaseException) -> None:
+        if not self._failure.done():
+            self._failure.set_exception(error)
+
+    def claim(self) -> None:
+        """No record starts before a commit has shown that we are not fenced."""
+        self.journal.checkpoint.owner = self.task.shared.worker_id
+        self.journal.add(Bundle(), then=self._listen)
+
+    async def release(self) -> None:
+        """Commit what is finished. Slow calls go on, in case the partition comes back."""
+        self.listening = False
+        self.journal.checkpoint.owner = None
+        await self.journal.commit()
+
+    async def finish_running(self, seconds: float) -> None:
+        self.listening = False
+        self.journal.checkpoint.owner = None  # a kill from here on is no record's doing
+        deadline = time.monotonic() + seconds
+        while self.running and time.monotonic() < deadline and not self.task.handler.outage:
+            await asyncio.wait(self.running, timeout=0.1)
+
+    def receive(self, records: Sequence[ConsumerRecord], position: int) -> None:
+        if not self.listening or position <= self.position:
+            return
+        for record in records:
+            if record.offset >= self.position:
+                self._inbox.append(record)
+                self._inbox_bytes += record.serialized_value_size
+        self.position = position
+        self._start_more()
+
+    def tick(self) -> None:
+        journal, outage = self.journal, self.task.handler.outage
+        paused = outage if self.running else None
+        # Heartbeats keep each checkpoint near its topic's end, where `status` looks first.
+        stale = time.monotonic() - journal.committed_at > HEARTBEAT_SECONDS
+        passed_markers = not self._load and journal.progress.low != journal.committed_low
+        if paused or not self.running:
+            self.moved_at = time.monotonic()
+        if paused != journal.checkpoint.paused or stale or passed_markers:
+            journal.checkpoint.paused = paused
+            journal.add(Bundle())
+
+    def _listen(self) -> None:
+        if self.journal.checkpoint.owner:
+            self.listening = True
+            self._tap.flow_from(self.position)
+            self._start_more()
+
+    def _start_more(self) -> None:
+        if not self.listening:
+            return
+        capacity, progress = self.task.handler.capacity, self.journal.progress
+        while self._inbox and self._load < capacity and self._load_bytes < MAX_BYTES:
+            record = self._inbox.popleft()
+            self._inbox_bytes -= record.serialized_value_size
+            if progress.admit(record.offset):
+                self._load += 1
+                self._load_bytes += record.serialized_value_size
+                self.running.add(work := asyncio.create_task(self._work(record)))
+                work.add_done_callback(self.running.discard)
+        if not self._inbox:
+            progress.pass_to(self.position)
+        self._tap.throttle(len(self._inbox) >= 2 * capacity + 500 or self._inbox_bytes >= MAX_BYTES)
+
+    async def _work(self, record: ConsumerRecord) -> None:
+        job = _Job(self, record.offset)
+        try:
+            async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
+                # Added with no await since the handler read the store.
+                self._finish(record, job, await self.task.handler.handle_safely(record, job))
+        except Exception as error:
+            self.fail(error)
+
+    def _finish(self, record: ConsumerRecord, job: "_Job", bundle: Bundle) -> None:
+        def make_room() -> None:
+            self._load -= 1
+            self._load_bytes -= record.serialized_value_size
+            if self._inbox:
+                self._start_more()
+
+        for trace in bundle.traces:
+            trace.attempt = job.attempt
+        if job.saved_key in self.store:
+            bundle.state[job.saved_key] = None
+        self.journal.add(bundle, record.offset, make_room)
+        self.moved_at = time.monotonic()
+        if bundle.state:
+            self._timers_changed.set()
+
+    async def _fire_timers(self) -> NoReturn:
+        if self.store.next_due is not None:
+            await asyncio.sleep(TIMER_GRACE_SECONDS)
+        while True:
+            self._timers_changed.clear()
+            if (due := self.store.next_due) is None or due > time.time():
+                # Capped, since the wall clock can jump.
+                seconds = None if due is None else min(due - time.time(), 60)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._timers_changed.wait(), seconds)
+                continue
+            for key in islice(self.store.take_due(time.time()), _TIMERS_AT_ONCE):
+                self.journal.add(self.task.handler.on_due(key, self.store))
+            await self.journal.commit()
+
+
+class _Job:
+    def __init__(self, tenure: Tenure, offset: int) -> None:
+        self.store = tenure.store
+        self.saved_key = f"saved/{offset}"
+        guilty = offset == tenure.culprit
+        self.culprit = RunError("crashed_worker", _KILLED_A_WORKER) if guilty else None
+        self._journal = tenure.journal
+        self._gate = tenure.task.shared.gate
+        self._offset = offset
+        interruptions = self._journal.checkpoint.interruptions
+        self.attempt = 1 + sum(offset < each.until for each in interruptions)
+        self.suspicion = Suspicion.of(offset, interruptions) if self.attempt > 1 else Suspicion.NONE
+
+    async def commit(self, bundle: Bundle) -> None:
+        await self._journal.commit(bundle)
+
+    def hazard(self) -> AbstractAsyncContextManager[None]:
+        if self.suspicion is Suspicion.ALL_ALONE:
+            return nullcontext()
+        return self.alone() if self.suspicion else self._gate.together()
+
+    @asynccontextmanager
+    async def alone(self) -> AsyncIterator[None]:
+        """The checkpoint names the record for as long as it runs, so a crash convicts it."""
+        async with self._gate.alone():
+            try:
+                self._journal.checkpoint.suspect = self._offset
+                await self._journal.commit()
+                yield
+            finally:
+                self._journal.checkpoint.suspect = None
+                task = asyncio.current_task()
+                if not (task and task.cancelling()):
+                    await self._journal.commit()

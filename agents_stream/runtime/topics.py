@@ -1,0 +1,87 @@
+"""The names of a flow's topics, and the settings that they are created with."""
+
+from dataclasses import dataclass, field
+
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import DECISIONS, START
+
+REGISTRY = "agents-stream.registry"
+
+_FOREVER = {"retention.ms": "-1"}
+_COMPACTED = {"cleanup.policy": "compact"}
+# Small segments and short-lived transaction markers keep a restore short.
+_QUICK_TO_READ = {
+    "segment.bytes": str(4 * 1024 * 1024),
+    "delete.retention.ms": str(15 * 60 * 1000),
+    "min.cleanable.dirty.ratio": "0.2",
+}
+
+
+@dataclass(frozen=True)
+class TopicPlan:
+    name: str
+    partitions: int
+    needs: dict[str, str] = field(default_factory=dict)
+    """Without these, data is lost."""
+    tuning: dict[str, str] = field(default_factory=dict)
+    """Left out where a managed cluster refuses them."""
+
+
+REGISTRY_PLAN = TopicPlan(REGISTRY, 1, _COMPACTED)
+
+
+class Topics:
+    def __init__(self, flow: str) -> None:
+        self.flow = flow
+        self.input = f"{flow}.input"
+        self.results = f"{flow}.results"
+        self.traces = f"{flow}.traces"
+        self.dead = f"{flow}.dead"
+        self.meta = f"{flow}.meta"
+        self.escalations = f"{flow}.escalations"
+        self.decisions = f"{flow}.decisions"
+        self.refusals = f"{flow}.refusals"
+
+    def node(self, name: str) -> str:
+        return f"{self.flow}.node.{name}"
+
+    def state(self, name: str) -> str:
+        return f"{self.flow}.state.{name}"
+
+    def group(self, name: str) -> str:
+        return f"{self.flow}.{name}"
+
+    def nodes_among(self, topics: list[str]) -> list[str]:
+        """Every node that has ever had a state topic, removed ones too."""
+        prefix = self.state("")
+        return sorted(topic.removeprefix(prefix) for topic in topics if topic.startswith(prefix))
+
+
+def sources_of(flow: Flow, node: str, *, upstream: bool = True) -> list[str]:
+    """The topics that a node reads."""
+    topics = Topics(flow.name)
+    if node == DECISIONS:
+        return [topics.decisions]
+    if node != START:
+        return [topics.node(node)]
+    external = flow.settings.input.topic if upstream else None
+    return list(dict.fromkeys([topics.node(START), topics.input, external or topics.input]))
+
+
+def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
+    topics = Topics(flow.name)
+    plain = [*sources_of(flow, START)[1:], topics.results, topics.traces, *flow.names_used("topic")]
+    plans = [TopicPlan(name, partitions) for name in dict.fromkeys(plain)]
+    plans += [TopicPlan(topics.dead, partitions, _FOREVER), TopicPlan(topics.meta, 1, _COMPACTED)]
+    for node in (START, *flow.nodes):
+        trimmable = {"segment.bytes": str(64 * 1024 * 1024)}
+        plans.append(TopicPlan(topics.node(node), partitions, _FOREVER, trimmable))
+        plans.append(TopicPlan(topics.state(node), partitions, _COMPACTED, _QUICK_TO_READ))
+    if flow.may_escalate:
+        plans += [
+            TopicPlan(topics.escalations, partitions, _COMPACTED),
+            TopicPlan(topics.decisions, partitions),
+            TopicPlan(topics.refusals, 1),
+            TopicPlan(topics.state(DECISIONS), partitions, _COMPACTED, _QUICK_TO_READ),
+        ]
+    return plans

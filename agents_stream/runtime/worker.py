@@ -1,0 +1,168 @@
+"""A worker: one process's consumers for the nodes of a flow, and of the flows that it calls."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import NoReturn
+
+import structlog
+
+from agents_stream.core.errors import BrokerError, SetupError
+from agents_stream.core.wording import suggest
+from agents_stream.flow.engine import Engine, open_engine
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.models.model import Model
+from agents_stream.runtime.handlers.base import Handler
+from agents_stream.runtime.handlers.decisions import DecisionsHandler
+from agents_stream.runtime.handlers.node import NodeHandler
+from agents_stream.runtime.handlers.start import StartHandler
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.provisioning import provision, risky_settings
+from agents_stream.runtime.kafka.transactions import PlainProducer
+from agents_stream.runtime.operations.registry import published_agents
+from agents_stream.runtime.records import SOURCE, Source
+from agents_stream.runtime.tasks import removed
+from agents_stream.runtime.tasks.assignment import Shared
+from agents_stream.runtime.tasks.consumer import NodeConsumer
+from agents_stream.runtime.topics import Topics, plan_topics, sources_of
+from agents_stream.runtime.wire import SizeLimits
+
+log = structlog.get_logger()
+
+GRACE_SECONDS = 20.0
+
+
+class Worker:
+    def __init__(self, cluster: Cluster, grace: float) -> None:
+        limits = SizeLimits()
+        self.shared = Shared(cluster, limits, PlainProducer(cluster, limits))
+        self.grace = grace
+        """How long running records get to finish when the worker stops."""
+        self.engines: list[Engine] = []
+        self.consumers: list[NodeConsumer] = []
+        self.failure: asyncio.Future[NoReturn] = asyncio.get_running_loop().create_future()
+        """Gets the error, if one comes that no retry can mend."""
+        self.ticked_at = time.monotonic()
+        self.broker_down_since: float | None = None
+        self._background: list[asyncio.Task[NoReturn]] = []
+
+    @property
+    def models(self) -> list[tuple[str, Model]]:
+        return [(e.flow.name, model) for e in self.engines for model in e.models.values()]
+
+    async def add(self, engine: Engine, nodes: Collection[str] | None, upstream: bool) -> None:
+        flow, cluster, limits = engine.flow, self.shared.cluster, self.shared.limits
+        topics = Topics(flow.name)
+        partitions = await provision(cluster, flow)
+        await self._inspect_topics(flow, partitions)
+        existing = await cluster.partition_counts()
+
+        def consumer(handler: Handler, client_id: str = "agents-stream") -> NodeConsumer:
+            sources = sources_of(flow, handler.node, upstream=upstream)
+            return NodeConsumer(handler, sources, partitions, self.shared, self._fail, client_id)
+
+        self.engines.append(engine)
+        handlers: list[Handler] = [NodeHandler(engine, s, limits) for s in engine.stations.values()]
+        if topics.decisions in existing and (nodes is None or DECISIONS in nodes):
+            handlers.append(DecisionsHandler(engine, limits, cluster))
+        if nodes is None or START in nodes:
+            handlers.append(StartHandler(engine, limits, cluster))
+            for topic in sources_of(flow, START, upstream=upstream)[2:]:
+                await cluster.publish(topics.meta, SOURCE + topic, Source(topic=topic))
+            for node in set(topics.nodes_among(list(existing))) - {START, *flow.nodes}:
+                if topics.node(node) in existing:
+                    handler = NodeHandler(engine, engine.removed(node), limits)
+                    new = partial(consumer, handler, removed.CLIENT_ID)
+                    sweep = removed.sweep(cluster, topics.group(node), new)
+                    self._background.append(asyncio.create_task(sweep))
+        self.consumers += map(consumer, handlers)
+
+    def start(self) -> None:
+        self._background.append(asyncio.create_task(self._watch_broker()))
+        self._background.append(asyncio.create_task(self._tick()))
+        for consumer in self.consumers:
+            consumer.start()
+
+    async def stop(self) -> None:
+        for work in self._background:
+            work.cancel()
+        await asyncio.gather(*(consumer.stop(self.grace) for consumer in self.consumers))
+        await asyncio.gather(*self._background, return_exceptions=True)
+        await self.shared.traces.aclose()
+
+    def _fail(self, error: BaseException) -> None:
+        if not self.failure.done():
+            self.failure.set_exception(error)
+
+    async def _inspect_topics(self, flow: Flow, partitions: int) -> None:
+        cluster, plans = self.shared.cluster, plan_topics(flow, partitions)
+        configs = await cluster.configs(plan.name for plan in plans)
+        for topic, config in configs.items():
+            if most := config.get("max.message.bytes"):
+                self.shared.limits.learn(topic, int(most))
+        for risk in risky_settings(plans, configs):
+            log.warning("topic setting is unsafe", reason=risk)
+        if (
+            "partitions" in flow.settings.model_fields_set
+            and flow.settings.partitions != partitions
+        ):
+            log.warning("topics exist, so `partitions` has no effect", partitions=partitions)
+
+    async def _tick(self) -> NoReturn:
+        while True:
+            self.ticked_at = time.monotonic()
+            await asyncio.sleep(1)
+
+    async def _watch_broker(self) -> NoReturn:
+        cluster = self.shared.cluster
+        while True:
+            await asyncio.sleep(5)
+            try:
+                async with cluster.answering():
+                    await cluster.admin.describe_topics([])
+            except BrokerError as error:
+                if self.broker_down_since is None:
+                    self.broker_down_since = time.monotonic()
+                    log.warning("broker paused; nothing is lost", reason=str(error))
+            else:
+                if self.broker_down_since is not None:
+                    self.broker_down_since = None
+                    log.info("broker resumed")
+
+
+@asynccontextmanager
+async def serve(
+    cluster: Cluster,
+    flow: Flow,
+    nodes: Collection[str] | None = None,
+    *,
+    upstream: bool = True,
+    grace: float = GRACE_SECONDS,
+) -> AsyncIterator[Worker]:
+    """Serve the named nodes, or else all of the flow and of those it calls, until the block ends.
+
+    Without `upstream`, the topic under `input.topic` is left to other workers.
+    """
+    check_nodes(flow, nodes or ())
+    flows = [flow] if nodes else flow.family()
+    worker = Worker(cluster, grace)
+    async with AsyncExitStack() as stack:
+        agents = await published_agents(cluster, flows)
+        engines = [await stack.enter_async_context(open_engine(f, nodes, agents)) for f in flows]
+        for called in flow.family()[len(flows) :]:
+            await provision(cluster, called)
+        stack.push_async_callback(worker.stop)
+        for engine in engines:
+            await worker.add(engine, nodes, upstream and engine.flow is flow)
+        worker.start()
+        yield worker
+
+
+def check_nodes(flow: Flow, nodes: Collection[str]) -> None:
+    known = [START, *flow.nodes, *[DECISIONS] * flow.may_escalate]
+    for node in nodes:
+        if node not in known:
+            raise SetupError(f"{flow.path} has no node '{node}'. {suggest(node, known)}")
