@@ -1,0 +1,3 @@
+from agents_stream.cli.main import main
+
+main()

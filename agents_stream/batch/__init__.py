@@ -1,0 +1,1 @@
+"""Reading users' files, sending them through a flow and writing the results."""

@@ -1,0 +1,91 @@
+"""Turns a cell's text into the type that its field declares. What is ambiguous is not guessed."""
+
+import math
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+from agents_stream.core.fields import Schema
+from agents_stream.core.jsonio import Json, decode
+from agents_stream.core.wording import clip
+
+_BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "wahr", "vrai"), True) | dict.fromkeys(
+    ("false", "no", "n", "f", "0", "falsch", "faux"), False
+)
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_SPACERS = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
+
+
+def folded(name: str) -> str:
+    """`Ticket ID`, `ticket-id` and `ticketId` all stand for `ticket_id`."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+class Names:
+    """Maps the names in a file to the flow's own."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self.known = list(known)
+        self._by_folded = {folded(name): name for name in self.known if folded(name)}
+
+    def mend(self, written: list[str]) -> list[str]:
+        """A name that is spelled exactly right keeps its field from any look-alike."""
+        mended = []
+        for name in written:
+            meant = name if name in self.known else self._by_folded.get(folded(name), name)
+            mended.append(name if meant in written else meant)
+        return mended
+
+
+def types_of(schema: Schema) -> list[str]:
+    declared = schema.get("type")
+    if declared is None and (choices := schema.get("enum")):
+        kinds = {bool: "boolean", int: "integer", float: "number"}
+        return [kinds.get(type(choice), "string") for choice in choices]
+    return declared if isinstance(declared, list) else [declared or "string"]
+
+
+def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bool = False) -> Json:
+    """Raises ValueError. `commas` says that the file may be from where `1.234` is a thousand."""
+    types = types_of(schema)
+    if "string" in types:
+        by_case = {c.casefold(): c for c in schema.get("enum", ()) if isinstance(c, str)}
+        exact = not by_case or text in schema["enum"]
+        return text if exact else by_case.get(text.strip().casefold(), text)
+    text = text.strip()
+    if "boolean" in types and text.casefold() in _BOOLEANS:
+        return _BOOLEANS[text.casefold()]
+    if "number" in types or "integer" in types:
+        return _parse_number(text, decimal, commas, whole="number" not in types)
+    if "boolean" in types:
+        raise ValueError(f"'{clip(text, 60)}' is not a boolean. Write true or false")
+    if "uri" in schema.get("required", ()) and not text.startswith("{"):
+        return {"uri": text, "name": text.rsplit("/", 1)[-1]}
+    try:
+        return decode(text)
+    except ValueError as error:
+        raise ValueError(f"an {types[0]} must be written as JSON ({error})") from None
+
+
+def _parse_number(written: str, decimal: str | None, commas: bool, *, whole: bool) -> int | float:
+    text = _SPACERS.sub("", written.replace("\u2212", "-"))
+    if decimal is None:
+        if _EITHER_WAY.fullmatch(text) and ("," in text or commas):
+            raise ValueError(
+                f"'{written}' may be about {text[:-4]} or about {text[:-4]} thousand. "
+                "Say which mark is the decimal one, with --decimal"
+            )
+        marks = re.findall("[.,]", text)
+        repeated = len(marks) > 1 and len(set(marks)) == 1
+        decimal = ".,".replace(marks[0], "") if repeated else marks[-1] if marks else "."
+    group = re.escape(".,".replace(decimal, ""))
+    digits = rf"(?:\d+|\d{{1,3}}(?:{group}\d{{2,3}})*{group}\d{{3}})"
+    pattern = rf"[+-]?(?=.?\d){digits}?(?:{re.escape(decimal)}\d*)?(?:[eE][+-]?\d{{1,3}})?"
+    if not re.fullmatch(pattern, text, re.ASCII):
+        raise ValueError(f"'{clip(written, 60)}' is not a number. Write digits only, with no unit")
+    number = Decimal(re.sub(group, "", text).replace(decimal, "."))
+    if not math.isfinite(float(number)):
+        raise ValueError(f"'{clip(written, 60)}' is too large a number")
+    if whole and number != number.to_integral_value():
+        raise ValueError(f"'{written}' is not a whole number")
+    return int(number) if whole or text.lstrip("+-").isdigit() else float(number)

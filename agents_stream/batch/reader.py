@@ -1,0 +1,105 @@
+"""Streams a user's file as rows. A bad row fails alone; a bad file raises FileError."""
+
+import codecs
+import hashlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from agents_stream.batch.encoding import detect_encoding
+from agents_stream.batch.entries import Entry, Expected, ReadOptions
+from agents_stream.batch.json_reader import read_json
+from agents_stream.batch.table_reader import read_table
+from agents_stream.core.errors import FileError, RunError
+from agents_stream.core.fields import Shape, object_of
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import encode
+from agents_stream.runtime.operations.feed import FileRow
+
+FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"} | dict.fromkeys(
+    (".json", ".jsonl", ".ndjson"), "json"
+)
+
+
+class InputFile:
+    def __init__(self, path: Path, name: str, expected: Expected, options: ReadOptions) -> None:
+        self.name = name
+        self.encoding = options.encoding or detect_encoding(path, name)
+        self._path = path
+        self._expected = expected
+        self._options = options
+        self._shape = Shape(object_of(expected.fields, others=True))
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise FileError(
+                f"--encoding {self.encoding} is unknown. Try utf-8 or cp1252."
+            ) from None
+
+    def digest(self) -> str:
+        """The same for the same content, read the same way."""
+        with self._path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        return stable_id(content, *vars(self._options).values())
+
+    def rows(self) -> Iterator[FileRow]:
+        with self._path.open(encoding=self.encoding, errors="surrogateescape", newline="") as file:
+            try:
+                for number, entry in enumerate(self._entries(file), 1):
+                    yield self._row(number, entry)
+            except UnicodeError as error:
+                message = f"{self.name} is not valid {self.encoding} ({error})."
+                raise FileError(f"{message} Save it as UTF-8, or set --encoding.") from None
+
+    def _entries(self, file: TextIO) -> Iterator[Entry]:
+        kind = self._options.format or FORMATS.get(Path(self.name).suffix.lower())
+        if kind is None:
+            kind = "json" if file.read(4096).lstrip().startswith(("{", "[")) else "csv"
+            file.seek(0)
+        if kind == "json":
+            return read_json(file, self.name, self._expected)
+        options = ReadOptions(**vars(self._options) | {"format": kind})
+        return read_table(file, self.name, self._expected, options)
+
+    def _row(self, number: int, entry: Entry) -> FileRow:
+        code, problem = entry.code, entry.problem
+        try:
+            value = entry.raw.encode() if problem else encode(entry.event)
+        except ValueError:
+            value = (entry.raw or str(entry.event)).encode(errors="surrogateescape")
+            code = "undecodable"
+            problem = f"it has bytes that are not {self.encoding}. Save the file as UTF-8"
+        if not problem:
+            try:
+                self._shape.accept(entry.event)
+            except ValueError as error:
+                problem = str(error)
+        message = f"{self.name}, line {entry.line}: {problem}."
+        return FileRow(number, entry.line, value, RunError(code, message) if problem else None)
+
+
+@contextmanager
+def open_input(
+    path: Path, expected: Expected, options: ReadOptions | None = None
+) -> Iterator[InputFile]:
+    """`-` is standard input. A pipe is copied first, since a file is read more than once."""
+    options = options or ReadOptions()
+    piped = str(path) == "-"
+    with tempfile.NamedTemporaryFile() as copy:
+        try:
+            if piped or not path.is_file():
+                with open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped) as pipe:
+                    shutil.copyfileobj(pipe, copy)
+                copy.flush()
+                file = InputFile(
+                    Path(copy.name), "stdin" if piped else str(path), expected, options
+                )
+            else:
+                file = InputFile(path, str(path), expected, options)
+        except OSError as error:
+            raise FileError(f"Can't read {path}: {error.strerror}. Check the path.") from None
+        yield file

@@ -1,0 +1,77 @@
+"""Holds a batch's rows and results on disk, so memory doesn't grow with the file."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from agents_stream.core.errors import RunError
+from agents_stream.core.token import Usage
+from agents_stream.flow.records import Result
+from agents_stream.runtime.operations.feed import FileRow
+
+CHUNK_ROWS = 500
+CHUNK_BYTES = 2 * 1024 * 1024
+
+
+class Spool:
+    def __init__(self, rows: Iterable[FileRow]) -> None:
+        self.outcomes: Counter[str] = Counter()
+        self.usage = Usage()
+        # The empty name is SQLite's own temporary file, which goes however the process ends.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        self._db.executescript(
+            """
+            PRAGMA journal_mode = OFF;
+            CREATE TABLE rows (number INTEGER PRIMARY KEY, line, value, code, message);
+            CREATE TABLE results (number INTEGER PRIMARY KEY, status, value);
+            """
+        )
+        try:
+            self._db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", map(_columns, rows))
+        except BaseException:
+            self.close()
+            raise
+        self.total: int = self._db.execute("SELECT count(*) FROM rows").fetchone()[0]
+
+    def close(self) -> None:
+        self._db.close()
+
+    @property
+    def finished(self) -> int:
+        return self.outcomes.total()
+
+    def chunks(self, after: int = 0) -> Iterator[list[FileRow]]:
+        query = "SELECT * FROM rows WHERE number > ? ORDER BY number LIMIT ?"
+        while after < self.total:
+            chunk, size = [], 0
+            for number, line, value, code, message in self._db.execute(query, (after, CHUNK_ROWS)):
+                chunk.append(
+                    FileRow(number, line, value, RunError(code, message) if code else None)
+                )
+                if (size := size + len(value)) > CHUNK_BYTES:
+                    break
+            yield chunk
+            after = chunk[-1].number
+
+    def add(self, result: Result, value: bytes) -> None:
+        assert result.origin.row
+        entry = (result.origin.row.number, result.status, value)
+        if self._db.execute("INSERT OR IGNORE INTO results VALUES (?, ?, ?)", entry).rowcount:
+            self.outcomes[result.status] += 1
+            self.usage += result.usage
+
+    def in_order(self) -> Iterator[tuple[bytes, bytes | None]]:
+        """Each row, and its result if it has one."""
+        query = "SELECT rows.value, results.value FROM rows LEFT JOIN results USING (number)"
+        return self._db.execute(f"{query} ORDER BY number")
+
+    def failures(self, limit: int) -> list[Result]:
+        query = "SELECT value FROM results WHERE status = 'failed' ORDER BY number LIMIT ?"
+        return [Result.model_validate_json(value) for (value,) in self._db.execute(query, (limit,))]
+
+
+def _columns(row: FileRow) -> tuple[int, int, bytes, str | None, str | None]:
+    if row.problem is None:
+        return row.number, row.line, row.value, None, None
+    message = row.problem.message.encode(errors="replace").decode()
+    return row.number, row.line, row.value, row.problem.code, message

@@ -1,0 +1,100 @@
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from agents_stream.cli.common import on_cluster
+from agents_stream.cli.options import Command, broker_options, flow_argument, json_option
+from agents_stream.cli.terminal import one_line, say, say_json, tell
+from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.wording import plural
+from agents_stream.flow.outline import load_outline
+from agents_stream.runtime.handlers.start import retry_id
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.operations.dead import (
+    Selection,
+    can_retry,
+    open_letters,
+    request_retries,
+)
+from agents_stream.runtime.records import DeadLetter
+
+_RETRIES_AT_ONCE = 200
+
+
+def _filters(command: Command) -> Command:
+    for name, meaning in (("run", "run ID"), ("node", "node"), ("cause", "error code")):
+        help_text = f"Only this {meaning}. Repeat it for more."
+        command = click.option(f"--{name}", f"{name}s", multiple=True, help=help_text)(command)
+    return command
+
+
+@click.group()
+def dead() -> None:
+    """List failed runs, or retry them."""
+
+
+@dead.command("list")
+@flow_argument
+@_filters
+@json_option
+@broker_options
+def list_letters(
+    flow_file: Path, as_json: bool, bootstrap: str | None, **filters: tuple[str, ...]
+) -> None:
+    """Show the failures that have not been retried, grouped by cause."""
+    flow = load_outline(flow_file)
+    counts: Counter[tuple[str, str]] = Counter()
+    examples: dict[tuple[str, str], DeadLetter] = {}
+
+    async def work(cluster: Cluster) -> None:
+        async for letter in open_letters(cluster, flow.name, Selection(**filters)):
+            if as_json:
+                say_json(letter.model_dump(mode="json", exclude={"restart", "original"}))
+            else:
+                counts[group := (letter.error.code, letter.error.node)] += 1
+                examples.setdefault(group, letter)
+
+    on_cluster(bootstrap, work)
+    for (code, node), count in counts.most_common():
+        example = examples[code, node]
+        say(f"{code} at '{node}': {plural(count, 'run')}")
+        say(f"  such as {example.run_id}: {one_line(example.error.message, 400)}")
+    if not (counts or as_json):
+        tell("No dead letters.")
+
+
+@dead.command()
+@flow_argument
+@_filters
+@click.option("--dry-run", is_flag=True, help="Show what would be retried, and change nothing.")
+@broker_options
+def retry(
+    flow_file: Path, dry_run: bool, bootstrap: str | None, **filters: tuple[str, ...]
+) -> None:
+    """Start a new run for each failure, at the node that failed. A failure is retried once."""
+    flow = load_outline(flow_file)
+
+    async def work(cluster: Cluster) -> int:
+        count, chunk = 0, []
+        async for letter in open_letters(cluster, flow.name, Selection(**filters)):
+            cause = f"{letter.error.code} at '{letter.error.node}'"
+            if not can_retry(letter):
+                tell(f"{letter.run_id} ({cause}) was too large to keep. Send its event again.")
+                continue
+            say(f"{letter.run_id} -> {retry_id(letter.run_id)}  {cause}")
+            count += 1
+            chunk += [] if dry_run else [letter]
+            if len(chunk) == _RETRIES_AT_ONCE:
+                await request_retries(cluster, flow.name, chunk)
+                chunk = []
+        await request_retries(cluster, flow.name, chunk)
+        return count
+
+    count = on_cluster(bootstrap, work)
+    if not count and filters["runs"]:
+        raise AgentsStreamError(
+            "That run has no dead letter, or it was retried already. `dead list` shows the others."
+        )
+    verb = "Would retry" if dry_run else "Asked the flow's workers to retry"
+    tell(f"{verb} {plural(count, 'run')}." if count else "Nothing to retry.")

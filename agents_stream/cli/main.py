@@ -1,0 +1,77 @@
+"""The `agents-stream` command."""
+
+import importlib
+import os
+import sys
+import threading
+from typing import NoReturn
+
+import click
+
+from agents_stream.core.errors import AgentsStreamError, FlowError
+
+# Each has a module of its name, which is imported only when it runs, to start quickly.
+COMMANDS = {
+    "init": "Write a starter flow that runs as it is.",
+    "check": "Find every problem in a flow file.",
+    "run": "Send a file through a flow, and wait for the results.",
+    "worker": "Serve a flow's nodes until stopped.",
+    "send": "Publish a file's rows as events, and return.",
+    "broker": "Run the embedded Kafka in the foreground.",
+    "status": "Show where every received event stands.",
+    "trace": "Show one run, step by step.",
+    "dead": "List failed runs, or retry them.",
+    "review": "List escalations, or decide them.",
+    "publish": "Register a standalone agent for other flows to call.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"agents_stream.cli.{cmd_name}")
+        return getattr(module, cmd_name)  # type: ignore[no-any-return]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="agents-stream")
+def cli() -> None:
+    """LLM agents on Kafka.
+
+    Exit status: 0 done, 1 some runs failed, 2 bad usage, flow, file or setup,
+    3 only waiting runs remain.
+    """
+
+
+def main() -> NoReturn:
+    try:
+        status = cli.main(prog_name="agents-stream", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except click.Abort:
+        status = 130
+    except AgentsStreamError as error:
+        _report(error)
+        status = 2
+    sys.stdout.flush()
+    # Python waits for threads at exit, and a tool's may never return.
+    watchdog = threading.Timer(2, os._exit, [status])
+    watchdog.daemon = True
+    watchdog.start()
+    sys.exit(status)
+
+
+def _report(error: AgentsStreamError) -> None:
+    from agents_stream.cli.terminal import tell
+    from agents_stream.core.secrets import secrets
+
+    tell(secrets.hide(str(error) if isinstance(error, FlowError) else f"Error: {error}"), "red")

@@ -1,0 +1,70 @@
+"""Arguments and options that several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+flow_argument = click.argument("flow_file", metavar="FLOW", type=click.Path(path_type=Path))
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
+
+
+def _set_up_logs(context: click.Context, _option: click.Parameter, verbose: bool) -> None:
+    from agents_stream.cli import logs
+
+    # `run` reports an outage itself, and may stop for it.
+    logs.configure(verbose=verbose, muted=["model paused"] if context.info_name == "run" else [])
+
+
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, expose_value=False, callback=_set_up_logs, help="Log more."
+)
+
+
+def broker_options(command: Command) -> Command:
+    bootstrap = click.option(
+        "--bootstrap",
+        envvar="AGENTS_STREAM_BOOTSTRAP",
+        show_envvar=True,
+        metavar="HOST:PORT",
+        help="The Kafka cluster. Without it, the embedded broker.",
+    )
+    return bootstrap(verbose_option(command))
+
+
+def _one_character(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> str | None:
+    text = "\t" if text in ("tab", "\\t") else text
+    if text is not None and (len(text) != 1 or text in '"\r\n '):
+        raise click.BadParameter("give one character, such as ';', or the word tab")
+    return text
+
+
+def input_options(command: Command) -> Command:
+    """All but --input arrive as the fields of ReadOptions."""
+    options = (
+        click.option(
+            "--input",
+            "input_file",
+            required=True,
+            type=click.Path(path_type=Path, allow_dash=True),
+            help="A CSV, TSV, JSON or JSON Lines file, or - for stdin.",
+        ),
+        click.option(
+            "--format", type=click.Choice(["csv", "tsv", "json"]), help="If not detected."
+        ),
+        click.option("--encoding", metavar="NAME", help="If not detected, such as cp1250."),
+        click.option(
+            "--delimiter", metavar="CHAR", callback=_one_character, help="If not detected."
+        ),
+        click.option(
+            "--decimal", type=click.Choice([".", ","]), help="The decimal mark in a table."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command

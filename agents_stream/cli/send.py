@@ -1,0 +1,45 @@
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from agents_stream.batch.entries import Expected, ReadOptions
+from agents_stream.batch.reader import open_input
+from agents_stream.batch.spool import Spool
+from agents_stream.cli.check import load_and_warn
+from agents_stream.cli.common import on_cluster
+from agents_stream.cli.options import broker_options, flow_argument, input_options
+from agents_stream.cli.terminal import one_line, tell
+from agents_stream.core.wording import plural
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.provisioning import provision
+from agents_stream.runtime.operations.feed import send_rows
+from agents_stream.runtime.topics import Topics
+
+SHOWN_PROBLEMS = 20
+
+
+@click.command()
+@flow_argument
+@input_options
+@broker_options
+def send(flow_file: Path, input_file: Path, bootstrap: str | None, **reading: str | None) -> int:
+    """Publish a file's rows as events for FLOW's workers, and return."""
+    flow = load_and_warn(flow_file)
+    # Read to the end first, so that a file which turns out to be broken sends nothing.
+    with open_input(input_file, Expected.by(flow), ReadOptions(**reading)) as file:
+        spool = Spool(file.rows())
+
+    async def work(cluster: Cluster) -> int:
+        await provision(cluster, flow)
+        bad = 0
+        async for problem in send_rows(cluster, flow.name, spool.chunks()):
+            if (bad := bad + 1) <= SHOWN_PROBLEMS:
+                tell(one_line(problem.message, 500), "red")
+        return bad
+
+    with closing(spool):
+        bad = on_cluster(bootstrap, work)
+    failing = f" {bad:,} of them will fail, and go to the dead letters." if bad else ""
+    tell(f"Sent {plural(spool.total, 'event')} to {Topics(flow.name).input}.{failing}")
+    return 1 if bad else 0

@@ -1,0 +1,39 @@
+from pathlib import Path
+
+import click
+
+from agents_stream.cli.common import on_cluster
+from agents_stream.cli.options import broker_options, flow_argument, json_option
+from agents_stream.cli.terminal import duration, say, say_json, say_table
+from agents_stream.flow.outline import load_outline
+from agents_stream.runtime.operations.ledger import read_ledger
+
+_LINES = ("received", "succeeded", "blocked", "failed", "waiting", "running", "backlog")
+
+
+@click.command()
+@flow_argument
+@json_option
+@broker_options
+def status(flow_file: Path, as_json: bool, bootstrap: str | None) -> None:
+    """Show the ledger: received = succeeded + blocked + failed + waiting + running.
+
+    Input that no worker has read yet is the backlog.
+    """
+    flow = load_outline(flow_file)
+    ledger = on_cluster(bootstrap, lambda cluster: read_ledger(cluster, flow))
+    if as_json:
+        return say_json(ledger)
+    shown = [*_LINES, *(name for name in ("duplicates", "expired") if getattr(ledger, name))]
+    say_table([(name, getattr(ledger, name)) for name in shown])
+    say()
+    nodes = ledger.nodes.items()
+    say_table([("node", "lag", "waits"), *((name, node.lag, node.waits) for name, node in nodes)])
+    if ledger.oldest_unfinished_seconds is not None:
+        say(f"\nThe oldest unfinished run began {duration(ledger.oldest_unfinished_seconds)} ago.")
+    for name, node in nodes:
+        if node.paused:
+            say(f"'{name}' is paused. {node.paused}", "yellow")
+    if ledger.expired:
+        say("Input expired before it was read. Raise its topic's retention.", "red")
+    return None

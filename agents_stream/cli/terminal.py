@@ -1,0 +1,60 @@
+"""Printing for people. What users and models wrote can't steer the terminal."""
+
+import re
+from collections.abc import Sequence
+
+import click
+
+from agents_stream.core.jsonio import Json, as_text, encode
+from agents_stream.core.wording import clip
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def harmless(text: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(value: Json, limit: int = 200) -> str:
+    return harmless(clip(" ".join(as_text(value).split()), limit))
+
+
+def say(text: str = "", color: str | None = None) -> None:
+    """Data, to stdout."""
+    click.secho(harmless(text), fg=color)
+
+
+def tell(text: str, color: str | None = None) -> None:
+    """Everything else, to stderr."""
+    click.secho(harmless(text), fg=color, err=True)
+
+
+def say_json(value: Json) -> None:
+    click.echo(encode(value))
+
+
+def say_table(rows: Sequence[Sequence[object]]) -> None:
+    cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    numeric = [isinstance(cell, int) for cell in rows[-1]]
+    for row in cells:
+        padded = map(
+            lambda text, width, right: text.rjust(width) if right else text.ljust(width),
+            row,
+            widths,
+            numeric,
+        )
+        say("  ".join(padded).rstrip())
+
+
+def duration(seconds: float) -> str:
+    for limit, unit, name in (
+        (1, 0.001, "ms"),
+        (120, 1, "s"),
+        (7200, 60, "min"),
+        (172800, 3600, "h"),
+    ):
+        if seconds < limit:
+            amount = seconds / unit
+            return f"{amount:.1f} {name}" if amount < 100 else f"{amount:.0f} {name}"
+    return f"{seconds / 86400:.1f} days"

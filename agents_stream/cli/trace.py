@@ -1,0 +1,93 @@
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from agents_stream.cli.common import on_cluster
+from agents_stream.cli.options import broker_options, flow_argument, json_option
+from agents_stream.cli.terminal import duration, one_line, say, say_json
+from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.jsonio import Json
+from agents_stream.core.spans import Span
+from agents_stream.core.wording import plural
+from agents_stream.flow.outline import load_outline
+from agents_stream.runtime.operations.history import History, children_of, read_history
+
+
+@click.command()
+@flow_argument
+@click.argument("run_id")
+@json_option
+@broker_options
+def trace(flow_file: Path, run_id: str, as_json: bool, bootstrap: str | None) -> None:
+    """Show a run step by step, with durations, model calls, tool calls and outputs."""
+    flow = load_outline(flow_file)
+    advice = "Copy a `run_id` from the results, or from `dead list`."
+    if not re.fullmatch(r"[0-9a-f]{32}", run_id):
+        raise AgentsStreamError(f"'{run_id}' is not a run ID, which has 32 hex digits. {advice}")
+    history = on_cluster(bootstrap, lambda cluster: read_history(cluster, flow.name, run_id))
+    if not (history.steps or history.result):
+        raise AgentsStreamError(f"'{flow.name}' has no run {run_id} on this broker. {advice}")
+    if as_json:
+        for step in history.steps:
+            say_json(step)
+        return
+    for line in (*_heading(run_id, history), "", *_steps(history)):
+        say(line)
+
+
+def _heading(run_id: str, history: History) -> Iterator[str]:
+    if not (result := history.result):
+        yield f"Run {run_id}: no result yet"
+        return
+    took = duration((result.finished_at - result.started_at).total_seconds())
+    tokens = result.usage.input_tokens + result.usage.output_tokens
+    spent = f"{plural(result.usage.model_calls, 'model call')}, {plural(tokens, 'token')}"
+    yield f"Run {run_id}: {result.status} in {took}, {spent}"
+    if result.retry_of:
+        yield f"A retry of {result.retry_of}"
+
+
+def _steps(history: History) -> Iterator[str]:
+    for step in history.steps:
+        name = step.node + "".join(f"[{index}]" for index in step.place)
+        attempt = f"  (attempt {step.attempt})" if step.attempt > 1 else ""
+        yield f"{name}  {step.status}  {duration(step.duration_ms / 1000)}{attempt}"
+        for span in step.spans[1:]:
+            yield from (f"  {line}" for line in _span(span))
+        if step.error:
+            yield f"  error   {step.error.code}: {one_line(step.error.message, 2000)}"
+        if step.output is not None:
+            yield f"  output  {one_line(step.output, 1000)}"
+        for child in children_of(step):
+            yield f"  child run {child['run_id']} of {child['flow']}"
+            yield from (f"    {line}" for line in _steps(history.children[child["run_id"]]))
+
+
+def _span(span: Span) -> Iterator[str]:
+    known = span.attributes
+    tokens = ""
+    if "gen_ai.usage.input_tokens" in known:
+        used = known["gen_ai.usage.input_tokens"], known["gen_ai.usage.output_tokens"]
+        tokens = "  {:,} + {:,} tokens".format(*used)
+    yield f"{one_line(span.name)}  {duration(span.duration_ms / 1000)}{tokens}"
+    details = {
+        "asked": _said(known.get("gen_ai.input.messages")),
+        "replied": _said(known.get("gen_ai.output.messages")),
+        "given": known.get("gen_ai.tool.call.arguments"),
+        "returned": known.get("gen_ai.tool.call.result"),
+        "after": known.get("agents_stream.cause"),
+        "warning": known.get("agents_stream.warning"),
+        "error": span.error,
+    }
+    yield from (f"  {label:<8}  {one_line(value)}" for label, value in details.items() if value)
+
+
+def _said(messages: Json) -> Json:
+    if not isinstance(messages, list) or not isinstance(messages[0], dict):
+        return messages
+    parts = messages[0]["parts"]
+    if isinstance(parts, str):  # shortened in the trace
+        return parts
+    return " ".join(part.get("content") or f"→ {part['name']}" for part in parts)
