@@ -1,6 +1,7 @@
 """What the steps in one process share: connections, models, sessions."""
 
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 Shared = TypeVar("Shared")
@@ -9,8 +10,10 @@ Shared = TypeVar("Shared")
 class Resources(AsyncExitStack):
     """Holds one object of each class, and closes what was entered into it."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
         super().__init__()
+        self.folder = folder
+        """The flow's, where its relative paths start."""
         self._by_class: dict[type, Any] = {}
 
     def add(self, shared: Shared) -> Shared:

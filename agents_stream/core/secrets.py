@@ -28,7 +28,14 @@ class Secrets:
     def add(self, value: str) -> None:
         if len(value) < SHORTEST or value in self._values:
             return
-        spellings = {*self._values, value, quote(value, safe="")}
+        self._keep({*self._values, value, quote(value, safe="")})
+
+    def replace(self, expired: str, value: str) -> None:
+        """For tokens that are renewed all day, and would otherwise pile up."""
+        self._keep({*self._values} - {expired, quote(expired, safe="")})
+        self.add(value)
+
+    def _keep(self, spellings: set[str]) -> None:
         self._values = sorted(spellings, key=len, reverse=True)
         self._encoded = [encode(spelling)[1:-1] for spelling in self._values]
 

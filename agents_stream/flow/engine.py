@@ -11,6 +11,7 @@ from agents_stream.flow.routing import Router
 from agents_stream.flow.station import Station
 from agents_stream.models.pool import Models
 from agents_stream.tools.agent import PublishedAgents
+from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.flow import Callee, ChildFlows
 
 
@@ -36,13 +37,14 @@ async def open_engine(
 ) -> AsyncIterator[Engine]:
     """Ready the named nodes, by default all. Raises SetupError."""
     served = [name for name in flow.nodes if nodes is None or name in nodes]
-    async with Resources() as resources:
+    async with Resources(flow.path.parent.resolve()) as resources:
         http = resources.add(Http())
         resources.push_async_callback(http.aclose)
         resources.add(agents or PublishedAgents())
         resources.add(ChildFlows({path: callee_of(child) for path, child in flow.children.items()}))
+        resources.add(Connections(flow.settings.connections, resources))
         used = [model for name in served for model in flow.names_used("model", name)]
-        resources.add(await Models.open(flow.settings.models, used, http, flow.path.parent))
+        resources.add(await Models.open(flow.settings.models, used, http, resources.folder))
         engine = Engine(flow, resources)
         for name in served:
             logic = await flow.nodes[name].open(name, resources)

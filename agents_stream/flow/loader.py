@@ -22,6 +22,7 @@ from agents_stream.flow.problems import explain
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.nodes.base import KeyPath, Node
 from agents_stream.nodes.types import read_node
+from agents_stream.tools.connector import ConnectorTool
 
 
 def load_flow(path: str | Path, environment: Mapping[str, str] | None = None) -> Flow:
@@ -74,6 +75,7 @@ class _Loader:
         if settings is None:
             return None
         self._check_settings(settings)
+        self._check_connectors(settings)
         version = stable_id(self._document.as_written())[:12]
         flow = Flow(self._document.path, version, settings, self._nodes, graph, reads)
         if flow.name in taken:
@@ -173,6 +175,13 @@ class _Loader:
             check.check(script, owner)
             reads[owner] += [found for found in script.references if found.name == "$vars"]
         return reads
+
+    def _check_connectors(self, settings: FlowSettings) -> None:
+        for name, node in self._nodes.items():
+            for path, tool in node.all_tools():
+                if isinstance(tool, ConnectorTool):
+                    for key, problem in tool.misfits(settings.connections, as_node=not path):
+                        self._error((*self._vertices[name].path, *path, key), problem)
 
     def _check_settings(self, settings: FlowSettings) -> None:
         events = settings.input

@@ -12,6 +12,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
 from agents_stream.core.templates import JsonTemplate
 from agents_stream.models.settings import ModelSettings
+from agents_stream.tools.connections.settings import ConnectionSettings
 
 
 class SchemaRegistry(Component):
@@ -59,6 +60,8 @@ class FlowSettings(Component):
     """For topics that don't exist yet. It is the most workers that can share one node."""
     models: dict[str, ModelSettings] = {}
     """By name. An agent uses `default` unless it names another."""
+    connections: dict[str, ConnectionSettings] = {}
+    """By name, for `connector` tools."""
     input: Input = Constraint(default_factory=Input)
     """What an event looks like."""
     nodes: dict[str, Json] = {}

@@ -99,8 +99,12 @@ class Action:
     """The default for the tool's `idempotent`."""
     waits: bool = False
     """It only returns an ask, so there is nothing to repeat or to time."""
+    passes_others: bool = False
+    """It takes fixed arguments that its schema doesn't name."""
     in_process: bool = False
     """It runs the user's own code here, where it could take the worker down."""
+    turns: asyncio.Semaphore | None = None
+    """Bounds its calls. Time spent queuing for a turn doesn't count against the timeout."""
 
     @property
     def idempotent(self) -> bool:
@@ -141,11 +145,10 @@ class Action:
 
     async def _arguments(self, scope: Scope, chosen: dict[str, Json]) -> dict[str, Json]:
         # A tool with several actions fixes an argument only for those that take it.
-        closed = self.schema.get("additionalProperties") is False
         fixed = {
             name: await template.value(scope)
             for name, template in self.tool.args.items()
-            if name in self._shape.fields or not closed
+            if name in self._shape.fields or self.passes_others
         }
         try:
             return self._shape.accept(chosen | fixed)
@@ -156,7 +159,7 @@ class Action:
         seconds = None if self.waits else self.tool.timeout or DEFAULT_TIMEOUT
         guard = invocation.step.driver.hazard() if self.in_process else nullcontext()
         try:
-            async with guard, asyncio.timeout(seconds):
+            async with self.turns or nullcontext(), guard, asyncio.timeout(seconds):
                 return await self.run(invocation)
         except TimeoutError:
             raise ToolError(f"'{self.name}' ran past its `timeout` of {seconds:g} s.") from None

@@ -53,4 +53,5 @@ def child_action(tool: Tool, name: str, callee: Callee) -> Action:
         )
 
     description = tool.description or callee.description
-    return Action(tool, name, description, callee.input_schema, start, waits=True)
+    schema = callee.input_schema
+    return Action(tool, name, description, schema, start, waits=True, passes_others=True)

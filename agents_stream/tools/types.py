@@ -8,14 +8,20 @@ from agents_stream.core.component import choose_type
 from agents_stream.core.jsonio import Json
 from agents_stream.tools.agent import AgentTool
 from agents_stream.tools.base import Tool
+from agents_stream.tools.connector import ConnectorTool
 from agents_stream.tools.escalation import EscalationTool
 from agents_stream.tools.flow import FlowTool
 from agents_stream.tools.http import HttpTool
+from agents_stream.tools.mcp import McpTool
+from agents_stream.tools.process import ProcessTool
 from agents_stream.tools.python import PythonTool
 
 TOOL_TYPES: dict[str, type[Tool]] = {
     "http": HttpTool,
     "python": PythonTool,
+    "process": ProcessTool,
+    "connector": ConnectorTool,
+    "mcp": McpTool,
     "flow": FlowTool,
     "agent": AgentTool,
     "escalation": EscalationTool,

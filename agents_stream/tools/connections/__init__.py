@@ -1,0 +1,1 @@
+"""Named connections: HTTP APIs with their credentials and operations, and databases."""

@@ -1,0 +1,26 @@
+"""A flow's connections, each opened once and shared by the tools that name it."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from agents_stream.core.http import Http
+from agents_stream.core.resources import Resources
+from agents_stream.tools.connections.api import Api
+from agents_stream.tools.connections.database import Database
+from agents_stream.tools.connections.settings import ConnectionSettings, reveal
+
+
+class Connections:
+    def __init__(self, settings: Mapping[str, ConnectionSettings], resources: Resources) -> None:
+        self.settings = settings
+        self.api = cache(self._open_api)
+        self.database = cache(self._open_database)
+        self._resources = resources
+
+    def _open_api(self, name: str) -> Api:
+        return Api(self.settings[name].url, self.settings[name].auth, self._resources[Http])
+
+    def _open_database(self, name: str) -> Database:
+        database = Database(name, reveal(self.settings[name].database), self._resources.folder)
+        self._resources.callback(database.close)
+        return database

@@ -1,0 +1,136 @@
+"""The `connector` tool."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Self
+
+from pydantic import PositiveInt, model_validator
+
+from agents_stream.core.component import TopicName
+from agents_stream.core.fields import Schema, object_of
+from agents_stream.core.jsonio import Json
+from agents_stream.core.outcomes import Publication
+from agents_stream.core.resources import Resources
+from agents_stream.core.templates import JsonTemplate, Template
+from agents_stream.core.wording import suggest
+from agents_stream.tools.base import Action, Invocation, ParameterTool
+from agents_stream.tools.connections.api import Api
+from agents_stream.tools.connections.openapi import Operation
+from agents_stream.tools.connections.pool import Connections
+from agents_stream.tools.connections.settings import ConnectionSettings
+from agents_stream.tools.web import SAFE_METHODS
+
+_QUOTED = re.compile(r"'(?:[^']|'')*'|--[^\n]*")
+_PLACEHOLDER = re.compile(r"(?<![:\w\\]):(\w+)(?!:)")
+
+
+class ConnectorTool(ParameterTool):
+    """Does one of three things: calls an API's `operations`, runs `sql`, or writes to a `topic`."""
+
+    connection: str | None = None
+    """A name under `connections`, for `operations` and `sql`."""
+    operations: list[str] = []
+    """Operation IDs, or `GET /path` where there is none. Each becomes a tool of that name."""
+    sql: str | None = None
+    """One statement, with `:name` for an argument. Gives `rows`, or `rows_affected`."""
+    max_rows: PositiveInt = 1000
+    """For `sql`. If there are more, the result has `truncated: true`."""
+    topic: TopicName | None = None
+    """A topic on the flow's cluster. The record commits with the run's progress: exactly once."""
+    key: Template | None = None
+    """For `topic`. By default, the run ID."""
+    value: JsonTemplate | None = None
+    """For `topic`. By default, the arguments."""
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if sum(map(bool, (self.operations, self.sql, self.topic))) != 1:
+            raise ValueError("a connector needs exactly one of `operations`, `sql` and `topic`")
+        if bool(self.connection) == bool(self.topic):
+            raise ValueError("`operations` and `sql` need a `connection`, and `topic` takes none")
+        if self.operations and self.parameters:
+            raise ValueError(
+                "an operation's parameters come from its document. Remove `parameters`"
+            )
+        if self.sql and "{{" in _QUOTED.sub("", self.sql):
+            raise ValueError("data is never written into SQL. Use :name, and bind it under `args`")
+        known = [*self.parameters, *self.args]
+        for name in _PLACEHOLDER.findall(_QUOTED.sub("", self.sql or "")):
+            if name not in known:
+                raise ValueError(
+                    f"the SQL uses :{name}, which is no argument. {suggest(name, known)}"
+                )
+        return self
+
+    def declared_arguments(self) -> Schema:
+        return object_of({}, others=True) if self.operations else super().declared_arguments()
+
+    def names_used(self) -> Iterator[tuple[str, str, str]]:
+        if self.connection:
+            yield "connection", "connection", self.connection
+        if self.topic:
+            yield "topic", "topic", self.topic
+
+    def misfits(
+        self, connections: Mapping[str, ConnectionSettings], *, as_node: bool
+    ) -> Iterator[tuple[str, str]]:
+        """What doesn't suit the connection that it names, as (its key, the problem)."""
+        if not (settings := connections.get(self.connection or "")):
+            return
+        if self.sql and not settings.database:
+            yield "sql", f"connection '{self.connection}' has no `database`. Add one"
+        elif self.operations and not settings.openapi:
+            yield "operations", f"connection '{self.connection}' has no `openapi` document. Add one"
+        elif as_node and len(self.operations) > 1:
+            yield "operations", "a node makes one call. List one operation"
+        elif settings.openapi:
+            taken: dict[str, Schema] = {}
+            for name in self.operations:
+                try:
+                    if name not in settings.openapi.names:
+                        raise ValueError(
+                            f"it is unknown. {suggest(name, settings.openapi.names[:2000])}"
+                        )
+                    schema = settings.openapi.operation(name).schema
+                except ValueError as error:
+                    yield "operations", f"'{name}' can't be called: {str(error).splitlines()[0]}"
+                    return
+                taken |= schema["properties"]
+                if as_node and (unset := [k for k in schema["required"] if k not in self.args]):
+                    yield "args", f"'{name}' needs {', '.join(unset)}. Add it under `args`"
+            for name in self.args.keys() - taken.keys():
+                yield "args", f"no operation takes '{name}'. {suggest(name, taken)}"
+
+    async def open(self, name: str, resources: Resources) -> list[Action]:
+        connections = resources[Connections]
+        if not self.connection:
+            return [Action(self, name, self.description, self.declared_arguments(), self._publish)]
+        if sql := self.sql:
+            database = connections.database(self.connection)
+
+            async def query(call: Invocation) -> Json:
+                return await database.execute(sql, call.arguments, self.max_rows)
+
+            return [Action(self, name, self.description, self.declared_arguments(), query)]
+        document, api = (
+            connections.settings[self.connection].openapi,
+            connections.api(self.connection),
+        )
+        assert document
+        return [self._action(api, document.operation(each)) for each in self.operations]
+
+    def _action(self, api: Api, operation: Operation) -> Action:
+        description = f"{self.description} {operation.description}".strip()
+        run, repeatable = partial(_call, api, operation), operation.method in SAFE_METHODS
+        return Action(self, operation.name, description, operation.schema, run, repeatable)
+
+    async def _publish(self, call: Invocation) -> Publication:
+        assert self.topic
+        key = await self.key.text(call.scope) if self.key else call.step.token.run_id
+        value = await self.value.value(call.scope) if self.value else call.arguments
+        return Publication(self.topic, key, value)
+
+
+async def _call(api: Api, operation: Operation, call: Invocation) -> Json:
+    return await api.call(operation, call.arguments, call.key)

@@ -1,0 +1,73 @@
+"""The `mcp` tool."""
+
+import re
+from functools import partial
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from agents_stream.core.errors import SetupError, ToolError
+from agents_stream.core.http import check_url
+from agents_stream.core.resources import Resources
+from agents_stream.core.secrets import secrets
+from agents_stream.core.wording import suggest
+from agents_stream.tools.base import Action, Tool
+from agents_stream.tools.process import clean_environment
+
+
+class McpTool(Tool):
+    """Tools of an MCP server, over stdio (`command`) or streamable HTTP (`url`)."""
+
+    allow: Annotated[list[str], Field(min_length=1)]
+    """The server's tools that are offered, each under its own name. A node lists one."""
+    command: list[str] = []
+    """Starts the server, once per worker, in the flow's folder."""
+    env: dict[str, SecretStr] = {}
+    """For `command`: its environment, beside `PATH` and a few other harmless variables."""
+    url: Annotated[str, AfterValidator(check_url)] | None = None
+    """The server's endpoint."""
+    headers: dict[str, SecretStr] = {}
+    """For `url`."""
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("an MCP server needs either `command` or `url`")
+        for name, value in (self.env | self.headers).items():
+            secrets.add_named(name, value.get_secret_value())
+        return self
+
+    async def open(self, name: str, resources: Resources) -> list[Action]:
+        from agents_stream.tools.mcp_session import Session  # the SDK is slow to import
+
+        session = Session(
+            self.url or self.command,
+            clean_environment(_revealed(self.env)),
+            _revealed(self.headers),
+            resources.folder,
+        )
+        resources.push_async_callback(session.aclose)
+        try:
+            offered = await session.list_tools()
+        except ToolError as error:
+            raise SetupError(f"'{name}': {error.message} Check its `command` or `url`.") from None
+        if unknown := [each for each in self.allow if each not in offered]:
+            fix = suggest(unknown[0], offered)
+            raise SetupError(f"'{name}' allows '{unknown[0]}', which its server lacks. {fix}")
+        taken = {key for each in self.allow for key in offered[each][1].get("properties", ())}
+        if unused := sorted(self.args.keys() - taken):
+            fix = suggest(unused[0], taken)
+            raise SetupError(f"'{name}' fixes '{unused[0]}', which no allowed tool takes. {fix}")
+        actions = []
+        for each in self.allow:
+            description, schema = offered[each]
+            described = f"{self.description} {description}".strip()
+            safe_name = re.sub(r"[^A-Za-z0-9_-]", "_", each)
+            actions.append(
+                Action(self, safe_name[:64], described, schema, partial(session.call, each))
+            )
+        return actions
+
+
+def _revealed(values: dict[str, SecretStr]) -> dict[str, str]:
+    return {name: value.get_secret_value() for name, value in values.items()}

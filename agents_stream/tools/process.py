@@ -1,0 +1,123 @@
+"""The `process` tool."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import Field, PositiveInt, field_validator
+
+from agents_stream.core.errors import ToolError
+from agents_stream.core.jsonio import Json, decode_mended, encode
+from agents_stream.core.resources import Resources
+from agents_stream.core.secrets import secrets
+from agents_stream.core.templates import Template
+from agents_stream.tools.base import Action, Invocation, ParameterTool
+
+_STDERR_BYTES = 2000
+
+
+class ProcessTool(ParameterTool):
+    """Runs a program or robot in the flow's folder, with no shell.
+
+    The arguments go to its stdin as JSON. Its stdout is the result, as JSON or else as text, and
+    an exit status other than 0 is an error. On a timeout, its whole process tree is killed.
+    """
+
+    command: Annotated[list[Template], Field(min_length=1)]
+    """The program and its arguments. Put `--` before one that data could start with a dash."""
+    env: dict[str, Template] = {}
+    """Its whole environment, beside `PATH`, `LANG` and `IDEMPOTENCY_KEY`."""
+    max_output_bytes: PositiveInt = 1024 * 1024
+    """A program that prints more is killed."""
+    parallel: PositiveInt = 8
+    """How many run at once on one worker."""
+
+    @field_validator("command")
+    @classmethod
+    def _program_is_fixed(cls, command: list[Template]) -> list[Template]:
+        if command[0].parts != [command[0].prefix]:
+            raise ValueError("data can't choose the program. Write its name out")
+        return command
+
+    async def open(self, name: str, resources: Resources) -> list[Action]:
+        schema, turns = self.declared_arguments(), asyncio.Semaphore(self.parallel)
+        return [Action(self, name, self.description, schema, self._run, turns=turns)]
+
+    async def _run(self, call: Invocation) -> Json:
+        program, *arguments = [await part.text(call.scope) for part in self.command]
+        own = {name: await value.text(call.scope) for name, value in self.env.items()}
+        try:
+            process = await asyncio.create_subprocess_exec(
+                program,
+                *arguments,
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
+                cwd=call.step.resources.folder,
+                env=clean_environment({"IDEMPOTENCY_KEY": call.key} | own),
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise ToolError(f"'{program}' can't be started: {cause}. Check `command`.") from None
+        assert process.stdin and process.stdout and process.stderr
+        complaints = asyncio.ensure_future(_tail(process.stderr))
+        try:
+            process.stdin.write(encode(call.arguments) + b"\n")
+            process.stdin.close()
+            output = await self._read(process.stdout, program)
+            status, said = await process.wait(), await complaints
+        except BaseException:
+            complaints.cancel()
+            await _kill_tree(process)
+            raise
+        if status:
+            raise ToolError(f"'{program}' ended with status {status}: {said}".rstrip(": "))
+        try:
+            return decode_mended(output.removeprefix(b"\xef\xbb\xbf"))
+        except ValueError:
+            return output.decode(errors="replace").rstrip("\r\n") or None
+
+    async def _read(self, stream: asyncio.StreamReader, program: str) -> bytes:
+        output = bytearray()
+        while chunk := await stream.read(65_536):
+            output += chunk
+            if len(output) > self.max_output_bytes:
+                limit = f"`max_output_bytes: {self.max_output_bytes}`"
+                raise ToolError(f"'{program}' printed more than {limit}, and was killed.")
+        return bytes(output)
+
+
+def clean_environment(own: Mapping[str, str]) -> dict[str, str]:
+    """Without the worker's variables, which hold its keys."""
+    return {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", **own}
+
+
+async def _tail(stream: asyncio.StreamReader) -> str:
+    kept = b""
+    while chunk := await stream.read(65_536):
+        kept = (kept + chunk)[-2 * _STDERR_BYTES :]
+    return secrets.hide(kept.decode(errors="replace"))[-_STDERR_BYTES:].strip()
+
+
+async def _kill_tree(process: asyncio.subprocess.Process) -> None:
+    import psutil
+
+    # The group holds orphans, and the tree holds children that left the group.
+    descendants = []
+    if process.returncode is None:
+        with suppress(psutil.Error):
+            descendants = psutil.Process(process.pid).children(recursive=True)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    for descendant in descendants:
+        with suppress(psutil.Error):
+            descendant.kill()
+    assert process.stdout
+    with suppress(TimeoutError):
+        async with asyncio.timeout(1):
+            await process.stdout.read()  # a pipe closes only once it is empty
+            await process.wait()
