@@ -17,7 +17,7 @@ _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+("?)|[\[\]{},]', re.DOTALL)
 
 def read_json(file: TextIO, name: str, expected: Expected) -> Iterator[Entry]:
     """Whatever its extension, a file holds one value a line, or values that span lines."""
-    lines = [start for _ in range(50) if (start := file.readline(_CHUNK).strip())]
+    lines = list(filter(None, map(str.strip, file.read(_CHUNK).split("\n"))))
     file.seek(0)
     whole_lines = sum(line[0] == "{" and line[-1] == "}" for line in lines)
     first = lines[0] if lines else ""

@@ -67,7 +67,8 @@ class ExpressionCheck:
         top_level = [name for name, vertex in graph.vertices.items() if not vertex.loop]
         upstream = graph.before(owner) if owner else [START, *top_level]
         if source != START and source not in graph.vertices:
-            return f"there is no node '{source}'. {suggest(source, upstream)}", True
+            others = dict.fromkeys([*upstream, *top_level]) if graph.errors else upstream
+            return f"there is no node '{source}'. {suggest(source, others)}", True
         # With a broken edge, what is upstream is unknown.
         if source not in upstream and not graph.errors:
             problem = f"'{source}' does not run before this. Upstream are: {', '.join(upstream)}"

@@ -1,0 +1,119 @@
+import json
+import os
+import textwrap
+import uuid
+from contextlib import AsyncExitStack
+
+import pytest
+
+from agents_stream import load_flow
+from agents_stream.runtime.embedded.home import Home
+from agents_stream.runtime.embedded.shared import embedded_broker
+from tests.support.bench import open_bench
+from tests.support.kafka import Kafka
+from tests.support.processes import Shell
+from tests.support.servers import Server, answer
+
+
+def docker_answers():
+    import docker
+
+    try:
+        client = docker.from_env(timeout=5)
+    except docker.errors.DockerException:
+        return False
+    try:
+        return client.ping()
+    except OSError:
+        return False
+    finally:
+        client.close()
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """Real Apache Kafka: the one named, or a container, or the embedded one. Never a skip."""
+    if bootstrap := os.environ.get("AGENTS_STREAM_BOOTSTRAP"):
+        yield Kafka(bootstrap)
+    elif docker_answers():
+        from testcontainers.community.kafka import KafkaContainer
+
+        container = KafkaContainer().with_kraft()
+        for setting in ("REPLICATION_FACTOR", "MIN_ISR"):
+            container.with_env(f"KAFKA_TRANSACTION_STATE_LOG_{setting}", "1")
+        with container:
+            yield Kafka(container.get_bootstrap_server())
+    else:
+        with embedded_broker(Home(tmp_path_factory.mktemp("broker"))) as bootstrap:
+            yield Kafka(bootstrap)
+
+
+@pytest.fixture
+def model():
+    with Server(lambda request: answer("fine")) as server:
+        yield server
+
+
+@pytest.fixture
+def api():
+    with Server(lambda request: {"ok": True}) as server:
+        yield server
+
+
+@pytest.fixture
+def name():
+    """A flow's name that no other test has used on the broker."""
+    return f"f{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(file, content):
+        if isinstance(content, list):
+            content = "".join(f"{json.dumps(row)}\n" for row in content)
+        path = tmp_path / file
+        path.write_bytes(
+            content if isinstance(content, bytes) else textwrap.dedent(content).encode()
+        )
+        return path
+
+    return write
+
+
+@pytest.fixture
+def flow_file(write, model, name):
+    """Writes a flow as a user would, less its name and its model, which is the scripted one."""
+
+    def flow_file(body, file="flow.yaml", flow=name, partitions=1, **settings):
+        default = {"provider": "openai", "base_url": f"{model.url}/v1", "model": "scripted"}
+        head = f"name: {flow}\npartitions: {partitions}\n"
+        if "models:" not in body:
+            head += f"models: {json.dumps({'default': default | settings})}\n"
+        return write(file, head + textwrap.dedent(body))
+
+    return flow_file
+
+
+@pytest.fixture
+async def bench(flow_file, api):
+    """Opens a flow in this process. `${API}` is the scripted API."""
+    async with AsyncExitStack() as stack:
+
+        async def bench(body, environment=None, seed=0, **settings):
+            flow = load_flow(flow_file(body, **settings), {"API": api.url, **(environment or {})})
+            return await stack.enter_async_context(open_bench(flow, seed))
+
+        yield bench
+
+
+@pytest.fixture
+def offline(tmp_path):
+    """The command line, with no broker named."""
+    with Shell(tmp_path) as shell:
+        yield shell
+
+
+@pytest.fixture
+def cli(tmp_path, kafka, api):
+    with Shell(tmp_path, AGENTS_STREAM_BOOTSTRAP=kafka.bootstrap, API=api.url) as shell:
+        yield shell

@@ -1,0 +1,185 @@
+import pytest
+
+from agents_stream import SetupError
+from tests.support.servers import answer, call, calls, refusal
+
+AGENT = "nodes: {a: {type: agent, prompt: hi}}"
+TYPED = "nodes: {a: {type: agent, system: Sort., prompt: hi, outputs: {ok: boolean}}}"
+WITH_TOOL = """
+nodes:
+  a:
+    type: agent
+    prompt: hi
+    outputs: {ok: boolean}
+    tools:
+      find: {type: http, description: Find., parameters: {id: string}, url: "${API}/{{ $args.id }}"}
+"""
+
+
+@pytest.mark.parametrize(
+    ("base", "path", "header"),
+    [
+        ("/v1", "/v1/chat/completions", ("authorization", "Bearer k")),
+        ("/v1beta/openai/", "/v1beta/openai/chat/completions", ("authorization", "Bearer k")),
+        ("/v1/chat/completions", "/v1/chat/completions", ("authorization", "Bearer k")),
+        (
+            "/openai/deployments/d?api-version=2024-10-21",
+            "/openai/deployments/d/chat/completions?api-version=2024-10-21",
+            ("api-key", "k"),
+        ),
+    ],
+)
+async def test_openai_compatible_addresses(bench, model, base, path, header):
+    await (await bench(AGENT, base_url=model.url + base, api_key="k\n")).run()
+    assert model.seen[0].path == path
+    assert header in model.seen[0].headers.items()
+
+
+async def test_settings_reach_the_request(bench, model):
+    settings = {
+        "temperature": 0,
+        "max_tokens": 9,
+        "options": {"seed": 1},
+        "headers": {"X-Org": "o"},
+    }
+    await (await bench(AGENT, **settings)).run()
+    request = model.seen[0]
+    assert request.json.items() >= {"temperature": 0, "max_tokens": 9, "seed": 1}.items()
+    assert (request.headers["x-org"], "authorization" in request.headers) == ("o", False)
+
+
+async def test_a_refused_field_is_adapted_and_remembered(bench, model):
+    def fussy(request):
+        if "max_tokens" in request.json:
+            return refusal(400, "'max_tokens' is not supported. Use 'max_completion_tokens'.")
+        if "response_format" in request.json:
+            return refusal(400, "This response_format type is unavailable")
+        return answer({"ok": True})
+
+    model.script = fussy
+    flow = await bench(TYPED, max_tokens=50)
+    assert [(await flow.run()).output["ok"] for _ in range(2)] == [True, True]
+    assert len(model.seen) == 4
+    assert model.seen[-1].json["max_completion_tokens"] == 50
+
+
+async def test_a_key_that_a_provider_echoes_is_hidden(bench, model):
+    model.reply_with(refusal(400, "Bad request for key sk-echoed-by-provider"))
+    flow = await bench(AGENT, api_key="sk-echoed-by-provider")
+    result = await flow.run()
+    assert "key [secret]" in result.error.message
+    assert "sk-echoed" not in flow.traces[-1].model_dump_json()
+
+
+def claude(*blocks, stop="end_turn"):
+    usage = {"input_tokens": 7, "cache_read_input_tokens": 100, "output_tokens": 3}
+    return {"content": list(blocks), "stop_reason": stop, "usage": usage}
+
+
+def text(content):
+    return {"type": "text", "text": content}
+
+
+async def test_anthropic_answers_in_a_schema(bench, model):
+    model.reply_with(claude(text('{"ok": true}')))
+    result = await (await bench(TYPED, provider="anthropic", api_key="k")).run()
+    request = model.seen[0]
+    assert (request.path, request.headers["x-api-key"]) == ("/v1/messages", "k")
+    assert request.json["system"].startswith("Sort.")
+    assert request.json["output_config"]["format"]["schema"]["required"] == ["ok"]
+    assert result.output["ok"] is True
+    assert (result.usage.input_tokens, result.usage.cached_tokens) == (107, 100)
+
+
+async def test_anthropic_tool_turns_keep_thinking_blocks_and_group_results(bench, model):
+    turn = [
+        {"type": "thinking", "thinking": "Both.", "signature": "c2ln"},
+        {"type": "tool_use", "id": "t1", "name": "find", "input": {"id": "1"}},
+        {"type": "tool_use", "id": "t2", "name": "find", "input": {}},
+    ]
+    model.reply_with(
+        claude(*turn, stop="tool_use"), claude(text("Yes")), claude(text('{"ok": true}'))
+    )
+    assert (await (await bench(WITH_TOOL, provider="anthropic")).run()).output["ok"] is True
+    _, asked, told = model.seen[1].messages
+    assert asked == {"role": "assistant", "content": turn}
+    assert [(b["tool_use_id"], b["is_error"]) for b in told["content"]] == [
+        ("t1", False),
+        ("t2", True),
+    ]
+    assert model.seen[2].json["tool_choice"] == {"type": "none"}
+
+
+@pytest.mark.parametrize(
+    ("stop", "code"), [("max_tokens", "output_truncated"), ("refusal", "content_filter")]
+)
+async def test_anthropic_stop_reasons(bench, model, stop, code):
+    model.reply_with(claude(text("Well"), stop=stop))
+    assert (await (await bench(AGENT, provider="anthropic")).run()).error.code == code
+
+
+async def test_a_fallback_is_not_sent_another_models_own_fields(bench, model, api):
+    flow = await bench(f"""
+        models:
+          default: {{provider: openai, model: one, base_url: "{model.url}", fallback: spare}}
+          spare: {{provider: anthropic, model: two, base_url: "{model.url}"}}
+        nodes: {{a: {{type: agent, prompt: hi, tools: {{find: {{type: http, url: "{api.url}"}}}}}}}}
+        """)
+    turn = calls(call("find", {}, "c1", extra_content={"signature": "x"}))
+    model.reply_with(turn, refusal(429, "busy", retry_after=60), claude(text("done")))
+    assert (await flow.run()).output == {"content": "done"}
+    use = {"type": "tool_use", "id": "c1", "name": "find", "input": {}}
+    assert model.seen[-1].messages[1]["content"] == [use]
+
+
+LOCAL = "models: {default: {provider: local, model: HuggingFaceTB/SmolLM2-360M-Instruct}}\n"
+
+
+async def test_the_real_local_model_keeps_to_a_schema(bench):
+    flow = await bench(
+        LOCAL
+        + """nodes:
+          a:
+            type: agent
+            prompt: What is the capital of France?
+            outputs:
+              city: {type: string, enum: [Berlin, Paris, Rome]}
+              sure: boolean
+        """
+    )
+    result = await flow.run()
+    assert (result.output["city"], type(result.output["sure"])) == ("Paris", bool)
+    assert result.usage.model_calls == 1
+    assert result.usage.input_tokens > result.usage.output_tokens > 0
+
+
+async def test_the_real_local_model_calls_a_tool(bench, write):
+    write(
+        "parcels.py",
+        '''
+        def find_parcel(number: int) -> dict:
+            """Look up which city a parcel is in."""
+            return {"city": {4711: "Oslo"}[number]}
+        ''',
+    )
+    flow = await bench(
+        LOCAL
+        + """nodes:
+          a:
+            type: agent
+            prompt: Use the find_parcel tool to look up which city parcel 4711 is in.
+            outputs: {city: {type: string, enum: [Berlin, Lima, Oslo]}}
+            tools: {find_parcel: {type: python, function: "parcels:find_parcel"}}
+        """
+    )
+    result = await flow.run()
+    assert flow.spans("execute_tool")[0].attributes["gen_ai.tool.call.arguments"] == {
+        "number": 4711
+    }
+    assert result.output["city"] == "Oslo"
+
+
+async def test_a_folder_that_holds_no_model_is_explained(bench, tmp_path):
+    (tmp_path / "weights").mkdir()
+    with pytest.raises(SetupError, match=r"'weights' can't be loaded.*config\.json"):
+        await bench("models: {default: {provider: local, model: weights}}\n" + AGENT)

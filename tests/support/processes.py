@@ -1,0 +1,109 @@
+"""Runs the command as a user does, in a process of its own."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from tests.support.kafka import eventually
+
+COMMAND = (sys.executable, "-m", "agents_stream")
+
+
+class Process:
+    def __init__(self, command, environment, folder, log):
+        self.log = log
+        with log.open("wb") as file:
+            self.popen = subprocess.Popen(
+                list(map(str, command)), env=environment, cwd=folder, stdout=file, stderr=file
+            )
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    @property
+    def running(self):
+        return self.popen.poll() is None
+
+    def events(self, name):
+        lines = [json.loads(line) for line in self.output.split("\n")[:-1] if line.startswith("{")]
+        return [line for line in lines if line.get("event") == name]
+
+    def get(self, path):
+        """The status and body of /metrics or /healthz."""
+        (started,) = eventually(lambda: self.events("worker started"), 60, lambda: self.output)
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            response = opener.open(started["metrics"].replace("/metrics", path), timeout=10)
+        except urllib.error.HTTPError as error:
+            response = error
+        with response:
+            return response.status, response.read().decode()
+
+    def metric(self, name):
+        lines = self.get("/metrics")[1].splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
+
+    def health(self):
+        return json.loads(self.get("/healthz")[1])["status"]
+
+    def ready(self):
+        eventually(lambda: self.health() != "starting", 60, lambda: self.output)
+        return self
+
+    def stop(self, number=signal.SIGTERM):
+        self.popen.send_signal(number)
+        return self.popen.wait(60)
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+
+class Shell:
+    def __init__(self, folder: Path, **variables):
+        self.folder = folder
+        inherited = {
+            k: v for k, v in os.environ.items() if not k.startswith(("AGENTS_STREAM_", "LLM_"))
+        }
+        self.environment = inherited | variables
+        self.processes = []
+
+    def __call__(self, *arguments, expect=0, stdin=None, command=COMMAND, **variables):
+        done = subprocess.run(
+            [*command, *map(str, arguments)],
+            env=self.environment | variables,
+            cwd=self.folder,
+            input=stdin or "",
+            capture_output=True,
+            text=True,
+            timeout=240,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == expect, done.stdout[-2000:] + done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return [json.loads(line) for line in self(*arguments, **options).stdout.splitlines()]
+
+    def status(self, flow):
+        (ledger,) = self.json("status", flow, "--json")
+        return ledger
+
+    def start(self, *arguments, command=COMMAND, **variables):
+        log = self.folder / f"process-{len(self.processes)}.log"
+        process = Process([*command, *arguments], self.environment | variables, self.folder, log)
+        self.processes.append(process)
+        return process
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            if process.running:
+                process.kill()
