@@ -5,7 +5,7 @@ import time
 import uuid
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 
 class Kafka:
@@ -22,12 +22,19 @@ class Kafka:
         self.admin.create_topics([NewTopic(topic, partitions, config=settings)])[topic].result()
         eventually(lambda: topic in self.topics())
 
-    def produce(self, topic, values, **options):
+    def alter(self, topic, **config):
+        entries = [
+            ConfigEntry(name.replace("_", "."), str(value), incremental_operation=AlterConfigOpType.SET)
+            for name, value in config.items()
+        ]
+        resource = ConfigResource("topic", topic, incremental_configs=entries)
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+    def produce(self, topic, values, compression="none", **options):
         """Bytes and None go as they are, and anything else as JSON."""
         failures = []
-        producer = Producer(
-            self.config | {"enable.idempotence": True, "message.max.bytes": 20_000_000}
-        )
+        roomy = {"message.max.bytes": 20_000_000, "queue.buffering.max.messages": 0}
+        producer = Producer(self.config | roomy | {"compression.type": compression, "max.in.flight": 1})
         for value in values:
             data = value if isinstance(value, bytes | None) else json.dumps(value).encode()
             producer.produce(
