@@ -1,0 +1,66 @@
+"""Holds what the topics contain against what was sent. It reads with librdkafka, not aiokafka."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Audit:
+    figures: dict = field(default_factory=dict)
+    faults: dict = field(default_factory=dict)
+    """Each must be 0."""
+
+    @property
+    def passed(self):
+        return not any(self.faults.values())
+
+    def __str__(self):
+        lines = [f"{name:<38}{count:>8,}" for name, count in (self.figures | self.faults).items()]
+        return "\n".join([*lines, "PASSED" if self.passed else "FAILED"])
+
+
+def expected_output(n):
+    return {"n": n, "children": [n, 2 * n] if n % 10 == 0 else None}
+
+
+def audit(kafka, events, planted, ledger, model_requests, payments):
+    messages = kafka.messages("chaos.results")
+    results = [json.loads(message.value()) for message in messages]
+    times_ended = Counter(result["event_id"] for result in results)
+    statuses = Counter(result["status"] for result in results)
+    dead = Counter(letter["event_id"] for letter in kafka.records("chaos.dead"))
+    times_closed = Counter(e["id"] for e in kafka.records("chaos.escalations") if e["status"] != "open")
+    keys = defaultdict(set)
+    for payment in payments:
+        keys[payment.path].add(payment.headers["idempotency-key"])
+    answered = Counter(model_requests)
+    topics = [topic for topic in kafka.topics() if topic.startswith("chaos.") and ".state." in topic]
+    aborted = sum(len(kafka.messages(t, "read_uncommitted")) - len(kafka.messages(t)) for t in topics)
+
+    should_be = {"received": events, "waiting": 0, "running": 0, "backlog": 0, "blocked": 0}
+    should_be |= {status: statuses[status] for status in ("succeeded", "failed")}
+    good = [result for result in results if result["event_id"] not in planted]
+    figures = {
+        "events sent": events,
+        "results": len(results),
+        "planted failures": len(planted),
+        "state records in aborted transactions": max(aborted, 0),
+        "model calls answered": answered.total(),
+        "model calls repeated": answered.total() - len(answered),
+        "tool calls repeated": len(payments) - len(keys),
+        "escalations closed": len(times_closed),
+    }
+    faults = {
+        "lost": sum(n not in times_ended for n in range(events)),
+        "duplicated": sum(count - 1 for count in times_ended.values()),
+        "wrong outputs": sum(r["output"] != expected_output(r["event_id"]) for r in good),
+        "not keyed by run ID": sum(m.key().decode() != r["run_id"] for m, r in zip(messages, results, strict=True)),
+        "dead letters other than the planted": (dead - Counter(planted)).total(),
+        "planted failures with no dead letter": (Counter(planted) - dead).total(),
+        "tool calls repeated with another key": sum(len(seen) - 1 for seen in keys.values()),
+        "escalations closed twice": times_closed.total() - len(times_closed),
+        "waits left behind": sum(node["waits"] for node in ledger["nodes"].values()),
+        "ledger lines that are off": sum(ledger[name] != count for name, count in should_be.items()),
+    }
+    return Audit(figures, faults)

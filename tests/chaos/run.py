@@ -1,0 +1,201 @@
+"""Sends events through a flow while things go wrong, and audits what came out.
+
+Run it with `make chaos`, or `python -m tests.chaos.run --help`.
+"""
+
+import argparse
+import json
+import random
+import signal
+import sys
+import tempfile
+import threading
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from confluent_kafka import Consumer, Producer
+
+from agents_stream.runtime.tasks.consumer import SESSION_TIMEOUT_MS
+from tests.chaos.audit import audit
+from tests.chaos.brokers import Brokers
+from tests.chaos.worker import BREAKAGES
+from tests.support.kafka import Kafka, eventually
+from tests.support.processes import Shell
+from tests.support.servers import Server, after, answer, call, calls, refusal
+
+FLOW = Path(__file__).with_name("flow.yaml")
+WORKER = (sys.executable, str(Path(__file__).with_name("worker.py")))
+FULL = ["kill"] * 3 + ["kill_in_transaction"] * 3 + ["freeze", "join_and_leave", "join_and_leave", "broker", "storm"]
+SHORT = ["kill_in_transaction", "freeze", "join_and_leave", "broker", "storm"]
+
+
+class Chaos(ExitStack):
+    def __init__(self, folder, *, seed, events, brokers=1, workers=3, storm=60, breakage=""):
+        super().__init__()
+        self.seed, self.events, self.storm_seconds = seed, events, storm
+        self.dice = random.Random(seed)
+        # A third are no valid event, a third are rejected by the model, a third always draw a 500.
+        chosen = self.dice.sample(range(events), max(events // 1000, 3))
+        self.planted = {n: ("invalid", 400, 500)[index % 3] for index, n in enumerate(chosen)}
+        self.answered = []
+        self._folder, self._broker_count, self._worker_count = folder, brokers, workers
+        self._breakage = breakage
+        self._storm_until = self._allowed = 0
+        self._done = threading.Event()
+        self._began = time.monotonic()
+
+    def run(self, faults):
+        self.brokers = self.enter_context(Brokers(self._folder, self._broker_count))
+        self.kafka = Kafka(self.brokers.bootstrap)
+        model, shop = self.enter_context(Server(self._model)), self.enter_context(Server(lambda _: {}))
+        variables = {"MODEL_URL": model.url, "SHOP_URL": shop.url, "BREAK_CHECKPOINT": self._breakage}
+        self.cli = self.enter_context(Shell(self._folder, AGENTS_STREAM_BOOTSTRAP=self.brokers.bootstrap, **variables))
+        self.workers = [self._new_worker() for _ in range(self._worker_count)]
+        for worker in self.workers:
+            worker.ready()
+        self._in_background(self._send_events)
+        self._in_background(self._decide)
+        for index, fault in enumerate(self.dice.sample(faults, len(faults)), 1):
+            # Each fault gets its share of the events, and strikes while they are under way.
+            self._allowed = self.events * index // len(faults)
+            seen = len(self.answered)
+            eventually(lambda: len(self.answered) > seen + 50, 180, self._logs)  # noqa: B023
+            time.sleep(self.dice.uniform(0, 1))
+            self._say(fault.replace("_", " "))
+            getattr(self, fault)()
+        self._say("waiting for the rest")
+        ledger = self._settle()
+        return audit(self.kafka, self.events, list(self.planted), ledger, self.answered, shop.seen)
+
+    def kill(self):
+        self._take_worker().kill()
+        self.workers.append(self._new_worker())
+
+    def kill_in_transaction(self):
+        worker = self._take_worker().ready()
+        worker.popen.send_signal(signal.SIGUSR1)
+        assert worker.popen.wait(90) == -signal.SIGKILL
+        self.workers.append(self._new_worker())
+
+    def freeze(self):
+        worker = self.dice.choice(self.workers).ready()
+        worker.popen.send_signal(signal.SIGSTOP)
+        time.sleep(SESSION_TIMEOUT_MS / 1000 + 6)
+        worker.popen.send_signal(signal.SIGCONT)
+
+    def join_and_leave(self):
+        leaving = self._take_worker().ready()
+        self.workers.append(self._new_worker().ready())
+        assert leaving.stop() == 0, leaving.output
+
+    def broker(self):
+        """Kills the leader of a partition of results, which with one broker is that broker."""
+        for worker in self.workers:
+            worker.ready()
+        leader = self.kafka.topics()["chaos.results"].partitions[0].leader
+        self.brokers.kill(leader)
+        time.sleep(3 if self._broker_count == 1 else 25)
+        self.brokers.start(leader)
+
+    def storm(self):
+        self._storm_until = time.monotonic() + self.storm_seconds
+        time.sleep(self.storm_seconds / 2)
+        if self.storm_seconds > 20:
+            self.kill()
+        time.sleep(max(self._storm_until - time.monotonic(), 0))
+
+    def _model(self, request):
+        if time.monotonic() < self._storm_until:
+            return refusal(429, "Rate limit reached", retry_after=2)
+        if request.is_probe:
+            return answer("OK")
+        node, n = request.prompt.split()
+        if status := self.planted.get(int(n)):
+            return refusal(status, "planted")
+        turn = (node, n, len(request.tool_results))
+        self.answered.append(turn)
+        reply = calls(call("pay", {"n": int(n)})) if turn == ("act", n, 0) else answer({"n": int(n)})
+        # A few slow calls make records finish far out of order.
+        dice = random.Random(f"{self.seed} {turn}")
+        return after(dice.uniform(1, 4) if dice.random() < 0.03 else dice.uniform(0, 0.1), reply)
+
+    def _send_events(self):
+        producer = Producer(self.kafka.config | {"enable.idempotence": True, "message.timeout.ms": 0})
+        for n in range(self.events):
+            while n >= self._allowed:
+                if self._done.wait(0.05):
+                    return
+            event = {"n": n, "text": "x" * 1000}
+            if self.planted.get(n) == "invalid":
+                event["text"] = None
+            producer.produce("chaos-events", json.dumps(event).encode(), partition=n % 3)
+            time.sleep(0.005)
+        producer.flush(120)
+
+    def _decide(self):
+        """Answers most escalations, some of them twice, and leaves the rest to time out."""
+        dice, producer = random.Random(self.seed), Producer(self.kafka.config)
+        consumer = Consumer(self.kafka.config | {"group.id": "people", "auto.offset.reset": "earliest"})
+        consumer.subscribe(["chaos.escalations"])
+        while not self._done.is_set():
+            for message in consumer.consume(100, 0.5):
+                if not message.error() and json.loads(message.value())["status"] == "open":
+                    for _ in range(dice.randint(0, 2)):
+                        producer.produce("chaos.decisions", b'{"outcome": "approve"}', message.key())
+        consumer.close()
+        producer.purge()
+
+    def _settle(self):
+        """The ledger once all has ended, or once nothing has moved for a long time."""
+        last, moved_at = None, time.monotonic()
+        while time.monotonic() - moved_at < (15 if self._breakage else 120):
+            assert all(worker.running for worker in self.workers), self._logs()
+            ledger = self.cli.status(FLOW)
+            lag = sum(node["lag"] for node in ledger["nodes"].values())
+            standing = [ledger[name] for name in ("received", "running", "waiting")] + [lag]
+            if standing == [self.events, 0, 0, 0]:
+                break
+            if standing != last or (self._breakage and lag):
+                last, moved_at = standing, time.monotonic()
+            time.sleep(3)
+        return ledger
+
+    def _new_worker(self):
+        return self.cli.start("worker", FLOW, command=WORKER)
+
+    def _take_worker(self):
+        return self.workers.pop(self.dice.randrange(len(self.workers)))
+
+    def _in_background(self, work):
+        thread = threading.Thread(target=work)
+        thread.start()
+        self.callback(thread.join)
+        self.callback(self._done.set)
+
+    def _logs(self):
+        return "\n".join(worker.output[-3000:] for worker in self.workers)
+
+    def _say(self, text):
+        print(f"{time.monotonic() - self._began:5.0f} s  {text}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--events", type=int, default=20_000)
+    parser.add_argument("--brokers", type=int, default=1)
+    parser.add_argument("--break-checkpoint", choices=BREAKAGES, default="", help="the audit must fail")
+    parser.add_argument("--keep", type=Path, help="a new folder for the logs and the brokers' data")
+    given = parser.parse_args()
+    options = {"seed": given.seed, "events": given.events, "brokers": given.brokers}
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := given.keep or Path(scratch)).mkdir(exist_ok=True)
+        with Chaos(folder, breakage=given.break_checkpoint, **options) as chaos:
+            report = chaos.run(["kill", "kill"] if given.break_checkpoint else FULL)
+    print(report)
+    return 0 if report.passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
