@@ -1,0 +1,49 @@
+name: agents-stream
+
+services:
+  kafka:
+    image: apache/kafka:4.3.1
+    ports: ["127.0.0.1:9092:9092"]
+    volumes: [kafka:/var/lib/kafka/data]
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LISTENERS: INSIDE://:19092,HOST://:9092,CONTROLLER://:9093
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,HOST://127.0.0.1:9092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,HOST:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+    healthcheck:
+      test: /opt/kafka/bin/kafka-broker-api-versions.sh --bootstrap-server localhost:19092
+      interval: 10s
+      retries: 12
+
+  worker:
+    build:
+      context: ..
+      dockerfile: compose/Dockerfile
+    depends_on:
+      kafka: {condition: service_healthy}
+    deploy:
+      replicas: ${WORKERS:-2}
+    restart: unless-stopped
+    # Longer than the worker's own grace of 20 s.
+    stop_grace_period: 30s
+    volumes: ["${FLOW_FOLDER:-../examples/triage}:/flow:ro"]
+    environment:
+      AGENTS_STREAM_BOOTSTRAP: kafka:19092
+      LLM_PROVIDER: ${LLM_PROVIDER:-openai}
+      LLM_MODEL: ${LLM_MODEL:-}
+      LLM_URL: ${LLM_URL:-}
+      LLM_KEY: ${LLM_KEY:-}
+    healthcheck:
+      test: python -c "import urllib.request as u; u.urlopen('http://127.0.0.1:9464/healthz')"
+      interval: 15s
+
+volumes:
+  kafka:

@@ -1,0 +1,77 @@
+"""Writes reference.md from the components' own declarations. Run `make generate`."""
+
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import SecretStr
+from pydantic.fields import FieldInfo
+
+from agents_stream.core.component import Component
+from agents_stream.flow.settings import FlowSettings, Input, SchemaRegistry
+from agents_stream.models.settings import ModelSettings
+from agents_stream.nodes.agent import AgentInput
+from agents_stream.nodes.base import Node, Retry
+from agents_stream.nodes.switch import Case
+from agents_stream.nodes.types import NODE_TYPES
+from agents_stream.tools.base import Tool
+from agents_stream.tools.connections.settings import Auth, ConnectionSettings
+from agents_stream.tools.types import TOOL_TYPES
+
+HEAD = """# Flow file reference
+
+Every key, generated from the code by `make generate`. [Flows](flows.md) explains expressions,
+types and routing. A duration is written like `500ms`, `30s`, `1h30m` or `2d`; a bare number is seconds.
+"""
+
+
+def default_of(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    value = field.default if field.default_factory is None else None
+    if isinstance(value, SecretStr) or value in (None, "", (), [], {}):
+        return ""
+    if isinstance(value, dict):
+        value = "{" + ", ".join(f"{key}: {item}" for key, item in value.items()) + "}"
+    return f"`{str(value).lower() if isinstance(value, bool) else value}`"
+
+
+def section(title: str, kind: type[Component], shared: type[Component] = Component) -> Iterator[str]:
+    yield f"\n{title}\n\n{inspect.cleandoc(kind.__doc__ or '')}\n"
+    own = {
+        field.alias or name: field
+        for name, field in kind.model_fields.items()
+        if name not in shared.model_fields and field.description
+    }
+    if own:
+        yield "\n| Key | Default | Meaning |\n|---|---|---|\n"
+    for key, field in own.items():
+        yield f"| `{key}` | {default_of(field)} | {' '.join(str(field.description).split())} |\n"
+
+
+def reference() -> Iterator[str]:
+    yield HEAD
+    yield from section("## The flow", FlowSettings)
+    yield from section("### `input`", Input)
+    yield from section("### `input.schema_registry`", SchemaRegistry)
+    yield from section("### `models.<name>`", ModelSettings)
+    yield from section("### `connections.<name>`", ConnectionSettings)
+    yield from section("### `connections.<name>.auth`", Auth)
+    yield from section("## Nodes", Node)
+    yield from section("### `retry`", Retry)
+    for name, node in NODE_TYPES.items():
+        yield from section(f"### `type: {name}`", node, Node)
+        if name in (parts := {"agent": ("inputs.<name>", AgentInput), "switch": ("cases", Case)}):
+            yield from section(f"#### `{parts[name][0]}`", parts[name][1])
+    yield from section("## Tools", Tool)
+    for name, tool in TOOL_TYPES.items():
+        yield from section(f"### Tool `type: {name}`", tool, Tool)
+
+
+def files() -> dict[Path, str]:
+    return {Path(__file__).with_name("reference.md"): "".join(reference())}
+
+
+if __name__ == "__main__":
+    for path, text in files().items():
+        path.write_text(text, "utf-8")

@@ -1,0 +1,67 @@
+import csv
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from agents_stream.runtime.embedded.server import free_port
+from tests.support.kafka import eventually
+from tests.support.servers import answer, call, calls
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def test_the_starter_flow_runs_as_it_is_on_the_real_local_model(cli, name):
+    cli("init", name)
+    results = cli.json("run", f"{name}/flow.yaml", "--input", f"{name}/tickets.csv")
+    assert [result["event_id"] for result in results] == ["001", "002", "003"]
+    assert {result["output"]["category"] for result in results} <= {"billing", "card", "other"}
+    assert "exists, and is left as it is" in cli("init", name, expect=2).stderr
+
+
+def test_triage_switches_to_another_model_by_environment_variables(cli, model, tmp_path, name):
+    model.reply_with(answer({"topic": "fee", "urgent": False}))
+    folder = copy("triage", tmp_path, {"name: triage": f"name: {name}"})
+    variables = {"LLM_PROVIDER": "openai", "LLM_MODEL": "other", "LLM_URL": model.url}
+    cli("run", folder / "flow.yaml", "--input", folder / "tickets.csv", "--output", "out.csv", **variables)
+    rows = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert [row["queue"] for row in rows] == ["fee-team"] * 12
+
+
+def test_refund(cli, model, tmp_path, name):
+    def clerk(request):
+        if "Earlier refunds" in request.prompt:
+            return answer({"suspicious": False})
+        if not request.tool_results:
+            return calls(call("return_policy", {"category": "food" if "food" in request.prompt else "other"}))
+        return answer({"covered": "30 days" in request.tool_results[0], "reason": "The policy."})
+
+    model.script, port = clerk, free_port()
+    folder = copy("refund", tmp_path, {"name: refund": f"name: {name}", "name: fraud_check": f"name: {name}_fraud"})
+    cli.environment |= {"LLM_MODEL": "scripted", "LLM_URL": model.url, "PYTHON": sys.executable}
+    cli.environment |= {"SHOP_URL": f"http://127.0.0.1:{port}"}
+    shop = cli.start(folder / "shop_server.py", port, command=[sys.executable])
+    eventually(lambda: "The shop is at" in shop.output)
+    cli("publish", folder / "fraud_check.yaml")
+    cli.start("worker", folder / "fraud_check.yaml")
+
+    flow = folder / "flow.yaml"
+    cli("run", flow, "--input", folder / "requests.csv", expect=3)
+    (asked,) = cli.json("review", "list", flow, "--json")
+    assert asked["details"]["question"] == "Refund order A2, of 480?"
+    cli("review", "decide", flow, asked["id"], "--outcome", "approve", "--field", "amount=120")
+    results = cli.json("run", flow, "--input", folder / "requests.csv")
+
+    assert [result["output"]["refunded"] for result in results] == [24.5, 120, 0]
+    assert shop.output.count("POST /refunds") == 2
+    with closing(sqlite3.connect(folder / "books.db")) as books:
+        assert books.execute("select * from refunds").fetchall() == [("A1", 24.5), ("A2", 120)]
+
+
+def copy(example, tmp_path, renames):
+    folder = shutil.copytree(EXAMPLES / example, tmp_path / example, ignore=shutil.ignore_patterns("*.db", ".*"))
+    for path in folder.glob("*.yaml"):
+        for old, new in renames.items():
+            path.write_text(path.read_text().replace(old, new))
+    return folder

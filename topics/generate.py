@@ -1,0 +1,98 @@
+"""Writes this folder's schemas and AsyncAPI document from the models. Run `make generate`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from agents_stream.core.token import Token
+from agents_stream.flow.messages import ChildStart, Decided, Reply
+from agents_stream.flow.records import Decision, Escalation, Refusal, Result, Trace
+from agents_stream.flow.wait_state import Answered, Parked, WaitHeader
+from agents_stream.runtime.packing import Packed
+from agents_stream.runtime.records import (
+    AgentCard,
+    BatchProgress,
+    Candidate,
+    Checkpoint,
+    DeadLetter,
+    Mark,
+    RetryRequest,
+    Source,
+)
+
+FOLDER = Path(__file__).parent
+DRAFT = "http://json-schema.org/draft-07/schema#"
+
+RECORDS: dict[str, Any] = {
+    "event": dict[str, Any],
+    "result": Result,
+    "trace": Trace,
+    "dead_letter": DeadLetter,
+    "escalation": Escalation,
+    "decision": Decision,
+    "refusal": Refusal,
+    "agent_card": AgentCard,
+    "node_message": Token | Reply | Decided | RetryRequest | Candidate | ChildStart | Packed,
+    "state": Checkpoint | WaitHeader | Parked | Answered | Mark | Token | Packed,
+    "meta": BatchProgress | Source,
+}
+
+# Address, record, key, what the flow's workers do with it, and what it holds.
+CHANNELS = [
+    ("{flow}.input", "event", "upstream's own", "receive", "Plain events that start runs."),
+    ("{flow}.results", "result", "run ID", "send", "Exactly one record for each run."),
+    ("{flow}.traces", "trace", "run ID", "send", "One record for each step and attempt."),
+    ("{flow}.dead", "dead_letter", "run ID", "send", "Failed runs, with what a retry needs."),
+    ("{flow}.escalations", "escalation", "escalation ID", "send", "Questions for people."),
+    ("{flow}.decisions", "decision", "escalation ID", "receive", "People's answers."),
+    ("{flow}.refusals", "refusal", "escalation ID", "send", "Decisions that changed nothing."),
+    ("agents-stream.registry", "agent_card", "name:version", "receive", "Published agents."),
+    ("{flow}.node.{node}", "node_message", "run ID", None, "Internal: a node's work."),
+    ("{flow}.state.{node}", "state", "task/state key", None, "Internal: checkpoints and waits."),
+    ("{flow}.meta", "meta", "kind/name", None, "Internal: open batches and upstream topics."),
+]
+
+
+def schema_of(kind: Any) -> dict[str, Any]:
+    # Draft 7 is the one that AsyncAPI tools must support. It has other words for two things.
+    text = json.dumps(TypeAdapter(kind).json_schema(ref_template="#/definitions/{model}"))
+    text = text.replace('"$defs":', '"definitions":').replace('"prefixItems":', '"items":')
+    return {"$schema": DRAFT, **json.loads(text)}
+
+
+def asyncapi() -> dict[str, Any]:
+    channels, operations = {}, {}
+    for address, record, key, action, description in CHANNELS:
+        message = {
+            "contentType": "application/json",
+            "payload": {
+                "schemaFormat": "application/schema+json;version=draft-07",
+                "schema": {"$ref": f"./schemas/{record}.json"},
+            },
+            "bindings": {"kafka": {"key": {"type": "string", "description": key}}},
+        }
+        channels[record] = {"address": address, "description": description}
+        named = {name: {"description": f"The {name}'s name."} for name in ("flow", "node")}
+        if parameters := {name: said for name, said in named.items() if f"{{{name}}}" in address}:
+            channels[record]["parameters"] = parameters
+        channels[record]["messages"] = {record: message}
+        if action:
+            link = {"$ref": f"#/channels/{record}"}
+            operations[f"{action}_{record}"] = {"action": action, "channel": link}
+    about = "Read with isolation.level=read_committed, and skip fields that you don't know."
+    info = {"title": "An agents-stream flow", "version": "1", "description": about}
+    return {"asyncapi": "3.0.0", "info": info, "channels": channels, "operations": operations}
+
+
+def files() -> dict[Path, str]:
+    documents = {f"schemas/{name}.json": schema_of(kind) for name, kind in RECORDS.items()}
+    documents["asyncapi.json"] = asyncapi()
+    return {FOLDER / name: json.dumps(value, indent=2) + "\n" for name, value in documents.items()}
+
+
+if __name__ == "__main__":
+    for path, text in files().items():
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
