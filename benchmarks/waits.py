@@ -51,8 +51,12 @@ def main():
                 sent[n] = time.time()
                 kafka.produce("waits.input", [{"n": n, "text": "", "priority": "none"}])
                 time.sleep(0.05)
-            results = [r for r in kafka.wait_for("waits.results", len(passed)) if r["event_id"] in sent]
-            ends = {r["event_id"]: datetime.fromisoformat(r["finished_at"]).timestamp() for r in results}
+            results = [
+                r for r in kafka.wait_for("waits.results", len(passed)) if r["event_id"] in sent
+            ]
+            ends = {
+                r["event_id"]: datetime.fromisoformat(r["finished_at"]).timestamp() for r in results
+            }
             return [(ends[n] - sent[n]) * 1000 for n in sent]
 
         def report(stage, worker, began):

@@ -36,7 +36,9 @@ def default_of(field: FieldInfo) -> str:
     return f"`{str(value).lower() if isinstance(value, bool) else value}`"
 
 
-def section(title: str, kind: type[Component], shared: type[Component] = Component) -> Iterator[str]:
+def section(
+    title: str, kind: type[Component], shared: type[Component] = Component
+) -> Iterator[str]:
     yield f"\n{title}\n\n{inspect.cleandoc(kind.__doc__ or '')}\n"
     own = {
         field.alias or name: field

@@ -1,8 +1,11 @@
 import json
 import os
+import subprocess
+import sys
 import textwrap
 import uuid
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 
@@ -16,18 +19,12 @@ from tests.support.servers import Server, answer
 
 
 def docker_answers():
-    import docker
-
-    try:
-        client = docker.from_env(timeout=5)
-    except docker.errors.DockerException:
+    sockets = (Path("/var/run/docker.sock"), Path.home() / ".docker/run/docker.sock")
+    if not (os.environ.get("DOCKER_HOST") or any(map(Path.exists, sockets))):
         return False
-    try:
-        return client.ping()
-    except OSError:
-        return False
-    finally:
-        client.close()
+    # In a process of its own, since a failed attempt leaks a socket, and warnings fail tests.
+    ping = "from testcontainers.core.docker_client import DockerClient as D; D().client.ping()"
+    return subprocess.run([sys.executable, "-c", ping], capture_output=True).returncode == 0
 
 
 @pytest.fixture(scope="session")

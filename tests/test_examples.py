@@ -24,7 +24,15 @@ def test_triage_switches_to_another_model_by_environment_variables(cli, model, t
     model.reply_with(answer({"topic": "fee", "urgent": False}))
     folder = copy("triage", tmp_path, {"name: triage": f"name: {name}"})
     variables = {"LLM_PROVIDER": "openai", "LLM_MODEL": "other", "LLM_URL": model.url}
-    cli("run", folder / "flow.yaml", "--input", folder / "tickets.csv", "--output", "out.csv", **variables)
+    cli(
+        "run",
+        folder / "flow.yaml",
+        "--input",
+        folder / "tickets.csv",
+        "--output",
+        "out.csv",
+        **variables,
+    )
     rows = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
     assert [row["queue"] for row in rows] == ["fee-team"] * 12
 
@@ -34,11 +42,17 @@ def test_refund(cli, model, tmp_path, name):
         if "Earlier refunds" in request.prompt:
             return answer({"suspicious": False})
         if not request.tool_results:
-            return calls(call("return_policy", {"category": "food" if "food" in request.prompt else "other"}))
+            return calls(
+                call("return_policy", {"category": "food" if "food" in request.prompt else "other"})
+            )
         return answer({"covered": "30 days" in request.tool_results[0], "reason": "The policy."})
 
     model.script, port = clerk, free_port()
-    folder = copy("refund", tmp_path, {"name: refund": f"name: {name}", "name: fraud_check": f"name: {name}_fraud"})
+    folder = copy(
+        "refund",
+        tmp_path,
+        {"name: refund": f"name: {name}", "name: fraud_check": f"name: {name}_fraud"},
+    )
     cli.environment |= {"LLM_MODEL": "scripted", "LLM_URL": model.url, "PYTHON": sys.executable}
     cli.environment |= {"SHOP_URL": f"http://127.0.0.1:{port}"}
     shop = cli.start(folder / "shop_server.py", port, command=[sys.executable])
@@ -60,7 +74,9 @@ def test_refund(cli, model, tmp_path, name):
 
 
 def copy(example, tmp_path, renames):
-    folder = shutil.copytree(EXAMPLES / example, tmp_path / example, ignore=shutil.ignore_patterns("*.db", ".*"))
+    folder = shutil.copytree(
+        EXAMPLES / example, tmp_path / example, ignore=shutil.ignore_patterns("*.db", ".*")
+    )
     for path in folder.glob("*.yaml"):
         for old, new in renames.items():
             path.write_text(path.read_text().replace(old, new))

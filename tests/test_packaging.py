@@ -7,8 +7,8 @@ import pytest
 
 import agents_stream
 from docs import generate as docs
-from topics import generate as topics
 from tests.support.servers import answer
+from topics import generate as topics
 
 ROOT = Path(__file__).parent.parent
 
@@ -43,7 +43,9 @@ def bare_python(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_a_base_install_runs_a_flow_outside_the_checkout(cli, model, bare_python, tmp_path, name, way):
+def test_a_base_install_runs_a_flow_outside_the_checkout(
+    cli, model, bare_python, tmp_path, name, way
+):
     def run(*command):
         subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
 

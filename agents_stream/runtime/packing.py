@@ -58,6 +58,8 @@ class Packed(Data):
 
 def pack(raw: bytes) -> bytes:
     """The smaller of the record and its packed form."""
+    if is_packed(raw):  # bytes that only look packed must not be unpacked by their reader
+        return encode(Packed(record=Blob.of(raw)))
     if not PACK_OVER_BYTES < len(raw) <= MAX_UNPACKED_BYTES:
         return raw
     return min(raw, encode(Packed(record=Blob.of(raw))), key=len)

@@ -30,13 +30,19 @@ def audit(kafka, events, planted, ledger, model_requests, payments):
     times_ended = Counter(result["event_id"] for result in results)
     statuses = Counter(result["status"] for result in results)
     dead = Counter(letter["event_id"] for letter in kafka.records("chaos.dead"))
-    times_closed = Counter(e["id"] for e in kafka.records("chaos.escalations") if e["status"] != "open")
+    times_closed = Counter(
+        e["id"] for e in kafka.records("chaos.escalations") if e["status"] != "open"
+    )
     keys = defaultdict(set)
     for payment in payments:
         keys[payment.path].add(payment.headers["idempotency-key"])
     answered = Counter(model_requests)
-    topics = [topic for topic in kafka.topics() if topic.startswith("chaos.") and ".state." in topic]
-    aborted = sum(len(kafka.messages(t, "read_uncommitted")) - len(kafka.messages(t)) for t in topics)
+    topics = [
+        topic for topic in kafka.topics() if topic.startswith("chaos.") and ".state." in topic
+    ]
+    aborted = sum(
+        len(kafka.messages(t, "read_uncommitted")) - len(kafka.messages(t)) for t in topics
+    )
 
     should_be = {"received": events, "waiting": 0, "running": 0, "backlog": 0, "blocked": 0}
     should_be |= {status: statuses[status] for status in ("succeeded", "failed")}
@@ -55,12 +61,16 @@ def audit(kafka, events, planted, ledger, model_requests, payments):
         "lost": sum(n not in times_ended for n in range(events)),
         "duplicated": sum(count - 1 for count in times_ended.values()),
         "wrong outputs": sum(r["output"] != expected_output(r["event_id"]) for r in good),
-        "not keyed by run ID": sum(m.key().decode() != r["run_id"] for m, r in zip(messages, results, strict=True)),
+        "not keyed by run ID": sum(
+            m.key().decode() != r["run_id"] for m, r in zip(messages, results, strict=True)
+        ),
         "dead letters other than the planted": (dead - Counter(planted)).total(),
         "planted failures with no dead letter": (Counter(planted) - dead).total(),
         "tool calls repeated with another key": sum(len(seen) - 1 for seen in keys.values()),
         "escalations closed twice": times_closed.total() - len(times_closed),
         "waits left behind": sum(node["waits"] for node in ledger["nodes"].values()),
-        "ledger lines that are off": sum(ledger[name] != count for name, count in should_be.items()),
+        "ledger lines that are off": sum(
+            ledger[name] != count for name, count in should_be.items()
+        ),
     }
     return Audit(figures, faults)

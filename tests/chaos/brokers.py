@@ -1,6 +1,11 @@
 """Apache Kafka on loopback, one node or several, that can be stopped and killed."""
 
-from agents_stream.runtime.embedded.server import KafkaServer, free_port, new_cluster_id, single_node
+from agents_stream.runtime.embedded.server import (
+    KafkaServer,
+    free_port,
+    new_cluster_id,
+    single_node,
+)
 
 
 class Brokers:
@@ -8,7 +13,9 @@ class Brokers:
         ports = {node: (free_port(), free_port()) for node in range(1, count + 1)}
         self.bootstrap = ",".join(f"127.0.0.1:{port}" for port, _ in ports.values())
         shared = {
-            "controller.quorum.voters": ",".join(f"{n}@127.0.0.1:{p}" for n, (_, p) in ports.items()),
+            "controller.quorum.voters": ",".join(
+                f"{n}@127.0.0.1:{p}" for n, (_, p) in ports.items()
+            ),
             "default.replication.factor": count,
             "offsets.topic.replication.factor": count,
             "transaction.state.log.replication.factor": count,
@@ -17,7 +24,9 @@ class Brokers:
         }
         cluster = ["--cluster-id", new_cluster_id()]
         self.servers = {
-            node: KafkaServer(folder / f"kafka-{node}", single_node(*pair) | shared | {"node.id": node}, cluster)
+            node: KafkaServer(
+                folder / f"kafka-{node}", single_node(*pair) | shared | {"node.id": node}, cluster
+            )
             for node, pair in ports.items()
         }
 

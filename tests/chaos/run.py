@@ -26,7 +26,11 @@ from tests.support.servers import Server, after, answer, call, calls, refusal
 
 FLOW = Path(__file__).with_name("flow.yaml")
 WORKER = (sys.executable, str(Path(__file__).with_name("worker.py")))
-FULL = ["kill"] * 3 + ["kill_in_transaction"] * 3 + ["freeze", "join_and_leave", "join_and_leave", "broker", "storm"]
+FULL = (
+    ["kill"] * 3
+    + ["kill_in_transaction"] * 3
+    + ["freeze", "join_and_leave", "join_and_leave", "broker", "storm"]
+)
 SHORT = ["kill_in_transaction", "freeze", "join_and_leave", "broker", "storm"]
 
 
@@ -48,9 +52,18 @@ class Chaos(ExitStack):
     def run(self, faults):
         self.brokers = self.enter_context(Brokers(self._folder, self._broker_count))
         self.kafka = Kafka(self.brokers.bootstrap)
-        model, shop = self.enter_context(Server(self._model)), self.enter_context(Server(lambda _: {}))
-        variables = {"MODEL_URL": model.url, "SHOP_URL": shop.url, "BREAK_CHECKPOINT": self._breakage}
-        self.cli = self.enter_context(Shell(self._folder, AGENTS_STREAM_BOOTSTRAP=self.brokers.bootstrap, **variables))
+        model, shop = (
+            self.enter_context(Server(self._model)),
+            self.enter_context(Server(lambda _: {})),
+        )
+        variables = {
+            "MODEL_URL": model.url,
+            "SHOP_URL": shop.url,
+            "BREAK_CHECKPOINT": self._breakage,
+        }
+        self.cli = self.enter_context(
+            Shell(self._folder, AGENTS_STREAM_BOOTSTRAP=self.brokers.bootstrap, **variables)
+        )
         self.workers = [self._new_worker() for _ in range(self._worker_count)]
         for worker in self.workers:
             worker.ready()
@@ -115,13 +128,17 @@ class Chaos(ExitStack):
             return refusal(status, "planted")
         turn = (node, n, len(request.tool_results))
         self.answered.append(turn)
-        reply = calls(call("pay", {"n": int(n)})) if turn == ("act", n, 0) else answer({"n": int(n)})
+        reply = (
+            calls(call("pay", {"n": int(n)})) if turn == ("act", n, 0) else answer({"n": int(n)})
+        )
         # A few slow calls make records finish far out of order.
         dice = random.Random(f"{self.seed} {turn}")
         return after(dice.uniform(1, 4) if dice.random() < 0.03 else dice.uniform(0, 0.1), reply)
 
     def _send_events(self):
-        producer = Producer(self.kafka.config | {"enable.idempotence": True, "message.timeout.ms": 0})
+        producer = Producer(
+            self.kafka.config | {"enable.idempotence": True, "message.timeout.ms": 0}
+        )
         for n in range(self.events):
             while n >= self._allowed:
                 if self._done.wait(0.05):
@@ -136,13 +153,17 @@ class Chaos(ExitStack):
     def _decide(self):
         """Answers most escalations, some of them twice, and leaves the rest to time out."""
         dice, producer = random.Random(self.seed), Producer(self.kafka.config)
-        consumer = Consumer(self.kafka.config | {"group.id": "people", "auto.offset.reset": "earliest"})
+        consumer = Consumer(
+            self.kafka.config | {"group.id": "people", "auto.offset.reset": "earliest"}
+        )
         consumer.subscribe(["chaos.escalations"])
         while not self._done.is_set():
             for message in consumer.consume(100, 0.5):
                 if not message.error() and json.loads(message.value())["status"] == "open":
                     for _ in range(dice.randint(0, 2)):
-                        producer.produce("chaos.decisions", b'{"outcome": "approve"}', message.key())
+                        producer.produce(
+                            "chaos.decisions", b'{"outcome": "approve"}', message.key()
+                        )
         consumer.close()
         producer.purge()
 
@@ -185,7 +206,9 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--events", type=int, default=20_000)
     parser.add_argument("--brokers", type=int, default=1)
-    parser.add_argument("--break-checkpoint", choices=BREAKAGES, default="", help="the audit must fail")
+    parser.add_argument(
+        "--break-checkpoint", choices=BREAKAGES, default="", help="the audit must fail"
+    )
     parser.add_argument("--keep", type=Path, help="a new folder for the logs and the brokers' data")
     given = parser.parse_args()
     options = {"seed": given.seed, "events": given.events, "brokers": given.brokers}

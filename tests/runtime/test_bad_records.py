@@ -53,7 +53,11 @@ def test_row_6_undecodable_records_keep_their_bytes_and_the_rest_go_on(cli, kafk
     assert letters.pop(b"not a token")["error"]["code"] == "unreadable_record"
     for offset, (value, words) in enumerate(bad.items()):
         assert words in letters[value]["error"]["message"]
-        assert letters[value]["source"] == {"topic": f"{name}.input", "partition": 0, "offset": 2 * offset}
+        assert letters[value]["source"] == {
+            "topic": f"{name}.input",
+            "partition": 0,
+            "offset": 2 * offset,
+        }
     ledger = cli.status(flow)
     assert (ledger["received"], ledger["failed"], ledger["running"]) == (19, 10, 0)
 
@@ -94,7 +98,12 @@ def test_row_8_what_is_too_large_for_kafka_fails_once(cli, kafka, flow_file, nam
     kafka.create(f"{name}.input", max_message_bytes=12_000_000)
     flow = flow_file(ECHO)
     cli.start("worker", flow).ready()
-    texts = {"result": "x" * 2_000_000, "token": noise(2_000_000), "event": noise(9_000_000), "fine": "x"}
+    texts = {
+        "result": "x" * 2_000_000,
+        "token": noise(2_000_000),
+        "event": noise(9_000_000),
+        "fine": "x",
+    }
     kafka.produce(f"{name}.input", [{"id": key, "text": text} for key, text in texts.items()])
     failed = [r["error"] for r in kafka.wait_for(f"{name}.results", 4) if r["error"]]
     assert [error["code"] for error in failed] == ["too_large"] * 3
@@ -109,9 +118,14 @@ def test_row_8_what_is_too_large_for_kafka_fails_once(cli, kafka, flow_file, nam
 def test_row_8_a_refusal_by_the_broker_is_permanent_too(cli, kafka, flow_file, name):
     cli.start("worker", flow_file(ECHO)).ready()
     kafka.alter(f"{name}.results", max_message_bytes=20_000)
-    kafka.produce(f"{name}.input", [{"id": str(n), "text": "x" * (50_000 if n == 25 else 900)} for n in range(50)])
+    kafka.produce(
+        f"{name}.input",
+        [{"id": str(n), "text": "x" * (50_000 if n == 25 else 900)} for n in range(50)],
+    )
     results = kafka.wait_for(f"{name}.results", 50)
-    assert [(r["event_id"], r["error"]["code"]) for r in results if r["error"]] == [("25", "too_large")]
+    assert [(r["event_id"], r["error"]["code"]) for r in results if r["error"]] == [
+        ("25", "too_large")
+    ]
     assert len(results) == 50
 
 
@@ -132,10 +146,14 @@ def test_a_record_that_kills_the_process_is_found(cli, kafka, flow_file, write, 
         assert crashes <= 3
     results = kafka.records(f"{name}.results")
     assert sorted(result["event_id"] for result in results) == list(range(30))
-    assert [(r["event_id"], r["error"]["code"]) for r in results if r["error"]] == [(13, "crashed_worker")]
+    assert [(r["event_id"], r["error"]["code"]) for r in results if r["error"]] == [
+        (13, "crashed_worker")
+    ]
 
 
-def test_dead_letters_are_grouped_filtered_and_retried_once(cli, kafka, model, flow_file, write, name):
+def test_dead_letters_are_grouped_filtered_and_retried_once(
+    cli, kafka, model, flow_file, write, name
+):
     flow = flow_file("""
         input: {id: n}
         nodes:
@@ -147,7 +165,9 @@ def test_dead_letters_are_grouped_filtered_and_retried_once(cli, kafka, model, f
         """)
     rejected = ("right 1", "right 2")
     model.script = lambda r: refusal(400, "no") if r.prompt in rejected else answer(r.prompt)
-    first = cli.json("run", flow, "--input", write("in.jsonl", [{"n": n} for n in range(4)]), expect=1)
+    first = cli.json(
+        "run", flow, "--input", write("in.jsonl", [{"n": n} for n in range(4)]), expect=1
+    )
     listed = cli("dead", "list", flow).stdout
     assert "model_rejected at 'right': 2 runs" in listed
     assert "script_error at 'last': 1 run" in listed
@@ -165,11 +185,18 @@ def test_dead_letters_are_grouped_filtered_and_retried_once(cli, kafka, model, f
 
     cli.start("worker", flow)
     retried = [r for r in kafka.wait_for(f"{name}.results", 6) if r["retry_of"]]
-    assert {r["retry_of"]: r["output"] for r in retried} == {r["run_id"]: {"content": "left"} for r in first[1:3]}
+    assert {r["retry_of"]: r["output"] for r in retried} == {
+        r["run_id"]: {"content": "left"} for r in first[1:3]
+    }
     assert sorted(request.prompt for request in model.calls) == ["right 1", "right 2"]
     assert [letter["event_id"] for letter in cli.json("dead", "list", flow, "--json")] == [3]
     ledger = cli.status(flow)
-    assert [ledger[count] for count in ("received", "succeeded", "failed", "running")] == [6, 3, 3, 0]
+    assert [ledger[count] for count in ("received", "succeeded", "failed", "running")] == [
+        6,
+        3,
+        3,
+        0,
+    ]
 
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -204,7 +231,11 @@ def test_any_bytes_survive_a_dead_letter(piece, times):
 def test_any_key_and_headers_can_be_carried(key, header, value):
     origin = origin_of(SimpleNamespace(key=key, headers=[(header, value)]), own_topic=True)
     carried = json.loads(encode(origin))
-    assert key == (base64.b64decode(carried["key_base64"]) if carried["key"] is None else carried["key"].encode())
+    assert key == (
+        base64.b64decode(carried["key_base64"])
+        if carried["key"] is None
+        else carried["key"].encode()
+    )
 
 
 def test_a_packed_record_cannot_unpack_to_more_than_it_declares():

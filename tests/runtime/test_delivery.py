@@ -34,11 +34,15 @@ async def held(gate, reply):
 
 
 def group_offset(kafka, group):
-    (listing,) = kafka.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)]).values()
+    (listing,) = kafka.admin.list_consumer_group_offsets(
+        [ConsumerGroupTopicPartitions(group)]
+    ).values()
     return sum(partition.offset for partition in listing.result().topic_partitions)
 
 
-def test_1000_events_survive_a_sigkill_with_one_result_each(cli, kafka, model, flow_file, write, name):
+def test_1000_events_survive_a_sigkill_with_one_result_each(
+    cli, kafka, model, flow_file, write, name
+):
     model.script = lambda request: after(0.1, answer(request.prompt))
     flow = flow_file(CHAIN, partitions=3, max_in_flight=40)
     cli("send", flow, "--input", write("events.jsonl", events(range(1000))))
@@ -75,14 +79,18 @@ def test_500_slow_calls_are_in_flight_on_one_partition(cli, model, flow_file, wr
     gate = threading.Event()
     model.script = lambda _: held(gate, answer("fine"))
     file = write("events.jsonl", events(range(600)))
-    batch = cli.start("run", flow_file(ONE, max_in_flight=500), "--input", file, "--output", "out.jsonl")
+    batch = cli.start(
+        "run", flow_file(ONE, max_in_flight=500), "--input", file, "--output", "out.jsonl"
+    )
     eventually(lambda: model.in_flight == 500)
     gate.set()
     assert batch.popen.wait(60) == 0
     assert (model.most_in_flight, len(model.calls)) == (500, 600)
 
 
-def test_row_1_a_call_longer_than_the_poll_interval_causes_no_rebalance(cli, kafka, model, flow_file, name):
+def test_row_1_a_call_longer_than_the_poll_interval_causes_no_rebalance(
+    cli, kafka, model, flow_file, name
+):
     # Enough are queued behind the slow ones that the partition is paused as well.
     seconds = MAX_POLL_INTERVAL_MS / 1000 + 3
     model.script = lambda r: after(seconds if len(model.seen) <= 2 else 0, answer("fine"))
@@ -107,7 +115,9 @@ def test_row_2_a_rolling_deploy_does_not_wait_for_slow_calls(cli, kafka, model, 
     kafka.wait_for(f"{name}.results", 40)
     assert time.monotonic() - began < 15
     # The old worker has kept the calls of the partition that came back to it.
-    repeats = Counter(Counter(request.prompt for request in model.calls if int(request.prompt) < 40).values())
+    repeats = Counter(
+        Counter(request.prompt for request in model.calls if int(request.prompt) < 40).values()
+    )
     assert repeats.keys() == {1, 2}
 
     began = time.monotonic()
@@ -148,7 +158,9 @@ def test_sigterm_lets_running_calls_finish(cli, kafka, model, flow_file, name):
     assert all(json.loads(line)["level"] == "info" for line in worker.output.splitlines())
 
 
-def test_a_tool_sees_the_same_idempotency_key_after_a_crash(cli, kafka, model, api, flow_file, name):
+def test_a_tool_sees_the_same_idempotency_key_after_a_crash(
+    cli, kafka, model, api, flow_file, name
+):
     def spender(request):
         if len(request.tool_results) == 2:
             return answer("done")

@@ -79,7 +79,9 @@ def test_check_live_tests_topics_partition_counts_and_models(cli, kafka, model, 
 
 def test_the_ledger_keeps_the_counts_of_an_earlier_upstream_topic(cli, kafka, flow_file, name):
     for count, topic in enumerate([f"{name}-old", f"{name}-new"], 1):
-        flow = flow_file(f"input: {{topic: {topic}}}\nnodes: {{a: {{type: script, code: return 1}}}}")
+        flow = flow_file(
+            f"input: {{topic: {topic}}}\nnodes: {{a: {{type: script, code: return 1}}}}"
+        )
         worker = cli.start("worker", flow).ready()
         kafka.produce(topic, [{}])
         kafka.wait_for(f"{name}.results", count)

@@ -61,8 +61,15 @@ def test_row_25_schemas_are_cached_outages_waited_out_and_unknown_ids_dead_lette
     cli, kafka, api, flow_file, name
 ):
     money = {"type": "record", "name": "Money", "fields": [{"name": "cents", "type": "long"}]}
-    fields = [{"name": "day", "type": {"type": "int", "logicalType": "date"}}, {"name": "raw", "type": "bytes"}]
-    ticket = {"type": "record", "name": "Ticket", "fields": [*fields, {"name": "sum", "type": "Money"}]}
+    fields = [
+        {"name": "day", "type": {"type": "int", "logicalType": "date"}},
+        {"name": "raw", "type": "bytes"},
+    ]
+    ticket = {
+        "type": "record",
+        "name": "Ticket",
+        "fields": [*fields, {"name": "sum", "type": "Money"}],
+    }
     entries = {
         "/schemas/ids/1": {
             "schema": json.dumps(ticket),
@@ -72,7 +79,9 @@ def test_row_25_schemas_are_cached_outages_waited_out_and_unknown_ids_dead_lette
         "/schemas/ids/2": {"schemaType": "JSON", "schema": json.dumps({"required": ["n"]})},
     }
     whole = ticket | {"fields": [*fields, {"name": "sum", "type": money}]}
-    fastavro.schemaless_writer(avro := io.BytesIO(), whole, {"day": 1, "raw": b"\xff", "sum": {"cents": 5}})
+    fastavro.schemaless_writer(
+        avro := io.BytesIO(), whole, {"day": 1, "raw": b"\xff", "sum": {"cents": 5}}
+    )
 
     def framed(schema_id, data):
         return b"\x00" + schema_id.to_bytes(4, "big") + data
@@ -116,7 +125,10 @@ def test_input_that_expired_unread_is_reported(cli, kafka, flow_file, name):
 
 async def test_node_topics_are_trimmed_below_what_is_finished(kafka, flow_file, name, monkeypatch):
     monkeypatch.setattr("agents_stream.runtime.tasks.consumer.TRIM_SECONDS", 1)
-    async with Cluster.open(Connection(kafka.bootstrap)) as cluster, serve(cluster, load_flow(flow_file(ECHO))):
+    async with (
+        Cluster.open(Connection(kafka.bootstrap)) as cluster,
+        serve(cluster, load_flow(flow_file(ECHO))),
+    ):
         await asyncio.to_thread(kafka.produce, f"{name}.input", [{}] * 20)
         await asyncio.to_thread(kafka.wait_for, f"{name}.results", 20)
         await asyncio.to_thread(eventually, lambda: not kafka.messages(f"{name}.node.echo"))

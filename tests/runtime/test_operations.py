@@ -29,14 +29,22 @@ def test_an_outage_shows_in_logs_health_metrics_and_status(cli, kafka, model, fl
 
 def test_healthz_shows_a_blocked_event_loop(cli, kafka, flow_file, write, name):
     write("rude.py", "import time\nasync def block(): time.sleep(60)")
-    worker = cli.start("worker", flow_file("nodes: {a: {type: python, function: 'rude:block'}}")).ready()
+    worker = cli.start(
+        "worker", flow_file("nodes: {a: {type: python, function: 'rude:block'}}")
+    ).ready()
     kafka.produce(f"{name}.input", [{}])
     eventually(lambda: worker.get("/healthz")[0] == 503)
     assert "event loop is blocked" in worker.get("/healthz")[1]
 
 
-def test_secrets_appear_in_no_log_trace_error_or_topic(cli, kafka, model, api, flow_file, write, name):
-    planted = {"LLM_KEY": "sk-planted-model", "SHOP_TOKEN": "planted/shop+token", "DB_PASSWORD": "planted-db-word"}
+def test_secrets_appear_in_no_log_trace_error_or_topic(
+    cli, kafka, model, api, flow_file, write, name
+):
+    planted = {
+        "LLM_KEY": "sk-planted-model",
+        "SHOP_TOKEN": "planted/shop+token",
+        "DB_PASSWORD": "planted-db-word",
+    }
     write("leaky.py", "import os\ndef leak(): raise OSError(os.environ['DB_PASSWORD'])")
     flow = flow_file(
         """
@@ -68,7 +76,9 @@ def test_secrets_appear_in_no_log_trace_error_or_topic(cli, kafka, model, api, f
     written = [worker.get("/metrics")[1], cli("trace", flow, result["run_id"]).stdout]
     worker.stop()
     topics = [topic for topic in kafka.topics() if topic.startswith(name)]
-    written += [str(m.value()) for topic in topics for m in kafka.messages(topic, "read_uncommitted")]
+    written += [
+        str(m.value()) for topic in topics for m in kafka.messages(topic, "read_uncommitted")
+    ]
     everything = "\n".join([worker.output, *written])
     assert everything.count("[secret]") > 5
     assert "planted" not in everything

@@ -17,7 +17,12 @@ from confluent_kafka.admin import (
 )
 from cryptography.hazmat.primitives import serialization
 
-from agents_stream.runtime.embedded.server import KafkaServer, free_port, new_cluster_id, single_node
+from agents_stream.runtime.embedded.server import (
+    KafkaServer,
+    free_port,
+    new_cluster_id,
+    single_node,
+)
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.reading import is_empty_marker, read_latest
@@ -40,14 +45,21 @@ def pem_store(path, certificate):
 def secured(tmp_path_factory):
     folder, authority = tmp_path_factory.mktemp("secured"), trustme.CA()
     authority.cert_pem.write_to_path(str(ca := folder / "ca.pem"))
-    ports = {name: free_port() for name in ("PLAINTEXT", "CONTROLLER", "SASL_PLAINTEXT", "SASL_SSL", "SSL")}
+    ports = {
+        name: free_port()
+        for name in ("PLAINTEXT", "CONTROLLER", "SASL_PLAINTEXT", "SASL_SSL", "SSL")
+    }
     security = "org.apache.kafka.common.security"
     properties = single_node(ports["PLAINTEXT"], ports["CONTROLLER"]) | {
         "listeners": ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
-        "listener.security.protocol.map": ",".join(f"{n}:{n.replace('CONTROLLER', 'PLAINTEXT')}" for n in ports),
+        "listener.security.protocol.map": ",".join(
+            f"{n}:{n.replace('CONTROLLER', 'PLAINTEXT')}" for n in ports
+        ),
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
         "ssl.keystore.type": "PEM",
-        "ssl.keystore.location": pem_store(folder / "broker.pem", authority.issue_cert("127.0.0.1")),
+        "ssl.keystore.location": pem_store(
+            folder / "broker.pem", authority.issue_cert("127.0.0.1")
+        ),
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": ca,
         "ssl.client.auth": "required",
@@ -62,13 +74,17 @@ def secured(tmp_path_factory):
         properties[login % "plain"] = f"{security}.plain.PlainLoginModule required {users};"
         for bits in (256, 512):
             properties[login % f"scram-sha-{bits}"] = f"{security}.scram.ScramLoginModule required;"
-    scram = [f"--add-scram=SCRAM-SHA-{bits}=[name=admin,password={PASSWORD}]" for bits in (256, 512)]
+    scram = [
+        f"--add-scram=SCRAM-SHA-{bits}=[name=admin,password={PASSWORD}]" for bits in (256, 512)
+    ]
     server = KafkaServer(folder / "kafka", properties, ["--cluster-id", new_cluster_id(), *scram])
     server.launch()
     try:
         server.wait_until_ready()
         client = pem_store(folder / "client.pem", authority.issue_cert("client"))
-        yield SimpleNamespace(ports=ports, ca=ca, client=client, kafka=Kafka(f"127.0.0.1:{ports['PLAINTEXT']}"))
+        yield SimpleNamespace(
+            ports=ports, ca=ca, client=client, kafka=Kafka(f"127.0.0.1:{ports['PLAINTEXT']}")
+        )
     finally:
         server.stop()
 
@@ -87,21 +103,33 @@ def login(secured, protocol, **settings):
 
 @pytest.mark.parametrize(
     ("protocol", "mechanism"),
-    [("SASL_PLAINTEXT", "SCRAM-SHA-256"), ("SASL_SSL", "PLAIN"), ("SASL_SSL", "SCRAM-SHA-512"), ("SSL", "")],
+    [
+        ("SASL_PLAINTEXT", "SCRAM-SHA-256"),
+        ("SASL_SSL", "PLAIN"),
+        ("SASL_SSL", "SCRAM-SHA-512"),
+        ("SSL", ""),
+    ],
 )
 def test_a_flow_runs_over_sasl_and_tls(secured, offline, flow_file, write, protocol, mechanism):
     variables = login(secured, protocol, SASL_MECHANISM=mechanism)
-    done = offline("run", flow_file(ECHO), "--input", write("in.jsonl", [{"n": 1}]), "-v", **variables)
+    done = offline(
+        "run", flow_file(ECHO), "--input", write("in.jsonl", [{"n": 1}]), "-v", **variables
+    )
     assert '"output":{"n":1}' in done.stdout
     assert PASSWORD not in done.stderr
 
 
 @pytest.mark.parametrize(
     ("settings", "words"),
-    [({"SASL_PASSWORD": "wrong"}, "Authentication failed"), ({"SSL_CAFILE": ""}, "certificate verify failed")],
+    [
+        ({"SASL_PASSWORD": "wrong"}, "Authentication failed"),
+        ({"SSL_CAFILE": ""}, "certificate verify failed"),
+    ],
 )
 def test_a_refused_login_is_explained(secured, offline, flow_file, settings, words):
-    said = offline("status", flow_file(ECHO), expect=2, **login(secured, "SASL_SSL", **settings)).stderr
+    said = offline(
+        "status", flow_file(ECHO), expect=2, **login(secured, "SASL_SSL", **settings)
+    ).stderr
     assert words in said
     assert "AGENTS_STREAM_SASL_*" in said
 
@@ -109,7 +137,15 @@ def test_a_refused_login_is_explained(secured, offline, flow_file, settings, wor
 def test_topics_created_by_an_admin_need_no_admin_rights(secured, offline, flow_file, write, name):
     def allow(kind, *operations):
         acls = [
-            AclBinding(kind, name, ResourcePatternType.PREFIXED, "User:limited", "*", each, AclPermissionType.ALLOW)
+            AclBinding(
+                kind,
+                name,
+                ResourcePatternType.PREFIXED,
+                "User:limited",
+                "*",
+                each,
+                AclPermissionType.ALLOW,
+            )
             for each in operations
         ]
         for created in secured.kafka.admin.create_acls(acls).values():
@@ -122,8 +158,14 @@ def test_topics_created_by_an_admin_need_no_admin_rights(secured, offline, flow_
     asked_for = offline(*command, expect=2, **limited).stderr.splitlines()[1:]
     for line in asked_for:
         topic, settings = line.strip(" )").split(" (")
-        secured.kafka.create(topic, **{k: int(v) if k == "partitions" else v for k, v in (s.split("=") for s in settings.split(", "))})
-    assert "denied access" in offline(*command, expect=2, **limited).stderr
+        secured.kafka.create(
+            topic,
+            **{
+                k: int(v) if k == "partitions" else v
+                for k, v in (s.split("=") for s in settings.split(", "))
+            },
+        )
+    assert "Write on the transactional IDs" in offline(*command, expect=2, **limited).stderr
     allow(ResourceType.TRANSACTIONAL_ID, AclOperation.WRITE)
     assert offline.json(*command, **limited)[0]["status"] == "succeeded"
 

@@ -43,10 +43,14 @@ def test_every_kind_of_wait_outlives_every_worker(cli, kafka, model, api, flow_f
         worker.kill()
 
     asked = cli.json("review", "list", flow, "--json")
-    kafka.produce(f"{name}.decisions", [{"id": each["id"], "outcome": "approve"} for each in asked] * 2)
+    kafka.produce(
+        f"{name}.decisions", [{"id": each["id"], "outcome": "approve"} for each in asked] * 2
+    )
     cli.start("worker", flow)
     results = kafka.wait_for(f"{name}.results", 20)
-    assert sorted((r["event_id"], r["status"]) for r in results) == [(n, "succeeded") for n in range(20)]
+    assert sorted((r["event_id"], r["status"]) for r in results) == [
+        (n, "succeeded") for n in range(20)
+    ]
     assert Counter(request.path for request in api.seen) == {f"/{n}": 1 for n in range(20)}
     assert len(model.calls) == 40
     assert sorted(told["n"] for told in kafka.records(f"{name}-told")) == list(range(20))
@@ -69,7 +73,9 @@ def test_a_decision_racing_its_timeout_has_one_winner(cli, kafka, flow_file, nam
         kafka.produce(f"{name}.decisions", [{"outcome": "approve"}], key=each["id"])
         time.sleep(0.01)
     results = {r["run_id"]: r["status"] for r in kafka.wait_for(f"{name}.results", 60)}
-    closed = [each for each in kafka.wait_for(f"{name}.escalations", 120) if each["status"] != "open"]
+    closed = [
+        each for each in kafka.wait_for(f"{name}.escalations", 120) if each["status"] != "open"
+    ]
     pairs = Counter((each["status"], results[each["run_id"]]) for each in closed)
     assert pairs.keys() <= {("decided", "succeeded"), ("timed_out", "blocked")}
     assert pairs.total() == len(kafka.records(f"{name}.results")) == 60
@@ -108,7 +114,13 @@ def test_a_batch_sits_out_a_short_delay(cli, flow_file, write):
 def test_decisions_that_make_no_sense_are_refused_with_the_reason(cli, kafka, flow_file, name):
     cli.start("worker", flow_file(ASK % "timeout: 1d")).ready()
     elsewhere = f"{'0' * 32}-{name}-absent-{'0' * 12}-0"
-    bad = [b"approve", None, {"id": "x"}, {"id": "x", "outcome": "a"}, {"id": elsewhere, "outcome": "a"}]
+    bad = [
+        b"approve",
+        None,
+        {"id": "x"},
+        {"id": "x", "outcome": "a"},
+        {"id": elsewhere, "outcome": "a"},
+    ]
     kafka.produce(f"{name}.decisions", bad)
     reasons = [refusal["reason"] for refusal in kafka.wait_for(f"{name}.refusals", 5)]
     assert ["must be JSON" in reason for reason in reasons] == [True] * 3 + [False] * 2

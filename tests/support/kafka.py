@@ -5,7 +5,13 @@ import time
 import uuid
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+)
 
 
 class Kafka:
@@ -24,7 +30,9 @@ class Kafka:
 
     def alter(self, topic, **config):
         entries = [
-            ConfigEntry(name.replace("_", "."), str(value), incremental_operation=AlterConfigOpType.SET)
+            ConfigEntry(
+                name.replace("_", "."), str(value), incremental_operation=AlterConfigOpType.SET
+            )
             for name, value in config.items()
         ]
         resource = ConfigResource("topic", topic, incremental_configs=entries)
@@ -34,7 +42,9 @@ class Kafka:
         """Bytes and None go as they are, and anything else as JSON."""
         failures = []
         roomy = {"message.max.bytes": 20_000_000, "queue.buffering.max.messages": 0}
-        producer = Producer(self.config | roomy | {"compression.type": compression, "max.in.flight": 1})
+        producer = Producer(
+            self.config | roomy | {"compression.type": compression, "max.in.flight": 1}
+        )
         for value in values:
             data = value if isinstance(value, bytes | None) else json.dumps(value).encode()
             producer.produce(

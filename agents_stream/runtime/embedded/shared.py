@@ -2,9 +2,11 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -14,7 +16,7 @@ from agents_stream.core.errors import SetupError
 from agents_stream.runtime.embedded import keeper
 from agents_stream.runtime.embedded.home import Home
 from agents_stream.runtime.embedded.java import find_java, kafka_jars
-from agents_stream.runtime.embedded.server import HOST, free_port
+from agents_stream.runtime.embedded.server import HOST, START_SECONDS, free_port
 
 log = structlog.get_logger()
 
@@ -42,6 +44,7 @@ def embedded_broker(home: Home | None = None, port: int | None = None) -> Iterat
                     f"The embedded Kafka of {home.folder} already runs on port {home.port}. Leave "
                     "out --port, or stop the commands that use it."
                 )
+        _wait_out_restart(home)
         yield f"{HOST}:{home.port}"
     finally:
         with home.control.held():
@@ -51,6 +54,15 @@ def embedded_broker(home: Home | None = None, port: int | None = None) -> Iterat
                     os.kill(int(home.pid_file.read_text()), signal.SIGTERM)
                 with home.keeper.held():
                     pass  # returns once the keeper, and so the JVM, has gone
+
+
+def _wait_out_restart(home: Home) -> None:
+    """The keeper restarts a JVM that has died, which takes longer than a client would wait."""
+    deadline = time.monotonic() + START_SECONDS
+    while home.keeper.is_held() and time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection((HOST, home.port), timeout=1):
+            return
+        time.sleep(0.2)
 
 
 def _start(home: Home, port: int | None) -> None:

@@ -8,7 +8,7 @@ import structlog
 from aiokafka import ConsumerRecord
 from aiokafka.errors import KafkaError
 
-from agents_stream.core.errors import BrokerError, RunError
+from agents_stream.core.errors import RunError, SetupError
 from agents_stream.core.ids import stable_id
 from agents_stream.core.token import Origin
 from agents_stream.flow.engine import Engine
@@ -52,7 +52,7 @@ class Handler(ABC):
         """Even a bug that one record brings out must not hold up its partition."""
         try:
             return await self.handle(record, job)
-        except (BrokerError, KafkaError):
+        except (SetupError, KafkaError):
             raise
         except Exception as error:
             log.exception("a record can't be handled", source=str(position_of(record)))

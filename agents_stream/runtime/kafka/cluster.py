@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 from aiokafka.partitioner import murmur2
 
-from agents_stream.core.errors import BrokerError
+from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.jsonio import encode
 from agents_stream.core.token import Data
 from agents_stream.core.wording import describe
@@ -23,6 +23,12 @@ from agents_stream.runtime.kafka.connection import PREFIX, Connection
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 20
 MAX_REQUEST_BYTES = 32 * 1024 * 1024
+_DENIALS = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+    errors.ClusterAuthorizationFailedError,
+)
 
 
 class Cluster:
@@ -113,6 +119,7 @@ class Cluster:
             async with asyncio.timeout(ANSWER_SECONDS):
                 yield
         except (KafkaError, TimeoutError) as error:
+            raise_if_lasting(error)
             raise BrokerError(
                 f"Kafka at {self.connection.bootstrap} did not answer ({describe(error)}). "
                 "Check that it is running and that its advertised address can be reached."
@@ -137,6 +144,21 @@ async def close(client: AIOKafkaConsumer | AIOKafkaProducer, seconds: float = 3)
     await asyncio.wait([stopping], timeout=seconds)
 
 
+def raise_if_lasting(error: BaseException) -> None:
+    """Raise SetupError for a denial, or for any other error that will be the same next time."""
+    if isinstance(error, SetupError) and not isinstance(error, BrokerError):
+        raise error
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, _DENIALS):
+            raise SetupError(
+                f"Kafka denied access ({describe(cause)}). The user needs Read and Write on the "
+                "topics, Read on the groups and Write on the transactional IDs that start with "
+                "the flow's name."
+            ) from None
+        cause = cause.__cause__
+
+
 def is_client_error(error: BaseException | None) -> bool:
     return isinstance(error, KafkaError | ConnectionError)
 
@@ -157,8 +179,8 @@ class _LastComplaint(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         arguments = record.args if isinstance(record.args, tuple) else ()
-        if errors := [argument for argument in arguments if isinstance(argument, Exception)]:
-            self.cause = describe(errors[-1])
+        if causes := [argument for argument in arguments if isinstance(argument, Exception)]:
+            self.cause = describe(causes[-1])
 
 
 async def _connect(connection: Connection) -> AIOKafkaAdminClient:

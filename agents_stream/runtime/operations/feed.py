@@ -15,7 +15,7 @@ from agents_stream.core.jsonio import encode
 from agents_stream.core.wording import clip, describe
 from agents_stream.flow.records import Result
 from agents_stream.runtime.handlers.events import MAX_EVENT_BYTES, too_large
-from agents_stream.runtime.kafka.cluster import Cluster, started
+from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting, started
 from agents_stream.runtime.kafka.reading import FOREVER, read, read_latest
 from agents_stream.runtime.kafka.transactions import Transactions, fence, send_all
 from agents_stream.runtime.packing import load, pack
@@ -26,7 +26,6 @@ from agents_stream.runtime.records import (
     ROW_HEADER,
     BatchProgress,
 )
-from agents_stream.runtime.tasks.task import raise_if_lasting
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Outgoing, SizeLimits
 
@@ -150,7 +149,7 @@ class Feed(AsyncExitStack):
                         yield [f for f in found if (row := f[0].origin.row) and row.batch == batch]
                         positions |= {last.partition: last.offset + 1 for last in records[-1:]}
             except BrokerError as error:
-                raise_if_lasting(error, topic)
+                raise_if_lasting(error)
                 await asyncio.sleep(1)
 
     async def _commit(self, rows: Sequence[FileRow], after: BatchProgress | None) -> None:
@@ -168,7 +167,7 @@ class Feed(AsyncExitStack):
                 records = [self._inlet.record(row, self.progress.batch)[0] for row in rows]
                 return await self._transactions.commit([*records, self._note(after)])
             except (KafkaError, BrokerError, TimeoutError) as error:
-                raise_if_lasting(error, f"the batch's transactions on {self._topics.input}")
+                raise_if_lasting(error)
                 log.debug("sending will be retried", reason=describe(error))
                 self._transactions = None
                 await asyncio.sleep(1)

@@ -15,10 +15,10 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.wording import describe
 from agents_stream.runtime.handlers.base import Handler
-from agents_stream.runtime.kafka.cluster import close
+from agents_stream.runtime.kafka.cluster import close, raise_if_lasting
 from agents_stream.runtime.kafka.reading import creep, is_empty_marker
 from agents_stream.runtime.tasks.assignment import Assignment, Shared
-from agents_stream.runtime.tasks.task import Task, raise_if_lasting
+from agents_stream.runtime.tasks.task import Task
 from agents_stream.runtime.tasks.tenure import Tenure
 
 log = structlog.get_logger()
@@ -127,7 +127,7 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                         position = await self._consumer.position(partition)
                         tenure.receive(fetched.get(partition, ()), position)
             except KafkaError as error:
-                raise_if_lasting(error, f"the group {self._group}")
+                raise_if_lasting(error)
                 await self._recover(error)
 
     async def _join(self) -> None:
@@ -137,7 +137,7 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             try:
                 return await self._consumer.start()  # type: ignore[no-any-return]
             except KafkaError as error:
-                raise_if_lasting(error, f"the group {self._group}")
+                raise_if_lasting(error)
                 failures += 1
                 if self.joined or failures > 20:
                     raise BrokerError(f"Can't join {self._group}: {describe(error)}.") from error

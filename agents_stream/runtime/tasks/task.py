@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaConsumer, errors
 from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.wording import describe
 from agents_stream.models.limiter import backoff
+from agents_stream.runtime.kafka.cluster import raise_if_lasting
 from agents_stream.runtime.kafka.reading import read_latest
 from agents_stream.runtime.kafka.transactions import fence
 from agents_stream.runtime.packing import load
@@ -24,12 +25,6 @@ from agents_stream.runtime.tasks.tenure import Tenure
 log = structlog.get_logger()
 
 RELEASE_SECONDS = 3
-_DENIALS = (
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.TransactionalIdAuthorizationFailed,
-    errors.ClusterAuthorizationFailedError,
-)
 
 
 class Task:
@@ -54,7 +49,7 @@ class Task:
             try:
                 await self._serve()
             except Exception as error:
-                raise_if_lasting(error, self.assignment.transactional_id)
+                raise_if_lasting(error)
                 failures = 1 if time.monotonic() - began > 30 else failures + 1
                 self._report(error)
             await asyncio.sleep(backoff(failures, longest=3))
@@ -171,17 +166,3 @@ class Task:
             self._log.info("task will resume from its checkpoint", reason=describe(cause))
         else:
             self._log.error("task will resume from its checkpoint", exc_info=error)
-
-
-def raise_if_lasting(error: BaseException, resource: str) -> None:
-    """Raise SetupError for a denial, or for any other error that will be the same next time."""
-    cause: BaseException | None = error
-    while cause:
-        if isinstance(cause, _DENIALS):
-            raise BrokerError(
-                f"Kafka denied access for {resource}: {describe(cause)}. The user needs Read, "
-                "Write and Describe on the flow's topics, groups and transactional IDs."
-            ) from None
-        cause = cause.__cause__
-    if isinstance(error, SetupError) and not isinstance(error, BrokerError):
-        raise error
