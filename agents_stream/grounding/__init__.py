@@ -1,0 +1,1 @@
+"""Models that turn text into vectors, shared by guardrails, indexes and memory."""

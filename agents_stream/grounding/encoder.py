@@ -1,0 +1,68 @@
+"""The sentence encoder. One pass yields a vector for the text and one for each token."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Encoding
+
+from agents_stream.core.errors import SetupError
+from agents_stream.core.jsonio import well_formed
+from agents_stream.grounding.batching import Batcher
+from agents_stream.grounding.loading import load_once
+from agents_stream.grounding.onnx_model import Floats, OnnxModel, locate
+
+DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """Callers share it, so nobody may change its arrays."""
+
+    text: str
+    vector: Floats
+    """The text's meaning, of length 1."""
+    states: Floats
+    """A row for each token."""
+    offsets: list[tuple[int, int]]
+    """Where each token stands in the text."""
+
+
+class Encoder:
+    def __init__(self, name: str) -> None:
+        self._model = OnnxModel(name)
+        if self._model.run(self._model.tokenize("probe"))[0].ndim != 2:
+            raise SetupError(
+                f"Model '{name}' gives no vector for each token, so it is not an encoder. "
+                f"Choose a sentence encoder, such as {DEFAULT_ENCODER}."
+            )
+        self._batcher = Batcher(self.encode_now)
+
+    @classmethod
+    async def open(cls, model: str = DEFAULT_ENCODER, folder: Path = Path()) -> "Encoder":
+        """The process's one encoder of this hub name or folder."""
+        return await load_once(cls, locate(model, folder))
+
+    async def encode(self, texts: Sequence[str]) -> list[Encoded]:
+        """Batched with other callers' texts. A text that was just encoded is not encoded again."""
+        return await self._batcher.results(texts)
+
+    def encode_now(self, texts: Sequence[str]) -> list[Encoded]:
+        """The same, in the calling thread."""
+        tokenized = [self._model.tokenize(well_formed(text)) for text in texts]
+        outputs = iter(self._model.run([window for windows in tokenized for window in windows]))
+        return [
+            _join(text, windows, list(islice(outputs, len(windows))))
+            for text, windows in zip(texts, tokenized, strict=True)
+        ]
+
+
+def _join(text: str, windows: list[Encoding], outputs: list[Floats]) -> Encoded:
+    states = np.concatenate([rows[: len(w)] for w, rows in zip(windows, outputs, strict=True)])
+    offsets = [offset for window in windows for offset in window.offsets]
+    from_text = [index for index, (start, end) in enumerate(offsets) if end > start]
+    mean = states.mean(axis=0)
+    vector = mean / max(float(np.linalg.norm(mean)), 1e-9)
+    return Encoded(text, vector, states[from_text], [offsets[index] for index in from_text])
