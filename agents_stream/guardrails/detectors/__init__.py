@@ -1,0 +1,1 @@
+"""The checks that read text offline, with no key."""

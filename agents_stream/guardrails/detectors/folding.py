@@ -1,0 +1,97 @@
+"""Undoes the tricks that hide text from a program but not from a reader."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from agents_stream.guardrails.detectors.base import Match
+
+_LOOK_ALIKES = {
+    "CYRILLIC CAPITAL LETTER": "A:A VE:B ES:C IE:E EN:H BYELORUSSIAN-UKRAINIAN_I:I JE:J KA:K EM:M "
+    "O:O ER:P QA:Q DZE:S TE:T WE:W HA:X U:Y STRAIGHT_U:Y",
+    "CYRILLIC SMALL LETTER": "A:a ES:c KOMI_DE:d IE:e SHHA:h BYELORUSSIAN-UKRAINIAN_I:i JE:j KA:k "
+    "PALOCHKA:l O:o ER:p QA:q DZE:s IZHITSA:v WE:w HA:x U:y",
+    "GREEK CAPITAL LETTER": "ALPHA:A BETA:B EPSILON:E ETA:H IOTA:I KAPPA:K MU:M NU:N OMICRON:O "
+    "RHO:P TAU:T CHI:X UPSILON:Y ZETA:Z",
+    "GREEK SMALL LETTER": "ALPHA:a EPSILON:e IOTA:i KAPPA:k OMICRON:o RHO:p UPSILON:u NU:v CHI:x",
+    "ARMENIAN SMALL LETTER": "HO:h VO:n OH:o SEH:u",
+    "LATIN SMALL LETTER": "ALPHA:a SCRIPT_G:g IOTA:i",
+    "LATIN LETTER SMALL CAPITAL": " ".join(f"{c}:{c.lower()}" for c in "ABCDEFGHIJKLMNOPRSTUVWYZ"),
+}
+_LATIN = {
+    ord(unicodedata.lookup(f"{script} {pair[:-2].replace('_', ' ')}")): pair[-1]
+    for script, pairs in _LOOK_ALIKES.items()
+    for pair in pairs.split()
+}
+_PUNCTUATION = dict(zip("\u2018\u2019\u201c\u201d\u2212\u2044\u3002", "''\"\"-/.", strict=True))
+_BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"
+_TAGS = range(0xE0020, 0xE007F)  # invisible copies of ASCII, which models read
+_NOT_ASCII = re.compile(r"[^\t-\r -~]")
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Folded:
+    """Plain text, and the way back to offsets in the original."""
+
+    text: str
+    shifts: list[tuple[int, int]]
+    """Pairs of offsets, here and in the original, from which the two run in step again."""
+
+    def restore(self, match: Match) -> Match:
+        if not self.shifts:
+            return match
+        return replace(match, start=self._origin(match.start), end=self._origin(match.end - 1) + 1)
+
+    def _origin(self, offset: int) -> int:
+        index = bisect_right(self.shifts, offset, key=lambda shift: shift[0])
+        here, there = self.shifts[index - 1] if index else (0, 0)
+        return there + offset - here
+
+
+def fold(text: str) -> Folded:
+    """Drop what is invisible, and write digits, punctuation and look-alike letters in ASCII."""
+    if text.isascii() and (text.isprintable() or not _NOT_ASCII.search(text)):
+        return Folded(text, [])
+    shifts: list[tuple[int, int]] = []
+    growth = 0
+
+    def plain(found: re.Match[str]) -> str:
+        nonlocal growth
+        characters = _plain(found[0])
+        if len(characters) != 1:
+            here = found.start() + growth
+            shifts.extend((here + step, found.start()) for step in range(1, len(characters)))
+            shifts.append((here + len(characters), found.end()))
+            growth += len(characters) - 1
+        return characters
+
+    text = _NOT_ASCII.sub(plain, text)
+    if text.translate(_LATIN) != text:
+        text = _WORD.sub(_latin, text)
+    return Folded(text, shifts)
+
+
+@lru_cache(maxsize=8192)
+def _plain(character: str) -> str:
+    category = unicodedata.category(character)
+    if ord(character) in _TAGS:
+        return chr(ord(character) - 0xE0000)
+    if category in ("Zl", "Zp") or character == "\x85":
+        return "\n"
+    if category in ("Cc", "Cf", "Mn", "Me") or character in _BLANK_LETTERS:
+        return ""
+    if category == "Nd":
+        return str(unicodedata.digit(character))
+    if category in ("Pd", "Cs"):
+        return "-" if category == "Pd" else "\ufffd"
+    compatible = _PUNCTUATION.get(character) or unicodedata.normalize("NFKC", character)
+    return compatible if len(compatible) <= 4 else character  # one ligature is a whole phrase
+
+
+def _latin(word: re.Match[str]) -> str:
+    """A word that is really Greek or Cyrillic has letters with no Latin twin, and stays."""
+    latin = word[0].translate(_LATIN)
+    return latin if max(latin) < "\u0250" else word[0]

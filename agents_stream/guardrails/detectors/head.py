@@ -1,0 +1,88 @@
+"""A small classifier on top of the shared encoder.
+
+It is linear in three views of a text: the sentence vector; how near the nearest token comes to
+each of many probes, which a long text does not dilute; and hashed character n-grams.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agents_stream.grounding.encoder import Encoded
+from agents_stream.grounding.onnx_model import Floats
+
+BUCKETS = 2**15
+RANDOM_PROBES = 2048
+
+
+class Features:
+    def __init__(self, probes: Floats) -> None:
+        """`probes` has a column for each typical token of the training examples."""
+        self._probes = (probes, _random_probes(len(probes)))
+
+    def nearness(self, encoded: Encoded) -> Floats:
+        tokens = unit(encoded.states) if len(encoded.states) else encoded.vector[np.newaxis]
+        nearest = [(tokens @ probes).max(axis=0) for probes in self._probes]
+        # Every maximum grows with the text's length, which says nothing.
+        return np.concatenate([values - values.mean() for values in nearest])
+
+    def dense(self, encoded: Encoded, usual_nearness: Floats) -> Floats:
+        typical, random = np.split(self.nearness(encoded) - usual_nearness, [-RANDOM_PROBES])
+        return np.concatenate([encoded.vector / 2, unit(typical), unit(random)])
+
+
+class Head:
+    def __init__(self, weights: Mapping[str, Floats]) -> None:
+        self._weights = weights
+        self._features = Features(weights["probes"])
+
+    def probabilities(self, texts: Sequence[Encoded]) -> Floats:
+        """A row for each text, and a column for each label."""
+        return sigmoid(np.stack([self._logits(encoded) for encoded in texts]))
+
+    def _logits(self, encoded: Encoded) -> Floats:
+        weights = self._weights
+        dense = self._features.dense(encoded, weights["usual_nearness"])
+        buckets, values = weighted_ngrams(encoded.text, weights["rarity"])
+        return dense @ weights["dense"] + values @ weights["ngrams"][buckets] + weights["bias"]
+
+
+def ngrams(text: str) -> NDArray[np.int64]:
+    """The bucket of every run of 3 to 5 characters."""
+    spaced = f" {' '.join(text.lower().split())} "
+    codes = np.frombuffer(spaced.encode("utf-32-le"), np.uint32)
+    hashes, found = np.zeros_like(codes), []
+    for size in range(1, 6):
+        hashes = (hashes[: len(codes[size - 1 :])] + codes[size - 1 :]) * np.uint32(0x9E3779B1)
+        if size >= 3:
+            found.append((hashes >> 16) % BUCKETS)
+    return np.concatenate(found).astype(np.int64)
+
+
+def weighted_ngrams(text: str, rarity: Floats) -> tuple[NDArray[np.int64], Floats]:
+    buckets, counts = np.unique(ngrams(text), return_counts=True)
+    return buckets, unit((1 + np.log(counts, dtype=np.float32)) * rarity[buckets])
+
+
+def unit(vectors: Floats) -> Floats:
+    lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / lengths.clip(min=1e-9)
+
+
+def sigmoid(logits: Floats) -> Floats:
+    return (0.5 + 0.5 * np.tanh(logits / 2)).astype(np.float32)
+
+
+def softmax(logits: Floats) -> Floats:
+    odds: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return (odds / odds.sum(axis=-1, keepdims=True)).astype(np.float32)
+
+
+@cache
+def _random_probes(size: int) -> Floats:
+    # From a hash, since numpy's generators may change between versions.
+    noise = hashlib.shake_128(b"probes").digest(size * RANDOM_PROBES)
+    return np.frombuffer(noise, np.int8).reshape(size, -1).astype(np.float32) / 128

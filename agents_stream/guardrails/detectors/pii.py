@@ -1,0 +1,94 @@
+"""The `pii` check."""
+
+from math import inf
+from pathlib import Path
+from typing import Annotated, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from agents_stream.guardrails.detectors.base import (
+    Detector,
+    Finding,
+    Match,
+    Scanner,
+    Threshold,
+    without_stalling,
+)
+from agents_stream.guardrails.detectors.folding import fold
+from agents_stream.guardrails.detectors.identifiers import ON_REQUEST
+from agents_stream.guardrails.detectors.patterns import shapes_worth_trying, without_overlaps
+from agents_stream.guardrails.detectors.shapes import LIKELY
+
+EntityName = Literal[
+    "PERSON",
+    "ADDRESS",
+    "EMAIL",
+    "PHONE",
+    "CREDIT_CARD",
+    "IBAN",
+    "SWIFT",
+    "ROUTING_NUMBER",
+    "BANK_ACCOUNT",
+    "SSN",
+    "ITIN",
+    "PASSPORT",
+    "DRIVING_LICENCE",
+    "IP_ADDRESS",
+    "COORDINATES",
+    "SECRET",
+    "DATE",
+    "URL",
+]
+Entity = Annotated[EntityName, BeforeValidator(lambda name: str(name).upper())]
+DEFAULT_ENTITIES = [name for name in get_args(EntityName) if name not in ("DATE", "URL")]
+
+
+class Pii(Detector):
+    """Personal data and secrets."""
+
+    entities: Annotated[list[Entity], Field(min_length=1)] = DEFAULT_ENTITIES
+    """What to look for: all but DATE and URL if not set. Only PERSON and ADDRESS need a model."""
+    threshold: Threshold = 0.5
+    """The score, above 0 and up to 1, from which a match counts."""
+    thresholds: dict[Entity, Threshold] = {}
+    """Replaces `threshold` for single entities."""
+
+    @model_validator(mode="after")
+    def _thresholds_take_effect(self) -> Self:
+        for name in self.thresholds:
+            if name not in self.entities:
+                raise ValueError(
+                    f"{name} has a threshold, but is not looked for. Add it to `entities`"
+                )
+        return self
+
+    async def open(self, folder: Path) -> Scanner:
+        limits: dict[str, float] = {
+            name: self.thresholds.get(name, self.threshold) for name in self.entities
+        }
+        tag = None
+        if modelled := [limits[name] for name in ("PERSON", "ADDRESS") if name in limits]:
+            from agents_stream.guardrails.detectors.trained import open_tagger
+
+            tag = await open_tagger(min(modelled))
+
+        async def scan(text: str) -> Finding:
+            folded = await without_stalling(fold, text)
+            matches, taken = await without_stalling(self._find_shapes, folded.text)
+            if tag:
+                matches += await tag(folded.text, taken)
+            counted = (match for match in matches if match.score >= limits.get(match.type, inf))
+            return Finding.of(without_overlaps(map(folded.restore, counted)))
+
+        return scan
+
+    def _find_shapes(self, text: str) -> tuple[list[Match], bytearray]:
+        """The matches, and a mark at each character that a likely one has taken."""
+        requested = [shape for shape in ON_REQUEST if shape.type in self.entities]
+        shapes = (*shapes_worth_trying(text), *requested)
+        found = [match for shape in shapes for match in shape.find(text)]
+        taken = bytearray(len(text))
+        for match in found:
+            if match.score >= LIKELY:
+                taken[match.start : match.end] = b"\1" * (match.end - match.start)
+        return [match for match in found if match.score >= LIKELY or not taken[match.start]], taken

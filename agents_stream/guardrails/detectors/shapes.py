@@ -1,0 +1,64 @@
+"""How a kind of value is recognised: by its shape, a checksum, and the words around it."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+from agents_stream.guardrails.detectors.base import Match
+
+Found: TypeAlias = re.Match[str]
+
+CERTAIN = 1.0
+"""A checksum or an unmistakable form."""
+NAMED = 0.85
+"""A plausible form, and a word nearby says what it is."""
+LIKELY = 0.7
+"""A form that little else has."""
+POSSIBLE = 0.5
+"""A form that other values have too."""
+NO = 0.0
+
+# A number stands alone: not within a word, a decimal, a UUID or a longer row of digits.
+# In text that is quoted as JSON, it may follow an escaped line break.
+START = r"(?:(?<![^\W_])|(?<=\\[nt]))(?<!\d[.-])(?<!-[0-9a-fA-F]{4}-)"
+END = r"(?![^\W_]|[.-]\d)"
+
+
+@dataclass(frozen=True)
+class Shape:
+    type: str
+    pattern: str
+    """It runs in linear time. The group `value`, if there is one, is what gets reported."""
+    rate: Callable[[Found], float] = lambda _: CERTAIN
+
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return re.compile(self.pattern)
+
+    def find(self, text: str) -> Iterator[Match]:
+        group = self._regex.groupindex.get("value", 0)
+        for found in self._regex.finditer(text):
+            if score := self.rate(found):
+                yield Match(*found.span(group), self.type, score)
+
+
+def before(found: Found, cue: str, reach: int = 40) -> bool:
+    """Whether the cue, a lower-case regex, starts a word shortly before the value."""
+    lead = found.string[max(0, found.start() - reach) : found.start()]
+    return bool(re.search(rf"(?<![a-z])(?:{cue})", lead.lower()))
+
+
+def after(found: Found, cue: str) -> bool:
+    """Whether the cue directly follows the value."""
+    tail = found.string[found.end() : found.end() + 20]
+    return bool(re.match(rf"[ (-]*(?:{cue})", tail.lower()))
+
+
+def named(cue: str, reach: int = 40) -> Callable[[Found], float]:
+    return lambda found: NAMED if before(found, cue, reach) else NO
+
+
+def digits(text: str) -> str:
+    return "".join(filter(str.isdigit, text))
