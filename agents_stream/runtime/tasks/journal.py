@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -18,6 +19,9 @@ from agents_stream.runtime.wire import Bundle, Outgoing
 CHECKPOINT = "checkpoint"
 # A transaction costs far more CPU than a record. An idle task still commits at once.
 GROUP_SECONDS = 0.05
+# Slow commits mean a busy broker or worker. Tasks that hold nobody up then leave room for the rest.
+YIELD_FACTOR = 4
+LONGEST_YIELD_SECONDS = 2
 
 
 @dataclass(slots=True)
@@ -41,6 +45,7 @@ class Journal:
         self._store = store
         self._entries: list[_Entry] = []
         self._has_entries = asyncio.Event()
+        self._hurried = asyncio.Event()
 
     def add(
         self, bundle: Bundle, finishes: int | None = None, then: Callable[[], None] | None = None
@@ -50,10 +55,15 @@ class Journal:
         self._entries.append(_Entry(bundle, finishes, then))
         self._has_entries.set()
 
+    def hurry(self) -> None:
+        """Something is waiting for the next commit."""
+        self._hurried.set()
+
     async def commit(self, bundle: Bundle | None = None) -> None:
         """Return once this, and all that was added before it, is committed."""
         committed = asyncio.Event()
         self.add(bundle or Bundle(), then=committed.set)
+        self.hurry()
         await committed.wait()
 
     async def run(self) -> NoReturn:
@@ -61,12 +71,21 @@ class Journal:
             await self._has_entries.wait()
             began = time.monotonic()
             self._has_entries.clear()
+            self._hurried.clear()
             entries, self._entries = self._entries, []
             await self._write(entries)
             for entry in entries:
                 if entry.then:
                     entry.then()
-            await asyncio.sleep(began + GROUP_SECONDS - time.monotonic())
+            await self._rest(took=time.monotonic() - began)
+
+    async def _rest(self, took: float) -> None:
+        if took < GROUP_SECONDS:
+            await asyncio.sleep(GROUP_SECONDS - took)
+            return
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(took * YIELD_FACTOR, LONGEST_YIELD_SECONDS)):
+                await self._hurried.wait()
 
     async def _write(self, entries: list[_Entry]) -> None:
         task = self._task

@@ -85,6 +85,7 @@ class Tenure:
         """No record starts before a commit has shown that we are not fenced."""
         self.journal.checkpoint.owner = self.task.shared.worker_id
         self.journal.add(Bundle(), then=self._listen)
+        self.journal.hurry()
 
     async def release(self) -> None:
         """Commit what is finished. Slow calls go on, in case the partition comes back."""
@@ -141,6 +142,8 @@ class Tenure:
                 work.add_done_callback(self.running.discard)
         if not self._inbox:
             progress.pass_to(self.position)
+        elif len(self.running) < self._load:
+            self.journal.hurry()  # finished records keep their places until they commit
         self._tap.throttle(len(self._inbox) >= 2 * capacity + 500 or self._inbox_bytes >= MAX_BYTES)
 
     async def _work(self, record: ConsumerRecord) -> None:
@@ -165,6 +168,8 @@ class Tenure:
             bundle.state[job.saved_key] = None
         self.journal.add(bundle, record.offset, make_room)
         self.moved_at = time.monotonic()
+        if self._inbox:
+            self.journal.hurry()
         if bundle.state:
             self._timers_changed.set()
 
