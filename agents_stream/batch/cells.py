@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -13,7 +14,7 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "wahr", "vrai"), True) 
     ("false", "no", "n", "f", "0", "falsch", "faux"), False
 )
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_SPACERS = re.compile(r"(?<=\d)[ \u00a0\u202f'\u2019](?=\d{3}(?!\d))")
+_SPACERS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 
 
 def folded(name: str) -> str:
@@ -68,7 +69,9 @@ def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bo
 
 
 def _parse_number(written: str, decimal: str | None, commas: bool, *, whole: bool) -> int | float:
-    text = _SPACERS.sub("", written.replace("\u2212", "-"))
+    if any(mark.isdigit() and not mark.isdecimal() for mark in written):
+        raise ValueError(f"'{clip(written, 60)}' has a raised digit. Write plain digits")
+    text = _SPACERS.sub("", unicodedata.normalize("NFKC", written).replace("\u2212", "-"))
     if decimal is None:
         if _EITHER_WAY.fullmatch(text) and ("," in text or commas):
             raise ValueError(

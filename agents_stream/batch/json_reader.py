@@ -8,6 +8,7 @@ from typing import TextIO
 from agents_stream.batch.entries import Entry, Expected
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import decode
+from agents_stream.core.wording import clip
 from agents_stream.runtime.handlers.events import MAX_EVENT_BYTES
 
 _CHUNK = 256 * 1024
@@ -21,6 +22,10 @@ def read_json(file: TextIO, name: str, expected: Expected) -> Iterator[Entry]:
     file.seek(0)
     whole_lines = sum(line[0] == "{" and line[-1] == "}" for line in lines)
     first = lines[0] if lines else ""
+    if first[:1] not in "{[" and {"[", "{"} & set(lines):
+        raise FileError(
+            f"{name} starts with '{clip(first, 60)}', which is not JSON. Remove that line."
+        )
     is_list = first.startswith("[") and not (first.endswith("]") and whole_lines)
     is_pretty = first.startswith("{") and first[-1] in "{[," and not _has_events(lines[1:2])
     pieces = _values(file, name) if is_list or is_pretty else _lines(file)

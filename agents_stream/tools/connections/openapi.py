@@ -53,7 +53,9 @@ class OpenApi:
         method, path, item = self._entries[name]
         entry = item[method]
         said = " ".join(filter(None, (entry.get("summary"), entry.get("description"))))
-        tool_name = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")[:64]
+        # Providers take only ASCII names.
+        usable = name if name.isascii() else f"{method} {path}"
+        tool_name = re.sub(r"[^A-Za-z0-9_-]+", "_", usable).strip("_")[:64]
         operation = Operation(tool_name, method.upper(), path, said)
         operation.schema = {
             "type": "object",
