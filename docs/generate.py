@@ -8,7 +8,8 @@ from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
 from agents_stream.core.component import Component
-from agents_stream.flow.settings import FlowSettings, Input, SchemaRegistry
+from agents_stream.flow.settings import FlowSettings, Input, SchemaRegistry, Traces
+from agents_stream.guardrails.guardrail import CHECKS, Guardrail
 from agents_stream.models.settings import ModelSettings
 from agents_stream.nodes.agent import AgentInput
 from agents_stream.nodes.base import Node, Retry
@@ -21,7 +22,8 @@ from agents_stream.tools.types import TOOL_TYPES
 HEAD = """# Flow file reference
 
 Every key, generated from the code by `make generate`. [Flows](flows.md) explains expressions,
-types and routing. A duration is written like `500ms`, `30s`, `1h30m` or `2d`; a bare number is seconds.
+types and routing. A duration is written like `500ms`, `30s`, `1h30m` or `2d`; a bare number
+is seconds.
 """
 
 
@@ -56,6 +58,7 @@ def reference() -> Iterator[str]:
     yield from section("## The flow", FlowSettings)
     yield from section("### `input`", Input)
     yield from section("### `input.schema_registry`", SchemaRegistry)
+    yield from section("### `traces`", Traces)
     yield from section("### `models.<name>`", ModelSettings)
     yield from section("### `connections.<name>`", ConnectionSettings)
     yield from section("### `connections.<name>.auth`", Auth)
@@ -68,6 +71,9 @@ def reference() -> Iterator[str]:
     yield from section("## Tools", Tool)
     for name, tool in TOOL_TYPES.items():
         yield from section(f"### Tool `type: {name}`", tool, Tool)
+    yield from section("## Guardrails", Guardrail)
+    for name, check in CHECKS.items():
+        yield from section(f"### `check: {name}`", check)
 
 
 def files() -> dict[Path, str]:

@@ -8,7 +8,9 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
-from agents_stream.core.secrets import secrets
+from agents_stream.guardrails.redaction import Redactor
+
+_REDACTOR = Redactor()
 
 
 class _Stderr:
@@ -60,4 +62,4 @@ def configure(*, verbose: bool = False, muted: Collection[str] = ()) -> None:
 
 def _hide(_logger: Any, _level: str, event: EventDict) -> EventDict:
     plain = (int, float, bool, type(None))
-    return {k: v if isinstance(v, plain) else secrets.hide(str(v)) for k, v in event.items()}
+    return {k: v if isinstance(v, plain) else _REDACTOR.text(str(v)) for k, v in event.items()}

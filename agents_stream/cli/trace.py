@@ -77,6 +77,9 @@ def _span(span: Span) -> Iterator[str]:
         "replied": _said(known.get("gen_ai.output.messages")),
         "given": known.get("gen_ai.tool.call.arguments"),
         "returned": known.get("gen_ai.tool.call.result"),
+        known.get("agents_stream.guardrail.action", ""): known.get(
+            "agents_stream.guardrail.reason"
+        ),
         "after": known.get("agents_stream.cause"),
         "warning": known.get("agents_stream.warning"),
         "error": span.error,

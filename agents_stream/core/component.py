@@ -58,7 +58,7 @@ class Component(BaseModel):
     )
 
     @classmethod
-    def keys(cls) -> list[str]:
+    def known_keys(cls) -> list[str]:
         return [info.alias or name for name, info in cls.model_fields.items()]
 
     @model_validator(mode="before")
@@ -66,21 +66,23 @@ class Component(BaseModel):
     def _mend_keys(cls, given: Json, info: ValidationInfo) -> Json:
         if not isinstance(given, dict) or not info.context:
             return given
-        return info.context.mend_keys(given, cls.keys())
+        return info.context.mend_keys(given, cls.known_keys())
 
 
 Chosen = TypeVar("Chosen", bound=Component)
 
 
-def choose_type(kinds: Mapping[str, type[Chosen]], given: Json, noun: str) -> type[Chosen]:
-    """The class that a mapping's `type` key names."""
+def choose_type(
+    kinds: Mapping[str, type[Chosen]], given: Json, noun: str, key: str = "type"
+) -> type[Chosen]:
+    """The class that one of a mapping's keys names."""
     if not isinstance(given, dict):
         raise ValueError(f"expected a {noun}'s keys, got {kind_of(given)}")
-    if "type" not in given:
-        raise ValueError(f"the key 'type' is missing. Use one of: {', '.join(kinds)}")
-    name = str(given["type"])
+    if key not in given:
+        raise ValueError(f"the key '{key}' is missing. Use one of: {', '.join(kinds)}")
+    name = str(given[key])
     if name not in kinds:
-        raise ValueError(f"unknown {noun} type '{name}'. {suggest(name, kinds)}")
+        raise ValueError(f"unknown {noun} {key} '{name}'. {suggest(name, kinds)}")
     return kinds[name]
 
 

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from agents_stream.core.outcomes import Question
 
 
 class AgentsStreamError(Exception):
@@ -66,6 +70,14 @@ class ToolError(RunError):
 
     def __init__(self, message: str) -> None:
         super().__init__("tool_error", message)
+
+
+class Hold(Exception):
+    """No failure: a guardrail wants a person's decision. The node turns it into a wait."""
+
+    def __init__(self, slot: str, question: "Question") -> None:
+        self.slot = slot
+        self.question = question
 
 
 class Fault(StrEnum):

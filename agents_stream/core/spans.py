@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
+from agents_stream.core.errors import Hold
 from agents_stream.core.jsonio import Json
 from agents_stream.core.token import Data
 from agents_stream.core.wording import describe
@@ -28,6 +29,8 @@ class Spans(list[Span]):
         began = time.perf_counter()
         try:
             yield span
+        except Hold:
+            raise
         except Exception as error:
             span.error = getattr(error, "message", None) or describe(error)
             raise

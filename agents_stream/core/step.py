@@ -34,7 +34,14 @@ class Step:
         self.resources = resources
         self.driver = driver
         self.visit = token.visit or Visit(node_type=kind)
-        self.answers = self.visit.answers
+        self.masks = dict(token.masks)
+        self.matched = dict(token.matched)
+        self.held = dict(self.visit.held)
+        self.answers = None if self.visit.answers is None else dict(self.visit.answers)
+        """To the node's own asks. Those to guardrails' questions go to `held`."""
+        for slot in self.held.keys() & (self.answers or {}).keys():
+            assert self.answers
+            self.held[slot] = self.held[slot].model_copy(update={"answer": self.answers.pop(slot)})
         self.continuation: Json = self.visit.continuation
         """Comes back to the node after a wait, in a retry and, once saved, after a crash."""
         self.spans = Spans()
@@ -45,8 +52,13 @@ class Step:
     @property
     def so_far(self) -> Token:
         """The token, with what this step has spent and done."""
-        visit = self.visit.model_copy(update={"continuation": self.continuation, "answers": None})
-        return self.token.replace(usage=self.token.usage + self.usage, visit=visit)
+        progress = {"continuation": self.continuation, "held": self.held, "answers": None}
+        return self.token.replace(
+            usage=self.token.usage + self.usage,
+            masks=self.masks,
+            matched=self.matched,
+            visit=self.visit.model_copy(update=progress),
+        )
 
     async def save(self, continuation: Json) -> None:
         self.continuation = continuation

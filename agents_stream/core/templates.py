@@ -1,6 +1,6 @@
 """Text and JSON with `{{ }}` in it. Data is put in once, and never evaluated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from pydantic import GetCoreSchemaHandler
@@ -26,18 +26,25 @@ class Template:
 
     async def text(self, scope: Scope, escape: Callable[[str], str] = str) -> str:
         """`escape` is applied to data alone, not to what the flow's author wrote."""
+        return self.fill(map(escape, await self.data(scope)))
+
+    async def data(self, scope: Scope) -> list[str]:
+        """The text of each expression."""
         pieces = []
         for part in self.parts:
             if isinstance(part, str):
-                pieces.append(part)
-            elif (value := await part.evaluate(scope)) is not UNDEFINED:
-                pieces.append(escape(as_text(value)))
-            elif not part.may_be_missing:
+                continue
+            if (value := await part.evaluate(scope)) is UNDEFINED and not part.may_be_missing:
                 raise RunError(
                     "expression_error",
                     f'{part} is undefined in this run. If it may be missing, add `?? ""`.',
                 )
-        return "".join(pieces)
+            pieces.append("" if value is UNDEFINED else as_text(value))
+        return pieces
+
+    def fill(self, data: Iterable[str]) -> str:
+        pieces = iter(data)
+        return "".join([part if isinstance(part, str) else next(pieces, "") for part in self.parts])
 
     async def value(self, scope: Scope) -> Json:
         """Like `text`, but a lone expression keeps its JSON type."""

@@ -112,6 +112,16 @@ class Answer(Data):
     output: Json = None
     cause: Cause | None = None
     usage: Usage = Field(default_factory=Usage)
+    matched: dict[str, str] = Field(default_factory=dict)
+
+
+class Held(Data):
+    """Content that a guardrail keeps back until a person decides."""
+
+    index: int
+    """Of that guardrail, among those of its scope and stage."""
+    subject: dict[str, Json]
+    answer: Answer | None = None
 
 
 class Visit(Data):
@@ -122,6 +132,7 @@ class Visit(Data):
     """Only that node reads it."""
     answers: dict[str, Answer] | None = None
     """By slot, if the token has just come out of a wait."""
+    held: dict[str, Held] = Field(default_factory=dict)
     waits: int = 0
     failures: int = 0
 
@@ -163,6 +174,10 @@ class Token(Data):
     last: tuple[str, ...] = ()
     """The node that ran last; after a fork, the last of each branch."""
     usage: Usage
+    masks: dict[str, str] = Field(default_factory=dict)
+    """The value behind each placeholder."""
+    matched: dict[str, str] = Field(default_factory=dict)
+    """What guardrails have found, and its type. Traces and errors hide it."""
     frames: tuple[Branch | Iteration, ...] = ()
     """The forks and loops that the token is in, outermost first."""
     halt: Halt | None = None

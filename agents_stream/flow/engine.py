@@ -7,8 +7,10 @@ from agents_stream.core.http import Http
 from agents_stream.core.resources import Resources
 from agents_stream.flow.entrance import Entrance
 from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import START
 from agents_stream.flow.routing import Router
 from agents_stream.flow.station import Station
+from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.pool import Models
 from agents_stream.tools.agent import PublishedAgents
 from agents_stream.tools.connections.pool import Connections
@@ -16,11 +18,11 @@ from agents_stream.tools.flow import Callee, ChildFlows
 
 
 class Engine:
-    def __init__(self, flow: Flow, resources: Resources) -> None:
+    def __init__(self, flow: Flow, resources: Resources, lookahead: Lookahead) -> None:
         self.flow = flow
         self.resources = resources
         self.router = Router(flow)
-        self.entrance = Entrance(flow, self.router, resources)
+        self.entrance = Entrance(flow, self.router, resources, lookahead)
         self.stations: dict[str, Station] = {}
 
     @property
@@ -28,7 +30,7 @@ class Engine:
         return self.resources[Models]
 
     def removed(self, node: str) -> Station:
-        return Station(self.flow, node, None, self.router, self.resources, [])
+        return Station(self.flow, node, None, self.router, self.resources)
 
 
 @asynccontextmanager
@@ -45,12 +47,25 @@ async def open_engine(
         resources.add(Connections(flow.settings.connections, resources))
         used = [model for name in served for model in flow.names_used("model", name)]
         resources.add(await Models.open(flow.settings.models, used, http, resources.folder))
-        engine = Engine(flow, resources)
+        at_start = flow.nodes if nodes is None or START in nodes else ()
+        engine = Engine(flow, resources, await _lookahead(flow, at_start, resources))
         for name in served:
             logic = await flow.nodes[name].open(name, resources)
             models = [engine.models[model] for model in flow.names_used("model", name)]
-            engine.stations[name] = Station(flow, name, logic, engine.router, resources, models)
+            ahead = await _lookahead(flow, flow.graph.after[name], resources)
+            engine.stations[name] = Station(
+                flow, name, logic, engine.router, resources, models, ahead
+            )
         yield engine
+
+
+async def _lookahead(flow: Flow, nodes: Collection[str], resources: Resources) -> Lookahead:
+    """For the guardrails of these nodes, and of the loops and flows that they run."""
+    names = [*nodes, *(inner for name in nodes for inner in flow.graph.within(name))]
+    called = [flow.children[path] for name in names for path in flow.names_used("flow", name)]
+    ahead = flow.guardrails(names)
+    ahead += [each for child in called for f in child.family() for each in f.guardrails(f.nodes)]
+    return await Lookahead.open(ahead if flow.settings.traces.content != "full" else (), resources)
 
 
 def callee_of(flow: Flow) -> Callee:

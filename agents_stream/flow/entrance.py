@@ -13,12 +13,16 @@ from agents_stream.flow.graph import START
 from agents_stream.flow.messages import ChildStart, Effects
 from agents_stream.flow.routing import Router
 from agents_stream.flow.tracing import cause_of, trace_of_step
+from agents_stream.guardrails.lookahead import Lookahead
 
 MAX_EVENT_ID = 512
 
 
 class Entrance:
-    def __init__(self, flow: Flow, router: Router, resources: Resources) -> None:
+    def __init__(
+        self, flow: Flow, router: Router, resources: Resources, lookahead: Lookahead
+    ) -> None:
+        self._lookahead = lookahead
         self._flow = flow
         self._router = router
         self._resources = resources
@@ -37,8 +41,11 @@ class Entrance:
             usage=Usage(),
         )
 
-    def accept(self, event: Json) -> dict[str, Json]:
-        """The event with its defaults. Raises RunError."""
+    async def accept(self, token: Token, event: Json) -> dict[str, Json]:
+        """The event with its defaults. Notes its personal data in the token. Raises RunError."""
+        step = self._step(token)
+        await self._lookahead.learn(step, event)
+        token.matched = step.matched
         if not isinstance(event, dict):
             raise RunError(
                 "invalid_input", f"An event must be a JSON object, not {kind_of(event)}."
@@ -55,14 +62,14 @@ class Entrance:
         return Effects(
             [self._router.enter(started)],
             traces=[trace],
-            instead=lambda error: self.turn_away(token, error),
+            instead=lambda error: self.turn_away(token.replace(matched={}), error),
         )
 
-    def admit_child(self, start: ChildStart) -> Effects:
+    async def admit_child(self, start: ChildStart) -> Effects:
         token = self.new_token(start.run_id, start.origin, start.event)
-        token = token.replace(parent=start.parent, key_seed=start.key_seed)
+        token = token.replace(parent=start.parent, key_seed=start.key_seed, matched=start.matched)
         try:
-            return self.admit(token, self.accept(start.event))
+            return self.admit(token, await self.accept(token, start.event))
         except RunError as error:
             return self.turn_away(token, error)
 
@@ -70,7 +77,7 @@ class Entrance:
         status: Literal["blocked", "failed"] = (
             "blocked" if isinstance(error, RunBlocked) else "failed"
         )
-        cause = cause_of(error.code, error.message, node)
+        cause = cause_of(self._flow, token, error.code, error.message, node)
         halt = Halt(status=status, cause=cause, restart=[])
         trace = trace_of_step(self._flow, self._step(token), status, None, cause)
         return Effects(self._router.after_halt(START, token, halt), traces=[trace])

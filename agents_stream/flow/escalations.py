@@ -11,7 +11,7 @@ from agents_stream.flow.messages import Notice
 from agents_stream.flow.records import Decision, Escalation, Refusal
 
 # The ID spells out the way to its wait, so routing a decision needs no table.
-_ID = re.compile(r"([0-9a-f]{32})-([a-z][a-z0-9_.]*)-([a-z][a-z0-9_]*)-([0-9a-f]{12})-(\d+)")
+_ID = re.compile(r"([0-9a-f]{32})-([a-z][a-z0-9_.]*)-([a-z][a-z0-9_]*)-([0-9a-f]{12})-(\w+)")
 
 
 def id_of(address: Address) -> str:

@@ -1,6 +1,6 @@
 """A flow that has been read and checked."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from agents_stream.core.fields import Shape, object_of
 from agents_stream.core.references import Reference
 from agents_stream.flow.graph import Graph
 from agents_stream.flow.settings import FlowSettings
+from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.nodes.base import Node
 
 
@@ -50,9 +51,14 @@ class Flow:
             ]
         return found
 
+    def guardrails(self, nodes: Iterable[str]) -> list[Guardrail]:
+        """Of these nodes and their tools."""
+        return [each for name in nodes for _, each in self.nodes[name].all_guardrails()]
+
     @property
     def may_escalate(self) -> bool:
-        return any(kind in ("escalation", "flow", "agent") for kind in self._tool_types())
+        by_tool = any(kind in ("escalation", "flow", "agent") for kind in self._tool_types())
+        return by_tool or any(each.action == "escalate" for each in self.guardrails(self.nodes))
 
     @property
     def may_wait(self) -> bool:

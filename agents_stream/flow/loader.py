@@ -63,7 +63,7 @@ class _Loader:
         self.child_paths: list[str] = []
 
     def load(self, taken: Mapping[str, Path]) -> Flow | None:
-        root = self._reading.mend_keys(self._document.root, FlowSettings.keys())
+        root = self._reading.mend_keys(self._document.root, FlowSettings.known_keys())
         self._read_nodes(root)
         settings = self._read_settings(root)
         graph = Graph(self._vertices)

@@ -41,6 +41,7 @@ class ChildStart(Data):
     origin: Origin
     parent: Parent
     key_seed: str
+    matched: dict[str, str] = {}
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,7 +60,7 @@ class Router:
             frame.model_copy(update={"item": None}) if isinstance(frame, Iteration) else frame
             for frame in token.frames
         )
-        bare = token.replace(vars={}, dropped=(), frames=frames)
+        bare = token.replace(vars={}, dropped=(), masks={}, matched={}, frames=frames)
         halt = Halt(status="failed", cause=cause, restart=[])
         return self.after_halt(node, bare, halt, catch=False)
 
@@ -93,7 +93,9 @@ class Router:
         if isinstance(frame, Branch):
             return send_token(self._flow.name, frame.merge, token)
         if frame is not None:
-            answer = Answer(status=status, output=output, cause=cause, usage=token.usage)
+            answer = Answer(
+                status=status, output=output, cause=cause, usage=token.usage, matched=token.matched
+            )
             return send_reply(frame.reply_to, answer)
         result = Result(
             run_id=token.run_id,

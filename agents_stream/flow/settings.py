@@ -11,6 +11,7 @@ from agents_stream.core.http import check_url
 from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
 from agents_stream.core.templates import JsonTemplate
+from agents_stream.guardrails.redaction import Content
 from agents_stream.models.settings import ModelSettings
 from agents_stream.tools.connections.settings import ConnectionSettings
 
@@ -47,6 +48,14 @@ class Input(Component):
     """Lets events be Avro or JSON Schema in Confluent's wire format."""
 
 
+class Traces(Component):
+    """What traces and error messages may show."""
+
+    content: Content = "masked"
+    """`masked` hides personal data, secrets and guardrails' matches; `none` leaves content out of
+    traces; `full` hides only the flow's own credentials."""
+
+
 class FlowSettings(Component):
     """The keys at the top of a flow file."""
 
@@ -64,6 +73,8 @@ class FlowSettings(Component):
     """By name, for `connector` tools."""
     input: Input = Constraint(default_factory=Input)
     """What an event looks like."""
+    traces: Traces = Constraint(default_factory=Traces)
+    """How much content leaves the flow for monitoring."""
     nodes: dict[str, Json] = {}
     """By name. A run begins at the first."""
     agent: dict[str, Json] | None = None

@@ -1,6 +1,7 @@
 """One node at work: a message goes in, effects come out. Every driver uses this interface."""
 
 import asyncio
+import traceback
 from collections.abc import Sequence
 
 import structlog
@@ -18,6 +19,7 @@ from agents_stream.flow.routing import Router
 from agents_stream.flow.tracing import cause_of, trace_of_step
 from agents_stream.flow.wait_state import State, WaitHeader
 from agents_stream.flow.waits import Waits
+from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.model import Model
 from agents_stream.nodes.base import Logic
 
@@ -36,7 +38,8 @@ class Station:
         logic: Logic | None,
         router: Router,
         resources: Resources,
-        models: Sequence[Model],
+        models: Sequence[Model] = (),
+        lookahead: Lookahead | None = None,
     ) -> None:
         self.flow = flow
         self.node = node
@@ -44,6 +47,7 @@ class Station:
         self.removed = logic is None
         self._declared = flow.nodes.get(node)
         self._logic = logic
+        self._lookahead = lookahead or Lookahead()
         self._router = router
         self._resources = resources
         self._waits = Waits(flow, node, router)
@@ -62,7 +66,9 @@ class Station:
 
     def on_due(self, header: WaitHeader, now: float, state: State) -> Effects:
         if self.removed:
-            cause = cause_of(*_flow_changed(f"the node '{self.node}' was removed"), self.node)
+            cause = cause_of(
+                self.flow, None, *_flow_changed(f"the node '{self.node}' was removed"), self.node
+            )
             return self._waits.abandon(header, cause, state)
         return self._waits.on_due(header, now)
 
@@ -110,14 +116,20 @@ class Station:
         assert self._logic and self._declared
         try:
             if self._declared.timeout:
-                return await self._run_timed(step, self._logic, self._declared.timeout)
-            return await self._logic(step)
+                outcome = await self._run_timed(step, self._logic, self._declared.timeout)
+            else:
+                outcome = await self._logic(step)
+            if isinstance(outcome, Done):
+                await self._lookahead.learn(step, outcome.output)
+            return outcome
         except RunBlocked as error:
             return Blocked(error.code, error.message)
         except RunError as error:
             return Failed(error.code, error.message)
         except Exception as error:
-            log.exception("a node raised", node=self.node, run_id=step.token.run_id)
+            # Not the exception's text, which may quote data that only the run's redactor knows.
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            log.error("a node raised", node=self.node, run_id=step.token.run_id, frames=frames)
             return Failed("internal_error", f"{describe(error)}. This is a bug: please report it.")
 
     async def _run_timed(self, step: Step, logic: Logic, seconds: float) -> Outcome:
@@ -137,8 +149,7 @@ class Station:
     async def _done(self, step: Step, done: Done) -> Effects:
         assert self._declared
         targets = self._declared.next if done.next is None else done.next
-        token = step.token.replace(usage=step.token.usage + step.usage)
-        moves = await self._router.after_success(self.node, token, done.output, targets)
+        moves = await self._router.after_success(self.node, step.so_far, done.output, targets)
         trace = trace_of_step(self.flow, step, "succeeded", done.output, None)
         return Effects(moves, traces=[trace])
 
@@ -158,7 +169,7 @@ class Station:
         if isinstance(outcome, Halt):
             halt = outcome
         else:
-            cause = cause_of(outcome.code, outcome.message, self.node)
+            cause = cause_of(self.flow, token, outcome.code, outcome.message, self.node)
             if isinstance(outcome, Blocked):
                 halt = Halt(status="blocked", cause=cause, restart=[])
             else:

@@ -1,31 +1,50 @@
-"""Builds trace records. Whatever text they hold passes through `_exported`."""
+"""Builds trace records and causes. Whatever text they hold passes through a redactor."""
 
 from datetime import UTC, datetime
 
 from agents_stream.core.ids import stable_id
-from agents_stream.core.jsonio import Json, encode
-from agents_stream.core.secrets import secrets
+from agents_stream.core.jsonio import Json
 from agents_stream.core.spans import Span
 from agents_stream.core.step import Step
-from agents_stream.core.token import Address, Cause, Usage
-from agents_stream.core.wording import clip
+from agents_stream.core.token import Address, Cause, Token, Usage
 from agents_stream.flow.escalations import id_of
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.records import Decision, Trace
+from agents_stream.guardrails.redaction import Redactor
 
-MAX_TEXT = 8000
-MAX_VALUE_BYTES = 32 * 1024
+MAX_MESSAGE = 2000
+# These hold names, IDs and counts. Any other attribute is taken to hold content.
+_NOT_CONTENT = (
+    "gen_ai.operation.",
+    "gen_ai.provider.",
+    "gen_ai.request.",
+    "gen_ai.response.",
+    "gen_ai.usage.",
+    "gen_ai.tool.name",
+    "agents_stream.attempts",
+    "agents_stream.fallback",
+    "agents_stream.idempotency_key",
+    "agents_stream.warning",
+    *(
+        f"agents_stream.guardrail.{key}"
+        for key in ("check", "scope", "stage", "action", "score", "types")
+    ),
+)
+
+
+def cause_of(flow: Flow, token: Token | None, code: str, message: str, node: str) -> Cause:
+    redactor = Redactor(flow.settings.traces.content, token)
+    return Cause(code=code, message=redactor.text(message, MAX_MESSAGE), node=node)
 
 
 def trace_of_step(flow: Flow, step: Step, status: Json, output: Json, cause: Cause | None) -> Trace:
-    token, whole = step.token, step.spans[0]
-    for span in step.spans:
-        span.attributes = _exported(span.attributes)
-        span.error = span.error and _exported(span.error)
+    token, whole = step.token.replace(masks=step.masks, matched=step.matched), step.spans[0]
+    redactor = Redactor(flow.settings.traces.content, token)
     whole.error = cause.message if cause else None
+    event_id = token.event_id
     return Trace(
         run_id=token.run_id,
-        event_id=token.event_id,
+        event_id=redactor.text(event_id) if isinstance(event_id, str) else event_id,
         flow=flow.name,
         flow_version=flow.version,
         node=step.node,
@@ -35,23 +54,27 @@ def trace_of_step(flow: Flow, step: Step, status: Json, output: Json, cause: Cau
         duration_ms=whole.duration_ms,
         place=token.place,
         parent=token.parent.reply_to if token.parent else None,
-        output=_exported(output),
-        error=cause,
+        # A wait's output is only links to escalations and child runs.
+        output=output if status == "waiting" else redactor.value(output),
+        error=cause.model_copy(update={"message": _error(cause.message, redactor)})
+        if cause
+        else None,
         usage=step.usage,
-        spans=step.spans,
+        spans=[_exported(span, redactor) for span in step.spans],
     )
 
 
 def trace_of_answer(
-    flow: Flow, to: Address, decision: Decision | None, refusal: str | None
+    flow: Flow, to: Address, decision: Decision | None, refusal: str | None, token: Token | None
 ) -> Trace:
     """Who decided what, and when; or that nobody did."""
-    now = datetime.now(UTC)
-    told = (
-        decision.model_dump(mode="json", exclude={"v", "id"}) if decision else {"timed_out": True}
-    )
-    attributes = _exported({"agents_stream.escalation.id": id_of(to)})
-    span = Span(name="decision", started_at=now, error=refusal, attributes=attributes)
+    now, redactor = datetime.now(UTC), Redactor(flow.settings.traces.content, token)
+    told: dict[str, Json] = {"timed_out": True}
+    if decision:
+        told = decision.model_dump(mode="json", include={"outcome", "by", "decided_at"})
+        told |= redactor.value(decision.model_dump(include={"fields", "comment"})) or {}
+    error = refusal and _error(refusal, redactor)
+    attributes = {"agents_stream.escalation.id": id_of(to)}
     return Trace(
         run_id=to.run_id,
         flow=flow.name,
@@ -61,28 +84,23 @@ def trace_of_answer(
         status="refused" if refusal else "resumed",
         started_at=now,
         duration_ms=0,
-        output=_exported(told),
-        error=Cause(code="refused", message=refusal, node=to.node) if refusal else None,
+        output=told,
+        error=Cause(code="refused", message=error, node=to.node) if error else None,
         usage=Usage(),
-        spans=[span],
+        spans=[Span(name="decision", started_at=now, error=error, attributes=attributes)],
     )
 
 
-def cause_of(code: str, message: str, node: str) -> Cause:
-    return Cause(code=code, message=clip(secrets.hide(message), 2000), node=node)
+def _exported(span: Span, redactor: Redactor) -> Span:
+    span.attributes = {
+        key: shown
+        for key, value in span.attributes.items()
+        if (shown := value if key.startswith(_NOT_CONTENT) else redactor.value(value)) is not None
+    }
+    span.error = span.error and _error(span.error, redactor)
+    return span
 
 
-def _exported(value: Json) -> Json:
-    value = secrets.hide_within(value)
-    return _shortened(value) if len(encode(value)) > MAX_TEXT else value
-
-
-def _shortened(value: Json) -> Json:
-    if isinstance(value, str):
-        return clip(value, MAX_TEXT)
-    if isinstance(value, dict) and len(value) <= 100:
-        return {key: _shortened(item) for key, item in value.items()}
-    if isinstance(value, list) and len(value) <= 100:
-        value = list(map(_shortened, value))
-    encoded = encode(value)
-    return clip(encoded.decode(), MAX_TEXT) if len(encoded) > MAX_VALUE_BYTES else value
+def _error(message: str, redactor: Redactor) -> str:
+    """An exception's text often quotes the data that caused it."""
+    return "[left out]" if redactor.content == "none" else redactor.text(message, MAX_MESSAGE)

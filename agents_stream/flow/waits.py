@@ -78,8 +78,8 @@ class Waits:
 
     def on_decision(self, message: Decided, state: State) -> Effects:
         to, decision = message.to, message.decision
+        found = self._find(to, state)
         try:
-            found = self._find(to, state)
             asked = self._notice(*found, to.slot) if found else None
             if not (found and asked and asked.inbox == message.inbox):
                 raise ValueError("the escalation is not open. It was decided or has timed out.")
@@ -89,7 +89,10 @@ class Waits:
             notice = escalations.refusal(
                 message.inbox, decision.id, decision.decision_id, str(error)
             )
-            return Effects([notice], traces=[trace_of_answer(self._flow, to, decision, str(error))])
+            trace = trace_of_answer(
+                self._flow, to, decision, str(error), found[1].token if found else None
+            )
+            return Effects([notice], traces=[trace])
         return self._fill(*found, to, answer, decision, state)
 
     def on_due(self, header: WaitHeader, now: float) -> Effects:
@@ -149,7 +152,7 @@ class Waits:
         traces = []
         if asked := self._notice(header, parked, to.slot):
             moves.append(_closed(asked, "decided" if decision else "timed_out", decision))
-            traces.append(trace_of_answer(self._flow, to, decision, None))
+            traces.append(trace_of_answer(self._flow, to, decision, None, parked.token))
         if header.open:
             stored = Answered(answer=answer)
             changes = {_key(_ANSWER, header, to.slot): stored, _key(WAIT, header): header}
@@ -157,7 +160,8 @@ class Waits:
         earlier = {slot: state.get(_key(_ANSWER, header, slot), Answered) for slot in parked.asks}
         answers = {slot: kept.answer if kept else answer for slot, kept in earlier.items()}
         spent = sum((each.usage for each in answers.values()), parked.token.usage)
-        token = parked.token.replace(usage=spent)
+        matched = {value: kind for each in answers.values() for value, kind in each.matched.items()}
+        token = parked.token.replace(usage=spent, matched=parked.token.matched | matched)
         assert token.visit
         visit = {"answers": answers, "waits": token.visit.waits + 1}
         resumed = token.replace(visit=token.visit.model_copy(update=visit))
@@ -236,6 +240,7 @@ def _start_child(address: Address, token: Token, ask: ChildRun) -> Send:
             depth=above.depth + 1 if above else 1,
         ),
         key_seed=ask.key_seed,
+        matched=token.matched,
     )
     return Send(ask.flow, START, start.run_id, start)
 

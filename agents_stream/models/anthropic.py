@@ -62,12 +62,13 @@ class Anthropic(RemoteProvider):
         if message.author != self.settings.model or "content" not in message.native:
             return [{"type": "text", "text": message.text}] * bool(message.text) + uses
         # Signed thinking blocks are only valid in their places, so the blocks go back in order.
-        mended = iter(uses)
-        return [
-            block | next(mended) if block["type"] == "tool_use" else block
+        # Their text and arguments are the message's, which a guardrail may have changed.
+        ours = {"tool_use": iter(uses), "text": iter([{"text": message.text}])}
+        blocks = [
+            block | next(ours[block["type"]], {"text": ""}) if block["type"] in ours else block
             for block in message.native["content"]
-            if block["type"] != "text" or block["text"]
         ]
+        return [block for block in blocks if block["type"] != "text" or block["text"]]
 
     def read(self, body: Json) -> Reply:
         blocks = body["content"]

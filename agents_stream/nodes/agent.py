@@ -1,22 +1,28 @@
 """The `agent` node: what it declares. agent_loop.py runs it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Self
 
-from pydantic import NonNegativeInt, PositiveInt, field_validator
+from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from agents_stream.core.component import Component
 from agents_stream.core.errors import RunError, SetupError
 from agents_stream.core.expressions import Scope
 from agents_stream.core.fields import Field, Schema, Shape, object_of
+from agents_stream.core.jsonio import Json
 from agents_stream.core.outcomes import Outcome
 from agents_stream.core.resources import Resources
 from agents_stream.core.step import Step
 from agents_stream.core.templates import JsonTemplate, Template
+from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail
+from agents_stream.guardrails.screen import Rail
 from agents_stream.models.pool import Models
+from agents_stream.nodes.agent_guard import AgentGuard
 from agents_stream.nodes.agent_loop import Agent, Conversation
 from agents_stream.nodes.base import KeyPath, Logic, Node
-from agents_stream.tools.base import Action, Tool
+from agents_stream.tools.action import Action, open_actions
+from agents_stream.tools.base import Tool
 from agents_stream.tools.types import AnyTool
 
 
@@ -49,6 +55,10 @@ class AgentNode(Node):
     """Typed fields that the model must fill. `content` is then their JSON, unless declared too."""
     tools: dict[str, AnyTool] = {}
     """What the model may call. Calls in one turn run together."""
+    guardrails: list[AnyGuardrail] = []
+    """Checks on the agent as a whole, on each model call or on each tool."""
+    unmask: bool | list[str] = False
+    """Restores placeholders in its output: all, or those of the listed types."""
     max_iterations: PositiveInt = 25
     """The most model calls for one run."""
     max_repairs: NonNegativeInt = 3
@@ -61,6 +71,23 @@ class AgentNode(Node):
             if not re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII):
                 raise ValueError(f"'{name}' is not a tool name. Use up to 64 letters, digits or _")
         return tools
+
+    @model_validator(mode="after")
+    def _guardrails_have_their_fields(self) -> Self:
+        entering = [*(f"inputs.{name}" for name in self.inputs), "prompt", "system"]
+        for each in self.guardrails:
+            if each.scope in (None, "agent"):
+                each.check_paths({"pre": entering, "post": list(self.outputs or ["content"])})
+            if (
+                each.action == "filter"
+                and each.applies("agent", "pre", "agent")
+                and not self.inputs
+            ):
+                raise ValueError(
+                    "a `filter` before an agent drops from its `inputs`. "
+                    "Declare some, or set `stage: post`"
+                )
+        return self
 
     def output_schema(self) -> Schema:
         return object_of({"content": {"type": "string"}} | self.outputs)
@@ -81,37 +108,49 @@ class AgentNode(Node):
         yield ("model",), "model", self.model
         yield from super().names_used()
 
+    def own_guardrails(self) -> Sequence[Guardrail]:
+        return self.guardrails
+
     async def open(self, name: str, resources: Resources) -> Logic:
+        rails = [await Rail.open(declared, resources) for declared in self.guardrails]
         agent = Agent(
-            resources[Models][self.model],
-            await self._open_tools(name, resources),
-            self.outputs,
-            self.max_iterations,
-            self.max_repairs,
+            model=resources[Models][self.model],
+            system=self.system,
+            prompt=self.prompt,
+            actions=await self._open_tools(name, resources, rails),
+            outputs=self.outputs,
+            guard=AgentGuard(rails),
+            unmask=self.unmask,
+            max_iterations=self.max_iterations,
+            max_repairs=self.max_repairs,
         )
-        inputs = Shape(self._inputs_schema())
+        shape = Shape(self._inputs_schema())
 
         async def run(step: Step) -> Outcome:
-            scope = await self._with_inputs(step.scope, inputs) if self.inputs else step.scope
-            system = await self.system.text(scope) if self.system else ""
-            return await Conversation(agent, step, scope, system).run(await self.prompt.text(scope))
+            scope = step.scope
+            if self.inputs:
+                inputs = await agent.guard.inputs(step, await self._read_inputs(scope, shape))
+                scope = scope | {"$inputs": dict.fromkeys(self.inputs) | inputs}
+            return await Conversation(agent, step, scope).run()
 
         return run
 
     def _inputs_schema(self) -> Schema:
         return object_of({name: declared.type for name, declared in self.inputs.items()})
 
-    async def _with_inputs(self, scope: Scope, shape: Shape) -> Scope:
+    async def _read_inputs(self, scope: Scope, shape: Shape) -> dict[str, Json]:
         values = {name: await given.value.value(scope) for name, given in self.inputs.items()}
         try:
-            return {**scope, "$inputs": shape.accept(values)}
+            return shape.accept(values)
         except ValueError as error:
             raise RunError("invalid_input", f"The agent's `inputs` don't fit: {error}") from None
 
-    async def _open_tools(self, node: str, resources: Resources) -> dict[str, Action]:
+    async def _open_tools(
+        self, node: str, resources: Resources, rails: list[Rail]
+    ) -> dict[str, Action]:
         actions: dict[str, Action] = {}
         for name, tool in self.tools.items():
-            for action in await tool.open(name, resources):
+            for action in await open_actions(tool, name, resources, rails):
                 if actions.setdefault(action.name, action) is not action:
                     raise SetupError(
                         f"Agent '{node}' has two tools named '{action.name}', one from '{name}'. "

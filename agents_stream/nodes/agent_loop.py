@@ -6,18 +6,22 @@ from functools import cached_property
 
 from pydantic import TypeAdapter
 
-from agents_stream.core.errors import RunBlocked, RunError, ToolError
+from agents_stream.core.errors import Hold, RunError, ToolError
 from agents_stream.core.expressions import Scope
 from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.outcomes import Ask, Done, Outcome, Wait
+from agents_stream.core.secrets import secrets
 from agents_stream.core.step import Step
+from agents_stream.core.templates import Template
 from agents_stream.core.token import Answer
 from agents_stream.core.wording import clip, suggest
+from agents_stream.guardrails.masks import mask_known, unmask
 from agents_stream.models.chat import Call, Message, Request, ToolOffer, read_json
 from agents_stream.models.model import Model
 from agents_stream.models.tracing import traced_call
-from agents_stream.tools.base import Action, deliver
+from agents_stream.nodes.agent_guard import AgentGuard
+from agents_stream.tools.action import Action
 
 
 @dataclass
@@ -25,8 +29,12 @@ class Agent:
     """What all runs of one agent share."""
 
     model: Model
+    system: Template | None
+    prompt: Template
     actions: dict[str, Action]
     outputs: dict[str, Schema]
+    guard: AgentGuard
+    unmask: bool | list[str]
     max_iterations: int
     max_repairs: int
 
@@ -64,11 +72,19 @@ class Agent:
 
 @dataclass
 class Transcript:
-    """The continuation. It leaves out the prompts, which the token's `$vars` give again."""
+    """The continuation: enough to go on from any point at which the agent saves or waits."""
 
+    opening: dict[str, Json] | None = None
+    """The prompts, if guardrails have seen them. Otherwise `$vars` gives them again."""
     messages: list[Message] = field(default_factory=list)
+    reply: Message | None = None
+    """The model's last, until guardrails have let it pass."""
+    answers: dict[str, Answer] = field(default_factory=dict)
+    """To the last message's calls that waited, by their index."""
     results: dict[str, Message] = field(default_factory=dict)
-    """For the last message's calls, by their index, while some are still open."""
+    """Of the last message's calls, by their index, until they have all joined `messages`."""
+    screened: int = 0
+    must_answer: bool = False
     iterations: int = 0
     repairs: int = 0
 
@@ -77,41 +93,59 @@ _TRANSCRIPT = TypeAdapter(Transcript)
 
 
 class Conversation:
-    def __init__(self, agent: Agent, step: Step, scope: Scope, system: str) -> None:
+    def __init__(self, agent: Agent, step: Step, scope: Scope) -> None:
         self._agent = agent
         self._step = step
         self._scope = scope
-        self._system = "\n\n".join(filter(None, (system, agent.format_note)))
         saved = step.continuation
         self._log = _TRANSCRIPT.validate_python(saved) if saved else Transcript()
         self._asks: dict[str, Ask] = {}
+        if step.answers:
+            self._log.answers |= step.answers
+            step.continuation = self._continuation()
 
-    async def run(self, prompt: str) -> Outcome:
-        log, must_answer = self._log, False
-        if self._step.answers:
-            self._settle(self._step.answers)
+    async def run(self) -> Outcome:
+        try:
+            if (output := await self._converse()) is not None:
+                return Done(unmask(output, self._step.masks, self._agent.unmask))
+        except Hold as hold:
+            self._asks[hold.slot] = hold.question
+        self._step.continuation = self._continuation()
+        return Wait(self._asks)
+
+    async def _converse(self) -> dict[str, Json] | None:
+        """The output, or None if tool calls are waiting."""
+        log, guard = self._log, self._agent.guard
+        system, prompt = await self._open()
         while True:
-            if log.messages and log.messages[-1].calls:
-                await self._use_tools(log.messages[-1].calls)
-                if self._asks:
-                    self._step.continuation = self._continuation()
-                    return Wait(self._asks)
-                self._close_turn()
-            reply = await self._ask_model(prompt, must_answer)
-            must_answer = not reply.calls and self._agent.shape is not None
+            if log.reply is None:
+                if log.messages and log.messages[-1].calls:
+                    await self._use_tools(log.messages[-1].calls)
+                    if self._asks:
+                        return None
+                    await self._close_turn()
+                log.reply = await self._ask_model(system, prompt)
+            reply = log.reply
+            await guard.reply(self._step, log.iterations, reply)
             if reply.calls:
                 log.messages.append(reply)
-                continue
-            try:
-                return Done(self._agent.read_answer(reply.text))
-            except ValueError as error:
-                self._count_repair("invalid_output", f"The model's answer is not valid: {error}")
-                if reply.text.strip():
-                    log.messages.append(reply)
-                feedback = f"Your answer is not valid: {error}. Answer again."
-                log.messages.append(Message("user", feedback))
+            elif output := self._read(reply):
+                echoes = bool(self._agent.shape) and output["content"] == reply.text
+                return await guard.output(self._step, log.iterations, output, echoes=echoes)
+            log.reply, log.must_answer = None, not reply.calls and bool(self._agent.shape)
 
-    async def _ask_model(self, prompt: str, must_answer: bool) -> Message:
+    async def _open(self) -> tuple[str, str]:
+        agent, log = self._agent, self._log
+        data = await agent.system.data(self._scope) if agent.system else []
+        opening = log.opening or {"system": data, "prompt": await agent.prompt.text(self._scope)}
+        if agent.guard.is_active and not log.opening:
+            inputs = self._scope.get("$inputs")
+            opening = await agent.guard.opening(self._step, inputs, data, opening["prompt"])
+            log.opening = secrets.hide_within(opening)
+        system = agent.system.fill(opening.get("system", ())) if agent.system else ""
+        return "\n\n".join(filter(None, (system, agent.format_note))), opening.get("prompt", "")
+
+    async def _ask_model(self, system: str, prompt: str) -> Message:
         agent, log = self._agent, self._log
         if log.iterations >= agent.max_iterations:
             raise RunError(
@@ -122,7 +156,7 @@ class Conversation:
         log.iterations += 1
         messages = [Message("user", prompt), *log.messages]
         schema = agent.shape.schema if agent.shape else None
-        request = Request(self._system, messages, agent.offers, schema, must_answer)
+        request = Request(system, messages, agent.offers, schema, log.must_answer)
         reply = await traced_call(agent.model, request, self._step)
         taken = {call.id for message in log.messages for call in message.calls}
         for index, call in enumerate(reply.calls):
@@ -131,6 +165,16 @@ class Conversation:
                 call.id = self._step.key(log.iterations, index)[:9]
             taken.add(call.id)
         return reply
+
+    def _read(self, reply: Message) -> dict[str, Json] | None:
+        """The output, or else None after telling the model what to mend."""
+        try:
+            return self._agent.read_answer(reply.text)
+        except ValueError as error:
+            self._count_repair("invalid_output", f"The model's answer is not valid: {error}")
+            feedback = Message("user", f"Your answer is not valid: {error}. Answer again.")
+            self._log.messages += [reply, feedback] if reply.text.strip() else [feedback]
+            return None
 
     async def _use_tools(self, calls: list[Call]) -> None:
         open_calls = {str(i): c for i, c in enumerate(calls) if str(i) not in self._log.results}
@@ -144,41 +188,33 @@ class Conversation:
                 raise failure
 
     async def _use_tool(self, slot: str, call: Call, careful: bool) -> None:
-        step = self._step
+        step, log = self._step, self._log
         try:
-            action = self._action(call)
-            key = step.key(self._log.iterations, slot, call.name, call.arguments)
-            result = await action.call(step, self._scope, call.arguments, key)
+            action = self._action(call, waited=slot in log.answers)
+            key = step.key(log.iterations, slot, call.name, call.arguments)
+            result = await action.call(
+                step, self._scope, call.arguments, key, log.answers.get(slot)
+            )
             if isinstance(result, Ask):
                 self._asks[slot] = result
                 return
-            self._log.results[slot] = _result(call, action, deliver(step, result))
+            log.results[slot] = _result(call, action, mask_known(result, step.masks))
         except ToolError as error:
-            self._log.results[slot] = _failure(call, error)
+            text = mask_known(f"Error: {error.message}", step.masks)
+            log.results[slot] = Message("tool", text, call_id=call.id, failed=True)
+        except Hold as hold:
+            self._asks[hold.slot] = hold.question
         if careful:
             await step.save(self._continuation())
 
-    def _settle(self, answers: dict[str, Answer]) -> None:
-        calls, blocked = self._log.messages[-1].calls, None
-        for slot, answer in answers.items():
-            call = calls[int(slot)]
-            if (action := self._agent.actions.get(call.name)) is None or not action.waits:
-                raise RunError("flow_changed", f"The run waited on '{call.name}', now removed.")
-            try:
-                self._log.results[slot] = _result(call, action, action.tool.settle(answer))
-            except ToolError as error:
-                self._log.results[slot] = _failure(call, error)
-            except RunBlocked as error:
-                blocked = blocked or error
-        self._step.continuation = self._continuation()
-        if blocked:
-            raise blocked
-
-    def _close_turn(self) -> None:
+    async def _close_turn(self) -> None:
         log = self._log
         results = [log.results[str(index)] for index in range(len(log.results))]
+        for result in results[log.screened :]:
+            await self._agent.guard.tool_result(self._step, [log.iterations, log.screened], result)
+            log.screened += 1
         log.messages += results
-        log.results = {}
+        log.results, log.answers, log.screened = {}, {}, 0
         if all(result.failed for result in results):
             self._count_repair("tool_error", f"The agent's tool calls fail: {results[0].text}")
         else:
@@ -190,13 +226,16 @@ class Conversation:
             limit = f"`max_repairs: {self._agent.max_repairs}`"
             raise RunError(code, f"{clip(problem, 1500).rstrip('.')}. It has used up {limit}.")
 
-    def _action(self, call: Call) -> Action:
-        actions = self._agent.actions
-        if call.name not in actions:
-            raise ToolError(f"There is no tool '{call.name}'. {suggest(call.name, actions)}")
+    def _action(self, call: Call, *, waited: bool) -> Action:
+        action = self._agent.actions.get(call.name)
+        if waited and not (action and action.waits):
+            raise RunError("flow_changed", f"The run waited on '{call.name}', which is now gone.")
+        if action is None:
+            fix = suggest(call.name, self._agent.actions)
+            raise ToolError(f"There is no tool '{call.name}'. {fix}")
         if call.flaw:
             raise ToolError(f"The arguments are not valid JSON: {call.flaw}")
-        return actions[call.name]
+        return action
 
     def _is_idempotent(self, call: Call) -> bool:
         action = self._agent.actions.get(call.name)
@@ -212,7 +251,3 @@ def _result(call: Call, action: Action, value: Json) -> Message:
         note = f"[Cut: this is the first {limit:,} of {len(text):,} characters. Ask for less.]"
         text = f"{text[:limit]}\n{note}"
     return Message("tool", text, call_id=call.id)
-
-
-def _failure(call: Call, error: ToolError) -> Message:
-    return Message("tool", f"Error: {error.message}", call_id=call.id, failed=True)

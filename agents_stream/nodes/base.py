@@ -1,10 +1,10 @@
 """What every node type declares."""
 
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
-from typing import Annotated, TypeAlias
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Annotated, Self, TypeAlias
 
-from pydantic import BeforeValidator, PositiveInt
+from pydantic import BeforeValidator, PositiveInt, model_validator
 
 from agents_stream.core.component import Component, Duration
 from agents_stream.core.fields import Schema
@@ -12,6 +12,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.outcomes import Outcome
 from agents_stream.core.resources import Resources
 from agents_stream.core.step import Step
+from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.tools.base import Tool
 
 Logic: TypeAlias = Callable[[Step], Awaitable[Outcome]]
@@ -53,6 +54,14 @@ class Node(Component):
     timeout: Duration | None = None
     """For one attempt, not counting waits and model outages."""
 
+    @model_validator(mode="after")
+    def _timeout_takes_effect(self) -> Self:
+        if self.timeout and self.type in ("delay", "for_each", "merge"):
+            raise ValueError(
+                f"a {self.type} only waits. Put `timeout` on the nodes that do the work"
+            )
+        return self
+
     @abstractmethod
     async def open(self, name: str, resources: Resources) -> Logic:
         """Get ready to serve. The logic may raise RunError in place of Failed or Blocked."""
@@ -73,10 +82,20 @@ class Node(Component):
     def all_tools(self) -> Iterator[tuple[KeyPath, Tool]]:
         return iter(())
 
+    def own_guardrails(self) -> Sequence[Guardrail]:
+        return ()
+
+    def all_guardrails(self) -> Iterator[tuple[KeyPath, Guardrail]]:
+        tools = ((path, tool.guardrails) for path, tool in self.all_tools())
+        for path, guardrails in (((), self.own_guardrails()), *tools):
+            for index, guardrail in enumerate(guardrails):
+                yield (*path, "guardrails", index), guardrail
+
     def names_used(self) -> Iterator[tuple[KeyPath, str, str]]:
         """What it names elsewhere, as (its key, the kind of thing, the name)."""
-        for path, tool in self.all_tools():
-            for key, kind, name in tool.names_used():
+        parts: list[tuple[KeyPath, Tool | Guardrail]] = [*self.all_tools(), *self.all_guardrails()]
+        for path, part in parts:
+            for key, kind, name in part.names_used():
                 yield (*path, key), kind, name
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from agents_stream.core.errors import SetupError
+from agents_stream.core.errors import Hold, SetupError, ToolError
 from agents_stream.core.fields import Schema
 from agents_stream.core.outcomes import Ask, Done, Outcome, Wait
 from agents_stream.core.resources import Resources
 from agents_stream.core.step import Step
 from agents_stream.nodes.base import KeyPath, Logic, Node
-from agents_stream.tools.base import Tool, deliver
+from agents_stream.tools.action import open_actions
+from agents_stream.tools.base import Tool
 
 
 class ToolNode(Node):
@@ -26,7 +27,7 @@ class ToolNode(Node):
         yield (), self.tool
 
     async def open(self, name: str, resources: Resources) -> Logic:
-        actions = await self.tool.open(name, resources)
+        actions = await open_actions(self.tool, name, resources)
         if len(actions) != 1:
             raise SetupError(
                 f"Node '{name}' makes one call, and has {len(actions)} to choose from "
@@ -35,9 +36,14 @@ class ToolNode(Node):
         (action,) = actions
 
         async def run(step: Step) -> Outcome:
-            if step.answers:
-                return Done(self.tool.settle(step.answers["0"]))
-            result = await action.call(step, step.scope, {}, step.key())
-            return Wait({"0": result}) if isinstance(result, Ask) else Done(deliver(step, result))
+            answer = step.answers["0"] if step.answers else None
+            try:
+                result = await action.call(step, step.scope, {}, step.key(), answer)
+            except Hold as hold:
+                return Wait({hold.slot: hold.question})
+            except ToolError:
+                step.held.clear()  # or a retry would get this error back, with no new call
+                raise
+            return Wait({"0": result}) if isinstance(result, Ask) else Done(result)
 
         return run

@@ -33,9 +33,10 @@ def read_node(given: Json, reading: Reading) -> Node:
     if issubclass(kind, Node):
         return kind.model_validate(given, context=reading)
     assert issubclass(kind, Tool)
-    given = reading.mend_keys(given, [*kind.keys(), *_ROUTING_KEYS])
+    given = reading.mend_keys(given, [*kind.known_keys(), *_ROUTING_KEYS])
     routing = {key: given.pop(key) for key in _ROUTING_KEYS if key in given}
     tool = kind.model_validate(given, context=reading)
+    tool.check_guardrail_paths()
     required = (tool.declared_arguments() or {}).get("required", ())
     if missing := [name for name in required if name not in tool.args]:
         raise ValueError(

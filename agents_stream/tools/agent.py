@@ -7,7 +7,8 @@ from pydantic import PositiveInt
 from agents_stream.core.component import Name
 from agents_stream.core.errors import SetupError
 from agents_stream.core.resources import Resources
-from agents_stream.tools.base import Action, Tool
+from agents_stream.tools.action import Action
+from agents_stream.tools.base import Tool
 from agents_stream.tools.flow import Callee, child_action
 
 

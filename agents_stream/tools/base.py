@@ -1,37 +1,22 @@
 """What every tool type declares, and how one of its actions is called."""
 
-import asyncio
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, field_validator
 
 from agents_stream.core.component import Component, Duration
 from agents_stream.core.errors import RunBlocked, ToolError
-from agents_stream.core.expressions import Scope
-from agents_stream.core.fields import Field, Schema, Shape, object_of
+from agents_stream.core.fields import Field, Schema, object_of
 from agents_stream.core.jsonio import Json
-from agents_stream.core.outcomes import Ask, Publication
 from agents_stream.core.resources import Resources
-from agents_stream.core.secrets import secrets
-from agents_stream.core.step import Step
 from agents_stream.core.templates import JsonTemplate
 from agents_stream.core.token import Answer
+from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail
 
-DEFAULT_TIMEOUT = 60.0
-
-
-@dataclass(frozen=True, slots=True)
-class Invocation:
-    step: Step
-    arguments: dict[str, Json]
-    scope: Scope
-    """The step's scope, with `$args`."""
-    key: str
-    """The idempotency key."""
+if TYPE_CHECKING:
+    from agents_stream.tools.action import Action
 
 
 class Tool(Component):
@@ -48,6 +33,23 @@ class Tool(Component):
     """60 s if not set; no limit for a tool that waits (`flow`, `agent`, `escalation`)."""
     max_result_chars: PositiveInt = 20_000
     """A longer result is cut before the model sees it, with a note."""
+    guardrails: list[AnyGuardrail] = []
+    """Checks on its arguments (`pre`) and its result (`post`)."""
+    unmask: bool | list[str] = False
+    """Restores placeholders in its arguments: all, or those of the listed types."""
+
+    @field_validator("guardrails")
+    @classmethod
+    def _have_tool_scope(cls, guardrails: list[Guardrail]) -> list[Guardrail]:
+        if any(each.scope not in (None, "tool") for each in guardrails):
+            raise ValueError("a tool's guardrails have `scope: tool`. Move others to the agent")
+        return guardrails
+
+    def check_guardrail_paths(self) -> None:
+        schema = self.declared_arguments() or {}
+        closed = schema.get("additionalProperties") is False
+        for each in self.guardrails:
+            each.check_paths({"pre": list(schema["properties"]) if closed else None, "post": None})
 
     @abstractmethod
     async def open(self, name: str, resources: Resources) -> list["Action"]:
@@ -84,92 +86,3 @@ class ParameterTool(Tool):
 
     def declared_arguments(self) -> Schema:
         return object_of({name: {} for name in self.args} | self.parameters)
-
-
-@dataclass(frozen=True)
-class Action:
-    """One thing that can be called."""
-
-    tool: Tool
-    name: str
-    description: str
-    schema: Schema
-    run: Callable[[Invocation], Awaitable[Json | Ask | Publication]]
-    repeatable: bool = False
-    """The default for the tool's `idempotent`."""
-    waits: bool = False
-    """It only returns an ask, so there is nothing to repeat or to time."""
-    passes_others: bool = False
-    """It takes fixed arguments that its schema doesn't name."""
-    in_process: bool = False
-    """It runs the user's own code here, where it could take the worker down."""
-    turns: asyncio.Semaphore | None = None
-    """Bounds its calls. Time spent queuing for a turn doesn't count against the timeout."""
-
-    @property
-    def idempotent(self) -> bool:
-        chosen = self.tool.idempotent
-        return self.waits or (self.repeatable if chosen is None else chosen)
-
-    @cached_property
-    def offered_schema(self) -> Schema:
-        fixed = self.tool.args
-        return self.schema | {
-            "properties": {k: v for k, v in self._shape.fields.items() if k not in fixed},
-            "required": [name for name in self.schema.get("required", ()) if name not in fixed],
-        }
-
-    @cached_property
-    def _shape(self) -> Shape:
-        return Shape(self.schema)
-
-    async def call(
-        self, step: Step, scope: Scope, chosen: dict[str, Json], key: str
-    ) -> Json | Ask | Publication:
-        """Check the arguments and run. Raises ToolError if the caller might do better."""
-        attributes = {
-            "gen_ai.operation.name": "execute_tool",
-            "gen_ai.tool.name": self.name,
-            "gen_ai.tool.call.arguments": chosen,
-            "agents_stream.idempotency_key": key,
-        }
-        with step.spans.record(f"execute_tool {self.name}", attributes) as span:
-            arguments = await self._arguments(scope, chosen)
-            span.attributes["gen_ai.tool.call.arguments"] = arguments
-            metadata = scope["$metadata"] | {"idempotency_key": key}
-            scope = {**scope, "$args": arguments, "$metadata": metadata}
-            result = await self._run(Invocation(step, arguments, scope, key))
-            if not isinstance(result, Ask | Publication):
-                result = span.attributes["gen_ai.tool.call.result"] = secrets.hide_within(result)
-            return result
-
-    async def _arguments(self, scope: Scope, chosen: dict[str, Json]) -> dict[str, Json]:
-        # A tool with several actions fixes an argument only for those that take it.
-        fixed = {
-            name: await template.value(scope)
-            for name, template in self.tool.args.items()
-            if name in self._shape.fields or self.passes_others
-        }
-        try:
-            return self._shape.accept(chosen | fixed)
-        except ValueError as error:
-            raise ToolError(secrets.hide(f"Invalid arguments for '{self.name}': {error}")) from None
-
-    async def _run(self, invocation: Invocation) -> Json:
-        seconds = None if self.waits else self.tool.timeout or DEFAULT_TIMEOUT
-        guard = invocation.step.driver.hazard() if self.in_process else nullcontext()
-        try:
-            async with self.turns or nullcontext(), guard, asyncio.timeout(seconds):
-                return await self.run(invocation)
-        except TimeoutError:
-            raise ToolError(f"'{self.name}' ran past its `timeout` of {seconds:g} s.") from None
-        except ToolError as error:
-            raise ToolError(secrets.hide(error.message)) from None
-
-
-def deliver(step: Step, result: Json | Publication) -> Json:
-    """Queue a publication. The caller records the result with no await in between."""
-    if not isinstance(result, Publication):
-        return result
-    step.publications.append(result)
-    return {"published": result.topic}

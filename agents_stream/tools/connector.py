@@ -14,7 +14,8 @@ from agents_stream.core.outcomes import Publication
 from agents_stream.core.resources import Resources
 from agents_stream.core.templates import JsonTemplate, Template
 from agents_stream.core.wording import suggest
-from agents_stream.tools.base import Action, Invocation, ParameterTool
+from agents_stream.tools.action import Action, Invocation
+from agents_stream.tools.base import ParameterTool
 from agents_stream.tools.connections.api import Api
 from agents_stream.tools.connections.openapi import Operation
 from agents_stream.tools.connections.pool import Connections

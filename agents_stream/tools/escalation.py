@@ -14,7 +14,8 @@ from agents_stream.core.resources import Resources
 from agents_stream.core.templates import Template
 from agents_stream.core.token import Answer
 from agents_stream.core.wording import suggest
-from agents_stream.tools.base import Action, Invocation, ParameterTool
+from agents_stream.tools.action import Action, Invocation
+from agents_stream.tools.base import ParameterTool
 
 PRIORITIES = ("urgent", "high", "normal", "low")
 

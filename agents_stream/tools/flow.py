@@ -8,7 +8,8 @@ from agents_stream.core.errors import ToolError
 from agents_stream.core.fields import Schema
 from agents_stream.core.outcomes import ChildRun
 from agents_stream.core.resources import Resources
-from agents_stream.tools.base import Action, Invocation, Tool
+from agents_stream.tools.action import Action, Invocation
+from agents_stream.tools.base import Tool
 
 MAX_DEPTH = 8
 

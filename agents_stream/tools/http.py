@@ -12,7 +12,8 @@ from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
 from agents_stream.core.templates import JsonTemplate, Template
 from agents_stream.tools import web
-from agents_stream.tools.base import Action, Invocation, ParameterTool
+from agents_stream.tools.action import Action, Invocation
+from agents_stream.tools.base import ParameterTool
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 

@@ -11,7 +11,8 @@ from agents_stream.core.http import check_url
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import suggest
-from agents_stream.tools.base import Action, Tool
+from agents_stream.tools.action import Action
+from agents_stream.tools.base import Tool
 from agents_stream.tools.process import clean_environment
 
 

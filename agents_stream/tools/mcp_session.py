@@ -14,7 +14,7 @@ from agents_stream.core.errors import ToolError
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, decode_mended
 from agents_stream.core.wording import clip, describe
-from agents_stream.tools.base import Invocation
+from agents_stream.tools.action import Invocation
 
 CONNECT_SECONDS = 25
 

@@ -14,7 +14,8 @@ from agents_stream.core.functions import Function
 from agents_stream.core.jsonio import Json, decode, well_formed
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import clip, describe, suggest
-from agents_stream.tools.base import Action, Invocation, Tool
+from agents_stream.tools.action import Action, Invocation
+from agents_stream.tools.base import Tool
 
 KEY_PARAMETER = "idempotency_key"
 

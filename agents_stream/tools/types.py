@@ -29,7 +29,9 @@ TOOL_TYPES: dict[str, type[Tool]] = {
 
 
 def read_tool(given: Json, info: ValidationInfo) -> Tool:
-    return choose_type(TOOL_TYPES, given, "tool").model_validate(given, context=info.context)
+    tool = choose_type(TOOL_TYPES, given, "tool").model_validate(given, context=info.context)
+    tool.check_guardrail_paths()
+    return tool
 
 
 AnyTool: TypeAlias = Annotated[Tool, PlainValidator(read_tool)]

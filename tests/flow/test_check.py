@@ -116,6 +116,7 @@ ONE = "type: script, code: return 1"
             "choose the program",
         ),
         ("nodes: {a: {type: flow, path: absent.yaml}}", "no file 'absent.yaml'"),
+        ("nodes: {a: {type: delay, for: 1m, timeout: 1s}}", "only waits"),
         ("nodes: {a: {type: delay}}", "either `for` or `until`"),
         ("nodes: {a: {type: delay, until: '2030-01-01T09:00'}}", "no time zone"),
         ("nodes: {a: {type: escalation, args: {q: x}, on_timeout: reject}}", "needs a `timeout`"),

@@ -145,7 +145,7 @@ async def test_a_run_counts_as_waiting_only_when_all_of_it_waits(bench, flow_fil
           quick: {type: script, code: return 2, next: both}
           both: {type: merge}
         """)
-    run_id = flow.start({})
+    run_id = await flow.start({})
     while flow.pending:
         assert waiting_runs(header for _, header in flow.waits) == {}
         await flow.deliver(flow.pending.pop(0))

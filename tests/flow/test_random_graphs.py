@@ -97,7 +97,7 @@ async def test_every_run_ends_once_and_leaves_no_wait(bench, flow_file, model, s
         dice, nodes = random.Random(seed), {}
         first = RandomFlow(dice).chain(nodes, 3, None)
         flow = await bench(f"nodes: {json.dumps(ordered(nodes, first))}", seed=seed)
-        runs = [flow.start({"seed": dice.randrange(1000)}) for _ in range(6)]
+        runs = [await flow.start({"seed": dice.randrange(1000)}) for _ in range(6)]
         for _ in range(200):
             await flow.settle()
             for asked in flow.open:

@@ -99,7 +99,7 @@ nodes:
 
 async def test_a_loop_keeps_order_and_bounds_parallelism(bench):
     flow = await bench(LOOP, seed=3)
-    flow.start({"items": list(range(10)), "by": 2})
+    await flow.start({"items": list(range(10)), "by": 2})
     most = 0
     while flow.pending:
         await flow.deliver(flow.pending.pop())
@@ -161,7 +161,7 @@ async def test_tokens_drop_what_nothing_further_on_reads(bench):
           b: {type: script, code: return $vars.a.output, next: c}
           c: {type: script, code: "return [$vars.b.output, $vars.start.output.small]"}
         """)
-    flow.start({"big": "x" * 100_000, "small": 1})
+    await flow.start({"big": "x" * 100_000, "small": 1})
     for _ in "ab":
         await flow.deliver(flow.pending.pop())
     assert isinstance(last := flow.pending[0], Send)

@@ -19,7 +19,7 @@ def model_of(flow, name="default"):
 
 async def run_together(flow, texts):
     for text in texts:
-        flow.start({"text": text})
+        await flow.start({"text": text})
     sends, flow.pending = flow.pending, []
     await asyncio.gather(*map(flow.deliver, sends))
     return flow.results

@@ -56,16 +56,16 @@ class Bench(Driver):
             if key.startswith(WAIT)
         ]
 
-    def start(self, event):
+    async def start(self, event):
         self._runs += 1
         entrance = self.engines[self.flow.name].entrance
         token = entrance.new_token(stable_id(self._runs), Origin(), event)
-        self._apply(None, entrance.admit(token, entrance.accept(event)))
+        self._apply(None, entrance.admit(token, await entrance.accept(token, event)))
         return token.run_id
 
     async def run(self, event=None):
         """The run's result, or None while it waits."""
-        run_id = self.start(event or {})
+        run_id = await self.start(event or {})
         await self.settle()
         return next((result for result in self.results if result.run_id == run_id), None)
 
@@ -77,7 +77,7 @@ class Bench(Driver):
         message = type(send.message).model_validate_json(encode(send.message))
         engine, place = self.engines[send.flow], (send.flow, send.node)
         if isinstance(message, ChildStart):
-            return self._apply(place, engine.entrance.admit_child(message))
+            return self._apply(place, await engine.entrance.admit_child(message))
         station = engine.stations.get(send.node) or engine.removed(send.node)
         return self._apply(place, await station.handle(message, self.states[place], self))
 

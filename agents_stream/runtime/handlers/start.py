@@ -55,7 +55,7 @@ class StartHandler(Handler):
         if isinstance(message, RetryRequest):
             return await self._on_retry(message.letter, job.store)
         if isinstance(message, ChildStart):
-            return self.wire.bundle(self._entrance.admit_child(message))
+            return self.wire.bundle(await self._entrance.admit_child(message))
         return self._on_candidate(message, job.store, position_of(record))
 
     def due_of(self, key: str, value: bytes) -> float | None:
@@ -84,16 +84,16 @@ class StartHandler(Handler):
         source: Position | None,
         problem: RunError | None = None,
     ) -> Bundle:
-        event = None
+        token = self._entrance.new_token(run_id, origin)
         try:
             if problem:
                 raise problem
-            event = self._entrance.accept(event := await self._decode(value))
-        except RunError as error:
+            event = await self._decode(value)
             token = self._entrance.new_token(run_id, origin, event)
+            event = await self._entrance.accept(token, event)
+        except RunError as error:
             effects = self._entrance.turn_away(token, error)
             return _received(self.wire.bundle(effects, source, value))
-        token = self._entrance.new_token(run_id, origin, event)
         if not self._settings.dedupe or token.event_id is None:
             return _received(self.wire.bundle(self._entrance.admit(token, event), source, value))
         # Duplicates may arrive on any partition, so one more hop brings them together.

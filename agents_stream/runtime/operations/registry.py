@@ -2,16 +2,21 @@
 
 from contextlib import suppress
 
+import structlog
+
 from agents_stream.core.errors import SetupError
 from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import create_missing, provision
 from agents_stream.runtime.kafka.reading import read_latest
 from agents_stream.runtime.packing import load
 from agents_stream.runtime.records import AgentCard
-from agents_stream.runtime.topics import REGISTRY, REGISTRY_PLAN
+from agents_stream.runtime.topics import REGISTRY, REGISTRY_PLAN, Topics
 from agents_stream.tools.agent import PublishedAgents
 from agents_stream.tools.flow import Callee
+
+log = structlog.get_logger()
 
 
 def card_of(flow: Flow) -> AgentCard:
@@ -59,6 +64,10 @@ async def read_cards(cluster: Cluster) -> list[AgentCard]:
 
 async def published_agents(cluster: Cluster, flows: list[Flow]) -> PublishedAgents:
     cards = await read_cards(cluster) if any(flow.names_used("agent") for flow in flows) else []
+    for name in {name for flow in flows for name in flow.names_used("agent")}:
+        groups = [Topics(card.flow).group(START) for card in cards if card.name == name]
+        if groups and not any([await cluster.group_members(group) for group in groups]):
+            log.warning("no worker serves this agent yet, so calls to it will wait", agent=name)
     return PublishedAgents(
         {(c.name, c.version): Callee(c.flow, c.description, c.input_schema) for c in cards}
     )

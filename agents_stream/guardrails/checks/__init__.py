@@ -1,0 +1,1 @@
+"""What a guardrail can look for, one file per check."""

@@ -1,0 +1,37 @@
+"""Finds personal data before the `pii` guardrail does, so that no earlier trace shows it."""
+
+from collections.abc import Iterable
+
+from agents_stream.core.errors import RunError
+from agents_stream.core.jsonio import Json
+from agents_stream.core.resources import Resources
+from agents_stream.core.step import Step
+from agents_stream.core.wording import describe
+from agents_stream.guardrails.checks.base import Inspector
+from agents_stream.guardrails.checks.detection import inspector_of
+from agents_stream.guardrails.detectors.pii import Pii
+from agents_stream.guardrails.guardrail import Guardrail
+from agents_stream.guardrails.screen import note_matches
+from agents_stream.guardrails.subject import wrap
+
+
+class Lookahead:
+    def __init__(self, inspectors: Iterable[Inspector] = ()) -> None:
+        self._inspectors = list(inspectors)
+
+    @classmethod
+    async def open(cls, ahead: Iterable[Guardrail], resources: Resources) -> "Lookahead":
+        checks = {
+            g.settings.model_dump_json(): g.settings for g in ahead if isinstance(g.settings, Pii)
+        }
+        return cls([inspector_of(await check.open(resources.folder)) for check in checks.values()])
+
+    async def learn(self, step: Step, value: Json) -> None:
+        """Raises RunError."""
+        for inspect in self._inspectors:
+            try:
+                note_matches(step, await inspect(wrap(value), step))
+            except Exception as error:
+                raise RunError(
+                    "guardrail_error", f"The pii check failed: {describe(error)}"
+                ) from error

@@ -1,0 +1,83 @@
+"""Placeholders such as `<EMAIL_1>`. Within a run, one value always gets the same one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import count
+
+from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.step import Step
+from agents_stream.guardrails.checks.base import Hit
+from agents_stream.guardrails.detectors.base import Match
+from agents_stream.guardrails.detectors.patterns import without_overlaps
+from agents_stream.guardrails.subject import Subject, map_texts
+
+PLACEHOLDER = re.compile(r"<([A-Z][A-Z0-9_]*)_\d+>")
+
+
+def mask(subject: Subject, hits: Sequence[Hit], step: Step) -> Subject:
+    by_value = {value: placeholder for placeholder, value in step.masks.items()}
+    # A placeholder that the data already holds must never come to stand for a real value.
+    taken = {
+        *step.masks,
+        *(m[0] for m in PLACEHOLDER.finditer(as_text([subject, step.token.vars]))),
+    }
+    numbers: dict[str, count[int]] = defaultdict(lambda: count(1))
+    matches: dict[str, list[Match]] = defaultdict(list)
+    for hit in hits:
+        matches[hit.text].append(hit.match)
+
+    def placeholder_for(value: str, kind: str) -> str:
+        if value not in by_value:
+            names = (f"<{label(kind)}_{number}>" for number in numbers[kind])
+            by_value[value] = next(name for name in names if name not in taken)
+            step.masks[by_value[value]] = value
+        return by_value[value]
+
+    def masked(text: str) -> str:
+        pieces, position = [], 0
+        for match in without_overlaps(matches.get(text, ())):
+            value = text[match.start : match.end]
+            if value and not PLACEHOLDER.fullmatch(value):
+                pieces += [text[position : match.start], placeholder_for(value, match.type)]
+                position = match.end
+        return "".join([*pieces, text[position:]])
+
+    # A detector can find a name in one sentence and miss it in the next.
+    return mask_known(map_texts(subject, masked), step.masks)  # type: ignore[no-any-return]
+
+
+def mask_known(value: Json, masks: Mapping[str, str]) -> Json:
+    """For what comes back from a tool, which may echo what was restored for it."""
+    if not masks:
+        return value
+    by_value = {hidden: placeholder for placeholder, hidden in masks.items()}
+    pattern = any_of(frozenset(by_value), whole_words=True)
+    return map_texts(value, lambda text: pattern.sub(lambda m: by_value.get(m[0], m[0]), text))
+
+
+def unmask(value: Json, masks: Mapping[str, str], types: bool | Iterable[str]) -> Json:
+    """`types` is True for all."""
+    if not (masks and types):
+        return value
+    wanted = None if isinstance(types, bool) else set(map(label, types))
+
+    def restore(found: re.Match[str]) -> str:
+        return masks.get(found[0], found[0]) if wanted is None or found[1] in wanted else found[0]
+
+    return map_texts(value, lambda text: PLACEHOLDER.sub(restore, text))
+
+
+def label(kind: str) -> str:
+    return re.sub(r"[^A-Z0-9]+", "_", kind.upper()).lstrip("_0123456789") or "MATCH"
+
+
+@lru_cache(maxsize=256)
+def any_of(values: frozenset[str], *, whole_words: bool) -> re.Pattern[str]:
+    """Placeholders match too, so that no value is looked for inside one."""
+    alternatives = [
+        rf"(?<!\w){re.escape(value)}(?!\w)" if whole_words or len(value) < 4 else re.escape(value)
+        for value in sorted(values, key=len, reverse=True)
+    ]
+    return re.compile("|".join([PLACEHOLDER.pattern, *alternatives]))

@@ -1,0 +1,74 @@
+"""The one exit for text. Traces, logs and error messages all leave through here."""
+
+from typing import Literal, TypeAlias
+
+from agents_stream.core.jsonio import Json, encode
+from agents_stream.core.secrets import secrets
+from agents_stream.core.token import Token
+from agents_stream.guardrails.detectors.patterns import find_patterns
+from agents_stream.guardrails.masks import any_of, label
+from agents_stream.guardrails.subject import map_texts
+
+Content: TypeAlias = Literal["masked", "none", "full"]
+
+MAX_TEXT = 8000
+MAX_VALUE_BYTES = 32 * 1024
+
+
+class Redactor:
+    """Hides secrets always; and unless `content` is full, personal data and guardrails' matches."""
+
+    def __init__(self, content: Content = "masked", token: Token | None = None) -> None:
+        self.content = content
+        self._stand_ins: dict[str, str] = {}
+        if token and content != "full":
+            self._stand_ins = {value: f"<{label(kind)}>" for value, kind in token.matched.items()}
+            self._stand_ins |= {value: placeholder for placeholder, value in token.masks.items()}
+            # As they look inside JSON text, such as a model's typed answer.
+            self._stand_ins |= {encode(v)[1:-1].decode(): s for v, s in self._stand_ins.items()}
+
+    def text(self, text: str, limit: int = MAX_TEXT) -> str:
+        return self._hide_patterns(_cut(self._hide_matches(secrets.hide(text)), limit))
+
+    def value(self, value: Json) -> Json:
+        if self.content == "none" or value is None:
+            return None
+        if len(encode(value)) <= MAX_VALUE_BYTES:
+            return map_texts(secrets.hide_within(value), self.text)
+        # Known values first, since a cut could split one. Patterns last, on what is left.
+        known = map_texts(secrets.hide_within(value), self._hide_matches)
+        return map_texts(_shortened(known), self._hide_patterns)
+
+    def _hide_matches(self, text: str) -> str:
+        if not self._stand_ins:
+            return text
+        pattern = any_of(frozenset(self._stand_ins), whole_words=False)
+        return pattern.sub(lambda found: self._stand_ins.get(found[0], found[0]), text)
+
+    def _hide_patterns(self, text: str) -> str:
+        if self.content == "full":
+            return text
+        for match in reversed(find_patterns(text)):
+            text = f"{text[: match.start]}<{match.type}>{text[match.end :]}"
+        return text
+
+
+def _cut(text: str, limit: int) -> str:
+    """Between words, since half an email address would no longer be recognised."""
+    if len(text) <= limit:
+        return text
+    head, tail = text[: limit - limit // 4], text[-limit // 4 :]
+    head = head[: max(head.rfind(" "), len(head) - 100)]
+    tail = tail[min(tail.find(" ") + 1 or 100, 100) :]
+    return f"{head} […{len(text) - len(head) - len(tail):,} characters…] {tail}"
+
+
+def _shortened(value: Json) -> Json:
+    if isinstance(value, str):
+        return _cut(value, MAX_TEXT)
+    if isinstance(value, dict) and len(value) <= 100:
+        return {key: _shortened(item) for key, item in value.items()}
+    if isinstance(value, list) and len(value) <= 100:
+        value = list(map(_shortened, value))
+    encoded = encode(value)
+    return _cut(encoded.decode(), MAX_TEXT) if len(encoded) > MAX_VALUE_BYTES else value

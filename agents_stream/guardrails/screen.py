@@ -1,0 +1,216 @@
+"""Applies the guardrails of one scope and stage, in the order in which they are written."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import structlog
+
+from agents_stream.core.errors import Hold, RunBlocked, RunError
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import Json
+from agents_stream.core.outcomes import Question
+from agents_stream.core.resources import Resources
+from agents_stream.core.spans import Span
+from agents_stream.core.step import Step
+from agents_stream.core.token import Held
+from agents_stream.core.wording import describe
+from agents_stream.guardrails import masks
+from agents_stream.guardrails.checks.base import Inspector, Verdict
+from agents_stream.guardrails.checks.detection import inspector_of
+from agents_stream.guardrails.checks.judge import Judge
+from agents_stream.guardrails.detectors.base import Detector
+from agents_stream.guardrails.guardrail import Guardrail, Scope, Stage
+from agents_stream.guardrails.subject import Subject, dotted, is_within, walk, without
+
+log = structlog.get_logger()
+
+_JSON_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    list: "array",
+    dict: "object",
+}
+_NOT_EDITABLE = ("inputs", "system")
+
+
+@dataclass(frozen=True)
+class Rail:
+    """A guardrail that is ready to run."""
+
+    declared: Guardrail
+    inspect: Inspector
+
+    @classmethod
+    async def open(cls, declared: Guardrail, resources: Resources) -> "Rail":
+        if isinstance(check := declared.settings, Detector):
+            return cls(declared, inspector_of(await check.open(resources.folder), declared.paths))
+        return cls(declared, await check.open(resources))
+
+
+@dataclass(frozen=True)
+class Screen:
+    scope: Scope
+    stage: Stage
+    rails: Sequence[Rail] = ()
+    before_models: Sequence[Rail] = ()
+    """Masks that hold for every model call, so for a judge's too."""
+
+    @classmethod
+    def of(
+        cls, rails: Sequence[Rail], scope: Scope, stage: Stage, default: Scope = "agent"
+    ) -> "Screen":
+        masking = [rail for rail in rails if rail.declared.action == "mask"]
+        return cls(
+            scope,
+            stage,
+            [rail for rail in rails if rail.declared.applies(scope, stage, default)],
+            [rail for rail in masking if rail.declared.applies("llm", "pre", default)],
+        )
+
+    def holds(self, step: Step, point: Json) -> bool:
+        """Whether it has this point's subject already, so that it need not be made again."""
+        return bool(step.held) and self._slot(point) in step.held
+
+    async def apply(self, step: Step, point: Json, subject: Subject) -> Subject:
+        """The subject as it may go on. `point` tells apart the uses of this screen in one step.
+
+        Raises RunBlocked, or Hold for a person's decision, or RunError if a check fails.
+        """
+        if not (self.rails or step.held):
+            return subject
+        slot, first = self._slot(point), 0
+        if held := step.held.get(slot):
+            # With no answer, a crash came before the question went out: that guardrail looks again.
+            subject, first = _released(held), held.index + (held.answer is not None)
+        for index, rail in list(enumerate(self.rails))[first:]:
+            if not (verdict := await self._inspect(rail, subject, step)).triggered:
+                continue
+            match rail.declared.action:
+                case "block":
+                    raise RunBlocked(
+                        "guardrail", f"{self._name(rail)} blocked the run: {verdict.reason}"
+                    )
+                case "mask":
+                    subject = self._masked(rail, subject, verdict, step)
+                case "filter":
+                    subject = self._filtered(rail, subject, verdict)
+                case "escalate":
+                    step.held[slot] = Held(index=index, subject=subject)
+                    raise Hold(slot, self._question(rail, subject, verdict))
+                case "log":
+                    where = {"node": step.node, "scope": self.scope, "stage": self.stage}
+                    log.info(
+                        "guardrail matched",
+                        guardrail=rail.declared.label,
+                        run_id=step.token.run_id,
+                        **where,
+                    )
+        if held:
+            step.held[slot] = Held(index=len(self.rails), subject=subject)
+        return subject
+
+    async def _inspect(self, rail: Rail, subject: Subject, step: Step) -> Verdict:
+        if isinstance(rail.declared.settings, Judge) and self.before_models:
+            subject = await Screen("llm", "pre", self.before_models).apply(step, "judge", subject)
+        started_at, began = datetime.now(UTC), time.perf_counter()
+        try:
+            verdict = await rail.inspect(subject, step)
+        except RunBlocked:
+            raise
+        except (Exception, SystemExit) as error:
+            raise self._broken(rail, getattr(error, "message", None) or describe(error)) from error
+        if verdict.triggered:
+            note_matches(step, verdict)
+            attributes = {
+                "agents_stream.guardrail.check": rail.declared.check,
+                "agents_stream.guardrail.scope": self.scope,
+                "agents_stream.guardrail.stage": self.stage,
+                "agents_stream.guardrail.action": rail.declared.action,
+                "agents_stream.guardrail.score": round(verdict.score, 3),
+                "agents_stream.guardrail.types": sorted({hit.match.type for hit in verdict.hits}),
+                "agents_stream.guardrail.fields": sorted(
+                    {dotted(hit.path) for hit in verdict.hits}
+                )[:20],
+                "agents_stream.guardrail.reason": verdict.reason,
+            }
+            took = round((time.perf_counter() - began) * 1000, 3)
+            name = f"guardrail {rail.declared.label}"
+            step.spans.append(
+                Span(name=name, started_at=started_at, duration_ms=took, attributes=attributes)
+            )
+        return verdict
+
+    def _masked(self, rail: Rail, subject: Subject, verdict: Verdict, step: Step) -> Subject:
+        if not verdict.hits:
+            raise self._broken(rail, "it did not say what to mask. Return a list of strings")
+        return masks.mask(subject, verdict.hits, step)
+
+    def _filtered(self, rail: Rail, subject: Subject, verdict: Verdict) -> Subject:
+        paths = {hit.path for hit in verdict.hits}
+        if drop := rail.declared.drop:
+            paths = {
+                path for path, _ in walk(subject) if any(is_within(path, each) for each in drop)
+            }
+        elif not paths:
+            raise self._broken(rail, "it did not say what to drop. Add `drop`")
+        return without(subject, paths)  # type: ignore[no-any-return]
+
+    def _question(self, rail: Rail, subject: Subject, verdict: Verdict) -> Question:
+        declared = rail.declared
+        editable = {
+            name: {"type": _JSON_TYPES[type(value)], "default": value}
+            for name, value in subject.items()
+            if value is not None
+            and not (self.scope != "tool" and self.stage == "pre" and name in _NOT_EDITABLE)
+        }
+        return Question(
+            deadline=time.time() + declared.timeout if declared.timeout else None,
+            name=declared.label,
+            description="Approve the content as it is, edit some of its fields, or reject it.",
+            details={
+                "question": f"{self._name(rail)} holds this: {verdict.reason}",
+                "content": subject,
+            },
+            outcomes={"approve": "continue", "edit": "continue", "reject": "end"},
+            fields=editable,
+            assignee=declared.assignee,
+            priority="normal",
+        )
+
+    def _slot(self, point: Json) -> str:
+        return f"g{stable_id(self.scope, self.stage, point)[:10]}"
+
+    def _name(self, rail: Rail) -> str:
+        return f"The guardrail '{rail.declared.label}' ({self.scope}, {self.stage})"
+
+    def _broken(self, rail: Rail, cause: str) -> RunError:
+        return RunError(
+            "guardrail_error", f"{self._name(rail)} failed, so nothing passed it: {cause}"
+        )
+
+
+def _released(held: Held) -> Subject:
+    if held.answer is None:
+        return held.subject
+    if held.answer.status != "succeeded":
+        raise RunBlocked("escalation_timeout", "Nobody decided in time on what a guardrail held.")
+    decision = held.answer.output
+    if decision["outcome"] == "reject":
+        raise RunBlocked(
+            "rejected", f"{decision['by'] or 'A person'} rejected what a guardrail held."
+        )
+    return held.subject | (decision["fields"] if decision["outcome"] == "edit" else {})
+
+
+def note_matches(step: Step, verdict: Verdict) -> None:
+    """From here on the run's traces and errors hide them. A flag or an amount is no secret."""
+    for hit in verdict.hits:
+        plain = hit.value in ("true", "false") or (
+            len(hit.value) < 7 and hit.value.replace(".", "").isdigit()
+        )
+        if hit.value.strip() and not plain:
+            step.matched[hit.value] = hit.match.type

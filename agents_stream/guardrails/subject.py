@@ -1,0 +1,94 @@
+"""What a guardrail looks at: always an object, whose fields are named by dotted paths."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeAlias
+
+from agents_stream.core.jsonio import Json
+
+Subject: TypeAlias = dict[str, Json]
+Path: TypeAlias = tuple[str | int, ...]
+
+# Holds a value that is no object. Paths look through it.
+WRAPPER = "_result"
+_LONG_NUMBER = 10**8
+
+
+def wrap(value: Json) -> Subject:
+    return value if isinstance(value, dict) else {WRAPPER: value}
+
+
+def unwrap(subject: Subject) -> Json:
+    return subject[WRAPPER] if subject.keys() == {WRAPPER} else subject
+
+
+def walk(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
+    """Every value within, at any depth."""
+    children = (
+        value.items()
+        if isinstance(value, dict)
+        else enumerate(value)
+        if isinstance(value, list)
+        else ()
+    )
+    for key, child in children:
+        yield (*path, key), child
+        yield from walk(child, (*path, key))
+
+
+def texts(subject: Subject) -> Iterator[tuple[Path, str]]:
+    """Strings, and also numbers and keys that could be data: a card's number, an address."""
+    for path, value in walk(subject):
+        if _is_text(value):
+            yield path, str(value)
+        if isinstance(key := path[-1], str) and not key.isidentifier():
+            yield path, key
+
+
+def map_texts(value: Json, change: Callable[[str], str]) -> Json:
+    if isinstance(value, dict):
+        return {
+            k if k.isidentifier() else change(k): map_texts(v, change) for k, v in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [map_texts(item, change) for item in value]
+    if not _is_text(value):
+        return value
+    changed = change(text := str(value))
+    return value if changed == text else changed
+
+
+def keys_of(pattern: str) -> list[str]:
+    """`lines.amount`, `lines[*].amount` and `$.lines.*.amount` are the same path."""
+    return [key for key in re.split(r"[.\[\]]+", pattern) if key not in ("", "*", "$")]
+
+
+def is_within(path: Path, pattern: str, *, exactly: bool = False) -> bool:
+    """A list's index may be left out of the pattern, which then stands for every item."""
+    wanted = keys_of(pattern)
+    for key in path:
+        if wanted and str(key) == wanted[0]:
+            del wanted[0]
+        elif isinstance(key, str) and key != WRAPPER and (wanted or exactly):
+            return False
+    return not wanted
+
+
+def without(value: Json, paths: Collection[Path], path: Path = ()) -> Json:
+    if isinstance(value, dict):
+        return {
+            k: without(v, paths, (*path, k)) for k, v in value.items() if (*path, k) not in paths
+        }
+    if isinstance(value, list):
+        return [
+            without(v, paths, (*path, i)) for i, v in enumerate(value) if (*path, i) not in paths
+        ]
+    return value
+
+
+def dotted(path: Path) -> str:
+    return ".".join(str(key) for key in path if key != WRAPPER)
+
+
+def _is_text(value: Json) -> bool:
+    return isinstance(value, str) or (type(value) is int and value >= _LONG_NUMBER)

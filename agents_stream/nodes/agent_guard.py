@@ -1,0 +1,66 @@
+"""An agent's guardrails, and what each of them is shown."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from agents_stream.core.jsonio import Json, as_text, decode
+from agents_stream.core.step import Step
+from agents_stream.guardrails.screen import Rail, Screen
+from agents_stream.guardrails.subject import Subject, unwrap, wrap
+from agents_stream.models.chat import Message
+
+
+class AgentGuard:
+    def __init__(self, rails: Sequence[Rail]) -> None:
+        self.is_active = bool(rails)
+        entering = Screen.of(rails, "agent", "pre")
+        # Fields are dropped before the prompt is made of them, and so before the other checks.
+        filters = [rail for rail in entering.rails if rail.declared.action == "filter"]
+        self._inputs = replace(entering, rails=filters)
+        self._agent_pre = replace(entering, rails=[r for r in entering.rails if r not in filters])
+        self._agent_post = Screen.of(rails, "agent", "post")
+        self._llm_pre = Screen.of(rails, "llm", "pre")
+        self._llm_post = Screen.of(rails, "llm", "post")
+
+    async def inputs(self, step: Step, inputs: dict[str, Json]) -> Json:
+        return (await self._inputs.apply(step, "inputs", {"inputs": inputs})).get("inputs", {})
+
+    async def opening(self, step: Step, inputs: Json, system: list[str], prompt: str) -> Subject:
+        """Of the system prompt, only the data put into it: the rest is the flow's author's."""
+        given = {"inputs": inputs, "system": system, "prompt": prompt}
+        subject = await self._agent_pre.apply(
+            step, "opening", {k: v for k, v in given.items() if v}
+        )
+        subject = {key: value for key, value in subject.items() if key != "inputs"}
+        return await self._llm_pre.apply(step, "opening", subject)
+
+    async def tool_result(self, step: Step, point: Json, message: Message) -> None:
+        if not (self._llm_pre.rails or step.held):
+            return
+        value: Json = message.text
+        if message.text.startswith(("{", "[")):
+            with suppress(ValueError):
+                value = decode(message.text)
+        message.text = as_text(unwrap(await self._llm_pre.apply(step, point, wrap(value))))
+
+    async def reply(self, step: Step, point: Json, reply: Message) -> None:
+        if not (self._llm_post.rails or step.held):
+            return
+        arguments = [call.arguments for call in reply.calls]
+        given: Subject = {"content": reply.text} | ({"arguments": arguments} if arguments else {})
+        subject = await self._llm_post.apply(step, point, given)
+        reply.text = subject["content"]
+        edited = [each if isinstance(each, dict) else {} for each in subject.get("arguments", ())]
+        for index, call in enumerate(reply.calls):
+            call.arguments = edited[index] if index < len(edited) else {}
+
+    async def output(self, step: Step, point: Json, output: Subject, *, echoes: bool) -> Subject:
+        """`echoes`: `content` is only the other fields' JSON, so it must change with them."""
+        if not (self._agent_post.rails or step.held):
+            return output
+        if not echoes:
+            return {"content": ""} | await self._agent_post.apply(step, point, output)
+        fields = {name: value for name, value in output.items() if name != "content"}
+        fields = await self._agent_post.apply(step, point, fields)
+        return {"content": as_text(fields)} | fields

@@ -1,0 +1,146 @@
+"""One thing that can be called, and all that happens around a call."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from agents_stream.core.errors import ToolError
+from agents_stream.core.expressions import Scope
+from agents_stream.core.fields import Schema, Shape
+from agents_stream.core.jsonio import Json
+from agents_stream.core.outcomes import Ask, Publication
+from agents_stream.core.resources import Resources
+from agents_stream.core.secrets import secrets
+from agents_stream.core.spans import Span
+from agents_stream.core.step import Step
+from agents_stream.core.token import Answer
+from agents_stream.guardrails.masks import unmask
+from agents_stream.guardrails.screen import Rail, Screen
+from agents_stream.guardrails.subject import Subject, unwrap, wrap
+from agents_stream.tools.base import Tool
+
+DEFAULT_TIMEOUT = 60.0
+_ERROR = "_error"
+_OPEN_PRE, _OPEN_POST = Screen("tool", "pre"), Screen("tool", "post")
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    step: Step
+    arguments: dict[str, Json]
+    scope: Scope
+    """The step's scope, with `$args`."""
+    key: str
+    """The idempotency key."""
+
+
+@dataclass(frozen=True)
+class Action:
+    tool: Tool
+    name: str
+    description: str
+    schema: Schema
+    run: Callable[[Invocation], Awaitable[Json | Ask | Publication]]
+    repeatable: bool = False
+    """The default for the tool's `idempotent`."""
+    waits: bool = False
+    """It only returns an ask, so there is nothing to repeat or to time."""
+    passes_others: bool = False
+    """It takes fixed arguments that its schema doesn't name."""
+    in_process: bool = False
+    """It runs the user's own code here, where it could take the worker down."""
+    turns: asyncio.Semaphore | None = None
+    """Bounds its calls. Time spent queuing for a turn doesn't count against the timeout."""
+    pre: Screen = _OPEN_PRE
+    post: Screen = _OPEN_POST
+
+    @property
+    def idempotent(self) -> bool:
+        chosen = self.tool.idempotent
+        return self.waits or (self.repeatable if chosen is None else chosen)
+
+    @cached_property
+    def offered_schema(self) -> Schema:
+        fixed = self.tool.args
+        return self.schema | {
+            "properties": {k: v for k, v in self._shape.fields.items() if k not in fixed},
+            "required": [name for name in self.schema.get("required", ()) if name not in fixed],
+        }
+
+    @cached_property
+    def _shape(self) -> Shape:
+        return Shape(self.schema)
+
+    async def call(
+        self, step: Step, scope: Scope, chosen: Subject, key: str, answer: Answer | None = None
+    ) -> Json | Ask:
+        """Check, run and check again; or, given the `answer` to its ask, only finish.
+
+        Raises ToolError if the caller might do better, and what guardrails raise.
+        """
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": self.name,
+            "gen_ai.tool.call.arguments": chosen,
+            "agents_stream.idempotency_key": key,
+        }
+        with step.spans.record(f"execute_tool {self.name}", attributes) as span:
+            outcome: Subject = {}
+            if not self.post.holds(step, key):
+                try:
+                    result = (
+                        self.tool.settle(answer)
+                        if answer
+                        else await self._start(step, scope, chosen, key, span)
+                    )
+                    if isinstance(result, Ask):
+                        return result
+                    if isinstance(result, Publication):
+                        # No await follows, so it is saved together with the caller's note of it.
+                        step.publications.append(result)
+                        return {"published": result.topic}
+                    outcome = wrap(secrets.hide_within(result))
+                except ToolError as error:
+                    outcome = {_ERROR: secrets.hide(error.message)}
+            # An error's text reaches the model as well, so it is screened like a result.
+            failed = outcome.keys() == {_ERROR}
+            outcome = await self.post.apply(step, key, outcome)
+            if failed or outcome.keys() == {_ERROR}:
+                raise ToolError(outcome.get(_ERROR, "The call failed."))
+            result = span.attributes["gen_ai.tool.call.result"] = unwrap(outcome)
+            return result
+
+    async def _start(self, step: Step, scope: Scope, chosen: Subject, key: str, span: Span) -> Json:
+        # A tool with several actions fixes an argument only for those that take it.
+        fixed = {
+            name: await template.value(scope)
+            for name, template in self.tool.args.items()
+            if name in self._shape.fields or self.passes_others
+        }
+        try:
+            given = unmask(chosen | fixed, step.masks, self.tool.unmask)
+            arguments = span.attributes["gen_ai.tool.call.arguments"] = self._shape.accept(given)
+        except ValueError as error:
+            raise ToolError(f"Invalid arguments for '{self.name}': {error}") from None
+        arguments = await self.pre.apply(step, key, arguments)
+        metadata = scope["$metadata"] | {"idempotency_key": key}
+        scope = {**scope, "$args": arguments, "$metadata": metadata}
+        seconds = None if self.waits else self.tool.timeout or DEFAULT_TIMEOUT
+        guard = step.driver.hazard() if self.in_process else nullcontext()
+        try:
+            async with self.turns or nullcontext(), guard, asyncio.timeout(seconds):
+                return await self.run(Invocation(step, arguments, scope, key))
+        except TimeoutError:
+            raise ToolError(f"'{self.name}' ran past its `timeout` of {seconds:g} s.") from None
+
+
+async def open_actions(
+    tool: Tool, name: str, resources: Resources, of_agent: Sequence[Rail] = ()
+) -> list[Action]:
+    """With the tool's own guardrails, followed by those that its agent has for all tools."""
+    own = [await Rail.open(declared, resources) for declared in tool.guardrails]
+    rails = [*own, *(rail for rail in of_agent if rail.declared.scope in ("tool", "llm"))]
+    pre, post = Screen.of(rails, "tool", "pre", "tool"), Screen.of(rails, "tool", "post", "tool")
+    return [replace(action, pre=pre, post=post) for action in await tool.open(name, resources)]
