@@ -1,0 +1,95 @@
+"""`v1/` is what workers of format version 1 left on their topics. Those files never change."""
+
+import json
+from pathlib import Path
+
+import jsonschema_rs
+import pytest
+from pydantic import TypeAdapter
+
+from tests.support.kafka import eventually
+from tests.support.servers import answer
+from topics.generate import RECORDS, schema_of
+
+FOLDER = Path(__file__).with_name("v1")
+STORED = [json.loads(line) for line in (FOLDER / "records.jsonl").read_text().splitlines()]
+# A reply that no wait is open for, which a node ignores.
+NOWHERE = dict.fromkeys(("flow", "node", "run_id", "wait_id", "slot"), "none")
+STAND_IN = {"v": 1, "kind": "reply", "to": NOWHERE, "answer": {"status": "timed_out"}}
+KINDS = {
+    "input": "event",
+    "results": "result",
+    "traces": "trace",
+    "dead": "dead_letter",
+    "escalations": "escalation",
+    "decisions": "decision",
+    "refusals": "refusal",
+    "registry": "agent_card",
+    "node": "node_message",
+    "state": "state",
+    "meta": "meta",
+}
+
+
+def holds_all_of(read, written):
+    if isinstance(written, dict):
+        return all(key in read and holds_all_of(read[key], item) for key, item in written.items())
+    if isinstance(written, list):
+        return len(read) == len(written) and all(map(holds_all_of, read, written))
+    return read == written
+
+
+@pytest.mark.parametrize("topic", KINDS)
+def test_every_record_opens_whole_and_fits_its_published_schema(topic):
+    kind = RECORDS[KINDS[topic]]
+    adapter, validator = TypeAdapter(kind), jsonschema_rs.validator_for(schema_of(kind))
+    values = [r["value"] for r in STORED if r["topic"].split(".")[1] == topic and r["value"]]
+    assert values
+    for value in values:
+        validator.validate(json.loads(value))
+        assert holds_all_of(
+            json.loads(adapter.dump_json(adapter.validate_json(value))), json.loads(value)
+        )
+
+
+def test_the_runs_that_it_left_open_are_finished(cli, kafka, model, api, write, name):
+    def renamed(text):
+        return (
+            text.replace('"stored"', f'"{name}"')
+            .replace("stored.", f"{name}.")
+            .replace("-stored-", f"-{name}-")
+        )
+
+    for topic in {record["topic"] for record in STORED if record["topic"].startswith("stored.")}:
+        kafka.create(renamed(topic))
+        records = [record for record in STORED if record["topic"] == topic]
+        checkpoints = [
+            json.loads(r["value"]) for r in STORED if (r["key"] or "").endswith("checkpoint")
+        ]
+        # Checkpoints refer to offsets, so the places of transaction markers are filled in.
+        finished = max((each["next"] for each in checkpoints if each["topic"] == topic), default=0)
+        by_offset = {record["offset"]: record for record in records}
+        for offset in sorted(by_offset.keys() | range(finished)):
+            record = by_offset.get(offset) or {"key": None, "value": json.dumps(STAND_IN)}
+            value = record["value"] and renamed(record["value"]).encode()
+            kafka.produce(renamed(topic), [value], key=record["key"] and renamed(record["key"]))
+    model.script = lambda request: answer(request.prompt)
+    flow = write(
+        "flow.yaml", (FOLDER / "flow.yaml").read_text().replace("name: stored", f"name: {name}")
+    )
+    cli.start("worker", flow, MODEL_URL=model.url).ready()
+    (asked,) = cli.json("review", "list", flow, "--json")
+    cli("review", "decide", flow, asked["id"], "--outcome", "approve")
+    cli("dead", "retry", flow, "--cause", "tool_error")
+    kafka.produce(f"{name}.input", [{"id": "done", "text": "a duplicate"}])
+
+    results = kafka.wait_for(f"{name}.results", 8)
+    assert {r["event_id"]: r["output"] for r in results if r["status"] == "succeeded"} == {
+        "done": "done",
+        "failed": {"ok": True},
+        "packed": 50_000,
+        "saved": {"content": "pay"},
+        "waits": [{"content": "nothing"}, {"content": "Write to a@example.com"}],
+    }
+    assert all(request.tool_results for request in model.calls)
+    assert eventually(lambda: cli.status(flow)["duplicates"] == 1)
