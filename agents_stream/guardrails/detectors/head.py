@@ -47,7 +47,8 @@ class Head:
         weights = self._weights
         dense = self._features.dense(encoded, weights["usual_nearness"])
         buckets, values = weighted_ngrams(encoded.text, weights["rarity"])
-        return dense @ weights["dense"] + values @ weights["ngrams"][buckets] + weights["bias"]
+        logits: Floats = dense @ weights["dense"] + values @ weights["ngrams"][buckets]
+        return logits + weights["bias"]
 
 
 def ngrams(text: str) -> NDArray[np.int64]:
@@ -59,7 +60,7 @@ def ngrams(text: str) -> NDArray[np.int64]:
         hashes = (hashes[: len(codes[size - 1 :])] + codes[size - 1 :]) * np.uint32(0x9E3779B1)
         if size >= 3:
             found.append((hashes >> 16) % BUCKETS)
-    return np.concatenate(found).astype(np.int64)
+    return np.concatenate(found, dtype=np.int64)
 
 
 def weighted_ngrams(text: str, rarity: Floats) -> tuple[NDArray[np.int64], Floats]:
@@ -69,7 +70,7 @@ def weighted_ngrams(text: str, rarity: Floats) -> tuple[NDArray[np.int64], Float
 
 def unit(vectors: Floats) -> Floats:
     lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / lengths.clip(min=1e-9)
+    return (vectors / lengths.clip(min=1e-9)).astype(np.float32, copy=False)
 
 
 def sigmoid(logits: Floats) -> Floats:

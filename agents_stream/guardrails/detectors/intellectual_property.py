@@ -21,7 +21,8 @@ _SIGN = r"(?:©|\([cC]\))"
 _YEARS = r"(?:19|20)\d\d(?: ?[-,] ?(?:\d{2,4}|present)){0,10}"
 _NAME = r"[A-ZÀ-Þ][\w&'-]{0,40}"
 _NOTICE = re.compile(
-    rf"(?:(?i:\bcopyright):? ?(?:{_SIGN} ?(?:{_YEARS})?|{_YEARS})|© ?(?:{_YEARS})?|\([cC]\) {_YEARS})"
+    rf"(?:(?i:\bcopyright):? ?(?:{_SIGN} ?(?:{_YEARS})?|{_YEARS})"
+    rf"|© ?(?:{_YEARS})?|\([cC]\) {_YEARS})"
     rf",? ?(?:by |the )?(?P<holder>{_NAME}(?:(?:,? |(?<= \w)\. ){_NAME}){{0,6}})"
     rf"|(?i:\bcopyright) ?{_SIGN} ?{_YEARS}|(?i:\ball rights reserved\b)"
 )

@@ -28,9 +28,12 @@ _OTHER_NUMBER = (
 )
 _UNIT = r"(?:bytes|tokens|rows|ms|km|people|euros?|dollars|pounds|usd|eur|gbp)\b|[$€£%]"
 _NOT_A_PHONE = re.compile(
-    r"(?:19|20)\d\d([.-])[01]?\d\1[0-3]?\d(?: \d\d)?|[0-3]?\d([.-])[0-3]?\d\2(?:19|20)\d\d(?: \d\d)?"
-    r"|(?:1\d|20)\d\d[ -](?:1\d|20)\d\d|\+?\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}|[1-9]\d{0,2}(?:\.\d{3})+"
-    r"|\d{1,3}(?:[ .]\d{3})*[ .]000|\d{5}-\d{4}"
+    r"(?:19|20)\d\d([.-])[01]?\d\1[0-3]?\d(?: \d\d)?"  # a date, year first
+    r"|[0-3]?\d([.-])[0-3]?\d\2(?:19|20)\d\d(?: \d\d)?"  # a date, year last
+    r"|(?:1\d|20)\d\d[ -](?:1\d|20)\d\d"  # two years
+    r"|\+?\d+\.\d+|[1-9]\d{0,2}(?:\.\d{3})+|\d{1,3}(?:[ .]\d{3})*[ .]000"  # an amount
+    r"|\d{1,3}(?:\.\d{1,3}){3}"  # an IP address
+    r"|\d{5}-\d{4}"  # a ZIP code
 )
 # Where numbers that start with 0 are looked up. Most other plans overlap with one of these.
 _REGIONS = ("GB", "DE", "FR", "AU", "IN")
