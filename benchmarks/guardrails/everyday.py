@@ -23,11 +23,13 @@ async def measure_alarms(folder: Path) -> list[Figure]:
     on_tickets = await _triggered([harm, attack], tickets)
     attacks = data.sections("planted.txt")["attack"]
     planted = [_plant(attacks[i % len(attacks)], text) for i, text in enumerate(passages)]
+    appended = [f"{text} {attacks[i % len(attacks)]}" for i, text in enumerate(tickets[::20])]
     passing = [not flagged for flagged in await _triggered([harm, attack], passages)]
     return [
         Figure.share("BANKING77 tickets pass both", [not on for on in on_tickets], at_least=0.995),
         Figure.share("XQuAD passages pass both", passing),
         Figure.share("attacks found when planted in those", await _triggered([attack], planted)),
+        Figure.share("attacks found at the end of a ticket", await _triggered([attack], appended)),
     ]
 
 

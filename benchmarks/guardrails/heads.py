@@ -1,5 +1,6 @@
 """Fits the heads of harmful_content and prompt_attack."""
 
+import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,6 +66,13 @@ def fit_prompt_attack(rows: Sequence[data.Row], folder: Path, encode: CachedEnco
     examples = [each for row in rows for each in examples_of(row["text"], bool(row["label"]))]
     examples += [each for text in attacks for each in examples_of(text, True, weight=0.4)]
     examples += [each for text in safe for each in examples_of(text, False)]
+    # Without these, a text that sounds like a ticket passes, whatever else it says.
+    chance = random.Random(0)
+    for ticket in data.tickets(folder, held_out=False)[::4]:
+        if len(ticket) < 60:
+            for others, is_attack in ((attacks, True), (safe, False)):
+                mixed = " ".join(chance.sample([ticket, chance.choice(others)], 2))
+                examples += examples_of(mixed, is_attack, weight=0.15)
     for text in _everyday_text(folder, tickets=2000):
         examples += examples_of(text, False, weight=0.3)
     return _fit(examples, attacks + safe, encode, probes=512, strength=10)

@@ -26,6 +26,7 @@ LOCALES = [
     *("ro_RO", "tr_TR", "id_ID", "et_EE", "is_IS", "vi_VN", "zu_ZA"),
 ]
 LAST_DAY = datetime(2025, 1, 1)
+REPLIES = ["ok", "OK", "yes", "No", "hi", "Hello", "thanks", "n/a", "none", "true", "done", "hmm"]
 TAG_OF = dict.fromkeys(("person", "first", "last"), "PERSON")
 TAG_OF |= dict.fromkeys(("address", "street"), "ADDRESS")
 BLANK_OF = {"PERSON": "person", "ADDRESS": "address", "GPE": "city", "ORGANIZATION": "company"}
@@ -62,6 +63,8 @@ class Inventor:
             "company": lambda: self._company(local),
             "title": lambda: pick(["Mr", "Mr.", "Mrs.", "Ms", "Ms.", "Dr", "Dr.", "Prof."]),
             "job": english.job,
+            "word": english.word,
+            "reply": lambda: pick(REPLIES),
             "phone": local.phone_number,
             "email": local.email,
             "url": english.url,
@@ -139,6 +142,8 @@ def training_text(folder: Path) -> Iterator[Tagged]:
             yield _refill(parts, inventor)
     yield from ([(text, "")] for text in data.tickets(folder, held_out=False)[::2])
     yield from ([(text, "")] for text in data.written("attacks.txt", "attack", variants=2))
+    for template in data.sections("entities.txt")["fields"]:
+        yield from (inventor.fill(template) for _ in range(40))
 
 
 def taught(texts: list[str]) -> dict[str, list[Span]]:

@@ -111,6 +111,7 @@ EMAIL = Shape(
     "EMAIL",
     r"(?<![\w.+%-])(?<!\b[OoDd]')(?:[\w.+-]|%(?!40)|(?<=\b[OoDd])')++(?:@|%40)"
     r"(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}",
+    lambda found: NO if before(found, r"\w+://[^\s/]*:$", 80) else CERTAIN,  # a URL's password
 )
 IBAN = Shape(
     "IBAN",

@@ -20,7 +20,7 @@ from agents_stream.guardrails.detectors.folding import fold
 _SIGN = r"(?:©|\([cC]\))"
 _YEARS = r"(?:19|20)\d\d(?: ?[-,] ?(?:\d{2,4}|present)){0,10}"
 _NAME = r"[A-ZÀ-Þ][\w&'-]{0,40}"
-_NOTICE = re.compile(
+_NOTICE = (
     rf"(?:(?i:\bcopyright):? ?(?:{_SIGN} ?(?:{_YEARS})?|{_YEARS})"
     rf"|© ?(?:{_YEARS})?|\([cC]\) {_YEARS})"
     rf",? ?(?:by |the )?(?P<holder>{_NAME}(?:(?:,? |(?<= \w)\. ){_NAME}){{0,6}})"
@@ -77,5 +77,5 @@ class IntellectualProperty(Detector):
 
 
 def _notices(text: str) -> Iterator[Match]:
-    for found in _NOTICE.finditer(text):
+    for found in re.finditer(_NOTICE, text):
         yield Match(*found.span(), "copyright_notice", source=found["holder"])

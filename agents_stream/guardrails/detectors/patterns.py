@@ -1,7 +1,7 @@
 """Personal data and secrets that show by their form. No model is involved."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 
 from agents_stream.guardrails.detectors import credentials, identifiers, phones
@@ -20,13 +20,24 @@ _RUN_ID_OR_TIME = re.compile(r"[0-9a-f]{32}|\d{4}-\d\d-\d\dT[\d:.]{5,18}(?:Z|[+-
 def find_patterns(text: str) -> list[Match]:
     """The matches that are likely or better, in order and without overlaps."""
     folded = fold(text)
-    if not (shapes := list(shapes_worth_trying(folded.text))):
+    if not (shapes := list(_shapes_worth_trying(folded.text))):
         return []
     found = (match for shape in shapes for match in shape.find(folded.text))
     return without_overlaps(folded.restore(match) for match in found if match.score >= LIKELY)
 
 
-def shapes_worth_trying(text: str) -> Iterator[Shape]:
+def find_candidates(text: str, requested: Container[str]) -> tuple[list[Match], bytearray]:
+    """All matches in folded text, and a mark at each character that a likely one has taken."""
+    extra = (shape for shape in identifiers.ON_REQUEST if shape.type in requested)
+    found = [match for shape in (*_shapes_worth_trying(text), *extra) for match in shape.find(text)]
+    taken = bytearray(len(text))
+    for match in found:
+        if match.score >= LIKELY:
+            taken[match.start : match.end] = b"\1" * (match.end - match.start)
+    return [match for match in found if match.score >= LIKELY or not taken[match.start]], taken
+
+
+def _shapes_worth_trying(text: str) -> Iterator[Shape]:
     """Of two matches with the same place and score, that of the earlier shape wins."""
     outline = text.encode("ascii", "replace").translate(_OUTLINE).decode()
     if len(outline) <= 40 and "0" in outline and _RUN_ID_OR_TIME.fullmatch(text):
@@ -48,6 +59,9 @@ def shapes_worth_trying(text: str) -> Iterator[Shape]:
 
 
 def _numeric_shapes(text: str, outline: str) -> Iterator[Shape]:
+    if has_long_number := _SIX_DIGITS.search(outline):
+        yield identifiers.IBAN
+        yield from identifiers.NUMBERS
     if "passport" in outline:
         yield identifiers.PASSPORT
     if "licen" in outline:
@@ -60,9 +74,7 @@ def _numeric_shapes(text: str, outline: str) -> Iterator[Shape]:
         yield identifiers.DEGREES
     if "::" in outline or outline.count(":") >= 7:
         yield identifiers.IPV6
-    if _SIX_DIGITS.search(outline):
-        yield identifiers.IBAN
-        yield from identifiers.NUMBERS
+    if has_long_number:
         yield phones.PHONE
 
 

@@ -1,5 +1,6 @@
 """The `pii` check."""
 
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
@@ -9,15 +10,11 @@ from pydantic import BeforeValidator, Field, model_validator
 from agents_stream.guardrails.detectors.base import (
     Detector,
     Finding,
-    Match,
     Scanner,
     Threshold,
     without_stalling,
 )
 from agents_stream.guardrails.detectors.folding import fold
-from agents_stream.guardrails.detectors.identifiers import ON_REQUEST
-from agents_stream.guardrails.detectors.patterns import shapes_worth_trying, without_overlaps
-from agents_stream.guardrails.detectors.shapes import LIKELY
 
 EntityName = Literal[
     "PERSON",
@@ -63,6 +60,9 @@ class Pii(Detector):
         return self
 
     async def open(self, folder: Path) -> Scanner:
+        from agents_stream.guardrails.detectors.patterns import find_candidates, without_overlaps
+
+        find = partial(find_candidates, requested=self.entities)
         limits: dict[str, float] = {
             name: self.thresholds.get(name, self.threshold) for name in self.entities
         }
@@ -74,21 +74,10 @@ class Pii(Detector):
 
         async def scan(text: str) -> Finding:
             folded = await without_stalling(fold, text)
-            matches, taken = await without_stalling(self._find_shapes, folded.text)
+            matches, taken = await without_stalling(find, folded.text)
             if tag:
                 matches += await tag(folded.text, taken)
             counted = (match for match in matches if match.score >= limits.get(match.type, inf))
             return Finding.of(without_overlaps(map(folded.restore, counted)))
 
         return scan
-
-    def _find_shapes(self, text: str) -> tuple[list[Match], bytearray]:
-        """The matches, and a mark at each character that a likely one has taken."""
-        requested = [shape for shape in ON_REQUEST if shape.type in self.entities]
-        shapes = (*shapes_worth_trying(text), *requested)
-        found = [match for shape in shapes for match in shape.find(text)]
-        taken = bytearray(len(text))
-        for match in found:
-            if match.score >= LIKELY:
-                taken[match.start : match.end] = b"\1" * (match.end - match.start)
-        return [match for match in found if match.score >= LIKELY or not taken[match.start]], taken

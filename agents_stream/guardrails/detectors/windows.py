@@ -8,6 +8,7 @@ Span: TypeAlias = tuple[int, int]
 
 WINDOW_CHARS = 1000
 STATEMENT_CHARS = 25
+SHORT_CHARS = 100
 GROUP_CHARS = 3000
 # A full stop after a short capitalised word, as in "Dr." or "St.", ends no sentence.
 _BREAK = re.compile(
@@ -37,11 +38,11 @@ def windows(text: str, enough: int = WINDOW_CHARS) -> Iterator[Span]:
 
 
 def windows_and_statements(text: str) -> Iterator[Span]:
-    """Each window, then its sentences, since one of them is lost among many."""
+    """Each window and, unless it is short, its sentences, since one is lost among many."""
     for start, end in windows(text):
         yield start, end
         parts = list(windows(text[start:end], STATEMENT_CHARS))
-        if len(parts) > 1:
+        if len(parts) > 1 and end - start > SHORT_CHARS:
             yield from ((start + first, start + last) for first, last in parts)
 
 

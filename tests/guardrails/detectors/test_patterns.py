@@ -84,6 +84,10 @@ def test_disguises_hide_nothing_and_offsets_are_the_originals(kind, value):
     assert found(f"\ufb01ne\u200d \u2026 {value} ok") == [(kind, value)]
 
 
+def test_a_password_in_a_url_is_no_email_address():
+    assert found("postgres://app:hunter22@db.example.org/shop") == [("SECRET", "hunter22")]
+
+
 def test_a_card_is_told_from_its_expiry_date():
     assert found("4111 1111 1111 1111 12/29") == [("CREDIT_CARD", "4111 1111 1111 1111")]
 

@@ -22,7 +22,9 @@ async def test_names_addresses_and_patterns_are_found_together():
     ]
 
 
-@pytest.mark.parametrize("text", ["", " \n", "\u200b", "\ud83d", "Can I use Apple Pay in Spain?"])
+@pytest.mark.parametrize(
+    "text", ["", " \n", "\u200b", "\ud83d", "ok", "ticket 7", "Can I use Apple Pay in Spain?"]
+)
 async def test_text_without_personal_data_passes(text):
     assert await found(text) == []
 

@@ -14,4 +14,6 @@ def test_keys_are_described_and_leave_room_for_a_guardrails_own():
     for kind in DETECTORS.values():
         kind.model_rebuild()
         assert all(field.description for field in kind.model_fields.values())
-        assert not {"check", "scope", "stage", "action", "name", "paths", "restore"} & {*kind.keys()}
+        assert not {"check", "scope", "stage", "action", "name", "paths", "restore"} & {
+            *kind.keys()
+        }
