@@ -19,6 +19,8 @@ EPOCHS = 8
 BATCH_WORDS = 1000
 RATE = 0.003
 DROPOUT = 0.2
+MISSED_NAME_COST = 4
+"""In false alarms: a missed name leaks, while a false alarm only masks a word."""
 GAP = -1
 """The tag of the empty rows that keep the texts of a batch from seeing each other."""
 
@@ -39,6 +41,7 @@ def fit_tagger(folder: Path, encode: CachedEncoder) -> Weights:
             means[key] += 0.1 * (gradient - means[key])
             squares[key] += 0.01 * (gradient**2 - squares[key])
             weights[key] -= rate * (means[key] / (squares[key] ** 0.5 + 1e-7) + 0.1 * weights[key])
+    weights["out_bias"][tagger.TAGS.index("PERSON")] += np.log(MISSED_NAME_COST)
     return weights
 
 
