@@ -70,7 +70,7 @@ def weighted_ngrams(text: str, rarity: Floats) -> tuple[NDArray[np.int64], Float
 
 def unit(vectors: Floats) -> Floats:
     lengths: Floats = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return (vectors / lengths.clip(min=1e-9)).astype(np.float32, copy=False)
+    return np.asarray(vectors / lengths.clip(min=1e-9), np.float32)
 
 
 def sigmoid(logits: Floats) -> Floats:
@@ -79,11 +79,11 @@ def sigmoid(logits: Floats) -> Floats:
 
 def softmax(logits: Floats) -> Floats:
     odds: Floats = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return (odds / odds.sum(axis=-1, keepdims=True)).astype(np.float32)
+    return np.asarray(odds / odds.sum(axis=-1, keepdims=True), np.float32)
 
 
 @cache
 def _random_probes(size: int) -> Floats:
     # From a hash, since numpy's generators may change between versions.
     noise = hashlib.shake_128(b"probes").digest(size * RANDOM_PROBES)
-    return np.frombuffer(noise, np.int8).reshape(size, -1).astype(np.float32) / 128
+    return np.frombuffer(noise, np.int8).reshape(size, -1).astype(np.float32) / np.float32(128)
