@@ -22,6 +22,7 @@ COMMANDS = {
     "trace": "Show one run, step by step.",
     "dead": "List failed runs, or retry them.",
     "review": "List escalations, or decide them.",
+    "scan": "Run one guardrail's detector over lines of text.",
     "publish": "Register a standalone agent for other flows to call.",
 }
 
