@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 from pydantic import ValidationError
 
+from agents_stream.cli.options import verbose_option
 from agents_stream.cli.terminal import say_json
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import Json, decode_mended, kind_of
@@ -36,6 +37,7 @@ def _pairs(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option("--min-words", type=int, help="intellectual_property: the shortest copy that counts.")
 @click.option("--licences/--no-licences", default=None, help="Whether licence texts count.")
 @click.option("--notices/--no-notices", default=None, help="Whether copyright notices count.")
+@verbose_option
 def scan(check: str, **options: Json) -> None:
     """Run one guardrail over JSON Lines of {"text": ...} on stdin, and print a finding for each."""
     settings = {key: value for key, value in options.items() if value is not None}
@@ -43,7 +45,7 @@ def scan(check: str, **options: Json) -> None:
 
 
 def _detector(check: str, settings: dict[str, Json]) -> Detector:
-    keys = DETECTORS[check].keys()
+    keys = DETECTORS[check].known_keys()
     for key in settings:
         if key not in keys:
             allowed = ", ".join(map(_flag, keys))

@@ -7,12 +7,15 @@ from typing import TypeAlias
 
 import numpy as np
 import onnxruntime
+import structlog
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
 from agents_stream.core.errors import SetupError
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.core.wording import clip, describe
+
+log = structlog.get_logger()
 
 Floats: TypeAlias = NDArray[np.float32]
 
@@ -129,6 +132,7 @@ def _from_hub(model: str, names: tuple[str, ...]) -> Path | None:
         for name in names:
             if isinstance(cached := try_to_load_from_cache(model, name), str):
                 return Path(cached)
+        log.info("downloading a model's file, once", model=model, file=names[0])
         for name in names:
             with suppress(RemoteEntryNotFoundError):
                 return Path(hf_hub_download(model, name))

@@ -21,6 +21,7 @@ from agents_stream.guardrails.checks.base import Inspector, Verdict
 from agents_stream.guardrails.checks.detection import inspector_of
 from agents_stream.guardrails.checks.judge import Judge
 from agents_stream.guardrails.detectors.base import Detector
+from agents_stream.guardrails.detectors.prompt_attack import PromptAttack
 from agents_stream.guardrails.guardrail import Guardrail, Scope, Stage
 from agents_stream.guardrails.subject import Subject, dotted, is_within, walk, without
 
@@ -45,10 +46,16 @@ class Rail:
     inspect: Inspector
 
     @classmethod
-    async def open(cls, declared: Guardrail, resources: Resources) -> "Rail":
-        if isinstance(check := declared.settings, Detector):
-            return cls(declared, inspector_of(await check.open(resources.folder), declared.paths))
-        return cls(declared, await check.open(resources))
+    async def open(
+        cls, declared: Guardrail, resources: Resources, authored: Sequence[str] = ()
+    ) -> "Rail":
+        """`authored`: the flow's own words in the prompt. They are instructions, but no attack."""
+        if not isinstance(check := declared.settings, Detector):
+            return cls(declared, await check.open(resources))
+        hidden = authored if isinstance(check, PromptAttack) else ()
+        return cls(
+            declared, inspector_of(await check.open(resources.folder), declared.paths, hidden)
+        )
 
 
 @dataclass(frozen=True)

@@ -112,7 +112,8 @@ class AgentNode(Node):
         return self.guardrails
 
     async def open(self, name: str, resources: Resources) -> Logic:
-        rails = [await Rail.open(declared, resources) for declared in self.guardrails]
+        authored = [part for part in self.prompt.parts if isinstance(part, str)]
+        rails = [await Rail.open(declared, resources, authored) for declared in self.guardrails]
         agent = Agent(
             model=resources[Models][self.model],
             system=self.system,

@@ -15,5 +15,5 @@ def test_keys_are_described_and_leave_room_for_a_guardrails_own():
         kind.model_rebuild()
         assert all(field.description for field in kind.model_fields.values())
         assert not {"check", "scope", "stage", "action", "name", "paths", "restore"} & {
-            *kind.keys()
+            *kind.known_keys()
         }
