@@ -22,8 +22,8 @@ log = structlog.get_logger()
 
 # Rows are sent only this far ahead, so an abandoned batch leaves little behind to pay for.
 ROWS_AHEAD = 5000
-UNREACHABLE_SECONDS = 6
-_NEEDS_A_PERSON = (Fault.CREDENTIALS, Fault.QUOTA, Fault.NOT_FOUND)
+# From a model that has never answered, these faults mean a wrong setting, after so many seconds.
+_MISCONFIGURED = {Fault.CREDENTIALS: 0, Fault.NOT_FOUND: 0, Fault.UNREACHABLE: 6}
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class BatchRunner:
         self._patience = patience
         self._cluster = worker.shared.cluster
         self._only_waiting = False
-        self._announced: str | None = None
+        self._announced: set[tuple[Fault, float]] = set()
 
     async def run(self, report: Callable[[Standing], None]) -> None:
         """Returns when each row has a result or is waiting. Raises SetupError."""
@@ -122,12 +122,11 @@ class BatchRunner:
         for _, model in self._worker.models:
             if not (outage := model.outage):
                 continue
-            never_reached = outage.fault is Fault.UNREACHABLE and not model.has_answered
-            lasted = time.monotonic() - outage.since
-            if outage.fault in _NEEDS_A_PERSON or (never_reached and lasted > UNREACHABLE_SECONDS):
-                raise SetupError(f"{outage.reason} Nothing is lost: repeat the command to resume.")
-            reason = outage.reason
-            if reason != self._announced and not never_reached and lasted > 1:
-                self._announced = reason
+            reason, lasted = outage.reason, time.monotonic() - outage.since
+            if outage.fault in _MISCONFIGURED and not model.has_answered:
+                if lasted >= _MISCONFIGURED[outage.fault]:
+                    raise SetupError(f"{reason} Nothing is lost: repeat the command to resume.")
+            elif lasted > 1 and (outage.fault, outage.since) not in self._announced:
+                self._announced.add((outage.fault, outage.since))
                 log.warning("batch paused until the model answers", reason=reason)
         return reason

@@ -128,6 +128,17 @@ def test_a_wrong_key_stops_the_run_which_resumes_once_it_is_right(cli, model, fl
     assert [result["status"] for result in cli.json(*command, KEY="right")] == ["succeeded"] * 3
 
 
+def test_an_outage_in_the_middle_pauses_the_batch(cli, model, flow_file, write):
+    def lapsing(request):
+        lapsed = model.seen[0].at < request.at < model.seen[0].at + 3
+        return refusal(401, "Key suspended") if lapsed else answer("fine")
+
+    model.script = lapsing
+    done = cli("run", flow_file(ECHO, max_in_flight=1), "--input", write("in.csv", rows(3)))
+    assert done.stderr.count("Key suspended") == 1
+    assert "3 succeeded" in done.stderr
+
+
 def test_an_unreachable_model_stops_the_run(cli, flow_file, write):
     flow = flow_file(ECHO, base_url=f"http://127.0.0.1:{free_port()}/v1")
     message = stops_with_one_message(cli, "run", flow, "--input", write("in.csv", rows(3)))
