@@ -26,6 +26,8 @@ class Reference:
     line: int
     quoted: bool
     """It seems to stand in a comment or a string."""
+    has_fallback: bool
+    """A `??` or `||` follows it."""
 
 
 def find_references(source: str) -> list[Reference]:
@@ -50,4 +52,5 @@ def _follow(source: str, name: re.Match[str], quoted: bool) -> Reference:
         keys.append(int(index) if index else attribute or single or double or "")
         end = step.end()
     text, line = source[name.start() : end], source.count("\n", 0, name.start())
-    return Reference(name[0], tuple(keys), frozenset(optional), text, line, quoted)
+    has_fallback = source[end:].lstrip().startswith(("??", "||"))
+    return Reference(name[0], tuple(keys), frozenset(optional), text, line, quoted, has_fallback)

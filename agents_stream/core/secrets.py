@@ -14,6 +14,12 @@ _SECRET_NAME = re.compile(
     r"|auth(?:orization)?|cookie|sig(?:nature)?|webhook)(?:$|[_-])",
     re.IGNORECASE,
 )
+# Such as TOKEN_URL and SORT_KEY. Hiding their values would change tools' results.
+_ONLY_SOUNDS_SECRET = re.compile(
+    r"(?<!webhook)[_-](?:url|uri|file|path|host|id|name|header|type|user(?:name)?)$"
+    r"|(?:partition|sort|primary|routing|cache|project|idempotency)[_-]key$",
+    re.IGNORECASE,
+)
 _URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&#\s{]+)")
 
@@ -41,7 +47,7 @@ class Secrets:
 
     def add_named(self, name: str, value: str) -> None:
         """Add a variable's or header's value if its name says that it is a credential."""
-        if _SECRET_NAME.search(name):
+        if _SECRET_NAME.search(name) and not _ONLY_SOUNDS_SECRET.search(name):
             self.add(re.sub(r"^(?:Bearer|Basic|Token) +", "", value))
 
     def add_from_url(self, url: str) -> None:

@@ -34,6 +34,8 @@ class Step:
         self.resources = resources
         self.driver = driver
         self.visit = token.visit or Visit(node_type=kind)
+        if self.visit.node_type != kind and not self.visit.has_progress:
+            self.visit = self.visit.model_copy(update={"node_type": kind})
         self.masks = dict(token.masks)
         self.matched = dict(token.matched)
         self.held = dict(self.visit.held)

@@ -136,6 +136,11 @@ class Visit(Data):
     waits: int = 0
     failures: int = 0
 
+    @property
+    def has_progress(self) -> bool:
+        """If not, a node of any type can take the token."""
+        return self.continuation is not None or bool(self.answers or self.held)
+
 
 class Delivery(Data):
     """A token and the node it is for."""

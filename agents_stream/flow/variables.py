@@ -46,7 +46,11 @@ class Variables:
             return f"the node '{node}' was removed"
         if token.flow_version == flow.version or token.halt:
             return None
-        if token.visit and token.visit.node_type != flow.nodes[node].type:
+        if (
+            token.visit
+            and token.visit.has_progress
+            and token.visit.node_type != flow.nodes[node].type
+        ):
             return f"'{node}' was a node of type {token.visit.node_type} when the run reached it"
         return self._misplaced(token, node) or self._lacking(token, node)
 
@@ -75,7 +79,8 @@ class Variables:
                 output = entry.get("output")
                 absent = field is not None and isinstance(output, dict) and field not in output
                 was_dropped = f"{source}.{field}" in token.dropped
-                lacking = absent and (was_dropped or field in self._promised(source))
+                expected = field in self._promised(source) and not read.has_fallback
+                lacking = absent and (was_dropped or expected)
             if lacking:
                 return f"the flow now reads {read.text}, which this run does not carry"
         return None
