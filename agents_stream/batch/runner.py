@@ -22,8 +22,6 @@ log = structlog.get_logger()
 
 # Rows are sent only this far ahead, so an abandoned batch leaves little behind to pay for.
 ROWS_AHEAD = 5000
-# From a model that has never answered, these faults mean a wrong setting, after so many seconds.
-_MISCONFIGURED = {Fault.CREDENTIALS: 0, Fault.NOT_FOUND: 0, Fault.UNREACHABLE: 6}
 
 
 @dataclass(frozen=True)
@@ -123,9 +121,13 @@ class BatchRunner:
             if not (outage := model.outage):
                 continue
             reason, lasted = outage.reason, time.monotonic() - outage.since
-            if outage.fault in _MISCONFIGURED and not model.has_answered:
-                if lasted >= _MISCONFIGURED[outage.fault]:
-                    raise SetupError(f"{reason} Nothing is lost: repeat the command to resume.")
+            if model.seems_misconfigured:
+                try:
+                    model.raise_if_misconfigured()
+                except SetupError as error:
+                    raise SetupError(
+                        f"{error} Nothing is lost: repeat the command to resume."
+                    ) from None
             elif lasted > 1 and (outage.fault, outage.since) not in self._announced:
                 self._announced.add((outage.fault, outage.since))
                 log.warning("batch paused until the model answers", reason=reason)

@@ -30,10 +30,10 @@ def on_cluster(bootstrap: str | None, work: Callable[[Cluster], Awaitable[Return
             async with Cluster.open(connection) as cluster:
                 return await work(cluster)
 
-        return _run(main())
+        return run_until_signal(main())
 
 
-def _run(main: Awaitable[Returned]) -> Returned:
+def run_until_signal(main: Awaitable[Returned]) -> Returned:
     # Not `asyncio.run`, which would wait for ever on Kafka clients whose broker is down.
     loop = asyncio.new_event_loop()
     loop.set_exception_handler(_on_stray_error)

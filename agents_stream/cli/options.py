@@ -68,3 +68,15 @@ def input_options(command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def rehearsal_options(command: Command) -> Command:
+    node = click.option("--node", metavar="ID", help="This node alone, in place of the whole flow.")
+    agents = click.option(
+        "--agent",
+        "agent_files",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        help="The file of a published agent that the flow calls.",
+    )
+    return node(agents(command))

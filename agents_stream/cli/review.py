@@ -108,9 +108,8 @@ def decide(
         return await queue.decide(cluster, flow.name, escalation, decision)
 
     applied = on_cluster(bootstrap, work)
-    tell(
-        f"Decided: {outcome}. The run goes on{'' if applied else ' once a worker serves the flow'}."
-    )
+    when = "now" if applied else "once a worker serves the flow"
+    tell(f"Decided: {outcome}. It takes effect {when}.")
 
 
 def _read_field(given: str, escalation: Escalation) -> tuple[str, Json]:

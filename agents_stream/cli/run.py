@@ -4,8 +4,6 @@ from contextlib import closing
 from pathlib import Path
 
 import click
-from rich import progress
-from rich.console import Console
 
 from agents_stream.batch.entries import Expected, ReadOptions
 from agents_stream.batch.reader import open_input
@@ -15,6 +13,7 @@ from agents_stream.batch.writer import check_output, write_results
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, input_options
+from agents_stream.cli.progress import progress_bar
 from agents_stream.cli.terminal import duration, one_line, tell
 from agents_stream.core.component import parse_duration
 from agents_stream.core.wording import plural
@@ -97,23 +96,7 @@ def run(
 
 
 async def _show_progress(runner: BatchRunner, name: str, total: int) -> None:
-    console = Console(stderr=True)
-    columns = (
-        progress.TextColumn(name),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TimeRemainingColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-    )
-    with progress.Progress(
-        *columns,
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-        refresh_per_second=4,
-    ) as bar:
-        task = bar.add_task("", total=total)
+    with progress_bar(name, total) as (bar, task):
 
         def show(now: Standing) -> None:
             note = "paused" if now.paused else f"{now.waiting:,} waiting" if now.waiting else ""

@@ -22,19 +22,23 @@ from agents_stream.runtime.operations.history import History, children_of, read_
 @broker_options
 def trace(flow_file: Path, run_id: str, as_json: bool, bootstrap: str | None) -> None:
     """Show a run step by step, with durations, model calls, tool calls and outputs."""
-    flow = load_outline(flow_file)
-    advice = "Copy a `run_id` from the results, or from `dead list`."
-    if not re.fullmatch(r"[0-9a-f]{32}", run_id):
-        raise AgentsStreamError(f"'{run_id}' is not a run ID, which has 32 hex digits. {advice}")
-    history = on_cluster(bootstrap, lambda cluster: read_history(cluster, flow.name, run_id))
-    if not (history.steps or history.result):
-        raise AgentsStreamError(f"'{flow.name}' has no run {run_id} on this broker. {advice}")
+    history = fetch_history(bootstrap, load_outline(flow_file).name, run_id)
     if as_json:
         for step in history.steps:
             say_json(step)
         return
-    for line in (*_heading(run_id, history), "", *_steps(history)):
+    for line in (*_heading(run_id, history), "", *step_lines(history)):
         say(line)
+
+
+def fetch_history(bootstrap: str | None, flow: str, run_id: str) -> History:
+    advice = "Copy a `run_id` from the results, or from `dead list`."
+    if not re.fullmatch(r"[0-9a-f]{32}", run_id):
+        raise AgentsStreamError(f"'{run_id}' is not a run ID, which has 32 hex digits. {advice}")
+    history = on_cluster(bootstrap, lambda cluster: read_history(cluster, flow, run_id))
+    if not (history.steps or history.result):
+        raise AgentsStreamError(f"'{flow}' has no run {run_id} on this broker. {advice}")
+    return history
 
 
 def _heading(run_id: str, history: History) -> Iterator[str]:
@@ -49,23 +53,24 @@ def _heading(run_id: str, history: History) -> Iterator[str]:
         yield f"A retry of {result.retry_of}"
 
 
-def _steps(history: History) -> Iterator[str]:
+def step_lines(history: History) -> Iterator[str]:
     for step in history.steps:
         name = step.node + "".join(f"[{index}]" for index in step.place)
         attempt = f"  (attempt {step.attempt})" if step.attempt > 1 else ""
         yield f"{name}  {step.status}  {duration(step.duration_ms / 1000)}{attempt}"
         for span in step.spans[1:]:
-            yield from (f"  {line}" for line in _span(span))
+            yield from (f"  {line}" for line in span_lines(span))
         if step.error:
             yield f"  error   {step.error.code}: {one_line(step.error.message, 2000)}"
         if step.output is not None:
             yield f"  output  {one_line(step.output, 1000)}"
         for child in children_of(step):
             yield f"  child run {child['run_id']} of {child['flow']}"
-            yield from (f"    {line}" for line in _steps(history.children[child["run_id"]]))
+            if inner := history.children.get(child["run_id"]):
+                yield from (f"    {line}" for line in step_lines(inner))
 
 
-def _span(span: Span) -> Iterator[str]:
+def span_lines(span: Span) -> Iterator[str]:
     known = span.attributes
     tokens = ""
     if "gen_ai.usage.input_tokens" in known:

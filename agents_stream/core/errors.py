@@ -86,6 +86,7 @@ class Fault(StrEnum):
     THROTTLED = "throttled"
     QUOTA = "quota"
     CREDENTIALS = "credentials"
+    FORBIDDEN = "forbidden"
     NOT_FOUND = "not_found"
     UNREACHABLE = "unreachable"
     SERVER = "server"

@@ -16,6 +16,8 @@ from agents_stream.core.wording import clip
 
 Scope: TypeAlias = Mapping[str, Json]
 
+# In a scope: the values that guardrails have settled on, by expression.
+SETTLED = "settled"
 _NEEDS_ENGINE = object()
 
 
@@ -72,6 +74,8 @@ class Expression(Script):
 
     async def evaluate(self, scope: Scope) -> Json:
         """The value, or UNDEFINED."""
+        if SETTLED in scope and self in scope[SETTLED]:
+            return scope[SETTLED][self]
         if self._path and (value := _look_up(self._path, scope)) is not _NEEDS_ENGINE:
             return value
         try:

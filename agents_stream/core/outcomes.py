@@ -88,3 +88,4 @@ class Publication:
     topic: str
     key: str | None
     value: Json
+    idempotency_key: str

@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Literal
 
 from agents_stream.core.ids import stable_id
+from agents_stream.core.javascript import UNDEFINED
 from agents_stream.core.jsonio import Json
 from agents_stream.core.outcomes import Publication
 from agents_stream.core.resources import Resources
@@ -13,8 +16,32 @@ from agents_stream.core.token import Token, Usage, Visit
 METADATA = ("run_id", "event_id", "flow", "flow_version", "node", "started_at")
 
 
+@dataclass
+class Moment:
+    """Just before or after a piece of work, where a driver may look on and step in."""
+
+    kind: Literal["node", "model", "tool", "guardrail", "escalation"]
+    stage: Literal["before", "after"]
+    name: str
+    step: "Step | None"
+    value: Json
+    """What goes in or came out. A change takes effect, except in a model's request."""
+    subject: Json = None
+    """For a tool, its action; after a node, its outcome."""
+    key: str = ""
+    """For a tool, the call's idempotency key."""
+    result: Json = UNDEFINED
+    """If set before a tool, it stands in for the call. A ToolError makes the call fail."""
+
+
 class Driver:
     """Whoever runs a step. This one keeps nothing; the Kafka runtime's survives a crash."""
+
+    is_watching = False
+    is_paused = False
+
+    async def reach(self, moment: Moment) -> None:
+        """Called only if `is_watching`."""
 
     async def save(self, token: Token, publications: Sequence[Publication]) -> None:
         """Return once a repeat of this step would be given `token`."""
@@ -66,6 +93,14 @@ class Step:
         self.continuation = continuation
         publications, self.publications = self.publications, []
         await self.driver.save(self.so_far, publications)
+
+    async def show(
+        self, kind: Json, stage: Json, name: str, value: Json, subject: Json = None, key: str = ""
+    ) -> Moment:
+        moment = Moment(kind, stage, name, self, value, subject, key)
+        if self.driver.is_watching:
+            await self.driver.reach(moment)
+        return moment
 
     def key(self, *parts: Json) -> str:
         """An idempotency key: the same after a crash, and in a retry of the run."""

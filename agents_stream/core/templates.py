@@ -1,6 +1,6 @@
 """Text and JSON with `{{ }}` in it. Data is put in once, and never evaluated."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from pydantic import GetCoreSchemaHandler
@@ -93,6 +93,20 @@ class JsonTemplate:
         return core_schema.with_info_plain_validator_function(
             lambda value, info: cls(_compile(value, info))
         )
+
+
+def expressions_in(value: Json, path: str) -> Iterator[tuple[str, Expression]]:
+    """Of every template within, each with the keys that lead to it."""
+    if isinstance(value, Expression):
+        yield path, value
+    elif isinstance(value, JsonTemplate):
+        yield from expressions_in(value.tree, path)
+    elif isinstance(value, Template):
+        for part in value.parts:
+            yield from expressions_in(part, path)
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from expressions_in(item, f"{path}_{key}")
 
 
 def _compile(value: Json, info: core_schema.ValidationInfo) -> Json:

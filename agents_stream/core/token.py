@@ -112,6 +112,8 @@ class Answer(Data):
     output: Json = None
     cause: Cause | None = None
     usage: Usage = Field(default_factory=Usage)
+    masks: dict[str, str] = Field(default_factory=dict)
+    """Those in the output. A child run keeps the values, and maps each placeholder to itself."""
     matched: dict[str, str] = Field(default_factory=dict)
 
 

@@ -11,6 +11,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from agents_stream.core.errors import FlowError, Problem
 from agents_stream.core.jsonio import MAX_DEPTH, Json, well_formed
+from agents_stream.core.secrets import secrets
 from agents_stream.core.source import Place, Text
 from agents_stream.nodes.base import KeyPath
 
@@ -18,7 +19,8 @@ MAX_VALUES = 200_000
 
 
 class Document:
-    def __init__(self, path: Path, environment: Mapping[str, str]) -> None:
+    def __init__(self, path: Path, environment: Mapping[str, str] | None) -> None:
+        """With no `environment` the file is plain data: `${VAR}` stays as it is."""
         self.path = path
         self.texts: list[Text] = []
         self.errors: list[tuple[Place, str]] = []
@@ -26,9 +28,13 @@ class Document:
         self._places: dict[KeyPath, Place] = {}
         self._yaml = YAML(typ="safe", pure=True)
         root = self._compose(self._read())
-        if not isinstance(root, MappingNode):
-            raise self._fail(1, "a flow file is a mapping with `name` and `nodes`. Try `init`.")
-        self.root: dict[str, Json] = self._build(root, ())
+        self.root: Json = self._build(root, ()) if root else None
+
+    def problem(self, place: Place, message: str, *, warning: bool = False) -> Problem:
+        where = ".".join(map(str, place.path))
+        message = f"{where}: {message}" if where else message
+        message = secrets.hide(message if message.endswith((".", "?")) else f"{message}.")
+        return Problem(str(self.path), place.line, place.column, message, warning)
 
     def place_of(self, path: KeyPath) -> Place:
         """Of the deepest key on the path that the file has."""
@@ -85,6 +91,8 @@ class Document:
                 pass
         block = getattr(node, "style", None) in ("|", ">")
         written = well_formed(node.value)
+        if self._environment is None:
+            return Text.literal(written, place.below(int(block)))
         text = Text.parse(written, place.below(int(block)), self._environment)
         self.texts.append(text)
         return text
@@ -107,6 +115,14 @@ class Document:
 
     def _fail(self, line: int, message: str) -> FlowError:
         return FlowError([Problem(str(self.path), line, 1, message)])
+
+
+def read_flow_document(path: Path, environment: Mapping[str, str]) -> Document:
+    document = Document(path, environment)
+    if not isinstance(document.root, dict):
+        problem = "a flow file is a mapping with `name` and `nodes`. Try `init`"
+        raise FlowError([document.problem(Place(), problem)])
+    return document
 
 
 def _entries(node: Node, depth: int) -> Iterator[tuple[Node, Node, bool]]:

@@ -35,7 +35,10 @@ class Engine:
 
 @asynccontextmanager
 async def open_engine(
-    flow: Flow, nodes: Collection[str] | None = None, agents: PublishedAgents | None = None
+    flow: Flow,
+    nodes: Collection[str] | None = None,
+    agents: PublishedAgents | None = None,
+    more_models: Collection[str] = (),
 ) -> AsyncIterator[Engine]:
     """Ready the named nodes, by default all. Raises SetupError."""
     served = [name for name in flow.nodes if nodes is None or name in nodes]
@@ -46,6 +49,7 @@ async def open_engine(
         resources.add(ChildFlows({path: callee_of(child) for path, child in flow.children.items()}))
         resources.add(Connections(flow.settings.connections, resources))
         used = [model for name in served for model in flow.names_used("model", name)]
+        used += more_models
         resources.add(await Models.open(flow.settings.models, used, http, resources.folder))
         at_start = flow.nodes if nodes is None or START in nodes else ()
         engine = Engine(flow, resources, await _lookahead(flow, at_start, resources))

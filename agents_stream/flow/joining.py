@@ -1,11 +1,10 @@
-"""Makes one token of those that a fork's branches brought to their merge."""
+"""Makes one token of a fork's branches, or of a parked token and its answers."""
 
 from collections.abc import Iterable
-from itertools import count
 
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.token import Delivery, Token, Usage
-from agents_stream.guardrails.masks import unmask
+from agents_stream.core.token import Answer, Delivery, Token, Usage
+from agents_stream.guardrails.masks import adopt
 
 
 def join_branches(merge: str, branches: list[Token]) -> Token:
@@ -13,7 +12,7 @@ def join_branches(merge: str, branches: list[Token]) -> Token:
     known: dict[str, Json] = {}
     masks: dict[str, str] = {}
     for branch in branches:
-        for name, entry in _adopt_masks(branch, masks, branches).items():
+        for name, entry in adopt(branch.vars, branch.masks, masks, "").items():
             # Branches may have kept different fields of one large output.
             ours, theirs = known.get(name, {}).get("output"), entry.get("output")
             both = isinstance(ours, dict) and isinstance(theirs, dict)
@@ -38,16 +37,15 @@ def join_branches(merge: str, branches: list[Token]) -> Token:
     )
 
 
-def _adopt_masks(branch: Token, masks: dict[str, str], branches: list[Token]) -> dict[str, Json]:
-    """The branch's variables, with placeholders renumbered where another branch's clash."""
-    renamed: dict[str, str] = {}
-    for placeholder, value in branch.masks.items():
-        if masks.setdefault(placeholder, value) != value:
-            in_use = as_text([list(masks), *([list(b.masks), b.vars] for b in branches)])
-            names = (f"{placeholder.rpartition('_')[0]}_{number}>" for number in count(1))
-            renamed[placeholder] = next(name for name in names if name not in in_use)
-            masks[renamed[placeholder]] = value
-    return unmask(branch.vars, renamed, True)  # type: ignore[no-any-return]
+def join_answers(parked: Token, answers: dict[str, Answer]) -> Token:
+    """The token with what its answers spent and masked. Their outputs are renumbered in place."""
+    masks, matched = dict(parked.masks), dict(parked.matched)
+    in_use = as_text([parked.vars, parked.visit]) if any(a.masks for a in answers.values()) else ""
+    for answer in answers.values():
+        answer.output = adopt(answer.output, answer.masks, masks, in_use)
+        matched |= answer.matched
+    spent = sum((answer.usage for answer in answers.values()), parked.usage)
+    return parked.replace(usage=spent, masks=masks, matched=matched)
 
 
 def _restart(merge: str, branch: Token) -> list[Delivery]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from agents_stream.core.component import Reading, check_name
@@ -11,10 +11,8 @@ from agents_stream.core.fields import Schema, object_of, to_schema
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json
 from agents_stream.core.references import Reference
-from agents_stream.core.secrets import secrets
-from agents_stream.core.source import Place
 from agents_stream.core.wording import suggest
-from agents_stream.flow.document import Document
+from agents_stream.flow.document import Document, read_flow_document
 from agents_stream.flow.expression_check import ExpressionCheck
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START, Graph, Vertex
@@ -23,6 +21,7 @@ from agents_stream.flow.settings import FlowSettings
 from agents_stream.nodes.base import KeyPath, Node
 from agents_stream.nodes.types import read_node
 from agents_stream.tools.connector import ConnectorTool
+from agents_stream.tools.flow import FlowTool
 
 
 def load_flow(path: str | Path, environment: Mapping[str, str] | None = None) -> Flow:
@@ -33,23 +32,25 @@ def load_flow(path: str | Path, environment: Mapping[str, str] | None = None) ->
     environment = os.environ if environment is None else environment
     root = Path(path)
     flows: dict[Path, Flow | None] = {}
-    calls: list[tuple[Flow, str, Path]] = []
+    calls: list[tuple[_Loader, Flow, str, Path]] = []
     problems: list[Problem] = []
     pending = [root]
     for file in pending:
         if file.resolve() in flows:
             continue
-        loader = _Loader(Document(file, environment))
+        loader = _Loader(read_flow_document(file, environment))
         flow = flows[file.resolve()] = loader.load({f.name: f.path for f in flows.values() if f})
         problems += loader.problems()
         for written in loader.child_paths:
             pending.append(file.parent / written)
-            calls += [(flow, written, pending[-1].resolve())] if flow else []
+            calls += [(loader, flow, written, pending[-1].resolve())] if flow else []
+    for loader, caller, written, file in calls:
+        if child := flows[file]:
+            caller.children[written] = child
+            problems += loader.missing_arguments(written, child)
     main = flows[root.resolve()]
     if main is None or any(not problem.warning for problem in problems):
-        raise FlowError(problems)
-    for caller, written, file in calls:
-        caller.children[written] = flows[file] or caller
+        raise FlowError(list(dict.fromkeys(problems)))
     main.warnings.extend(problems)
     return main
 
@@ -91,15 +92,24 @@ class _Loader:
         # What else is wrong with such a value only follows from that.
         spoiled = {place.path for place, _ in unset}
         errors = unset + [found for found in self._reading.errors if found[0].path not in spoiled]
-        found = {self._problem(place, message, False) for place, message in errors}
-        found |= {self._problem(place, message, True) for place, message in self._reading.warnings}
+        found = {self._document.problem(place, message) for place, message in errors}
+        found |= {
+            self._document.problem(place, message, warning=True)
+            for place, message in self._reading.warnings
+        }
         return sorted(found)
 
-    def _problem(self, place: Place, message: str, warning: bool) -> Problem:
-        where = ".".join(map(str, place.path))
-        message = f"{where}: {message}" if where else message
-        message = secrets.hide(message if message.endswith((".", "?")) else f"{message}.")
-        return Problem(str(self._document.path), place.line, place.column, message, warning)
+    def missing_arguments(self, written: str, child: Flow) -> Iterator[Problem]:
+        """Of the nodes that call this flow. An agent's model would fill them."""
+        for name, node in self._nodes.items():
+            for path, tool in node.all_tools():
+                if not path and isinstance(tool, FlowTool) and tool.path == written:
+                    place = self._document.place_of((*self._vertices[name].path, "args"))
+                    for field in child.input_shape.schema["required"]:
+                        if field not in tool.args:
+                            yield self._document.problem(
+                                place, f"{written} needs '{field}'. Add it under `args`"
+                            )
 
     def _error(self, path: KeyPath, message: str) -> None:
         self._reading.errors.append((self._document.place_of(path), message))

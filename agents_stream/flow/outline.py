@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from agents_stream.flow.document import Document
+from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.loader import load_flow
 from agents_stream.flow.settings import FlowSettings
 
@@ -21,7 +21,7 @@ class Outline:
 
 
 def load_outline(path: Path) -> Outline:
-    root = Document(path, os.environ).root
+    root = read_flow_document(path, os.environ).root
     events, nodes = root.get("input"), root.get("nodes")
     wanted: dict[str, object] = {key: root[key] for key in ("name", "version") if key in root}
     if isinstance(events, dict) and events.get("topic"):

@@ -19,12 +19,15 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.messages import End, Move, Send, send_reply, send_token
 from agents_stream.flow.records import Result
 from agents_stream.flow.variables import Variables
+from agents_stream.guardrails.masks import present_in
 
 
 class Router:
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
         self.variables = Variables(flow)
+        self.keeps_all = False
+        """For a debugger, which shows variables that nothing further on reads."""
 
     def enter(self, token: Token, loop: str | None = None) -> Send:
         """Into the first node of the flow, or of a loop."""
@@ -79,7 +82,9 @@ class Router:
         return moves
 
     def _to(self, node: str, token: Token) -> Send:
-        return send_token(self._flow.name, node, self.variables.trim(token, node))
+        return send_token(
+            self._flow.name, node, token if self.keeps_all else self.variables.trim(token, node)
+        )
 
     def _end(
         self,
@@ -93,8 +98,14 @@ class Router:
         if isinstance(frame, Branch):
             return send_token(self._flow.name, frame.merge, token)
         if frame is not None:
+            masks = present_in([output, cause], token.masks)
             answer = Answer(
-                status=status, output=output, cause=cause, usage=token.usage, matched=token.matched
+                status=status,
+                output=output,
+                cause=cause,
+                usage=token.usage,
+                masks=masks if isinstance(frame, Iteration) else {name: name for name in masks},
+                matched=present_in(output, token.matched),
             )
             return send_reply(frame.reply_to, answer)
         result = Result(

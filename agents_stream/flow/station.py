@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 
 import structlog
 
@@ -81,11 +82,15 @@ class Station:
 
     async def _step(self, token: Token, driver: Driver) -> Effects:
         step = self._begin(token, driver)
+        if driver.is_watching and not token.visit:
+            await step.show("node", "before", self.node, token.vars)
         with step.spans.record(self._span_name(), {}):
             if why := self._router.variables.stranding(token, self.node):
                 outcome: Outcome | Halt = Failed(*_flow_changed(why))
             else:
                 outcome = token.halt or await self._run_with_retries(step)
+        if driver.is_watching and not isinstance(outcome, Wait):
+            outcome = await self._show_end(step, outcome)
         try:
             if isinstance(outcome, Done):
                 effects = await self._done(step, outcome)
@@ -98,6 +103,11 @@ class Station:
         effects.moves += step.publications
         effects.instead = lambda error: self._halted(step, Failed(error.code, error.message))
         return effects
+
+    async def _show_end(self, step: Step, outcome: Outcome | Halt) -> Outcome | Halt:
+        value = outcome.output if isinstance(outcome, Done) else None
+        moment = await step.show("node", "after", self.node, value, outcome)
+        return replace(outcome, output=moment.value) if isinstance(outcome, Done) else outcome
 
     async def _run_with_retries(self, step: Step) -> Outcome:
         retry = self._declared.retry if self._declared else None
@@ -140,7 +150,7 @@ class Station:
                 tick = min(left, 0.25)
                 if (await asyncio.wait([work], timeout=tick))[0]:
                     return work.result()
-                if not any(model.outage for model in self.models):
+                if not (step.driver.is_paused or any(model.outage for model in self.models)):
                     left -= tick
         finally:
             work.cancel()

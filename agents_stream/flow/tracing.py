@@ -21,6 +21,7 @@ _NOT_CONTENT = (
     "gen_ai.response.",
     "gen_ai.usage.",
     "gen_ai.tool.name",
+    "gen_ai.tool.type",
     "agents_stream.attempts",
     "agents_stream.fallback",
     "agents_stream.idempotency_key",

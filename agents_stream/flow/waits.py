@@ -25,7 +25,7 @@ from agents_stream.core.token import (
 from agents_stream.flow import escalations
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
-from agents_stream.flow.joining import join_branches
+from agents_stream.flow.joining import join_answers, join_branches
 from agents_stream.flow.messages import (
     ChildStart,
     Decided,
@@ -51,6 +51,7 @@ from agents_stream.flow.wait_state import (
     key_of,
     position_of,
 )
+from agents_stream.guardrails.masks import present_in
 
 _ANSWER = "answer/"
 
@@ -158,10 +159,10 @@ class Waits:
             changes = {_key(_ANSWER, header, to.slot): stored, _key(WAIT, header): header}
             return Effects(moves, dict(changes), traces)
         earlier = {slot: state.get(_key(_ANSWER, header, slot), Answered) for slot in parked.asks}
-        answers = {slot: kept.answer if kept else answer for slot, kept in earlier.items()}
-        spent = sum((each.usage for each in answers.values()), parked.token.usage)
-        matched = {value: kind for each in answers.values() for value, kind in each.matched.items()}
-        token = parked.token.replace(usage=spent, matched=parked.token.matched | matched)
+        answers = {
+            slot: (kept.answer if kept else answer).model_copy() for slot, kept in earlier.items()
+        }
+        token = join_answers(parked.token, answers)
         assert token.visit
         visit = {"answers": answers, "waits": token.visit.waits + 1}
         resumed = token.replace(visit=token.visit.model_copy(update=visit))
@@ -240,7 +241,7 @@ def _start_child(address: Address, token: Token, ask: ChildRun) -> Send:
             depth=above.depth + 1 if above else 1,
         ),
         key_seed=ask.key_seed,
-        matched=token.matched,
+        matched=present_in(ask.event, token.matched),
     )
     return Send(ask.flow, START, start.run_id, start)
 

@@ -69,6 +69,30 @@ def unmask(value: Json, masks: Mapping[str, str], types: bool | Iterable[str]) -
     return map_texts(value, lambda text: PLACEHOLDER.sub(restore, text))
 
 
+def adopt(value: Json, theirs: Mapping[str, str], ours: dict[str, str], in_use: str) -> Json:
+    """Take in placeholders that were numbered apart from ours, in a branch, a loop or a child run.
+
+    Returns `value`, renumbered where they clash with ours or with text that is `in_use`.
+    """
+    renamed: dict[str, str] = {}
+    for placeholder, hidden in theirs.items():
+        if ours.get(placeholder) == hidden:
+            continue
+        name = placeholder
+        if name in ours or name in in_use:
+            names = (f"{placeholder.rpartition('_')[0]}_{number}>" for number in count(1))
+            taken = in_use + as_text(value)
+            name = next(n for n in names if n not in ours and n not in theirs and n not in taken)
+        renamed[placeholder], ours[name] = name, name if hidden == placeholder else hidden
+    return unmask(value, renamed, True)
+
+
+def present_in(value: Json, keyed: Mapping[str, str]) -> dict[str, str]:
+    """Those whose key stands somewhere in the value."""
+    text = as_text([value]) if keyed else ""
+    return {key: item for key, item in keyed.items() if as_text([key])[2:-2] in text}
+
+
 def label(kind: str) -> str:
     return re.sub(r"[^A-Z0-9]+", "_", kind.upper()).lstrip("_0123456789") or "MATCH"
 

@@ -1,15 +1,16 @@
 """Applies the guardrails of one scope and stage, in the order in which they are written."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import structlog
 
 from agents_stream.core.errors import Hold, RunBlocked, RunError
+from agents_stream.core.fields import Schema
 from agents_stream.core.ids import stable_id
-from agents_stream.core.jsonio import Json
+from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.outcomes import Question
 from agents_stream.core.resources import Resources
 from agents_stream.core.spans import Span
@@ -82,8 +83,15 @@ class Screen:
         """Whether it has this point's subject already, so that it need not be made again."""
         return bool(step.held) and self._slot(point) in step.held
 
-    async def apply(self, step: Step, point: Json, subject: Subject) -> Subject:
-        """The subject as it may go on. `point` tells apart the uses of this screen in one step.
+    async def apply(
+        self,
+        step: Step,
+        point: Json,
+        subject: Subject,
+        declared: Mapping[str, Schema] | None = None,
+    ) -> Subject:
+        """The subject as it may go on. `point` tells apart the uses of this screen in one step,
+        and a person's edit must fit the `declared` fields.
 
         Raises RunBlocked, or Hold for a person's decision, or RunError if a check fails.
         """
@@ -94,7 +102,12 @@ class Screen:
             # With no answer, a crash came before the question went out: that guardrail looks again.
             subject, first = _released(held), held.index + (held.answer is not None)
         for index, rail in list(enumerate(self.rails))[first:]:
-            if not (verdict := await self._inspect(rail, subject, step)).triggered:
+            subject = (await step.show("guardrail", "before", rail.declared.label, subject)).value
+            verdict = await self._inspect(rail, subject, step)
+            found = {"triggered": verdict.triggered, "reason": verdict.reason * verdict.triggered}
+            if not (await step.show("guardrail", "after", rail.declared.label, found)).value[
+                "triggered"
+            ]:
                 continue
             match rail.declared.action:
                 case "block":
@@ -107,7 +120,7 @@ class Screen:
                     subject = self._filtered(rail, subject, verdict)
                 case "escalate":
                     step.held[slot] = Held(index=index, subject=subject)
-                    raise Hold(slot, self._question(rail, subject, verdict))
+                    raise Hold(slot, self._question(rail, subject, verdict, declared or {}))
                 case "log":
                     where = {"node": step.node, "scope": self.scope, "stage": self.stage}
                     log.info(
@@ -166,10 +179,12 @@ class Screen:
             raise self._broken(rail, "it did not say what to drop. Add `drop`")
         return without(subject, paths)  # type: ignore[no-any-return]
 
-    def _question(self, rail: Rail, subject: Subject, verdict: Verdict) -> Question:
+    def _question(
+        self, rail: Rail, subject: Subject, verdict: Verdict, fields: Mapping[str, Schema]
+    ) -> Question:
         declared = rail.declared
         editable = {
-            name: {"type": _JSON_TYPES[type(value)], "default": value}
+            name: _edit_schema(fields.get(name), value)
             for name, value in subject.items()
             if value is not None
             and not (self.scope != "tool" and self.stage == "pre" and name in _NOT_EDITABLE)
@@ -198,6 +213,14 @@ class Screen:
         return RunError(
             "guardrail_error", f"{self._name(rail)} failed, so nothing passed it: {cause}"
         )
+
+
+def _edit_schema(declared: Schema | None, value: Json) -> Schema:
+    # A reference would point outside the one field.
+    usable = declared and '"$ref"' not in as_text(declared)
+    return (declared if declared and usable else {"type": _JSON_TYPES[type(value)]}) | {
+        "default": value
+    }
 
 
 def _released(held: Held) -> Subject:

@@ -11,6 +11,7 @@ from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip
 
 _OUTER_FENCE = re.compile(r"\A\s*```[\w-]*\s*(.*?)\s*```\s*\Z", re.DOTALL)
+_LEADING_THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -102,6 +103,9 @@ def read_json(text: str) -> Json:
     try:
         return decode_mended(text)
     except ValueError:
-        if fenced := _OUTER_FENCE.match(text):
-            return decode_mended(fenced[1])
+        # Some servers leave a model's reasoning in front of its answer.
+        answer = _LEADING_THOUGHT.sub("", text)
+        fenced = _OUTER_FENCE.match(answer)
+        if fenced or answer != text:
+            return decode_mended(fenced[1] if fenced else answer)
         raise

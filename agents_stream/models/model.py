@@ -5,7 +5,7 @@ import time
 
 import structlog
 
-from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError
+from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError, SetupError
 from agents_stream.core.spans import Span
 from agents_stream.models.chat import Message, Provider, Reply, Request
 from agents_stream.models.limiter import Limiter, Outage, Pace, backoff
@@ -16,7 +16,14 @@ log = structlog.get_logger()
 
 PROBE = Request("", [Message("user", "Reply with the word OK.")])
 _OUTAGES = {Fault.THROTTLED, Fault.QUOTA, Fault.CREDENTIALS, Fault.NOT_FOUND, Fault.UNREACHABLE}
-_UNCLEAR = {Fault.SERVER, Fault.TIMEOUT}
+_UNCLEAR = {Fault.SERVER, Fault.TIMEOUT, Fault.FORBIDDEN}
+# From a model that has never answered, these faults mean a wrong setting, after so many seconds.
+_MISCONFIGURED = {
+    Fault.CREDENTIALS: 0,
+    Fault.FORBIDDEN: 0,
+    Fault.NOT_FOUND: 0,
+    Fault.UNREACHABLE: 6,
+}
 # While calls fail and then succeed, a string of failures says less about any one of them.
 _FLAKY_SECONDS = 60
 _FLAKY_PATIENCE = 4
@@ -70,6 +77,20 @@ class Model:
         assert self.fallback
         span.attributes["agents_stream.fallback"] = self.fallback.name
         return await self.fallback.complete(request, span)
+
+    @property
+    def seems_misconfigured(self) -> bool:
+        return bool(self.outage and self.outage.fault in _MISCONFIGURED and not self.has_answered)
+
+    def raise_if_misconfigured(self) -> None:
+        """For commands with a person in front of them, who would rather mend it than wait."""
+        outage = self.outage
+        if (
+            outage
+            and self.seems_misconfigured
+            and time.monotonic() - outage.since >= _MISCONFIGURED[outage.fault]
+        ):
+            raise SetupError(outage.reason)
 
     def explain(self, error: ModelError) -> str:
         return f"Model '{self.name}': {error}. {FIXES.get(error.fault, '')}".strip()

@@ -15,7 +15,8 @@ _FAULTS: list[tuple[Fault, Container[int], str]] = [
     (Fault.QUOTA, _CLIENT_ERRORS, "insufficient_quota|billing_(hard_limit|not_active|error)"),
     (Fault.QUOTA, _CLIENT_ERRORS, "credit balance|insufficient (credit|balance)|usage limits"),
     (Fault.FILTERED, {400, 403}, "content_filter|content_policy|ResponsibleAIPolicy|moderation"),
-    (Fault.CREDENTIALS, {401, 403, 407}, ""),
+    (Fault.CREDENTIALS, {401, 407}, ""),
+    (Fault.FORBIDDEN, {403}, ""),  # the key's rights, or a firewall's dislike of one request
     (Fault.CREDENTIALS, {400}, "API_KEY_INVALID|API key (not valid|expired)|valid API key"),
     (Fault.TOO_LONG, {429}, "request too large"),
     (Fault.THROTTLED, {429}, ""),
@@ -29,6 +30,7 @@ _FAULTS: list[tuple[Fault, Container[int], str]] = [
 
 FIXES = {
     Fault.CREDENTIALS: "Check its `api_key`.",
+    Fault.FORBIDDEN: "Check the rights of its `api_key`, and any firewall.",
     Fault.QUOTA: "The account is out of credit or quota: top it up.",
     Fault.NOT_FOUND: "Check its `model`, and its `base_url`, which often ends in /v1.",
     Fault.UNREACHABLE: "Check its `base_url`, and that the server is running.",

@@ -2,12 +2,36 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 from agents_stream.core.component import Component, Duration
 from agents_stream.core.http import check_url
 from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
+
+
+class Price(Component):
+    """For a million tokens, in any one currency."""
+
+    input: NonNegativeFloat
+    """Of the prompt."""
+    output: NonNegativeFloat
+    """Of the reply."""
+    cached: NonNegativeFloat | None = None
+    """Of the prompt, when read from the provider's cache. By default, the same as `input`."""
+
+    def of(self, input_tokens: int, output_tokens: int, cached_tokens: int) -> float:
+        cached = self.input if self.cached is None else self.cached
+        fresh = (input_tokens - cached_tokens) * self.input
+        return (fresh + cached_tokens * cached + output_tokens * self.output) / 1_000_000
 
 
 class ModelSettings(Component):
@@ -34,7 +58,7 @@ class ModelSettings(Component):
     timeout: Duration = 300
     """For one attempt at a call."""
     max_attempts: PositiveInt = 5
-    """How often a call may draw a 5xx or a timeout, while others succeed, before its run fails."""
+    """How often a call may draw a 5xx, 403 or timeout while others succeed. Then it fails."""
     max_in_flight: PositiveInt = 256
     """The most calls at once. Throttling lowers it for a while. `local` makes one at a time."""
     requests_per_minute: PositiveFloat | None = None
@@ -43,6 +67,8 @@ class ModelSettings(Component):
     """The same, for input and output tokens together."""
     fallback: str | None = None
     """Another model, which takes the calls while this one has an outage."""
+    price: Price | None = None
+    """Lets `eval` report a cost."""
     quantization: str | None = "Q8_0"
     """For `local`: how weights are compressed on loading. `null` keeps them as they are."""
 

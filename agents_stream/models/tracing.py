@@ -1,10 +1,15 @@
 """A model call made for a step: traced, counted, and checked for how it ended."""
 
+from contextlib import suppress
+
 from agents_stream.core.errors import RunBlocked, RunError
-from agents_stream.core.jsonio import Json
+from agents_stream.core.fields import Schema, Shape, object_of
+from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.step import Step
-from agents_stream.models.chat import Message, Request
+from agents_stream.models.chat import Message, Request, read_json
 from agents_stream.models.model import Model
+
+TYPED_ATTEMPTS = 2
 
 
 async def traced_call(model: Model, request: Request, step: Step) -> Message:
@@ -18,6 +23,7 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
         attributes["gen_ai.system_instructions"] = [{"type": "text", "content": request.system}]
     if request.messages[-1].role == "user":
         attributes["gen_ai.input.messages"] = [_as_attribute(request.messages[-1])]
+    await step.show("model", "before", model.name, request)
     with step.spans.record(f"chat {model.settings.model}", attributes) as span:
         reply = await model.complete(request, span)
         step.usage += reply.usage
@@ -26,6 +32,7 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
             "gen_ai.response.finish_reasons": [reply.finish],
             "gen_ai.usage.input_tokens": reply.usage.input_tokens,
             "gen_ai.usage.output_tokens": reply.usage.output_tokens,
+            "gen_ai.usage.cache_read.input_tokens": reply.usage.cached_tokens,
             "gen_ai.output.messages": [_as_attribute(reply.message)],
         }
         if reply.finish == "filtered":
@@ -37,7 +44,30 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
                 f"Model '{model.name}' reached its token cap after {reply.usage.output_tokens:,} "
                 "tokens, reasoning included, before it had finished. Raise its `max_tokens`.",
             )
+    said = {"content": reply.message.text, "calls": reply.message.calls}
+    reply.message.text = as_text(
+        (await step.show("model", "after", model.name, said)).value["content"]
+    )
     return reply.message
+
+
+async def ask_typed(
+    model: Model, system: str, data: Json, schema: Schema, step: Step
+) -> dict[str, Json]:
+    """One answer about some data, for judges. Raises ValueError if none fits the schema."""
+    # Limits on length steer a local model. Another's longer or shorter text is no fault.
+    loose = {
+        name: {k: v for k, v in field.items() if not k.endswith("Length")}
+        for name, field in schema["properties"].items()
+    }
+    shape = Shape(object_of(loose, others=True))
+    system += f"\n\nAnswer with one JSON object that fits this schema:\n{as_text(schema)}"
+    request = Request(system, [Message("user", as_text(data))], schema=schema)
+    for _ in range(TYPED_ATTEMPTS):
+        reply = await traced_call(model, request, step)
+        with suppress(ValueError):
+            return shape.accept(read_json(reply.text))
+    raise ValueError(f"model '{model.name}' gave no valid answer in {TYPED_ATTEMPTS} tries")
 
 
 def _as_attribute(message: Message) -> Json:

@@ -15,7 +15,7 @@ from agents_stream.core.outcomes import Outcome
 from agents_stream.core.resources import Resources
 from agents_stream.core.step import Step
 from agents_stream.core.templates import JsonTemplate, Template
-from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail
+from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail, Stage
 from agents_stream.guardrails.screen import Rail
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_guard import AgentGuard
@@ -75,9 +75,18 @@ class AgentNode(Node):
     @model_validator(mode="after")
     def _guardrails_have_their_fields(self) -> Self:
         entering = [*(f"inputs.{name}" for name in self.inputs), "prompt", "system"]
+        taken = [tool.screened_fields() for tool in self.tools.values()]
+        arguments = None if None in taken else [name for names in taken for name in names or ()]
+        sees: dict[str, dict[Stage, list[str] | None]] = {
+            "agent": {"pre": entering, "post": list(self.outputs or ["content"])},
+            "llm": {
+                "pre": None if self.tools else ["prompt", "system"],
+                "post": ["content", "arguments"],
+            },
+            "tool": {"pre": arguments, "post": None},
+        }
         for each in self.guardrails:
-            if each.scope in (None, "agent"):
-                each.check_paths({"pre": entering, "post": list(self.outputs or ["content"])})
+            each.check_paths(sees[each.scope or "agent"])
             if (
                 each.action == "filter"
                 and each.applies("agent", "pre", "agent")
@@ -120,7 +129,7 @@ class AgentNode(Node):
             prompt=self.prompt,
             actions=await self._open_tools(name, resources, rails),
             outputs=self.outputs,
-            guard=AgentGuard(rails),
+            guard=AgentGuard(rails, self.outputs),
             unmask=self.unmask,
             max_iterations=self.max_iterations,
             max_repairs=self.max_repairs,

@@ -1,18 +1,20 @@
 """An agent's guardrails, and what each of them is shown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from agents_stream.core.jsonio import Json, as_text, decode
+from agents_stream.core.fields import Schema
+from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.step import Step
 from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import Subject, unwrap, wrap
-from agents_stream.models.chat import Message
+from agents_stream.models.chat import Message, read_json
 
 
 class AgentGuard:
-    def __init__(self, rails: Sequence[Rail]) -> None:
+    def __init__(self, rails: Sequence[Rail], outputs: Mapping[str, Schema]) -> None:
+        self._outputs = outputs
         self.is_active = bool(rails)
         entering = Screen.of(rails, "agent", "pre")
         # Fields are dropped before the prompt is made of them, and so before the other checks.
@@ -38,19 +40,18 @@ class AgentGuard:
     async def tool_result(self, step: Step, point: Json, message: Message) -> None:
         if not (self._llm_pre.rails or step.held):
             return
-        value: Json = message.text
-        if message.text.startswith(("{", "[")):
-            with suppress(ValueError):
-                value = decode(message.text)
+        value = _as_value(message.text)
         message.text = as_text(unwrap(await self._llm_pre.apply(step, point, wrap(value))))
 
     async def reply(self, step: Step, point: Json, reply: Message) -> None:
         if not (self._llm_post.rails or step.held):
             return
+        content = _as_value(reply.text)
         arguments = [call.arguments for call in reply.calls]
-        given: Subject = {"content": reply.text} | ({"arguments": arguments} if arguments else {})
+        given: Subject = {"content": content} | ({"arguments": arguments} if arguments else {})
         subject = await self._llm_post.apply(step, point, given)
-        reply.text = subject["content"]
+        if subject["content"] != content:
+            reply.text = as_text(subject["content"])
         edited = [each if isinstance(each, dict) else {} for each in subject.get("arguments", ())]
         for index, call in enumerate(reply.calls):
             call.arguments = edited[index] if index < len(edited) else {}
@@ -60,7 +61,17 @@ class AgentGuard:
         if not (self._agent_post.rails or step.held):
             return output
         if not echoes:
-            return {"content": ""} | await self._agent_post.apply(step, point, output)
+            return {"content": ""} | await self._agent_post.apply(
+                step, point, output, self._outputs
+            )
         fields = {name: value for name, value in output.items() if name != "content"}
-        fields = await self._agent_post.apply(step, point, fields)
+        fields = await self._agent_post.apply(step, point, fields, self._outputs)
         return {"content": as_text(fields)} | fields
+
+
+def _as_value(text: str) -> Json:
+    """JSON is screened as the values in it: an escape such as \\n would hide the word after it."""
+    with suppress(ValueError):
+        if isinstance(value := read_json(text), dict | list):
+            return value
+    return text

@@ -87,6 +87,8 @@ class Transcript:
     must_answer: bool = False
     iterations: int = 0
     repairs: int = 0
+    retried_at: int = 0
+    """The iterations before this count against an earlier attempt."""
 
 
 _TRANSCRIPT = TypeAdapter(Transcript)
@@ -147,10 +149,10 @@ class Conversation:
 
     async def _ask_model(self, system: str, prompt: str) -> Message:
         agent, log = self._agent, self._log
-        if log.iterations >= agent.max_iterations:
-            raise RunError(
+        if log.iterations - log.retried_at >= agent.max_iterations:
+            raise self._give_up(
                 "max_iterations",
-                f"The agent has no answer after {log.iterations} model calls. "
+                f"The agent has no answer after {agent.max_iterations} model calls. "
                 "Make its prompt clearer, or raise its `max_iterations`.",
             )
         log.iterations += 1
@@ -224,7 +226,15 @@ class Conversation:
         self._log.repairs += 1
         if self._log.repairs > self._agent.max_repairs:
             limit = f"`max_repairs: {self._agent.max_repairs}`"
-            raise RunError(code, f"{clip(problem, 1500).rstrip('.')}. It has used up {limit}.")
+            raise self._give_up(code, f"{clip(problem, 1500).rstrip('.')}. It has used up {limit}.")
+
+    def _give_up(self, code: str, message: str) -> RunError:
+        """A retry that keeps the conversation, for its finished calls, starts with a new budget."""
+        if self._step.continuation:
+            log = self._log
+            log.reply, log.repairs, log.retried_at = None, 0, log.iterations
+            self._step.continuation = self._continuation()
+        return RunError(code, message)
 
     def _action(self, call: Call, *, waited: bool) -> Action:
         action = self._agent.actions.get(call.name)

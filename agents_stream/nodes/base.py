@@ -50,7 +50,8 @@ class Node(Component):
     on_error: Targets = ()
     """Where the run goes if this node fails, with the cause in `$vars.<node>.error`."""
     retry: Annotated[Retry | None, BeforeValidator(_as_retry)] = None
-    """Runs the node again if it fails. Finished calls of non-idempotent tools are not repeated."""
+    """Runs the node again if it fails. An agent repeats no finished non-idempotent call; a
+    failed loop item or child run starts over, with the same idempotency keys."""
     timeout: Duration | None = None
     """For one attempt, not counting waits and model outages."""
 

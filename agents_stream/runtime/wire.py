@@ -119,12 +119,14 @@ class Wire:
                 room = 2 if isinstance(record, Escalation) and record.status == "open" else 1
                 value = self._fit(topic, encode(record), "The escalation", room)
                 return Outgoing(topic, record.id.encode() if record.id else None, value)
-            case Publication(topic, text_key, content):
+            case Publication(topic, text_key, content, idempotency_key):
                 encoded = text_key.encode() if text_key else None
                 self._fit(
                     topic, (encoded or b"") + (value := encode(content)), "The published record"
                 )
-                return Outgoing(topic, encoded, value)
+                return Outgoing(
+                    topic, encoded, value, [("idempotency-key", idempotency_key.encode())]
+                )
 
     def _dead_letter(self, end: End, source: Position | None, original: bytes | None) -> Outgoing:
         result, topic = end.result, self._topics.dead

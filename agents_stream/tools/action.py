@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from agents_stream.core.errors import ToolError
-from agents_stream.core.expressions import Scope
+from agents_stream.core.expressions import SETTLED, Scope
 from agents_stream.core.fields import Schema, Shape
+from agents_stream.core.javascript import UNDEFINED
 from agents_stream.core.jsonio import Json
 from agents_stream.core.outcomes import Ask, Publication
 from agents_stream.core.resources import Resources
@@ -19,10 +21,10 @@ from agents_stream.core.token import Answer
 from agents_stream.guardrails.masks import unmask
 from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import Subject, unwrap, wrap
-from agents_stream.tools.base import Tool
+from agents_stream.tools.base import BOUND, Tool
 
 DEFAULT_TIMEOUT = 60.0
-_ERROR = "_error"
+ERROR = "_error"
 _OPEN_PRE, _OPEN_POST = Screen("tool", "pre"), Screen("tool", "post")
 
 
@@ -83,6 +85,7 @@ class Action:
         attributes = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": self.name,
+            "gen_ai.tool.type": self.tool.type,
             "gen_ai.tool.call.arguments": chosen,
             "agents_stream.idempotency_key": key,
         }
@@ -100,17 +103,42 @@ class Action:
                     if isinstance(result, Publication):
                         # No await follows, so it is saved together with the caller's note of it.
                         step.publications.append(result)
-                        return {"published": result.topic}
+                        span.attributes["gen_ai.tool.call.result"] = {"published": result.topic}
+                        return span.attributes["gen_ai.tool.call.result"]
                     outcome = wrap(secrets.hide_within(result))
                 except ToolError as error:
-                    outcome = {_ERROR: secrets.hide(error.message)}
+                    outcome = {ERROR: secrets.hide(error.message)}
+                outcome = wrap(
+                    (await step.show("tool", "after", self.name, unwrap(outcome), self, key)).value
+                )
             # An error's text reaches the model as well, so it is screened like a result.
-            failed = outcome.keys() == {_ERROR}
+            failed = outcome.keys() == {ERROR}
             outcome = await self.post.apply(step, key, outcome)
-            if failed or outcome.keys() == {_ERROR}:
-                raise ToolError(outcome.get(_ERROR, "The call failed."))
+            if failed or outcome.keys() == {ERROR}:
+                raise ToolError(outcome.get(ERROR, "The call failed."))
             result = span.attributes["gen_ai.tool.call.result"] = unwrap(outcome)
             return result
+
+    async def _screen(
+        self, step: Step, scope: Scope, arguments: Subject, key: str
+    ) -> tuple[Subject, Scope]:
+        """Guardrails see the arguments, and also what the tool's templates take from `$vars`."""
+        bindings = self.tool.bindings if self.pre.rails or self.tool.unmask else {}
+        values = {
+            name: await each.evaluate({**scope, "$args": arguments})
+            for name, each in bindings.items()
+        }
+        if bound := {name: value for name, value in values.items() if value is not UNDEFINED}:
+            arguments = arguments | {BOUND: unmask(bound, step.masks, self.tool.unmask)}
+        arguments = dict(await self.pre.apply(step, key, arguments, self._shape.fields))
+        passed = arguments.pop(BOUND, {})
+        return arguments, {**scope, SETTLED: {bindings[name]: passed.get(name) for name in bound}}
+
+    def _accept(self, arguments: Json) -> Subject:
+        try:
+            return self._shape.accept(arguments)
+        except ValueError as error:
+            raise ToolError(f"Invalid arguments for '{self.name}': {error}") from None
 
     async def _start(self, step: Step, scope: Scope, chosen: Subject, key: str, span: Span) -> Json:
         # A tool with several actions fixes an argument only for those that take it.
@@ -119,14 +147,21 @@ class Action:
             for name, template in self.tool.args.items()
             if name in self._shape.fields or self.passes_others
         }
-        try:
-            given = unmask(chosen | fixed, step.masks, self.tool.unmask)
-            arguments = span.attributes["gen_ai.tool.call.arguments"] = self._shape.accept(given)
-        except ValueError as error:
-            raise ToolError(f"Invalid arguments for '{self.name}': {error}") from None
-        arguments = await self.pre.apply(step, key, arguments)
-        metadata = scope["$metadata"] | {"idempotency_key": key}
-        scope = {**scope, "$args": arguments, "$metadata": metadata}
+        arguments = self._accept(unmask(chosen | fixed, step.masks, self.tool.unmask))
+        span.attributes["gen_ai.tool.call.arguments"] = arguments
+        scope = {**scope, "$metadata": scope["$metadata"] | {"idempotency_key": key}}
+        arguments, scope = await self._screen(step, scope, arguments, key)
+        if step.driver.is_watching:
+            moment = await step.show("tool", "before", self.name, deepcopy(arguments), self, key)
+            if moment.value != arguments:
+                arguments = span.attributes["gen_ai.tool.call.arguments"] = self._accept(
+                    moment.value
+                )
+            if isinstance(moment.result, ToolError):
+                raise moment.result
+            if moment.result is not UNDEFINED:
+                return moment.result
+        scope = {**scope, "$args": arguments}
         seconds = None if self.waits else self.tool.timeout or DEFAULT_TIMEOUT
         guard = step.driver.hazard() if self.in_process else nullcontext()
         try:

@@ -2,21 +2,25 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pydantic import PositiveInt, field_validator
 
 from agents_stream.core.component import Component, Duration
 from agents_stream.core.errors import RunBlocked, ToolError
+from agents_stream.core.expressions import Expression
 from agents_stream.core.fields import Field, Schema, object_of
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
-from agents_stream.core.templates import JsonTemplate
+from agents_stream.core.templates import JsonTemplate, expressions_in
 from agents_stream.core.token import Answer
 from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail
 
 if TYPE_CHECKING:
     from agents_stream.tools.action import Action
+
+BOUND = "_bound"
 
 
 class Tool(Component):
@@ -45,11 +49,27 @@ class Tool(Component):
             raise ValueError("a tool's guardrails have `scope: tool`. Move others to the agent")
         return guardrails
 
+    @cached_property
+    def bindings(self) -> dict[str, Expression]:
+        """The expressions through which a run's data reaches the tool without being an argument."""
+        found = [
+            each for key, value in self if key != "args" for each in expressions_in(value, key)
+        ]
+        return {
+            f"{path}_{index}": expression
+            for index, (path, expression) in enumerate(found, 1)
+            if any(read.name not in ("$args", "$metadata") for read in expression.references)
+        }
+
     def check_guardrail_paths(self) -> None:
+        for each in self.guardrails:
+            each.check_paths({"pre": self.screened_fields(), "post": None})
+
+    def screened_fields(self) -> list[str] | None:
+        """What a `pre` guardrail sees, if the flow file shows it."""
         schema = self.declared_arguments() or {}
         closed = schema.get("additionalProperties") is False
-        for each in self.guardrails:
-            each.check_paths({"pre": list(schema["properties"]) if closed else None, "post": None})
+        return [*schema["properties"], *[BOUND] * bool(self.bindings)] if closed else None
 
     @abstractmethod
     async def open(self, name: str, resources: Resources) -> list["Action"]:

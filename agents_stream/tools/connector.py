@@ -38,7 +38,7 @@ class ConnectorTool(ParameterTool):
     max_rows: PositiveInt = 1000
     """For `sql`. If there are more, the result has `truncated: true`."""
     topic: TopicName | None = None
-    """A topic on the flow's cluster. The record commits with the run's progress: exactly once."""
+    """A topic on the flow's cluster. The record commits with the run's progress."""
     key: Template | None = None
     """For `topic`. By default, the run ID."""
     value: JsonTemplate | None = None
@@ -130,7 +130,7 @@ class ConnectorTool(ParameterTool):
         assert self.topic
         key = await self.key.text(call.scope) if self.key else call.step.token.run_id
         value = await self.value.value(call.scope) if self.value else call.arguments
-        return Publication(self.topic, key, value)
+        return Publication(self.topic, key, value, call.key)
 
 
 async def _call(api: Api, operation: Operation, call: Invocation) -> Json:

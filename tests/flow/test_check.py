@@ -212,3 +212,13 @@ def test_a_secret_stays_out_of_problems_and_printed_objects(flow_file):
     (problem,) = problems_of(flow_file(f"nodes: {{a: {{{AGENT}}}}}", timeout="${LLM_KEY}"), secret)
     flow = load_flow(flow_file(f"nodes: {{a: {{{AGENT}}}}}", api_key="${LLM_KEY}"), secret)
     assert "planted" not in f"{problem} {flow!r} {flow.settings!r}"
+
+
+def test_a_node_must_give_a_called_flow_its_fields(flow_file):
+    flow_file(
+        f"input: {{fields: {{text: string}}}}\nnodes: {{a: {{{ONE}}}}}", "child.yaml", flow="child"
+    )
+    (problem,) = problems_of(
+        flow_file("nodes: {a: {type: flow, path: child.yaml, args: {txt: hi}}}")
+    )
+    assert "child.yaml needs 'text'" in problem.message

@@ -156,6 +156,12 @@ async def test_a_tools_error_text_is_screened_too(bench, model, api):
         ("{check: pii, scope: llm, action: filter}", "", "no fields to drop"),
         ("{check: judge, policy: p, action: mask}", "", "doesn't say where it matched"),
         ("{check: judge, policy: p, model: other}", "", "unknown model 'other'"),
+        (
+            "{check: rule, scope: llm, stage: post, field: note, above: 1}",
+            "",
+            "sees no field 'note'",
+        ),
+        ("{check: rule, scope: tool, stage: pre, field: nte, above: 1}", "", "Did you mean 'note'"),
         ("{check: pii, drop: [a]}", "", "needs `action: filter`"),
         ("", "guardrails: [{check: pii, scope: llm}]", "have `scope: tool`"),
         (
@@ -170,3 +176,15 @@ async def test_a_tools_error_text_is_screened_too(bench, model, api):
 def test_check_finds_a_guardrail_that_would_not_work(flow_file, api, guardrail, on_tool, words):
     with pytest.raises(FlowError, match=words):
         load_flow(flow_file(flow_with(guardrail, on_tool)), {"API": api.url})
+
+
+async def test_an_edit_must_fit_the_declared_type(bench, api):
+    tool = "type: http, url: '${API}/{{ $args.n }}', parameters: {n: {type: integer, minimum: 1}}, args: {n: 500}"
+    flow = await bench(
+        f"nodes: {{a: {{{tool}, guardrails: [{{check: rule, stage: pre, above: 100, action: escalate}}]}}}}"
+    )
+    await flow.run()
+    for n in (-1, 50):
+        await flow.decide(flow.open[0], "edit", fields={"n": n})
+    assert "less than the minimum" in flow.refusals[0].reason
+    assert [request.path for request in api.seen] == ["/50"]

@@ -32,7 +32,7 @@ nodes:
       note: {type: http, url: "${API}/note", parameters: {text: string}, headers: {X-Note: "{{ $args.text }}"}}
       ask: {type: escalation}
 """
-KIND = answer({"violates": False})
+KIND = answer({"reason": "It is kind.", "violates": False})
 
 
 def leaks(*records):
@@ -166,3 +166,60 @@ def test_row_23_planted_data_reaches_no_model_trace_log_header_or_error(
         cli("trace", flow, results[0]["run_id"]).stdout,
     ]
     assert leaks(*written) == []
+
+
+MASKING = "guardrails: [{check: pii, entities: [email], stage: pre, action: mask}]"
+
+
+async def test_placeholders_from_loops_and_child_runs_never_stand_for_other_data(
+    bench, flow_file, model, api
+):
+    model.script = lambda request: answer(request.prompt)
+    flow_file(
+        f"nodes: {{a: {{type: agent, prompt: child@example.com, {MASKING}}}}}",
+        "child.yaml",
+        flow="child",
+    )
+    flow = await bench(f"""
+        nodes:
+          own: {{type: agent, prompt: own@example.com, {MASKING}, next: call}}
+          call: {{type: flow, path: child.yaml, next: each}}
+          each:
+            type: for_each
+            items: [one@example.com, two@example.com]
+            nodes: {{inner: {{type: agent, prompt: "{{{{ $item }}}}", {MASKING}}}}}
+            next: post
+          post:
+            type: http
+            method: POST
+            url: ${{API}}
+            body: "{{{{ [$vars.own.output, $vars.call.output, ...$vars.each.output].map(o => o.content) }}}}"
+            unmask: true
+        """)
+    await flow.run()
+    assert api.seen[0].json == [
+        "own@example.com",
+        "<EMAIL_2>",
+        "one@example.com",
+        "two@example.com",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("action", "sent"),
+    [("block", []), ("mask", [{"text": "To <EMAIL_1>"}]), ("filter", [{"text": "To "}])],
+)
+async def test_what_a_tools_template_takes_from_vars_is_screened(bench, api, action, sent):
+    guardrail = f"{{check: pii, entities: [email], stage: pre, action: {action}}}"
+    node = "type: http, method: POST, url: '${API}', body: {text: 'To {{ $vars.start.output.to }}'}"
+    await (await bench(f"nodes: {{a: {{{node}, guardrails: [{guardrail}]}}}}")).run({"to": EMAIL})
+    assert [request.json for request in api.seen] == sent
+
+
+async def test_json_escapes_in_a_typed_answer_hide_nothing(bench, model):
+    model.reply_with(answer('{"reply": "Contact:\\nbob\\u0040example.org"}'))
+    guardrail = "{check: pii, entities: [email], scope: llm, stage: post, action: mask}"
+    flow = await bench(
+        f"nodes: {{a: {{type: agent, prompt: hi, outputs: {{reply: string}}, guardrails: [{guardrail}]}}}}"
+    )
+    assert (await flow.run()).output["reply"] == "Contact:\n<EMAIL_1>"

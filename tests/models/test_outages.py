@@ -56,6 +56,7 @@ async def test_row_9_retry_after_holds_back_every_call_to_the_model(bench, model
             Fault.CREDENTIALS,
             "not valid",
         ),
+        (refusal(403, "No access"), Fault.FORBIDDEN, "rights of its `api_key`"),
         (Status(404, "page not found"), Fault.NOT_FOUND, "/v1"),
         (Status(503, "<h1>down</h1>"), Fault.SERVER, "503"),
         ({"error": {"code": 502, "message": "upstream died"}}, Fault.SERVER, "upstream died"),
@@ -93,10 +94,10 @@ async def test_a_5xx_outage_fails_nothing_and_is_not_hammered(bench, model):
     assert sum(over_at - 3 < request.at < over_at for request in model.seen) < 30
 
 
-@pytest.mark.parametrize("others", [0, 20])
-async def test_row_5_a_request_that_always_draws_a_500_fails_alone(bench, model, others):
+@pytest.mark.parametrize(("others", "status"), [(0, 500), (20, 500), (3, 403)])
+async def test_row_5_a_request_that_is_always_refused_fails_alone(bench, model, others, status):
     flow = await bench(AGENT, max_attempts=3)
-    model.script = lambda r: refusal(500, "it broke") if r.prompt == "poison" else answer("fine")
+    model.script = lambda r: refusal(status, "it broke") if r.prompt == "poison" else answer("fine")
     results = await run_together(flow, ["poison", *map(str, range(others))])
     (failed,) = [result for result in results if result.status != "succeeded"]
     assert (failed.error.code, "it broke" in failed.error.message) == ("model_error", True)

@@ -133,7 +133,9 @@ async def test_row_12_every_call_id_is_answered(bench, model, api):
     assert [request.path for request in api.seen] == ["/orders/7"]
 
 
-@pytest.mark.parametrize("wrap", ["{}", "```json\n{}\n```", "\n```\n{}```\n"])
+@pytest.mark.parametrize(
+    "wrap", ["{}", "<think>Hm.</think>\n{}", "```json\n{}\n```", "\n```\n{}```\n"]
+)
 async def test_row_13_a_code_fence_inside_a_string_survives(bench, model, wrap):
     note = "Run:\n```sh\nls\n```"
     model.reply_with(answer(wrap.format(json.dumps({"category": "card", "note": note}))))
@@ -256,3 +258,14 @@ async def test_a_nodes_timeout_does_not_count_an_outage(bench, model):
     began = time.monotonic()
     assert (await flow.run()).error.code == "timeout"
     assert time.monotonic() - began < 3
+
+
+async def test_a_retry_gets_a_new_budget_of_repairs(bench, model, api):
+    api.reply_with(Status(500), Status(500), {"paid": True})
+    model.script = lambda r: (
+        answer("paid") if "paid" in "".join(r.tool_results) else calls(call("pay", {"n": 1}))
+    )
+    result = await (
+        await bench(PAYING + "    max_repairs: 1\n    retry: {attempts: 2, delay: 10ms}")
+    ).run()
+    assert (result.output, len(api.seen)) == ({"content": "paid"}, 3)
