@@ -8,9 +8,13 @@ from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
 from agents_stream.core.component import Component
+from agents_stream.evaluation.dataset import Case as EvaluationCase
+from agents_stream.evaluation.dataset import Settings
+from agents_stream.evaluation.evaluators.types import EVALUATORS
+from agents_stream.evaluation.simulation import SimulatedTool, ToolRule
 from agents_stream.flow.settings import FlowSettings, Input, SchemaRegistry, Traces
 from agents_stream.guardrails.guardrail import CHECKS, Guardrail
-from agents_stream.models.settings import ModelSettings
+from agents_stream.models.settings import ModelSettings, Price
 from agents_stream.nodes.agent import AgentInput
 from agents_stream.nodes.base import Node, Retry
 from agents_stream.nodes.switch import Case
@@ -19,10 +23,11 @@ from agents_stream.tools.base import Tool
 from agents_stream.tools.connections.settings import Auth, ConnectionSettings
 from agents_stream.tools.types import TOOL_TYPES
 
-HEAD = """# Flow file reference
+HEAD = """# Reference
 
-Every key, generated from the code by `make generate`. [Flows](flows.md) explains expressions,
-types and routing. A duration is written like `500ms`, `30s`, `1h30m` or `2d`; a bare number
+Every key of flows and data sets, generated from the code by `make generate`.
+[Flows](flows.md) explains expressions, types and routing.
+A duration is written like `500ms`, `30s`, `1h30m` or `2d`; a bare number
 is seconds.
 """
 
@@ -60,6 +65,7 @@ def reference() -> Iterator[str]:
     yield from section("### `input.schema_registry`", SchemaRegistry)
     yield from section("### `traces`", Traces)
     yield from section("### `models.<name>`", ModelSettings)
+    yield from section("### `models.<name>.price`", Price)
     yield from section("### `connections.<name>`", ConnectionSettings)
     yield from section("### `connections.<name>.auth`", Auth)
     yield from section("## Nodes", Node)
@@ -74,6 +80,12 @@ def reference() -> Iterator[str]:
     yield from section("## Guardrails", Guardrail)
     for name, check in CHECKS.items():
         yield from section(f"### `check: {name}`", check)
+    yield from section("## Data sets", Settings)
+    yield from section("### `cases`", EvaluationCase)
+    yield from section("### `tools.<name>`", SimulatedTool)
+    yield from section("### `tools.<name>.rules`", ToolRule)
+    for name, evaluator in EVALUATORS.items():
+        yield from section(f"### Evaluator `type: {name}`", evaluator)
 
 
 def files() -> dict[Path, str]:

@@ -37,6 +37,19 @@ def test_triage_switches_to_another_model_by_environment_variables(cli, model, t
     assert [row["queue"] for row in rows] == ["fee-team"] * 12
 
 
+def test_the_triage_data_set_shows_a_worse_prompt_as_a_regression(offline, tmp_path):
+    folder = copy("triage", tmp_path, {})
+    flow = folder / "flow.yaml"
+    for field in ("text", "ticket_id ?? 'unknown'"):
+        flow.write_text(
+            flow.read_text().replace(
+                "Ticket: {{ $vars.start.output.text", f"Ticket: {{{{ $vars.start.output.{field}"
+            )
+        )
+        offline("eval", flow, "--set", folder / "evaluation.yaml")
+    assert offline.json("evals", "compare", flow, "--json", expect=1)[0]["verdict"] == "regression"
+
+
 def test_refund(cli, model, tmp_path, name):
     def clerk(request):
         if "Earlier refunds" in request.prompt:

@@ -22,6 +22,9 @@ COMMANDS = {
     "trace": "Show one run, step by step.",
     "dead": "List failed runs, or retry them.",
     "review": "List escalations, or decide them.",
+    "debug": "Step through one node or the whole flow.",
+    "eval": "Score one node or the whole flow on a data set.",
+    "evals": "List or compare evaluations, or add runs to a data set.",
     "scan": "Run one guardrail's detector over lines of text.",
     "publish": "Register a standalone agent for other flows to call.",
 }
@@ -47,8 +50,8 @@ class _Commands(click.Group):
 def cli() -> None:
     """LLM agents on Kafka.
 
-    Exit status: 0 done, 1 some runs failed, 2 bad usage, flow, file or setup,
-    3 only waiting runs remain.
+    Exit status: 0 done, 1 some runs failed or a score was too low, 2 bad usage, flow, file or
+    setup, 3 only waiting runs remain.
     """
 
 

@@ -7,6 +7,7 @@ import jsonschema_rs
 import pytest
 from pydantic import TypeAdapter
 
+from agents_stream.evaluation import History
 from tests.support.kafka import eventually
 from tests.support.servers import answer
 from topics.generate import RECORDS, schema_of
@@ -93,3 +94,12 @@ def test_the_runs_that_it_left_open_are_finished(cli, kafka, model, api, write, 
     }
     assert all(request.tool_results for request in model.calls)
     assert eventually(lambda: cli.status(flow)["duplicates"] == 1)
+
+
+def test_a_stored_evaluation_opens_whole(tmp_path):
+    stored, history = (FOLDER / "evaluation.json").read_text(), History("triage", tmp_path)
+    history.folder.mkdir(parents=True)
+    (history.folder / "old.json").write_text(stored)
+    (evaluation,) = history.all()
+    assert holds_all_of(json.loads(evaluation.model_dump_json()), json.loads(stored))
+    assert evaluation.score == 15 / 16

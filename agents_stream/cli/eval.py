@@ -1,0 +1,137 @@
+from pathlib import Path
+
+import click
+
+from agents_stream.cli.check import load_and_warn
+from agents_stream.cli.common import run_until_signal
+from agents_stream.cli.options import flow_argument, json_option, rehearsal_options, verbose_option
+from agents_stream.cli.progress import progress_bar
+from agents_stream.cli.terminal import duration, one_line, say, say_json, say_table, tell
+from agents_stream.core.errors import FileError
+from agents_stream.core.wording import plural
+from agents_stream.evaluation import Evaluation, History, evaluate, load_data_set
+from agents_stream.evaluation.junit import junit_xml
+
+SHOWN_CASES = 10
+_FILE = click.Path(path_type=Path)
+
+
+@click.command()
+@flow_argument
+@click.option("--set", "set_file", required=True, type=_FILE, help="YAML, JSON Lines or CSV.")
+@click.option(
+    "--evaluators", "shared", type=_FILE, help="A YAML file of evaluators and simulations."
+)
+@rehearsal_options
+@click.option("--min-score", type=click.FloatRange(0, 1), help="Exit with 1 below this mean score.")
+@click.option("--junit", type=_FILE, help="Write JUnit XML. A case fails below --min-score, or 1.")
+@click.option("--real-tools", is_flag=True, help="Also run tools that are not idempotent.")
+@click.option(
+    "--parallel", type=click.IntRange(1), default=16, show_default=True, help="Cases at once."
+)
+@json_option
+@verbose_option
+def eval(
+    flow_file: Path,
+    set_file: Path,
+    shared: Path | None,
+    node: str | None,
+    agent_files: tuple[Path, ...],
+    min_score: float | None,
+    junit: Path | None,
+    real_tools: bool,
+    parallel: int,
+    as_json: bool,
+) -> int:
+    """Score FLOW, or one of its nodes, on a data set, and store the evaluation.
+
+    It exits with 1 if the score is too low, or if a case or a judge could not be run.
+    """
+    flow, agents = load_and_warn(flow_file), list(map(load_and_warn, agent_files))
+    data_set = load_data_set(set_file, flow, shared)
+    with progress_bar(flow.name, len(data_set.cases)) as (bar, task):
+        work = evaluate(
+            flow,
+            data_set,
+            node=node,
+            agents=agents,
+            real_tools=real_tools,
+            parallel=parallel,
+            on_case=lambda _: bar.advance(task),
+        )
+        evaluation = run_until_signal(work)
+    if as_json:
+        say_json(summary_of(evaluation) | {"cases": evaluation.cases})
+    else:
+        _report(evaluation)
+    History(flow.name).add(evaluation)
+    if junit:
+        try:
+            junit.write_text(junit_xml(evaluation, 1 if min_score is None else min_score), "utf-8")
+        except OSError as error:
+            raise FileError(f"Can't write {junit}: {error.strerror}. Check --junit.") from None
+    # Rounded, so that a mean of exactly the minimum doesn't miss it by a float's last digit.
+    if too_low := min_score is not None and round(evaluation.score or 0, 9) < min_score:
+        tell(f"The score is below --min-score {min_score:g}.", "red")
+    return int(too_low or any(case.errors for case in evaluation.cases))
+
+
+def summary_of(evaluation: Evaluation) -> dict[str, object]:
+    latency = {"median": evaluation.latency(0.5), "p95": evaluation.latency(0.95)}
+    confusion = {
+        field: matrix for field in evaluation.labelled if (matrix := evaluation.confusion(field))
+    }
+    stored = evaluation.model_dump(mode="json", exclude={"cases", "labelled"})
+    return stored | {
+        "score": evaluation.score,
+        "scores": evaluation.scores,
+        "seconds": latency,
+        "confusion": confusion,
+    }
+
+
+def shown(score: float | None) -> str:
+    return "-" if score is None else f"{score:.3f}"
+
+
+def _report(evaluation: Evaluation) -> None:
+    weakest = sorted(evaluation.cases, key=lambda case: (not case.errors, case.score or 0))
+    for case in [case for case in weakest if case.errors or case.score != 1][:SHOWN_CASES]:
+        say(f"{one_line(case.name)}  {shown(case.score)}  {one_line(case.input, 120)}")
+        ending = case.cause.message if case.cause else case.output
+        if not case.problem:
+            say(
+                f"  {case.status}: {one_line(ending)}"
+                + f"; expected {one_line(case.expected)}" * (case.expected is not None)
+            )
+        for name, grade in case.grades.items():
+            if grade.note and grade.score is not None and grade.score < 1:
+                say(f"  {name}: {one_line(grade.note, 400)}")
+        for error in case.errors:
+            say(f"  error: {one_line(error, 600)}", "red")
+    for field in evaluation.labelled:
+        if matrix := evaluation.confusion(field):
+            labels = list(
+                dict.fromkeys([*matrix, *(label for row in matrix.values() for label in row)])
+            )
+            say(f"\n{field}: expected down, actual across")
+            say_table(
+                [
+                    ("", *labels),
+                    *((want, *(row.get(got, 0) for got in labels)) for want, row in matrix.items()),
+                ]
+            )
+    say()
+    say_table(
+        [
+            *((name, shown(score)) for name, score in evaluation.scores.items()),
+            ("score", shown(evaluation.score)),
+        ]
+    )
+    usage, errors = evaluation.usage, sum(bool(case.errors) for case in evaluation.cases)
+    cost = "" if evaluation.cost is None else f", cost {evaluation.cost:.4g}"
+    say(
+        f"\n{plural(len(evaluation.cases), 'case')}, {errors:,} with errors; "
+        f"{plural(usage.input_tokens + usage.output_tokens, 'token')}{cost}; "
+        f"median {duration(evaluation.latency(0.5))}. Stored as {evaluation.id}."
+    )

@@ -1,0 +1,22 @@
+"""Debug and evaluate a node or a flow in this process, with the workers' own node code."""
+
+from agents_stream.evaluation.comparison import Comparison, compare
+from agents_stream.evaluation.dataset import DataSet, load_data_set
+from agents_stream.evaluation.debugger import Debugger
+from agents_stream.evaluation.evaluators.types import score
+from agents_stream.evaluation.history import Evaluation, History
+from agents_stream.evaluation.runner import evaluate
+from agents_stream.evaluation.stage import open_stage
+
+__all__ = [
+    "Comparison",
+    "DataSet",
+    "Debugger",
+    "Evaluation",
+    "History",
+    "compare",
+    "evaluate",
+    "load_data_set",
+    "open_stage",
+    "score",
+]

@@ -1,0 +1,50 @@
+"""Makes regression cases of production runs."""
+
+from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.jsonio import Json
+from agents_stream.evaluation.recording import Recording
+from agents_stream.flow.flow import Flow
+
+
+def case_of(
+    run_id: str, recording: Recording, flow: Flow, node: str | None, correction: Json = None
+) -> dict[str, Json]:
+    """It expects the run's own output, or a person's `correction`. Tools answer as they did."""
+    case: dict[str, Json] = {"name": run_id, "input": recording.event}
+    nodes = [node, *flow.graph.within(node)] if node else list(flow.nodes)
+    if node:
+        upstream = flow.graph.before(node)
+        case["vars"] = {n: {"output": out} for n, out in recording.outputs.items() if n in upstream}
+    result = recording.result
+    if correction or node in recording.outputs:
+        case["expected"] = correction or _without_echo(recording.outputs[node or ""], flow, node)
+    elif result and result.status == "succeeded" and not node:
+        case["expected"] = result.output
+    elif result and result.status != "succeeded":
+        # What is to be tested of a failure is that it no longer happens.
+        case["status"] = "blocked" if result.status == "blocked" else "succeeded"
+    else:
+        raise AgentsStreamError(
+            f"Run {run_id} has no output{f' of {node}' if node else ''} to expect."
+        )
+    calls = [call for call in recording.calls if call.node in nodes]
+    for call in calls:
+        answer = {"error": call.error} if call.error else {"returns": call.result}
+        tool = case.setdefault("tools", {}).setdefault(call.name, {"rules": []})
+        tool["rules"].append({"args": call.arguments, **answer})
+    for tool in case.get("tools", {}).values():
+        # The last answer stands for calls with other arguments too.
+        tool |= {key: value for key, value in tool["rules"].pop().items() if key != "args"}
+    if calls and not correction:
+        case["tool_calls"] = [call.name for call in calls]
+    return case
+
+
+def _without_echo(output: Json, flow: Flow, node: str | None) -> Json:
+    """An agent's `content` only repeats its typed outputs, in a spelling that may vary."""
+    typed = getattr(flow.nodes[node or ""], "outputs", None)
+    return (
+        {k: v for k, v in output.items() if k in typed}
+        if typed and isinstance(output, dict)
+        else output
+    )

@@ -1,0 +1,226 @@
+"""A data set: cases, and how they are run and scored."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, PositiveInt, field_validator, model_validator
+
+from agents_stream.core.component import Component, choose_type
+from agents_stream.core.errors import FlowError, Problem
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.core.wording import suggest
+from agents_stream.evaluation.case_files import Source, read_source
+from agents_stream.evaluation.evaluators.base import Evaluator
+from agents_stream.evaluation.evaluators.tool_calls import OPERATORS
+from agents_stream.evaluation.evaluators.types import EVALUATORS
+from agents_stream.evaluation.simulation import SimulatedTool
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.records import Decision
+from agents_stream.nodes.base import KeyPath
+
+Plain: TypeAlias = Annotated[Json, BeforeValidator(lambda value: decode(encode(value)))]
+Decisions: TypeAlias = dict[
+    str, Annotated[Decision, BeforeValidator(lambda d: {"outcome": d} if isinstance(d, str) else d)]
+]
+
+
+class ExpectedCall(Component):
+    name: str
+    args: dict[str, Plain] = {}
+    output: Plain = None
+
+
+class Case(Component):
+    """One input, and what is expected of it."""
+
+    name: Annotated[
+        str | None, BeforeValidator(lambda name: name if name is None else str(name))
+    ] = None
+    """Pairs it with itself in a comparison. By default, a hash of its input."""
+    input: Plain = None
+    """The event."""
+    generate: str | None = None
+    """In place of `input`: tells a model what event to write."""
+    repeat: PositiveInt = 1
+    """How many times it runs, each as a case of its own."""
+    vars: dict[str, Plain] = {}
+    """For a node alone: upstream nodes' outputs by name, and `$item`."""
+    expected: Plain = None
+    """The output."""
+    status: Literal["succeeded", "blocked", "failed", "waiting"] | None = None
+    """How the run should end. It is scored as `status`."""
+    behaviour: str | None = None
+    """In words, for a judge."""
+    tool_calls: (
+        list[
+            Annotated[
+                ExpectedCall, BeforeValidator(lambda c: {"name": c} if isinstance(c, str) else c)
+            ]
+        ]
+        | None
+    ) = None
+    """Each a name, or `{name, args, output}`."""
+    tool_counts: dict[str, tuple[str, int]] | None = None
+    """Such as `{refund: ["<=", 1]}`. By default, the counts in `tool_calls`."""
+    tools: dict[str, SimulatedTool] = {}
+    """Replaces the data set's, tool by tool."""
+    decisions: Decisions = {}
+    """The same."""
+    evaluators: dict[str, dict[str, Json] | Literal[False]] = {}
+    """By name: other options or an `expected` of its own for this case, or `false` to skip."""
+
+    @field_validator("tool_counts")
+    @classmethod
+    def _operators_exist(cls, counts: dict[str, tuple[str, int]] | None) -> Json:
+        for sign, _ in (counts or {}).values():
+            if sign not in OPERATORS:
+                raise ValueError(f"'{sign}' is no operator. Use one of: {' '.join(OPERATORS)}")
+        return counts
+
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        if self.generate and self.input is not None:
+            raise ValueError("a case has either `input` or `generate`. Remove one")
+        return self
+
+    def expectation(self, need: str) -> Json:
+        """What an evaluator with this need compares with, or None."""
+        calls: Json = self.tool_calls and [
+            call.model_dump(exclude_unset=True) for call in self.tool_calls
+        ]
+        if need == "tool_outputs":
+            return [call for call in calls or () if "output" in call] or None
+        if need == "tool_counts" and self.tool_counts is None and calls is not None:
+            return {name: ("=", n) for name, n in Counter(call["name"] for call in calls).items()}
+        return calls if need == "tool_calls" else getattr(self, need or "expected")
+
+
+class Settings(Component):
+    """The keys of a YAML data set. JSON Lines and CSV hold only cases."""
+
+    node: str | None = None
+    """The node to evaluate alone, unless `--node` names another."""
+    evaluators: dict[str, dict[str, Json]] = {}
+    """By name, each with a `type`. Without any, a case gets those that suit its expectations."""
+    tools: dict[str, SimulatedTool] = {}
+    """Simulated tools, by the name that a model calls them by, or by their node's."""
+    decisions: Decisions = {}
+    """For escalations, by name: an outcome, or `{outcome, fields}`. Others time out."""
+    model: str = "default"
+    """The one that writes inputs."""
+    cases: list[Json] | str = []
+    """A list, or the path of a JSON Lines or CSV file."""
+
+
+@dataclass(frozen=True)
+class Prepared:
+    name: str
+    number: int
+    """Among the case's repeats."""
+    case: Case
+    evaluators: dict[str, tuple[Evaluator, Json]]
+    """Each with what it expects."""
+
+
+@dataclass(frozen=True)
+class DataSet:
+    path: Path
+    settings: Settings
+    cases: list[Prepared]
+
+
+def load_data_set(path: str | Path, flow: Flow, shared: str | Path | None = None) -> DataSet:
+    """`shared` is a YAML file of settings, which the set's own replace. Raises FlowError."""
+    problems: list[Problem] = []
+    settings = Settings()
+    definitions: dict[str, tuple[Json, Source]] = {}
+    for file in [*([Path(shared)] if shared else []), Path(path)]:
+        source = read_source(file, flow)
+        if own := source.validate(Settings, source.content, (), problems):
+            definitions |= {name: (given, source) for name, given in own.evaluators.items()}
+            settings = _merged(settings, own)
+    for name, (given, origin) in definitions.items():
+        _evaluator(given, origin, ("evaluators", name), origin, problems)
+    if isinstance(settings.cases, str):
+        source = read_source(source.path.parent / settings.cases, flow)
+    listed = source.content.get("cases") or []
+    if problems or not listed:
+        raise FlowError(sorted(set(problems)) or [source.problem((), "it has no cases. Add some")])
+
+    prepared: dict[str, Prepared] = {}
+    for index, given in enumerate(listed):
+        at = ("cases", index)
+        if not (case := source.validate(Case, given, at, problems)):
+            continue
+        evaluators = _evaluators_for(case, definitions, source, at, problems)
+        base = case.name or stable_id(case.input, case.generate, case.vars)[:8]
+        if case.name and (base in prepared or f"{base}#1" in prepared):
+            problems.append(source.problem(at, f"another case is named '{base}'. Rename one"))
+        for number in range(1, case.repeat + 1):
+            names = (f"{base}#{n}" if n > 1 or case.repeat > 1 else base for n in count(number))
+            name = next(each for each in names if each not in prepared)
+            prepared[name] = Prepared(name, number, case, evaluators)
+    if problems:
+        raise FlowError(sorted(set(problems)))
+    return DataSet(Path(path), settings, list(prepared.values()))
+
+
+def _merged(shared: Settings, own: Settings) -> Settings:
+    given = {name: getattr(own, name) for name in own.model_fields_set}
+    by_name = {k: getattr(shared, k) | v for k, v in given.items() if isinstance(v, dict)}
+    return shared.model_copy(update=given | by_name)
+
+
+def _evaluator(
+    given: Json, source: Source, at: KeyPath, origin: Source, problems: list[Problem]
+) -> Evaluator | None:
+    try:
+        kind = choose_type(EVALUATORS, given, "evaluator")
+    except ValueError as error:
+        problems.append(source.problem(at, str(error)))
+        return None
+    return source.validate(kind, given, at, problems, folder=origin.path.parent)
+
+
+def _evaluators_for(
+    case: Case,
+    definitions: dict[str, tuple[Json, Source]],
+    source: Source,
+    at: KeyPath,
+    problems: list[Problem],
+) -> dict[str, tuple[Evaluator, Json]]:
+    definitions = definitions or {given["type"]: (given, source) for given in _suggested(case)}
+    for name in case.evaluators.keys() - definitions.keys():
+        problem = f"unknown evaluator '{name}'. {suggest(name, definitions)}"
+        problems.append(source.problem((*at, "evaluators", name), problem))
+    chosen = {}
+    for name, (given, origin) in definitions.items():
+        if (override := case.evaluators.get(name, {})) is False:
+            continue
+        if evaluator := _evaluator(
+            given | override, source, (*at, "evaluators", name), origin, problems
+        ):
+            own = evaluator.expected
+            expected = case.expectation(evaluator.needs) if own is None else decode(encode(own))
+            if expected is not None or not evaluator.needs:
+                chosen[name] = evaluator, expected
+    if not (chosen or case.status or problems):
+        problem = (
+            "no evaluator has anything to compare. Add `expected`, `behaviour` or `tool_calls`"
+        )
+        problems.append(source.problem(at, problem))
+    return chosen
+
+
+def _suggested(case: Case) -> list[dict[str, Json]]:
+    keys = list(case.expected) if isinstance(case.expected, dict) else []
+    with_args = any(call.args for call in case.tool_calls or ())
+    return [
+        {"type": "exact_match", "target_output_key": keys[0] if len(keys) == 1 else keys or "*"},
+        {"type": "tool_call_args", "subset": True} if with_args else {"type": "tool_call_count"},
+        {"type": "judge_trajectory"},
+    ]

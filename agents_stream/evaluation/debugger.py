@@ -1,0 +1,196 @@
+"""Runs a rehearsal from breakpoint to breakpoint."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from agents_stream.core.errors import AgentsStreamError, RunError, ToolError
+from agents_stream.core.expressions import Expression
+from agents_stream.core.javascript import UNDEFINED
+from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.core.references import find_references
+from agents_stream.core.source import Place
+from agents_stream.core.step import Moment
+from agents_stream.core.wording import suggest
+from agents_stream.evaluation.recording import Recording
+from agents_stream.evaluation.rehearsal import Performance, Rehearsal
+from agents_stream.evaluation.stage import Stage
+from agents_stream.flow import escalations
+from agents_stream.flow.records import Decision
+
+KINDS = ("node", "model", "tool", "guardrail")
+
+
+@dataclass(frozen=True)
+class Breakpoint:
+    stage: str
+    kind: str
+    name: str | None
+
+    @classmethod
+    def parse(cls, text: str, nodes: Iterable[str]) -> Self:
+        """`[before:|after:]KIND[:NAME]`, or a node's name in place of `node:NAME`."""
+        parts, nodes = text.split(":"), list(nodes)
+        stage = parts.pop(0) if parts[0] in ("before", "after") and parts[1:] else "before"
+        kind, name = parts[0], ":".join(parts[1:]) or None
+        if kind not in KINDS and name is None:
+            kind, name = "node", kind
+        if kind not in KINDS or (kind == "node" and name and name not in nodes):
+            fix = suggest(name or "" if kind == "node" else kind, [*KINDS, *nodes])
+            raise AgentsStreamError(f"'{text}' is no breakpoint, such as after:tool:NAME. {fix}")
+        return cls(stage, kind, name)
+
+    def is_at(self, moment: Moment) -> bool:
+        named = self.name in (None, moment.name)
+        return named and (self.stage, self.kind) == (moment.stage, moment.kind)
+
+
+class Debugger:
+    """`step` and `resume` return the moment that it has stopped at, or None when the run has ended.
+
+    It always stops for an escalation and, in a replay, before a tool that is neither recorded
+    nor idempotent. That tool then fails unless it is given a result.
+    """
+
+    def __init__(
+        self,
+        stage: Stage,
+        event: Json = None,
+        upstream: dict[str, Json] | None = None,
+        recording: Recording | None = None,
+        on_moment: Callable[[Moment], None] = lambda _: None,
+    ) -> None:
+        self.breakpoints: list[Breakpoint] = []
+        self.moment: Moment | None = None
+        self._stage = stage
+        self._recording = recording
+        self._on_moment = on_moment
+        if recording:
+            event = recording.event if event is None else event
+            before = stage.flow.graph.before(stage.node) if stage.node else ()
+            recorded = {n: {"output": out} for n, out in recording.outputs.items() if n in before}
+            upstream = recorded | (upstream or {})
+        self._rehearsal = Rehearsal(stage, self._watch)
+        self._given = event, upstream
+        self._running: asyncio.Task[Performance] | None = None
+        self._stepping = False
+        self._stopped, self._released, self._one_stop = (
+            asyncio.Event(),
+            asyncio.Event(),
+            asyncio.Lock(),
+        )
+
+    @property
+    def performance(self) -> Performance:
+        """Its traces grow as the run goes."""
+        return self._rehearsal.performance
+
+    def break_at(self, text: str) -> None:
+        nodes = [name for engine in self._stage.engines.values() for name in engine.flow.nodes]
+        self.breakpoints.append(Breakpoint.parse(text, nodes))
+
+    async def step(self) -> Moment | None:
+        return await self._go(stepping=True)
+
+    async def resume(self) -> Moment | None:
+        return await self._go(stepping=False)
+
+    async def inspect(self, source: str) -> Json:
+        """A JavaScript expression. `$args` is the moment's value, whatever its kind."""
+        moment = self._here()
+        scope = (moment.step.scope if moment.step else {}) | {"$args": decode(encode(moment.value))}
+        try:
+            value = await Expression(source, Place()).evaluate(scope)
+        except RunError as error:
+            raise AgentsStreamError(error.message) from None
+        return None if value is UNDEFINED else value
+
+    def edit(self, path: str, value: Json) -> None:
+        """Set `$vars.…`, or `$args.…`, which is the moment's value."""
+        moment, found = self._here(), find_references(path)
+        if (
+            not found
+            or found[0].text != path
+            or found[0].name not in ("$vars", "$args")
+            or not moment.step
+        ):
+            raise AgentsStreamError(
+                f"Can't set '{path}'. Write a path like $args.id or $vars.start.output.text."
+            )
+        name, keys = found[0].name, found[0].keys
+        if name == "$args" and (moment.kind, moment.stage) == ("model", "before"):
+            raise AgentsStreamError(
+                "A request can't be edited. Set `$vars` before the node, or edit its reply."
+            )
+        if (
+            name == "$args"
+            and not keys
+            and (moment.kind == "tool" or moment.stage + moment.kind == "afternode")
+        ):
+            moment.value = value
+            return
+        target: Json = moment.step.token.vars if name == "$vars" else moment.value
+        try:
+            for key in keys[:-1]:
+                target = target.setdefault(key, {}) if type(target) is dict else target[key]
+            target[keys[-1]] = value
+        except (LookupError, TypeError):
+            raise AgentsStreamError(
+                f"'{path}' leads to no field of an object or item of a list."
+            ) from None
+
+    def supply(self, result: Json) -> None:
+        """In place of calling the tool. A ToolError makes the call fail."""
+        self._here("tool").result = result
+
+    def decide(self, outcome: str, fields: dict[str, Json] | None = None) -> None:
+        moment = self._here("escalation")
+        try:
+            decision = Decision(
+                outcome=outcome, fields=fields or {}, decided_at=moment.subject.opened_at
+            )
+            escalations.accept(moment.subject, decision)
+        except ValueError as error:
+            raise AgentsStreamError(f"The decision was refused: {error}") from None
+        moment.result = decision
+
+    async def aclose(self) -> None:
+        if self._running:
+            self._running.cancel()
+            await asyncio.gather(self._running, return_exceptions=True)
+
+    async def _go(self, *, stepping: bool) -> Moment | None:
+        self._stepping, self.moment = stepping, None
+        self._stopped.clear()
+        self._released.set()
+        if self._running is None:
+            self._running = asyncio.create_task(self._rehearsal.run(*self._given))
+            self._running.add_done_callback(lambda _: self._stopped.set())
+        if not self._running.done():
+            await self._stage.watching_models(self._stopped.wait())
+        if self._running.done():
+            self._running.result()
+        return self.moment
+
+    async def _watch(self, moment: Moment) -> None:
+        must_stop = moment.kind == "escalation"
+        if self._recording and (moment.kind, moment.stage) == ("tool", "before"):
+            must_stop = not (self._recording.answer(moment) or moment.subject.idempotent)
+            if must_stop:
+                moment.result = ToolError("The run has no such call, and a replay makes none.")
+        async with self._one_stop:  # parallel tool calls stop in turn
+            self._on_moment(moment)
+            if must_stop or self._stepping or any(each.is_at(moment) for each in self.breakpoints):
+                self.moment, self._rehearsal.is_paused = moment, True
+                self._released.clear()
+                self._stopped.set()
+                await self._released.wait()
+                self._rehearsal.is_paused = False
+
+    def _here(self, kind: str | None = None) -> Moment:
+        if self.moment is None or (
+            kind and (self.moment.kind, self.moment.stage) != (kind, "before")
+        ):
+            raise AgentsStreamError(f"That needs a stop{f' before the {kind}' if kind else ''}.")
+        return self.moment

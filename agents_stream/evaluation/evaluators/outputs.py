@@ -1,0 +1,107 @@
+"""Deterministic evaluators of a run's output."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import ClassVar
+
+from rapidfuzz.distance import Levenshtein
+
+from agents_stream.core.jsonio import Json, decode
+from agents_stream.evaluation.evaluators.base import Deterministic, Evaluator, Unscorable, same
+
+_MISSING = object()
+
+
+class OfOutput(Evaluator):
+    needs: ClassVar[str] = "expected"
+
+    target_output_key: str | list[str] = "*"
+    """A path such as `items[0].name`, or a list of them, applied to both sides. `*` is all."""
+
+    def targets(self, expected: Json, actual: Json) -> tuple[Json, Json]:
+        """An expected value that is no object is taken to be the target itself."""
+        key = self.target_output_key
+        if key == "*":
+            return expected, actual
+        if isinstance(expected, str):
+            with suppress(ValueError):
+                expected = (
+                    parsed if isinstance(parsed := decode(expected), dict | list) else expected
+                )
+        if isinstance(key, list):
+            wanted = {path: _pick(expected, path, "expected") for path in key}
+            return wanted, {path: _pick(actual, path, "actual") for path in key}
+        is_whole = isinstance(expected, list if key.startswith("[") else dict)
+        return _pick(expected, key, "expected") if is_whole else expected, _pick(
+            actual, key, "actual"
+        )
+
+
+class _OfText(OfOutput, Deterministic):
+    case_sensitive: bool = False
+    """In `exact_match`, strings inside objects always count case."""
+    negated: bool = False
+    """Turns 1 into 0, and 0 into 1."""
+
+    def folded(self, text: str) -> str:
+        return text if self.case_sensitive else text.lower()
+
+
+class Contains(_OfText):
+    """1 if the expected text stands anywhere in the output."""
+
+    def compare(self, expected: Json, actual: Json) -> float:
+        needle, haystack = (self.folded(_text(side)) for side in self.targets(expected, actual))
+        return float((needle in haystack) != self.negated)
+
+
+class ExactMatch(_OfText):
+    """1 if the output is the expected value."""
+
+    def compare(self, expected: Json, actual: Json) -> float:
+        sides = [
+            self.folded(s) if isinstance(s, str) else s for s in self.targets(expected, actual)
+        ]
+        return float(same(*sides) != self.negated)
+
+
+class JsonSimilarity(OfOutput, Deterministic):
+    """The mean over the expected leaves: numbers by relative error, text by edit distance."""
+
+    def compare(self, expected: Json, actual: Json) -> float:
+        scores = list(_leaf_scores(*self.targets(expected, actual)))
+        return sum(scores) / len(scores) if scores else 1.0
+
+
+def _leaf_scores(expected: Json, actual: Json) -> Iterator[float]:
+    if isinstance(expected, dict):
+        given = actual if isinstance(actual, dict) else {}
+        for key, value in expected.items():
+            yield from _leaf_scores(value, given.get(key, _MISSING))
+    elif isinstance(expected, list):
+        items = actual if isinstance(actual, list) else []
+        for index, value in enumerate(expected):
+            yield from _leaf_scores(value, items[index] if index < len(items) else _MISSING)
+    elif isinstance(expected, str) and isinstance(actual, str):
+        yield Levenshtein.normalized_similarity(expected, actual)
+    elif type(expected) in (int, float) and type(actual) in (int, float) and expected:
+        yield max(1 - abs(actual - expected) / abs(expected), 0)
+    else:
+        yield float(same(expected, actual))
+
+
+def _pick(value: Json, path: str, side: str) -> Json:
+    try:
+        for index, key in re.findall(r"\[(\d+)\]|([^.\[\]]+)", path):
+            if not isinstance(value, list if index else dict):
+                raise KeyError(key)
+            value = value[int(index) if index else key]
+    except LookupError:
+        raise Unscorable(f"The {side} output has no '{path}'.") from None
+    return value
+
+
+def _text(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,186 @@
+"""Runs a data set's cases side by side, and scores them."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+
+from agents_stream.core.errors import RunError, SetupError
+from agents_stream.core.jsonio import Json
+from agents_stream.core.step import Step
+from agents_stream.core.token import Usage
+from agents_stream.core.wording import describe
+from agents_stream.evaluation.dataset import DataSet, Prepared
+from agents_stream.evaluation.evaluators.base import Evaluator, Evidence
+from agents_stream.evaluation.evaluators.judges import Judge
+from agents_stream.evaluation.history import CaseResult, Evaluation, Grade
+from agents_stream.evaluation.rehearsal import Rehearsal
+from agents_stream.evaluation.simulation import Simulator, write_input
+from agents_stream.evaluation.stage import Stage, open_stage
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import START
+from agents_stream.flow.records import Trace
+
+
+async def evaluate(
+    flow: Flow,
+    data_set: DataSet,
+    *,
+    node: str | None = None,
+    agents: Sequence[Flow] = (),
+    real_tools: bool = False,
+    parallel: int = 16,
+    on_case: Callable[[CaseResult], None] = lambda _: None,
+) -> Evaluation:
+    """Without `real_tools`, a tool that is neither simulated nor idempotent is never run."""
+    started_at, node = datetime.now(UTC), node or data_set.settings.node
+    async with open_stage(flow, node, agents, set(_models(data_set))) as stage:
+        run = _Run(stage, data_set, real_tools)
+        # With more, a case's latency would be mostly its wait for a turn.
+        slowest = [
+            m.settings.concurrency for e in stage.engines.values() for m in e.models.values()
+        ]
+        turns = asyncio.Semaphore(min([parallel, *slowest]))
+
+        async def one(prepared: Prepared) -> CaseResult:
+            async with turns:
+                on_case(result := await run.case(prepared))
+            return result
+
+        cases = await stage.watching_models(asyncio.gather(*map(one, data_set.cases)))
+    return Evaluation(
+        id=uuid.uuid4().hex[:8],
+        flow=flow.name,
+        flow_version=flow.version,
+        node=node,
+        data_set=str(data_set.path),
+        started_at=started_at,
+        usage=run.usage,
+        overhead=run.overhead,
+        cost=run.cost,
+        labelled=_labelled(flow),
+        cases=cases,
+    )
+
+
+class _Run:
+    def __init__(self, stage: Stage, data_set: DataSet, real_tools: bool) -> None:
+        self.usage, self.overhead = Usage(), Usage()
+        self.cost: float | None = 0
+        self._stage, self._settings, self._real_tools = stage, data_set.settings, real_tools
+
+    async def case(self, prepared: Prepared) -> CaseResult:
+        side = self._stage.side_step()
+        try:
+            return await self._score(prepared, side)
+        finally:
+            self.overhead += side.usage
+
+    async def _score(self, prepared: Prepared, side: Step) -> CaseResult:
+        case, settings = prepared.case, self._settings
+        result = CaseResult(
+            name=prepared.name, input=case.input, expected=case.expected, status="not run"
+        )
+        if case.generate:
+            try:
+                result.input = await write_input(
+                    self._stage, case.generate, prepared.number, settings.model, side
+                )
+            except (ValueError, RunError) as error:
+                result.problem = f"No input was written: {error}"
+                return result
+        tools = settings.tools | case.tools
+        simulator = Simulator(
+            tools, settings.decisions | case.decisions, side, real_tools=self._real_tools
+        )
+        began = time.perf_counter()
+        run = await Rehearsal(self._stage, simulator.watch).run(result.input, case.vars)
+        result.seconds = round(time.perf_counter() - began, 4)
+        result.status, result.output, result.cause = run.status, run.output, run.error
+        self.usage += run.usage
+        self._add_cost(run.traces)
+        refused = run.error and run.error.node == START and not case.status
+        result.problem = simulator.problem or (run.error.message if run.error and refused else None)
+        if result.problem:
+            return result
+        told = {
+            name: tool.instructions
+            or tool.model_dump_json(include={"returns", "error"}, exclude_unset=True)
+            for name, tool in tools.items()
+        }
+        told |= {"input": case.generate} if case.generate else {}
+        evidence = Evidence(
+            result.input, run.status, run.output, simulator.calls, list(_steps(run.traces)), told
+        )
+        if case.status:
+            result.grades["status"] = Grade(
+                score=run.status == case.status, note=f"It ended as {run.status}."
+            )
+        for name, (evaluator, expected) in prepared.evaluators.items():
+            result.grades[name] = await _grade(evaluator, expected, evidence, side)
+        return result
+
+    def _add_cost(self, traces: Iterable[Trace]) -> None:
+        for trace in traces:
+            models = self._stage.engines[trace.flow].flow.settings.models.values()
+            prices = {model.model: model.price for model in models}
+            for known in (span.attributes for span in trace.spans):
+                if "gen_ai.response.model" not in known or self.cost is None:
+                    continue
+                price = prices.get(known["gen_ai.response.model"])
+                kinds = ("input_tokens", "output_tokens", "cache_read.input_tokens")
+                spent = [known[f"gen_ai.usage.{kind}"] for kind in kinds]
+                self.cost = self.cost + price.of(*spent) if price else None
+
+
+async def _grade(evaluator: Evaluator, expected: Json, evidence: Evidence, side: Step) -> Grade:
+    # Or a negated evaluator would reward a run that gave nothing.
+    if evaluator.needs == "expected" and evidence.status != "succeeded":
+        return Grade(score=0, note=f"The run ended as {evidence.status}, with no output.")
+    try:
+        score = await evaluator.evaluate(expected, evidence, side)
+    except SetupError:
+        raise
+    except (Exception, SystemExit) as error:
+        return Grade(score=None, note=getattr(error, "message", None) or describe(error))
+    return Grade(score=score.value, note=score.justification)
+
+
+def _steps(traces: Iterable[Trace]) -> Iterator[Json]:
+    for trace in traces:
+        for span in trace.spans[1:]:
+            known = span.attributes
+            if "gen_ai.tool.name" in known:
+                did = {"arguments": known.get("gen_ai.tool.call.arguments")}
+                yield {
+                    "tool": known["gen_ai.tool.name"],
+                    **did,
+                    "result": span.error or known.get("gen_ai.tool.call.result"),
+                }
+            elif "agents_stream.guardrail.action" in known:
+                yield {span.name: known["agents_stream.guardrail.action"]}
+        if trace.node != START and trace.status != "waiting":
+            yield {
+                "node": trace.node,
+                "output": trace.error.message if trace.error else trace.output,
+            }
+
+
+def _models(data_set: DataSet) -> Iterator[str]:
+    for prepared in data_set.cases:
+        if prepared.case.generate:
+            yield data_set.settings.model
+        tools = (data_set.settings.tools | prepared.case.tools).values()
+        yield from (tool.model for tool in tools if tool.instructions)
+        yield from (
+            each.model for each, _ in prepared.evaluators.values() if isinstance(each, Judge)
+        )
+
+
+def _labelled(flow: Flow) -> list[str]:
+    fields = [node.output_schema().get("properties", {}) for node in flow.nodes.values()]
+    labelled = (
+        k for each in fields for k, v in each.items() if "enum" in v or v.get("type") == "boolean"
+    )
+    return list(dict.fromkeys(labelled))
