@@ -89,9 +89,9 @@ def _fetch_with_jgo(target: Path, maven_said: str) -> None:
     import jgo
 
     try:
-        environment = jgo.build("+".join(_ARTIFACTS), cache_dir=target.parent / "jgo")
         target.mkdir(exist_ok=True)
-        for jar in environment.all_jars:
+        # Not `jgo.build`, which would also download a JDK of its own.
+        for jar in (artifact.resolve() for artifact in jgo.resolve("+".join(_ARTIFACTS))):
             shutil.copyfile(jar, target / jar.name)
     except Exception as error:
         raise SetupError(
