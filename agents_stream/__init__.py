@@ -33,6 +33,8 @@ _MODULES = {"Flow": "flow", "load_flow": "loader", "Result": "records", "Trace":
 
 
 def __getattr__(name: str) -> Any:
+    if name == "evaluation":
+        return importlib.import_module("agents_stream.evaluation")
     if name not in _MODULES:
         raise AttributeError(f"module 'agents_stream' has no attribute '{name}'")
     return getattr(importlib.import_module(f"agents_stream.flow.{_MODULES[name]}"), name)

@@ -1,3 +1,5 @@
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
@@ -72,7 +74,8 @@ def debug(
                 await debugger.aclose()
             return debugger.performance
 
-    ended = run_until_signal(work())
+    with redirect_stdout(sys.stderr):
+        ended = run_until_signal(work())
     if ended.error:
         tell(
             f"{ended.status} at '{ended.error.node}': {one_line(ended.error.message, 2000)}", "red"

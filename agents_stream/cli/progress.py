@@ -1,7 +1,8 @@
 """A progress bar on stderr, if that is a terminal."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 from rich import progress
 from rich.console import Console
@@ -10,7 +11,7 @@ from rich.console import Console
 @contextmanager
 def progress_bar(name: str, total: int) -> Iterator[tuple[progress.Progress, progress.TaskID]]:
     console = Console(stderr=True)
-    with progress.Progress(
+    bar = progress.Progress(
         progress.TextColumn(name),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
@@ -21,5 +22,7 @@ def progress_bar(name: str, total: int) -> Iterator[tuple[progress.Progress, pro
         transient=True,
         disable=not console.is_terminal,
         refresh_per_second=4,
-    ) as bar:
+    )
+    # What users' tools print must not end up among the results.
+    with bar, redirect_stdout(sys.stderr):
         yield bar, bar.add_task("", total=total)

@@ -66,12 +66,10 @@ class Source:
             return None
         finally:
             for place, message in reading.errors:
-                known = self.document and place.path
-                problems.append(
-                    self.document.problem(place, message)
-                    if known and self.document
-                    else self.problem(at, message)
-                )
+                if self.document and place.path:
+                    problems.append(self.document.problem(place, message))
+                else:
+                    problems.append(self.problem(at, message))
 
 
 def read_source(path: Path, flow: Flow) -> Source:
@@ -83,7 +81,11 @@ def read_source(path: Path, flow: Flow) -> Source:
         return Source(path, root if isinstance(root, dict) else {"cases": root or []}, document)
     is_table = path.suffix.lower() not in (*_LINES, ".json")
     source = Source(path, {"cases": []})
-    with open_input(path, Expected(also_read=tuple(flow.settings.input.fields) * is_table)) as file:
+    # A node alone may not need every field of the event.
+    optional = {
+        name: schema | {"default": None} for name, schema in flow.settings.input.fields.items()
+    }
+    with open_input(path, Expected(optional if is_table else {})) as file:
         for row in file.rows():
             try:
                 if row.problem:
@@ -96,7 +98,7 @@ def read_source(path: Path, flow: Flow) -> Source:
     return source
 
 
-def _from_cells(cells: dict[str, str], flow: Flow) -> dict[str, Json]:
+def _from_cells(cells: dict[str, Json], flow: Flow) -> dict[str, Json]:
     """`expected.<field>` and a few named columns hold expectations. The rest are the input."""
     declared = flow.settings.input.fields
     outputs = {
@@ -109,8 +111,7 @@ def _from_cells(cells: dict[str, str], flow: Flow) -> dict[str, Json]:
         key, output = _COLUMNS.get(folded(column)), _EXPECTED_FIELD.fullmatch(column)
         try:
             if column in declared or not (key or output):
-                if cell.strip() or "default" not in declared.get(column, {}):
-                    case["input"][column] = parse_cell(cell, declared.get(column, {}))
+                case["input"][column] = cell
             elif key and cell.strip():
                 case[key] = _json_or_text(cell) if key != "name" else cell
             elif output and cell.strip():

@@ -87,6 +87,18 @@ def test_an_interrupted_batch_resumes_and_pays_for_no_finished_row(
     assert {paid[text] for text in finished} == {1}
 
 
+def test_what_a_tool_prints_stays_out_of_the_results(cli, flow_file, write):
+    write("chatty.py", "def work(): print('working')")
+    done = cli(
+        "run",
+        flow_file("nodes: {a: {type: python, function: 'chatty:work'}}"),
+        "--input",
+        "-",
+        stdin="{}",
+    )
+    assert (json.loads(done.stdout)["status"], "working" in done.stderr) == ("succeeded", True)
+
+
 def test_a_large_row_is_compressed(cli, flow_file, write):
     flow = flow_file("nodes: {a: {type: script, code: return $vars.start.output.text.length}}")
     file = write("in.jsonl", [{"text": "word " * 600_000}, {"text": "word " * 2_000_000}])
