@@ -49,7 +49,7 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._on_fatal = on_fatal
         self._runners: dict[TopicPartition, asyncio.Task[NoReturn]] = {}
         self._background: set[asyncio.Task[NoReturn]] = set()
-        self._stopping = False
+        self._stopping = self._rebalancing = False
         self._group_offsets: dict[TopicPartition, int] = {}
         self._trimmed: dict[TopicPartition, int] = {}
         self._group = handler.topics.group(handler.node)
@@ -85,11 +85,12 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         return ((p, task.tenure) for p, task in list(self.tasks.items()) if task.tenure)
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self._rebalancing = True
         await asyncio.gather(*(task.revoke() for task in self.tasks.values()))
 
     async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         """Only starts things: aiokafka swallows an exception here, and can't fetch meanwhile."""
-        self.joined = True
+        self.joined, self._rebalancing = True, False
         self._shared.meters.rebalances[self.handler.topics.flow, self.handler.node] += 1
         for partition in self.tasks.keys() - set(assigned):
             del self.tasks[partition]
@@ -175,6 +176,9 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 await self.trim()
 
     async def _commit_group_offsets(self) -> None:
+        # It would queue behind the join, be refused as stale, and set off the next rebalance.
+        if self._rebalancing:
+            return
         lows = {partition: tenure.journal.committed_low for partition, tenure in self.tenures()}
         if lows and lows != self._group_offsets:
             with suppress(KafkaError, TimeoutError):  # the checkpoint is what counts

@@ -101,7 +101,9 @@ class Task:
         oldest = (await cluster.spans([self._source]))[self._source].start
         async with cluster.answering():
             offset = await self._consumer.committed(self._source)
-            offset = oldest if offset is None else offset
+        offset = oldest if offset is None else offset
+        await self._assigned.wait()  # a commit during a rebalance sets off another
+        async with cluster.answering():
             await self._consumer.commit({self._source: offset})
         return int(offset)
 

@@ -1,0 +1,59 @@
+"""A group settles again after a rebalance, however long that took."""
+
+import asyncio
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
+from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+
+from tests.support.kafka import eventually
+from tests.support.servers import after, answer
+
+
+class SlowToRejoin(ConsumerRebalanceListener):
+    """Holds each rebalance open for longer than a worker waits between offset commits."""
+
+    def __init__(self):
+        self.rebalances = 0
+
+    async def on_partitions_revoked(self, revoked):
+        if self.rebalances:
+            await asyncio.sleep(2.5)
+
+    async def on_partitions_assigned(self, assigned):
+        self.rebalances += 1
+
+
+def member_of(group, bootstrap, topic, listener=None):
+    member = AIOKafkaConsumer(
+        bootstrap_servers=bootstrap,
+        group_id=group,
+        enable_auto_commit=False,
+        heartbeat_interval_ms=500,
+        partition_assignment_strategy=[type("Sticky", (StickyPartitionAssignor,), {})],
+    )
+    member.subscribe([topic], listener=listener)
+    return member
+
+
+async def rebalances_after_one_joins(group, bootstrap, topic):
+    slow = SlowToRejoin()
+    async with member_of(group, bootstrap, topic, slow):
+        await asyncio.sleep(2)
+        before = slow.rebalances
+        async with member_of(group, bootstrap, topic):
+            await asyncio.sleep(10)
+            return slow.rebalances - before
+
+
+def test_a_busy_worker_does_not_answer_a_slow_rebalance_with_another(
+    cli, kafka, model, flow_file, name
+):
+    model.script = lambda _: after(0.1, answer("ok"))
+    flow = flow_file("nodes: {ask: {type: agent, prompt: hi}}", partitions=1, max_in_flight=1)
+    cli.start("worker", flow).ready()
+    kafka.produce(f"{name}.input", [{}] * 1000)
+    eventually(lambda: model.calls)
+    group, topic = f"{name}.ask", f"{name}.node.ask"
+    assert asyncio.run(rebalances_after_one_joins(group, kafka.bootstrap, topic)) == 1
+    done = len(model.calls)
+    eventually(lambda: len(model.calls) > done)
