@@ -1,1 +1,1 @@
-"""Reading users' files, sending them through a flow and writing the results."""
+"""Sends a file's rows through a flow, and writes the results."""

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.token import Usage
+from agents_stream.files.entries import FileRow
 from agents_stream.flow.records import Result
-from agents_stream.runtime.operations.feed import FileRow
 
 CHUNK_ROWS = 500
 CHUNK_BYTES = 2 * 1024 * 1024

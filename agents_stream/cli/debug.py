@@ -4,8 +4,6 @@ from pathlib import Path
 
 import click
 
-from agents_stream.batch.entries import Expected
-from agents_stream.batch.reader import open_input
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import run_until_signal
 from agents_stream.cli.debug_console import Console, announce
@@ -17,6 +15,7 @@ from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.evaluation import Debugger, open_stage
 from agents_stream.evaluation.recording import Recording
 from agents_stream.evaluation.rehearsal import Performance
+from agents_stream.files.reader import open_input
 from agents_stream.flow.document import Document
 from agents_stream.flow.flow import Flow
 
@@ -87,7 +86,7 @@ def debug(
 
 
 def _read_event(path: Path, number: int, flow: Flow) -> Json:
-    with open_input(path, Expected.by(flow)) as file:
+    with open_input(path, flow.expected_row) as file:
         row = next((row for row in file.rows() if row.number == number), None)
     if row is None or row.problem:
         raise FileError(

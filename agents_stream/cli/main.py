@@ -26,6 +26,10 @@ COMMANDS = {
     "eval": "Score one node or the whole flow on a data set.",
     "evals": "List or compare evaluations, or add runs to a data set.",
     "scan": "Run one guardrail's detector over lines of text.",
+    "index": "Build or search an index of documents, for agents' context.",
+    "memory": "List, add or delete the examples that agents have learnt.",
+    "monitor": "Keep metrics, alerts and a run store from a flow's traces.",
+    "studio": "Open the web studio: edit, watch, debug, evaluate and review.",
     "publish": "Register a standalone agent for other flows to call.",
 }
 

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import click
 
-from agents_stream.batch.entries import Expected, ReadOptions
-from agents_stream.batch.reader import open_input
 from agents_stream.batch.runner import BatchRunner, Standing
 from agents_stream.batch.spool import Spool
 from agents_stream.batch.writer import check_output, write_results
@@ -17,6 +15,8 @@ from agents_stream.cli.progress import progress_bar
 from agents_stream.cli.terminal import duration, one_line, tell
 from agents_stream.core.component import parse_duration
 from agents_stream.core.wording import plural
+from agents_stream.files.entries import ReadOptions
+from agents_stream.files.reader import open_input
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.operations.feed import Feed, Inlet
 from agents_stream.runtime.worker import serve
@@ -60,7 +60,7 @@ def run(
     flow = load_and_warn(flow_file)
     output = None if str(output) == "-" else output
     check_output(output, input_file)
-    with open_input(input_file, Expected.by(flow), ReadOptions(**reading)) as file:
+    with open_input(input_file, flow.expected_row, ReadOptions(**reading)) as file:
         digest, spool = file.digest(), Spool(file.rows())
 
     async def work(cluster: Cluster) -> None:

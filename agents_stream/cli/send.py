@@ -3,14 +3,14 @@ from pathlib import Path
 
 import click
 
-from agents_stream.batch.entries import Expected, ReadOptions
-from agents_stream.batch.reader import open_input
 from agents_stream.batch.spool import Spool
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, input_options
 from agents_stream.cli.terminal import one_line, tell
 from agents_stream.core.wording import plural
+from agents_stream.files.entries import ReadOptions
+from agents_stream.files.reader import open_input
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import provision
 from agents_stream.runtime.operations.feed import send_rows
@@ -27,7 +27,7 @@ def send(flow_file: Path, input_file: Path, bootstrap: str | None, **reading: st
     """Publish a file's rows as events for FLOW's workers, and return."""
     flow = load_and_warn(flow_file)
     # Read to the end first, so that a file which turns out to be broken sends nothing.
-    with open_input(input_file, Expected.by(flow), ReadOptions(**reading)) as file:
+    with open_input(input_file, flow.expected_row, ReadOptions(**reading)) as file:
         spool = Spool(file.rows())
 
     async def work(cluster: Cluster) -> int:

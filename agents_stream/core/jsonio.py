@@ -9,6 +9,7 @@ Json: TypeAlias = Any
 
 # Leaves room under the parser's own limit of 200 for the records that wrap a value.
 MAX_DEPTH = 64
+MAX_EVENT_BYTES = 8 * 1024 * 1024
 
 
 def encode(value: Json) -> bytes:

@@ -24,6 +24,10 @@ class Usage(Data):
     output_tokens: int = 0
     cached_tokens: int = 0
     """The part of `input_tokens` that the provider read from its prompt cache."""
+    cost: float = 0
+    """Of the calls to models that have a `price`, in its currency."""
+    memory_answers: int = 0
+    """How often an agent answered from its memory, with no model call."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -31,6 +35,8 @@ class Usage(Data):
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
+            cost=self.cost + other.cost,
+            memory_answers=self.memory_answers + other.memory_answers,
         )
 
 

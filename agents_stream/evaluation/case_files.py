@@ -8,12 +8,12 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from agents_stream.batch.cells import folded, parse_cell
-from agents_stream.batch.entries import Expected
-from agents_stream.batch.reader import open_input
 from agents_stream.core.component import Chosen, Reading
 from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.files.cells import folded, parse_cell
+from agents_stream.files.entries import Expected
+from agents_stream.files.reader import open_input
 from agents_stream.flow.document import Document
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.problems import explain

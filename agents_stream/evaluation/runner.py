@@ -124,14 +124,10 @@ class _Run:
     def _add_cost(self, traces: Iterable[Trace]) -> None:
         for trace in traces:
             models = self._stage.engines[trace.flow].flow.settings.models.values()
-            prices = {model.model: model.price for model in models}
-            for known in (span.attributes for span in trace.spans):
-                if "gen_ai.response.model" not in known or self.cost is None:
-                    continue
-                price = prices.get(known["gen_ai.response.model"])
-                kinds = ("input_tokens", "output_tokens", "cache_read.input_tokens")
-                spent = [known[f"gen_ai.usage.{kind}"] for kind in kinds]
-                self.cost = self.cost + price.of(*spent) if price else None
+            priced = {model.model for model in models if model.price}
+            asked = {span.attributes.get("gen_ai.response.model") for span in trace.spans}
+            if self.cost is not None:
+                self.cost = self.cost + trace.usage.cost if asked - {None} <= priced else None
 
 
 async def _grade(evaluator: Evaluator, expected: Json, evidence: Evidence, side: Step) -> Grade:

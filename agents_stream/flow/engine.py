@@ -45,6 +45,7 @@ async def open_engine(
     async with Resources(flow.path.parent.resolve()) as resources:
         http = resources.add(Http())
         resources.push_async_callback(http.aclose)
+        resources.add(flow.settings.files)
         resources.add(agents or PublishedAgents())
         resources.add(ChildFlows({path: callee_of(child) for path, child in flow.children.items()}))
         resources.add(Connections(flow.settings.connections, resources))

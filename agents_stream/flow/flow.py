@@ -8,7 +8,8 @@ from pathlib import Path
 from agents_stream.core.errors import Problem
 from agents_stream.core.fields import Shape, object_of
 from agents_stream.core.references import Reference
-from agents_stream.flow.graph import Graph
+from agents_stream.files.entries import Expected
+from agents_stream.flow.graph import START, Graph
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.nodes.base import Node
@@ -36,6 +37,16 @@ class Flow:
     @cached_property
     def input_shape(self) -> Shape:
         return Shape(object_of(self.settings.input.fields, others=True))
+
+    @property
+    def expected_row(self) -> Expected:
+        """What it wants of a file's rows."""
+        events = self.settings.input
+        reads = [read.keys for reads in self.reads.values() for read in reads if not read.quoted]
+        read = [str(keys[2]) for keys in reads if keys[:2] == (START, "output") and keys[2:]]
+        return Expected(
+            events.fields, tuple(dict.fromkeys([*read, *[events.id or ""] * bool(events.id)]))
+        )
 
     def names_used(self, kind: str, node: str | None = None) -> list[str]:
         """The models, agents, topics or connections that a node names, or that any does."""

@@ -43,6 +43,8 @@ class Trace(Data):
     """One more for each crash or failed commit that the step may have been caught in."""
     status: Status | Literal["waiting", "resumed", "refused"]
     """`resumed`: a decision or a timeout came. `refused`: a decision did, and changed nothing."""
+    ends: Status | None = None
+    """The run's result, if this step wrote it."""
     started_at: datetime
     duration_ms: float
     place: list[int] = []

@@ -11,6 +11,8 @@ from agents_stream.core.http import check_url
 from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
 from agents_stream.core.templates import JsonTemplate
+from agents_stream.files.access import FileAccess
+from agents_stream.flow.monitoring import Monitoring
 from agents_stream.guardrails.redaction import Content
 from agents_stream.models.settings import ModelSettings
 from agents_stream.tools.connections.settings import ConnectionSettings
@@ -75,6 +77,10 @@ class FlowSettings(Component):
     """What an event looks like."""
     traces: Traces = Constraint(default_factory=Traces)
     """How much content leaves the flow for monitoring."""
+    files: FileAccess = Constraint(default_factory=FileAccess)
+    """What the file tools may read and write."""
+    monitor: Monitoring = Constraint(default_factory=Monitoring)
+    """Alerts, retention and export, for the `monitor` command."""
     nodes: dict[str, Json] = {}
     """By name. A run begins at the first."""
     agent: dict[str, Json] | None = None

@@ -9,7 +9,7 @@ from agents_stream.core.step import Step
 from agents_stream.core.token import Address, Cause, Token, Usage
 from agents_stream.flow.escalations import id_of
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.records import Decision, Trace
+from agents_stream.flow.records import Decision, Result, Trace
 from agents_stream.guardrails.redaction import Redactor
 
 MAX_MESSAGE = 2000
@@ -90,6 +90,25 @@ def trace_of_answer(
         usage=Usage(),
         spans=[Span(name="decision", started_at=now, error=error, attributes=attributes)],
     )
+
+
+def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:
+    """Mark the step that ended a run. A run that fails inside a wait has none, and gets one."""
+    if not traces:
+        step = Trace(
+            run_id=result.run_id,
+            flow=flow,
+            flow_version=result.flow_version,
+            node=node,
+            step_id=stable_id(result.run_id, "end")[:16],
+            status=result.status,
+            started_at=result.finished_at,
+            duration_ms=0,
+            error=result.error,
+            usage=Usage(),
+        )
+        traces.append(step)
+    traces[-1].ends = result.status
 
 
 def _exported(span: Span, redactor: Redactor) -> Span:

@@ -73,6 +73,8 @@ class Model:
             if strikes:
                 self._flaky_until = time.monotonic() + _FLAKY_SECONDS
             self._notice_cut_prompt(reply, estimate, span)
+            if price := self.settings.price:
+                reply.usage.cost = price.of(reply.usage)
             return reply
         assert self.fallback
         span.attributes["agents_stream.fallback"] = self.fallback.name

@@ -16,6 +16,7 @@ from agents_stream.core.component import Component, Duration
 from agents_stream.core.http import check_url
 from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
+from agents_stream.core.token import Usage
 
 
 class Price(Component):
@@ -28,10 +29,10 @@ class Price(Component):
     cached: NonNegativeFloat | None = None
     """Of the prompt, when read from the provider's cache. By default, the same as `input`."""
 
-    def of(self, input_tokens: int, output_tokens: int, cached_tokens: int) -> float:
-        cached = self.input if self.cached is None else self.cached
-        fresh = (input_tokens - cached_tokens) * self.input
-        return (fresh + cached_tokens * cached + output_tokens * self.output) / 1_000_000
+    def of(self, usage: Usage) -> float:
+        cached = usage.cached_tokens * (self.input if self.cached is None else self.cached)
+        fresh = (usage.input_tokens - usage.cached_tokens) * self.input
+        return (fresh + cached + usage.output_tokens * self.output) / 1_000_000
 
 
 class ModelSettings(Component):
@@ -68,7 +69,7 @@ class ModelSettings(Component):
     fallback: str | None = None
     """Another model, which takes the calls while this one has an outage."""
     price: Price | None = None
-    """Lets `eval` report a cost."""
+    """Gives results and traces a cost, for `--estimate`, `--budget`, `eval` and the monitor."""
     quantization: str | None = "Q8_0"
     """For `local`: how weights are compressed on loading. `null` keeps them as they are."""
 

@@ -41,6 +41,8 @@ class Topics:
         self.escalations = f"{flow}.escalations"
         self.decisions = f"{flow}.decisions"
         self.refusals = f"{flow}.refusals"
+        self.alerts = f"{flow}.alerts"
+        self.memory = f"{flow}.memory"
 
     def node(self, name: str) -> str:
         return f"{self.flow}.node.{name}"

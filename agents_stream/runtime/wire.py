@@ -9,6 +9,7 @@ from agents_stream.core.jsonio import encode
 from agents_stream.core.outcomes import Publication
 from agents_stream.flow.messages import Effects, End, Move, Notice, Send
 from agents_stream.flow.records import Escalation, Trace
+from agents_stream.flow.tracing import note_end
 from agents_stream.runtime.packing import PACK_OVER_BYTES, Blob, pack
 from agents_stream.runtime.records import DeadLetter, Position
 from agents_stream.runtime.topics import Topics
@@ -63,6 +64,7 @@ class SizeLimits:
 class Wire:
     def __init__(self, topics: Topics, node: str, limits: SizeLimits) -> None:
         self._topics = topics
+        self._node = node
         self._state_topic = topics.state(node)
         self._limits = limits
 
@@ -94,6 +96,7 @@ class Wire:
             bundle.records.append(self._write(move))
             if isinstance(move, End):
                 bundle.counts[move.result.status] += 1
+                note_end(bundle.traces, self._topics.flow, self._node, move.result)
                 if move.result.status == "failed":
                     bundle.records.append(self._dead_letter(move, source, original))
         for key, stored in effects.state.items():

@@ -4,10 +4,11 @@ They are `flock`s, which the system releases however their holder dies.
 """
 
 import fcntl
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from agents_stream.core.home import home_folder
 
 
 class Lock:
@@ -33,8 +34,7 @@ class Lock:
 
 class Home:
     def __init__(self, folder: Path | None = None) -> None:
-        folder = folder or Path(os.environ.get("AGENTS_STREAM_HOME") or ".agents-stream")
-        self.folder = folder.resolve()
+        self.folder = folder.resolve() if folder else home_folder()
         self.kafka = self.folder / "kafka"
         self.port_file = self.folder / "port"
         self.pid_file = self.folder / "keeper.pid"

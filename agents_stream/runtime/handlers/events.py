@@ -6,11 +6,10 @@ from base64 import b64encode
 from aiokafka import ConsumerRecord
 
 from agents_stream.core.errors import RunError
-from agents_stream.core.jsonio import Json, decode
+from agents_stream.core.jsonio import MAX_EVENT_BYTES, Json, decode
 from agents_stream.core.token import Origin, Row
 from agents_stream.runtime.records import ROW_HEADER
 
-MAX_EVENT_BYTES = 8 * 1024 * 1024
 MAX_KEY_BYTES = 1024
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _ROW = re.compile(rb"([0-9a-f]{32}):(\d{1,15}):(\d{1,15})")

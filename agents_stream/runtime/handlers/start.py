@@ -7,13 +7,13 @@ from aiokafka import ConsumerRecord, TopicPartition
 from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.http import Http
 from agents_stream.core.ids import stable_id
-from agents_stream.core.jsonio import Json, encode
+from agents_stream.core.jsonio import MAX_EVENT_BYTES, Json, encode
 from agents_stream.core.token import Delivery, Origin, Token, Usage
 from agents_stream.flow.engine import Engine
 from agents_stream.flow.graph import START
 from agents_stream.flow.messages import ChildStart, Effects, Send, send_token
 from agents_stream.runtime.handlers.base import Handler, Job, position_of
-from agents_stream.runtime.handlers.events import MAX_EVENT_BYTES, decode_event, origin_of
+from agents_stream.runtime.handlers.events import decode_event, origin_of
 from agents_stream.runtime.handlers.schema_registry import Registry
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import read_all

@@ -4,17 +4,17 @@ import asyncio
 import uuid
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass
 
 import structlog
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from agents_stream.core.errors import BrokerError, RunError, SetupError
-from agents_stream.core.jsonio import encode
+from agents_stream.core.jsonio import MAX_EVENT_BYTES, encode
 from agents_stream.core.wording import clip, describe
+from agents_stream.files.entries import FileRow
 from agents_stream.flow.records import Result
-from agents_stream.runtime.handlers.events import MAX_EVENT_BYTES, too_large
+from agents_stream.runtime.handlers.events import too_large
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting, started
 from agents_stream.runtime.kafka.reading import FOREVER, read, read_latest
 from agents_stream.runtime.kafka.transactions import Transactions, fence, send_all
@@ -30,15 +30,6 @@ from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Outgoing, SizeLimits
 
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True, slots=True)
-class FileRow:
-    number: int
-    line: int
-    value: bytes
-    """The event as JSON or, with a problem, the row as it stood in the file."""
-    problem: RunError | None = None
 
 
 class Inlet:

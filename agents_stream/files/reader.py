@@ -10,15 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from agents_stream.batch.encoding import detect_encoding
-from agents_stream.batch.entries import Entry, Expected, ReadOptions
-from agents_stream.batch.json_reader import read_json
-from agents_stream.batch.table_reader import read_table
 from agents_stream.core.errors import FileError, RunError
 from agents_stream.core.fields import Shape, object_of
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import encode
-from agents_stream.runtime.operations.feed import FileRow
+from agents_stream.files.encoding import detect_encoding
+from agents_stream.files.entries import Entry, Expected, FileRow, ReadOptions
+from agents_stream.files.json_reader import read_json
+from agents_stream.files.table_reader import read_table
 
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"} | dict.fromkeys(
     (".json", ".jsonl", ".ndjson"), "json"

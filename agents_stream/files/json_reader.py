@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import TextIO
 
-from agents_stream.batch.entries import Entry, Expected
 from agents_stream.core.errors import FileError
-from agents_stream.core.jsonio import decode
+from agents_stream.core.jsonio import MAX_EVENT_BYTES, decode
 from agents_stream.core.wording import clip
-from agents_stream.runtime.handlers.events import MAX_EVENT_BYTES
+from agents_stream.files.entries import Entry, Expected
 
 _CHUNK = 256 * 1024
 _SPACE = re.compile(r"[\s\ufeff\x1e]*")

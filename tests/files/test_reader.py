@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from agents_stream import FileError
-from agents_stream.batch.entries import Expected, ReadOptions
-from agents_stream.batch.reader import open_input
+from agents_stream.files.entries import Expected, ReadOptions
+from agents_stream.files.reader import open_input
 
 TICKET = Expected({"ticket_id": {"type": "string"}, "text": {"type": "string"}})
 EVENTS = [{"ticket_id": "007", "text": "Café, £5"}, {"ticket_id": "8", "text": 'a "b"\nc'}]

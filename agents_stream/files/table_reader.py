@@ -7,12 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from agents_stream.batch.cells import parse_cell, types_of
-from agents_stream.batch.entries import Entry, Expected, ReadOptions
 from agents_stream.core.errors import FileError
-from agents_stream.core.jsonio import Json
+from agents_stream.core.jsonio import MAX_EVENT_BYTES, Json
 from agents_stream.core.wording import clip, closest
-from agents_stream.runtime.handlers.events import MAX_EVENT_BYTES
+from agents_stream.files.cells import parse_cell, types_of
+from agents_stream.files.entries import Entry, Expected, ReadOptions
 
 DELIMITERS = (",", ";", "\t", "|")
 SAMPLE_LINES = 200

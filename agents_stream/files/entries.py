@@ -2,29 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from agents_stream.batch.cells import Names
+from agents_stream.core.errors import RunError
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
-from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import START
+from agents_stream.files.cells import Names
 
 
 @dataclass(frozen=True)
 class Expected:
-    """What a flow wants of an event."""
+    """What is wanted of a row."""
 
     fields: dict[str, Schema] = field(default_factory=dict)
     also_read: tuple[str, ...] = ()
-    """Fields that it reads without declaring them."""
-
-    @classmethod
-    def by(cls, flow: Flow) -> "Expected":
-        events = flow.settings.input
-        reads = [read.keys for reads in flow.reads.values() for read in reads if not read.quoted]
-        read = [str(keys[2]) for keys in reads if keys[:2] == (START, "output") and keys[2:]]
-        return cls(
-            events.fields, tuple(dict.fromkeys([*read, *[events.id or ""] * bool(events.id)]))
-        )
+    """Fields that are read without being declared."""
 
     @property
     def names(self) -> Names:
@@ -53,3 +43,12 @@ class Entry:
     raw: str = ""
     """The row as it stood."""
     code: str = "invalid_input"
+
+
+@dataclass(frozen=True, slots=True)
+class FileRow:
+    number: int
+    line: int
+    value: bytes
+    """The event as JSON or, with a problem, the row as it stood in the file."""
+    problem: RunError | None = None

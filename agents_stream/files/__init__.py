@@ -1,0 +1,1 @@
+"""Reads users' files: tables, documents, and references to them."""

@@ -1,0 +1,1 @@
+"""The Faust app over the trace topic: metrics, alerts and the run store."""
