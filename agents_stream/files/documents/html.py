@@ -1,0 +1,112 @@
+"""Reads the text that a web page shows, section by section."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from agents_stream.files.documents.page import Outline, Page
+from agents_stream.files.documents.tables import label_rows
+from agents_stream.files.documents.text import decode_text
+
+if TYPE_CHECKING:
+    from selectolax.lexbor import LexborNode
+
+_UNSEEN = {"script", "style", "template", "noscript", "svg", "nav", "iframe", "select"}
+_HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
+_BLOCKS = {"p", "div", "section", "article", "main", "header", "footer", "aside", "blockquote"}
+_BLOCKS |= {"ul", "ol", "dl", "table", "figure", "details", "form", "address", "hr", "pre"}
+_LINES = {"br", "li", "dt", "dd", "tr", "td", "th", "summary", "figcaption", "caption"}
+_CHARSET = re.compile(rb"""(?i)<meta[^>]+charset=["']?([\w-]+)""")
+
+
+def read_html(data: bytes, name: str) -> list[Page]:
+    text = decode_text(data, name)
+    # A page that was saved again as UTF-8 often keeps its old declaration.
+    if (declared := _CHARSET.search(data[:2048])) and not _is_utf8(data):
+        with suppress(LookupError, UnicodeError):
+            if not re.match(rb"(?i)utf|iso-8859-1$|latin-?1$", declared[1]):
+                text = data.decode(declared[1].decode())
+    return parse_html(text)
+
+
+def parse_html(markup: str) -> list[Page]:
+    from selectolax.lexbor import LexborHTMLParser
+
+    tree, outline, pending = LexborHTMLParser(markup), Outline(), list[str]()
+    if title := tree.css_first("head > title") if not tree.css_first("h1") else None:
+        outline.heading(0, title.text(), title.text().strip())
+
+    def flush() -> None:
+        outline.paragraph(_join(pending))
+        pending.clear()
+
+    for piece in _walk(tree.body, outlined=True) if tree.body else ():
+        if isinstance(piece, str):
+            pending.append(piece)
+            continue
+        flush()
+        if piece.tag == "pre":
+            outline.paragraph(piece.text().strip("\n"))
+        elif piece.tag == "table":
+            outline.paragraph(_table(piece))
+        elif text := _text(piece):
+            outline.heading(int(str(piece.tag)[1]), text, text)
+    flush()
+    return outline.pages()
+
+
+def _walk(root: "LexborNode", outlined: bool) -> Iterator["str | LexborNode"]:
+    """Text in order and, if `outlined`, whole headings, tables and code."""
+    # A page may nest too deep for recursion.
+    stack: list[str | LexborNode] = [*reversed(list(root.iter(include_text=True)))]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, str):
+            yield node
+        elif node.is_text_node:
+            yield re.sub(r"\s+", " ", node.text_content or "")
+        elif not node.is_element_node or node.tag in _UNSEEN or "hidden" in node.attributes:
+            continue
+        elif outlined and (node.tag in _HEADINGS or node.tag == "pre" or _holds_data(node)):
+            yield node
+        else:
+            gap = "\n\n" if node.tag in _BLOCKS | _HEADINGS else ""
+            stack += [gap, *reversed(list(node.iter(include_text=True)))]
+            yield "\n- " if node.tag == "li" else "\n" if node.tag in _LINES else gap
+
+
+def _holds_data(node: "LexborNode") -> bool:
+    """Other tables only lay the page out."""
+    return node.tag == "table" and not node.css_first("td table, td h1, td h2, td h3")
+
+
+def _table(table: "LexborNode") -> str:
+    rows = [
+        [
+            text
+            for cell in row.iter()
+            if cell.tag in ("td", "th")
+            for text in (_text(cell), *[""] * (_width(cell) - 1))
+        ]
+        for row in table.css("tr")
+    ]
+    return "\n\n".join([*map(_text, table.css("caption")), label_rows(rows)])
+
+
+def _width(cell: "LexborNode") -> int:
+    span = cell.attributes.get("colspan") or ""
+    return int(span) if re.fullmatch("[0-9]{1,2}", span) else 1
+
+
+def _text(node: "LexborNode") -> str:
+    return " ".join("".join(map(str, _walk(node, outlined=False))).split())
+
+
+def _join(pieces: list[str]) -> str:
+    lines = (" ".join(line.split()) for line in "".join(pieces).split("\n"))
+    return re.sub("\n{3,}", "\n\n", re.sub("(?m)^-\n+", "- ", "\n".join(lines))).strip()
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data

@@ -1,0 +1,164 @@
+import datetime
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
+
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agents_stream.core.errors import FileError
+from agents_stream.files.documents import Page, read_document, split
+from tests.support.documents import pdf, saved, word, workbook
+
+FEES = "plan: Plus | fee: 4\n\nplan: Métal | fee: 14"
+
+
+def zipped(**parts):
+    file = BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def test_a_pdf_keeps_its_page_numbers_across_a_blank_page():
+    pages = read_document(pdf("A café card.\nIt is free.", "", "The re-\nfund is slow."), "a.pdf")
+    assert pages == [Page("A café card.\nIt is free.", 1), Page("The refund is slow.", 3)]
+
+
+def test_pdfs_can_be_read_from_many_threads():
+    with ThreadPoolExecutor(8) as threads:
+        read = threads.map(lambda n: read_document(pdf(f"Number {n}"), "a.pdf"), range(80))
+    assert [pages[0].text for pages in read] == [f"Number {n}" for n in range(80)]
+
+
+def test_a_word_file_is_read_by_section_with_its_tables_in_place():
+    table = [["plan", "fee"], ["Plus", "4"], ["Métal", "14"]]
+    data = word("Hello <b> & you.", "# Cards", "## Fees", table, "No more.", "# Loans", "None.")
+    assert read_document(data, "a.docx") == [
+        Page("Hello <b> & you."),
+        Page(f"Cards\n\nFees\n\n{FEES}\n\nNo more.", None, "Cards > Fees"),
+        Page("Loans\n\nNone.", None, "Loans"),
+    ]
+
+
+def test_a_workbook_is_read_by_sheet_as_it_is_shown():
+    rows = [["Prices"], [], ["plan", "rate", "from"], ["Plus", 0.025, datetime.date(2031, 2, 1)]]
+    book = openpyxl.load_workbook(BytesIO(workbook(Rates=rows, Empty=[], Notes=[["private"]])))
+    book["Rates"]["B4"].number_format = "0.0%"
+    book["Notes"].sheet_state = "hidden"
+    assert read_document(saved(book), "a.xlsx") == [
+        Page("Prices\n\nplan: Plus | rate: 2.5% | from: 2031-02-01", None, "Rates")
+    ]
+
+
+def test_a_web_page_gives_only_what_it_shows():
+    markup = """<title>Help</title><style>p {}</style><nav>Home</nav><script>track()</script>
+        <h1>Cards</h1><p>A <b>lost</b>
+        card&nbsp;is re<i>placed</i>.<!-- note --><p hidden>Old text<ul><li><p>Call<li>Write</ul>
+        <h2>Fees</h2><table><tr><th>plan<th>fee<tr><td>Plus<td>4<tr><td>Métal<td>14</table>"""
+    assert read_document(markup.encode(), "a.html") == [
+        Page("Cards\n\nA lost card is replaced.\n\n- Call\n\n- Write", None, "Cards"),
+        Page(f"Fees\n\n{FEES}", None, "Cards > Fees"),
+    ]
+
+
+def test_a_web_page_may_nest_deep_and_declare_its_encoding():
+    markup = f"<meta charset=windows-1251>{'<span>' * 3000}Привет"
+    assert read_document(markup.encode("cp1251"), "a.htm") == [Page("Привет")]
+
+
+def test_markdown_is_cut_at_headings_but_not_inside_code():
+    text = (
+        "---\ntitle: Help\n---\n\nCards\n=====\n\n```sh\n# a comment\n```\n\n## Fees\n\n*None*.\n"
+    )
+    assert read_document(text.encode(), "a.md") == [
+        Page("---\ntitle: Help\n---"),
+        Page("Cards\n=====\n\n```sh\n# a comment\n```", None, "Cards"),
+        Page("## Fees\n\n*None*.", None, "Cards > Fees"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "plan,fee\nPlus,4\nMétal,14\n".encode(),
+        "plan;fee\r\nPlus;4\r\n;\r\nMétal;14\r\n".encode("cp1252"),
+        'sep=|\n"plan"|"fee"\nPlus|4\nplan|fee\nMétal|14'.encode("utf-8-sig"),
+        "plan\tfee\nPlus\t4\nMétal\t14\n".encode("utf-16"),
+    ],
+)
+def test_each_row_of_a_table_names_its_columns(data):
+    assert read_document(data, "a.csv") == [Page(FEES)]
+
+
+def test_a_table_of_long_texts_without_a_header_is_not_labelled():
+    text = "word " * 30 + "end"
+    assert read_document(f"1,{text}\n2,b\n".encode(), "a.csv") == [Page(f"1 | {text}\n\n2 | b")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[{"q": "Why?", "a": {"fee": 1.50}}, {"q": "\\u00e9"}]',
+        '{"q":"Why?","a":{"fee":1.50}}\n{"q":"é"}',
+    ],
+)
+def test_json_records_become_paragraphs(text):
+    assert read_document(text.encode(), "a.json") == [Page("q: Why?\na.fee: 1.50\n\nq: é")]
+
+
+@pytest.mark.parametrize(
+    "data", [pdf("Hello"), word("Hello"), b"<!DOCTYPE html><p>Hello", b"Hello\r\n"], ids=range(4)
+)
+def test_a_file_without_a_suffix_is_known_by_its_content(data):
+    assert [page.text for page in read_document(data, "download")] == ["Hello"]
+
+
+def test_an_empty_file_has_no_pages():
+    assert read_document(b" \n", "a.txt") == read_document(b"", "a.csv") == []
+
+
+LOCKED = f"/ID [<00> <00>] /Encrypt << /Filter /Standard /V 1 /R 2 /P -4 /O <{'1' * 64}> /U <{'2' * 64}> >>"
+OLD_OFFICE = b"\xd0\xcf\x11\xe0" + bytes(60)
+UNREADABLE = {
+    "locked.pdf": (pdf("Secret", trailer=LOCKED), "encrypted. Save a copy without"),
+    "scan.pdf": (pdf("", ""), "no text.*OCR"),
+    "cut.pdf": (pdf("Hello")[:40], "damaged.*save it again"),
+    "cut.docx": (word("Hello")[:900], "damaged"),
+    "hollow.docx": (zipped(**{"word/document.xml": "<w:doc"}), "damaged"),
+    "locked.xlsx": (OLD_OFFICE + "EncryptedPackage".encode("utf-16-le"), "encrypted"),
+    "old.doc": (OLD_OFFICE, "old Office format. Save it as DOCX"),
+    "bomb.docx": (zipped(**{"word/document.xml": bytes(9_000_000)}), "zip bomb"),
+    "photos.zip": (zipped(a="b"), "not a DOCX or XLSX"),
+    "photo.png": (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not text.*Save it as PDF"),
+    "cut.json": (b'{"a":\n [1,', "line 2, column 5: not valid JSON"),
+}
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_an_unreadable_file_is_named_with_cause_and_fix(name):
+    data, message = UNREADABLE[name]
+    with pytest.raises(FileError, match=f"^{name}.*{message}"):
+        read_document(data, name)
+
+
+def test_passages_end_at_paragraphs_then_at_sentences():
+    first, second = "A short paragraph.", "J. Smith wrote it, e.g. for you. It has two sentences."
+    pages = [Page(f"{first}\n\n{second}", 1), Page("Next page.", 2, "End")]
+    assert split(pages, 45) == [
+        Page(first, 1),
+        Page("J. Smith wrote it, e.g. for you.", 1),
+        Page("It has two sentences.", 1),
+        Page("Next page.", 2, "End"),
+    ]
+
+
+@settings(deadline=None, database=None)
+@given(st.text("aB .\n。", max_size=300), st.integers(1, 60))
+def test_passages_are_verbatim_and_lose_only_white_space(text, max_chars):
+    passages = [passage.text for passage in split([Page(text)], max_chars)]
+    assert all(0 < len(passage) <= max_chars and passage in text for passage in passages)
+    assert "".join("".join(passages).split()) == "".join(text.split())
