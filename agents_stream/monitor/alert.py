@@ -1,0 +1,26 @@
+"""The record on `<flow>.alerts`."""
+
+from datetime import datetime
+from typing import Literal
+
+from agents_stream.core.token import Data
+
+
+class Alert(Data):
+    """A rule's limit was passed. A second record with the same key and `raised_at` clears it."""
+
+    v: Literal[1] = 1
+    flow: str
+    rule: str
+    """The rule's name in the flow file, and the record's key."""
+    type: str
+    """Of the rule."""
+    node: str | None
+    """Null for a rule on the whole flow."""
+    status: Literal["firing", "cleared"]
+    value: float
+    """What was measured when it was raised: a share, seconds, or an amount."""
+    threshold: float
+    message: str
+    raised_at: datetime
+    cleared_at: datetime | None = None

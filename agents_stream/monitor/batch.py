@@ -1,0 +1,127 @@
+"""Applies traces to the store's tables, inside one transaction. A repeat changes nothing."""
+
+import sqlite3
+from collections import defaultdict
+from typing import TypeAlias
+
+from pydantic_core import from_json
+
+from agents_stream.core.jsonio import encode
+from agents_stream.flow.records import Trace
+from agents_stream.monitor.runs import Notes, OpenRun, end_of
+from agents_stream.monitor.schema import ALL_TIME, WIDTHS, microseconds
+from agents_stream.monitor.tally import FLOW, Labels, Tally, add, of_step, of_work
+from agents_stream.monitor.views import Run
+
+Windows: TypeAlias = dict[tuple[int, str], Tally]
+"""The narrowest ones, by start and node."""
+
+UPDATE_SEARCH = "INSERT INTO search (search, rowid, terms) VALUES (?, ?, ?)"
+
+
+class Batch:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self._runs: dict[str, OpenRun] = {}
+        self._new_ids: set[int] = set()
+        self._changes: Windows = defaultdict(dict)
+
+    def add(self, trace: Trace, raw: bytes, labels: Labels) -> bool:
+        """Whether the store had not seen this record."""
+        run = self._runs.get(trace.run_id) or self._open(trace)
+        query = """
+            SELECT attempt, trace, labels FROM attempts WHERE run = ? AND step_id = ?
+            ORDER BY attempt DESC"""
+        known = self._database.execute(query, [run.id, trace.step_id]).fetchall()
+        if any(raw == stored for _, stored, _ in known):
+            return False
+        self._database.execute(
+            "INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?)",
+            [run.id, trace.step_id, trace.attempt, encode(labels), raw],
+        )
+        if all(trace.attempt != attempt for attempt, _, _ in known) and known:
+            for node in (trace.node, FLOW):
+                self._change(end_of(trace).timestamp(), node, {"repeats": 1})
+        if known and trace.attempt < known[0][0]:
+            return True
+        # Of two records of one attempt, the later is the one that committed.
+        replaced = Trace.model_validate_json(known[0][1]) if known else None
+        if replaced:
+            self._count(replaced, from_json(known[0][2]), -1)
+        self._count(trace, labels, 1)
+        self._change(run.ended_at, FLOW, run.ending, -1)
+        run.take(trace, replaced)
+        self._change(run.ended_at, FLOW, run.ending)
+        return True
+
+    def finish(self) -> Windows:
+        """Returns the windows that have changed, as they now stand."""
+        self._write_runs()
+        wider: dict[tuple[int, int, str], Tally] = defaultdict(dict)
+        for (start, node), change in self._changes.items():
+            for width in (*WIDTHS[1:], ALL_TIME):
+                add(wider[width, width and start // width * width, node], change)
+        for key, change in wider.items():
+            self._write_tally(key, change)
+        return {
+            (start, node): self._write_tally((WIDTHS[0], start, node), change)
+            for (start, node), change in self._changes.items()
+        }
+
+    def _open(self, trace: Trace) -> OpenRun:
+        query = "SELECT id, summary, notes, terms FROM runs WHERE run_id = ?"
+        if row := self._database.execute(query, [trace.run_id]).fetchone():
+            summary, notes = Run.model_validate_json(row[1]), Notes.model_validate_json(row[2])
+            run = OpenRun(row[0], summary, notes, set(row[3].split()), row[3])
+        else:
+            run = OpenRun.begun_by(trace, self._free_id(microseconds(trace.started_at)))
+            if not trace.parent:
+                self._change(trace.started_at.timestamp(), FLOW, {"started": 1})
+        self._runs[trace.run_id] = run
+        return run
+
+    def _free_id(self, wanted: int) -> int:
+        query, stride = "SELECT 1 FROM runs WHERE id = ?", 1
+        while wanted in self._new_ids or self._database.execute(query, [wanted]).fetchone():
+            # Growing strides, or runs that all start at one instant would take quadratic time.
+            wanted, stride = wanted + 1 + len(self._new_ids) % stride, stride * 2
+        self._new_ids.add(wanted)
+        return wanted
+
+    def _count(self, trace: Trace, labels: Labels, sign: int) -> None:
+        at, work = end_of(trace).timestamp(), of_work(trace)
+        self._change(at, trace.node, work | of_step(trace, labels), sign)
+        self._change(at, FLOW, work, sign)
+
+    def _change(self, at: float, node: str, tally: Tally, sign: int = 1) -> None:
+        if tally:
+            add(self._changes[int(at // WIDTHS[0] * WIDTHS[0]), node], tally, sign)
+
+    def _write_runs(self) -> None:
+        rows = []
+        index: list[tuple[str | None, int, str]] = []
+        # In order of ID, since the index writes a new segment whenever IDs go back.
+        for each in sorted(self._runs.values(), key=lambda each: each.id):
+            run, terms = each.run, f" {' '.join(sorted(each.terms))} "
+            event_id = None if run.event_id is None else str(run.event_id)
+            rows.append((each.id, run.run_id, event_id, encode(run), encode(each.notes), terms))
+            if terms != each.stored_terms:
+                index += [("delete", each.id, each.stored_terms)] if each.stored_terms else []
+                index += [(None, each.id, terms)]
+        self._database.executemany(
+            """INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET
+            event_id = excluded.event_id, summary = excluded.summary, notes = excluded.notes,
+            terms = excluded.terms""",
+            rows,
+        )
+        self._database.executemany(UPDATE_SEARCH, index)
+
+    def _write_tally(self, key: tuple[int, int, str], change: Tally) -> Tally:
+        query = "SELECT tally FROM tallies WHERE width = ? AND start = ? AND node = ?"
+        row = self._database.execute(query, key).fetchone()
+        tally: Tally = from_json(row[0]) if row else {}
+        add(tally, change)
+        self._database.execute(
+            "INSERT OR REPLACE INTO tallies VALUES (?, ?, ?, ?)", [*key, encode(tally)]
+        )
+        return tally

@@ -1,0 +1,108 @@
+"""Keeps a run's line in the list up to date, one trace at a time."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from agents_stream.core.token import Data, Usage
+from agents_stream.flow.graph import START
+from agents_stream.flow.records import Trace
+from agents_stream.monitor.tally import ENDINGS, Tally, of_ending
+from agents_stream.monitor.terms import tag, text_of, words
+from agents_stream.monitor.views import Run
+
+MAX_WORDS = 500
+PREVIEW_CHARACTERS = 200
+_WAITS_THAT_REST = ("question", "timer")
+
+
+class Notes(Data):
+    """What the next trace needs to know, and the list doesn't show."""
+
+    ended_by: str | None = None
+    """The step that wrote the result."""
+    waits: list[str] = []
+    """The nodes that wait for a person or a time, each with its place."""
+
+
+@dataclass(slots=True)
+class OpenRun:
+    id: int
+    run: Run
+    notes: Notes
+    terms: set[str]
+    stored_terms: str | None = None
+
+    @classmethod
+    def begun_by(cls, trace: Trace, id: int) -> "OpenRun":
+        run = Run(
+            run_id=trace.run_id,
+            flow_version=trace.flow_version,
+            node=trace.node,
+            started_at=trace.started_at,
+            updated_at=trace.started_at,
+            usage=Usage(),
+            parent_flow=trace.parent.flow if trace.parent else None,
+            parent_run_id=trace.parent.run_id if trace.parent else None,
+        )
+        return cls(id, run, Notes(waits=[]), {tag("status", run.status)})
+
+    @property
+    def ending(self) -> Tally:
+        """What its result adds to the flow's tally. As in the ledger, a child run adds nothing."""
+        run = self.run
+        if run.duration_ms is None or run.parent_run_id:
+            return {}
+        return of_ending(run.status, run.duration_ms)
+
+    @property
+    def ended_at(self) -> float:
+        return self.run.started_at.timestamp() + (self.run.duration_ms or 0) / 1000
+
+    def take(self, trace: Trace, replaced: Trace | None) -> None:
+        run = self.run
+        run.steps += replaced is None
+        run.usage += trace.usage
+        if replaced:
+            run.usage += Usage(**{name: -amount for name, amount in vars(replaced.usage).items()})
+        if trace.event_id is not None:
+            run.event_id = trace.event_id
+        if end_of(trace) >= run.updated_at:
+            run.node, run.updated_at = trace.node, end_of(trace)
+        self.terms.discard(tag("status", run.status))
+        self._follow_status(trace)
+        self.terms |= {tag("status", run.status), tag("node", trace.node)}
+        self._learn_words(trace)
+
+    def _follow_status(self, trace: Trace) -> None:
+        run, notes, where = self.run, self.notes, f"{trace.node}{trace.place}"
+        if trace.status in (*ENDINGS, "waiting"):
+            notes.waits = [each for each in notes.waits if each != where] + [where] * _rests(trace)
+        if trace.ends:
+            took = max(end_of(trace) - run.started_at, timedelta()) / timedelta(milliseconds=1)
+            run.status, run.duration_ms, run.error = trace.ends, took, trace.error
+            notes.ended_by = trace.step_id
+        elif notes.ended_by in (None, trace.step_id):
+            # An attempt that wrote a result may not have committed, and the next may go on.
+            run.status = "waiting" if notes.waits else "running"
+            run.duration_ms = run.error = notes.ended_by = None
+
+    def _learn_words(self, trace: Trace) -> None:
+        output = "" if trace.status == "waiting" else text_of(trace.output)
+        if trace.node == START:
+            self.run.preview = output[:PREVIEW_CHARACTERS]
+        # The event's ID and an error can be found however many words came before.
+        error = [trace.error.code, trace.error.message[:500]] if trace.error else []
+        if len(self.terms) < 2 * MAX_WORDS:
+            self.terms.update(words(text_of([trace.event_id, *error])))
+        if (room := MAX_WORDS - len(self.terms)) > 0:
+            self.terms.update(list(dict.fromkeys(words(output)))[:room])
+
+
+def end_of(trace: Trace) -> datetime:
+    return trace.started_at + timedelta(milliseconds=trace.duration_ms)
+
+
+def _rests(trace: Trace) -> bool:
+    waits = trace.status == "waiting" and isinstance(trace.output, dict)
+    kinds = trace.output.get("waits_for") if waits else None
+    return isinstance(kinds, list) and any(kind in _WAITS_THAT_REST for kind in kinds)

@@ -1,0 +1,66 @@
+"""Where the store lives, and its tables."""
+
+import sqlite3
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from agents_stream.core.errors import SetupError
+from agents_stream.core.home import home_folder
+
+FORMAT = 1
+WIDTHS = (5, 60, 3600)
+"""Of tallies' windows, in seconds."""
+ALL_TIME = 0
+"""The width, and the start, of the one window that retention leaves alone."""
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+TABLES = f"""
+BEGIN;
+-- A run's `id` is its start in microseconds, so every index is also in order of time.
+CREATE TABLE runs (
+    id INTEGER PRIMARY KEY, run_id TEXT NOT NULL UNIQUE, event_id TEXT,
+    summary BLOB NOT NULL, notes BLOB NOT NULL, terms TEXT NOT NULL
+);
+CREATE INDEX runs_by_event ON runs (event_id) WHERE event_id IS NOT NULL;
+CREATE VIRTUAL TABLE search USING fts5 (
+    terms, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '='"
+);
+CREATE TABLE attempts (
+    run INTEGER NOT NULL, step_id TEXT NOT NULL, attempt INTEGER NOT NULL,
+    labels BLOB NOT NULL, trace BLOB NOT NULL, UNIQUE (run, step_id, attempt)
+);
+CREATE TABLE tallies (
+    width INTEGER, start INTEGER, node TEXT, tally BLOB NOT NULL, PRIMARY KEY (width, start, node)
+) WITHOUT ROWID;
+CREATE TABLE alerts (
+    raised_at INTEGER, rule TEXT, firing INTEGER NOT NULL, alert BLOB NOT NULL,
+    PRIMARY KEY (raised_at, rule)
+) WITHOUT ROWID;
+CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+def store_path(flow: str) -> Path:
+    return home_folder() / "monitor" / f"{flow}.sqlite"
+
+
+def has_tables(database: sqlite3.Connection, path: Path) -> bool:
+    (found,) = database.execute("PRAGMA user_version").fetchone()
+    if found not in (0, FORMAT):
+        raise unusable(path, f"its format is {found}, and this release reads {FORMAT}")
+    return bool(found)
+
+
+def unusable(path: Path, cause: object) -> SetupError:
+    return SetupError(
+        f"The monitor's store {path} can't be used: {cause}. "
+        "`agents-stream monitor FLOW --rebuild` makes it anew from the trace topic."
+    )
+
+
+def microseconds(moment: datetime) -> int:
+    """A time with no zone is taken as UTC."""
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return (aware - _EPOCH) // timedelta(microseconds=1)

@@ -1,0 +1,246 @@
+"""Reads what the monitor has stored. Any process or thread may, while the monitor writes."""
+
+import math
+import re
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic_core import from_json
+
+from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.jsonio import well_formed
+from agents_stream.core.wording import clip, suggest
+from agents_stream.flow.records import Trace
+from agents_stream.monitor.alert import Alert
+from agents_stream.monitor.schema import (
+    ALL_TIME,
+    TABLES,
+    WIDTHS,
+    has_tables,
+    microseconds,
+    store_path,
+    unusable,
+)
+from agents_stream.monitor.tally import ENDINGS, FLOW, Tally, figures, label_mix, summed
+from agents_stream.monitor.terms import tag, words
+from agents_stream.monitor.views import (
+    Attempt,
+    Point,
+    Pulse,
+    Run,
+    RunDetail,
+    RunPage,
+    Totals,
+)
+
+__all__ = ["STATUSES", "Store", "store_path"]
+
+STATUSES = (*ENDINGS, "running", "waiting")
+MAX_PAGE = 1000
+MAX_POINTS = 1000
+MAX_SEARCH_WORDS = 32
+SILENT_SECONDS = 15
+"""A monitor that has written nothing for this long counts as down."""
+_MOST_WINDOWS = 400
+_LAST = 2**62
+_NOTHING = "="
+"""A term that no run has, for a search with no word in it."""
+
+
+class Store:
+    """`Store(store_path(flow))`. One that doesn't exist yet reads as empty.
+
+    Each call blocks, and opens the file anew. A bad argument raises AgentsStreamError, and a
+    damaged store SetupError.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def runs(
+        self,
+        *,
+        status: str | None = None,
+        node: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        event_id: str | int | None = None,
+        text: str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> RunPage:
+        """Newest first. `node`: one that the run has reached. `since`, `until`: of its start.
+
+        `text` is the start of a run ID, or whole words from its event, outputs and errors.
+        """
+        if status and status not in STATUSES:
+            fix = suggest(status, STATUSES)
+            raise AgentsStreamError(f"'{clip(status, 80)}' is not a run's status. {fix}")
+        if cursor and not re.fullmatch(r"[0-9]{1,18}", cursor):
+            raise AgentsStreamError("That is no cursor. Pass the `next` of the page before.")
+        limit, text = max(1, min(limit, MAX_PAGE)), well_formed(text or "").strip()
+        first = microseconds(since) if since else 0
+        stop = min(microseconds(until) if until else _LAST, int(cursor or _LAST))
+        tags = [tag(kind, name) for kind, name in (("status", status), ("node", node)) if name]
+        terms = [*tags, *(list(dict.fromkeys(words(text)))[:MAX_SEARCH_WORDS] or [_NOTHING])]
+        terms = terms if text else tags
+        event = None if event_id in (None, "") else well_formed(str(event_id))
+        with self._reading() as database:
+            ids = _find(database, terms, event, None, range(first, stop), limit + 1)
+            if re.fullmatch(r"[0-9a-f]{6,32}", text):
+                ids += _find(database, tags, event, text, range(first, stop), limit + 1)
+            ids = sorted(set(ids), reverse=True)
+            query = "SELECT summary FROM runs WHERE id = ?"
+            rows = [database.execute(query, [each]).fetchone() for each in ids[:limit]]
+        return RunPage(
+            runs=[Run.model_validate_json(summary) for (summary,) in rows],
+            next=str(ids[limit - 1]) if len(ids) > limit else None,
+        )
+
+    def run(self, run_id: str) -> RunDetail | None:
+        with self._reading() as database:
+            query = "SELECT id, summary FROM runs WHERE run_id = ?"
+            if not (row := database.execute(query, [well_formed(run_id)]).fetchone()):
+                return None
+            query = "SELECT trace FROM attempts WHERE run = ? ORDER BY attempt"
+            traces = [Trace.model_validate_json(raw) for (raw,) in database.execute(query, row[:1])]
+        highest = {trace.step_id: trace.attempt for trace in traces}
+        traces.sort(key=lambda trace: trace.started_at)
+        return RunDetail(
+            run=Run.model_validate_json(row[1]),
+            attempts=[Attempt(trace=t, counts=t.attempt == highest[t.step_id]) for t in traces],
+        )
+
+    def totals(self, since: datetime | None = None, until: datetime | None = None) -> Totals:
+        """With no times, of all that the monitor has read, whatever retention has removed."""
+        tallies = self.tallies(since, until)
+        flow = figures(tallies.pop(FLOW, {}), FLOW)
+        return Totals(flow=flow, nodes={node: figures(t, node) for node, t in tallies.items()})
+
+    def labels(
+        self, since: datetime | None = None, until: datetime | None = None
+    ) -> dict[str, dict[str, dict[str, int]]]:
+        """How often each value of each enum output was chosen: by node, output and value."""
+        mixes = {node: label_mix(tally) for node, tally in self.tallies(since, until).items()}
+        return {node: mix for node, mix in mixes.items() if mix}
+
+    def series(
+        self,
+        since: datetime,
+        until: datetime | None = None,
+        *,
+        node: str | None = None,
+        points: int = 60,
+    ) -> list[Point]:
+        """About `points` even steps, with no gaps, for a node or else for the flow."""
+        first, stop = _seconds(since, until)
+        wanted = (stop - first) / max(1, min(points, MAX_POINTS))
+        width = max((width for width in WIDTHS if width <= wanted), default=WIDTHS[0])
+        step = max(1, round(wanted / width)) * width
+        starts = range(int(first // step * step), math.ceil(stop), step)
+        parts: dict[int, list[Tally]] = defaultdict(list)
+        for start, _, tally in self.windows(width, starts.start, stop, node or FLOW):
+            parts[start // step * step].append(tally)
+        return [
+            Point(
+                **vars(found := figures(summed(parts[start]), node or FLOW)),
+                at=datetime.fromtimestamp(start, UTC),
+                seconds=step,
+                per_second=found.finished / step,
+            )
+            for start in starts
+        ]
+
+    def alerts(self, *, firing: bool | None = None, limit: int = 100) -> list[Alert]:
+        """Those that are firing, then the newest. `firing` keeps only those, or only the past."""
+        query = """
+            SELECT alert FROM alerts WHERE firing = coalesce(?, firing)
+            ORDER BY firing DESC, raised_at DESC LIMIT ?"""
+        with self._reading() as database:
+            rows = database.execute(query, [firing, max(1, min(limit, MAX_PAGE))]).fetchall()
+        return [Alert.model_validate_json(alert) for (alert,) in rows]
+
+    def pulse(self) -> Pulse:
+        with self._reading() as database:
+            row = database.execute("SELECT value FROM facts WHERE name = 'pulse'").fetchone()
+        pulse = Pulse.model_validate_json(row[0]) if row else Pulse()
+        if pulse.seen_at and time.time() - pulse.seen_at.timestamp() > SILENT_SECONDS:
+            pulse.alive = False
+        return pulse
+
+    def tallies(
+        self, since: datetime | None = None, until: datetime | None = None
+    ) -> dict[str, Tally]:
+        """By node. The longer the range, the wider the windows that it is rounded out to."""
+        if since is None and until is None:
+            return {node: tally for _, node, tally in self.windows(ALL_TIME, ALL_TIME, 1)}
+        first, stop = _seconds(since, until)
+        width = next((w for w in WIDTHS if stop - first <= w * _MOST_WINDOWS), WIDTHS[-1])
+        parts: dict[str, list[Tally]] = defaultdict(list)
+        for _, node, tally in self.windows(width, first // width * width, stop):
+            parts[node].append(tally)
+        return {node: summed(tallies) for node, tallies in parts.items()}
+
+    def windows(
+        self, width: int, first: float, stop: float, node: str | None = None
+    ) -> list[tuple[int, str, Tally]]:
+        """The start, node and tally of those that start in this range of seconds."""
+        query = """
+            SELECT start, node, tally FROM tallies
+            WHERE width = ? AND start >= ? AND start < ? AND node = coalesce(?, node)"""
+        with self._reading() as database:
+            rows = database.execute(query, [width, first, stop, node and well_formed(node)])
+            return [(start, name, from_json(tally)) for start, name, tally in rows]
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        try:
+            if self.path.exists():
+                address = f"{self.path.resolve().as_uri()}?mode=ro"
+                with closing(sqlite3.connect(address, uri=True)) as database:
+                    database.execute("BEGIN")  # one snapshot for all of a call's queries
+                    if has_tables(database, self.path):
+                        yield database
+                        return
+        except sqlite3.DatabaseError as error:
+            raise unusable(self.path, error) from None
+        with closing(sqlite3.connect(":memory:")) as empty:
+            empty.executescript(TABLES)
+            yield empty
+
+
+def _find(
+    database: sqlite3.Connection,
+    terms: list[str],
+    event_id: str | None,
+    run_id_start: str | None,
+    ids: range,
+    limit: int,
+) -> list[int]:
+    values = {"first": ids.start, "stop": ids.stop, "limit": limit}
+    named = {"event": event_id, "run": run_id_start, "terms": " ".join(f'"{t}"' for t in terms)}
+    if terms and not (event_id or run_id_start):
+        source, key, conditions = "search", "rowid", ["search MATCH :terms"]
+    else:
+        source, key, conditions = "runs", "id", []
+        if run_id_start:
+            source = "runs INDEXED BY sqlite_autoindex_runs_1"
+            conditions.append("run_id >= :run AND run_id < :run || 'g'")
+        if event_id:
+            conditions.append("event_id = :event")
+        # These are few, so their own terms are quicker to look through than the index.
+        conditions += [f"instr(terms, :term{index})" for index in range(len(terms))]
+        named |= {f"term{index}": f" {term} " for index, term in enumerate(terms)}
+    where = " AND ".join([*conditions, f"{key} >= :first AND {key} < :stop"])
+    query = f"SELECT {key} FROM {source} WHERE {where} ORDER BY {key} DESC LIMIT :limit"
+    return [found for (found,) in database.execute(query, values | named)]
+
+
+def _seconds(since: datetime | None, until: datetime | None) -> tuple[float, float]:
+    first = max(microseconds(since) / 1e6, 0) if since else 0
+    return first, microseconds(until) / 1e6 if until else time.time()

@@ -1,0 +1,106 @@
+"""A tally: named sums. Tallies add up over time, and a replaced attempt can be taken back out."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeAlias, get_args
+
+from agents_stream.core.token import Status, Usage
+from agents_stream.flow.records import Trace
+from agents_stream.monitor.views import Figures
+
+Tally: TypeAlias = dict[str, float]
+Labels: TypeAlias = dict[str, str]
+"""The value of each of a step's enum outputs."""
+
+FLOW = ""
+"""In place of a node's name: the tally of whole runs."""
+ENDINGS: tuple[Status, ...] = get_args(Status)
+# Durations fall into bins that each reach 4% further, so a percentile is within 2%.
+_GROWTH = 1.04
+_SHORTEST_MS = 0.01
+
+
+def add(total: Tally, part: Mapping[str, float], sign: int = 1) -> None:
+    for key, amount in part.items():
+        # Rounding keeps a cost that was added and taken back from leaving dust.
+        if new := round(total.get(key, 0) + sign * amount, 12):
+            total[key] = new
+        else:
+            total.pop(key, None)
+
+
+def summed(parts: Iterable[Mapping[str, float]]) -> Tally:
+    total: Tally = {}
+    for part in parts:
+        for key, amount in part.items():
+            total[key] = total.get(key, 0) + amount
+    return total
+
+
+def of_ending(status: str, duration_ms: float) -> Tally:
+    size = round(math.log(max(duration_ms, _SHORTEST_MS), _GROWTH))
+    return {status: 1, f"ms:{size}": 1, "total_ms": duration_ms}
+
+
+def of_work(trace: Trace) -> Tally:
+    """What a step adds to its flow's tally as well as to its node's."""
+    tally: Tally = {name: amount for name, amount in vars(trace.usage).items() if amount}
+    for span in trace.spans:
+        if isinstance(check := span.attributes.get("agents_stream.guardrail.check"), str):
+            add(tally, {f"guardrail:{check[:40]}": 1})
+    return tally
+
+
+def of_step(trace: Trace, labels: Labels) -> Tally:
+    """What it adds to its node's alone."""
+    if trace.status not in ENDINGS:
+        return {}
+    chosen = {f"label:{output}\n{value}": 1 for output, value in labels.items()}
+    return of_ending(trace.status, trace.duration_ms) | chosen
+
+
+def finished(tally: Tally) -> int:
+    return int(sum(tally.get(status, 0) for status in ENDINGS))
+
+
+def durations(tally: Tally) -> list[tuple[float, int]]:
+    """Milliseconds and how many took about that long, the quickest first."""
+    return sorted((_GROWTH ** int(size), count) for size, count in _under(tally, "ms:"))
+
+
+def percentile(tally: Tally, percent: float) -> float | None:
+    bins = durations(tally)
+    rank = sum(count for _, count in bins) * percent / 100
+    for milliseconds, count in bins:
+        if (rank := rank - count) <= 0:
+            return round(milliseconds, 3)
+    return None
+
+
+def label_mix(tally: Tally) -> dict[str, dict[str, int]]:
+    """By output, then by value, the commonest first."""
+    mix: dict[str, dict[str, int]] = {}
+    for key, count in sorted(_under(tally, "label:"), key=lambda item: (-item[1], item[0])):
+        output, _, value = key.partition("\n")
+        mix.setdefault(output, {})[value] = count
+    return mix
+
+
+def figures(tally: Tally, node: str) -> Figures:
+    usage = Usage.model_validate({name: tally.get(name, 0) for name in Usage.model_fields})
+    counts = {name: int(tally.get(name, 0)) for name in (*ENDINGS, "started", "repeats")}
+    answered = counts["succeeded"] if node != FLOW else 0
+    return Figures(
+        **counts,
+        finished=finished(tally),
+        p50_ms=percentile(tally, 50),
+        p95_ms=percentile(tally, 95),
+        p99_ms=percentile(tally, 99),
+        usage=usage,
+        memory_share=min(usage.memory_answers / answered, 1) if answered else None,
+        guardrail_matches=dict(_under(tally, "guardrail:")),
+    )
+
+
+def _under(tally: Tally, prefix: str) -> Iterator[tuple[str, int]]:
+    return ((key[len(prefix) :], int(n)) for key, n in tally.items() if key.startswith(prefix))
