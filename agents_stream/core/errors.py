@@ -1,7 +1,7 @@
 """Every exception that agents-stream raises on purpose."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
@@ -22,6 +22,8 @@ class Problem:
     column: int
     message: str
     warning: bool = False
+    path: tuple[str | int, ...] = field(default=(), compare=False)
+    """The keys that lead to it."""
 
     def __str__(self) -> str:
         kind = "warning" if self.warning else "error"

@@ -24,6 +24,10 @@ _URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&#\s{]+)")
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _ONLY_SOUNDS_SECRET.search(name)
+
+
 class Secrets:
     """The credentials this process has been given."""
 
@@ -47,7 +51,7 @@ class Secrets:
 
     def add_named(self, name: str, value: str) -> None:
         """Add a variable's or header's value if its name says that it is a credential."""
-        if _SECRET_NAME.search(name) and not _ONLY_SOUNDS_SECRET.search(name):
+        if is_secret_name(name):
             self.add(re.sub(r"^(?:Bearer|Basic|Token) +", "", value))
 
     def add_from_url(self, url: str) -> None:

@@ -19,7 +19,9 @@ MAX_VALUES = 200_000
 
 
 class Document:
-    def __init__(self, path: Path, environment: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, path: Path, environment: Mapping[str, str] | None, text: str | None = None
+    ) -> None:
         """With no `environment` the file is plain data: `${VAR}` stays as it is."""
         self.path = path
         self.texts: list[Text] = []
@@ -27,14 +29,14 @@ class Document:
         self._environment = environment
         self._places: dict[KeyPath, Place] = {}
         self._yaml = YAML(typ="safe", pure=True)
-        root = self._compose(self._read())
+        root = self._compose(self._read() if text is None else text)
         self.root: Json = self._build(root, ()) if root else None
 
     def problem(self, place: Place, message: str, *, warning: bool = False) -> Problem:
         where = ".".join(map(str, place.path))
         message = f"{where}: {message}" if where else message
         message = secrets.hide(message if message.endswith((".", "?")) else f"{message}.")
-        return Problem(str(self.path), place.line, place.column, message, warning)
+        return Problem(str(self.path), place.line, place.column, message, warning, place.path)
 
     def place_of(self, path: KeyPath) -> Place:
         """Of the deepest key on the path that the file has."""
@@ -117,8 +119,10 @@ class Document:
         return FlowError([Problem(str(self.path), line, 1, message)])
 
 
-def read_flow_document(path: Path, environment: Mapping[str, str]) -> Document:
-    document = Document(path, environment)
+def read_flow_document(
+    path: Path, environment: Mapping[str, str], text: str | None = None
+) -> Document:
+    document = Document(path, environment, text)
     if not isinstance(document.root, dict):
         problem = "a flow file is a mapping with `name` and `nodes`. Try `init`"
         raise FlowError([document.problem(Place(), problem)])

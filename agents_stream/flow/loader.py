@@ -24,10 +24,13 @@ from agents_stream.tools.connector import ConnectorTool
 from agents_stream.tools.flow import FlowTool
 
 
-def load_flow(path: str | Path, environment: Mapping[str, str] | None = None) -> Flow:
+def load_flow(
+    path: str | Path, environment: Mapping[str, str] | None = None, *, text: str | None = None
+) -> Flow:
     """Read and check a flow and those it calls. Raises FlowError.
 
-    `${VAR}` is read from `environment`, by default the process's own.
+    `${VAR}` is read from `environment`, by default the process's own. `text` is read in place
+    of the file, for an editor's draft.
     """
     environment = os.environ if environment is None else environment
     root = Path(path)
@@ -38,7 +41,7 @@ def load_flow(path: str | Path, environment: Mapping[str, str] | None = None) ->
     for file in pending:
         if file.resolve() in flows:
             continue
-        loader = _Loader(read_flow_document(file, environment))
+        loader = _Loader(read_flow_document(file, environment, text if file is root else None))
         flow = flows[file.resolve()] = loader.load({f.name: f.path for f in flows.values() if f})
         problems += loader.problems()
         for written in loader.child_paths:
