@@ -32,6 +32,8 @@ def to_schema(declared: Json) -> Schema:
         raise ValueError(f"unknown type '{name}'. {suggest(name, TYPE_NAMES)}")
     if name == "file":
         schema |= _FILE
+    elif name == "array" and schema.get("items") in ("file", {"type": "file"}):
+        schema["items"] = _FILE
     try:
         validator = jsonschema_rs.validator_for(schema, offline=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
@@ -42,6 +44,20 @@ def to_schema(declared: Json) -> Schema:
 
 
 Field: TypeAlias = Annotated[Schema, PlainValidator(to_schema)]
+
+
+def is_file(schema: Json) -> bool:
+    return isinstance(schema, dict) and schema.get("properties") == _FILE["properties"]
+
+
+def as_reference(given: Json) -> Json:
+    """A URI or a path stands for the file that it names."""
+    if isinstance(given, list):
+        return list(map(as_reference, given))
+    if not isinstance(given, str):
+        return given
+    address = given.partition("?")[0] if given.startswith(("http://", "https://")) else given
+    return {"uri": given, "name": address.rsplit("/", 1)[-1]}
 
 
 def object_of(fields: Mapping[str, Schema], *, others: bool = False) -> Schema:
@@ -58,6 +74,11 @@ class Shape:
         self.schema = schema
         self.fields: Mapping[str, Schema] = schema.get("properties", {})
         self._defaults = {name: f["default"] for name, f in self.fields.items() if "default" in f}
+        self._files = [
+            name
+            for name, f in self.fields.items()
+            if is_file(f) or (isinstance(f, dict) and is_file(f.get("items")))
+        ]
         self._validator = jsonschema_rs.validator_for(schema, offline=True)
 
     def accept(self, value: Json) -> dict[str, Json]:
@@ -67,6 +88,8 @@ class Shape:
         given = value
         if self._defaults:
             given = {k: v for k, v in value.items() if v is not None or k not in self._defaults}
+        if self._files:
+            given = given | {k: as_reference(given[k]) for k in self._files if k in given}
         if not self._validator.is_valid(given):
             raise ValueError("; ".join(map(_word, islice(self._validator.iter_errors(given), 5))))
         return given | {name: v for name, v in self._defaults.items() if name not in given}

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
-from agents_stream.core.fields import Schema
+from agents_stream.core.fields import Schema, as_reference, is_file
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.core.wording import clip
 
@@ -60,8 +60,10 @@ def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bo
         return _parse_number(text, decimal, commas, whole="number" not in types)
     if "boolean" in types:
         raise ValueError(f"'{clip(text, 60)}' is not a boolean. Write true or false")
-    if "uri" in schema.get("required", ()) and not text.startswith("{"):
-        return {"uri": text, "name": text.rsplit("/", 1)[-1]}
+    if is_file(schema) and not text.startswith("{"):
+        return as_reference(text)
+    if is_file(schema.get("items")) and not text.startswith("["):
+        return [as_reference(text)]
     try:
         return decode(text)
     except ValueError as error:

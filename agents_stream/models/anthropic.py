@@ -6,7 +6,7 @@ import httpx
 
 from agents_stream.core.jsonio import Json
 from agents_stream.core.token import Usage
-from agents_stream.models.chat import Call, Message, Reply, Request
+from agents_stream.models.chat import Call, Image, Message, Reply, Request
 from agents_stream.models.remote import RemoteProvider, join
 
 DEFAULT_MAX_TOKENS = 4096
@@ -33,6 +33,8 @@ class Anthropic(RemoteProvider):
             if not turns or turns[-1]["role"] != role:
                 turns.append({"role": role, "content": []})
             turns[-1]["content"] += self._blocks(message)
+        if request.images:
+            turns[0]["content"][:0] = map(_write_image, request.images)
         body: dict[str, Json] = {
             "model": self.settings.model,
             "max_tokens": self.settings.max_tokens or DEFAULT_MAX_TOKENS,
@@ -93,3 +95,8 @@ class Anthropic(RemoteProvider):
             cached_tokens=cached,
         )
         return Reply(message, _FINISH.get(body.get("stop_reason"), "stop"), usage)
+
+
+def _write_image(image: Image) -> Json:
+    source = {"media_type": image.media_type, "data": image.base64.get_secret_value()}
+    return {"type": "image", "source": {"type": "base64", **source}}

@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from pydantic import SecretStr
+
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text, decode_mended, kind_of
 from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip
 
+# Providers scale an image down until it costs about this much at most.
+IMAGE_TOKENS = 1600
 _OUTER_FENCE = re.compile(r"\A\s*```[\w-]*\s*(.*?)\s*```\s*\Z", re.DOTALL)
 _LEADING_THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
@@ -62,6 +66,13 @@ class ToolOffer:
 
 
 @dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str
+    base64: SecretStr
+    """Wrapped, so that whatever prints or stores a request leaves it out."""
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     system: str
     messages: Sequence[Message]
@@ -70,13 +81,15 @@ class Request:
     """What a final answer must fit."""
     must_answer: bool = False
     """The tools appear in the history, but are not on offer this turn."""
+    images: Sequence[Image] = ()
+    """They open the first message. A Message holds none, since messages are stored in Kafka."""
 
     @property
     def offers_tools(self) -> bool:
         return bool(self.tools) and not self.must_answer
 
     def estimate_tokens(self) -> int:
-        characters = len(self.system)
+        characters = len(self.system) + 4 * IMAGE_TOKENS * len(self.images)
         for message in self.messages:
             characters += len(message.text)
             characters += sum(len(as_text(call.arguments)) for call in message.calls)

@@ -33,6 +33,8 @@ class Local:
         await asyncio.get_running_loop().run_in_executor(_THREAD, self._runner)
 
     async def complete(self, request: Request) -> Reply:
+        if request.images:
+            raise ModelError(Fault.REJECTED, "the `local` provider takes no images")
         return await asyncio.get_running_loop().run_in_executor(_THREAD, self._complete, request)
 
     def _runner(self) -> Any:

@@ -6,7 +6,7 @@ import httpx
 
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.token import Usage
-from agents_stream.models.chat import Call, Message, Reply, Request
+from agents_stream.models.chat import Call, Image, Message, Reply, Request
 from agents_stream.models.remote import RemoteProvider, join
 
 _KNOWN_IN_MESSAGE = {"role", "content", "tool_calls", "refusal", "annotations"}
@@ -30,8 +30,14 @@ class OpenAI(RemoteProvider):
         return {"authorization": f"Bearer {key}"}
 
     def write(self, request: Request) -> dict[str, Json]:
-        messages = [{"role": "system", "content": request.system}] if request.system else []
+        messages: list[Json] = (
+            [{"role": "system", "content": request.system}] if request.system else []
+        )
         messages += map(self._write_message, request.messages)
+        if request.images:
+            first = messages[bool(request.system)]
+            text = {"type": "text", "text": first["content"]}
+            first["content"] = [*map(_write_image, request.images), text]
         body: dict[str, Json] = {"model": self.settings.model, "messages": messages}
         if self.settings.max_tokens:
             body["max_tokens"] = self.settings.max_tokens
@@ -84,6 +90,11 @@ class OpenAI(RemoteProvider):
         if given.get("refusal"):
             return Reply(message, "filtered", usage)
         return Reply(message, _FINISH.get(choice.get("finish_reason"), "stop"), usage)
+
+
+def _write_image(image: Image) -> Json:
+    url = f"data:{image.media_type};base64,{image.base64.get_secret_value()}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _read_call(call: Json) -> Call:
