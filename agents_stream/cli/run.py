@@ -12,7 +12,7 @@ from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, input_options
 from agents_stream.cli.progress import progress_bar
-from agents_stream.cli.terminal import duration, one_line, tell
+from agents_stream.cli.terminal import duration, memory_summary, one_line, tell
 from agents_stream.core.component import parse_duration
 from agents_stream.core.wording import plural
 from agents_stream.files.entries import ReadOptions
@@ -119,6 +119,8 @@ def _summarize(spool: Spool, flow_file: Path, seconds: float) -> None:
         f"{plural(usage.model_calls, 'model call')}, {usage.input_tokens:,} input tokens, "
         f"{usage.output_tokens:,} output tokens."
     )
+    if usage.memory_answers:
+        tell(memory_summary(usage.memory_answers, usage.audits, usage.audits_agreed))
     if outcomes["failed"]:
         tell(f"See all failures with: agents-stream dead list {flow_file}")
     if waiting:

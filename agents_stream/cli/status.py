@@ -4,7 +4,7 @@ import click
 
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, json_option
-from agents_stream.cli.terminal import duration, say, say_json, say_table
+from agents_stream.cli.terminal import duration, memory_summary, say, say_json, say_table
 from agents_stream.flow.outline import load_outline
 from agents_stream.runtime.operations.ledger import read_ledger
 
@@ -29,6 +29,8 @@ def status(flow_file: Path, as_json: bool, bootstrap: str | None) -> None:
     say()
     nodes = ledger.nodes.items()
     say_table([("node", "lag", "waits"), *((name, node.lag, node.waits) for name, node in nodes)])
+    if ledger.memory_answers:
+        say(f"\n{memory_summary(ledger.memory_answers, ledger.audits, ledger.audits_agreed)}")
     if ledger.oldest_unfinished_seconds is not None:
         say(f"\nThe oldest unfinished run began {duration(ledger.oldest_unfinished_seconds)} ago.")
     for name, node in nodes:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from agents_stream.core.jsonio import Json, as_text, encode
-from agents_stream.core.wording import clip
+from agents_stream.core.wording import clip, plural
 
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -58,3 +58,11 @@ def duration(seconds: float) -> str:
             amount = seconds / unit
             return f"{amount:.1f} {name}" if amount < 100 else f"{amount:.0f} {name}"
     return f"{seconds / 86400:.1f} days"
+
+
+def memory_summary(answers: int, audits: int, agreed: int) -> str:
+    saved = f"Memory saved {plural(answers - audits, 'model call')}."
+    if not audits:
+        return saved
+    share = f"{agreed:,} of {plural(audits, 'audit')} ({agreed / audits:.1%})"
+    return f"{saved} The model agreed in {share}."

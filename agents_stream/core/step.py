@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
+from agents_stream.core.examples import Example
 from agents_stream.core.ids import stable_id
 from agents_stream.core.javascript import UNDEFINED
 from agents_stream.core.jsonio import Json
@@ -76,6 +77,8 @@ class Step:
         self.spans = Spans()
         self.usage = Usage()
         self.publications: list[Publication] = []
+        self.learned: list[Example] = []
+        """For the node's memory. They count only if the step succeeds."""
         self.scope = scope_of(flow, node, token)
 
     @property

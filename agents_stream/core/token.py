@@ -27,7 +27,10 @@ class Usage(Data):
     cost: float = 0
     """Of the calls to models that have a `price`, in its currency."""
     memory_answers: int = 0
-    """How often an agent answered from its memory, with no model call."""
+    """How often an agent answered from its memory, and not from its model."""
+    audits: int = 0
+    """How many of those answers also went to the model."""
+    audits_agreed: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -37,6 +40,8 @@ class Usage(Data):
             cached_tokens=self.cached_tokens + other.cached_tokens,
             cost=self.cost + other.cost,
             memory_answers=self.memory_answers + other.memory_answers,
+            audits=self.audits + other.audits,
+            audits_agreed=self.audits_agreed + other.audits_agreed,
         )
 
 

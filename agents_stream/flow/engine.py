@@ -12,6 +12,7 @@ from agents_stream.flow.routing import Router
 from agents_stream.flow.station import Station
 from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.pool import Models
+from agents_stream.nodes.agent_memory import Memories
 from agents_stream.tools.agent import PublishedAgents
 from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.flow import Callee, ChildFlows
@@ -46,6 +47,7 @@ async def open_engine(
         http = resources.add(Http())
         resources.push_async_callback(http.aclose)
         resources.add(flow.settings.files)
+        resources.add(Memories())
         resources.add(agents or PublishedAgents())
         resources.add(ChildFlows({path: callee_of(child) for path, child in flow.children.items()}))
         resources.add(Connections(flow.settings.connections, resources))

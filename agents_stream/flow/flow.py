@@ -12,6 +12,7 @@ from agents_stream.files.entries import Expected
 from agents_stream.flow.graph import START, Graph
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.guardrails.guardrail import Guardrail
+from agents_stream.nodes.agent import AgentNode
 from agents_stream.nodes.base import Node
 
 
@@ -70,6 +71,10 @@ class Flow:
     def may_escalate(self) -> bool:
         by_tool = any(kind in ("escalation", "flow", "agent") for kind in self._tool_types())
         return by_tool or any(each.action == "escalate" for each in self.guardrails(self.nodes))
+
+    @property
+    def has_memory(self) -> bool:
+        return any(isinstance(node, AgentNode) and node.memory for node in self.nodes.values())
 
     @property
     def may_wait(self) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from agents_stream.core.errors import RunError
+from agents_stream.core.examples import Example
 from agents_stream.core.jsonio import Json
 from agents_stream.core.outcomes import Publication
 from agents_stream.core.token import Address, Answer, Data, Delivery, Origin, Parent, Token
@@ -66,7 +67,7 @@ class Notice:
     record: Escalation | Refusal
 
 
-Move: TypeAlias = Send | End | Notice | Publication
+Move: TypeAlias = Send | End | Notice | Publication | Example
 
 
 @dataclass(slots=True)

@@ -161,7 +161,7 @@ class Station:
         targets = self._declared.next if done.next is None else done.next
         moves = await self._router.after_success(self.node, step.so_far, done.output, targets)
         trace = trace_of_step(self.flow, step, "succeeded", done.output, None)
-        return Effects(moves, traces=[trace])
+        return Effects([*moves, *step.learned], traces=[trace])
 
     def _waiting(self, step: Step, wait: Wait) -> Effects:
         effects = self._waits.park(step.so_far, wait)

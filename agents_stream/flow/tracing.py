@@ -27,6 +27,10 @@ _NOT_CONTENT = (
     "agents_stream.idempotency_key",
     "agents_stream.warning",
     *(
+        f"agents_stream.memory.{key}"
+        for key in ("source", "doubt", "confidence", "threshold", "agrees")
+    ),
+    *(
         f"agents_stream.guardrail.{key}"
         for key in ("check", "scope", "stage", "action", "score", "types")
     ),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Self
 
-from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import NonNegativeInt, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from agents_stream.core.component import Component
 from agents_stream.core.errors import RunError, SetupError
@@ -15,11 +15,14 @@ from agents_stream.core.outcomes import Outcome
 from agents_stream.core.resources import Resources
 from agents_stream.core.step import Step
 from agents_stream.core.templates import JsonTemplate, Template
+from agents_stream.grounding.memory.settings import MemorySettings
+from agents_stream.guardrails.anonymizer import Anonymizer
 from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail, Stage
 from agents_stream.guardrails.screen import Rail
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_guard import AgentGuard
 from agents_stream.nodes.agent_loop import Agent, Conversation
+from agents_stream.nodes.agent_memory import AgentMemory, Memories
 from agents_stream.nodes.base import KeyPath, Logic, Node
 from agents_stream.tools.action import Action, open_actions
 from agents_stream.tools.base import Tool
@@ -55,6 +58,8 @@ class AgentNode(Node):
     """Typed fields that the model must fill. `content` is then their JSON, unless declared too."""
     tools: dict[str, AnyTool] = {}
     """What the model may call. Calls in one turn run together."""
+    memory: MemorySettings | None = None
+    """Past decisions, which save model calls. See [Memory](memory.md)."""
     guardrails: list[AnyGuardrail] = []
     """Checks on the agent as a whole, on each model call or on each tool."""
     unmask: bool | list[str] = False
@@ -98,6 +103,15 @@ class AgentNode(Node):
                 )
         return self
 
+    @field_validator("memory")
+    @classmethod
+    def _memory_suits_the_outputs(
+        cls, memory: MemorySettings | None, info: ValidationInfo
+    ) -> MemorySettings | None:
+        if memory and info.context and "outputs" in info.data:
+            memory.check(info.data["outputs"], info.context.folder)
+        return memory
+
     def output_schema(self) -> Schema:
         return object_of({"content": {"type": "string"}} | self.outputs)
 
@@ -123,6 +137,8 @@ class AgentNode(Node):
     async def open(self, name: str, resources: Resources) -> Logic:
         authored = [part for part in self.prompt.parts if isinstance(part, str)]
         rails = [await Rail.open(declared, resources, authored) for declared in self.guardrails]
+        if memory := await self.open_memory(name, resources) if self.memory else None:
+            await memory.load_file()
         agent = Agent(
             model=resources[Models][self.model],
             system=self.system,
@@ -130,6 +146,7 @@ class AgentNode(Node):
             actions=await self._open_tools(name, resources, rails),
             outputs=self.outputs,
             guard=AgentGuard(rails, self.outputs),
+            memory=memory,
             unmask=self.unmask,
             max_iterations=self.max_iterations,
             max_repairs=self.max_repairs,
@@ -144,6 +161,15 @@ class AgentNode(Node):
             return await Conversation(agent, step, scope).run()
 
         return run
+
+    async def open_memory(self, name: str, resources: Resources) -> AgentMemory:
+        """It is empty at first."""
+        from agents_stream.grounding.memory.memory import Memory
+
+        assert self.memory
+        memory = await Memory.open(name, self.memory, self.outputs, resources.folder)
+        resources[Memories][name] = memory
+        return AgentMemory(memory, self.prompt, await Anonymizer.open(self.guardrails, resources))
 
     def _inputs_schema(self) -> Schema:
         return object_of({name: declared.type for name, declared in self.inputs.items()})

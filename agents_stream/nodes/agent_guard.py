@@ -68,6 +68,10 @@ class AgentGuard:
         fields = await self._agent_post.apply(step, point, fields, self._outputs)
         return {"content": as_text(fields)} | fields
 
+    def was_reviewed(self, step: Step, point: Json) -> bool:
+        """Whether a person approved or edited this answer."""
+        return self._agent_post.holds(step, point) or self._llm_post.holds(step, point)
+
 
 def _as_value(text: str) -> Json:
     """JSON is screened as the values in it: an escape such as \\n would hide the word after it."""

@@ -21,6 +21,7 @@ from agents_stream.models.chat import Call, Message, Request, ToolOffer, read_js
 from agents_stream.models.model import Model
 from agents_stream.models.tracing import traced_call
 from agents_stream.nodes.agent_guard import AgentGuard
+from agents_stream.nodes.agent_memory import AgentMemory
 from agents_stream.tools.action import Action
 
 
@@ -34,6 +35,7 @@ class Agent:
     actions: dict[str, Action]
     outputs: dict[str, Schema]
     guard: AgentGuard
+    memory: AgentMemory | None
     unmask: bool | list[str]
     max_iterations: int
     max_repairs: int
@@ -76,6 +78,10 @@ class Transcript:
 
     opening: dict[str, Json] | None = None
     """The prompts, if guardrails have seen them. Otherwise `$vars` gives them again."""
+    examples: list[Message] | None = None
+    """What memory puts before the prompt, once it has been consulted."""
+    told: dict[str, Json] = field(default_factory=dict)
+    """The outputs that people gave in escalations, for memory."""
     messages: list[Message] = field(default_factory=list)
     reply: Message | None = None
     """The model's last, until guardrails have let it pass."""
@@ -119,6 +125,7 @@ class Conversation:
         """The output, or None if tool calls are waiting."""
         log, guard = self._log, self._agent.guard
         system, prompt = await self._open()
+        await self._recall(system, prompt)
         while True:
             if log.reply is None:
                 if log.messages and log.messages[-1].calls:
@@ -133,7 +140,9 @@ class Conversation:
                 log.messages.append(reply)
             elif output := self._read(reply):
                 echoes = bool(self._agent.shape) and output["content"] == reply.text
-                return await guard.output(self._step, log.iterations, output, echoes=echoes)
+                output = await guard.output(self._step, log.iterations, output, echoes=echoes)
+                await self._learn(prompt, output)
+                return output
             log.reply, log.must_answer = None, not reply.calls and bool(self._agent.shape)
 
     async def _open(self) -> tuple[str, str]:
@@ -147,6 +156,27 @@ class Conversation:
         system = agent.system.fill(opening.get("system", ())) if agent.system else ""
         return "\n\n".join(filter(None, (system, agent.format_note))), opening.get("prompt", "")
 
+    async def _recall(self, system: str, prompt: str) -> None:
+        """An answer from memory stands in for the model's first reply."""
+        agent, log = self._agent, self._log
+        if not agent.memory or log.examples is not None or log.iterations:
+            return
+        log.reply, log.examples = await agent.memory.recall(self._step, prompt)
+        if log.reply and agent.shape:
+            request = Request(system, [Message("user", prompt)], schema=agent.shape.schema)
+            await agent.memory.audit(self._step, agent.model, request, log.reply)
+
+    async def _learn(self, prompt: str, output: dict[str, Json]) -> None:
+        memory, log = self._agent.memory, self._log
+        if not memory:
+            return
+        if self._agent.guard.was_reviewed(self._step, log.iterations):
+            await memory.learn(self._step, prompt, output, "person")
+        elif log.told:
+            await memory.learn(self._step, prompt, output | log.told, "person")
+        elif log.iterations:
+            await memory.learn(self._step, prompt, output, "model")
+
     async def _ask_model(self, system: str, prompt: str) -> Message:
         agent, log = self._agent, self._log
         if log.iterations - log.retried_at >= agent.max_iterations:
@@ -156,7 +186,7 @@ class Conversation:
                 "Make its prompt clearer, or raise its `max_iterations`.",
             )
         log.iterations += 1
-        messages = [Message("user", prompt), *log.messages]
+        messages = [*(log.examples or ()), Message("user", prompt), *log.messages]
         schema = agent.shape.schema if agent.shape else None
         request = Request(system, messages, agent.offers, schema, log.must_answer)
         reply = await traced_call(agent.model, request, self._step)
@@ -200,6 +230,8 @@ class Conversation:
             if isinstance(result, Ask):
                 self._asks[slot] = result
                 return
+            if self._agent.memory and action.tool.type == "escalation":
+                log.told |= self._agent.memory.told_by(call.arguments, result)
             log.results[slot] = _result(call, action, mask_known(result, step.masks))
         except ToolError as error:
             text = mask_known(f"Error: {error.message}", step.masks)

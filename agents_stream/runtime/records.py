@@ -20,6 +20,9 @@ PACKED_HEADER = "agents-stream-packed"
 SOURCE = "source/"
 BATCH = "batch/"
 
+# Among a checkpoint's counters, those that are summed from results' usage.
+MEMORY_COUNTS = ("memory_answers", "audits", "audits_agreed")
+
 _DELIVERIES = TypeAdapter(list[Delivery], config={"defer_build": True})
 
 

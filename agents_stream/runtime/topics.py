@@ -15,6 +15,8 @@ _QUICK_TO_READ = {
     "delete.retention.ms": str(15 * 60 * 1000),
     "min.cleanable.dirty.ratio": "0.2",
 }
+# A deleted example's text leaves the broker's disk only when its segment is compacted.
+_SOON_FORGOTTEN = {"max.compaction.lag.ms": str(24 * 3600 * 1000)}
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
         trimmable = {"segment.bytes": str(64 * 1024 * 1024)}
         plans.append(TopicPlan(topics.node(node), partitions, _FOREVER, trimmable))
         plans.append(TopicPlan(topics.state(node), partitions, _COMPACTED, _QUICK_TO_READ))
+    if flow.has_memory:
+        plans.append(TopicPlan(topics.memory, 1, _COMPACTED, _SOON_FORGOTTEN))
     if flow.may_escalate:
         plans += [
             TopicPlan(topics.escalations, partitions, _COMPACTED),

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from agents_stream.core.errors import RunError
+from agents_stream.core.examples import Example
 from agents_stream.core.jsonio import encode
 from agents_stream.core.outcomes import Publication
 from agents_stream.flow.messages import Effects, End, Move, Notice, Send
 from agents_stream.flow.records import Escalation, Trace
 from agents_stream.flow.tracing import note_end
 from agents_stream.runtime.packing import PACK_OVER_BYTES, Blob, pack
-from agents_stream.runtime.records import DeadLetter, Position
+from agents_stream.runtime.records import MEMORY_COUNTS, DeadLetter, Position
 from agents_stream.runtime.topics import Topics
 
 DEFAULT_MAX_BYTES = 1024 * 1024
@@ -96,6 +97,8 @@ class Wire:
             bundle.records.append(self._write(move))
             if isinstance(move, End):
                 bundle.counts[move.result.status] += 1
+                if (usage := move.result.usage).memory_answers:
+                    bundle.counts.update(usage.model_dump(include=set(MEMORY_COUNTS)))
                 note_end(bundle.traces, self._topics.flow, self._node, move.result)
                 if move.result.status == "failed":
                     bundle.records.append(self._dead_letter(move, source, original))
@@ -122,6 +125,10 @@ class Wire:
                 room = 2 if isinstance(record, Escalation) and record.status == "open" else 1
                 value = self._fit(topic, encode(record), "The escalation", room)
                 return Outgoing(topic, record.id.encode() if record.id else None, value)
+            case Example() as example:
+                topic = self._topics.memory
+                value = self._fit(topic, encode(example), "The example for memory")
+                return Outgoing(topic, example.key.encode(), value)
             case Publication(topic, text_key, content, idempotency_key):
                 encoded = text_key.encode() if text_key else None
                 self._fit(

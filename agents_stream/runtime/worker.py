@@ -15,6 +15,7 @@ from agents_stream.flow.engine import Engine, open_engine
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.models.model import Model
+from agents_stream.nodes.agent_memory import Memories
 from agents_stream.runtime.handlers.base import Handler
 from agents_stream.runtime.handlers.decisions import DecisionsHandler
 from agents_stream.runtime.handlers.node import NodeHandler
@@ -22,6 +23,7 @@ from agents_stream.runtime.handlers.start import StartHandler
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import provision, risky_settings
 from agents_stream.runtime.kafka.transactions import PlainProducer
+from agents_stream.runtime.operations.memory import Teacher
 from agents_stream.runtime.operations.registry import published_agents
 from agents_stream.runtime.records import SOURCE, Source
 from agents_stream.runtime.tasks import removed
@@ -65,6 +67,11 @@ class Worker:
             return NodeConsumer(handler, sources, partitions, self.shared, self._fail, client_id)
 
         self.engines.append(engine)
+        if memories := engine.resources[Memories]:
+            teacher = Teacher(cluster, flow.name, memories)
+            await teacher.catch_up()
+            self._background.append(following := asyncio.create_task(teacher.follow()))
+            following.add_done_callback(self._fail_if_raised)
         handlers: list[Handler] = [NodeHandler(engine, s, limits) for s in engine.stations.values()]
         if topics.decisions in existing and (nodes is None or DECISIONS in nodes):
             handlers.append(DecisionsHandler(engine, limits, cluster))
@@ -96,6 +103,10 @@ class Worker:
     def _fail(self, error: BaseException) -> None:
         if not self.failure.done():
             self.failure.set_exception(error)
+
+    def _fail_if_raised(self, work: asyncio.Task[NoReturn]) -> None:
+        if not work.cancelled() and (error := work.exception()):
+            self._fail(error)
 
     async def _inspect_topics(self, flow: Flow, partitions: int) -> None:
         cluster, plans = self.shared.cluster, plan_topics(flow, partitions)

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from agents_stream.core.examples import Example
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import encode
 from agents_stream.core.outcomes import Publication
@@ -29,7 +30,7 @@ class Bench(Driver):
         self.flow = flow
         self.engines = engines
         self.ends, self.traces, self.published, self.refusals, self.saves = [], [], [], [], []
-        self.escalations = {}
+        self.escalations, self.learned = {}, []
         self.states = defaultdict(State)
         self.pending = []
         self._random = random.Random(seed)
@@ -114,6 +115,8 @@ class Bench(Driver):
                     self.pending.append(move)
                 case End():
                     self.ends.append(move)
+                case Example():
+                    self.learned.append(move)
                 case Publication():
                     self.published.append(move)
                 case Notice(record=Escalation() as record):

@@ -12,7 +12,7 @@ from agents_stream.flow.wait_state import waiting_runs
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.operations.survey import Checkpoints, Survey, WaitWatcher
 from agents_stream.runtime.packing import load
-from agents_stream.runtime.records import Checkpoint
+from agents_stream.runtime.records import MEMORY_COUNTS, Checkpoint
 
 # Offsets count transaction markers too, so this far into a partition lag is counted by reading.
 EXACT_OFFSETS = 3000
@@ -38,6 +38,9 @@ class Ledger(Data):
     backlog: int
     duplicates: int
     expired: int
+    memory_answers: int
+    audits: int
+    audits_agreed: int
     oldest_unfinished_seconds: float | None
     nodes: dict[str, NodeStatus]
 
@@ -63,7 +66,7 @@ async def read_ledger(cluster: Cluster, flow: Outline) -> Ledger:
     oldest = min(starts + [header.started_at for header in headers], default=None)
     return Ledger(
         flow=flow.name,
-        **{name: counts[name] for name in _COUNTED},
+        **{name: counts[name] for name in (*_COUNTED, *MEMORY_COUNTS)},
         waiting=waiting,
         running=counts["received"] - ended - waiting,
         backlog=nodes[START].lag,

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agents_stream.flow.records import Trace
+from agents_stream.runtime.records import MEMORY_COUNTS
 
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, float("inf"))
 
@@ -22,8 +23,8 @@ class Meters:
         self.rebalances: Counter[tuple[str, str]] = Counter()
 
     def committed(self, flow: str, counts: Counter[str], traces: Sequence[Trace]) -> None:
-        for name, count in counts.items():
-            self.runs[flow, name] += count
+        for name in counts.keys() - MEMORY_COUNTS:
+            self.runs[flow, name] += counts[name]
         for trace in traces:
             node, seconds, usage = trace.node, trace.duration_ms / 1000, trace.usage
             self.steps[flow, node, trace.status] += 1

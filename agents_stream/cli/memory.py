@@ -1,0 +1,164 @@
+from pathlib import Path
+
+import click
+
+from agents_stream.cli.check import load_and_warn
+from agents_stream.cli.common import on_cluster, run_until_signal
+from agents_stream.cli.options import (
+    Command,
+    broker_options,
+    flow_argument,
+    json_option,
+    verbose_option,
+)
+from agents_stream.cli.terminal import one_line, say_json, say_table, tell
+from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.examples import Example
+from agents_stream.core.resources import Resources
+from agents_stream.core.wording import plural, suggest
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.outline import load_outline
+from agents_stream.nodes.agent import AgentNode
+from agents_stream.nodes.agent_memory import AgentMemory, Memories
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.provisioning import provision
+from agents_stream.runtime.operations.memory import read_examples, write_examples
+
+PRECISIONS = (0.9, 0.95, 0.97, 0.98, 0.99)
+_node_option = click.option("--node", metavar="ID", help="The agent, if several have a memory.")
+
+
+def _filters(command: Command) -> Command:
+    options = (
+        click.option("--node", metavar="ID", help="Only this agent's."),
+        click.option("--source", type=click.Choice(["person", "model"]), help="Who answered."),
+        click.option("--run", "run_id", metavar="RUN_ID", help="Only those learnt in this run."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.group()
+def memory() -> None:
+    """List, add or delete the examples that agents have learnt."""
+
+
+@memory.command("list")
+@flow_argument
+@_filters
+@json_option
+@broker_options
+def list_examples(
+    flow_file: Path, as_json: bool, bootstrap: str | None, **filters: str | None
+) -> None:
+    """Show what FLOW's agents have learnt. The rows of their files are not listed."""
+    flow = load_outline(flow_file).name
+    found = _chosen(on_cluster(bootstrap, lambda cluster: read_examples(cluster, flow)), filters)
+    if as_json:
+        for example in found:
+            say_json(example)
+    elif found:
+        rows = [(e.id, e.node, e.source, one_line(e.outputs), one_line(e.text, 80)) for e in found]
+        say_table([("id", "node", "source", "outputs", "text"), *rows])
+    else:
+        tell("No learnt examples.")
+
+
+@memory.command()
+@flow_argument
+@click.argument("ids", nargs=-1)
+@_filters
+@click.option("--all", "every", is_flag=True, help="Every learnt example.")
+@broker_options
+def delete(
+    flow_file: Path, ids: tuple[str, ...], every: bool, bootstrap: str | None, **filters: str | None
+) -> None:
+    """Delete learnt examples, by IDS or by a filter. Running workers forget them too."""
+    if not (ids or every or any(filters.values())):
+        raise click.UsageError("Name the examples by ID, by a filter, or with --all.")
+    flow = load_outline(flow_file).name
+
+    async def work(cluster: Cluster) -> int:
+        found = _chosen(await read_examples(cluster, flow), filters)
+        if unknown := sorted(set(ids) - {example.id for example in found}):
+            raise AgentsStreamError(
+                f"'{flow}' has no learnt example {unknown[0]}, so nothing was deleted. "
+                "`memory list` shows the IDs; a row of the examples file is deleted there."
+            )
+        keys = [example.key for example in found if not ids or example.id in ids]
+        await write_examples(cluster, flow, dict.fromkeys(keys))
+        return len(keys)
+
+    tell(f"Deleted {plural(on_cluster(bootstrap, work), 'example')}.")
+
+
+@memory.command()
+@flow_argument
+@_node_option
+@click.option(
+    "--input",
+    "input_file",
+    required=True,
+    type=click.Path(path_type=Path, allow_dash=True),
+    help="With the columns of the agent's examples file, or - for stdin.",
+)
+@broker_options
+def add(flow_file: Path, node: str | None, input_file: Path, bootstrap: str | None) -> None:
+    """Teach an agent people's answers, such as corrections from a spot check."""
+    flow = load_and_warn(flow_file)
+    name, agent = _agent(flow, node)
+
+    async def work(cluster: Cluster) -> int:
+        examples = await (await _open(flow, name, agent)).lessons_in(input_file)
+        await provision(cluster, flow)
+        await write_examples(cluster, flow.name, {example.key: example for example in examples})
+        return len(examples)
+
+    tell(f"Added {plural(on_cluster(bootstrap, work), 'example')} to '{name}'.")
+
+
+@memory.command()
+@flow_argument
+@_node_option
+@json_option
+@verbose_option
+def curve(flow_file: Path, node: str | None, as_json: bool) -> None:
+    """Show the share of model calls that an agent's file would save at each precision."""
+    flow = load_and_warn(flow_file)
+    name, agent = _agent(flow, node)
+
+    async def work() -> dict[float, float]:
+        opened = await _open(flow, name, agent)
+        await opened.load_file()
+        return {p: round(opened.memory.collection.trial.coverage(p), 3) for p in PRECISIONS}
+
+    saved = run_until_signal(work())
+    if as_json:
+        for precision, share in saved.items():
+            say_json({"precision": precision, "saved": share})
+    else:
+        say_table([("precision", "saved"), *((str(p), f"{s:.0%}") for p, s in saved.items())])
+
+
+def _chosen(examples: list[Example], filters: dict[str, str | None]) -> list[Example]:
+    wanted = {field: value for field, value in filters.items() if value}
+    return [e for e in examples if all(getattr(e, f) == value for f, value in wanted.items())]
+
+
+def _agent(flow: Flow, node: str | None) -> tuple[str, AgentNode]:
+    agents = {name: n for name, n in flow.nodes.items() if isinstance(n, AgentNode) and n.memory}
+    if not agents:
+        raise AgentsStreamError(f"No agent in {flow.path} has a memory. Add `memory:` to one.")
+    if node is None and len(agents) > 1:
+        raise click.UsageError(f"Add --node, with one of: {', '.join(agents)}.")
+    node = node or next(iter(agents))
+    if node not in agents:
+        raise AgentsStreamError(f"'{node}' is not an agent with a memory. {suggest(node, agents)}")
+    return node, agents[node]
+
+
+async def _open(flow: Flow, name: str, agent: AgentNode) -> AgentMemory:
+    resources = Resources(flow.path.parent.resolve())
+    resources.add(Memories())
+    return await agent.open_memory(name, resources)

@@ -1,0 +1,103 @@
+"""An agent's `memory` key, and the file of examples that it names."""
+
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, TypeAlias
+
+import structlog
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from agents_stream.core.component import Component
+from agents_stream.core.errors import FileError
+from agents_stream.core.examples import MAX_EXAMPLE_CHARS
+from agents_stream.core.fields import Schema
+from agents_stream.core.jsonio import Json, decode
+from agents_stream.files.entries import Expected
+from agents_stream.files.reader import open_input
+
+log = structlog.get_logger()
+
+Row: TypeAlias = tuple[str, dict[str, Json]]
+
+
+class MemorySettings(Component):
+    """Past decisions. An agent whose outputs are all enums or booleans may answer from them."""
+
+    examples: str | None = None
+    """A file of labelled examples, in any format that `run` reads."""
+    text: str = "text"
+    """Its column for the prompt's text. Columns named after the outputs hold the answers."""
+    precision: Annotated[float, Field(ge=0.5, lt=1)] | None = 0.97
+    """The share of answers from memory that must be right. `null` always asks the model."""
+    in_prompt: NonNegativeInt = 5
+    """How many of the nearest examples the model is shown when it is asked."""
+    audit: Annotated[float, Field(ge=0, le=1)] = 0
+    """The share of answers from memory that also go to the model, to see if it agrees."""
+    learn_from_model: bool = False
+    """Keeps the model's own answers too. People's answers are always kept."""
+    max_examples: PositiveInt = 100_000
+    """With this many in all, no more of the model's answers are kept."""
+    embedding: str | None = None
+    """An ONNX sentence encoder, by hub name or folder. By default, Xenova/all-MiniLM-L6-v2."""
+
+    def check(self, outputs: Mapping[str, Schema], folder: Path) -> None:
+        """Raises ValueError for what `check` can see without reading the whole file."""
+        if self.text in answers_of(outputs):
+            raise ValueError(f"`text` names the output '{self.text}'. Name the prompt's column")
+        if self.audit and not (self.precision and are_labels(outputs)):
+            raise ValueError(
+                "this agent never answers from memory, so there is nothing to audit. "
+                "That takes a `precision`, and outputs that are all enums or booleans"
+            )
+        if self.examples:
+            try:
+                with closing(self.read(folder / self.examples, outputs)) as rows:
+                    next(rows, None)
+            except FileError as error:
+                raise ValueError(str(error).rstrip(".")) from None
+
+    def usable_rows(self, path: Path, outputs: Mapping[str, Schema]) -> list[Row]:
+        """A bad row is reported and left out. Raises FileError if all are bad."""
+        read = list(self.read(path, outputs))
+        problems = [each for each in read if isinstance(each, str)]
+        if problems and len(problems) == len(read):
+            raise FileError(f"No example can be used. {problems[0]}")
+        if problems:
+            log.warning("examples are left out", count=len(problems), first=" ".join(problems[:3]))
+        return [each for each in read if not isinstance(each, str)]
+
+    def read(self, path: Path, outputs: Mapping[str, Schema]) -> Generator[Row | str, None, None]:
+        """Each row's text and answers, or why it can't be used. Raises FileError."""
+        columns = answers_of(outputs)
+        if not are_labels(outputs):  # the model will be asked anyway, so part of an answer helps
+            columns = {name: schema | {"default": None} for name, schema in columns.items()}
+        with open_input(path, Expected({self.text: {"type": "string"}, **columns})) as file:
+            for row in file.rows():
+                if row.problem:
+                    yield row.problem.message
+                    continue
+                cells = decode(row.value)
+                text = cells[self.text].strip()
+                given = {name: cells.get(name, columns[name].get("default")) for name in columns}
+                answers = {name: value for name, value in given.items() if value is not None}
+                if not 0 < len(text) <= MAX_EXAMPLE_CHARS:
+                    limit = f"1 to {MAX_EXAMPLE_CHARS:,} characters"
+                    yield f"{file.name}, line {row.line}: '{self.text}' must have {limit}."
+                elif not answers:
+                    yield f"{file.name}, line {row.line}: it has no {' or '.join(columns)}."
+                else:
+                    yield text, answers
+
+
+def answers_of(outputs: Mapping[str, Schema]) -> dict[str, Schema]:
+    return dict(outputs) or {"content": {"type": "string"}}
+
+
+def are_labels(outputs: Mapping[str, Schema]) -> bool:
+    """Only a choice among fixed values can be right for another text."""
+    return bool(outputs) and all(map(is_label, outputs.values()))
+
+
+def is_label(schema: Schema) -> bool:
+    return "enum" in schema or schema.get("type") == "boolean"

@@ -1,0 +1,102 @@
+"""The vote of the nearest examples, and how sure it must be. Plain arithmetic on arrays."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agents_stream.grounding.onnx_model import Floats
+
+Ints: TypeAlias = NDArray[np.int64]
+
+VOTERS = 15
+# An example that is this much less similar than another has 1/e of its weight.
+SHARPNESS = 0.04
+# Text counts as unlike the examples if 99% of them have a nearer neighbour than it has.
+STRANGE_QUANTILE = 0.01
+LEAST_SIMILARITY = 0.4
+# Leave-one-out compares at most this many pairs, which takes a few seconds.
+MAX_PAIRS = 200_000_000
+_PAIRS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How examples fare when each is answered from the others."""
+
+    familiar: float = 1
+    """The least similarity of a text that is like the examples."""
+    confidence: Floats | None = None
+    similarity: Floats | None = None
+    """To the nearest neighbour."""
+    vote_is_right: NDArray[np.bool_] | None = None
+    nearest_is_right: NDArray[np.bool_] | None = None
+
+    def threshold(self, precision: float) -> float:
+        """The least confidence at which votes are right that often. Infinite if there is none."""
+        return _least_score(self.confidence, self.vote_is_right, precision)
+
+    def twin(self, precision: float) -> float:
+        """The least similarity at which one example alone is right that often."""
+        return max(_least_score(self.similarity, self.nearest_is_right, precision), self.familiar)
+
+    def coverage(self, precision: float) -> float:
+        """The share of the examples that would be answered."""
+        if self.confidence is None:
+            return 0
+        return float((self.confidence >= self.threshold(precision)).mean())
+
+
+def nearest(similarities: Floats, count: int) -> tuple[Ints, Floats]:
+    """For each row, its highest columns and their values, highest first."""
+    count = min(count, similarities.shape[1])
+    columns = np.argpartition(similarities, -count, axis=1)[:, -count:]
+    values = np.take_along_axis(similarities, columns, axis=1)
+    order = np.argsort(-values, axis=1, kind="stable")
+    return np.take_along_axis(columns, order, axis=1), np.take_along_axis(values, order, axis=1)
+
+
+def vote(labels: Ints, similarities: Floats, familiar: float) -> tuple[Ints, Floats]:
+    """For each row of voters, nearest first: the winner's column, and its share of the weight."""
+    weights = np.exp((similarities - 1) / SHARPNESS)
+    support = ((labels[:, :, None] == labels[:, None, :]) * weights[:, None, :]).sum(axis=2)
+    # One more voter stands for "none of these", so that agreement among far examples is weak.
+    share = support.max(axis=1) / (weights.sum(axis=1) + math.exp((familiar - 1) / SHARPNESS))
+    return support.argmax(axis=1), share * (similarities[:, 0] >= familiar)
+
+
+def leave_one_out(vectors: Floats, labels: Ints, texts: Ints) -> Trial:
+    """Equal texts are left out together, or a repeated row would vouch for itself."""
+    distinct = np.unique(texts, return_index=True)[1]
+    if len(distinct) <= VOTERS or len(np.unique(labels)) < 2:
+        return Trial()
+    tried = distinct[:: math.ceil(len(distinct) * len(vectors) / MAX_PAIRS)]
+    found = []
+    for rows in np.array_split(tried, math.ceil(len(tried) * len(vectors) / _PAIRS_AT_ONCE)):
+        similarities = vectors[rows] @ vectors.T
+        similarities[texts[rows, None] == texts] = -1
+        found.append(nearest(similarities, VOTERS))
+    voters = labels[np.concatenate([columns for columns, _ in found])]
+    similarities = np.concatenate([values for _, values in found])
+    familiar = max(float(np.quantile(similarities[:, 0], STRANGE_QUANTILE)), LEAST_SIMILARITY)
+    winners, confidence = vote(voters, similarities, familiar)
+    agrees = voters == labels[tried, None]
+    return Trial(
+        familiar,
+        confidence,
+        similarities[:, 0],
+        vote_is_right=agrees[np.arange(len(tried)), winners],
+        nearest_is_right=agrees[:, 0],
+    )
+
+
+def _least_score(scores: Floats | None, right: NDArray[np.bool_] | None, precision: float) -> float:
+    if scores is None or right is None:
+        return math.inf
+    order = np.argsort(-scores, kind="stable")
+    # The next answer is counted as wrong, so a few lucky examples can't show a high precision.
+    shown = np.cumsum(right[order]) / np.arange(2, len(order) + 2)
+    enough = np.nonzero((shown >= precision) & (scores[order] > 0.5))[0]
+    return float(scores[order[enough[-1]]]) if len(enough) else math.inf

@@ -1,0 +1,50 @@
+"""Masks text that outlives its run, such as a memory's examples. Nothing can restore it."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import TypeVar, cast
+
+from agents_stream.core.jsonio import Json
+from agents_stream.core.resources import Resources
+from agents_stream.core.secrets import secrets
+from agents_stream.core.step import Driver, Step
+from agents_stream.core.token import Origin, Token, Usage
+from agents_stream.guardrails.guardrail import Guardrail
+from agents_stream.guardrails.masks import PLACEHOLDER
+from agents_stream.guardrails.screen import Rail, Screen
+from agents_stream.guardrails.subject import map_texts
+
+Value = TypeVar("Value")
+
+
+class Anonymizer:
+    def __init__(self, screen: Screen, resources: Resources) -> None:
+        self._screen = screen
+        self._resources = resources
+
+    @classmethod
+    async def open(cls, guardrails: Iterable[Guardrail], resources: Resources) -> "Anonymizer":
+        """Every guardrail that masks applies, whatever its scope, stage and paths."""
+        masking = [g.model_copy(update={"paths": []}) for g in guardrails if g.action == "mask"]
+        rails = [await Rail.open(declared, resources) for declared in masking]
+        return cls(Screen("llm", "pre", rails), resources)
+
+    async def mask(self, value: Value) -> Value:
+        """Raises RunError if a check fails."""
+        # A run of its own, so that no other run's placeholders come to stand for these values.
+        nobody = Token(
+            run_id="",
+            flow_version="",
+            started_at=datetime.now(UTC),
+            origin=Origin(),
+            vars={},
+            usage=Usage(),
+        )
+        step = Step("", "", "agent", nobody, self._resources, Driver())
+        masked = await self._screen.apply(step, "example", {"prompt": secrets.hide_within(value)})
+        return cast(Value, unnumbered(masked["prompt"]))
+
+
+def unnumbered(value: Json) -> Json:
+    """`<EMAIL_1>` becomes `<EMAIL>`, which stands for nothing in any run."""
+    return map_texts(value, lambda text: PLACEHOLDER.sub(r"<\1>", text))
