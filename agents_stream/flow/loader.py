@@ -16,6 +16,7 @@ from agents_stream.flow.document import Document, read_flow_document
 from agents_stream.flow.expression_check import ExpressionCheck
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START, Graph, Vertex
+from agents_stream.flow.monitoring import Spending, choices_of
 from agents_stream.flow.problems import explain
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.nodes.base import KeyPath, Node
@@ -80,6 +81,7 @@ class _Loader:
             return None
         self._check_settings(settings)
         self._check_connectors(settings)
+        self._check_alerts(settings, root)
         version = stable_id(self._document.as_written())[:12]
         flow = Flow(self._document.path, version, settings, self._nodes, graph, reads)
         if flow.name in taken:
@@ -195,6 +197,16 @@ class _Loader:
                 if isinstance(tool, ConnectorTool):
                     for key, problem in tool.misfits(settings.connections, as_node=not path):
                         self._error((*self._vertices[name].path, *path, key), problem)
+
+    def _check_alerts(self, settings: FlowSettings, root: dict[str, Json]) -> None:
+        for path, problem in settings.monitor.misfits(choices_of(root)):
+            self._error(path, problem)
+        priced = any(model.price for model in settings.models.values())
+        for name, rule in settings.monitor.alerts.items():
+            if isinstance(rule, Spending) and rule.unit == "cost" and not priced:
+                problem = "no model has a `price`, so this can't fire. Add one, or `unit: tokens`"
+                place = self._document.place_of(("monitor", "alerts", name))
+                self._reading.warnings.append((place, problem))
 
     def _check_settings(self, settings: FlowSettings) -> None:
         events = settings.input

@@ -1,7 +1,189 @@
 """The `monitor` section of a flow file."""
 
-from agents_stream.core.component import Component
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import (
+    AfterValidator,
+    PlainValidator,
+    PositiveInt,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
+from pydantic import Field as Constraint
+
+from agents_stream.core.component import Component, Duration, Name, choose_type
+from agents_stream.core.http import check_url
+from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.secrets import secrets
+from agents_stream.core.wording import suggest
+from agents_stream.flow.graph import START
+from agents_stream.nodes.base import KeyPath
+
+LONGEST_WINDOW = 31 * 86400
+
+Choices: TypeAlias = dict[str, dict[str, frozenset[str]]]
+"""For every node, the values that each of its enum and boolean outputs may take."""
+
+
+def _check_window(seconds: float) -> float:
+    if not 5 <= seconds <= LONGEST_WINDOW:
+        raise ValueError("a window must be from 5s to 31d long")
+    return seconds
+
+
+def _check_share(share: float) -> float:
+    if not 0 <= share < 1:
+        raise ValueError(f"expected a share from 0 to under 1, got {share:g}. Write 5% as 0.05")
+    return share
+
+
+Window: TypeAlias = Annotated[Duration, AfterValidator(_check_window)]
+Share: TypeAlias = Annotated[float, AfterValidator(_check_share)]
+
+
+class Rule(Component):
+    """Keys that all alert rules share."""
+
+    type: str
+    node: str | None = None
+    """The node to watch. By default, the whole flow and its runs."""
+    clear_after: Duration = 30
+    """How long the value must stay within the limit, so that an alert doesn't flicker."""
+
+
+class ErrorRate(Rule):
+    """Too many runs, or too many of a node's steps, fail. A block is no failure."""
+
+    above: Share
+    """The share that may fail, such as 0.05."""
+    window: Window = 300
+    """How far back to look."""
+    min_count: PositiveInt = 10
+    """With fewer in the window, there is no alert."""
+
+
+class Latency(Rule):
+    """Runs, or a node's steps, take too long. A run's time includes its waits."""
+
+    above: Duration
+    """How long the percentile may be."""
+    percentile: Annotated[float, Constraint(gt=0, le=100)] = 95
+    """50 is the median."""
+    window: Window = 300
+    """How far back to look."""
+    min_count: PositiveInt = 10
+    """With fewer in the window, there is no alert."""
+
+
+class Spending(Rule):
+    """Model calls cost too much."""
+
+    above: Annotated[float, Constraint(ge=0, allow_inf_nan=False)]
+    """What one window may use."""
+    unit: Literal["cost", "tokens"] = "cost"
+    """`cost` goes by the models' `price`. `tokens` adds input and output."""
+    window: Window = 3600
+    """How far back to look."""
+
+
+class OverdueEscalation(Rule):
+    """An escalation has been open for too long."""
+
+    above: Duration
+    """How long one may wait for a decision."""
+
+
+class LabelShift(Rule):
+    """The mix of an output's values has moved away from what it was."""
+
+    node: str
+    output: str
+    """One of the node's `outputs` that is an `enum` or a boolean."""
+    above: Share = 0.2
+    """The share of answers that would have to change to restore the earlier mix."""
+    window: Window = 3600
+    """How far back to look."""
+    baseline: Window = 86400
+    """The time before the window that it is compared with."""
+    min_count: PositiveInt = 100
+    """With fewer in the window or in the baseline, there is no alert."""
+
+
+RULE_TYPES: dict[str, type[Rule]] = {
+    "error_rate": ErrorRate,
+    "latency": Latency,
+    "spending": Spending,
+    "overdue_escalation": OverdueEscalation,
+    "label_shift": LabelShift,
+}
+
+
+def read_rule(given: Json, info: ValidationInfo) -> Rule:
+    return choose_type(RULE_TYPES, given, "rule").model_validate(given, context=info.context)
+
+
+class Otlp(Component):
+    """A receiver of OpenTelemetry spans, by OTLP over HTTP."""
+
+    url: Annotated[str, AfterValidator(lambda url: url and check_url(url))]
+    """Such as `http://collector:4318`; with no path, `/v1/traces` is added. Empty: no export."""
+    headers: dict[str, SecretStr] = {}
+    """Sent with each request. Write a key as `${VAR}`."""
+
+    @field_validator("headers")
+    @classmethod
+    def _check_headers(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        for name, value in headers.items():
+            secrets.add_named(name, value.get_secret_value())
+            if not ((line := name + value.get_secret_value()).isascii() and line.isprintable()):
+                raise ValueError(f"the header '{name}' must be one line of ASCII")
+        return headers
 
 
 class Monitoring(Component):
     """What `monitor` keeps, exports and raises alerts for."""
+
+    retention: Duration = 7 * 86400
+    """How long a run stays in the store after its last step, unless it is waiting."""
+    alerts: dict[Name, Annotated[Rule, PlainValidator(read_rule)]] = {}
+    """Rules, by name."""
+    otlp: Otlp | None = None
+    """Where to export spans."""
+
+    def misfits(self, choices: Choices) -> Iterator[tuple[KeyPath, str]]:
+        """The nodes and outputs that rules name, and the flow doesn't have."""
+        for name, rule in self.alerts.items():
+            path = ("monitor", "alerts", name)
+            if rule.node is None:
+                continue
+            if rule.node not in choices:
+                yield (*path, "node"), f"unknown node '{rule.node}'. {suggest(rule.node, choices)}"
+            elif isinstance(rule, LabelShift) and rule.output not in (known := choices[rule.node]):
+                fix = suggest(rule.output, known) if known else "Declare one under its `outputs`"
+                problem = f"'{rule.node}' has no enum or boolean output '{rule.output}'. {fix}"
+                yield (*path, "output"), problem
+
+
+def choices_of(root: Mapping[str, Json]) -> Choices:
+    """From the file as it is written, since the monitor has neither its keys nor its packages."""
+    choices: Choices = {START: {}}
+    groups = [{"agent": root["agent"]} if root.get("agent") else root.get("nodes")]
+    for group in groups:
+        for name, node in _mapping(group).items():
+            outputs = _mapping(_mapping(node).get("outputs")).items()
+            choices[str(name)] = {str(key): v for key, field in outputs if (v := _values(field))}
+            groups.append(_mapping(node).get("nodes"))
+    return choices
+
+
+def _values(field: Json) -> frozenset[str]:
+    if isinstance(values := _mapping(field).get("enum"), list):
+        return frozenset(as_text(value) for value in values)
+    is_flag = "boolean" in (field, _mapping(field).get("type"))
+    return frozenset(("true", "false") if is_flag else ())
+
+
+def _mapping(value: Json) -> Mapping[str, Json]:
+    return value if isinstance(value, dict) else {}

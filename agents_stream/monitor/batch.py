@@ -13,8 +13,8 @@ from agents_stream.monitor.schema import ALL_TIME, WIDTHS, microseconds
 from agents_stream.monitor.tally import FLOW, Labels, Tally, add, of_step, of_work
 from agents_stream.monitor.views import Run
 
-Windows: TypeAlias = dict[tuple[int, str], Tally]
-"""The narrowest ones, by start and node."""
+Windows: TypeAlias = dict[tuple[int, int, str], Tally]
+"""By width, start and node."""
 
 UPDATE_SEARCH = "INSERT INTO search (search, rowid, terms) VALUES (?, ?, ?)"
 
@@ -24,26 +24,25 @@ class Batch:
         self._database = database
         self._runs: dict[str, OpenRun] = {}
         self._new_ids: set[int] = set()
-        self._changes: Windows = defaultdict(dict)
+        self._changes: dict[tuple[int, str], Tally] = defaultdict(dict)
 
-    def add(self, trace: Trace, raw: bytes, labels: Labels) -> bool:
-        """Whether the store had not seen this record."""
+    def add(self, trace: Trace, raw: bytes, labels: Labels) -> None:
         run = self._runs.get(trace.run_id) or self._open(trace)
         query = """
             SELECT attempt, trace, labels FROM attempts WHERE run = ? AND step_id = ?
             ORDER BY attempt DESC"""
         known = self._database.execute(query, [run.id, trace.step_id]).fetchall()
         if any(raw == stored for _, stored, _ in known):
-            return False
+            return
         self._database.execute(
-            "INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO attempts VALUES (NULL, ?, ?, ?, ?, ?)",
             [run.id, trace.step_id, trace.attempt, encode(labels), raw],
         )
-        if all(trace.attempt != attempt for attempt, _, _ in known) and known:
+        if known and all(trace.attempt != attempt for attempt, _, _ in known):
             for node in (trace.node, FLOW):
                 self._change(end_of(trace).timestamp(), node, {"repeats": 1})
         if known and trace.attempt < known[0][0]:
-            return True
+            return
         # Of two records of one attempt, the later is the one that committed.
         replaced = Trace.model_validate_json(known[0][1]) if known else None
         if replaced:
@@ -52,21 +51,15 @@ class Batch:
         self._change(run.ended_at, FLOW, run.ending, -1)
         run.take(trace, replaced)
         self._change(run.ended_at, FLOW, run.ending)
-        return True
 
     def finish(self) -> Windows:
         """Returns the windows that have changed, as they now stand."""
         self._write_runs()
-        wider: dict[tuple[int, int, str], Tally] = defaultdict(dict)
+        changes: Windows = defaultdict(dict)
         for (start, node), change in self._changes.items():
-            for width in (*WIDTHS[1:], ALL_TIME):
-                add(wider[width, width and start // width * width, node], change)
-        for key, change in wider.items():
-            self._write_tally(key, change)
-        return {
-            (start, node): self._write_tally((WIDTHS[0], start, node), change)
-            for (start, node), change in self._changes.items()
-        }
+            for width in (*WIDTHS, ALL_TIME):
+                add(changes[width, width and start // width * width, node], change)
+        return {key: self._write_tally(key, change) for key, change in changes.items()}
 
     def _open(self, trace: Trace) -> OpenRun:
         query = "SELECT id, summary, notes, terms FROM runs WHERE run_id = ?"

@@ -10,6 +10,8 @@ from agents_stream.core.home import home_folder
 FORMAT = 1
 WIDTHS = (5, 60, 3600)
 """Of tallies' windows, in seconds."""
+MOST_WINDOWS = 400
+"""A time that takes more of them is covered with wider ones."""
 ALL_TIME = 0
 """The width, and the start, of the one window that retention leaves alone."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -25,7 +27,9 @@ CREATE INDEX runs_by_event ON runs (event_id) WHERE event_id IS NOT NULL;
 CREATE VIRTUAL TABLE search USING fts5 (
     terms, content='', detail=none, columnsize=0, tokenize="ascii tokenchars '='"
 );
+-- `id` only grows, since the export of spans goes by it.
 CREATE TABLE attempts (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     run INTEGER NOT NULL, step_id TEXT NOT NULL, attempt INTEGER NOT NULL,
     labels BLOB NOT NULL, trace BLOB NOT NULL, UNIQUE (run, step_id, attempt)
 );
@@ -44,6 +48,10 @@ COMMIT;
 
 def store_path(flow: str) -> Path:
     return home_folder() / "monitor" / f"{flow}.sqlite"
+
+
+def width_for(seconds: float) -> int:
+    return next((width for width in WIDTHS if seconds <= width * MOST_WINDOWS), WIDTHS[-1])
 
 
 def has_tables(database: sqlite3.Connection, path: Path) -> bool:

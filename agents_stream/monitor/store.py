@@ -25,6 +25,7 @@ from agents_stream.monitor.schema import (
     microseconds,
     store_path,
     unusable,
+    width_for,
 )
 from agents_stream.monitor.tally import ENDINGS, FLOW, Tally, figures, label_mix, summed
 from agents_stream.monitor.terms import tag, words
@@ -46,7 +47,6 @@ MAX_POINTS = 1000
 MAX_SEARCH_WORDS = 32
 SILENT_SECONDS = 15
 """A monitor that has written nothing for this long counts as down."""
-_MOST_WINDOWS = 400
 _LAST = 2**62
 _NOTHING = "="
 """A term that no run has, for a search with no word in it."""
@@ -180,7 +180,7 @@ class Store:
         if since is None and until is None:
             return {node: tally for _, node, tally in self.windows(ALL_TIME, ALL_TIME, 1)}
         first, stop = _seconds(since, until)
-        width = next((w for w in WIDTHS if stop - first <= w * _MOST_WINDOWS), WIDTHS[-1])
+        width = width_for(stop - first)
         parts: dict[str, list[Tally]] = defaultdict(list)
         for _, node, tally in self.windows(width, first // width * width, stop):
             parts[node].append(tally)

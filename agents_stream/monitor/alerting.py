@@ -1,0 +1,85 @@
+"""Raises and clears alerts. Their topic is the record, so a restart or a rebuild repeats none."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import structlog
+
+from agents_stream.flow.monitoring import OverdueEscalation, Rule
+from agents_stream.monitor.alert import Alert
+from agents_stream.monitor.escalations import OpenEscalations
+from agents_stream.monitor.rules import Breach, breach_of
+from agents_stream.monitor.store import MAX_PAGE, Store
+from agents_stream.monitor.windows import Recent
+from agents_stream.monitor.writer import Writer
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.reading import read_all
+from agents_stream.runtime.topics import Topics
+
+log = structlog.get_logger()
+
+
+class Alerting:
+    def __init__(self, cluster: Cluster, flow: str, writer: Writer, recent: Recent) -> None:
+        self._cluster, self._flow, self._writer, self._recent = cluster, flow, writer, recent
+        self._topic = Topics(flow).alerts
+        self._escalations = OpenEscalations(cluster, flow)
+        self._firing: list[Alert] = []
+        self._in_step = False
+        self._calm_since: dict[str, float] = {}
+
+    async def judge(self, rules: Mapping[str, Rule], now: float) -> None:
+        """All traces up to `now` must have been read. Raises BrokerError."""
+        if not self._in_step:
+            await self._restore()
+        wanted = any(isinstance(rule, OverdueEscalation) for rule in rules.values())
+        opened = await self._escalations.refresh() if wanted else ()
+        for name, rule in rules.items():
+            firing = [alert for alert in self._firing if alert.rule == name]
+            if breach := breach_of(rule, self._recent, opened, now):
+                self._calm_since.pop(name, None)
+                if not firing:
+                    await self._publish(self._raised(name, rule, breach))
+            elif now - self._calm_since.setdefault(name, now) >= rule.clear_after:
+                for alert in firing:
+                    await self._publish(_cleared(alert))
+        for alert in [alert for alert in self._firing if alert.rule not in rules]:
+            await self._publish(_cleared(alert))
+
+    async def _restore(self) -> None:
+        spans = await self._cluster.spans(await self._cluster.partitions(self._topic))
+        alerts = []
+        for record in await read_all(self._cluster, spans):
+            with suppress(ValueError):
+                alerts.append(Alert.model_validate_json(record.value or b""))
+        self._note(*alerts)
+
+    async def _publish(self, alert: Alert) -> None:
+        self._in_step = False  # a send that fails may have arrived all the same
+        await self._cluster.publish(self._topic, alert.rule, alert)
+        self._note(alert)
+        if alert.cleared_at:
+            log.info("alert cleared", rule=alert.rule)
+        else:
+            log.warning("alert raised", rule=alert.rule, message=alert.message)
+
+    def _note(self, *alerts: Alert) -> None:
+        self._writer.note_alerts(alerts)
+        self._firing = Store(self._writer.path).alerts(firing=True, limit=MAX_PAGE)
+        self._in_step = True
+
+    def _raised(self, name: str, rule: Rule, breach: Breach) -> Alert:
+        return Alert(
+            **breach._asdict(),
+            flow=self._flow,
+            rule=name,
+            type=rule.type,
+            node=rule.node,
+            status="firing",
+            raised_at=datetime.now(UTC),
+        )
+
+
+def _cleared(alert: Alert) -> Alert:
+    return alert.model_copy(update={"status": "cleared", "cleared_at": datetime.now(UTC)})

@@ -1,0 +1,169 @@
+"""The Faust app: one agent over the trace topic, which feeds the store and the windowed tables."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import faust
+from faust.types.auth import CredentialsT
+
+from agents_stream.core.errors import BrokerError
+from agents_stream.core.wording import describe
+from agents_stream.monitor.plan import Plan
+from agents_stream.monitor.store import Store
+from agents_stream.monitor.windows import Recent
+from agents_stream.monitor.writer import Record, Writer
+from agents_stream.runtime.kafka.cluster import raise_if_lasting
+from agents_stream.runtime.kafka.connection import REQUEST_TIMEOUT_MS, Connection
+from agents_stream.runtime.operations.faust_driver import mend_for_faust
+from agents_stream.runtime.topics import Topics
+
+BATCH_RECORDS = 2000
+BATCH_SECONDS = 0.25
+JOIN_SECONDS = 60
+STOP_SECONDS = 5
+
+
+class _App(faust.App):
+    logger = logging.getLogger("faust.monitor")
+
+    class BootStrategy(faust.App.BootStrategy):
+        enable_kafka_producer = False
+
+    async def on_first_start(self) -> None:
+        """Faust would make folders for tables, and these are in memory."""
+
+
+class Reader:
+    """Faust acknowledges even a record whose handler raised, so it commits no offsets here.
+
+    It starts wherever the store has got to. Each start is a group of its own: it reads every
+    partition, and waits for no killed predecessor. Kafka forgets a group that has no offsets.
+    """
+
+    def __init__(self, connection: Connection, writer: Writer, plan: Callable[[], Plan]) -> None:
+        self._writer, self._plan, self._bootstrap = writer, plan, connection.bootstrap
+        self._joined = asyncio.Event()
+        self._failure: BaseException | None = None
+        self._failed = asyncio.Event()
+        topics = Topics(plan().flow)
+        self._app = app = _new_app(connection, topics.group(f"monitor.{uuid.uuid4().hex[:12]}"))
+        self.recent = Recent(app, Store(writer.path))
+        traces = app.topic(topics.traces, key_type=bytes, acks=False, allow_empty=True)
+
+        async def count(stream: faust.Stream[bytes]) -> None:
+            await self._count(stream)
+
+        app.agent(traces, name="count", concurrency=1)(count)
+        app.on_rebalance_complete.connect(self._seek)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Enters once it has its partitions."""
+        life = asyncio.create_task(self._live())
+        joined = asyncio.create_task(self._joined.wait())
+        try:
+            await asyncio.wait([life, joined], timeout=JOIN_SECONDS, return_when="FIRST_COMPLETED")
+            if not joined.done():
+                raise self._failure or self._stopped("it could not join its group")
+            yield
+        finally:
+            # With the broker down, Faust's clients never finish stopping.
+            await asyncio.wait([asyncio.ensure_future(self._app.stop())], timeout=STOP_SECONDS)
+            life.cancel()
+            joined.cancel()
+
+    async def until_failure(self) -> None:
+        await self._failed.wait()
+        assert self._failure
+        raise self._failure
+
+    async def _live(self) -> None:
+        try:
+            await self._app.start()
+            for table in self.recent.tables.values():
+                await self._app.add_runtime_dependency(table)
+            await self._app.wait_until_stopped()
+            cause = self._app.crash_reason
+        except Exception as error:
+            cause = error
+        try:
+            if cause:
+                raise_if_lasting(cause)
+            raise self._stopped(describe(cause) if cause else "it gave no reason")
+        except Exception as error:
+            self._fail(error)
+
+    async def _count(self, stream: faust.Stream[bytes]) -> None:
+        async for events in stream.take_events(BATCH_RECORDS, within=BATCH_SECONDS):
+            if self._failure:
+                continue
+            records = [
+                Record(m.partition, m.offset, round(m.timestamp * 1000), m.value)
+                for m in (event.message for event in events)
+            ]
+            try:
+                self.recent.update(self._writer.ingest(records, self._plan()))
+            except Exception as error:
+                # Faust would restart the agent, and go on past these records.
+                self._fail(error)
+
+    async def _seek(self, *_: Any, **__: Any) -> None:
+        consumer = self._app.consumer
+        await consumer.seek_wait(
+            {each: self._writer.next_offset(each.partition) for each in consumer.assignment()}
+        )
+        self._joined.set()
+
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._failed.set()
+
+    def _stopped(self, cause: str) -> BrokerError:
+        return BrokerError(
+            f"The monitor stopped reading from Kafka at {self._bootstrap}: {cause}. Check the "
+            "broker, and start the monitor again. It goes on where it left off."
+        )
+
+
+def _new_app(connection: Connection, group: str) -> faust.App:
+    mend_for_faust()
+    # They warn of a busy loop, and of offsets that are never committed. The monitor reports lag.
+    for name in ("faust", "mode"):
+        logger = logging.getLogger(name)
+        logger.propagate = logging.getLogger("aiokafka").propagate
+        logger.addHandler(logging.NullHandler())
+    return _App(
+        group,
+        loop=asyncio.get_running_loop(),
+        broker=[f"kafka://{address}" for address in connection.bootstrap.split(",")],
+        broker_client_id="agents-stream-monitor",
+        broker_credentials=_credentials(connection),
+        broker_request_timeout=REQUEST_TIMEOUT_MS / 1000,
+        broker_session_timeout=10,
+        broker_max_poll_records=BATCH_RECORDS,
+        consumer_auto_offset_reset="earliest",
+        key_serializer="raw",
+        value_serializer="raw",
+        stream_wait_empty=False,
+        table_standby_replicas=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+    )
+
+
+def _credentials(connection: Connection) -> CredentialsT | None:
+    security = connection.security
+    context = security.get("ssl_context")
+    if "sasl_mechanism" not in security:
+        return faust.SSLCredentials(context) if context else None
+    return faust.SASLCredentials(
+        username=security["sasl_plain_username"],
+        password=security["sasl_plain_password"],
+        mechanism=security["sasl_mechanism"],
+        ssl_context=context,
+    )

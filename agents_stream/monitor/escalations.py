@@ -1,0 +1,46 @@
+"""The open escalations. They come from their own topic, which has those of child runs too."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from agents_stream.flow.records import Escalation
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.reading import read
+from agents_stream.runtime.topics import Topics
+
+
+class Opened(NamedTuple):
+    node: str | None
+    """None in a child flow."""
+    at: float
+
+
+class OpenEscalations:
+    def __init__(self, cluster: Cluster, flow: str) -> None:
+        self._cluster = cluster
+        self._flow = flow
+        self._open: dict[str, Opened] = {}
+        self._positions: dict[Any, int] = {}
+
+    async def refresh(self) -> Collection[Opened]:
+        """Reads only what is new. Raises BrokerError."""
+        partitions = await self._cluster.partitions(Topics(self._flow).escalations)
+        spans = await self._cluster.spans(partitions, settled=True)
+        unread = {
+            partition: range(max(span.start, self._positions.get(partition, 0)), span.stop)
+            for partition, span in spans.items()
+        }
+        async for records in read(self._cluster, unread):
+            for record in records:
+                with suppress(ValueError):
+                    self._note(Escalation.model_validate_json(record.value or b""))
+        self._positions = {partition: span.stop for partition, span in spans.items()}
+        return self._open.values()
+
+    def _note(self, escalation: Escalation) -> None:
+        if escalation.status == "open":
+            node = escalation.node if escalation.flow == self._flow else None
+            self._open[escalation.id] = Opened(node, escalation.opened_at.timestamp())
+        else:
+            self._open.pop(escalation.id, None)

@@ -1,0 +1,96 @@
+"""Turns traces into OpenTelemetry spans. A run is one trace there, under its run ID."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
+
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.spans import Span
+from agents_stream.flow.records import Trace
+from agents_stream.monitor.schema import microseconds
+from agents_stream.monitor.views import Run
+
+_SCOPE = InstrumentationScope("agents-stream")
+
+
+def spans_of(trace: Trace, run: Run, resource: Resource) -> Iterator[ReadableSpan]:
+    """IDs derive from the record, so one that is sent again has the same ones."""
+
+    def convert(span: Span, own: SpanContext, parent: SpanContext | None) -> ReadableSpan:
+        is_call = span.attributes.get("gen_ai.operation.name") == "chat"
+        above = run.parent_run_id if parent is None else None
+        return ReadableSpan(
+            span.name,
+            own,
+            parent,
+            resource,
+            _attributes(span.attributes),
+            links=[Link(_context(above))] if above else (),
+            kind=SpanKind.CLIENT if is_call else SpanKind.INTERNAL,
+            status=Status(StatusCode.ERROR, span.error) if span.error else Status(),
+            start_time=_nanoseconds(span.started_at),
+            end_time=_nanoseconds(span.started_at, span.duration_ms),
+            instrumentation_scope=_SCOPE,
+        )
+
+    root, step = _context(run.run_id), _context(run.run_id, trace.step_id, trace.attempt)
+    yield convert(_step_span(trace), step, root)
+    for index, span in enumerate(trace.spans[1:]):
+        yield convert(span, _context(run.run_id, trace.step_id, trace.attempt, index), step)
+    if trace.ends and trace.ends == run.status:
+        yield convert(_run_span(trace, run), root, None)
+
+
+def _step_span(trace: Trace) -> Span:
+    first = trace.spans[0] if trace.spans else None
+    own = trace.model_dump(include={"run_id", "node", "attempt", "status", "output"})
+    return Span(
+        name=first.name if first else trace.node,
+        started_at=trace.started_at,
+        duration_ms=trace.duration_ms,
+        error=trace.error.message if trace.error and trace.status == "failed" else None,
+        attributes=(first.attributes if first else {}) | _ours(own),
+    )
+
+
+def _run_span(trace: Trace, run: Run) -> Span:
+    own = run.model_dump(include={"run_id", "event_id", "flow_version", "status"})
+    return Span(
+        name=f"run {trace.flow}",
+        started_at=run.started_at,
+        duration_ms=run.duration_ms or 0,
+        error=run.error.message if run.error and run.status == "failed" else None,
+        attributes=_ours(own | {"cost": run.usage.cost}),
+    )
+
+
+def _ours(values: Mapping[str, Json]) -> dict[str, Json]:
+    return {f"agents_stream.{name}": value for name, value in values.items()}
+
+
+def _attributes(values: Mapping[str, Json]) -> dict[str, Any]:
+    """What is nested goes as JSON text, which every receiver takes."""
+
+    def is_plain(value: Json) -> bool:
+        if isinstance(value, list):
+            return all(isinstance(item, str) for item in value)
+        return isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**63)
+
+    return {k: v if is_plain(v) else as_text(v) for k, v in values.items() if v is not None}
+
+
+def _context(run_id: str, *within: Json) -> SpanContext:
+    trace_id = run_id if re.fullmatch(r"[0-9a-f]{32}", run_id) else stable_id(run_id)
+    span_id = stable_id(run_id, *within)[:16]
+    return SpanContext(int(trace_id, 16), int(span_id, 16), False, TraceFlags(TraceFlags.SAMPLED))
+
+
+def _nanoseconds(moment: datetime, later_ms: float = 0) -> int:
+    return microseconds(moment) * 1000 + round(later_ms * 1e6)

@@ -1,0 +1,60 @@
+"""What the monitor needs of a flow file. That takes neither the flow's keys nor its packages."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from agents_stream.core.component import Reading
+from agents_stream.core.errors import FlowError
+from agents_stream.core.jsonio import as_text
+from agents_stream.flow.document import read_flow_document
+from agents_stream.flow.monitoring import Choices, Monitoring, choices_of
+from agents_stream.flow.problems import explain
+from agents_stream.flow.records import Trace
+from agents_stream.flow.settings import FlowSettings
+from agents_stream.monitor.tally import Labels
+
+OTHER = "(other)"
+_WANTED = ("name", "version", "partitions", "monitor")
+
+
+@dataclass(frozen=True)
+class Plan:
+    path: Path
+    flow: str
+    partitions: int
+    settings: Monitoring
+    choices: Choices
+
+    def labels_of(self, trace: Trace) -> Labels:
+        """Only declared values are told apart, so no text can make a tally grow without end."""
+        if trace.status != "succeeded" or not isinstance(trace.output, dict):
+            return {}
+        return {
+            name: value if (value := as_text(trace.output[name])) in values else OTHER
+            for name, values in self.choices.get(trace.node, {}).items()
+            if name in trace.output
+        }
+
+
+def load_plan(path: Path) -> Plan:
+    """Raises FlowError."""
+    document = read_flow_document(path, os.environ)
+    reading = Reading(path.parent, errors=document.errors)
+    root = reading.mend_keys(document.root, FlowSettings.known_keys())
+    choices = choices_of(root)
+    try:
+        wanted = {key: root[key] for key in _WANTED if key in root}
+        settings = FlowSettings.model_validate(wanted, context=reading)
+        misfits = list(settings.monitor.misfits(choices))
+    except ValueError as error:
+        misfits = list(explain(error, ()))
+    unset = [
+        (place, f"${{{name}}} is not set. Export {name}")
+        for text in document.texts
+        for name, place in text.unset
+        if place.path[0] in _WANTED
+    ]
+    if errors := unset or reading.errors + [(document.place_of(p), m) for p, m in misfits]:
+        raise FlowError(sorted(document.problem(place, message) for place, message in errors))
+    return Plan(path, settings.prefix, settings.partitions, settings.monitor, choices)

@@ -1,0 +1,104 @@
+"""Measures what each alert rule watches."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from agents_stream.core.wording import plural
+from agents_stream.flow.monitoring import (
+    ErrorRate,
+    LabelShift,
+    Latency,
+    OverdueEscalation,
+    Rule,
+    Spending,
+)
+from agents_stream.monitor.escalations import Opened
+from agents_stream.monitor.tally import FLOW, Tally, finished, label_mix, percentile
+from agents_stream.monitor.windows import Recent
+
+
+class Breach(NamedTuple):
+    value: float
+    threshold: float
+    message: str
+
+
+def breach_of(rule: Rule, recent: Recent, opened: Iterable[Opened], now: float) -> Breach | None:
+    """Windows end at `now`, not at the latest trace, so they empty when traffic stops."""
+    node = rule.node or FLOW
+    match rule:
+        case ErrorRate():
+            found = _error_rate(rule, recent.last(node, rule.window, now))
+        case Latency():
+            found = _latency(rule, recent.last(node, rule.window, now))
+        case Spending():
+            found = _spending(rule, recent.last(node, rule.window, now))
+        case LabelShift():
+            before = recent.before(node, rule.baseline, rule.window, now)
+            found = _label_shift(rule, recent.last(node, rule.window, now), before)
+        case OverdueEscalation():
+            found = _overdue(rule, opened, now)
+    return found if found and found.value > found.threshold else None
+
+
+def _error_rate(rule: ErrorRate, tally: Tally) -> Breach | None:
+    if (count := finished(tally)) < rule.min_count:
+        return None
+    share = (failed := tally.get("failed", 0)) / count
+    said = f"{failed:,.0f} of {_counted(rule, count)} failed in the last {_time(rule.window)}"
+    return Breach(share, rule.above, f"{said}: {share:.1%}, over {rule.above:.1%}.")
+
+
+def _latency(rule: Latency, tally: Tally) -> Breach | None:
+    if (count := finished(tally)) < rule.min_count:
+        return None
+    seconds = (percentile(tally, rule.percentile) or 0) / 1000
+    said = f"The p{rule.percentile:g} of {_counted(rule, count)} in the last {_time(rule.window)}"
+    return Breach(seconds, rule.above, f"{said} is {_time(seconds)}, over {_time(rule.above)}.")
+
+
+def _spending(rule: Spending, tally: Tally) -> Breach:
+    keys = ["cost"] if rule.unit == "cost" else ["input_tokens", "output_tokens"]
+    amount = round(sum(tally.get(key, 0) for key in keys), 9)
+    used = f"cost {amount:,.10g}" if rule.unit == "cost" else f"used {amount:,.0f} tokens"
+    said = f"Model calls{_at(rule)} {used} in the last {_time(rule.window)}"
+    return Breach(amount, rule.above, f"{said}, over {rule.above:,.10g}.")
+
+
+def _label_shift(rule: LabelShift, last: Tally, before: Tally) -> Breach | None:
+    mixes = [label_mix(tally).get(rule.output, {}) for tally in (last, before)]
+    if any(sum(mix.values()) < rule.min_count for mix in mixes):
+        return None
+    new, old = ({value: n / sum(mix.values()) for value, n in mix.items()} for mix in mixes)
+    moves = {value: new.get(value, 0) - old.get(value, 0) for value in sorted(new | old)}
+    # The total variation distance.
+    shift, most = sum(map(abs, moves.values())) / 2, max(moves, key=moves.__getitem__)
+    return Breach(
+        round(shift, 9),
+        rule.above,
+        f"The mix of '{rule.output}'{_at(rule)} has moved by {shift:.0%} in the last "
+        f"{_time(rule.window)}, over {rule.above:.0%}. '{most}' went from "
+        f"{old.get(most, 0):.0%} to {new.get(most, 0):.0%}.",
+    )
+
+
+def _overdue(rule: OverdueEscalation, opened: Iterable[Opened], now: float) -> Breach | None:
+    ages = [now - each.at for each in opened if rule.node in (None, each.node)]
+    if not (late := [age for age in ages if age > rule.above]):
+        return None
+    said = f"{plural(len(late), 'escalation')}{_at(rule)} open for over {_time(rule.above)}"
+    return Breach(max(late), rule.above, f"{said}; the oldest for {_time(max(late))}.")
+
+
+def _counted(rule: Rule, count: int) -> str:
+    return plural(count, "step" if rule.node else "run") + _at(rule)
+
+
+def _at(rule: Rule) -> str:
+    return f" at '{rule.node}'" if rule.node else ""
+
+
+def _time(seconds: float) -> str:
+    units = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1), ("ms", 0.001))
+    name, size = next((unit for unit in units if seconds >= unit[1]), units[-1])
+    return f"{seconds / size:.3g} {name}"
