@@ -6,10 +6,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from agents_stream.core.examples import Example
 from agents_stream.core.token import Token
 from agents_stream.flow.messages import ChildStart, Decided, Reply
 from agents_stream.flow.records import Decision, Escalation, Refusal, Result, Trace
 from agents_stream.flow.wait_state import Answered, Parked, WaitHeader
+from agents_stream.monitor.alert import Alert
 from agents_stream.runtime.packing import Packed
 from agents_stream.runtime.records import (
     AgentCard,
@@ -33,6 +35,8 @@ RECORDS: dict[str, Any] = {
     "escalation": Escalation,
     "decision": Decision,
     "refusal": Refusal,
+    "alert": Alert,
+    "example": Example,
     "agent_card": AgentCard,
     "node_message": Token | Reply | Decided | RetryRequest | Candidate | ChildStart | Packed,
     "state": Checkpoint | WaitHeader | Parked | Answered | Mark | Token | Packed,
@@ -48,6 +52,8 @@ CHANNELS = [
     ("{flow}.escalations", "escalation", "escalation ID", "send", "Questions for people."),
     ("{flow}.decisions", "decision", "escalation ID", "receive", "People's answers."),
     ("{flow}.refusals", "refusal", "escalation ID", "send", "Decisions that changed nothing."),
+    ("{flow}.alerts", "alert", "rule", "send", "The monitor's alerts, raised and cleared."),
+    ("{flow}.memory", "example", "node/example ID", "send", "What agents have learnt."),
     ("agents-stream.registry", "agent_card", "name:version", "receive", "Published agents."),
     ("{flow}.node.{node}", "node_message", "run ID", None, "Internal: a node's work."),
     ("{flow}.state.{node}", "state", "task/state key", None, "Internal: checkpoints and waits."),
