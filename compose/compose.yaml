@@ -1,5 +1,24 @@
 name: agents-stream
 
+x-command: &command
+  build:
+    context: ..
+    dockerfile: compose/Dockerfile
+  depends_on:
+    kafka: {condition: service_healthy}
+  restart: unless-stopped
+
+x-environment: &environment
+  AGENTS_STREAM_BOOTSTRAP: kafka:19092
+  LLM_PROVIDER: ${LLM_PROVIDER:-openai}
+  LLM_MODEL: ${LLM_MODEL:-}
+  LLM_URL: ${LLM_URL:-}
+  LLM_KEY: ${LLM_KEY:-}
+
+x-healthcheck: &healthcheck
+  test: python -c "import urllib.request as u; u.urlopen('http://127.0.0.1:9464/healthz')"
+  interval: 15s
+
 services:
   kafka:
     image: apache/kafka:4.3.1
@@ -24,26 +43,43 @@ services:
       retries: 12
 
   worker:
-    build:
-      context: ..
-      dockerfile: compose/Dockerfile
-    depends_on:
-      kafka: {condition: service_healthy}
+    <<: *command
     deploy:
       replicas: ${WORKERS:-2}
-    restart: unless-stopped
     # Longer than the worker's own grace of 20 s.
     stop_grace_period: 30s
     volumes: ["${FLOW_FOLDER:-../examples/triage}:/flow:ro"]
+    environment: *environment
+    healthcheck: *healthcheck
+
+  monitor:
+    <<: *command
+    command: [monitor, flow.yaml]
+    ports: ["127.0.0.1:9464:9464"]
+    volumes: ["${FLOW_FOLDER:-../examples/triage}:/flow:ro", "home:/data"]
     environment:
       AGENTS_STREAM_BOOTSTRAP: kafka:19092
-      LLM_PROVIDER: ${LLM_PROVIDER:-openai}
-      LLM_MODEL: ${LLM_MODEL:-}
-      LLM_URL: ${LLM_URL:-}
-      LLM_KEY: ${LLM_KEY:-}
+      AGENTS_STREAM_HOME: /data
+    healthcheck: *healthcheck
+
+  studio:
+    <<: *command
+    command: [studio, flow.yaml, --host, 0.0.0.0, --port, "8080", --no-monitor]
+    ports: ["127.0.0.1:8080:8080"]
+    # To save edits, the folder must be writable by the image's user, 1000.
+    volumes: ["${FLOW_FOLDER:-../examples/triage}:/flow", "home:/data"]
+    environment:
+      <<: *environment
+      AGENTS_STREAM_HOME: /data
+      # Where the workers find them.
+      AGENTS_STREAM_INDEXES: /flow/.agents-stream/indexes
+      # Without one, the studio makes a token up, and prints its link in its log.
+      AGENTS_STREAM_STUDIO_TOKEN: ${AGENTS_STREAM_STUDIO_TOKEN:-}
+      AGENTS_STREAM_REVIEWER_TOKEN: ${AGENTS_STREAM_REVIEWER_TOKEN:-}
     healthcheck:
-      test: python -c "import urllib.request as u; u.urlopen('http://127.0.0.1:9464/healthz')"
-      interval: 15s
+      <<: *healthcheck
+      test: python -c "import urllib.request as u; u.urlopen('http://127.0.0.1:8080/')"
 
 volumes:
   kafka:
+  home:
