@@ -35,6 +35,26 @@ def broker_options(command: Command) -> Command:
     return bootstrap(verbose_option(command))
 
 
+def metrics_options(command: Command) -> Command:
+    port = click.option(
+        "--metrics-port",
+        type=click.IntRange(0, 65535),
+        default=0,
+        envvar="AGENTS_STREAM_METRICS_PORT",
+        show_envvar=True,
+        help="For /metrics and /healthz. By default a free one, which is logged.",
+    )
+    host = click.option(
+        "--metrics-host",
+        default="127.0.0.1",
+        show_default=True,
+        envvar="AGENTS_STREAM_METRICS_HOST",
+        show_envvar=True,
+        help="The address that they listen on.",
+    )
+    return port(host(command))
+
+
 def _one_character(
     _context: click.Context, _option: click.Parameter, text: str | None
 ) -> str | None:
@@ -52,7 +72,7 @@ def input_options(command: Command) -> Command:
             "input_file",
             required=True,
             type=click.Path(path_type=Path, allow_dash=True),
-            help="A CSV, TSV, JSON or JSON Lines file, or - for stdin.",
+            help="A CSV, TSV, XLSX, Parquet, JSON or JSON Lines file, or - for stdin.",
         ),
         click.option(
             "--format", type=click.Choice(["csv", "tsv", "json"]), help="If not detected."
@@ -63,6 +83,9 @@ def input_options(command: Command) -> Command:
         ),
         click.option(
             "--decimal", type=click.Choice([".", ","]), help="The decimal mark in a table."
+        ),
+        click.option(
+            "--sheet", metavar="NAME", help="A workbook's sheet, if several could be meant."
         ),
     )
     for option in reversed(options):

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from datetime import timedelta
 from decimal import Decimal
 
 from agents_stream.core.fields import Schema, as_reference, is_file
@@ -68,6 +69,12 @@ def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bo
         return decode(text)
     except ValueError as error:
         raise ValueError(f"an {types[0]} must be written as JSON ({error})") from None
+
+
+def duration_text(duration: timedelta) -> str:
+    """As a spreadsheet shows it: `26:30:00`."""
+    hours, rest = divmod(abs(duration), timedelta(hours=1))
+    return f"{'-' * (duration < timedelta())}{hours}{str(rest).removeprefix('0')}"
 
 
 def _parse_number(written: str, decimal: str | None, commas: bool, *, whole: bool) -> int | float:

@@ -33,6 +33,7 @@ class ReadOptions:
     encoding: str | None = None
     delimiter: str | None = None
     decimal: str | None = None
+    sheet: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

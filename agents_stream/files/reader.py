@@ -22,12 +22,23 @@ from agents_stream.files.table_reader import read_table
 FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"} | dict.fromkeys(
     (".json", ".jsonl", ".ndjson"), "json"
 )
+_SIGNATURES = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
+# These formats have no choice of encoding. A workbook's user will open a CSV in Excel too.
+_ENCODINGS = {"xlsx": "utf-8-sig", "parquet": "utf-8"}
 
 
 class InputFile:
     def __init__(self, path: Path, name: str, expected: Expected, options: ReadOptions) -> None:
         self.name = name
-        self.encoding = options.encoding or detect_encoding(path, name)
+        with path.open("rb") as file:
+            self._binary = _SIGNATURES.get(file.read(4))
+        if options.sheet is not None and self._binary != "xlsx":
+            raise FileError(f"{name} is not an Excel workbook. Leave out --sheet.")
+        self.encoding = (
+            _ENCODINGS[self._binary]
+            if self._binary
+            else options.encoding or detect_encoding(path, name)
+        )
         self._path = path
         self._expected = expected
         self._options = options
@@ -43,18 +54,34 @@ class InputFile:
         """The same for the same content, read the same way."""
         with self._path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
-        return stable_id(content, *vars(self._options).values())
+        *others, sheet = vars(self._options).values()
+        return stable_id(content, *others, *[sheet] * bool(sheet))
 
     def rows(self) -> Iterator[FileRow]:
-        with self._path.open(encoding=self.encoding, errors="surrogateescape", newline="") as file:
-            try:
-                for number, entry in enumerate(self._entries(file), 1):
-                    yield self._row(number, entry)
-            except UnicodeError as error:
-                message = f"{self.name} is not valid {self.encoding} ({error})."
-                raise FileError(f"{message} Save it as UTF-8, or set --encoding.") from None
+        for number, entry in enumerate(self._entries(), 1):
+            yield self._row(number, entry)
 
-    def _entries(self, file: TextIO) -> Iterator[Entry]:
+    def _entries(self) -> Iterator[Entry]:
+        # openpyxl and pyarrow are slow to import.
+        if self._binary == "xlsx":
+            from agents_stream.files.xlsx.reader import read_xlsx
+
+            yield from read_xlsx(self._path, self.name, self._expected, self._options)
+        elif self._binary == "parquet":
+            from agents_stream.files.parquet.reader import read_parquet
+
+            yield from read_parquet(self._path, self.name, self._expected, self._options)
+        else:
+            with self._path.open(
+                encoding=self.encoding, errors="surrogateescape", newline=""
+            ) as file:
+                try:
+                    yield from self._text_entries(file)
+                except UnicodeError as error:
+                    message = f"{self.name} is not valid {self.encoding} ({error})."
+                    raise FileError(f"{message} Save it as UTF-8, or set --encoding.") from None
+
+    def _text_entries(self, file: TextIO) -> Iterator[Entry]:
         kind = self._options.format or FORMATS.get(Path(self.name).suffix.lower())
         if kind is None:
             kind = "json" if file.read(4096).lstrip().startswith(("{", "[")) else "csv"
@@ -77,7 +104,7 @@ class InputFile:
                 self._shape.accept(entry.event)
             except ValueError as error:
                 problem = str(error)
-        message = f"{self.name}, line {entry.line}: {problem}."
+        message = f"{self.name}, {'row' if self._binary else 'line'} {entry.line}: {problem}."
         return FileRow(number, entry.line, value, RunError(code, message) if problem else None)
 
 

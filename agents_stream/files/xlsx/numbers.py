@@ -1,0 +1,59 @@
+"""A workbook stores dates, durations and padded codes as numbers. Only their format tells."""
+
+import re
+from datetime import time
+from decimal import Decimal
+
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
+
+from agents_stream.files.cells import duration_text
+from agents_stream.files.table import Stored
+
+DIGITS = 15
+"""As many as a spreadsheet keeps of a number."""
+# Built-in formats that openpyxl doesn't list: East Asian and Thai dates and times.
+_LOCAL_DATES = {*range(27, 37), *range(50, 59), *range(71, 82)}
+_PADDED = re.compile(r"0[0 -]*0")
+
+
+class NumberFormat:
+    def __init__(self, id: int, code: str | None, from_1904: bool) -> None:
+        code = code or ("yyyy-mm-dd" if id in _LOCAL_DATES else BUILTIN_FORMATS.get(id, ""))
+        self._epoch = MAC_EPOCH if from_1904 else WINDOWS_EPOCH
+        self._is_duration = is_timedelta_format(code)
+        self._is_date = self._is_duration or is_date_format(code)
+        self._has_clock = bool(re.search("[hs]", re.sub(r'".*?"|\[.*?\]|\\.', "", code.lower())))
+        plain = re.sub(r'["\\]', "", code)
+        self._padding = plain if _PADDED.fullmatch(plain) else ""
+
+    def show(self, stored: str) -> str:
+        if self._is_date:
+            try:
+                return self._moment(float(stored))
+            except (OverflowError, ValueError):
+                return Stored.of(stored, flaw=f"has a date's format, and {stored} is no date")
+        if stored.lstrip("-").isdigit():
+            # Programs can write more digits than Excel would have kept.
+            number = stored
+            is_rounded = len(stored.strip("-0")) <= DIGITS < len(stored.lstrip("-"))
+        else:
+            shown = Decimal(f"{float(stored):.{DIGITS}g}")
+            number, is_rounded = f"{shown:f}", shown.adjusted() >= DIGITS
+        return Stored.of(self._padded(number), number, is_rounded=is_rounded)
+
+    def _moment(self, days: float) -> str:
+        moment = from_excel(days, self._epoch, self._is_duration)
+        if self._is_duration:
+            return duration_text(moment)
+        if not (isinstance(moment, time) or self._has_clock) and moment.time() == time():
+            moment = moment.date()
+        return str(moment.isoformat())
+
+    def _padded(self, number: str) -> str:
+        """As the format `00000-0000` shows a postal code."""
+        places = self._padding.count("0")
+        if not (number.isdigit() and len(number) <= places):
+            return number
+        digits = iter(number.zfill(places))
+        return "".join(next(digits) if mark == "0" else mark for mark in self._padding)

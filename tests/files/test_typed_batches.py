@@ -1,0 +1,49 @@
+import openpyxl
+import pyarrow.parquet as pq
+import pytest
+
+from agents_stream import FileError
+from agents_stream.batch.writer import check_room
+from agents_stream.files.table_writer import header_of
+from tests.support.servers import answer
+
+ECHO = """
+input: {id: id, fields: {id: string, n: integer}}
+nodes: {ask: {type: agent, prompt: "={{ $vars.start.output.id }}"}}
+output: {reply: "{{ $vars.ask.output.content }}", sizes: ["{{ $vars.start.output.n }}"]}
+"""
+
+
+def test_a_workbook_goes_to_parquet_and_back(cli, model, flow_file, tmp_path):
+    model.script = lambda request: answer(request.prompt)
+    book = openpyxl.Workbook()
+    book.active.append(["id", "n"])
+    for row in (["Orders"], ["ID", "N"], ["007", 1], ["008", "many"]):
+        (book["March"] if "March" in book else book.create_sheet("March")).append(row)
+    book.save(tmp_path / "in.xlsx")
+    flow = flow_file(ECHO)
+    options = ("--sheet", "March", "--output", "out.parquet")
+    said = cli("run", flow, "--input", "in.xlsx", *options, expect=1).stderr
+    assert "in.xlsx, row 4: column 'n': 'many' is not a number" in said
+    table = pq.read_table(tmp_path / "out.parquet")
+    good, bad = table.select(["id", "n", "reply", "sizes", "status"]).to_pylist()
+    assert good == {"id": "007", "n": 1, "reply": "=007", "sizes": [1], "status": "succeeded"}
+    assert bad["status"] == "failed"
+
+    pq.write_table(table.select(["id", "n"]).slice(0, 1), tmp_path / "in.parquet")
+    cli("run", flow, "--input", "in.parquet", "--output", "out.xlsx")
+    header, row = openpyxl.load_workbook(tmp_path / "out.xlsx", data_only=True).active.values
+    assert header == ("id", "n", "reply", "sizes", "status", "error", "run_id")
+    assert row[:6] == ("007", 1, "=007", "[1]", "succeeded", None)
+
+
+def test_a_sheet_has_room_for_its_header_too(tmp_path):
+    check_room(tmp_path / "out.xlsx", 1_048_575)
+    check_room(tmp_path / "out.parquet", 1_048_576)
+    with pytest.raises(FileError, match=r"can't hold 1,048,576 rows.*Use .csv or .parquet"):
+        check_room(tmp_path / "out.XLSX", 1_048_576)
+
+
+def test_no_two_columns_get_one_name():
+    header = header_of(["a", "input.a", "status"], ["a", "status"], ["status"])
+    assert header == ["input.input.a", "input.a", "input.status", "a", "output.status", "status"]
