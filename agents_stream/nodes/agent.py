@@ -20,6 +20,7 @@ from agents_stream.guardrails.anonymizer import Anonymizer
 from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail, Stage
 from agents_stream.guardrails.screen import Rail
 from agents_stream.models.pool import Models
+from agents_stream.nodes.agent_context import CITATIONS, AgentContext, ContextSource
 from agents_stream.nodes.agent_guard import AgentGuard
 from agents_stream.nodes.agent_loop import Agent, Conversation
 from agents_stream.nodes.agent_memory import AgentMemory, Memories
@@ -58,6 +59,8 @@ class AgentNode(Node):
     """Typed fields that the model must fill. `content` is then their JSON, unless declared too."""
     tools: dict[str, AnyTool] = {}
     """What the model may call. Calls in one turn run together."""
+    context: list[ContextSource] = []
+    """Indexes to search. The passages that the model is shown are the output's `citations`."""
     memory: MemorySettings | None = None
     """Past decisions, which save model calls. See [Memory](memory.md)."""
     guardrails: list[AnyGuardrail] = []
@@ -80,12 +83,12 @@ class AgentNode(Node):
     @model_validator(mode="after")
     def _guardrails_have_their_fields(self) -> Self:
         entering = [*(f"inputs.{name}" for name in self.inputs), "prompt", "system"]
-        taken = [tool.screened_fields() for tool in self.tools.values()]
+        taken = [tool.screened_fields() for _, tool in self.all_tools()]
         arguments = None if None in taken else [name for names in taken for name in names or ()]
         sees: dict[str, dict[Stage, list[str] | None]] = {
             "agent": {"pre": entering, "post": list(self.outputs or ["content"])},
             "llm": {
-                "pre": None if self.tools else ["prompt", "system"],
+                "pre": None if taken else ["prompt", "system"],
                 "post": ["content", "arguments"],
             },
             "tool": {"pre": arguments, "post": None},
@@ -103,6 +106,18 @@ class AgentNode(Node):
                 )
         return self
 
+    @field_validator("context")
+    @classmethod
+    def _context_has_its_names(
+        cls, context: list[ContextSource], info: ValidationInfo
+    ) -> list[ContextSource]:
+        if context and "citations" in info.data.get("outputs", ()):
+            raise ValueError("`context` fills the output `citations`. Rename it under `outputs`")
+        names = [*info.data.get("tools", ()), *(source.tool_name for source in context)]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two searches or tools are called '{twice}'. Give one a `name`")
+        return context
+
     @field_validator("memory")
     @classmethod
     def _memory_suits_the_outputs(
@@ -113,7 +128,8 @@ class AgentNode(Node):
         return memory
 
     def output_schema(self) -> Schema:
-        return object_of({"content": {"type": "string"}} | self.outputs)
+        cited = {"citations": CITATIONS} if self.context else {}
+        return object_of({"content": {"type": "string"}} | self.outputs | cited)
 
     def local_names(self, within: KeyPath) -> dict[str, Schema]:
         names = {}
@@ -126,6 +142,8 @@ class AgentNode(Node):
     def all_tools(self) -> Iterator[tuple[KeyPath, Tool]]:
         for name, tool in self.tools.items():
             yield ("tools", name), tool
+        for place, source in enumerate(self.context):
+            yield ("context", place), source.tool
 
     def names_used(self) -> Iterator[tuple[KeyPath, str, str]]:
         yield ("model",), "model", self.model
@@ -139,14 +157,16 @@ class AgentNode(Node):
         rails = [await Rail.open(declared, resources, authored) for declared in self.guardrails]
         if memory := await self.open_memory(name, resources) if self.memory else None:
             await memory.load_file()
+        guard = AgentGuard(rails, self.outputs)
         agent = Agent(
             model=resources[Models][self.model],
             system=self.system,
             prompt=self.prompt,
             actions=await self._open_tools(name, resources, rails),
             outputs=self.outputs,
-            guard=AgentGuard(rails, self.outputs),
+            guard=guard,
             memory=memory,
+            context=await self._open_context(resources, rails, guard),
             unmask=self.unmask,
             max_iterations=self.max_iterations,
             max_repairs=self.max_repairs,
@@ -185,7 +205,8 @@ class AgentNode(Node):
         self, node: str, resources: Resources, rails: list[Rail]
     ) -> dict[str, Action]:
         actions: dict[str, Action] = {}
-        for name, tool in self.tools.items():
+        searches = {each.tool_name: self._search(each) for each in self.context if not each.query}
+        for name, tool in (self.tools | searches).items():
             for action in await open_actions(tool, name, resources, rails):
                 if actions.setdefault(action.name, action) is not action:
                     raise SetupError(
@@ -193,3 +214,21 @@ class AgentNode(Node):
                         "Rename one, or leave it out."
                     )
         return actions
+
+    async def _open_context(
+        self, resources: Resources, rails: list[Rail], guard: AgentGuard
+    ) -> AgentContext | None:
+        if not self.context:
+            return None
+        up_front = [
+            (source.query, action)
+            for source in self.context
+            if source.query
+            for action in await open_actions(
+                self._search(source), source.tool_name, resources, rails
+            )
+        ]
+        return AgentContext(guard, up_front, [source.tool_name for source in self.context])
+
+    def _search(self, source: ContextSource) -> Tool:
+        return source.tool.model_copy(update={"of_agent": self.guardrails})

@@ -24,6 +24,8 @@ class AgentGuard:
         self._agent_post = Screen.of(rails, "agent", "post")
         self._llm_pre = Screen.of(rails, "llm", "pre")
         self._llm_post = Screen.of(rails, "llm", "post")
+        masks = [rail for rail in self._agent_post.rails if rail.declared.action == "mask"]
+        self._citations = replace(self._agent_post, rails=masks)
 
     async def inputs(self, step: Step, inputs: dict[str, Json]) -> Json:
         return (await self._inputs.apply(step, "inputs", {"inputs": inputs})).get("inputs", {})
@@ -42,6 +44,13 @@ class AgentGuard:
             return
         value = _as_value(message.text)
         message.text = as_text(unwrap(await self._llm_pre.apply(step, point, wrap(value))))
+
+    def holds_passages(self, step: Step) -> bool:
+        return self._llm_pre.holds(step, "passages")
+
+    async def passages(self, step: Step, found: Subject) -> Subject:
+        """Those retrieved up front are shown as a search tool's result is."""
+        return await self._llm_pre.apply(step, "passages", found)
 
     async def reply(self, step: Step, point: Json, reply: Message) -> None:
         if not (self._llm_post.rails or step.held):
@@ -67,6 +76,10 @@ class AgentGuard:
         fields = {name: value for name, value in output.items() if name != "content"}
         fields = await self._agent_post.apply(step, point, fields, self._outputs)
         return {"content": as_text(fields)} | fields
+
+    async def citations(self, step: Step, citations: list[Json]) -> Subject:
+        """Only masks: other checks judge the agent's words, and a document's would trip them."""
+        return await self._citations.apply(step, "citations", {"citations": citations})
 
     def was_reviewed(self, step: Step, point: Json) -> bool:
         """Whether a person approved or edited this answer."""

@@ -20,6 +20,7 @@ from agents_stream.guardrails.masks import mask_known, unmask
 from agents_stream.models.chat import Call, Message, Request, ToolOffer, read_json
 from agents_stream.models.model import Model
 from agents_stream.models.tracing import traced_call
+from agents_stream.nodes.agent_context import AgentContext
 from agents_stream.nodes.agent_guard import AgentGuard
 from agents_stream.nodes.agent_memory import AgentMemory
 from agents_stream.tools.action import Action
@@ -36,6 +37,7 @@ class Agent:
     outputs: dict[str, Schema]
     guard: AgentGuard
     memory: AgentMemory | None
+    context: AgentContext | None
     unmask: bool | list[str]
     max_iterations: int
     max_repairs: int
@@ -82,6 +84,8 @@ class Transcript:
     """What memory puts before the prompt, once it has been consulted."""
     told: dict[str, Json] = field(default_factory=dict)
     """The outputs that people gave in escalations, for memory."""
+    passages: list[Json] | None = None
+    """What `context` puts into the prompt, once it has been searched."""
     messages: list[Message] = field(default_factory=list)
     reply: Message | None = None
     """The model's last, until guardrails have let it pass."""
@@ -133,7 +137,7 @@ class Conversation:
                     if self._asks:
                         return None
                     await self._close_turn()
-                log.reply = await self._ask_model(system, prompt)
+                log.reply = await self._ask_model(system, await self._grounded(prompt))
             reply = log.reply
             await guard.reply(self._step, log.iterations, reply)
             if reply.calls:
@@ -142,7 +146,7 @@ class Conversation:
                 echoes = bool(self._agent.shape) and output["content"] == reply.text
                 output = await guard.output(self._step, log.iterations, output, echoes=echoes)
                 await self._learn(prompt, output)
-                return output
+                return output | await self._cited()
             log.reply, log.must_answer = None, not reply.calls and bool(self._agent.shape)
 
     async def _open(self) -> tuple[str, str]:
@@ -165,6 +169,22 @@ class Conversation:
         if log.reply and agent.shape:
             request = Request(system, [Message("user", prompt)], schema=agent.shape.schema)
             await agent.memory.audit(self._step, agent.model, request, log.reply)
+
+    async def _grounded(self, prompt: str) -> str:
+        """Only a model call needs it, so an answer from memory costs no search."""
+        context, log = self._agent.context, self._log
+        if not context:
+            return prompt
+        if log.passages is None:
+            log.passages = await context.retrieve(self._step, self._scope)
+        return context.grounded(prompt, log.passages)
+
+    async def _cited(self) -> dict[str, Json]:
+        context, log = self._agent.context, self._log
+        if not context:
+            return {}
+        citations = context.citations(log.passages or (), log.messages)
+        return await self._agent.guard.citations(self._step, citations)
 
     async def _learn(self, prompt: str, output: dict[str, Json]) -> None:
         memory, log = self._agent.memory, self._log

@@ -9,7 +9,8 @@ from itertools import islice, zip_longest
 
 from agents_stream.files.documents.page import Page
 from agents_stream.files.documents.text import decode_text
-from agents_stream.files.table_reader import DELIMITERS, HEADER_WITHIN_ROWS, SAMPLE_LINES
+from agents_stream.files.table import HEADER_WITHIN_ROWS, SAMPLE_ROWS
+from agents_stream.files.table_reader import DELIMITERS
 
 # A longer first row is data, and repeating it would drown the other rows.
 _MAX_LABEL_CHARS = 80
@@ -52,7 +53,7 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
 
 def _fit(text: str, delimiter: str) -> tuple[float, int]:
     """The share of rows that agree on a width above 1, and that width."""
-    widths = [len(row) for row in islice(_rows(text, delimiter), SAMPLE_LINES) if row]
+    widths = [len(row) for row in islice(_rows(text, delimiter), SAMPLE_ROWS) if row]
     counts = Counter(width for width in widths if width > 1)
     return max(
         (

@@ -2,14 +2,13 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
+from io import BytesIO
 
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.files.documents.page import Outline, Page
-from agents_stream.files.encoding import detect_encoding
+from agents_stream.files.encoding import encoding_of
 
 _BINARY = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f\ufffd]")
 _FRONT_MATTER = re.compile(r"---\n[\w-]+:.*?\n---\n", re.DOTALL)
@@ -17,13 +16,10 @@ _SPACE = re.compile(r"[\s\x1a\ufeff]*")
 
 
 def decode_text(data: bytes, name: str) -> str:
-    with tempfile.NamedTemporaryFile() as copy:
-        copy.write(data)
-        copy.flush()
-        try:
-            text = data.decode(detect_encoding(Path(copy.name), name), "replace")
-        except FileError:
-            text = None
+    try:
+        text = data.decode(encoding_of(BytesIO(data), name), "replace")
+    except FileError:
+        text = None
     if text is None or len(_BINARY.findall(head := text[:4096])) > max(len(head) // 20, 2):
         raise FileError(
             f"{name} is not text, nor a document of a known kind. "

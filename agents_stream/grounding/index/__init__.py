@@ -1,0 +1,1 @@
+"""Indexes of documents, searched by meaning and by words together."""

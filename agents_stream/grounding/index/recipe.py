@@ -1,0 +1,59 @@
+"""How an index is made. It is stored with the index, since a search must do the same."""
+
+import re
+from datetime import datetime
+from typing import Literal
+
+from agents_stream.core.token import Data
+
+Language = Literal[
+    "arabic", "danish", "dutch", "english", "finnish", "french", "german", "greek", "hungarian",
+    "italian", "norwegian", "portuguese", "romanian", "russian", "spanish", "swedish", "tamil",
+    "turkish", "none",
+]  # fmt: skip
+
+# About what a small encoder reads in one window of 256 tokens.
+PASSAGE_CHARS = 1000
+
+_ASK = "Represent this sentence for searching relevant passages: "
+# Models that were trained with these before a query and before a passage. The first match counts.
+_PREFIXES = (
+    (r"e5-(small|base|large)(?!-instruct)", "query: ", "passage: "),
+    (r"nomic-embed-text", "search_query: ", "search_document: "),
+    (r"arctic-embed(2|.*-v2)", "query: ", ""),
+    (r"bge-(small|base|large)-en|mxbai-embed-large|arctic-embed", _ASK, ""),
+)
+
+
+class Embedding(Data):
+    """Vectors can be compared only if all of this is the same."""
+
+    model: str
+    """A name on the hub, a folder, or the provider's name for it."""
+    base_url: str = ""
+    """Of an API like OpenAI's. Without it, the model runs in this process."""
+    query_prefix: str = ""
+    passage_prefix: str = ""
+
+    @classmethod
+    def of(cls, model: str, base_url: str = "") -> "Embedding":
+        name = model.rpartition("/")[2].lower()
+        query, passage = next((row[1:] for row in _PREFIXES if re.search(row[0], name)), ("", ""))
+        return cls(model=model, base_url=base_url, query_prefix=query, passage_prefix=passage)
+
+
+class Recipe(Data):
+    embedding: Embedding
+    passage_chars: int = PASSAGE_CHARS
+    language: Language = "english"
+
+
+class About(Data):
+    recipe: Recipe
+    dimensions: int
+    floor: float
+    """The cosine that the model gives to unrelated texts."""
+    folder: str
+    built_at: datetime
+    files: int = 0
+    passages: int = 0

@@ -1,0 +1,99 @@
+"""The search by words: BM25, by Tantivy. No text ever meets its query parser."""
+
+import math
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tantivy import (
+    Document,
+    Filter,
+    Index,
+    Occur,
+    Query,
+    SchemaBuilder,
+    TextAnalyzer,
+    TextAnalyzerBuilder,
+    Tokenizer,
+)
+
+MAX_TERMS = 48
+CANDIDATES = 200
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+_WORD = rf"[{_UNSPACED}]|[\p{{L}}\p{{N}}\p{{M}}--[{_UNSPACED}]]+"
+_ANALYZER = "words"
+
+
+def write_words(passages: Iterable[tuple[int, str]], language: str) -> Iterator[tuple[str, bytes]]:
+    """Tantivy's files, by name. Each passage is the number of its file, and its text."""
+    schema = SchemaBuilder()
+    schema.add_text_field("text", tokenizer_name=_ANALYZER, index_option="freq")
+    schema.add_integer_field("row", indexed=True, fast=True)
+    schema.add_integer_field("file", indexed=True)
+    with tempfile.TemporaryDirectory() as folder:
+        index = Index(schema.build(), folder)
+        index.config_reader("manual")
+        index.register_tokenizer(_ANALYZER, _analyzer(language))
+        writer = index.writer(num_threads=1)
+        for row, (file, text) in enumerate(passages):
+            writer.add_document(Document(text=text, row=row, file=file))
+        writer.commit()
+        writer.wait_merging_threads()
+        for path in sorted(Path(folder).glob("[!.]*")):
+            yield path.name, path.read_bytes()
+
+
+class Words:
+    def __init__(self, files: Iterable[tuple[str, bytes]], language: str) -> None:
+        # The searcher maps the files, so it has them still when the folder is gone.
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in files:
+                Path(folder, Path(name).name).write_bytes(content)
+            index = Index.open(folder)
+            index.config_reader("manual")
+            self._searcher, self._schema = index.searcher(), index.schema
+        self._analyzer = _analyzer(language)
+
+    def among(self, files: Sequence[int]) -> Query:
+        return self._any_of("file", files)
+
+    def shares(self, text: str, among: Query | None, also: Sequence[int]) -> dict[int, float]:
+        """Of the best rows and those in `also`: how much of the text's weight each one holds.
+
+        That is its BM25 over the BM25 of a passage of average length that has each word once.
+        """
+        counts = {t: self._searcher.doc_freq("text", t) for t in self._analyzer.analyze(text)}
+        terms = sorted(counts, key=counts.__getitem__)
+        known = [term for term in terms if counts[term]][:MAX_TERMS]
+        if not known:
+            return {}
+        whole = sum(self._weight(counts[t]) for t in terms if not counts[t] or t in known)
+        words = Query.boolean_query(
+            [(Occur.Should, Query.term_query(self._schema, "text", t, "freq")) for t in known]
+        )
+        scores = self._best(words.and_must_match(among) if among else words, CANDIDATES)
+        if len(scores) == CANDIDATES and (rest := [row for row in also if row not in scores]):
+            scores |= self._best(words.and_must_match(self._any_of("row", rest)), len(rest))
+        return {row: score / whole for row, score in scores.items()}
+
+    def _weight(self, count: int) -> float:
+        return math.log(1 + (self._searcher.num_docs - count + 0.5) / (count + 0.5))
+
+    def _any_of(self, field: str, values: Sequence[int]) -> Query:
+        return Query.const_score_query(Query.term_set_query(self._schema, field, values), 0)
+
+    def _best(self, query: Query, limit: int) -> dict[int, float]:
+        hits = self._searcher.search(query, limit, count=False).hits
+        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
+        return {int(row or 0): score for row, (score, _) in zip(rows, hits, strict=True)}
+
+
+def _analyzer(language: str) -> TextAnalyzer:
+    builder = TextAnalyzerBuilder(Tokenizer.regex(_WORD))
+    builder = builder.filter(Filter.remove_long(100)).filter(Filter.lowercase())
+    if language != "none":
+        with suppress(ValueError):  # it has no stop words for some of the languages
+            builder = builder.filter(Filter.stopword(language))
+        builder = builder.filter(Filter.stemmer(language))
+    return builder.filter(Filter.ascii_fold()).build()
