@@ -12,10 +12,14 @@ from agents_stream.evaluation.dataset import Case as EvaluationCase
 from agents_stream.evaluation.dataset import Settings
 from agents_stream.evaluation.evaluators.types import EVALUATORS
 from agents_stream.evaluation.simulation import SimulatedTool, ToolRule
+from agents_stream.files.access import FileAccess
+from agents_stream.flow.monitoring import RULE_TYPES, Monitoring, Otlp, Rule
 from agents_stream.flow.settings import FlowSettings, Input, SchemaRegistry, Traces
+from agents_stream.grounding.memory.settings import MemorySettings
 from agents_stream.guardrails.guardrail import CHECKS, Guardrail
 from agents_stream.models.settings import ModelSettings, Price
 from agents_stream.nodes.agent import AgentInput
+from agents_stream.nodes.agent_context import ContextSource
 from agents_stream.nodes.base import Node, Retry
 from agents_stream.nodes.switch import Case
 from agents_stream.nodes.types import NODE_TYPES
@@ -30,6 +34,10 @@ Every key of flows and data sets, generated from the code by `make generate`.
 A duration is written like `500ms`, `30s`, `1h30m` or `2d`; a bare number
 is seconds.
 """
+NODE_PARTS = {
+    "agent": {"inputs.<name>": AgentInput, "context": ContextSource, "memory": MemorySettings},
+    "switch": {"cases": Case},
+}
 
 
 def default_of(field: FieldInfo) -> str:
@@ -64,6 +72,12 @@ def reference() -> Iterator[str]:
     yield from section("### `input`", Input)
     yield from section("### `input.schema_registry`", SchemaRegistry)
     yield from section("### `traces`", Traces)
+    yield from section("### `files`", FileAccess)
+    yield from section("### `monitor`", Monitoring)
+    yield from section("### `monitor.otlp`", Otlp)
+    yield from section("### `monitor.alerts.<name>`", Rule)
+    for name, rule in RULE_TYPES.items():
+        yield from section(f"#### Alert `type: {name}`", rule, Rule)
     yield from section("### `models.<name>`", ModelSettings)
     yield from section("### `models.<name>.price`", Price)
     yield from section("### `connections.<name>`", ConnectionSettings)
@@ -72,8 +86,8 @@ def reference() -> Iterator[str]:
     yield from section("### `retry`", Retry)
     for name, node in NODE_TYPES.items():
         yield from section(f"### `type: {name}`", node, Node)
-        if name in (parts := {"agent": ("inputs.<name>", AgentInput), "switch": ("cases", Case)}):
-            yield from section(f"#### `{parts[name][0]}`", parts[name][1])
+        for key, part in NODE_PARTS.get(name, {}).items():
+            yield from section(f"#### `{key}`", part)
     yield from section("## Tools", Tool)
     for name, tool in TOOL_TYPES.items():
         yield from section(f"### Tool `type: {name}`", tool, Tool)

@@ -7,7 +7,7 @@ import click
 
 from agents_stream.batch.runner import BatchRunner, Standing
 from agents_stream.batch.spool import Spool
-from agents_stream.batch.writer import check_output, write_results
+from agents_stream.batch.writer import check_output, check_room, write_results
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, input_options
@@ -31,7 +31,7 @@ GRACE_SECONDS = 5
 @click.option(
     "--output",
     type=click.Path(path_type=Path, allow_dash=True),
-    help="A .csv, .tsv, .json or .jsonl file. By default, JSON Lines on stdout.",
+    help="A .csv, .tsv, .xlsx, .parquet, .json or .jsonl file. By default, JSON Lines on stdout.",
 )
 @click.option("--restart", is_flag=True, help="Run every row again, though a batch is unfinished.")
 @click.option(
@@ -87,6 +87,7 @@ def run(
                 await feed.finish()
 
     with closing(spool):
+        check_room(output, spool.total)
         if spool.total:
             on_cluster(bootstrap, work)
         else:

@@ -7,7 +7,7 @@ import structlog
 
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
-from agents_stream.cli.options import broker_options, flow_argument
+from agents_stream.cli.options import broker_options, flow_argument, metrics_options
 from agents_stream.core.component import parse_duration
 from agents_stream.runtime.health import serve_health
 from agents_stream.runtime.kafka.cluster import Cluster
@@ -25,22 +25,7 @@ log = structlog.get_logger()
     metavar="ID",
     help="Serve only this node. Repeat it for more; `start` reads the input.",
 )
-@click.option(
-    "--metrics-port",
-    type=click.IntRange(0, 65535),
-    default=0,
-    envvar="AGENTS_STREAM_METRICS_PORT",
-    show_envvar=True,
-    help="For /metrics and /healthz. By default a free one, which is logged.",
-)
-@click.option(
-    "--metrics-host",
-    default="127.0.0.1",
-    show_default=True,
-    envvar="AGENTS_STREAM_METRICS_HOST",
-    show_envvar=True,
-    help="The address that they listen on.",
-)
+@metrics_options
 @click.option(
     "--grace",
     type=parse_duration,

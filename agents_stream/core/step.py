@@ -47,6 +47,9 @@ class Driver:
     async def save(self, token: Token, publications: Sequence[Publication]) -> None:
         """Return once a repeat of this step would be given `token`."""
 
+    def note_progress(self) -> None:
+        """Tells a long step from a stalled one."""
+
     def hazard(self) -> AbstractAsyncContextManager[None]:
         """Wraps code that could take the process down, so that a crash is laid at its door."""
         return nullcontext()

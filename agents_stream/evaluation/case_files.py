@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from agents_stream.core.component import Chosen, Reading
 from agents_stream.core.errors import FileError, FlowError, Problem
-from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.core.jsonio import Json, as_text, decode, encode
 from agents_stream.files.cells import folded, parse_cell
 from agents_stream.files.entries import Expected
 from agents_stream.files.reader import open_input
@@ -112,7 +112,9 @@ def _from_cells(cells: dict[str, Json], flow: Flow) -> dict[str, Json]:
         try:
             if column in declared or not (key or output):
                 case["input"][column] = cell
-            elif key and cell.strip():
+                continue
+            cell = as_text(cell)  # Parquet's cells are typed
+            if key and cell.strip():
                 case[key] = _json_or_text(cell) if key != "name" else cell
             elif output and cell.strip():
                 schema = outputs.get(output[1])

@@ -10,6 +10,7 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.flow.routing import Router
 from agents_stream.flow.station import Station
+from agents_stream.grounding.index.location import model_name
 from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_memory import Memories
@@ -59,6 +60,8 @@ async def open_engine(
         for name in served:
             logic = await flow.nodes[name].open(name, resources)
             models = [engine.models[model] for model in flow.names_used("model", name)]
+            providers = map(model_name, flow.names_used("index", name))
+            models += [engine.models[each] for each in providers if each in engine.models]
             ahead = await _lookahead(flow, flow.graph.after[name], resources)
             engine.stations[name] = Station(
                 flow, name, logic, engine.router, resources, models, ahead

@@ -178,6 +178,10 @@ class _Loader:
                     if isinstance(known, dict) and used not in known:
                         fix = suggest(used, known) if known else f"Add it under `{kind}s`"
                         self._error(path, f"unknown {kind} '{used}'. {fix}")
+                elif kind == "files" and isinstance(files := root.get("files") or {}, dict):
+                    if not files.get(used):
+                        fix = f"Name a folder, as in `files: {{{used}: …}}`"
+                        self._error(path, f"this tool needs `files.{used}`. {fix}")
 
     def _check_expressions(self, graph: Graph, event: Schema) -> dict[str | None, list[Reference]]:
         check = ExpressionCheck(self._reading, graph, self._nodes, event)

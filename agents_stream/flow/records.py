@@ -44,7 +44,7 @@ class Trace(Data):
     status: Status | Literal["waiting", "resumed", "refused"]
     """`resumed`: a decision or a timeout came. `refused`: a decision did, and changed nothing."""
     ends: Status | None = None
-    """The run's result, if this step wrote it."""
+    """How the run ended, if this step wrote its result or answered its parent."""
     started_at: datetime
     duration_ms: float
     place: list[int] = []

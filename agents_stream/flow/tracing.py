@@ -9,6 +9,7 @@ from agents_stream.core.step import Step
 from agents_stream.core.token import Address, Cause, Token, Usage
 from agents_stream.flow.escalations import id_of
 from agents_stream.flow.flow import Flow
+from agents_stream.flow.messages import Reply
 from agents_stream.flow.records import Decision, Result, Trace
 from agents_stream.guardrails.redaction import Redactor
 
@@ -113,6 +114,12 @@ def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:
         )
         traces.append(step)
     traces[-1].ends = result.status
+
+
+def note_answer(traces: list[Trace], reply: Reply) -> None:
+    """A child run ends with the step that answers its parent."""
+    if traces and reply.to == traces[-1].parent and reply.answer.status != "timed_out":
+        traces[-1].ends = reply.answer.status
 
 
 def _exported(span: Span, redactor: Redactor) -> Span:

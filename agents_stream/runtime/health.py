@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import accumulate
 from typing import Any
@@ -57,14 +57,12 @@ class _WorkerMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         worker, meters = self._worker, self._worker.shared.meters
-        yield _counter("runs", "Ledger counts committed here.", "flow event", meters.runs)
-        yield _counter("steps", "Steps committed.", "flow node status", meters.steps)
-        yield _counter(
-            "model_calls", "Model calls in those steps.", "flow node", meters.model_calls
-        )
-        yield _counter("tokens", "Tokens in those calls.", "flow node direction", meters.tokens)
-        yield _counter("task_restarts", "Tasks dropped and restored.", "flow node", meters.restarts)
-        yield _counter("rebalances", "Assignments received.", "flow node", meters.rebalances)
+        yield counter("runs", "Ledger counts committed here.", "flow event", meters.runs)
+        yield counter("steps", "Steps committed.", "flow node status", meters.steps)
+        yield counter("model_calls", "Model calls in those steps.", "flow node", meters.model_calls)
+        yield counter("tokens", "Tokens in those calls.", "flow node direction", meters.tokens)
+        yield counter("task_restarts", "Tasks dropped and restored.", "flow node", meters.restarts)
+        yield counter("rebalances", "Assignments received.", "flow node", meters.rebalances)
         yield self._durations()
         nodes = {(c.handler.topics.flow, c.handler.node): c for c in worker.consumers}
         for name, meaning, measure in (
@@ -77,14 +75,14 @@ class _WorkerMetrics(Collector):
             ("partitions", "Partitions assigned.", lambda c: len(c.tasks)),
             ("lag", "Offsets past the committed low one.", lambda c: c.lag),
         ):
-            yield _gauge(name, meaning, "flow node", {k: measure(c) for k, c in nodes.items()})
+            yield gauge(name, meaning, "flow node", {k: measure(c) for k, c in nodes.items()})
         limiters = {(flow, model.name): model.limiter for flow, model in worker.models}
         for name, meaning, measure in (
             ("model_in_flight", "Calls under way.", lambda limiter: limiter.in_flight),
             ("model_limit", "Calls allowed at once.", lambda limiter: int(limiter.limit)),
             ("model_paused", "1 during an outage.", lambda limiter: int(bool(limiter.outage))),
         ):
-            yield _gauge(name, meaning, "flow model", {k: measure(v) for k, v in limiters.items()})
+            yield gauge(name, meaning, "flow model", {k: measure(v) for k, v in limiters.items()})
 
     def _durations(self) -> Metric:
         meters = self._worker.shared.meters
@@ -98,12 +96,12 @@ class _WorkerMetrics(Collector):
         return family
 
 
-def _counter(name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> Metric:
+def counter(name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> Metric:
     family = CounterMetricFamily(f"agents_stream_{name}", meaning, labels=labels.split())
     return _filled(family, dict(values).items())
 
 
-def _gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> Metric:
+def gauge(name: str, meaning: str, labels: str, values: Mapping[Any, float]) -> Metric:
     family = GaugeMetricFamily(f"agents_stream_{name}", meaning, labels=labels.split())
     return _filled(family, values.items())
 
@@ -116,11 +114,17 @@ def _filled(
     return family
 
 
+def serve_health(worker: Worker, host: str, port: int) -> AbstractContextManager[int]:
+    return serve_pages(_WorkerMetrics(worker), lambda: health_of(worker), host, port)
+
+
 @contextmanager
-def serve_health(worker: Worker, host: str, port: int) -> Iterator[int]:
+def serve_pages(
+    metrics: Collector, check: Callable[[], dict[str, Json]], host: str, port: int
+) -> Iterator[int]:
     """Yields the port, which the system chooses if `port` is 0."""
     registry = CollectorRegistry()
-    registry.register(_WorkerMetrics(worker))
+    registry.register(metrics)
     ProcessCollector(registry=registry)
 
     class Page(BaseHTTPRequestHandler):
@@ -130,7 +134,7 @@ def serve_health(worker: Worker, host: str, port: int) -> Iterator[int]:
             if path == "/metrics":
                 status, kind, body = 200, CONTENT_TYPE_LATEST, generate_latest(registry)
             elif path == "/healthz":
-                health = health_of(worker)
+                health = check()
                 status = 503 if health["status"] == "stalled" else 200
                 kind, body = "application/json", encode(health)
             self.send_response(status)

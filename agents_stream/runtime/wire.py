@@ -8,9 +8,9 @@ from agents_stream.core.errors import RunError
 from agents_stream.core.examples import Example
 from agents_stream.core.jsonio import encode
 from agents_stream.core.outcomes import Publication
-from agents_stream.flow.messages import Effects, End, Move, Notice, Send
+from agents_stream.flow.messages import Effects, End, Move, Notice, Reply, Send
 from agents_stream.flow.records import Escalation, Trace
-from agents_stream.flow.tracing import note_end
+from agents_stream.flow.tracing import note_answer, note_end
 from agents_stream.runtime.packing import PACK_OVER_BYTES, Blob, pack
 from agents_stream.runtime.records import MEMORY_COUNTS, DeadLetter, Position
 from agents_stream.runtime.topics import Topics
@@ -102,6 +102,8 @@ class Wire:
                 note_end(bundle.traces, self._topics.flow, self._node, move.result)
                 if move.result.status == "failed":
                     bundle.records.append(self._dead_letter(move, source, original))
+            elif isinstance(move, Send) and isinstance(move.message, Reply):
+                note_answer(bundle.traces, move.message)
         for key, stored in effects.state.items():
             value = pack(encode(stored)) if stored else None
             bundle.state[key] = value and self._fit(self._state_topic, value, "The run's state")

@@ -36,7 +36,11 @@ class Process:
 
     def get(self, path):
         """The status and body of /metrics or /healthz."""
-        (started,) = eventually(lambda: self.events("worker started"), 60, lambda: self.output)
+        (started,) = eventually(
+            lambda: self.events("worker started") or self.events("monitor started"),
+            60,
+            lambda: self.output,
+        )
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
             response = opener.open(started["metrics"].replace("/metrics", path), timeout=10)

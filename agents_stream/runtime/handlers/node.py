@@ -67,5 +67,8 @@ class _Driver(Driver):
         effects = Effects(list(publications), {self._job.saved_key: token})
         await self._job.commit(self._wire.bundle(effects))
 
+    def note_progress(self) -> None:
+        self._job.note_progress()
+
     def hazard(self) -> AbstractAsyncContextManager[None]:
         return self._job.hazard()

@@ -195,6 +195,7 @@ class _Job:
         self.saved_key = f"saved/{offset}"
         guilty = offset == tenure.culprit
         self.culprit = RunError("crashed_worker", _KILLED_A_WORKER) if guilty else None
+        self._tenure = tenure
         self._journal = tenure.journal
         self._gate = tenure.task.shared.gate
         self._offset = offset
@@ -204,6 +205,9 @@ class _Job:
 
     async def commit(self, bundle: Bundle) -> None:
         await self._journal.commit(bundle)
+
+    def note_progress(self) -> None:
+        self._tenure.moved_at = time.monotonic()
 
     def hazard(self) -> AbstractAsyncContextManager[None]:
         if self.suspicion is Suspicion.ALL_ALONE:
