@@ -164,6 +164,7 @@ class _Loader:
             self._read_group(keys.get("nodes"), (*path, "nodes"), name)
 
     def _check_names_used(self, root: dict[str, Json]) -> None:
+        files = root.get("files") or {}
         for name, node in self._nodes.items():
             for key, kind, used in node.names_used():
                 path = (*self._vertices[name].path, *key)
@@ -178,10 +179,9 @@ class _Loader:
                     if isinstance(known, dict) and used not in known:
                         fix = suggest(used, known) if known else f"Add it under `{kind}s`"
                         self._error(path, f"unknown {kind} '{used}'. {fix}")
-                elif kind == "files" and isinstance(files := root.get("files") or {}, dict):
-                    if not files.get(used):
-                        fix = f"Name a folder, as in `files: {{{used}: …}}`"
-                        self._error(path, f"this tool needs `files.{used}`. {fix}")
+                elif kind == "files" and isinstance(files, dict) and not files.get(used):
+                    fix = f"Name a folder, as in `files: {{{used}: …}}`"
+                    self._error(path, f"this tool needs `files.{used}`. {fix}")
 
     def _check_expressions(self, graph: Graph, event: Schema) -> dict[str | None, list[Reference]]:
         check = ExpressionCheck(self._reading, graph, self._nodes, event)
