@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -24,7 +25,7 @@ from agents_stream.runtime.topics import Topics
 BATCH_RECORDS = 2000
 BATCH_SECONDS = 0.25
 JOIN_SECONDS = 60
-STOP_SECONDS = 5
+STOP_SECONDS = 3
 
 
 class _App(faust.App):
@@ -71,8 +72,10 @@ class Reader:
                 raise self._failure or self._stopped("it could not join its group")
             yield
         finally:
-            # With the broker down, Faust's clients never finish stopping.
+            # With the broker down, Faust's consumer thread raises, and never finishes stopping.
+            usual, threading.excepthook = threading.excepthook, lambda _: None
             await asyncio.wait([asyncio.ensure_future(self._app.stop())], timeout=STOP_SECONDS)
+            threading.excepthook = usual
             life.cancel()
             joined.cancel()
 

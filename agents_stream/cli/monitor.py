@@ -1,0 +1,58 @@
+from contextlib import suppress
+from pathlib import Path
+
+import click
+import structlog
+
+from agents_stream.cli.common import on_cluster
+from agents_stream.cli.options import broker_options, flow_argument, metrics_options
+from agents_stream.monitor.metrics import MonitorMetrics, health_of
+from agents_stream.monitor.plan import Plan, load_plan
+from agents_stream.monitor.service import Monitor
+from agents_stream.runtime.health import serve_pages
+from agents_stream.runtime.kafka.cluster import Cluster
+
+log = structlog.get_logger()
+
+
+@click.command()
+@flow_argument
+@click.option(
+    "--rebuild", is_flag=True, help="Delete the store, and fill it again from the trace topic."
+)
+@metrics_options
+@broker_options
+def monitor(
+    flow_file: Path, rebuild: bool, metrics_port: int, metrics_host: str, bootstrap: str | None
+) -> None:
+    """Keep metrics, alerts and a run store from FLOW's traces, until SIGTERM or Ctrl-C.
+
+    It follows edits of FLOW, and needs none of its keys.
+    """
+    first = load_plan(flow_file)
+
+    async def serve(cluster: Cluster, plan: Plan, *, rebuild: bool) -> Plan:
+        async with Monitor.start(cluster, plan, rebuild=rebuild) as running:
+            metrics = MonitorMetrics(running)
+            with serve_pages(
+                metrics, lambda: health_of(running), metrics_host, metrics_port
+            ) as port:
+                log.info(
+                    "monitor started",
+                    flow=plan.flow,
+                    rules=len(plan.settings.alerts),
+                    store=str(running.store.path),
+                    metrics=f"http://{metrics_host}:{port}/metrics",
+                )
+                await running.run()
+        return running.plan
+
+    async def work(cluster: Cluster) -> None:
+        plan = await serve(cluster, first, rebuild=rebuild)
+        while True:
+            log.info("monitor starting afresh", reason="its store was deleted, or the flow renamed")
+            plan = await serve(cluster, plan, rebuild=False)
+
+    with suppress(click.Abort):
+        on_cluster(bootstrap, work)
+    log.info("monitor stopped")
