@@ -15,11 +15,9 @@ from agents_stream.runtime.operations.dead import (
     Selection,
     can_retry,
     open_letters,
-    request_retries,
+    retry_letters,
 )
 from agents_stream.runtime.records import DeadLetter
-
-_RETRIES_AT_ONCE = 200
 
 
 def _filters(command: Command) -> Command:
@@ -76,19 +74,14 @@ def retry(
     flow = load_outline(flow_file)
 
     async def work(cluster: Cluster) -> int:
-        count, chunk = 0, []
-        async for letter in open_letters(cluster, flow.name, Selection(**filters)):
+        count, selection = 0, Selection(**filters)
+        async for letter in retry_letters(cluster, flow.name, selection, dry_run=dry_run):
             cause = f"{letter.error.code} at '{letter.error.node}'"
             if not can_retry(letter):
                 tell(f"{letter.run_id} ({cause}) was too large to keep. Send its event again.")
                 continue
             say(f"{letter.run_id} -> {retry_id(letter.run_id)}  {cause}")
             count += 1
-            chunk += [] if dry_run else [letter]
-            if len(chunk) == _RETRIES_AT_ONCE:
-                await request_retries(cluster, flow.name, chunk)
-                chunk = []
-        await request_retries(cluster, flow.name, chunk)
         return count
 
     count = on_cluster(bootstrap, work)

@@ -61,7 +61,7 @@ def eval(
         )
         evaluation = run_until_signal(work)
     if as_json:
-        say_json(summary_of(evaluation) | {"cases": evaluation.cases})
+        say_json(evaluation.summary() | {"cases": evaluation.cases})
     else:
         _report(evaluation)
     History(flow.name).add(evaluation)
@@ -74,20 +74,6 @@ def eval(
     if too_low := min_score is not None and round(evaluation.score or 0, 9) < min_score:
         tell(f"The score is below --min-score {min_score:g}.", "red")
     return int(too_low or any(case.errors for case in evaluation.cases))
-
-
-def summary_of(evaluation: Evaluation) -> dict[str, object]:
-    latency = {"median": evaluation.latency(0.5), "p95": evaluation.latency(0.95)}
-    confusion = {
-        field: matrix for field in evaluation.labelled if (matrix := evaluation.confusion(field))
-    }
-    stored = evaluation.model_dump(mode="json", exclude={"cases", "labelled"})
-    return stored | {
-        "score": evaluation.score,
-        "scores": evaluation.scores,
-        "seconds": latency,
-        "confusion": confusion,
-    }
 
 
 def shown(score: float | None) -> str:

@@ -4,15 +4,15 @@ import click
 
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
-from agents_stream.cli.eval import shown, summary_of
+from agents_stream.cli.eval import shown
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, say_table, tell
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import plural
 from agents_stream.evaluation import History, compare
-from agents_stream.evaluation.capture import case_of
-from agents_stream.evaluation.case_files import add_cases, read_source
+from agents_stream.evaluation.capture import case_of, node_of
+from agents_stream.evaluation.case_files import add_cases
 from agents_stream.evaluation.recording import Recording
 from agents_stream.flow.outline import load_outline
 from agents_stream.runtime.kafka.cluster import Cluster
@@ -36,7 +36,7 @@ def list_stored(flow_file: Path, as_json: bool) -> None:
         return tell("No evaluations yet.")
     if as_json:
         for each in stored:
-            say_json(summary_of(each))
+            say_json(each.summary())
         return None
     rows = [
         (
@@ -116,7 +116,7 @@ def add(
 ) -> None:
     """Add recorded runs, or people's corrections, to a data set."""
     flow = load_and_warn(flow_file)
-    node = node or (read_source(set_file, flow).content.get("node") if set_file.exists() else None)
+    node = node or node_of(set_file, flow)
     check_nodes(flow, [node] if node else [])
     if not (run_ids or corrections) or (corrections and not node):
         raise click.UsageError("Give --run, or --corrections with the --node that people correct.")

@@ -1,9 +1,17 @@
 """Makes regression cases of production runs."""
 
+from pathlib import Path
+
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
+from agents_stream.evaluation.case_files import read_source
 from agents_stream.evaluation.recording import Recording
 from agents_stream.flow.flow import Flow
+
+
+def node_of(data_set: Path, flow: Flow) -> str | None:
+    """The node that a data set evaluates alone, if the file exists and names one."""
+    return read_source(data_set, flow).content.get("node") if data_set.exists() else None
 
 
 def case_of(

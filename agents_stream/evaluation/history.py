@@ -82,6 +82,16 @@ class Evaluation(Data):
                 row[_label(actual)] = row.get(_label(actual), 0) + 1
         return matrix
 
+    def summary(self) -> dict[str, Json]:
+        """Its figures, without its cases."""
+        confusion = {field: matrix for field in self.labelled if (matrix := self.confusion(field))}
+        return self.model_dump(mode="json", exclude={"cases", "labelled"}) | {
+            "score": self.score,
+            "scores": self.scores,
+            "seconds": {"median": self.latency(0.5), "p95": self.latency(0.95)},
+            "confusion": confusion,
+        }
+
 
 class History:
     def __init__(self, flow: str, home: Path | None = None) -> None:

@@ -16,6 +16,8 @@ from agents_stream.runtime.records import DeadLetter, RetryRequest
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Outgoing, SizeLimits
 
+_RETRIES_AT_ONCE = 200
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -56,6 +58,21 @@ async def open_letters(
 def can_retry(letter: DeadLetter) -> bool:
     """Not if the run's state was too large to keep."""
     return bool(letter.restart) or letter.error.node == START or letter.original is not None
+
+
+async def retry_letters(
+    cluster: Cluster, flow: str, selection: Selection, *, dry_run: bool = False
+) -> AsyncIterator[DeadLetter]:
+    """Yields each open letter, and asks for those that `can_retry` to be retried."""
+    chunk = []
+    async for letter in open_letters(cluster, flow, selection):
+        yield letter
+        if can_retry(letter) and not dry_run:
+            chunk.append(letter)
+        if len(chunk) == _RETRIES_AT_ONCE:
+            await request_retries(cluster, flow, chunk)
+            chunk = []
+    await request_retries(cluster, flow, chunk)
 
 
 async def request_retries(cluster: Cluster, flow: str, letters: list[DeadLetter]) -> None:

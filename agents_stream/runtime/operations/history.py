@@ -18,20 +18,33 @@ class History:
     children: dict[str, "History"]
     """By run ID."""
 
+    @property
+    def status(self) -> str:
+        """A result's, or else `queued`, `running` or `waiting`."""
+        if self.result or not self.steps:
+            return self.result.status if self.result else "queued"
+        latest = {(step.node, *step.place): step.status for step in self.steps}
+        ends = next((step.ends for step in self.steps if step.ends), None)
+        return ends or ("waiting" if "waiting" in latest.values() else "running")
+
 
 async def read_history(cluster: Cluster, flow: str, run_id: str) -> History:
-    topics = Topics(flow)
-    traces = _loaded(await read_key(cluster, topics.traces, run_id), Trace)
+    traces = _loaded(await read_key(cluster, Topics(flow).traces, run_id), Trace)
     # A producer's retry can write a trace twice.
     unique = {(trace.step_id, trace.attempt): trace for trace in traces}
     steps = sorted(unique.values(), key=lambda trace: trace.started_at)
-    results = _loaded(await read_key(cluster, topics.results, run_id), Result)
+    result = await read_result(cluster, flow, run_id)
     children = {
         child["run_id"]: await read_history(cluster, child["flow"], child["run_id"])
         for step in steps
         for child in children_of(step)
     }
-    return History(steps, results[0] if results else None, children)
+    return History(steps, result, children)
+
+
+async def read_result(cluster: Cluster, flow: str, run_id: str) -> Result | None:
+    results = _loaded(await read_key(cluster, Topics(flow).results, run_id), Result)
+    return results[0] if results else None
 
 
 def children_of(step: Trace) -> list[dict[str, str]]:

@@ -1,0 +1,55 @@
+"""The FastAPI app: the API under /api, and the page beside it."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+
+from agents_stream.core.errors import AgentsStreamError, BrokerError
+from agents_stream.studio.access import Access, Guard
+from agents_stream.studio.errors import Conflict, NotFound
+from agents_stream.studio.routes import data_sets, debug, evaluations, flow, overview, review, runs
+from agents_stream.studio.routes.common import Discreet, Refusal
+from agents_stream.studio.studio import Studio
+
+_STATUSES = {NotFound: 404, Conflict: 409, BrokerError: 503}
+_DESCRIPTION = """Every call needs `Authorization: Bearer TOKEN`. A reviewer's token opens only the
+session and the escalations. An error is `{"detail": "…"}`, which names its cause and its fix."""
+
+
+def create_app(studio: Studio, access: Access) -> FastAPI:
+    app = FastAPI(
+        title="agents-stream studio",
+        version=version("agents-stream"),
+        description=_DESCRIPTION,
+        openapi_url="/api/openapi.json",
+        # Both load scripts from the network. The page has a reference of its own.
+        docs_url=None,
+        redoc_url=None,
+        default_response_class=Discreet,
+        dependencies=[Depends(HTTPBearer())],  # for the document; the Guard does the checking
+        responses={"4XX": {"model": Refusal}},
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={AgentsStreamError: _refuse, RequestValidationError: _refuse_malformed},
+    )
+    app.state.studio, app.state.access = studio, access
+    for part in (flow, runs, debug, data_sets, evaluations, review, overview):
+        app.include_router(part.router, prefix="/api")
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    app.add_middleware(Guard, access=access)
+    return app
+
+
+async def _refuse(request: Request, error: AgentsStreamError) -> Response:
+    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400)
+    detail = request.app.state.studio.workspace.variables.hide(str(error))
+    return Discreet({"detail": detail}, status)
+
+
+async def _refuse_malformed(_: Request, error: RequestValidationError) -> Response:
+    found = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
+    return Discreet({"detail": " ".join([*found, "See /api/openapi.json."])}, 422)

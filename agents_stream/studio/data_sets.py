@@ -1,0 +1,119 @@
+"""The data sets in and below the flow's folder. No other file can be reached through them."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from agents_stream.core.errors import FileError, FlowError
+from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.core.token import Data
+from agents_stream.evaluation import load_data_set
+from agents_stream.evaluation.case_files import read_source
+from agents_stream.flow.flow import Flow
+from agents_stream.studio.editing.file import EditableFile
+from agents_stream.studio.errors import Conflict, NotFound
+from agents_stream.studio.workspace import Finding
+
+DEPTH = 3
+SHOWN_CASES = 200
+_YAML = (".yaml", ".yml")
+_EXPECTS = rb"expected|behaviou?r|tool_c(?:alls|ounts)"
+# How each kind of file shows, near its start, that it is a data set.
+_SIGNS = {
+    **dict.fromkeys(_YAML, rb"(?m)^\W{0,4}(?:cases|evaluators)\W?:|^- \{?(?:name|input|generate):"),
+    **dict.fromkeys((".jsonl", ".ndjson"), rb'\A.*"(?:input|generate)" ?:'),
+    **dict.fromkeys((".csv", ".tsv"), rb"(?i)\A.*(?:" + _EXPECTS + b")"),
+}
+_NEVER_DATA = ("node_modules", "venv", "__pycache__")
+
+
+class DataSetView(Data):
+    name: str
+    """Its path from the flow's folder."""
+    revision: str | None = None
+    """Null unless it is YAML, which alone can be saved here."""
+    content: Json = None
+    """Its keys. Of a file that can't be saved, only the first cases."""
+    case_count: int = 0
+    problems: list[Finding] = []
+
+
+class DataSets:
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self._folder = flow.path.parent.resolve()
+
+    def names(self) -> list[str]:
+        return sorted(str(path.relative_to(self._folder)) for path in self._walk())
+
+    def path_of(self, name: str, *, may_be_new: bool = False) -> Path:
+        is_plain = re.fullmatch(r"[^./\\\0][^/\\\0]{0,200}(?:/[^./\\\0][^/\\\0]{0,200})*", name)
+        path = self._folder / name
+        if not (is_plain and path.suffix.lower() in _SIGNS and self._holds(path)):
+            raise FileError(
+                f"'{name}' is no data set's name. Give a path in the flow's folder, such as "
+                "cases.yaml."
+            )
+        if not (_is_data_set(path) or (may_be_new and not path.exists())):
+            raise NotFound(f"{name} is missing, or holds no data set. Choose another name.")
+        return path
+
+    def view(self, name: str) -> DataSetView:
+        path, view = self.path_of(name), DataSetView(name=name)
+        try:
+            if path.suffix.lower() in _YAML:
+                file = EditableFile(path)
+                is_mapping = isinstance(file.shown, dict)
+                view.revision = file.revision if is_mapping else None
+                view.content = file.shown if is_mapping else {"cases": file.shown[:SHOWN_CASES]}
+            else:
+                cases = read_source(path, self._flow).content["cases"][:SHOWN_CASES]
+                view.content = {"cases": decode(encode(cases))}
+            view.case_count = len(load_data_set(path, self._flow).cases)
+        except FlowError as error:
+            view.problems = [Finding.of(problem, path) for problem in error.problems]
+        except FileError as error:
+            view.problems = [Finding(file=name, line=1, path=[], message=str(error), warning=False)]
+        return view
+
+    def create(self, name: str, node: str | None) -> None:
+        path = self.path_of(name, may_be_new=True)
+        if path.suffix.lower() not in _YAML:
+            raise FileError(f"A new data set is YAML. Name it {Path(name).with_suffix('.yaml')}.")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("x", encoding="utf-8") as file:
+                file.write(f"node: {node}\n" * bool(node) + "cases: []\n")
+        except FileExistsError:
+            raise Conflict(f"{name} exists already. Choose another name.") from None
+        except OSError as error:
+            raise FileError(f"Can't write {name}: {error.strerror}. Choose another name.") from None
+
+    def save(self, name: str, revision: str, content: dict[str, Json]) -> None:
+        if (path := self.path_of(name)).suffix.lower() not in _YAML:
+            raise FileError(f"Only YAML can be saved here. Edit {name} with an editor.")
+        # Without `cases`, it might no longer be taken for a data set.
+        keeps_sign = content.keys() & {"cases", "evaluators"}
+        EditableFile(path).save(revision, content if keeps_sign else content | {"cases": []})
+
+    def _walk(self) -> Iterator[Path]:
+        for folder, below, files in os.walk(self._folder):
+            is_deepest = len(Path(folder).relative_to(self._folder).parts) + 1 >= DEPTH
+            below[:] = [n for n in below if not (is_deepest or n[0] == "." or n in _NEVER_DATA)]
+            paths = (Path(folder, name) for name in files if name[0] != ".")
+            yield from (path for path in paths if _is_data_set(path) and self._holds(path))
+
+    def _holds(self, path: Path) -> bool:
+        real = path.resolve()
+        return real.is_relative_to(self._folder) and real != self._flow.path.resolve()
+
+
+def _is_data_set(path: Path) -> bool:
+    if not ((sign := _SIGNS.get(path.suffix.lower())) and path.is_file()):
+        return False
+    try:
+        with path.open("rb") as file:
+            return bool(re.search(sign, file.read(65_536).replace(b"\0", b"")))
+    except OSError:
+        return False

@@ -1,0 +1,175 @@
+"""Debuggers that stay open between requests."""
+
+import asyncio
+import uuid
+from collections.abc import Sequence
+from contextlib import aclosing
+from typing import Literal
+
+from agents_stream.core.errors import ToolError
+from agents_stream.core.javascript import UNDEFINED
+from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.core.spans import Span
+from agents_stream.core.step import Moment
+from agents_stream.core.token import Cause, Data
+from agents_stream.evaluation import Debugger, open_stage
+from agents_stream.evaluation.recording import Recording
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.records import Decision, Escalation, Trace
+from agents_stream.studio.errors import Conflict, NotFound
+
+MOST_SESSIONS = 8
+
+
+class DebugStart(Data):
+    event: Json = None
+    node: str | None = None
+    """To run alone, in place of the whole flow."""
+    vars: dict[str, Json] | None = None
+    """For a node alone: upstream outputs by node."""
+    from_run: str | None = None
+    """A run to replay, with its recorded tool results."""
+    breakpoints: list[str] = []
+    """Each `[before:|after:]KIND[:NAME]`."""
+
+
+class Stop(Data):
+    """Just before or after a node, a model call, a tool call, a guardrail or an escalation."""
+
+    kind: str
+    stage: str
+    name: str
+    node: str
+    value: Json
+    """What goes in or came out. Expressions see it as `$args`."""
+    vars: Json
+    spans: list[Span]
+    """Of the step under way."""
+    escalation: Escalation | None
+    answer: Json
+    """What stands in for the call or the person: `{result}`, `{error}` or a decision."""
+
+
+class DebugState(Data):
+    id: str
+    node: str | None
+    status: Literal["ready", "running", "stopped", "ended"]
+    breakpoints: list[str]
+    stop: Stop | None
+    steps: list[Trace]
+    ending: str | None
+    """The run's status, once it has ended."""
+    output: Json
+    error: Cause | None
+    altered: list[str]
+    """In a replay: what masking or shortening has changed."""
+
+
+class DebugSession:
+    debugger: Debugger
+
+    def __init__(self, start: DebugStart, recording: Recording | None) -> None:
+        self.id = uuid.uuid4().hex[:12]
+        self.opened = asyncio.Event()
+        self._start = start
+        self._recording = recording
+        self._breakpoints: list[str] = []
+        self._status: Literal["ready", "running", "stopped", "ended"] = "ready"
+
+    async def hold(self, flow: Flow, agents: Sequence[Flow]) -> None:
+        """Until cancelled. MCP sessions must be closed by the task that opened them."""
+        start = self._start
+        async with open_stage(flow, start.node, agents) as stage:
+            self.debugger = Debugger(stage, start.event, start.vars, self._recording)
+            async with aclosing(self.debugger):
+                self.break_at(start.breakpoints)
+                self.opened.set()
+                await asyncio.Future()
+
+    def break_at(self, breakpoints: list[str]) -> None:
+        """All of them, or with a bad one none."""
+        earlier, self.debugger.breakpoints = self.debugger.breakpoints, []
+        try:
+            for each in breakpoints:
+                self.debugger.break_at(each)
+        except Exception:
+            self.debugger.breakpoints = earlier
+            raise
+        self._breakpoints = breakpoints
+
+    async def go(self, *, stepping: bool) -> None:
+        if self._status == "running":
+            raise Conflict("The run is under way. Wait for its next stop.")
+        self._status = "running"
+        try:
+            await (self.debugger.step() if stepping else self.debugger.resume())
+        finally:
+            self._status = "stopped" if self.debugger.moment else "ended"
+
+    @property
+    def state(self) -> DebugState:
+        moment, performance = self.debugger.moment, self.debugger.performance
+        return DebugState(
+            id=self.id,
+            node=self._start.node,
+            status=self._status,
+            breakpoints=self._breakpoints,
+            stop=_stop_at(moment) if moment else None,
+            steps=performance.traces,
+            ending=performance.status if self._status == "ended" else None,
+            output=performance.output,
+            error=performance.error,
+            altered=self._recording.altered() if self._recording else [],
+        )
+
+
+class DebugSessions:
+    """A closed tab says nothing, so the oldest session makes room for a new one."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, tuple[DebugSession, asyncio.Task[None]]] = {}
+
+    @property
+    def tasks(self) -> list[asyncio.Task[None]]:
+        return [task for _, task in self._open.values()]
+
+    async def open(self, session: DebugSession, flow: Flow, agents: Sequence[Flow]) -> None:
+        for oldest in list(self._open)[: 1 - MOST_SESSIONS]:
+            await self.close(oldest)
+        holding = asyncio.create_task(session.hold(flow, agents))
+        opening = asyncio.create_task(session.opened.wait())
+        await asyncio.wait([holding, opening], return_when=asyncio.FIRST_COMPLETED)
+        opening.cancel()
+        if holding.done():
+            holding.result()
+        self._open[session.id] = session, holding
+
+    def find(self, session_id: str) -> DebugSession:
+        if session_id not in self._open:
+            raise NotFound("That debug session has been closed. Start another.")
+        return self._open[session_id][0]
+
+    async def close(self, session_id: str) -> None:
+        if found := self._open.pop(session_id, None):
+            found[1].cancel()
+            await asyncio.gather(found[1], return_exceptions=True)
+
+
+def _stop_at(moment: Moment) -> Stop:
+    step, result = moment.step, moment.result
+    answer: Json = None if result is UNDEFINED else {"result": result}
+    if isinstance(result, ToolError):
+        answer = {"error": result.message}
+    elif isinstance(result, Decision):
+        answer = result.model_dump(include={"outcome", "fields"})
+    return Stop(
+        kind=moment.kind,
+        stage=moment.stage,
+        name=moment.name,
+        node=step.node if step else moment.subject.node,
+        value=decode(encode(moment.value)),
+        vars=step.token.vars if step else None,
+        spans=step.spans[1:] if step else [],
+        escalation=moment.subject if moment.kind == "escalation" else None,
+        answer=answer,
+    )

@@ -1,0 +1,1 @@
+"""Edits a YAML file as plain data, and keeps its layout and its secrets on this side."""

@@ -1,0 +1,120 @@
+"""One reading of a YAML file, from which drafts are made and saved."""
+
+import codecs
+import hashlib
+import hmac
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+from agents_stream.core.errors import FileError, FlowError
+from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.flow.document import Document
+from agents_stream.studio.editing.rewrite import rewrite, same
+from agents_stream.studio.editing.vault import Vault
+from agents_stream.studio.errors import Conflict
+
+# A plain hash of the file would let a reader test guesses at a password in it.
+_REVISION_KEY = os.urandom(16)
+
+
+def revision_of(data: bytes) -> str:
+    return hmac.new(_REVISION_KEY, data, hashlib.sha256).hexdigest()[:16]
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise FileError(f"Can't read {path}: {error.strerror}. Check the path.") from None
+
+
+class EditableFile:
+    def __init__(self, path: Path) -> None:
+        """Raises FlowError if it is not YAML."""
+        self.path = path
+        self._data = read_bytes(path)
+        self.revision = revision_of(self._data)
+        self._encoding = _encoding_of(self._data)
+        try:
+            self.text = self._data.decode(self._encoding).replace("\r\n", "\n")
+        except UnicodeError:
+            raise FileError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        self._content = self._parse(self.text)
+        self._vault = Vault(self._content)
+
+    @property
+    def shown(self) -> Json:
+        """As written, with no variable filled in, and a mark in place of each credential."""
+        return self._vault.shown
+
+    def draft(self, revision: str, content: Json) -> str:
+        """The text that would hold this content."""
+        self._check(revision, self.revision)
+        if not content or type(content) is not type(self._content):
+            raise FileError(f"That would leave nothing of {self.path}. Edit it in an editor.")
+        wanted = self._vault.restore(content)
+        text = rewrite(self.text, self._content, wanted)
+        try:
+            missed = _first_missed(self._content, wanted, self._parse(text))
+        except FlowError:
+            missed = ["the file"]
+        if missed is not None:
+            raise FileError(
+                f"The change to {'.'.join(missed)} can't be written: it goes through a YAML "
+                f"anchor, or a layout that can't be kept. Make it in {self.path} with an editor."
+            )
+        return text
+
+    def save(self, revision: str, content: Json) -> None:
+        text = self.draft(revision, content)
+        if "\r\n" in self._data.decode(self._encoding):
+            text = text.replace("\n", "\r\n")
+        target = self.path.resolve()
+        part = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
+        try:
+            part.touch(0o600)
+            part.write_bytes(text.encode(self._encoding))
+            shutil.copymode(target, part)
+            self._check(revision, revision_of(read_bytes(target)))
+            part.replace(target)
+        except OSError as error:
+            raise FileError(
+                f"Can't write {self.path}: {error.strerror}. Its folder must be writable."
+            ) from None
+        finally:
+            part.unlink(missing_ok=True)
+
+    def _check(self, revision: str, current: str) -> None:
+        if revision != current:
+            raise Conflict(
+                f"{self.path} has changed on disk since it was opened, and was not overwritten. "
+                "Reload it, and make the change again."
+            )
+
+    def _parse(self, text: str) -> Json:
+        document = Document(self.path, None, text)
+        # A repeated key or a bare {{ }} has no place in plain data, so saving would lose it.
+        if document.errors:
+            raise FlowError([document.problem(*error) for error in document.errors])
+        return decode(encode(document.root))
+
+
+def _encoding_of(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
+
+
+def _first_missed(old: Json, wanted: Json, got: Json) -> list[str] | None:
+    """The keys to a change that the text doesn't hold. Aliases may follow their anchor."""
+    if same(old, wanted) or same(wanted, got):
+        return None
+    if not (isinstance(old, dict) and isinstance(wanted, dict) and isinstance(got, dict)):
+        return []
+    for key in old.keys() | wanted.keys():
+        missed = _first_missed(*(each.get(key, ...) for each in (old, wanted, got)))
+        if missed is not None:
+            return [key, *missed]
+    return None

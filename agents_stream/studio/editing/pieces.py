@@ -1,0 +1,71 @@
+"""Where each value of a YAML text begins and ends."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ruamel.yaml import YAML, events
+
+_DASH = re.compile(r"(?:\s|#.*|[&!%]\S*|---)*+-")
+
+
+@dataclass
+class Piece:
+    start: int
+    end: int
+    kind: type | None = None
+    """`dict` or `list`. None for a scalar or an alias."""
+    inline: bool = True
+    """Not a collection with an entry on each line."""
+    style: str | None = None
+    """A scalar's quote, or `|` or `>`."""
+    anchor: str | None = None
+    entries: list["Entry"] = field(default_factory=list)
+
+
+@dataclass
+class Entry:
+    key: str | int
+    start: int
+    """Of its key or its dash."""
+    slot: int
+    """Just after its colon or its dash."""
+    value: Piece
+
+
+def read_pieces(text: str) -> Piece:
+    """The text is valid YAML, and not empty."""
+    stream = iter(YAML(typ="safe", pure=True).parse(text))
+    first = next(event for event in stream if isinstance(event, events.NodeEvent))
+    return _piece(text, first, stream, 0)
+
+
+def _piece(text: str, event: events.Event, stream: Iterator[events.Event], slot: int) -> Piece:
+    start, end = event.start_mark.index, event.end_mark.index
+    if isinstance(event, events.ScalarEvent):
+        if not (event.value or event.style or event.anchor):
+            return Piece(slot, slot)
+        end = start + len(text[start:end].rstrip("\n"))
+        return Piece(start, end, style=event.style, anchor=event.anchor)
+    if not isinstance(event, events.CollectionStartEvent):
+        return Piece(start, end)
+    kind = dict if isinstance(event, events.MappingStartEvent) else list
+    piece = Piece(start, slot, kind, bool(event.flow_style), anchor=event.anchor)
+    while not isinstance(event := next(stream), events.CollectionEndEvent):
+        piece.entries.append(entry := _entry(text, piece, event, stream))
+        piece.end = entry.value.end
+    if piece.inline:
+        piece.end = event.end_mark.index
+    return piece
+
+
+def _entry(text: str, parent: Piece, event: events.Event, stream: Iterator[events.Event]) -> Entry:
+    start = slot = event.start_mark.index
+    if parent.kind is dict:
+        key = _piece(text, event, stream, start)
+        slot = key.end + len(re.split(r"(?<=:)|[^ :]", text[key.end : key.end + 80])[0])
+        name = getattr(event, "value", text[key.start : key.end])
+        return Entry(name, start, slot, _piece(text, next(stream), stream, slot))
+    if not parent.inline and (dash := _DASH.match(text, parent.end)):
+        start, slot = dash.end() - 1, dash.end()
+    return Entry(len(parent.entries), start, slot, _piece(text, event, stream, slot))

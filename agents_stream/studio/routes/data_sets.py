@@ -1,0 +1,70 @@
+import asyncio
+
+from fastapi import APIRouter
+
+from agents_stream.core.token import Data
+from agents_stream.evaluation.capture import case_of, node_of
+from agents_stream.evaluation.case_files import add_cases
+from agents_stream.evaluation.recording import Recording
+from agents_stream.runtime.operations.history import read_history
+from agents_stream.runtime.worker import check_nodes
+from agents_stream.studio.data_sets import DataSets, DataSetView
+from agents_stream.studio.routes.common import Edit, TheStudio, ValidFlow
+
+router = APIRouter(prefix="/data-sets", tags=["Evaluate"])
+
+
+class NewDataSet(Data):
+    name: str
+    """A path from the flow's folder that ends in `.yaml`."""
+    node: str | None = None
+    """The node that it evaluates alone."""
+
+
+class RunChoice(Data):
+    run_id: str
+
+
+class AddedCase(Data):
+    added: bool
+    """False if the data set had this run already."""
+    altered: list[str]
+    """What masking or shortening has changed."""
+
+
+@router.get("")
+def list_data_sets(flow: ValidFlow) -> list[str]:
+    """The names of those in the flow's folder, and two levels below it."""
+    return DataSets(flow).names()
+
+
+@router.post("", status_code=201)
+def create_data_set(new: NewDataSet, flow: ValidFlow) -> DataSetView:
+    """Write an empty one."""
+    check_nodes(flow, [new.node] if new.node else [])
+    DataSets(flow).create(new.name, new.node)
+    return DataSets(flow).view(new.name)
+
+
+@router.get("/{name:path}")
+def read_data_set(name: str, flow: ValidFlow) -> DataSetView:
+    """Its cases, evaluators and simulations, and what is wrong with them."""
+    return DataSets(flow).view(name)
+
+
+@router.put("/{name:path}")
+def save_data_set(name: str, edit: Edit, flow: ValidFlow) -> DataSetView:
+    """Write a YAML data set, in the way that the flow is written."""
+    DataSets(flow).save(name, edit.revision, edit.content)
+    return DataSets(flow).view(name)
+
+
+@router.post("/{name:path}/cases")
+async def add_run(name: str, run: RunChoice, studio: TheStudio, flow: ValidFlow) -> AddedCase:
+    """Add a run as a case, with its output expected and its tools simulated."""
+    path = DataSets(flow).path_of(name, may_be_new=True)
+    node = await asyncio.to_thread(node_of, path, flow)
+    check_nodes(flow, [node] if node else [])
+    recording = Recording(await read_history(studio.cluster, flow.name, run.run_id))
+    adding = add_cases(path, [case_of(run.run_id, recording, flow, node)], flow)
+    return AddedCase(added=bool(await asyncio.to_thread(list, adding)), altered=recording.altered())

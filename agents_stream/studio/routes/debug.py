@@ -1,0 +1,121 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Depends
+
+from agents_stream.core.errors import ToolError
+from agents_stream.core.jsonio import Json
+from agents_stream.core.token import Data
+from agents_stream.evaluation.recording import Recording
+from agents_stream.runtime.operations.history import read_history
+from agents_stream.studio.debugging import DebugSession, DebugStart, DebugState
+from agents_stream.studio.routes.common import TheStudio, ValidFlow
+
+router = APIRouter(prefix="/debug-sessions", tags=["Debug"])
+
+
+async def _session(session_id: str, studio: TheStudio) -> DebugSession:
+    return studio.sessions.find(session_id)
+
+
+Session = Annotated[DebugSession, Depends(_session)]
+
+
+class Breakpoints(Data):
+    breakpoints: list[str]
+
+
+class Inspection(Data):
+    expression: str
+    """JavaScript over `$vars` and `$args`."""
+
+
+class Inspected(Data):
+    value: Json
+
+
+class Assignment(Data):
+    path: str
+    """Such as `$args.amount` or `$vars.start.output.text`."""
+    value: Json
+
+
+class ToolAnswer(Data):
+    result: Json = None
+    error: str | None = None
+    """Makes the call fail."""
+
+
+class Choice(Data):
+    outcome: str
+    fields: dict[str, Json] = {}
+
+
+@router.post("", status_code=201)
+async def open_debug_session(start: DebugStart, studio: TheStudio, flow: ValidFlow) -> DebugState:
+    """Get a run ready in the studio's process. Its tools run for real, except in a replay."""
+    recording = None
+    if start.from_run:
+        recording = Recording(await read_history(studio.cluster, flow.name, start.from_run))
+    session = DebugSession(start, recording)
+    await studio.sessions.open(session, flow, studio.workspace.agents)
+    return session.state
+
+
+@router.get("/{session_id}")
+async def read_debug_session(session: Session) -> DebugState:
+    """Where it stands."""
+    return session.state
+
+
+@router.delete("/{session_id}", status_code=204)
+async def close_debug_session(session_id: str, studio: TheStudio) -> None:
+    """End the run where it is."""
+    await studio.sessions.close(session_id)
+
+
+@router.post("/{session_id}/step")
+async def step(session: Session) -> DebugState:
+    """Go on to the next node, model call, tool call or guardrail. Answers once it is there."""
+    await session.go(stepping=True)
+    return session.state
+
+
+@router.post("/{session_id}/continue")
+async def resume(session: Session) -> DebugState:
+    """Go on to the next breakpoint or escalation, or to the end."""
+    await session.go(stepping=False)
+    return session.state
+
+
+@router.put("/{session_id}/breakpoints")
+async def set_breakpoints(given: Breakpoints, session: Session) -> DebugState:
+    """Replace them all."""
+    session.break_at(given.breakpoints)
+    return session.state
+
+
+@router.post("/{session_id}/inspect")
+async def inspect(given: Inspection, session: Session) -> Inspected:
+    """Evaluate an expression at the stop."""
+    return Inspected(value=await session.debugger.inspect(given.expression))
+
+
+@router.post("/{session_id}/edit")
+async def edit(given: Assignment, session: Session) -> DebugState:
+    """Change a value at the stop."""
+    session.debugger.edit(given.path, given.value)
+    return session.state
+
+
+@router.post("/{session_id}/result")
+async def answer_tool(given: ToolAnswer, session: Session) -> DebugState:
+    """Answer the tool call that it has stopped before, in place of making it."""
+    session.debugger.supply(ToolError(given.error) if given.error else given.result)
+    return session.state
+
+
+@router.post("/{session_id}/decision")
+async def answer_escalation(given: Choice, session: Session) -> DebugState:
+    """Answer the escalation that it has stopped for."""
+    session.debugger.decide(given.outcome, given.fields)
+    return session.state

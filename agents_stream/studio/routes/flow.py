@@ -1,0 +1,39 @@
+from functools import cache
+
+from fastapi import APIRouter
+from fastapi.responses import JSONResponse
+
+from agents_stream.studio.forms import Forms, describe_forms
+from agents_stream.studio.routes.common import Edit, TheStudio
+from agents_stream.studio.workspace import FlowView, Verdict
+
+# The file's credentials are behind marks already. Hiding more would alter what is saved.
+router = APIRouter(tags=["Flow"], default_response_class=JSONResponse)
+_forms = cache(describe_forms)
+
+
+@router.get("/flow")
+def read_flow(studio: TheStudio) -> FlowView:
+    """The flow file as it is on disk, with what `check` finds in it."""
+    return studio.workspace.refresh(force=True)
+
+
+@router.put("/flow")
+def save_flow(edit: Edit, studio: TheStudio) -> FlowView:
+    """Write the file, errors or not. Answers 409 if it has changed since `revision`.
+
+    Only what differs is rewritten, and a `[secret N]` is saved as the value behind it.
+    """
+    return studio.workspace.save(edit.revision, edit.content)
+
+
+@router.post("/flow/check")
+def check_flow(edit: Edit, studio: TheStudio) -> Verdict:
+    """What `check` would find if this were saved."""
+    return studio.workspace.check(edit.revision, edit.content)
+
+
+@router.get("/forms")
+def read_forms() -> Forms:
+    """The keys of every node, tool, guardrail, evaluator and section."""
+    return _forms()

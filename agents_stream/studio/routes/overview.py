@@ -1,0 +1,80 @@
+from datetime import datetime
+
+from fastapi import APIRouter, Request
+
+from agents_stream.core.token import Data
+from agents_stream.monitor.alert import Alert
+from agents_stream.monitor.views import Point, Pulse, Totals
+from agents_stream.runtime.operations.ledger import Ledger
+from agents_stream.studio.access import Role
+from agents_stream.studio.routes.common import TheStudio
+from agents_stream.studio.services import ServiceStatus
+
+router = APIRouter(tags=["Overview"])
+
+
+class Session(Data):
+    role: Role
+    flow: str
+
+
+class Status(Data):
+    revision: str
+    """Of the flow file."""
+    services: list[ServiceStatus]
+    """Those that the studio runs itself."""
+    monitor: Pulse
+    """Of whichever monitor writes the store."""
+
+
+@router.get("/session")
+async def read_session(request: Request, studio: TheStudio) -> Session:
+    """What the token may do."""
+    return Session(role=request.app.state.access.role_of(request.headers), flow=studio.name)
+
+
+@router.get("/status")
+def read_status(studio: TheStudio) -> Status:
+    """The state of the workers and the monitor, with their start-up errors."""
+    variables = studio.workspace.variables
+    services = [service.status for service in studio.services]
+    for service in services:
+        service.error = service.error and variables.hide(service.error)
+        service.log = list(map(variables.hide, service.log))
+    revision = studio.workspace.view.revision
+    return Status(revision=revision, services=services, monitor=studio.store.pulse())
+
+
+@router.get("/ledger")
+async def read_ledger(studio: TheStudio) -> Ledger:
+    """As `status --json` prints it, from Kafka. It may be a few seconds old."""
+    ledger = (await studio.ledger.get()).model_copy(deep=True)
+    for node in ledger.nodes.values():
+        node.paused = node.paused and studio.workspace.variables.hide(node.paused)
+    return ledger
+
+
+@router.get("/metrics/totals")
+def read_totals(
+    studio: TheStudio, since: datetime | None = None, until: datetime | None = None
+) -> Totals:
+    """The monitor's figures for the flow and for each node."""
+    return studio.store.totals(since, until)
+
+
+@router.get("/metrics/series")
+def read_series(
+    studio: TheStudio,
+    since: datetime,
+    until: datetime | None = None,
+    node: str | None = None,
+    points: int = 60,
+) -> list[Point]:
+    """The same in even steps of time, for one node or else for the flow."""
+    return studio.store.series(since, until, node=node, points=points)
+
+
+@router.get("/alerts")
+def list_alerts(studio: TheStudio, limit: int = 20) -> list[Alert]:
+    """Those that are firing, then the newest."""
+    return studio.store.alerts(limit=limit)

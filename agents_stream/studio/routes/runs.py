@@ -1,0 +1,178 @@
+import asyncio
+import uuid
+from collections import Counter
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+
+from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import Json, encode
+from agents_stream.core.token import Cause, Data
+from agents_stream.files.entries import FileRow
+from agents_stream.flow.records import Result, Trace
+from agents_stream.monitor.views import RunPage
+from agents_stream.runtime.handlers.start import retry_id
+from agents_stream.runtime.kafka.provisioning import provision
+from agents_stream.runtime.kafka.transactions import PlainProducer
+from agents_stream.runtime.operations import dead
+from agents_stream.runtime.operations.feed import Inlet
+from agents_stream.runtime.operations.history import read_history, read_result
+from agents_stream.studio.errors import NotFound
+from agents_stream.studio.routes.common import TheStudio, ValidFlow
+
+router = APIRouter(tags=["Runs"])
+
+RunId = Annotated[str, Path(pattern="^[0-9a-f]{32}$")]
+SHOWN_LETTERS = 200
+
+
+class RunStart(Data):
+    event: dict[str, Json]
+
+
+class Started(Data):
+    run_id: str
+
+
+class RunView(Data):
+    run_id: str
+    status: str
+    """A result's status, or `queued`, `running` or `waiting`."""
+    steps: list[Trace]
+    """Every attempt, in the order in which they began."""
+
+
+class Letter(Data):
+    run_id: str
+    event_id: str | int | None
+    error: Cause
+    failed_at: datetime
+    can_retry: bool
+
+
+class CauseCount(Data):
+    code: str
+    node: str
+    count: int
+
+
+class DeadLetters(Data):
+    causes: list[CauseCount]
+    letters: list[Letter]
+    """The newest 200."""
+
+
+class RetryChoice(Data):
+    """An empty list stands for any."""
+
+    causes: list[str] = []
+    nodes: list[str] = []
+    runs: list[str] = []
+
+
+class Retries(Data):
+    runs: dict[str, str]
+    """The ID of each new run, by that of the failed one."""
+    too_large: list[str]
+    """Runs whose state was not kept. Send their events again."""
+
+
+@router.get("/runs")
+def list_runs(
+    studio: TheStudio,
+    status: str | None = None,
+    node: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    event_id: str | None = None,
+    text: str | None = None,
+    cursor: str | None = None,
+    limit: int = 50,
+) -> RunPage:
+    """From the monitor's store, newest first. `text` is the start of a run ID, or whole words."""
+    filters: dict[str, Json] = {"status": status, "node": node, "event_id": event_id, "text": text}
+    return studio.store.runs(**filters, since=since, until=until, cursor=cursor, limit=limit)
+
+
+@router.post("/runs", status_code=202)
+async def start_run(start: RunStart, studio: TheStudio, flow: ValidFlow) -> Started:
+    """Publish one event, if it fits the flow's input fields."""
+    try:
+        flow.input_shape.accept(start.event)
+        row = FileRow(1, 1, encode(start.event))
+    except ValueError as error:
+        raise AgentsStreamError(f"The event doesn't fit the flow's input: {error}.") from None
+    await provision(studio.cluster, flow)
+    # As a batch of one row, since that makes its run's ID known beforehand.
+    inlet, batch = await Inlet.open(studio.cluster, flow.name), uuid.uuid4().hex
+    record, problem = inlet.record(row, batch)
+    if problem:
+        raise problem
+    producer = PlainProducer(studio.cluster, inlet.limits)
+    try:
+        async with studio.cluster.answering():
+            await producer.send([record])
+    finally:
+        await producer.aclose()
+    studio.sent.append(run_id := stable_id(flow.name, batch, row.number))
+    return Started(run_id=run_id)
+
+
+@router.get("/runs/{run_id}")
+async def read_run(
+    run_id: RunId,
+    studio: TheStudio,
+    flow: Annotated[str | None, Query(description="For a child run, its own flow.")] = None,
+) -> RunView:
+    """From the monitor's store if that is live and has it, and otherwise from the trace topic."""
+    if flow is None and (await asyncio.to_thread(studio.store.pulse)).alive:
+        stored = await asyncio.to_thread(studio.store.run, run_id)
+        if stored:
+            steps = [attempt.trace for attempt in stored.attempts]
+            return RunView(run_id=run_id, status=stored.run.status, steps=steps)
+    history = await read_history(studio.cluster, flow or studio.name, run_id)
+    if not (history.steps or history.result or run_id in studio.sent):
+        raise NotFound(f"There is no run {run_id} on this broker. Its traces may have expired.")
+    return RunView(run_id=run_id, status=history.status, steps=history.steps)
+
+
+@router.get("/runs/{run_id}/result")
+async def read_run_result(run_id: RunId, studio: TheStudio) -> Result | None:
+    """The record on the results topic. Null until it is committed, and for a child run."""
+    return await read_result(studio.cluster, studio.name, run_id)
+
+
+@router.get("/dead-letters")
+async def list_dead_letters(studio: TheStudio) -> DeadLetters:
+    """The failures that have not been retried, counted by cause."""
+    counts: Counter[tuple[str, str]] = Counter()
+    letters: list[Letter] = []
+    async for letter in dead.open_letters(studio.cluster, studio.name, dead.Selection()):
+        counts[letter.error.code, letter.error.node] += 1
+        letters.append(Letter(**vars(letter), can_retry=dead.can_retry(letter)))
+        if len(letters) > 10 * SHOWN_LETTERS:
+            letters = _newest(letters)
+    causes = [CauseCount(code=code, node=node, count=n) for (code, node), n in counts.most_common()]
+    return DeadLetters(causes=causes, letters=_newest(letters))
+
+
+@router.post("/dead-letters/retries", status_code=202)
+async def retry_dead_letters(choice: RetryChoice, studio: TheStudio) -> Retries:
+    """Start a new run for each, at the node that failed. A failure is retried once."""
+    retries = Retries(runs={}, too_large=[])
+    selection = dead.Selection(**vars(choice))
+    async for letter in dead.retry_letters(studio.cluster, studio.name, selection):
+        if dead.can_retry(letter):
+            retries.runs[letter.run_id] = retry_id(letter.run_id)
+        else:
+            retries.too_large.append(letter.run_id)
+    if choice.runs and not (retries.runs or retries.too_large):
+        raise NotFound("That run has no dead letter, or it was retried already.")
+    studio.sent += retries.runs.values()
+    return retries
+
+
+def _newest(letters: list[Letter]) -> list[Letter]:
+    return sorted(letters, key=lambda letter: letter.failed_at, reverse=True)[:SHOWN_LETTERS]

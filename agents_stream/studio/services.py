@@ -1,0 +1,123 @@
+"""The workers and the monitor, as child processes that the studio keeps running."""
+
+import asyncio
+import os
+import signal
+import sys
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal, NoReturn
+
+import structlog
+
+from agents_stream.core.jsonio import decode
+from agents_stream.core.token import Data
+from agents_stream.core.wording import clip
+from agents_stream.studio import tether
+from agents_stream.studio.access import TOKEN_VARIABLES
+
+log = structlog.get_logger()
+
+LOG_LINES = 30
+LONGEST_PAUSE = 60
+
+
+class ServiceStatus(Data):
+    name: str
+    state: Literal["starting", "running", "failed"] = "starting"
+    flow_version: str | None = None
+    """The version that it was started for."""
+    error: str | None = None
+    """Why it last ended, until it runs again."""
+    log: list[str] = []
+    """Its latest lines."""
+
+
+class Service:
+    def __init__(self, name: str, arguments: Sequence[str]) -> None:
+        """The command is ready once it logs `<command> started`."""
+        self._status = ServiceStatus(name=name)
+        self._arguments = arguments
+        self._lines: deque[str] = deque(maxlen=LOG_LINES)
+        self._complaints: deque[str] = deque(maxlen=LOG_LINES)
+        self._wanted = asyncio.Event()
+
+    @property
+    def status(self) -> ServiceStatus:
+        return self._status.model_copy(update={"log": list(self._lines)})
+
+    def start(self, flow_version: str) -> None:
+        """Or start again."""
+        self._status = ServiceStatus(name=self._status.name, flow_version=flow_version)
+        self._wanted.set()
+
+    def hold(self, reason: str) -> None:
+        """Say why it has not been started."""
+        if self._status.flow_version is None:
+            self._status.state, self._status.error = "failed", reason
+
+    async def supervise(self) -> NoReturn:
+        await self._wanted.wait()
+        pause = 1
+        while True:
+            self._wanted.clear()
+            began = time.monotonic()
+            code = await self._run()
+            if self._wanted.is_set() or time.monotonic() - began > LONGEST_PAUSE:
+                pause = 1
+            if not self._wanted.is_set():
+                error = "\n".join(self._complaints) or f"It ended with exit status {code}."
+                if error != self._status.error:
+                    log.warning("service failed", name=self._status.name, reason=error)
+                self._status.state, self._status.error = "failed", error
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), pause)
+            pause = min(pause * 2, LONGEST_PAUSE)
+
+    async def _run(self) -> int | None:
+        """Until it ends, or a new start is wanted."""
+        self._complaints.clear()
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", tether.__name__, *self._arguments),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+            env={k: v for k, v in os.environ.items() if k not in TOKEN_VARIABLES.values()},
+            start_new_session=True,  # Ctrl-C is for the studio, which stops it in good order
+        )
+        assert process.stdin and process.stdout
+        reading = asyncio.create_task(self._read(process.stdout))
+        wanted = asyncio.create_task(self._wanted.wait())
+        try:
+            await asyncio.wait([reading, wanted], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            wanted.cancel()
+            process.stdin.close()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), tether.STOP_SECONDS)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            reading.cancel()
+        return process.returncode
+
+    async def _read(self, output: asyncio.StreamReader) -> None:
+        while not output.at_eof():
+            with suppress(ValueError):  # a line beyond the reader's limit
+                if line := (await output.readline()).decode(errors="replace").rstrip():
+                    self._hear(line)
+
+    def _hear(self, line: str) -> None:
+        try:
+            entry = dict(decode(line))
+            event, stamp = entry.pop("event"), entry.pop("timestamp")
+        except (ValueError, TypeError, KeyError):
+            self._complaints.append(line := clip(line, 2000))
+        else:
+            details = " ".join(f"{key}={value}" for key, value in entry.items() if key != "level")
+            line = clip(f"{str(stamp)[11:19]} {event} {details}", 2000)
+            if event == f"{self._arguments[0]} started" and not self._wanted.is_set():
+                self._status.state, self._status.error = "running", None
+                self._complaints.clear()
+        self._lines.append(line)

@@ -1,0 +1,54 @@
+const STORED = "agents-stream.token";
+
+/** Takes the token out of the address, so that it is not copied along with a link. */
+export function takeToken() {
+  const given = location.hash.match(/^#token=(.+)/);
+  if (!given) return false;
+  keepToken(decodeURIComponent(given[1]));
+  history.replaceState(null, "", location.pathname);
+  return true;
+}
+
+export const keepToken = (token) => sessionStorage.setItem(STORED, token);
+export const hasToken = () => Boolean(sessionStorage.getItem(STORED));
+
+async function call(method, path, body) {
+  const headers = { authorization: `Bearer ${sessionStorage.getItem(STORED)}` };
+  if (body) headers["content-type"] = "application/json";
+  const response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
+    throw new Error("The studio does not answer. Check that it is still running.");
+  });
+  const answer = await response.json().catch(() => null);
+  if (response.ok) return answer;
+  const message = answer?.detail ?? `The studio answered ${response.status}. Its log says why.`;
+  throw Object.assign(new Error(message), { status: response.status });
+}
+
+export const api = {
+  get(path, query = {}) {
+    const given = Object.entries(query).filter(([, value]) => value);
+    return call("GET", given.length ? `${path}?${new URLSearchParams(given)}` : path);
+  },
+  post: (path, body) => call("POST", path, body),
+  put: (path, body) => call("PUT", path, body),
+  delete: (path) => call("DELETE", path),
+};
+
+/** Runs `work` now, and again after each pause while the tab shows. Returns a way to cut one short. */
+export function poll(signal, seconds, work, onError = () => {}) {
+  let wake;
+  let isWanted = true;
+  (async () => {
+    while (!signal.aborted) {
+      if (isWanted || !document.hidden) {
+        isWanted = false;
+        await work().then(() => onError(null), onError);
+      }
+      if (!isWanted) await new Promise((resolve) => setTimeout((wake = resolve), seconds * 1000));
+    }
+  })();
+  return () => {
+    isWanted = true;
+    wake?.();
+  };
+}

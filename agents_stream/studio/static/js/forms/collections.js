@@ -1,0 +1,101 @@
+// Lists and maps: a row for each simple item, and a card that folds for each larger one.
+
+import { fill, h } from "../ui/dom.js";
+import { brief } from "../ui/format.js";
+import { button, iconButton } from "../ui/widgets.js";
+import { catalog } from "./catalog.js";
+import { below, editor } from "./editor.js";
+
+export function listEditor(shape, value, set, place) {
+  const entries = (value ?? []).map((item) => ({ item }));
+  return collection(shape.of, entries, place, false, () => set(entries.length ? entries.map(({ item }) => item) : undefined));
+}
+
+export function mapEditor(shape, value, set, place) {
+  const entries = Object.entries(value ?? {}).map(([name, item]) => ({ name, item }));
+  const all = () => Object.fromEntries(entries.map(({ name, item }) => [name, item]));
+  return collection(shape.of, entries, place, true, () => set(entries.length ? all() : undefined));
+}
+
+function collection(shape, entries, place, isNamed, changed) {
+  const items = h(".items");
+  const noun = place.label.toLowerCase().replace(/s$/, "");
+  const isLarge = ["form", "family"].includes(shape.kind);
+
+  function restructure(change) {
+    change();
+    changed();
+    draw();
+  }
+
+  function add() {
+    const entry = { name: isNamed ? freeName(entries, noun) : undefined, item: blank(shape), isOpen: true };
+    restructure(() => entries.push(entry));
+    const first = items.lastChild.querySelector("input, textarea, select");
+    first?.focus();
+    first?.select?.();
+  }
+
+  function nameInput(entry, element) {
+    function rename({ target }) {
+      const isTaken = entries.some((other) => other !== entry && other.name === target.value);
+      target.setCustomValidity(isTaken ? "Another has this name." : target.value ? "" : "It needs a name.");
+      if (!target.reportValidity()) return;
+      // The editors below hold their paths, so those are mended in place of rebuilding them.
+      for (const each of [element(), ...element().querySelectorAll("[data-path]")]) {
+        each.dataset.path = JSON.stringify(JSON.parse(each.dataset.path).with(place.path.length, target.value));
+      }
+      entry.place.path[place.path.length] = entry.name = target.value;
+      changed();
+    }
+    return h("input.name", { value: entry.name, "aria-label": `Name of the ${noun}`, spellcheck: "false", oninput: rename });
+  }
+
+  function drawEntry(entry, index) {
+    entry.place = { ...below(place, entry.name ?? index, `${place.label}: ${entry.name ?? index + 1}`), fallback: null };
+    const set = (item) => {
+      entry.item = item ?? blank(shape);
+      fill(summary, summaryOf(shape, entry.item));
+      changed();
+    };
+    const name = isNamed && nameInput(entry, () => element);
+    const summary = h("span.item-summary", summaryOf(shape, entry.item));
+    const raise = () => restructure(() => entries.splice(index - 1, 0, ...entries.splice(index, 1)));
+    const tools = [
+      !isNamed && isLarge && index > 0 && iconButton("up", "Move up", raise),
+      iconButton("close", `Remove this ${noun}`, () => restructure(() => entries.splice(index, 1))),
+    ];
+    const body = editor(shape, entry.item, set, entry.place);
+    const element = isLarge
+      ? h(
+          "details.item",
+          { open: Boolean(entry.isOpen), ontoggle: () => (entry.isOpen = element.open) },
+          h("summary", name, summary, tools),
+          body,
+        )
+      : h(".item-row", name, body, tools);
+    element.dataset.path = JSON.stringify(entry.place.path);
+    return element;
+  }
+
+  const draw = () => fill(items, entries.map(drawEntry));
+  draw();
+  return h(".collection", items, button("Add", add, { icon: "plus", kind: "chip", class: "button add", "aria-label": `Add to ${place.label}` }));
+}
+
+function freeName(entries, noun) {
+  const stem = noun.split(/\W+/).at(-1);
+  let number = entries.length + 1;
+  while (entries.some(({ name }) => name === `${stem}_${number}`)) number++;
+  return `${stem}_${number}`;
+}
+
+function blank({ kind, name, choices }) {
+  if (kind === "family") return { [catalog.families[name].key]: Object.keys(catalog.families[name].members)[0] };
+  return choices?.[0] ?? { form: {}, map: {}, list: [] }[kind] ?? "";
+}
+
+function summaryOf(shape, item) {
+  if (shape.kind !== "family") return brief(item);
+  return [item?.[catalog.families[shape.name].key], item?.action].filter(Boolean).join(" → ");
+}

@@ -1,0 +1,51 @@
+// Chooses an editor by a value's shape.
+//
+// An editor takes `(shape, value, set, place)` and returns an element. It calls `set` with each new
+// value, or with undefined for none. A place has the value's `path` and `label`, and may have
+// `namesAt(path)`, `targets` and `suggest(path)`.
+
+import { isObject } from "../flow/structure.js";
+import { catalog } from "./catalog.js";
+import { listEditor, mapEditor } from "./collections.js";
+import { familyEditor, formEditor } from "./form.js";
+import { anyEditor, fieldEditor } from "./free.js";
+import { choiceEditor, lineEditor, targetsEditor, textEditor } from "./scalars.js";
+
+const isScalar = (value) => typeof value !== "object";
+
+export function editor(shape, value, set, place) {
+  const [edit, fits] = editorsFor(shape.kind);
+  // A shorthand such as `retry: 2` has another shape than its key declares.
+  return (value === undefined || value === null || fits(value) ? edit : anyEditor)(shape, value ?? undefined, set, place);
+}
+
+export const below = (place, key, label = String(key)) => ({ ...place, path: [...place.path, key], label });
+
+function editorsFor(kind) {
+  switch (kind) {
+    case "template":
+    case "code":
+    case "expression":
+      return [textEditor, isScalar];
+    case "choice":
+    case "boolean":
+      return [choiceEditor, isScalar];
+    case "targets":
+      return [targetsEditor, (value) => !isObject(value)];
+    case "field":
+      return [fieldEditor, (value) => !Array.isArray(value)];
+    case "list":
+      return [listEditor, Array.isArray];
+    case "map":
+      return [mapEditor, isObject];
+    case "form":
+      return [(shape, ...rest) => formEditor(catalog.forms[shape.name], ...rest), isObject];
+    case "family":
+      return [familyEditor, isObject];
+    case "value":
+    case "json":
+      return [anyEditor, () => true];
+    default:
+      return [lineEditor, isScalar];
+  }
+}

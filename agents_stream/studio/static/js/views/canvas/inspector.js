@@ -1,0 +1,102 @@
+// The side panel: the selected node's form, or the flow's own settings.
+
+import { draft } from "../../flow/draft.js";
+import { deleteNode, renameNode } from "../../flow/edits.js";
+import { mark } from "../../flow/kinds.js";
+import { namesAt } from "../../flow/names.js";
+import { START, asObject, findNode, graphOf, ownerOf, valueAt } from "../../flow/structure.js";
+import { catalog, reshaped, shapeOf, without } from "../../forms/catalog.js";
+import { formEditor } from "../../forms/form.js";
+import { showProblems } from "../../forms/problems.js";
+import { href } from "../../routes.js";
+import { fill, h } from "../../ui/dom.js";
+import { toast } from "../../ui/overlays.js";
+import { iconButton, linkButton, prose } from "../../ui/widgets.js";
+
+const SIMPLE = ["text", "number", "boolean", "duration", "json", "form"];
+const ON_THE_CANVAS = ["type", "nodes", "agent"];
+
+export function createInspector(select) {
+  const element = h("aside.panel", { "aria-label": "Inspector" });
+  let [body, shown] = [h("div"), undefined];
+
+  function show(name) {
+    const node = findNode(draft.content, name);
+    const [form, path] = node ? [formOf(node), node.path] : [catalog.forms.flow, []];
+    const hidden = node ? ON_THE_CANVAS : [...ON_THE_CANVAS, "input"];
+    const targets = Object.keys(asObject(valueAt(draft.content, path.slice(0, -1)))).filter((other) => other !== name);
+    const set = (value) => draft.change((content) => replaceAt(content, path, value), { typed: true });
+    const place = { path, hidden, targets, namesAt, suggest };
+    const scrolled = name === shown ? body.scrollTop : 0;
+    shown = name;
+    body = h(
+      ".panel-body",
+      node && h("p.help", prose(form.description.split("\n\n")[0])),
+      formEditor(without(form, hidden), valueAt(draft.content, path), set, place, (key) => isUsual(key, node)),
+    );
+    fill(element, node ? nodeHeader(node, select) : flowHeader(), body);
+    body.scrollTop = scrolled;
+    placeProblems();
+  }
+
+  function placeProblems() {
+    const graph = graphOf(draft.content);
+    showProblems(body, draft.problems.filter(({ path }) => ownerOf(graph, path)?.name === shown));
+  }
+
+  return { element, show, showProblems: placeProblems };
+}
+
+function formOf({ name, type, path }) {
+  if (name === START) return catalog.forms[shapeOf(catalog.forms.flow, "input").name];
+  const { members } = catalog.families.node;
+  if (!Object.hasOwn(members, type)) return { description: "", keys: [] };
+  // What makes the node what it is comes before what all nodes have.
+  const form = { ...members[type], keys: members[type].keys.toSorted((one, other) => isRouting(one) - isRouting(other) || one.shared - other.shared) };
+  // A standalone agent's inputs are plain fields.
+  if (path[0] === "agent") return without(reshaped(form, "inputs", shapeOf(form, "outputs")), ["next", "on_error"]);
+  return type === "switch" ? without(form, ["next"]) : form;
+}
+
+const isRouting = (key) => ["next", "on_error", "retry"].includes(key.name);
+
+function isUsual(key, node) {
+  if (!node) return ["description", "models", "output"].includes(key.name);
+  if (key.shared || isRouting(key)) return ["next", "args"].includes(key.name);
+  return key.name === "model" || !SIMPLE.includes(key.shape.kind);
+}
+
+function suggest(path) {
+  const section = { model: "models", fallback: "models", connection: "connections" }[path.at(-1)];
+  return section && !(path[0] === "models" && path.at(-1) === "model") ? Object.keys(asObject(draft.content[section])) : [];
+}
+
+function replaceAt(content, path, value) {
+  if (path.length) return (valueAt(content, path.slice(0, -1))[path.at(-1)] = value);
+  for (const key of Object.keys(content)) delete content[key];
+  Object.assign(content, value);
+}
+
+function flowHeader() {
+  return h("header", mark("flow"), h(".grow", h("h2", draft.saved.file), h("small.muted", "Select a node to edit it, or drag from its foot to connect it.")));
+}
+
+function nodeHeader({ name, type, path }, select) {
+  const close = iconButton("close", "Show the flow's settings", () => select(null));
+  const tools = name !== START && h(".row.panel-tools", linkButton("Debug", href(["debug"], { node: name }), "debug"), linkButton("Evaluate", href(["evaluate"], { node: name }), "flask"), linkButton("Runs", href(["runs"], { node: name }), "list"));
+  if (path[0] !== "nodes") return h("header", mark(type), h("h2.grow", name), close, tools);
+
+  function rename({ target }) {
+    try {
+      draft.change((content) => renameNode(content, name, target.value.trim()));
+      select(target.value.trim());
+    } catch (error) {
+      target.value = name;
+      toast(error.message, "bad");
+    }
+  }
+
+  const title = h("input.title.grow", { value: name, "aria-label": "Node name", spellcheck: "false", onchange: rename });
+  const remove = iconButton("trash", "Delete this node", () => draft.change((content) => deleteNode(content, name)));
+  return h("header", mark(type), title, remove, close, tools);
+}

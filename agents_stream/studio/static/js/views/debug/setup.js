@@ -1,0 +1,60 @@
+// What a debug session starts with: an event or a recorded run, and the part of the flow to run.
+
+import { draft } from "../../flow/draft.js";
+import { START, findNode, graphOf, nodeNames, upstreamOf } from "../../flow/structure.js";
+import { jsonEditor } from "../../forms/free.js";
+import { eventForm } from "../../forms/values.js";
+import { fill, h } from "../../ui/dom.js";
+import { icon } from "../../ui/icons.js";
+import { card, labelled, notice, select, whileBusy } from "../../ui/widgets.js";
+import { unsavedNotice } from "../runs/start.js";
+
+const BLANKS = { string: "", number: 0, integer: 0, boolean: false, array: [], object: {} };
+let lastEvent;
+
+export function setupForm(query, onChoose, begin) {
+  const content = draft.saved.content ?? {};
+  let [node, vars] = [null, {}];
+  const event = eventForm(content, lastEvent);
+  const [upstream, problem] = [h("div"), h("div")];
+  const scope = select("What to run", [["", "The whole flow"], ...nodeNames(content).map((name) => [name, `${name} alone`])], "", choose);
+  const start = h("button.button", { "data-kind": "primary" }, icon("play"), "Start debugging");
+
+  function choose(name) {
+    node = findNode(content, name)?.name ?? null;
+    scope.value = node ?? "";
+    vars = node && !query.run ? blankVars(content, node) : {};
+    const editor = () => jsonEditor(vars, (changed) => (vars = changed), "Upstream outputs");
+    fill(upstream, Object.keys(vars).length > 0 && labelled("Upstream outputs", editor()));
+    onChoose(node);
+  }
+
+  async function onsubmit(submitted) {
+    submitted.preventDefault();
+    const given = query.run ? { from_run: query.run } : { event: (lastEvent = event.read()), vars };
+    fill(problem);
+    await whileBusy(start, () => begin({ node, ...given })).catch((error) => fill(problem, notice("bad", error.message)));
+  }
+
+  const source = query.run
+    ? h("p", "A replay of run ", h("code", query.run), ". Tools answer as they did then.")
+    : event.element;
+  const warning = !query.run && h("span.muted", "Models and tools are called for real.");
+  const form = h("form.card-body", { onsubmit }, unsavedNotice(), labelled("What to run", scope), source, upstream, problem, h(".row", start, warning));
+  choose(query.node);
+  return {
+    element: card("New session", form),
+    choose,
+    get node() {
+      return node;
+    },
+  };
+}
+
+function blankVars(content, node) {
+  const blank = ([name, field]) => [name, field.enum?.[0] ?? BLANKS[field.type] ?? null];
+  const outputOf = (name) => Object.fromEntries(Object.entries(draft.saved.outputs[name]?.properties ?? {}).map(blank));
+  const before = upstreamOf(graphOf(content), node).filter((name) => name !== START);
+  const item = findNode(content, node).loop ? { $item: null } : {};
+  return { ...item, ...Object.fromEntries(before.map((name) => [name, { output: outputOf(name) }])) };
+}

@@ -1,0 +1,65 @@
+"""All that one running studio holds."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import NoReturn
+
+from agents_stream.monitor.store import Store, store_path
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.operations.ledger import read_ledger
+from agents_stream.runtime.operations.review import read_escalations
+from agents_stream.studio.debugging import DebugSessions
+from agents_stream.studio.evaluating import EvaluationJobs
+from agents_stream.studio.recent import Recent
+from agents_stream.studio.services import Service
+from agents_stream.studio.workspace import Workspace
+
+WATCH_SECONDS = 0.5
+
+
+class Studio:
+    def __init__(self, workspace: Workspace, cluster: Cluster, services: Sequence[Service]) -> None:
+        self.workspace = workspace
+        self.cluster = cluster
+        self.services = services
+        self.sessions = DebugSessions()
+        self.jobs = EvaluationJobs()
+        self.sent: deque[str] = deque(maxlen=1000)
+        """The runs that were asked for here, which may have no trace yet."""
+        self.ledger = Recent(lambda: read_ledger(cluster, workspace.outline))
+        self.escalations = Recent(lambda: read_escalations(cluster, self.name))
+
+    @property
+    def name(self) -> str:
+        return self.workspace.outline.name
+
+    @property
+    def store(self) -> Store:
+        return Store(store_path(self.name))
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        work = [self._follow_file(), *(service.supervise() for service in self.services)]
+        tasks = list(map(asyncio.create_task, work))
+        try:
+            yield
+        finally:
+            everything = [*tasks, *self.sessions.tasks, *self.jobs.tasks]
+            for task in everything:
+                task.cancel()
+            await asyncio.gather(*everything, return_exceptions=True)
+
+    async def _follow_file(self) -> NoReturn:
+        """A version with errors leaves the services running on the last valid one."""
+        served = None
+        while True:
+            version = (await asyncio.to_thread(self.workspace.refresh)).version
+            for service in self.services:
+                if version is None:
+                    service.hold("The flow has errors. It starts once they are fixed.")
+                elif version != served:
+                    service.start(version)
+            served = version or served
+            await asyncio.sleep(WATCH_SECONDS)

@@ -1,0 +1,25 @@
+"""Runs an `agents-stream` command until the studio that started it has gone.
+
+The studio holds the other end of stdin, which the system closes however the studio dies.
+"""
+
+import os
+import runpy
+import signal
+import threading
+import time
+
+STOP_SECONDS = 10
+
+
+def _end_with(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(STOP_SECONDS)
+    os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with, args=[os.dup(0)], daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a tool that reads stdin must not wait on it
+    runpy.run_module("agents_stream", run_name="__main__")

@@ -1,0 +1,133 @@
+"""The flow file that the studio is open on: what it holds now, and its last valid version."""
+
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from agents_stream.core.errors import FileError, FlowError, Problem
+from agents_stream.core.fields import Schema
+from agents_stream.core.jsonio import Json
+from agents_stream.core.secrets import secrets
+from agents_stream.core.token import Data
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import START
+from agents_stream.flow.loader import load_flow
+from agents_stream.flow.outline import Outline, load_outline
+from agents_stream.studio.editing.file import EditableFile, read_bytes, revision_of
+from agents_stream.studio.variables import Variables
+
+
+class Finding(Data):
+    """One of `check`'s errors or warnings."""
+
+    file: str
+    line: int
+    path: list[str | int]
+    """The keys that lead to it. Empty if it is in another file."""
+    message: str
+    warning: bool
+
+    @classmethod
+    def of(cls, problem: Problem, file: Path) -> "Finding":
+        path = problem.path if Path(problem.file) == file else ()
+        message = problem.message.removeprefix(".".join(map(str, path)) + ": ")
+        return cls(**vars(problem) | {"path": path, "message": secrets.hide(message)})
+
+
+class Verdict(Data):
+    version: str | None
+    """Null while the flow has errors."""
+    problems: list[Finding]
+    outputs: dict[str, Schema]
+    """The schema of each node's output, and of the event under `start`, while it is valid."""
+
+
+class FlowView(Verdict):
+    name: str
+    file: str
+    revision: str
+    """Changes with every byte of the file. A save must give it back."""
+    content: Json
+    """The YAML as JSON, with `${VAR}` as written and `[secret N]` for each credential. Null if
+    the file can't be parsed."""
+
+
+class Workspace:
+    """Its methods block, since loading a flow may import users' modules."""
+
+    def __init__(self, path: Path, agent_files: Sequence[Path] = ()) -> None:
+        """Raises FlowError only if the file doesn't even name a flow."""
+        self.path = path
+        self.outline: Outline = load_outline(path)
+        self.agents = list(map(load_flow, agent_files))
+        self.flow: Flow | None = None
+        """The last valid version."""
+        self.variables = Variables()
+        self._revision = ""
+        self._lock = threading.RLock()
+        self.refresh()
+
+    def refresh(self, *, force: bool = False) -> FlowView:
+        with self._lock:
+            revision = "unreadable"
+            with suppress(FileError):
+                revision = revision_of(read_bytes(self.path))
+            if force or revision != self._revision:
+                self.view, self._revision = self._read(revision), revision
+            return self.view
+
+    def valid_flow(self) -> Flow:
+        """As the file is now. Raises FileError."""
+        view = self.refresh()
+        if view.version is None or self.flow is None:
+            first = next(problem for problem in view.problems if not problem.warning)
+            raise FileError(f"Fix the flow first. {first.file}, line {first.line}: {first.message}")
+        return self.flow
+
+    def check(self, revision: str, content: Json) -> Verdict:
+        with self._lock:
+            return self._judge(EditableFile(self.path).draft(revision, content))[1]
+
+    def save(self, revision: str, content: Json) -> FlowView:
+        with self._lock:
+            EditableFile(self.path).save(revision, content)
+            return self.refresh()
+
+    def _read(self, revision: str) -> FlowView:
+        content = text = None
+        # If this fails, so does loading, which says why.
+        with suppress(FileError, FlowError):
+            file = EditableFile(self.path)
+            revision, content, text = file.revision, file.shown, file.text
+        flow, verdict = self._judge(text)
+        if flow:
+            self.flow = flow
+            self.outline = Outline(flow.name, flow.settings.input.topic, tuple(flow.nodes))
+        return FlowView(
+            **vars(verdict),
+            name=self.outline.name,
+            file=self.path.name,
+            revision=revision,
+            content=content if isinstance(content, dict) else None,
+        )
+
+    def _judge(self, text: str | None) -> tuple[Flow | None, Verdict]:
+        self.variables.learn(text or "", os.environ)
+        try:
+            flow = load_flow(self.path, text=text)
+        except FlowError as error:
+            return None, Verdict(version=None, problems=self._findings(error.problems), outputs={})
+        outputs = {name: node.output_schema() for name, node in flow.nodes.items()}
+        return flow, Verdict(
+            version=flow.version,
+            problems=self._findings(flow.warnings),
+            outputs=self.variables.hide_within({START: flow.input_shape.schema} | outputs),
+        )
+
+    def _findings(self, problems: Sequence[Problem]) -> list[Finding]:
+        findings = [Finding.of(problem, self.path) for problem in problems]
+        for finding in findings:
+            finding.message = self.variables.hide(finding.message)
+        return findings
