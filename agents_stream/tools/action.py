@@ -18,10 +18,14 @@ from agents_stream.core.secrets import secrets
 from agents_stream.core.spans import Span
 from agents_stream.core.step import Step
 from agents_stream.core.token import Answer
+from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.guardrails.masks import unmask
 from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import Subject, unwrap, wrap
+from agents_stream.models.model import Model
+from agents_stream.models.pool import Models
 from agents_stream.tools.base import BOUND, Tool
+from agents_stream.tools.timing import timeout_unless
 
 DEFAULT_TIMEOUT = 60.0
 ERROR = "_error"
@@ -36,6 +40,7 @@ class Invocation:
     """The step's scope, with `$args`."""
     key: str
     """The idempotency key."""
+    rails: Sequence[Rail] = ()
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,10 @@ class Action:
     """Bounds its calls. Time spent queuing for a turn doesn't count against the timeout."""
     pre: Screen = _OPEN_PRE
     post: Screen = _OPEN_POST
+    rails: Sequence[Rail] = ()
+    """All its guardrails, for a tool that calls models."""
+    models: Sequence[Model] = ()
+    """Those that it calls. Their outages don't count against the timeout."""
 
     @property
     def idempotent(self) -> bool:
@@ -162,13 +171,22 @@ class Action:
             if moment.result is not UNDEFINED:
                 return moment.result
         scope = {**scope, "$args": arguments}
-        seconds = None if self.waits else self.tool.timeout or DEFAULT_TIMEOUT
+        seconds = self.tool.timeout if self.models else self.tool.timeout or DEFAULT_TIMEOUT
+        seconds = None if self.waits else seconds
+        limit = (
+            timeout_unless(lambda: self._is_paused(step), seconds)
+            if self.models and seconds
+            else None
+        )
         guard = step.driver.hazard() if self.in_process else nullcontext()
         try:
-            async with self.turns or nullcontext(), guard, asyncio.timeout(seconds):
-                return await self.run(Invocation(step, arguments, scope, key))
+            async with self.turns or nullcontext(), guard, limit or asyncio.timeout(seconds):
+                return await self.run(Invocation(step, arguments, scope, key, self.rails))
         except TimeoutError:
             raise ToolError(f"'{self.name}' ran past its `timeout` of {seconds:g} s.") from None
+
+    def _is_paused(self, step: Step) -> bool:
+        return step.driver.is_paused or any(model.outage for model in self.models)
 
 
 async def open_actions(
@@ -178,4 +196,10 @@ async def open_actions(
     own = [await Rail.open(declared, resources) for declared in tool.guardrails]
     rails = [*own, *(rail for rail in of_agent if rail.declared.scope in ("tool", "llm"))]
     pre, post = Screen.of(rails, "tool", "pre", "tool"), Screen.of(rails, "tool", "post", "tool")
-    return [replace(action, pre=pre, post=post) for action in await tool.open(name, resources)]
+    parts: list[Tool | Guardrail] = [tool, *(rail.declared for rail in rails)] * tool.calls_models
+    named = [used for part in parts for _, kind, used in part.names_used() if kind == "model"]
+    models = [resources[Models][model] for model in named]
+    return [
+        replace(action, pre=pre, post=post, rails=rails, models=models)
+        for action in await tool.open(name, resources)
+    ]

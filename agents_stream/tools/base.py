@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import PositiveInt, field_validator
 
@@ -34,19 +34,26 @@ class Tool(Component):
     idempotent: bool | None = None
     """Whether a repeat does no harm. If not, progress is saved before and after each call."""
     timeout: Duration | None = None
-    """60 s if not set; no limit for a tool that waits (`flow`, `agent`, `escalation`)."""
+    """60 s if not set; no limit for a tool that waits (`flow`, `agent`, `escalation`) or for a
+    file tool. Model outages don't count."""
     max_result_chars: PositiveInt = 20_000
     """A longer result is cut before the model sees it, with a note."""
     guardrails: list[AnyGuardrail] = []
     """Checks on its arguments (`pre`) and its result (`post`)."""
     unmask: bool | list[str] = False
-    """Restores placeholders in its arguments: all, or those of the listed types."""
+    """Restores placeholders in its arguments: all, or those of the listed types. A file tool
+    restores them in what it returns and writes too."""
+
+    calls_models: ClassVar[bool] = False
+    """If so, guardrails with `scope: llm` apply within it."""
 
     @field_validator("guardrails")
     @classmethod
     def _have_tool_scope(cls, guardrails: list[Guardrail]) -> list[Guardrail]:
-        if any(each.scope not in (None, "tool") for each in guardrails):
-            raise ValueError("a tool's guardrails have `scope: tool`. Move others to the agent")
+        scopes = ["tool", "llm"] if cls.calls_models else ["tool"]
+        if any(each.scope not in (None, *scopes) for each in guardrails):
+            allowed = " or ".join(f"`scope: {scope}`" for scope in scopes)
+            raise ValueError(f"a tool's guardrails have {allowed}. Move others to the agent")
         return guardrails
 
     @cached_property
@@ -63,7 +70,10 @@ class Tool(Component):
 
     def check_guardrail_paths(self) -> None:
         for each in self.guardrails:
-            each.check_paths({"pre": self.screened_fields(), "post": None})
+            if each.scope == "llm":
+                each.check_paths({"pre": ["prompt", "system"], "post": ["content"]})
+            else:
+                each.check_paths({"pre": self.screened_fields(), "post": None})
 
     def screened_fields(self) -> list[str] | None:
         """What a `pre` guardrail sees, if the flow file shows it."""

@@ -10,6 +10,9 @@ from agents_stream.tools.agent import AgentTool
 from agents_stream.tools.base import Tool
 from agents_stream.tools.connector import ConnectorTool
 from agents_stream.tools.escalation import EscalationTool
+from agents_stream.tools.files.analyze import AnalyzeFiles
+from agents_stream.tools.files.batch_transform import BatchTransform
+from agents_stream.tools.files.summarize import Summarize
 from agents_stream.tools.flow import FlowTool
 from agents_stream.tools.http import HttpTool
 from agents_stream.tools.mcp import McpTool
@@ -25,6 +28,9 @@ TOOL_TYPES: dict[str, type[Tool]] = {
     "flow": FlowTool,
     "agent": AgentTool,
     "escalation": EscalationTool,
+    "analyze_files": AnalyzeFiles,
+    "summarize": Summarize,
+    "batch_transform": BatchTransform,
 }
 
 

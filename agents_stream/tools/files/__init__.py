@@ -1,0 +1,1 @@
+"""The tools that work on files, and what they share."""

@@ -1,0 +1,65 @@
+"""Keeps a call's thousands of model calls from swelling its step's trace and token."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from datetime import UTC, datetime
+
+from agents_stream.core.spans import Span, Spans
+from agents_stream.core.step import Step
+from agents_stream.core.token import Usage
+
+TRACED_SPANS = 20
+# They hold a file's text, or may quote it.
+_CONTENT = (
+    "gen_ai.system_instructions",
+    "gen_ai.input.messages",
+    "gen_ai.output.messages",
+    "agents_stream.guardrail.reason",
+)
+_SUMMED = ("gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens")
+
+
+class Ledger:
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.usage = Usage()
+        self._began = datetime.now(UTC), time.perf_counter()
+        self._traced = 0
+        self._untraced: Counter[str] = Counter()
+        self._tokens: Counter[str] = Counter()
+
+    @contextmanager
+    def aside(self, masks: dict[str, str], matched: dict[str, str]) -> Iterator[Step]:
+        """A step for one piece of the work, with its own spans, usage and placeholders."""
+        aside = copy(self.step)
+        aside.spans, aside.usage, aside.masks, aside.matched = Spans(), Usage(), masks, matched
+        try:
+            yield aside
+        finally:
+            self.usage += aside.usage
+            for span in aside.spans:
+                self._keep(span)
+
+    def close(self) -> None:
+        self.step.usage += self.usage
+        if self._untraced:
+            started_at, began = self._began
+            rest = Span(
+                name=f"{self._untraced.total():,} more spans",
+                started_at=started_at,
+                duration_ms=round((time.perf_counter() - began) * 1000, 3),
+                attributes={"agents_stream.spans": dict(self._untraced), **self._tokens},
+            )
+            self.step.spans.append(rest)
+
+    def _keep(self, span: Span) -> None:
+        if self._traced < TRACED_SPANS:
+            self._traced += 1
+            span.attributes = {k: v for k, v in span.attributes.items() if k not in _CONTENT}
+            self.step.spans.append(span)
+            return
+        self._untraced[span.name] += 1
+        self._tokens.update({k: span.attributes[k] for k in _SUMMED if k in span.attributes})

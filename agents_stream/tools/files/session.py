@@ -1,0 +1,167 @@
+"""A file tool's way to its model. Whatever a file holds passes the guardrails here."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import TypeVar
+
+from agents_stream.core.errors import Hold, RunBlocked, RunError, ToolError
+from agents_stream.core.fields import Schema, Shape
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.token import Held, Usage
+from agents_stream.core.wording import clip
+from agents_stream.guardrails.masks import adopt, present_in, unmask
+from agents_stream.guardrails.screen import Screen
+from agents_stream.guardrails.subject import Subject
+from agents_stream.models.chat import Image, Message, Request, read_json
+from agents_stream.models.model import Model
+from agents_stream.models.tracing import traced_call
+from agents_stream.tools.files.gate import Gate
+from agents_stream.tools.files.ledger import Ledger
+
+ATTEMPTS = 3
+Answer = TypeVar("Answer")
+
+
+class Session:
+    """A file's placeholders and matches stay here. The run gets only those in the result."""
+
+    def __init__(
+        self, model: Model, gate: Gate, ledger: Ledger, key: str, restores: bool | list[str]
+    ) -> None:
+        self.model = model
+        self.gate = gate
+        self.ledger = ledger
+        self.usage = Usage()
+        self._step = ledger.step
+        self._key = key
+        self._restores = restores
+        self._masks = dict(self._step.masks)
+        self._matched: dict[str, str] = {}
+        self._held = self._step.held
+
+    def for_row(self) -> "Session":
+        """With placeholders of its own, and nothing kept for a person to decide on."""
+        row = copy(self)
+        row.usage, row._masks, row._matched, row._held = Usage(), dict(self._masks), {}, {}
+        return row
+
+    async def admit_instruction(self, text: str) -> str:
+        subject = await self._screen(self.gate.instruction, "instruction", {"system": [text]})
+        self._step.matched |= present_in(text, self._matched)  # the trace shows arguments
+        return "".join(subject["system"])
+
+    async def admit(self, point: Json, text: str) -> str:
+        """A piece of a file as the model may see it. It is empty if a filter drops it."""
+        subject = await self._screen(self.gate.content, point, {"prompt": text})
+        return as_text(subject.get("prompt"))
+
+    async def quote(self, text: str) -> str:
+        """An admitted passage, with what the model didn't see masked."""
+        return as_text((await self._screen(self.gate.quotes, "quote", {"prompt": text}))["prompt"])
+
+    @property
+    def has_answer(self) -> bool:
+        """A person has looked at it, so `release` needs no new one."""
+        return self.gate.answer.holds(self._step, [self._key, "answer"])
+
+    async def release(self, answer: Json, screen: Screen | None = None) -> Json:
+        subject = await self._screen(screen or self.gate.answer, "answer", {"content": answer})
+        return subject.get("content")
+
+    def restored(self, value: Json) -> Json:
+        return unmask(value, self._masks, self._restores)
+
+    def hand_over(self, result: Json) -> Json:
+        """The result as the run gets it. An agent masks again what is restored here."""
+        step = self._step
+        masks = present_in(result, self._masks)
+        result = adopt(result, masks, step.masks, in_use="")
+        result = unmask(result, step.masks, self._restores)
+        step.matched |= present_in(result, self._matched)
+        return result
+
+    async def ask(
+        self,
+        system: str,
+        prompt: str,
+        read: Callable[[str], Answer],
+        schema: Schema | None = None,
+        images: Sequence[Image] = (),
+    ) -> Answer:
+        """`prompt` is admitted text, or the model's own. `read` raises what the model must mend."""
+        if schema:
+            system += f"\n\nAnswer with one JSON object that fits this schema:\n{as_text(schema)}"
+        messages = [Message("user", prompt)]
+        for _ in range(ATTEMPTS):
+            reply = await self._call(Request(system, messages, schema=schema, images=images))
+            try:
+                return read(reply.text)
+            except ValueError as error:
+                flaw = clip(str(error), 500)
+            feedback = Message("user", f"Your answer is not valid: {flaw}. Answer again.")
+            messages = [*messages, *[reply] * bool(reply.text.strip()), feedback]
+        raise ToolError(
+            f"Model '{self.model.name}' gave no valid answer in {ATTEMPTS} tries: {flaw}."
+        )
+
+    async def _call(self, request: Request) -> Message:
+        with self.ledger.aside({}, {}) as aside:
+            try:
+                return await traced_call(self.model, request, aside)
+            except RunBlocked:
+                raise
+            except RunError as error:
+                refused = request.images and error.code in ("model_rejected", "model_error")
+                fix = " Images were sent: set the tool's `model` to one that takes them."
+                raise ToolError(error.message + fix * bool(refused)) from None
+            finally:
+                self.usage += aside.usage
+                self._step.driver.note_progress()
+
+    async def _screen(self, screen: Screen, point: Json, subject: Subject) -> Subject:
+        point = [self._key, point]
+        if not (screen.rails or screen.holds(self._step, point)):
+            return subject
+        # Masking takes time for each known value, so a piece is given only those that it holds.
+        text, slot = as_text(subject), f"m{stable_id(screen.stage, point)[:10]}"
+        masks = {k: v for k, v in self._masks.items() if k in text or as_text([v])[2:-2] in text}
+        known = dict(masks)
+        if slot in self._held:
+            masks = self._held[slot].subject
+        with self.ledger.aside(masks, self._matched) as aside:
+            aside.held = self._held
+            try:
+                subject = await screen.apply(aside, point, subject)
+            except Hold:
+                # What is held has placeholders, whose values must outlast the wait.
+                self._held[slot] = Held(index=0, subject=masks)
+                raise
+            except RunError as error:
+                if self._held is self._step.held:
+                    self._step.matched |= present_in(error.message, self._matched)
+                raise
+            finally:
+                self.usage += aside.usage
+        new = {name: value for name, value in masks.items() if known.get(name) != value}
+        in_use = text + as_text(self._step.token.vars) if new else ""
+        return adopt(subject, new, self._masks, in_use)  # type: ignore[no-any-return]
+
+
+def read_text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return text
+
+
+def reader_of(shape: Shape) -> Callable[[str], dict[str, Json]]:
+    def read(text: str) -> dict[str, Json]:
+        try:
+            given = read_json(text)
+        except ValueError as error:
+            raise ValueError(f"it is not JSON ({error})") from None
+        if isinstance(given, dict):
+            given = {name: value for name, value in given.items() if name in shape.fields}
+        return shape.accept(given)
+
+    return read
