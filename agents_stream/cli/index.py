@@ -1,7 +1,6 @@
 import asyncio
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import aclosing
 from pathlib import Path
 from typing import get_args
 
@@ -127,23 +126,24 @@ def _summarize(name: str, report: Report) -> None:
     "--path", "paths", metavar="PATH", multiple=True, help="Only this file, folder or pattern."
 )
 @verbose_option
-def search(path: Path, queries: Sequence[str], **options: Json) -> None:
-    """Print {"hits": [...]} for each QUERY, or else for each line on stdin."""
-    asyncio.run(_search(path, queries or _lines(sys.stdin.buffer), **options))
-
-
-async def _search(
-    path: Path, queries: Iterable[str], results: int, threshold: float, paths: Sequence[str]
+def search(
+    path: Path, queries: Sequence[str], results: int, threshold: float, paths: Sequence[str]
 ) -> None:
-    async with aclosing(Http()) as http:
-        opened = await Index.open(path, http)
-        if not await opened.covers(paths):
-            tell(f"No file matches --path {' '.join(paths)}. Paths start at the indexed folder.")
-        # Each line is answered before the next is read, so another program can converse with it.
-        for query in queries:
-            found = opened.search(query, results, threshold, paths)
-            hits = await opened.embedder.unless_misconfigured(found)
-            say_json({"hits": list(map(as_record, hits))})
+    """Print {"hits": [...]} for each QUERY, or else for each line on stdin."""
+    # The loop stands still while stdin is read, so that Ctrl-C works there.
+    with asyncio.Runner() as loop:
+        http = Http()
+        try:
+            opened = loop.run(Index.open(path, http))
+            if not loop.run(opened.covers(paths)):
+                tell(f"No file matches {' or '.join(paths)}. Paths start at the indexed folder.")
+            # Each line is answered before the next is read, so another program can converse.
+            for query in queries or _lines(sys.stdin.buffer):
+                found = opened.search(query, results, threshold, paths)
+                hits = loop.run(opened.embedder.unless_misconfigured(found))
+                say_json({"hits": list(map(as_record, hits))})
+        finally:
+            loop.run(http.aclose())
 
 
 def _lines(file: Iterable[bytes]) -> Iterable[str]:

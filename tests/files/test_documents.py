@@ -111,7 +111,9 @@ def test_json_records_become_paragraphs(text):
 
 
 @pytest.mark.parametrize(
-    "data", [pdf("Hello"), word("Hello"), b"<!DOCTYPE html><p>Hello", b"Hello\r\n"], ids=range(4)
+    "data",
+    [pdf("Hello"), word("Hello"), b"<!DOCTYPE html><p>Hello", b"\x1b[32mHello\r\n"],
+    ids=range(4),
 )
 def test_a_file_without_a_suffix_is_known_by_its_content(data):
     assert [page.text for page in read_document(data, "download")] == ["Hello"]
@@ -143,6 +145,12 @@ def test_an_unreadable_file_is_named_with_cause_and_fix(name):
     data, message = UNREADABLE[name]
     with pytest.raises(FileError, match=f"^{name}.*{message}"):
         read_document(data, name)
+
+
+def test_a_workbook_that_spans_too_many_cells_is_refused(monkeypatch):
+    monkeypatch.setattr("agents_stream.files.documents.office.MAX_CELLS", 20_000)
+    with pytest.raises(FileError, match="sheet 'Wide': the workbook spans over 20,000 cells"):
+        read_document(workbook(Wide=[{"XFD": "a"}, {"XFD": "b"}]), "a.xlsx")
 
 
 def test_passages_end_at_paragraphs_then_at_sentences():

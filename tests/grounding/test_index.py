@@ -85,7 +85,7 @@ async def test_a_filter_finds_passages_that_hundreds_of_others_outrank(shelf, op
 
 
 async def test_a_query_is_text_whatever_it_holds(shelf, opened):
-    await shelf.build({"zh.txt": "退款需要十个工作日", "fr.txt": "Le découvert est payant."})
+    await shelf.build({"zh.txt": "退款需要十个工作日", "fr.txt": "Le de\u0301couvert est payant."})
     index = await opened()
     for query in (
         'refund" OR (text:*',

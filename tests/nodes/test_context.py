@@ -175,7 +175,7 @@ async def test_a_provider_sees_masked_queries_and_its_outage_fails_no_run(bench,
     flow = await bench(agent(QUERY, masking, "timeout: 5s"))
     api.reply_with(refusal(429, "slow down", retry_after_ms=200))
     run = asyncio.ensure_future(flow.run({"text": "stolen card, says kim@example.org"}))
-    provider = flow.engines[flow.flow.name].models["index help"]
+    _, provider = flow.engines[flow.flow.name].stations["a"].models
     async with asyncio.timeout(30):
         while not provider.outage:
             await asyncio.sleep(0.01)

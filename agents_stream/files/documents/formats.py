@@ -28,7 +28,7 @@ _READERS: dict[str, Reader] = {
 }
 SUFFIXES = frozenset(_READERS)
 
-_CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\xad\ufeff]")
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\xad\ufeff]")
 _LINE_ENDS = re.compile("\r\n|[\r\x0b\x0c]")
 
 

@@ -15,6 +15,8 @@ MAX_UNPACKED_BYTES = 256 * 1024 * 1024
 # Real documents shrink some 5 to 40 times. Small ones may do as they like.
 MAX_RATIO = 100
 _SMALL_BYTES = 8 * 1024 * 1024
+# A tiny file can have a cell in the last column of every row.
+MAX_CELLS = 5_000_000
 
 
 def read_office(data: bytes, name: str) -> list[Page]:
@@ -35,7 +37,7 @@ def read_office(data: bytes, name: str) -> list[Page]:
     if "word" in folders:
         return _read_word(data)
     if "xl" in folders:
-        return _read_workbook(data)
+        return _read_workbook(data, name)
     raise FileError(
         f"{name} is a zip archive, but not a DOCX or XLSX file. Unpack it, or save it as PDF."
     )
@@ -54,20 +56,24 @@ def _read_word(data: bytes) -> list[Page]:
     return parse_html(converted.value)
 
 
-def _read_workbook(data: bytes) -> list[Page]:
+def _read_workbook(data: bytes, name: str) -> list[Page]:
     import openpyxl
 
     # It warns of styles and extensions that it drops, none of which is text.
     warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
-    pages = []
+    pages, cells = [], 0
     with closing(openpyxl.load_workbook(BytesIO(data), read_only=True, data_only=True)) as book:
         for sheet in book.worksheets:
             if sheet.sheet_state == "visible":
                 sheet.reset_dimensions()  # some programs declare them wrong
-                rows = [
-                    [_shown(cell.value, cell.number_format) for cell in row]
-                    for row in sheet.iter_rows()
-                ]
+                rows = []
+                for row in sheet.iter_rows():
+                    if (cells := cells + max(len(row), 1)) > MAX_CELLS:
+                        raise FileError(
+                            f"{name}, sheet '{sheet.title}': the workbook spans over "
+                            f"{MAX_CELLS:,} cells. Delete unused rows and columns, or split it."
+                        )
+                    rows.append([_shown(cell.value, cell.number_format) for cell in row])
                 pages.append(Page(label_rows(rows), None, sheet.title))
     return pages
 

@@ -25,11 +25,12 @@ def label_rows(rows: Iterable[Sequence[str]]) -> str:
     usual = Counter(count for count in reversed(filled) if count > 1).most_common(1)[0][0]
     # A matrix leaves the corner of its header empty.
     top = next(n for n, count in enumerate(filled) if count + (not table[n][0]) >= usual)
-    header, body = table[top], table[top + 1 :]
+    header = table[top]
+    body = [cells for cells in table[top:] if cells != header]
     if not body or max(map(len, header)) > _MAX_LABEL_CHARS:
         return "\n\n".join(_line([], cells) for cells in table)
     titles = [_line([], cells) for cells in table[:top]]
-    return "\n\n".join([*titles, *(_line(header, cells) for cells in body if cells != header)])
+    return "\n\n".join([*titles, *(_line(header, cells) for cells in body)])
 
 
 def _line(header: Sequence[str], cells: Sequence[str]) -> str:

@@ -84,8 +84,8 @@ async def build_index(
             after = draft.digests()
             about.files, about.passages = len(after), draft.count()
             embedded = await _embed(draft, embedder, observer)
-            current = old and not embedded and (old.recipe, before) == (recipe, after)
-            if is_news := about.passages and not current:
+            same = old and (old.recipe, old.dimensions, before) == (recipe, dimensions, after)
+            if is_news := about.passages and (embedded or not same):
                 draft.finish(about)
         (publish_draft if is_news else discard_draft)(path)
     if not about.passages:

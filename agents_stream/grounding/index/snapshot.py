@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from tantivy import Query
 
 from agents_stream.grounding.index.store import Passage, open_store
-from agents_stream.grounding.index.words import CANDIDATES, Words
+from agents_stream.grounding.index.words import Words
 from agents_stream.grounding.onnx_model import Floats
+
+_SPARE_CANDIDATES = 40
 
 
 class Hit(NamedTuple):
@@ -47,7 +49,7 @@ class Snapshot:
         if not len(part.rows):
             return []
         cosines = self._vectors @ vector
-        count = min(CANDIDATES, len(part.rows))
+        count = min(results + _SPARE_CANDIDATES, len(part.rows))
         nearest = part.rows[np.argpartition(cosines[part.rows], -count)[-count:]].tolist()
         shares = self._words.shares(query, part.files, nearest)
         floor = self.about.floor

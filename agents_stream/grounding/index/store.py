@@ -97,3 +97,7 @@ def open_store(path: Path) -> Iterator[Store]:
         raise SetupError(
             f"{path} is damaged ({cause}). Build it again with {build_command(path)} and --fresh."
         ) from None
+    except OSError as error:
+        raise SetupError(
+            f"Can't unpack {path}: {error}. Check the temporary folder's rights and free space."
+        ) from None

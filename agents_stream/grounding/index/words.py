@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from unicodedata import normalize
 
 from tantivy import (
     Document,
@@ -37,7 +38,7 @@ def write_words(passages: Iterable[tuple[int, str]], language: str) -> Iterator[
         index.register_tokenizer(_ANALYZER, _analyzer(language))
         writer = index.writer(num_threads=1)
         for row, (file, text) in enumerate(passages):
-            writer.add_document(Document(text=text, row=row, file=file))
+            writer.add_document(Document(text=normalize("NFKC", text), row=row, file=file))
         writer.commit()
         writer.wait_merging_threads()
         for path in sorted(Path(folder).glob("[!.]*")):
@@ -63,7 +64,8 @@ class Words:
 
         That is its BM25 over the BM25 of a passage of average length that has each word once.
         """
-        counts = {t: self._searcher.doc_freq("text", t) for t in self._analyzer.analyze(text)}
+        analyzed = self._analyzer.analyze(normalize("NFKC", text))
+        counts = {term: self._searcher.doc_freq("text", term) for term in analyzed}
         terms = sorted(counts, key=counts.__getitem__)
         known = [term for term in terms if counts[term]][:MAX_TERMS]
         if not known:
