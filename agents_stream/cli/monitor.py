@@ -44,13 +44,12 @@ def monitor(
                     store=str(running.store.path),
                     metrics=f"http://{metrics_host}:{port}/metrics",
                 )
-                await running.run()
+                log.info("monitor starting afresh", reason=await running.run())
         return running.plan
 
     async def work(cluster: Cluster) -> None:
         plan = await serve(cluster, first, rebuild=rebuild)
         while True:
-            log.info("monitor starting afresh", reason="its store was deleted, or the flow renamed")
             plan = await serve(cluster, plan, rebuild=False)
 
     with suppress(click.Abort):

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import faust
+from faust.app.base import BootStrategy
 from faust.types.auth import CredentialsT
 
 from agents_stream.core.errors import BrokerError
@@ -28,11 +29,13 @@ JOIN_SECONDS = 60
 STOP_SECONDS = 3
 
 
-class _App(faust.App):
-    logger = logging.getLogger("faust.monitor")
+class _ReadOnly(BootStrategy):
+    enable_kafka_producer = False
 
-    class BootStrategy(faust.App.BootStrategy):
-        enable_kafka_producer = False
+
+class _App(faust.App):
+    BootStrategy = _ReadOnly
+    logger = logging.getLogger("faust.monitor")
 
     async def on_first_start(self) -> None:
         """Faust would make folders for tables, and these are in memory."""
@@ -55,7 +58,7 @@ class Reader:
         self.recent = Recent(app, Store(writer.path))
         traces = app.topic(topics.traces, key_type=bytes, acks=False, allow_empty=True)
 
-        async def count(stream: faust.Stream[bytes]) -> None:
+        async def count(stream: Any) -> None:
             await self._count(stream)
 
         app.agent(traces, name="count", concurrency=1)(count)
@@ -149,6 +152,7 @@ def _new_app(connection: Connection, group: str) -> faust.App:
         broker_session_timeout=10,
         broker_max_poll_records=BATCH_RECORDS,
         consumer_auto_offset_reset="earliest",
+        consumer_metadata_max_age_ms=30_000,
         key_serializer="raw",
         value_serializer="raw",
         stream_wait_empty=False,

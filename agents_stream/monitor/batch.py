@@ -9,14 +9,14 @@ from pydantic_core import from_json
 from agents_stream.core.jsonio import encode
 from agents_stream.flow.records import Trace
 from agents_stream.monitor.runs import Notes, OpenRun, end_of
-from agents_stream.monitor.schema import ALL_TIME, WIDTHS, microseconds
+from agents_stream.monitor.schema import ALL_TIME, LAST_ID, WIDTHS, microseconds
 from agents_stream.monitor.tally import FLOW, Labels, Tally, add, of_step, of_work
 from agents_stream.monitor.views import Run
 
 Windows: TypeAlias = dict[tuple[int, int, str], Tally]
 """By width, start and node."""
 
-UPDATE_SEARCH = "INSERT INTO search (search, rowid, terms) VALUES (?, ?, ?)"
+UPDATE_SEARCH = f"INSERT INTO search (search, rowid, terms) VALUES (?, {LAST_ID} - ?, ?)"
 
 
 class Batch:
@@ -93,8 +93,8 @@ class Batch:
     def _write_runs(self) -> None:
         rows = []
         index: list[tuple[str | None, int, str]] = []
-        # In order of ID, since the index writes a new segment whenever IDs go back.
-        for each in sorted(self._runs.values(), key=lambda each: each.id):
+        # In the index's order, since it writes a new segment at each step back.
+        for each in sorted(self._runs.values(), key=lambda each: -each.id):
             run, terms = each.run, f" {' '.join(sorted(each.terms))} "
             event_id = None if run.event_id is None else str(run.event_id)
             rows.append((each.id, run.run_id, event_id, encode(run), encode(each.notes), terms))

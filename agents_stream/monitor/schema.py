@@ -14,6 +14,8 @@ MOST_WINDOWS = 400
 """A time that takes more of them is covered with wider ones."""
 ALL_TIME = 0
 """The width, and the start, of the one window that retention leaves alone."""
+LAST_ID = 2**53
+"""The search index counts back from here, since it walks forwards twice as fast as backwards."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 TABLES = f"""

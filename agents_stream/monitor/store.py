@@ -19,6 +19,7 @@ from agents_stream.flow.records import Trace
 from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.schema import (
     ALL_TIME,
+    LAST_ID,
     TABLES,
     WIDTHS,
     has_tables,
@@ -47,7 +48,6 @@ MAX_POINTS = 1000
 MAX_SEARCH_WORDS = 32
 SILENT_SECONDS = 15
 """A monitor that has written nothing for this long counts as down."""
-_LAST = 2**62
 _NOTHING = "="
 """A term that no run has, for a search with no word in it."""
 
@@ -85,7 +85,7 @@ class Store:
             raise AgentsStreamError("That is no cursor. Pass the `next` of the page before.")
         limit, text = max(1, min(limit, MAX_PAGE)), well_formed(text or "").strip()
         first = microseconds(since) if since else 0
-        stop = min(microseconds(until) if until else _LAST, int(cursor or _LAST))
+        stop = min(microseconds(until) if until else LAST_ID, int(cursor or LAST_ID))
         tags = [tag(kind, name) for kind, name in (("status", status), ("node", node)) if name]
         terms = [*tags, *(list(dict.fromkeys(words(text)))[:MAX_SEARCH_WORDS] or [_NOTHING])]
         terms = terms if text else tags
@@ -222,23 +222,25 @@ def _find(
     ids: range,
     limit: int,
 ) -> list[int]:
-    values = {"first": ids.start, "stop": ids.stop, "limit": limit}
-    named = {"event": event_id, "run": run_id_start, "terms": " ".join(f'"{t}"' for t in terms)}
     if terms and not (event_id or run_id_start):
-        source, key, conditions = "search", "rowid", ["search MATCH :terms"]
-    else:
-        source, key, conditions = "runs", "id", []
-        if run_id_start:
-            source = "runs INDEXED BY sqlite_autoindex_runs_1"
-            conditions.append("run_id >= :run AND run_id < :run || 'g'")
-        if event_id:
-            conditions.append("event_id = :event")
-        # These are few, so their own terms are quicker to look through than the index.
-        conditions += [f"instr(terms, :term{index})" for index in range(len(terms))]
-        named |= {f"term{index}": f" {term} " for index, term in enumerate(terms)}
-    where = " AND ".join([*conditions, f"{key} >= :first AND {key} < :stop"])
-    query = f"SELECT {key} FROM {source} WHERE {where} ORDER BY {key} DESC LIMIT :limit"
-    return [found for (found,) in database.execute(query, values | named)]
+        query = f"""
+            SELECT {LAST_ID} - rowid FROM search
+            WHERE search MATCH ? AND rowid > ? AND rowid <= ? ORDER BY rowid LIMIT ?"""
+        every = " ".join(f'"{term}"' for term in terms)
+        rows = database.execute(query, [every, LAST_ID - ids.stop, LAST_ID - ids.start, limit])
+        return [found for (found,) in rows]
+    # Few runs share an ID, so their own terms are quicker to look through than the index.
+    conditions: list[tuple[str, str | int]] = [("instr(terms, ?)", f" {term} ") for term in terms]
+    key = "id"
+    if event_id:
+        conditions.append(("event_id = ?", event_id))
+    if run_id_start:
+        conditions += [("run_id >= ?", run_id_start), ("run_id < ?", f"{run_id_start}g")]
+        key = "+id"  # keeps SQLite from walking through all runs in order
+    conditions += [(f"{key} >= ?", ids.start), (f"{key} < ?", ids.stop)]
+    where = " AND ".join(condition for condition, _ in conditions)
+    query = f"SELECT id FROM runs WHERE {where} ORDER BY {key} DESC LIMIT {limit}"
+    return [found for (found,) in database.execute(query, [value for _, value in conditions])]
 
 
 def _seconds(since: datetime | None, until: datetime | None) -> tuple[float, float]:

@@ -163,7 +163,7 @@ class Writer:
         ids = [(run,) for run, _ in runs]
         self._database.executemany("DELETE FROM attempts WHERE run = ?", ids)
         self._database.executemany("DELETE FROM runs WHERE id = ?", ids)
-        self._database.executemany(UPDATE_SEARCH, [("delete", *run) for run in runs])
+        self._database.executemany(UPDATE_SEARCH, [("delete", *run) for run in reversed(runs)])
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:

@@ -171,7 +171,7 @@ def test_a_rebuild_raises_nothing_for_history_and_repeats_no_alert(cli, kafka, s
     assert told(kafka, name) == [("budget", "firing"), ("budget", "cleared")]
 
 
-def test_a_replaced_topic_is_read_from_its_start_until_a_rebuild_drops_the_old_runs(
+def test_another_brokers_topic_is_read_from_its_start_and_a_rebuild_keeps_only_that(
     cli, kafka, sorter, store, writing, name
 ):
     # The store has read further than this topic goes, from another broker.

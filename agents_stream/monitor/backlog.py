@@ -1,0 +1,85 @@
+"""How far the store is behind the trace topic."""
+
+import asyncio
+import time
+
+import structlog
+
+from agents_stream.core.errors import BrokerError
+from agents_stream.monitor.writer import Writer
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.reading import read_all
+
+log = structlog.get_logger()
+
+LOOK_SECONDS = 1
+
+
+class Backlog:
+    def __init__(self, cluster: Cluster, topic: str, writer: Writer) -> None:
+        self._cluster, self._topic, self._writer = cluster, topic, writer
+        self._spans: dict[int, range] = {}
+        self._looked_at = 0.0
+        self._in_reach = True
+
+    @property
+    def lag(self) -> int | None:
+        return self._unread(self._spans) if self._in_reach else None
+
+    async def open(self) -> None:
+        """The store may have been filled from another broker, or from a topic since made anew."""
+        cluster, last_read = self._cluster, self._writer.last_read
+        await self._look()
+        kept = {
+            each: range(last[0], last[0] + 1)
+            for each in await cluster.partitions(self._topic)
+            if (last := last_read.get(each.partition))
+            and last[0] in self._spans.get(each.partition, ())
+        }
+        found = {record.partition: record.timestamp for record in await read_all(cluster, kept)}
+        for partition, (offset, timestamp) in list(last_read.items()):
+            where = {"topic": self._topic, "partition": partition}
+            if offset < (first := self._spans.get(partition, range(0)).start):
+                if missed := first - offset - 1:
+                    log.warning("traces expired before they were read", count=missed, **where)
+            elif found.get(partition) != timestamp:
+                log.warning("the topic was replaced, so it is read from its start", **where)
+                del last_read[partition]
+
+    async def watch(self) -> str:
+        """Returns only if the topic has shrunk."""
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            read = {partition: offset for partition, (offset, _) in self._writer.last_read.items()}
+            try:
+                await self._look()
+            except BrokerError as error:
+                if self._in_reach:
+                    log.warning("kafka is out of reach", reason=str(error))
+                self._in_reach = False
+                continue
+            if not self._in_reach:
+                log.info("kafka is back")
+            self._in_reach = True
+            if any(read.get(partition, -1) >= span.stop for partition, span in self._spans.items()):
+                return "the trace topic was replaced"
+
+    async def catch_up(self) -> float:
+        """Returns a time, once all that was written before it has been read."""
+        moment, goal = self._looked_at, self._spans
+        while not self._in_reach or self._unread(goal):
+            await asyncio.sleep(LOOK_SECONDS / 10)
+        return moment
+
+    async def _look(self) -> None:
+        began = time.time()
+        spans = await self._cluster.spans(await self._cluster.partitions(self._topic))
+        self._spans, self._looked_at = {each.partition: span for each, span in spans.items()}, began
+
+    def _unread(self, goal: dict[int, range]) -> int:
+        """What has expired since the goal was set will never be read."""
+        return sum(
+            len(range(max(self._writer.next_offset(partition), span.start), goal[partition].stop))
+            for partition, span in self._spans.items()
+            if partition in goal
+        )
