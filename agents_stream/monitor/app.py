@@ -72,7 +72,8 @@ class Reader:
         try:
             await asyncio.wait([life, joined], timeout=JOIN_SECONDS, return_when="FIRST_COMPLETED")
             if not joined.done():
-                raise self._failure or self._stopped("it could not join its group")
+                cause = f"it could not join the group {self._app.conf.id}, on which it needs Read"
+                raise self._failure or self._stopped(cause)
             yield
         finally:
             # With the broker down, Faust's consumer thread raises, and never finishes stopping.
