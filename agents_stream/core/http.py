@@ -5,53 +5,69 @@ from base64 import b64encode
 from datetime import timedelta
 
 import httpx
+from pyreqwest import exceptions
 from pyreqwest.client import ClientBuilder
-from pyreqwest.compatibility.httpx import HttpxTransport
 from pyreqwest.exceptions import PyreqwestError
 
 from agents_stream.core.secrets import secrets
 
 CONNECT_SECONDS = 5
 MAX_RESPONSE_BYTES = 16 * 1024 * 1024
+_ERRORS: dict[type[PyreqwestError], type[httpx.RequestError]] = {
+    exceptions.ConnectTimeoutError: httpx.ConnectTimeout,
+    exceptions.ConnectError: httpx.ConnectError,
+    exceptions.DecodeError: httpx.DecodingError,
+}
 
 
-class Http:
-    """Sends requests as they are. `httpx.AsyncClient` would carry cookies from run to run."""
+class Http(httpx.AsyncBaseTransport):
+    """Sends requests as they are. `httpx.AsyncClient` would carry cookies from run to run.
+
+    pyreqwest has a transport of its own. It streams, and so costs twice the CPU for each call.
+    """
 
     def __init__(self) -> None:
-        client = (
+        self._client = (
             ClientBuilder()
             .user_agent("agents-stream")
             .follow_redirects(False)
             .connect_timeout(timedelta(seconds=CONNECT_SECONDS))
             .build()
         )
-        self._transport = HttpxTransport(client)
 
     async def send(self, request: httpx.Request, seconds: float | None) -> httpx.Response:
         """The whole response. Raises TimeoutError or httpx.RequestError."""
+        async with asyncio.timeout(seconds):
+            response = await self.handle_async_request(request)
+        response.read()
+        return response
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        """All of the body has arrived, and `body_of` gives it. Raises httpx.RequestError."""
         try:
-            async with asyncio.timeout(seconds):
-                response = await self._transport.handle_async_request(request)
-                body = await _read(response)
+            builder = self._client.request(request.method, str(request.url))
+            builder = builder.headers(request.headers.multi_items()).body_bytes(body_of(request))
+            async with builder.build_streamed() as response:
+                body, reader = bytearray(), response.body_reader
+                while (chunk := await reader.read()) is not None:
+                    body += chunk
+                    if len(body) > MAX_RESPONSE_BYTES:
+                        limit = f"{MAX_RESPONSE_BYTES:,} bytes"
+                        raise httpx.DecodingError(f"the response is over {limit}")
+                status, headers = response.status, list(response.headers.items())
         except PyreqwestError as error:
-            raise httpx.ReadError(error.message) from error
-        return httpx.Response(response.status_code, headers=response.headers, content=body)
+            kinds = (ours for theirs, ours in _ERRORS.items() if isinstance(error, theirs))
+            raise next(kinds, httpx.ReadError)(error.message) from error
+        return httpx.Response(status, headers=headers, stream=httpx.ByteStream(bytes(body)))
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        await self._client.close()
 
 
-async def _read(response: httpx.Response) -> bytes:
-    body = bytearray()
-    try:
-        async for chunk in response.aiter_raw():
-            body += chunk
-            if len(body) > MAX_RESPONSE_BYTES:
-                raise httpx.DecodingError(f"the response is over {MAX_RESPONSE_BYTES:,} bytes")
-    finally:
-        await response.aclose()
-    return bytes(body)
+def body_of(message: httpx.Request | httpx.Response) -> bytes:
+    """Without httpx's decoders, which the transport has made needless."""
+    assert isinstance(message.stream, httpx.SyncByteStream)
+    return b"".join(message.stream)
 
 
 def check_url(url: str) -> str:

@@ -24,6 +24,8 @@ def decode(data: bytes | str) -> Json:
         raise ValueError("the text holds a lone surrogate, which is not Unicode") from None
     except ValueError as error:
         raise ValueError(_explain(str(error))) from None
+    if len(data) < 2 * MAX_DEPTH:
+        return value
     raw = data if isinstance(data, bytes) else data.encode()
     if raw.count(b"[") + raw.count(b"{") > MAX_DEPTH and _nests_deeper(value, MAX_DEPTH):
         raise ValueError(_explain("recursion limit"))

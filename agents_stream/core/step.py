@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from agents_stream.core.examples import Example
@@ -12,7 +13,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.outcomes import Publication
 from agents_stream.core.resources import Resources
 from agents_stream.core.spans import Spans
-from agents_stream.core.token import Token, Usage, Visit
+from agents_stream.core.token import NOTHING_SPENT, Token, Visit
 
 METADATA = ("run_id", "event_id", "flow", "flow_version", "node", "started_at")
 
@@ -78,11 +79,14 @@ class Step:
         self.continuation: Json = self.visit.continuation
         """Comes back to the node after a wait, in a retry and, once saved, after a crash."""
         self.spans = Spans()
-        self.usage = Usage()
+        self.usage = NOTHING_SPENT
         self.publications: list[Publication] = []
         self.learned: list[Example] = []
         """For the node's memory. They count only if the step succeeds."""
-        self.scope = scope_of(flow, node, token)
+
+    @cached_property
+    def scope(self) -> dict[str, Json]:
+        return scope_of(self.flow, self.node, self.token)
 
     @property
     def so_far(self) -> Token:
@@ -94,6 +98,12 @@ class Step:
             matched=self.matched,
             visit=self.visit.model_copy(update=progress),
         )
+
+    @property
+    def finished(self) -> Token:
+        """The token, with what this step has spent, for another node."""
+        usage = self.token.usage + self.usage
+        return self.token.replace(usage=usage, masks=self.masks, matched=self.matched)
 
     async def save(self, continuation: Json) -> None:
         self.continuation = continuation

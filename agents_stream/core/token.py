@@ -33,6 +33,8 @@ class Usage(Data):
     audits_agreed: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
+        if self is NOTHING_SPENT or other is NOTHING_SPENT:
+            return other if self is NOTHING_SPENT else self
         return Usage(
             model_calls=self.model_calls + other.model_calls,
             input_tokens=self.input_tokens + other.input_tokens,
@@ -43,6 +45,9 @@ class Usage(Data):
             audits=self.audits + other.audits,
             audits_agreed=self.audits_agreed + other.audits_agreed,
         )
+
+
+NOTHING_SPENT = Usage()
 
 
 class Cause(Data):

@@ -159,7 +159,7 @@ class Station:
     async def _done(self, step: Step, done: Done) -> Effects:
         assert self._declared
         targets = self._declared.next if done.next is None else done.next
-        moves = await self._router.after_success(self.node, step.so_far, done.output, targets)
+        moves = await self._router.after_success(self.node, step.finished, done.output, targets)
         trace = trace_of_step(self.flow, step, "succeeded", done.output, None)
         return Effects([*moves, *step.learned], traces=[trace])
 

@@ -1,6 +1,7 @@
 """Builds trace records and causes. Whatever text they hold passes through a redactor."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json
@@ -44,21 +45,22 @@ def cause_of(flow: Flow, token: Token | None, code: str, message: str, node: str
 
 
 def trace_of_step(flow: Flow, step: Step, status: Json, output: Json, cause: Cause | None) -> Trace:
-    token, whole = step.token.replace(masks=step.masks, matched=step.matched), step.spans[0]
-    redactor = Redactor(flow.settings.traces.content, token)
-    whole.error = cause.message if cause else None
-    event_id = token.event_id
+    token, whole = step.token, step.spans[0]
+    redactor = Redactor(flow.settings.traces.content, step)
+    if cause or whole.error:
+        whole.error = cause.message if cause else None
+    event_id, place = token.event_id, token.place
     return Trace(
         run_id=token.run_id,
         event_id=redactor.text(event_id) if isinstance(event_id, str) else event_id,
         flow=flow.name,
         flow_version=flow.version,
         node=step.node,
-        step_id=stable_id(token.run_id, step.node, token.place, step.visit.waits)[:16],
+        step_id=stable_id(token.run_id, step.node, place, step.visit.waits)[:16],
         status=status,
         started_at=whole.started_at,
         duration_ms=whole.duration_ms,
-        place=token.place,
+        place=place,
         parent=token.parent.reply_to if token.parent else None,
         # A wait's output is only links to escalations and child runs.
         output=output if status == "waiting" else redactor.value(output),
@@ -123,13 +125,19 @@ def note_answer(traces: list[Trace], reply: Reply) -> None:
 
 
 def _exported(span: Span, redactor: Redactor) -> Span:
-    span.attributes = {
-        key: shown
-        for key, value in span.attributes.items()
-        if (shown := value if key.startswith(_NOT_CONTENT) else redactor.value(value)) is not None
-    }
-    span.error = span.error and _error(span.error, redactor)
+    attributes = span.attributes
+    for key in list(filter(_holds_content, attributes)):
+        attributes[key] = redactor.value(attributes[key])
+    if None in attributes.values():
+        span.attributes = {key: value for key, value in attributes.items() if value is not None}
+    if span.error:
+        span.error = _error(span.error, redactor)
     return span
+
+
+@lru_cache(maxsize=256)
+def _holds_content(attribute: str) -> bool:
+    return not attribute.startswith(_NOT_CONTENT)
 
 
 def _error(message: str, redactor: Redactor) -> str:

@@ -1,9 +1,12 @@
 """The one exit for text. Traces, logs and error messages all leave through here."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.secrets import secrets
+from agents_stream.core.step import Step
 from agents_stream.core.token import Token
 from agents_stream.guardrails.detectors.patterns import find_patterns
 from agents_stream.guardrails.masks import any_of, label
@@ -18,26 +21,32 @@ MAX_VALUE_BYTES = 32 * 1024
 class Redactor:
     """Hides secrets always; and unless `content` is full, personal data and guardrails' matches."""
 
-    def __init__(self, content: Content = "masked", token: Token | None = None) -> None:
+    def __init__(self, content: Content = "masked", token: Token | Step | None = None) -> None:
         self.content = content
+        self._finish: Callable[..., str] = _cut if content == "full" else _cut_and_hide_patterns
         self._stand_ins: dict[str, str] = {}
-        if token and content != "full":
+        if token and content != "full" and (token.matched or token.masks):
             self._stand_ins = {value: f"<{label(kind)}>" for value, kind in token.matched.items()}
             self._stand_ins |= {value: placeholder for placeholder, value in token.masks.items()}
             # As they look inside JSON text, such as a model's typed answer.
             self._stand_ins |= {encode(v)[1:-1].decode(): s for v, s in self._stand_ins.items()}
 
     def text(self, text: str, limit: int = MAX_TEXT) -> str:
-        return self._hide_patterns(_cut(self._hide_matches(secrets.hide(text)), limit))
+        return self._finish(self._hide_matches(secrets.hide(text)), limit)
 
     def value(self, value: Json) -> Json:
         if self.content == "none" or value is None:
             return None
-        if len(encode(value)) <= MAX_VALUE_BYTES:
-            return map_texts(secrets.hide_within(value), self.text)
         # Known values first, since a cut could split one. Patterns last, on what is left.
-        known = map_texts(secrets.hide_within(value), self._hide_matches)
-        return map_texts(_shortened(known), self._hide_patterns)
+        known = secrets.hide_within(value)
+        if known is not value:
+            known = map_texts(known, secrets.hide)  # a secret may also stand as a number
+        if self._stand_ins:
+            known = map_texts(known, self._hide_matches)
+        if len(encode(value)) <= MAX_VALUE_BYTES:
+            return map_texts(known, self._finish)
+        known = _shortened(known)
+        return known if self.content == "full" else map_texts(known, _hide_patterns)
 
     def _hide_matches(self, text: str) -> str:
         if not self._stand_ins:
@@ -45,15 +54,19 @@ class Redactor:
         pattern = any_of(frozenset(self._stand_ins), whole_words=False)
         return pattern.sub(lambda found: self._stand_ins.get(found[0], found[0]), text)
 
-    def _hide_patterns(self, text: str) -> str:
-        if self.content == "full":
-            return text
-        for match in reversed(find_patterns(text)):
-            text = f"{text[: match.start]}<{match.type}>{text[match.end :]}"
-        return text
+
+def _hide_patterns(text: str) -> str:
+    for match in reversed(find_patterns(text)):
+        text = f"{text[: match.start]}<{match.type}>{text[match.end :]}"
+    return text
 
 
-def _cut(text: str, limit: int) -> str:
+@lru_cache(maxsize=256)  # system prompts and roles come in every trace, and answers twice
+def _cut_and_hide_patterns(text: str, limit: int = MAX_TEXT) -> str:
+    return _hide_patterns(_cut(text, limit))
+
+
+def _cut(text: str, limit: int = MAX_TEXT) -> str:
     """Between words, since half an email address would no longer be recognised."""
     if len(text) <= limit:
         return text
@@ -65,10 +78,10 @@ def _cut(text: str, limit: int) -> str:
 
 def _shortened(value: Json) -> Json:
     if isinstance(value, str):
-        return _cut(value, MAX_TEXT)
+        return _cut(value)
     if isinstance(value, dict) and len(value) <= 100:
         return {key: _shortened(item) for key, item in value.items()}
     if isinstance(value, list) and len(value) <= 100:
         value = list(map(_shortened, value))
     encoded = encode(value)
-    return _cut(encoded.decode(), MAX_TEXT) if len(encoded) > MAX_VALUE_BYTES else value
+    return _cut(encoded.decode()) if len(encoded) > MAX_VALUE_BYTES else value

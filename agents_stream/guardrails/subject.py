@@ -46,6 +46,8 @@ def texts(subject: Subject) -> Iterator[tuple[Path, str]]:
 
 
 def map_texts(value: Json, change: Callable[[str], str]) -> Json:
+    if type(value) is str:
+        return change(value)
     if isinstance(value, dict):
         return {
             k if k.isidentifier() else change(k): map_texts(v, change) for k, v in value.items()

@@ -1,5 +1,6 @@
 """What providers behind an HTTP API have in common."""
 
+import asyncio
 import math
 import time
 from abc import ABC, abstractmethod
@@ -9,7 +10,7 @@ import httpx
 import structlog
 
 from agents_stream.core.errors import Fault, ModelError
-from agents_stream.core.http import Http, cause_of, shown
+from agents_stream.core.http import Http, body_of, cause_of, shown
 from agents_stream.core.jsonio import Json, as_text, decode_mended, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip, describe
@@ -68,9 +69,12 @@ class RemoteProvider(ABC):
         return reply
 
     async def _post(self, body: dict[str, Json]) -> Reply:
-        request = httpx.Request("POST", self._url, headers=self._headers, content=encode(body))
+        # As a stream, since httpx would otherwise work out headers that the transport sets anyway.
+        content = httpx.ByteStream(encode(body))
+        request = httpx.Request("POST", self._url, headers=self._headers, stream=content)
         try:
-            response = await self._http.send(request, self.settings.timeout)
+            async with asyncio.timeout(self.settings.timeout):
+                response = await self._http.handle_async_request(request)
         except TimeoutError:
             waited = f"gave no answer in {self.settings.timeout:g} s"
             raise self._error(Fault.TIMEOUT, waited) from None
@@ -81,7 +85,7 @@ class RemoteProvider(ABC):
         if not response.is_success:
             raise self._refusal(response.status_code, response)
         try:
-            answer = decode_mended(response.content)
+            answer = decode_mended(body_of(response))
             # Gateways report an upstream error inside a 200.
             if isinstance(refusal := answer.get("error"), dict):
                 code = refusal.get("code")
@@ -93,6 +97,7 @@ class RemoteProvider(ABC):
             raise self._error(Fault.SERVER, f"sent no usable reply ({describe(error)})") from None
 
     def _refusal(self, status: int, response: httpx.Response) -> ModelError:
+        response.read()
         what = f"answered {status}: {clip(secrets.hide(_reason(response)), 400)}"
         return self._error(fault_of(status, response.text), what, _retry_after(response.headers))
 

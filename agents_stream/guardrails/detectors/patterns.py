@@ -13,6 +13,10 @@ from agents_stream.guardrails.detectors.shapes import LIKELY, Shape
 _OUTLINE = bytes.maketrans(
     b"123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"000000000abcdefghijklmnopqrstuvwxyz"
 )
+# Every space becomes one kind, and all else another, so that `in` finds a long word.
+_WORDS = bytes(b" "[0] if chr(code).isspace() else b"x"[0] for code in range(256))
+_LONG_WORD = b"x" * 16
+_FOUR_PARTS = re.compile(r"\.0{1,3}\.0{1,3}\.0")
 _SIX_DIGITS = re.compile(r"0(?:[ ().-]{0,2}0){5}")
 _RUN_ID_OR_TIME = re.compile(r"[0-9a-f]{32}|\d{4}-\d\d-\d\dT[\d:.]{5,18}(?:Z|[+-]\d\d:\d\d)?")
 
@@ -39,14 +43,15 @@ def find_candidates(text: str, requested: Container[str]) -> tuple[list[Match], 
 
 def _shapes_worth_trying(text: str) -> Iterator[Shape]:
     """Of two matches with the same place and score, that of the earlier shape wins."""
-    outline = text.encode("ascii", "replace").translate(_OUTLINE).decode()
+    plain = text.encode("ascii", "replace")
+    outline = plain.translate(_OUTLINE).decode()
     if len(outline) <= 40 and "0" in outline and _RUN_ID_OR_TIME.fullmatch(text):
         return
     if "@" in outline:
         yield credentials.URL_PASSWORD
     if "@" in outline or "%00" in outline:
         yield identifiers.EMAIL
-    if max(map(len, outline.split()), default=0) >= 16:
+    if _LONG_WORD in plain.translate(_WORDS):
         yield from credentials.LONG_KEYS
     if "private key" in outline:
         yield credentials.PRIVATE_KEY
@@ -66,7 +71,7 @@ def _numeric_shapes(text: str, outline: str) -> Iterator[Shape]:
         yield identifiers.PASSPORT
     if "licen" in outline:
         yield identifiers.DRIVING_LICENCE
-    if "0.0" in outline:
+    if "0.0" in outline and _FOUR_PARTS.search(outline):
         yield identifiers.IPV4
     if "0.000" in outline:
         yield from identifiers.COORDINATES

@@ -11,6 +11,7 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.transactions import PlainProducer
 from agents_stream.runtime.tasks.meters import Meters
 from agents_stream.runtime.tasks.quarantine import Gate
+from agents_stream.runtime.tasks.turnstile import Turnstile
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Outgoing, SizeLimits
 
@@ -24,6 +25,7 @@ class Shared:
     traces: PlainProducer
     meters: Meters = field(default_factory=Meters)
     gate: Gate = field(default_factory=Gate)
+    turnstile: Turnstile = field(default_factory=Turnstile)
     worker_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
 

@@ -128,23 +128,33 @@ class Tenure:
             self._tap.flow_from(self.position)
             self._start_more()
 
+    @property
+    def _has_room(self) -> bool:
+        return self._load < self.task.handler.capacity and self._load_bytes < MAX_BYTES
+
     def _start_more(self) -> None:
         if not self.listening:
             return
-        capacity, progress = self.task.handler.capacity, self.journal.progress
-        while self._inbox and self._load < capacity and self._load_bytes < MAX_BYTES:
+        if not self._inbox:
+            self.journal.progress.pass_to(self.position)
+        elif self._has_room:
+            self.task.shared.turnstile.queue(self._start)
+        elif len(self.running) < self._load:
+            self.journal.hurry()  # finished records keep their places until they commit
+        backlog = 2 * self.task.handler.capacity + 500
+        self._tap.throttle(len(self._inbox) >= backlog or self._inbox_bytes >= MAX_BYTES)
+
+    def _start(self, count: int) -> None:
+        while count and self.listening and self._inbox and self._has_room:
             record = self._inbox.popleft()
             self._inbox_bytes -= record.serialized_value_size
-            if progress.admit(record.offset):
+            if self.journal.progress.admit(record.offset):
+                count -= 1
                 self._load += 1
                 self._load_bytes += record.serialized_value_size
                 self.running.add(work := asyncio.create_task(self._work(record)))
                 work.add_done_callback(self.running.discard)
-        if not self._inbox:
-            progress.pass_to(self.position)
-        elif len(self.running) < self._load:
-            self.journal.hurry()  # finished records keep their places until they commit
-        self._tap.throttle(len(self._inbox) >= 2 * capacity + 500 or self._inbox_bytes >= MAX_BYTES)
+        self._start_more()
 
     async def _work(self, record: ConsumerRecord) -> None:
         job = _Job(self, record.offset)
@@ -168,7 +178,7 @@ class Tenure:
             bundle.state[job.saved_key] = None
         self.journal.add(bundle, record.offset, make_room)
         self.moved_at = time.monotonic()
-        if self._inbox:
+        if self._inbox and not self._has_room:
             self.journal.hurry()
         if bundle.state:
             self._timers_changed.set()

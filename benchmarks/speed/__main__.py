@@ -1,0 +1,28 @@
+"""Measures speed on real Kafka. Prints each median, with the lowest and highest beside it."""
+
+import argparse
+
+from benchmarks.speed import chain, commands, concurrency, latency
+from benchmarks.speed.rig import open_rig
+
+BENCHMARKS = {
+    "chain": chain.measure,
+    "steady": concurrency.steady,
+    "mixed": concurrency.mixed,
+    "hops": latency.hops,
+    "scaling": concurrency.scaling,
+    "start_up": commands.start_up,
+    "backfill": latency.backfill,
+    "rows": commands.rows,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("names", nargs="*", help=f"By default all: {', '.join(BENCHMARKS)}.")
+names = parser.parse_args().names or list(BENCHMARKS)
+if unknown := set(names) - BENCHMARKS.keys():
+    parser.error(f"no benchmark is named {min(unknown)}. Choose from: {', '.join(BENCHMARKS)}")
+for name in names:
+    print(name, flush=True)
+    with open_rig() as rig:
+        for line in BENCHMARKS[name](rig):
+            print(f"  {line}", flush=True)
