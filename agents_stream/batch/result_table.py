@@ -26,12 +26,16 @@ class ResultTable:
             yield [*map(event.get, self._inputs), *map(output.get, self._outputs), *own]
 
     def _parts(self) -> Iterator[tuple[dict[str, Json], dict[str, Json], list[Json]]]:
-        for row, stored in self._spool.in_order():
+        for number, (row, stored) in enumerate(self._spool.in_order(), 1):
             try:
                 event = dict(decode(row).items())
             except (ValueError, AttributeError):
                 event = {}
-            result: Json = from_json(stored) if stored else {"status": "waiting", "output": None}
+            if stored:
+                result: Json = from_json(stored)
+            else:
+                status = "waiting" if self._spool.was_sent(number) else "not_started"
+                result = {"status": status, "output": None}
             output, error = result["output"], result.get("error")
             if not isinstance(output, dict):
                 output = {} if output is None else {"output": output}

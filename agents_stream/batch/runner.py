@@ -2,26 +2,31 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
 
+from agents_stream.batch.budget import rows_affordable
+from agents_stream.batch.pace import FEWEST_ROWS, LIVE_FOR_SECONDS, Pace
 from agents_stream.batch.spool import Spool
 from agents_stream.core.errors import BrokerError, Fault, SetupError
+from agents_stream.files.entries import FileRow
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS
+from agents_stream.flow.records import Result
 from agents_stream.flow.wait_state import WaitHeader, waiting_runs
 from agents_stream.runtime.operations.feed import Feed
 from agents_stream.runtime.operations.survey import Survey, WaitWatcher
+from agents_stream.runtime.records import BatchProgress
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.worker import Worker
 
 log = structlog.get_logger()
 
-# Rows are sent only this far ahead, so an abandoned batch leaves little behind to pay for.
-ROWS_AHEAD = 5000
+# A resumed batch reads old results again. Those of live runs say nothing about now.
+JUST_NOW_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -29,62 +34,117 @@ class Standing:
     finished: int
     waiting: int
     paused: str | None
+    yielding: bool
+    """To live events."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    patience: float
+    """The longest delay or timeout that is sat out, in seconds."""
+    budget: float | None = None
 
 
 class BatchRunner:
     def __init__(
-        self, flow: Flow, worker: Worker, feed: Feed, spool: Spool, patience: float
+        self, flow: Flow, worker: Worker, feed: Feed, spool: Spool, limits: Limits
     ) -> None:
-        """`patience`: the longest delay or timeout that is sat out, in seconds."""
+        self.flow = flow
+        self.worker = worker
+        self.spool = spool
         self.waiting = 0
-        self._flow = flow
-        self._worker = worker
+        self.calls = sum(model.settings.concurrency for _, model in worker.models)
         self._feed = feed
-        self._spool = spool
-        self._patience = patience
+        self._limits = limits
         self._cluster = worker.shared.cluster
-        self._only_waiting = False
+        self._pace = Pace(self.calls, time.monotonic())
+        self._moved = asyncio.Event()
+        self._all_sent = self._only_waiting = False
         self._announced: set[tuple[Fault, float]] = set()
+        spool.was_sent = lambda number: self.progress.has_sent(number)
 
-    async def run(self, report: Callable[[Standing], None]) -> None:
-        """Returns when each row has a result or is waiting. Raises SetupError."""
-        jobs = [
-            self._send(),
-            self._collect(),
-            *([self._watch_waits()] if self._flow.may_wait else []),
-        ]
+    @property
+    def progress(self) -> BatchProgress:
+        return self._feed.progress
+
+    @property
+    def unfinished(self) -> int:
+        return self.progress.started - self.spool.finished
+
+    async def run(
+        self, report: Callable[[Standing], None], sample: list[int] | None = None
+    ) -> None:
+        """Returns when each row that may start has a result or is waiting. Raises SetupError."""
+        self._all_sent = self._only_waiting = False
+        jobs = [self._send(sample), self._collect()]
+        jobs += [self._watch_waits()] if self.flow.may_wait else []
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
-            while self._spool.finished < self._spool.total and not self._only_waiting:
+            while not (self._all_sent and (self._only_waiting or not self.unfinished)):
                 await asyncio.sleep(0.05)
-                if self._worker.failure.done():
-                    self._worker.failure.result()
+                if self.worker.failure.done():
+                    self.worker.failure.result()
                 for task in filter(asyncio.Task.done, tasks):
                     task.result()
-                report(Standing(self._spool.finished, self.waiting, self._pause()))
-            await tasks[0]
+                self._moved.set()
+                yielding = self._pace.is_yielding(time.monotonic())
+                report(Standing(self.spool.finished, self.waiting, self._pause(), yielding))
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-        self.waiting = self._spool.total - self._spool.finished
 
-    async def _send(self) -> None:
-        feed, spool = self._feed, self._spool
-        calls = sum(model.settings.concurrency for _, model in self._worker.models)
-        for chunk in spool.chunks(after=feed.progress.rows_sent):
-            while feed.progress.rows_sent - spool.finished - self.waiting > ROWS_AHEAD + 2 * calls:
-                await asyncio.sleep(0.05)
-            await feed.send(chunk)
+    async def _send(self, sample: list[int] | None) -> None:
+        chunks: Iterable[list[FileRow]] = self.spool.chunks(after=self.progress.rows_sent)
+        if sample is not None:
+            chunks = [self.spool.rows(sample)]
+        if self.spool.total > FEWEST_ROWS:
+            self._note_live(await self._feed.latest_live_results(), within=LIVE_FOR_SECONDS)
+        for chunk in chunks:
+            rows = [row for row in chunk if not self.progress.has_sent(row.number)]
+            while rows and (room := await self._room(len(rows))):
+                self._pace.note_sent()
+                await self._feed.send(rows[:room], as_sample=sample is not None)
+                del rows[:room]
+            if rows:
+                break
+        self._all_sent = True
+
+    async def _room(self, wanted: int) -> int:
+        """How many rows may start, once some may. 0 if the budget is used up."""
+        while True:
+            under_way = self.unfinished - self.waiting
+            window = self._pace.window(under_way, time.monotonic())
+            room = min(window - under_way, wanted)
+            if room < min(wanted, window // 8):  # not worth a transaction yet
+                room = 0
+            if (cap := self._limits.budget) is not None:
+                spent, finished = self.spool.usage.cost, self.spool.finished
+                left = rows_affordable(cap, spent, finished, under_way, self.waiting)
+                if not left and under_way <= 0:
+                    return 0
+                room = min(room, left)
+            if room > 0:
+                return room
+            self._moved.clear()
+            await self._moved.wait()
 
     async def _collect(self) -> None:
-        async for results in self._feed.results():
-            for result, value in results:
-                self._spool.add(result, value)
+        async for ours, live in self._feed.results():
+            for result, value in ours:
+                self.spool.add(result, value)
+            self._note_live(live, within=JUST_NOW_SECONDS)
+            self._moved.set()
+
+    def _note_live(self, results: list[Result], within: float) -> None:
+        for result in results:
+            if time.time() - result.finished_at.timestamp() < within:
+                seconds = (result.finished_at - result.started_at).total_seconds()
+                self._pace.note_live_run(seconds, time.monotonic())
 
     async def _watch_waits(self) -> None:
-        topics = Topics(self._flow.name)
-        watcher = WaitWatcher(self._cluster, map(topics.state, self._flow.nodes))
+        topics = Topics(self.flow.name)
+        watcher = WaitWatcher(self._cluster, map(topics.state, self.flow.nodes))
         while not self._only_waiting:
             await asyncio.sleep(1)
             with suppress(BrokerError):
@@ -97,9 +157,9 @@ class BatchRunner:
                     )
 
     def _rest_is_waiting(self, headers: list[WaitHeader]) -> bool:
-        runs = waiting_runs(headers, not_before=time.time() + self._patience)
-        self.waiting = sum(header.batch == self._feed.progress.batch for header in runs.values())
-        return self._spool.finished + self.waiting == self._spool.total
+        runs = waiting_runs(headers, not_before=time.time() + self._limits.patience)
+        self.waiting = sum(header.batch == self.progress.batch for header in runs.values())
+        return self._all_sent and self.waiting == self.unfinished
 
     async def _has_unread_answers(self, flows: set[str], headers: list[WaitHeader]) -> bool:
         """A run whose decision is on its way only looks as if it were waiting."""
@@ -109,15 +169,15 @@ class BatchRunner:
             for node in sorted(survey.nodes, key=lambda name: name != DECISIONS):
                 keys = [record.key async for record in survey.all_unfinished(node)]
                 if parked.intersection(keys) or (
-                    keys and node == DECISIONS and flow == self._flow.name
+                    keys and node == DECISIONS and flow == self.flow.name
                 ):
                     return True
         return False
 
     def _pause(self) -> str | None:
         """Why the batch is held up. Raises SetupError if waiting would not help."""
-        reason = "Kafka can't be reached." if self._worker.broker_down_since else None
-        for _, model in self._worker.models:
+        reason = "Kafka can't be reached." if self.worker.broker_down_since else None
+        for _, model in self.worker.models:
             if not (outage := model.outage):
                 continue
             reason, lasted = outage.reason, time.monotonic() - outage.since

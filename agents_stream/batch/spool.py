@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.token import Usage
@@ -17,6 +17,8 @@ class Spool:
     def __init__(self, rows: Iterable[FileRow]) -> None:
         self.outcomes: Counter[str] = Counter()
         self.usage = Usage()
+        self.versions: Counter[str] = Counter()
+        self.was_sent: Callable[[int], bool] = lambda _number: True
         # The empty name is SQLite's own temporary file, which goes however the process ends.
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.executescript(
@@ -44,14 +46,21 @@ class Spool:
         query = "SELECT * FROM rows WHERE number > ? ORDER BY number LIMIT ?"
         while after < self.total:
             chunk, size = [], 0
-            for number, line, value, code, message in self._db.execute(query, (after, CHUNK_ROWS)):
-                chunk.append(
-                    FileRow(number, line, value, RunError(code, message) if code else None)
-                )
-                if (size := size + len(value)) > CHUNK_BYTES:
+            for columns in self._db.execute(query, (after, CHUNK_ROWS)):
+                chunk.append(row := _row(*columns))
+                if (size := size + len(row.value)) > CHUNK_BYTES:
                     break
             yield chunk
             after = chunk[-1].number
+
+    def rows(self, numbers: Iterable[int]) -> list[FileRow]:
+        query = "SELECT * FROM rows WHERE number = ?"
+        return [_row(*self._db.execute(query, [number]).fetchone()) for number in numbers]
+
+    def results_of(self, numbers: Iterable[int]) -> list[Result]:
+        query = "SELECT value FROM results WHERE number = ?"
+        found = (value for number in numbers for (value,) in self._db.execute(query, [number]))
+        return list(map(Result.model_validate_json, found))
 
     def add(self, result: Result, value: bytes) -> None:
         assert result.origin.row
@@ -59,6 +68,7 @@ class Spool:
         if self._db.execute("INSERT OR IGNORE INTO results VALUES (?, ?, ?)", entry).rowcount:
             self.outcomes[result.status] += 1
             self.usage += result.usage
+            self.versions[result.flow_version] += 1
 
     def in_order(self) -> Iterator[tuple[bytes, bytes | None]]:
         """Each row, and its result if it has one."""
@@ -68,6 +78,10 @@ class Spool:
     def failures(self, limit: int) -> list[Result]:
         query = "SELECT value FROM results WHERE status = 'failed' ORDER BY number LIMIT ?"
         return [Result.model_validate_json(value) for (value,) in self._db.execute(query, (limit,))]
+
+
+def _row(number: int, line: int, value: bytes, code: str | None, message: str) -> FileRow:
+    return FileRow(number, line, value, RunError(code, message) if code else None)
 
 
 def _columns(row: FileRow) -> tuple[int, int, bytes, str | None, str | None]:

@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 import threading
+from collections.abc import Callable
 from typing import NoReturn
 
 import click
@@ -60,8 +61,12 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    exit_with(lambda: cli.main(prog_name="agents-stream", standalone_mode=False))
+
+
+def exit_with(command: Callable[[], int | None]) -> NoReturn:
     try:
-        status = cli.main(prog_name="agents-stream", standalone_mode=False) or 0
+        status = command() or 0
     except click.ClickException as error:
         error.show()
         status = error.exit_code

@@ -15,6 +15,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 def _set_up_logs(context: click.Context, _option: click.Parameter, verbose: bool) -> None:
     from agents_stream.cli import logs
 
+    context.meta["verbose"] = verbose
     # `run` reports an outage itself, and may stop for it.
     logs.configure(verbose=verbose, muted=["model paused"] if context.info_name == "run" else [])
 

@@ -5,18 +5,21 @@ from pathlib import Path
 
 import click
 
-from agents_stream.batch.runner import BatchRunner, Standing
+from agents_stream.batch.budget import check_prices
+from agents_stream.batch.runner import BatchRunner, Limits
 from agents_stream.batch.spool import Spool
 from agents_stream.batch.writer import check_output, check_room, write_results
+from agents_stream.cli.batch_progress import run_with_progress
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
+from agents_stream.cli.estimate import show_estimate, try_sample
 from agents_stream.cli.options import broker_options, flow_argument, input_options
-from agents_stream.cli.progress import progress_bar
-from agents_stream.cli.terminal import duration, memory_summary, one_line, tell
+from agents_stream.cli.terminal import duration, memory_summary, money, one_line, tell
 from agents_stream.core.component import parse_duration
 from agents_stream.core.wording import plural
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
+from agents_stream.flow.flow import Flow
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.operations.feed import Feed, Inlet
 from agents_stream.runtime.worker import serve
@@ -42,6 +45,19 @@ GRACE_SECONDS = 5
     metavar="DURATION",
     help="Sit out delays and timeouts that end within this.",
 )
+@click.option(
+    "--budget",
+    type=click.FloatRange(0, min_open=True),
+    metavar="AMOUNT",
+    help="Start no more rows once the batch has cost this much, by the models' `price`.",
+)
+@click.option(
+    "--estimate", is_flag=True, help="Run only a sample, and predict what the rest takes."
+)
+@click.option(
+    "--sample", type=click.IntRange(1, 10_000), help="Rows for --estimate; by default 100."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the estimate as JSON.")
 @broker_options
 def run(
     flow_file: Path,
@@ -49,6 +65,10 @@ def run(
     output: Path | None,
     restart: bool,
     wait: float,
+    budget: float | None,
+    estimate: bool,
+    sample: int | None,
+    as_json: bool,
     bootstrap: str | None,
     **reading: str | None,
 ) -> int:
@@ -57,73 +77,80 @@ def run(
     If it is interrupted, repeat the command: no finished row is run again.
     """
     began = time.monotonic()
+    if (sample or as_json) and not estimate:
+        raise click.UsageError("--sample and --json go with --estimate.")
     flow = load_and_warn(flow_file)
+    if budget:
+        check_prices(flow)
     output = None if str(output) == "-" else output
     check_output(output, input_file)
     with open_input(input_file, flow.expected_row, ReadOptions(**reading)) as file:
         digest, spool = file.digest(), Spool(file.rows())
 
-    async def work(cluster: Cluster) -> None:
+    async def work(cluster: Cluster) -> int:
         async with (
             serve(cluster, flow, upstream=False, grace=GRACE_SECONDS) as worker,
             Feed(cluster, flow.name, await Inlet.open(cluster, flow.name), digest) as feed,
         ):
             await feed.begin(file.name, restart=restart)
             if feed.resumed:
-                tell(
-                    f"Resuming {file.name}: {plural(feed.progress.rows_sent, 'row')} already sent."
-                )
-            try:
-                await _show_progress(
-                    BatchRunner(flow, worker, feed, spool, wait), flow.name, spool.total
-                )
-            except asyncio.CancelledError:
-                tell(f"Stopping at {spool.finished:,} of {spool.total:,}. Repeat this to resume.")
-                raise
+                tell(f"Resuming {file.name}: {plural(feed.progress.started, 'row')} already sent.")
+            runner = BatchRunner(flow, worker, feed, spool, Limits(wait, budget))
+            if estimate:
+                show_estimate(await try_sample(runner, sample), as_json=as_json)
+                return feed.progress.started
+            await run_with_progress(runner)
             await asyncio.to_thread(
                 write_results, spool, output, for_excel=file.encoding != "utf-8"
             )
             if spool.finished == spool.total:
                 await feed.finish()
+            return feed.progress.started
 
     with closing(spool):
         check_room(output, spool.total)
-        if spool.total:
-            on_cluster(bootstrap, work)
-        else:
+        started = on_cluster(bootstrap, work) if spool.total else 0
+        _report_failures(spool)
+        if estimate:
+            return 1 if spool.outcomes["failed"] else 0
+        if not spool.total:
             write_results(spool, output)
-        _summarize(spool, flow_file, time.monotonic() - began)
+        _summarize(spool, started, time.monotonic() - began)
+        _advise(spool, started, flow)
     return 3 if spool.finished < spool.total else 1 if spool.outcomes["failed"] else 0
 
 
-async def _show_progress(runner: BatchRunner, name: str, total: int) -> None:
-    with progress_bar(name, total) as (bar, task):
-
-        def show(now: Standing) -> None:
-            note = "paused" if now.paused else f"{now.waiting:,} waiting" if now.waiting else ""
-            bar.update(task, completed=now.finished, description=note)
-
-        await runner.run(show)
-
-
-def _summarize(spool: Spool, flow_file: Path, seconds: float) -> None:
-    outcomes, usage, waiting = spool.outcomes, spool.usage, spool.total - spool.finished
+def _report_failures(spool: Spool) -> None:
     for result in spool.failures(SHOWN_FAILURES):
         assert result.error and result.origin.row
         row, error = result.origin.row, result.error
         where = f"Row {row.number} (line {row.line}) failed at '{error.node}'"
         tell(f"{where}: {one_line(error.message, 500)}", "red")
-    counts = [f"{outcomes[status]:,} {status}" for status in ("succeeded", "blocked", "failed")]
-    counts += [f"{waiting:,} waiting"] * bool(waiting)
+
+
+def _summarize(spool: Spool, started: int, seconds: float) -> None:
+    usage = spool.usage
+    counts = [f"{spool.outcomes[end]:,} {end}" for end in ("succeeded", "blocked", "failed")]
+    unfinished = {"waiting": started - spool.finished, "not started": spool.total - started}
+    counts += [f"{count:,} {state}" for state, count in unfinished.items() if count]
     tell(f"{plural(spool.total, 'row')} in {duration(seconds)}: {', '.join(counts)}.")
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    cost = f", costing {money(usage.cost)}" if usage.cost else ""
     tell(
-        f"{plural(usage.model_calls, 'model call')}, {usage.input_tokens:,} input tokens, "
-        f"{usage.output_tokens:,} output tokens."
+        f"{plural(usage.model_calls, 'model call')}, {usage.input_tokens:,} input tokens{cached}, "
+        f"{usage.output_tokens:,} output tokens{cost}."
     )
     if usage.memory_answers:
         tell(memory_summary(usage.memory_answers, usage.audits, usage.audits_agreed))
-    if outcomes["failed"]:
-        tell(f"See all failures with: agents-stream dead list {flow_file}")
-    if waiting:
-        tell(f"See what waits for a person with: agents-stream review list {flow_file}")
+
+
+def _advise(spool: Spool, started: int, flow: Flow) -> None:
+    if others := spool.finished - spool.versions[flow.version]:
+        tell(f"{plural(others, 'row')} began under another version of the flow.", "yellow")
+    if spool.outcomes["failed"]:
+        tell(f"See all failures with: agents-stream dead list {flow.path}")
+    if started > spool.finished:
+        tell(f"See what waits for a person with: agents-stream review list {flow.path}")
         tell("Repeat this command later to finish the batch.")
+    if started < spool.total:
+        tell("The budget is used up. To go on, repeat this with a higher --budget, or with none.")

@@ -66,3 +66,8 @@ def memory_summary(answers: int, audits: int, agreed: int) -> str:
         return saved
     share = f"{agreed:,} of {plural(audits, 'audit')} ({agreed / audits:.1%})"
     return f"{saved} The model agreed in {share}."
+
+
+def money(amount: float) -> str:
+    """In the currency of the flow's prices, which has no name."""
+    return f"{amount:,.2f}" if amount >= 1 or not amount else f"{amount:.4f}"

@@ -1,6 +1,8 @@
 import asyncio
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import click
 import structlog
@@ -8,7 +10,11 @@ import structlog
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, metrics_options
+from agents_stream.cli.processes import supervise
 from agents_stream.core.component import parse_duration
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.loader import load_flow
+from agents_stream.runtime.embedded.shared import embedded_broker
 from agents_stream.runtime.health import serve_health
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.worker import GRACE_SECONDS, check_nodes, serve
@@ -34,33 +40,57 @@ log = structlog.get_logger()
     metavar="DURATION",
     help="How long running calls get to finish after SIGTERM.",
 )
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 256),
+    default=1,
+    metavar="N",
+    help="Use N cores. Each process has the models' limits to itself, and the next metrics port.",
+)
 @broker_options
-def worker(
-    flow_file: Path,
-    nodes: tuple[str, ...],
-    metrics_port: int,
-    metrics_host: str,
-    grace: float,
-    bootstrap: str | None,
-) -> None:
+def worker(processes: int, **options: Any) -> int:
     """Serve FLOW's nodes until SIGTERM or Ctrl-C. Start more workers to scale out."""
-    flow = load_and_warn(flow_file)
-    check_nodes(flow, nodes)
+    job = _Job(**options)
+    flow = load_and_warn(job.flow_file)
+    check_nodes(flow, job.nodes)
+    if processes == 1:
+        job.serve(flow)
+        return 0
+    if processes > flow.settings.partitions:
+        log.warning("more processes than `partitions`, so some may stay idle", processes=processes)
+    with nullcontext(job.bootstrap) if job.bootstrap else embedded_broker() as bootstrap:
+        verbose = click.get_current_context().meta["verbose"]
+        return supervise(replace(job, bootstrap=bootstrap).serve_as, processes, verbose=verbose)
 
-    async def work(cluster: Cluster) -> None:
-        async with serve(cluster, flow, nodes or None, grace=grace) as running:
-            with serve_health(running, metrics_host, metrics_port) as port:
-                log.info(
-                    "worker started",
-                    flow=flow.name,
-                    version=flow.version,
-                    nodes=",".join(nodes) or "all",
-                    metrics=f"http://{metrics_host}:{port}/metrics",
-                )
-                with suppress(asyncio.CancelledError):
-                    await asyncio.shield(running.failure)
-                log.info("worker stopping", grace_seconds=grace)
 
-    with suppress(click.Abort):
-        on_cluster(bootstrap, work)
-    log.info("worker stopped")
+@dataclass(frozen=True)
+class _Job:
+    flow_file: Path
+    nodes: tuple[str, ...]
+    metrics_port: int
+    metrics_host: str
+    grace: float
+    bootstrap: str | None
+
+    def serve_as(self, index: int) -> None:
+        port = self.metrics_port and self.metrics_port + index
+        replace(self, metrics_port=port).serve(load_flow(self.flow_file))
+
+    def serve(self, flow: Flow) -> None:
+        async def work(cluster: Cluster) -> None:
+            async with serve(cluster, flow, self.nodes or None, grace=self.grace) as running:
+                with serve_health(running, self.metrics_host, self.metrics_port) as port:
+                    log.info(
+                        "worker started",
+                        flow=flow.name,
+                        version=flow.version,
+                        nodes=",".join(self.nodes) or "all",
+                        metrics=f"http://{self.metrics_host}:{port}/metrics",
+                    )
+                    with suppress(asyncio.CancelledError):
+                        await asyncio.shield(running.failure)
+                    log.info("worker stopping", grace_seconds=self.grace)
+
+        with suppress(click.Abort):
+            on_cluster(self.bootstrap, work)
+        log.info("worker stopped")

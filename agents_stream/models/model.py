@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import dataclass
 
 import structlog
 
@@ -29,6 +30,15 @@ _FLAKY_SECONDS = 60
 _FLAKY_PATIENCE = 4
 
 
+@dataclass(slots=True)
+class Meter:
+    """Of the calls that a model has answered in this process."""
+
+    calls: int = 0
+    tokens: int = 0
+    seconds: float = 0
+
+
 class Model:
     def __init__(self, name: str, settings: ModelSettings, provider: Provider) -> None:
         self.name = name
@@ -37,6 +47,7 @@ class Model:
         self.limiter = Limiter(settings.concurrency)
         self.fallback: Model | None = None
         self.has_answered = False
+        self.meter = Meter()
         self._requests = Pace(settings.requests_per_minute)
         self._tokens = Pace(settings.tokens_per_minute)
         self._newest_success_began = self._flaky_until = 0.0
@@ -116,6 +127,9 @@ class Model:
             self.limiter.leave()
         if spent := reply.usage.input_tokens + reply.usage.output_tokens:
             self._tokens.correct(spent - estimate)
+        self.meter.calls += 1
+        self.meter.tokens += spent
+        self.meter.seconds += time.monotonic() - began
         self._note_answer(began)
         return reply
 

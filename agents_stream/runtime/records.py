@@ -142,6 +142,15 @@ class BatchProgress(Data):
     results_from: dict[int, int]
     """By partition of the results topic, where it ended when the batch began."""
     owner: str
+    sampled: list[int] = []
+    """Rows beyond `rows_sent` that were sent ahead, for an estimate."""
+
+    @property
+    def started(self) -> int:
+        return self.rows_sent + len(self.sampled)
+
+    def has_sent(self, number: int) -> bool:
+        return number <= self.rows_sent or number in self.sampled
 
 
 class AgentCard(Data):

@@ -8,6 +8,7 @@ from agents_stream.core.errors import RunError
 from agents_stream.core.examples import Example
 from agents_stream.core.jsonio import encode
 from agents_stream.core.outcomes import Publication
+from agents_stream.core.token import Token
 from agents_stream.flow.messages import Effects, End, Move, Notice, Reply, Send
 from agents_stream.flow.records import Escalation, Trace
 from agents_stream.flow.tracing import note_answer, note_end
@@ -36,6 +37,8 @@ class Bundle:
     state: dict[str, bytes | None] = field(default_factory=dict)
     traces: list[Trace] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    is_live: bool = False
+    """It moves on a run that came from no file."""
 
 
 class SizeLimits:
@@ -96,12 +99,15 @@ class Wire:
         for move in effects.moves:
             bundle.records.append(self._write(move))
             if isinstance(move, End):
+                bundle.is_live = not move.result.origin.row
                 bundle.counts[move.result.status] += 1
                 if (usage := move.result.usage).memory_answers:
                     bundle.counts.update(usage.model_dump(include=set(MEMORY_COUNTS)))
                 note_end(bundle.traces, self._topics.flow, self._node, move.result)
                 if move.result.status == "failed":
                     bundle.records.append(self._dead_letter(move, source, original))
+            elif isinstance(move, Send) and isinstance(move.message, Token):
+                bundle.is_live = not (move.message.origin.row or move.message.parent)
             elif isinstance(move, Send) and isinstance(move.message, Reply):
                 note_answer(bundle.traces, move.message)
         for key, stored in effects.state.items():

@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 
 import structlog
 from aiokafka import TopicPartition
@@ -16,7 +16,7 @@ from agents_stream.files.entries import FileRow
 from agents_stream.flow.records import Result
 from agents_stream.runtime.handlers.events import too_large
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting, started
-from agents_stream.runtime.kafka.reading import FOREVER, read, read_latest
+from agents_stream.runtime.kafka.reading import FOREVER, read, read_all, read_latest
 from agents_stream.runtime.kafka.transactions import Transactions, fence, send_all
 from agents_stream.runtime.packing import load, pack
 from agents_stream.runtime.records import (
@@ -30,6 +30,8 @@ from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Outgoing, SizeLimits
 
 log = structlog.get_logger()
+
+_LIVE_SAMPLE = 40
 
 
 class Inlet:
@@ -117,8 +119,11 @@ class Feed(AsyncExitStack):
         async with self._cluster.answering():
             await self._transactions.commit([self._note(self.progress)])
 
-    async def send(self, rows: Sequence[FileRow]) -> None:
-        after = self.progress.model_copy(update={"rows_sent": rows[-1].number})
+    async def send(self, rows: Sequence[FileRow], *, as_sample: bool = False) -> None:
+        """The next rows that have not been sent; or for a sample, any that have not."""
+        last = self.progress.rows_sent if as_sample else rows[-1].number
+        ahead = [n for n in (*self.progress.sampled, *(row.number for row in rows)) if n > last]
+        after = self.progress.model_copy(update={"rows_sent": last, "sampled": ahead})
         await self._commit(rows, after)
         self.progress = after
 
@@ -126,8 +131,18 @@ class Feed(AsyncExitStack):
         """The next `run` of this file starts afresh."""
         await self._commit([], None)
 
-    async def results(self) -> AsyncIterator[list[tuple[Result, bytes]]]:
-        """The batch's results, from its first on, for ever. After an outage some may repeat."""
+    async def latest_live_results(self) -> list[Result]:
+        spans = await self._cluster.spans(
+            await self._cluster.partitions(self._topics.results), settled=True
+        )
+        tails = {partition: span[-_LIVE_SAMPLE:] for partition, span in spans.items()}
+        return _live([record.value for record in await read_all(self._cluster, tails)])
+
+    async def results(self) -> AsyncIterator[tuple[list[tuple[Result, bytes]], list[Result]]]:
+        """The batch's results, from its first on, for ever; and some of live events.
+
+        After an outage some may repeat.
+        """
         topic, batch = self._topics.results, self.progress.batch
         positions = dict(self.progress.results_from)
         while True:
@@ -137,7 +152,10 @@ class Feed(AsyncExitStack):
                     async for records in batches:
                         ours = [r.value for r in records if batch.encode() in (r.value or b"")]
                         found = [(load(value, Result), value) for value in ours]
-                        yield [f for f in found if (row := f[0].origin.row) and row.batch == batch]
+                        found = [
+                            f for f in found if (row := f[0].origin.row) and row.batch == batch
+                        ]
+                        yield found, _live([record.value for record in records])
                         positions |= {last.partition: last.offset + 1 for last in records[-1:]}
             except BrokerError as error:
                 raise_if_lasting(error)
@@ -176,3 +194,12 @@ class Feed(AsyncExitStack):
     def _note(self, progress: BatchProgress | None) -> Outgoing:
         key = f"{BATCH}{self._digest}".encode()
         return Outgoing(self._topics.meta, key, encode(progress) if progress else None, partition=0)
+
+
+def _live(values: Sequence[bytes | None]) -> list[Result]:
+    """Of the runs that succeeded and came from no file, the last few."""
+    found = []
+    for value in [each for each in values if each and b'"row":null' in each][-_LIVE_SAMPLE:]:
+        with suppress(ValueError):
+            found.append(load(value, Result))
+    return [result for result in found if result.status == "succeeded" and not result.origin.row]

@@ -46,6 +46,8 @@ class Journal:
         self._entries: list[_Entry] = []
         self._has_entries = asyncio.Event()
         self._hurried = asyncio.Event()
+        self._urgent = asyncio.Event()
+        self._last_was_live = False
 
     def add(
         self, bundle: Bundle, finishes: int | None = None, then: Callable[[], None] | None = None
@@ -54,6 +56,9 @@ class Journal:
         self._store.apply(bundle.state)
         self._entries.append(_Entry(bundle, finishes, then))
         self._has_entries.set()
+        if bundle.is_live and not self._last_was_live:  # it must not wait for a batch's sake
+            self._urgent.set()
+            self._hurried.set()
 
     def hurry(self) -> None:
         """Something is waiting for the next commit."""
@@ -72,7 +77,9 @@ class Journal:
             began = time.monotonic()
             self._has_entries.clear()
             self._hurried.clear()
+            self._urgent.clear()
             entries, self._entries = self._entries, []
+            self._last_was_live = any(entry.bundle.is_live for entry in entries)
             await self._write(entries)
             for entry in entries:
                 if entry.then:
@@ -80,12 +87,8 @@ class Journal:
             await self._rest(took=time.monotonic() - began)
 
     async def _rest(self, took: float) -> None:
-        if took < GROUP_SECONDS:
-            await asyncio.sleep(GROUP_SECONDS - took)
-            return
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(took * YIELD_FACTOR, LONGEST_YIELD_SECONDS)):
-                await self._hurried.wait()
+        await _wait(self._urgent, GROUP_SECONDS - took)
+        await _wait(self._hurried, min(took * YIELD_FACTOR, LONGEST_YIELD_SECONDS) - GROUP_SECONDS)
 
     async def _write(self, entries: list[_Entry]) -> None:
         task = self._task
@@ -122,3 +125,10 @@ class Journal:
         checkpoint.waits = self._store.waits
         checkpoint.interruptions = [i for i in checkpoint.interruptions if i.until > progress.low]
         return checkpoint
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    if seconds > 0:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await event.wait()

@@ -1,0 +1,37 @@
+"""Keeps a batch's spending near a cap, though a row's cost shows only when it has finished."""
+
+from agents_stream.core.errors import SetupError
+from agents_stream.flow.flow import Flow
+
+FIRST_ROWS = 2
+
+
+def rows_affordable(cap: float, spent: float, finished: int, under_way: int, waiting: int) -> int:
+    """How many more may start. The unfinished are expected to cost what the others did."""
+    if spent >= cap:
+        return 0
+    # Cheap rows tend to finish first, so the average is trusted for only as many as it rests on.
+    most: float = max(finished, FIRST_ROWS)
+    if spent:
+        most = min(most, max((cap - spent) * finished / spent, 1) - waiting)
+    return max(int(most) - under_way, 0)
+
+
+def unpriced_models(flow: Flow) -> list[str]:
+    """Those that the flow may pay for, less any that run in the worker itself."""
+    found = []
+    for each in flow.family():
+        names = each.names_used("model")
+        for name in names:
+            model = each.settings.models[name]
+            names += [model.fallback] if model.fallback and model.fallback not in names else []
+            found += [name] * (not model.price and model.provider != "local")
+    return list(dict.fromkeys(found))
+
+
+def check_prices(flow: Flow) -> None:
+    if unpriced := unpriced_models(flow):
+        raise SetupError(
+            f"--budget can't count what model '{unpriced[0]}' costs. Add its price for a million "
+            f"tokens to {flow.path}, as in `price: {{input: 0.5, output: 2}}`."
+        )

@@ -1,0 +1,73 @@
+"""Predicts what the rest of a batch will take, from a sample of its rows."""
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+
+from agents_stream.core.token import Data, Usage
+from agents_stream.flow.records import Result
+from agents_stream.runtime.worker import Worker
+
+
+class Estimate(Data):
+    """For the rows that have not started."""
+
+    rows: int
+    sample: int
+    """The rows that it rests on."""
+    failed: int
+    """Of the sample."""
+    model_calls: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    cost: float | None
+    """None unless every model has a price."""
+    cost_margin: float | None
+    """Either way, with 95% confidence."""
+    seconds: float
+    """On one worker, if the provider does not throttle it."""
+    limited_by: str
+
+
+def estimate(
+    sample: Sequence[Result], rows: int, worker: Worker, cpu_per_row: float, *, priced: bool
+) -> Estimate:
+    spent, scale = sum((result.usage for result in sample), Usage()), rows / len(sample)
+    costs = [result.usage.cost for result in sample]
+    deviation = statistics.stdev(costs) if len(costs) > 1 else costs[0]
+    limits = [(cpu_per_row, "the worker's CPU"), *_limits(worker, spent, len(sample))]
+    seconds_each, limited_by = max(limits)
+    quickest = min((r.finished_at - r.started_at).total_seconds() for r in sample)
+    return Estimate(
+        rows=rows,
+        sample=len(sample),
+        failed=sum(result.status == "failed" for result in sample),
+        model_calls=round(spent.model_calls * scale),
+        input_tokens=round(spent.input_tokens * scale),
+        cached_tokens=round(spent.cached_tokens * scale),
+        output_tokens=round(spent.output_tokens * scale),
+        cost=spent.cost * scale if priced else None,
+        cost_margin=1.96 * deviation / math.sqrt(len(costs)) * rows if priced else None,
+        seconds=round(seconds_each * rows + quickest * bool(rows), 1),
+        limited_by=limited_by,
+    )
+
+
+def _limits(worker: Worker, spent: Usage, rows: int) -> Iterator[tuple[float, str]]:
+    """Seconds per row that each limit allows."""
+    # Other workers may have made some of the sample's calls.
+    per_row = spent.model_calls / rows / max(sum(m.meter.calls for _, m in worker.models), 1)
+    for _, model in worker.models:
+        settings, meter, of = model.settings, model.meter, f"of model '{model.name}'"
+        speed = "the speed" if settings.provider == "local" else "`max_in_flight`"
+        yield meter.seconds * per_row / settings.concurrency, f"{speed} {of}"
+        if rate := settings.requests_per_minute:
+            yield meter.calls * per_row * 60 / rate, f"`requests_per_minute` {of}"
+        if rate := settings.tokens_per_minute:
+            yield meter.tokens * per_row * 60 / rate, f"`tokens_per_minute` {of}"
+    for consumer in worker.consumers:
+        handler = consumer.handler
+        seconds = worker.shared.meters.seconds.get((handler.topics.flow, handler.node), 0)
+        places = handler.capacity * max(len(consumer.tasks), 1)
+        yield seconds / rows / places, f"the runs that node '{handler.node}' holds at once"

@@ -1,0 +1,28 @@
+"""Runs a batch under a progress bar."""
+
+import asyncio
+
+from agents_stream.batch.runner import BatchRunner, Standing
+from agents_stream.cli.progress import progress_bar
+from agents_stream.cli.terminal import tell
+
+
+async def run_with_progress(runner: BatchRunner, sample: list[int] | None = None) -> None:
+    spool = runner.spool
+    total = spool.total if sample is None else runner.progress.started + len(sample)
+    try:
+        with progress_bar(runner.flow.name, total) as (bar, task):
+            await runner.run(
+                lambda now: bar.update(task, completed=now.finished, description=_note(now)), sample
+            )
+    except asyncio.CancelledError:
+        tell(f"Stopping at {spool.finished:,} of {spool.total:,}. Repeat this to resume.")
+        raise
+
+
+def _note(now: Standing) -> str:
+    if now.paused:
+        return "paused"
+    if now.waiting:
+        return f"{now.waiting:,} waiting"
+    return "yielding to live events" if now.yielding else ""
