@@ -64,7 +64,7 @@ def studio(
     workspace = Workspace(flow_file, agent_files)
     # With no address they share the embedded broker, which then stays up until they have stopped.
     target = [str(flow_file.absolute()), *(["--bootstrap", bootstrap] if bootstrap else [])]
-    services = [] if no_monitor else [Service("monitor", ["monitor", *target])]
+    services = [] if no_monitor else [Service("monitor", ["monitor", *target], follows_edits=True)]
     if not bootstrap if workers is None else workers:
         services.insert(0, Service("workers", ["worker", *target, "--grace", "5s"]))
 

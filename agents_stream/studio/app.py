@@ -8,17 +8,23 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel
 
 from agents_stream.core.errors import AgentsStreamError, BrokerError
+from agents_stream.core.jsonio import well_formed
 from agents_stream.studio.access import Access, Guard
 from agents_stream.studio.errors import Conflict, NotFound
 from agents_stream.studio.routes import data_sets, debug, evaluations, flow, overview, review, runs
-from agents_stream.studio.routes.common import Discreet, Refusal
+from agents_stream.studio.routes.common import Discreet
 from agents_stream.studio.studio import Studio
 
 _STATUSES = {NotFound: 404, Conflict: 409, BrokerError: 503}
 _DESCRIPTION = """Every call needs `Authorization: Bearer TOKEN`. A reviewer's token opens only the
 session and the escalations. An error is `{"detail": "…"}`, which names its cause and its fix."""
+
+
+class Refusal(BaseModel):
+    detail: str
 
 
 def create_app(studio: Studio, access: Access) -> FastAPI:
@@ -44,12 +50,11 @@ def create_app(studio: Studio, access: Access) -> FastAPI:
     return app
 
 
-async def _refuse(request: Request, error: AgentsStreamError) -> Response:
+async def _refuse(_: Request, error: AgentsStreamError) -> Response:
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400)
-    detail = request.app.state.studio.workspace.variables.hide(str(error))
-    return Discreet({"detail": detail}, status)
+    return Discreet({"detail": str(error)}, status)
 
 
 async def _refuse_malformed(_: Request, error: RequestValidationError) -> Response:
     found = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
-    return Discreet({"detail": " ".join([*found, "See /api/openapi.json."])}, 422)
+    return Discreet({"detail": well_formed(" ".join([*found, "See /api/openapi.json."]))}, 422)

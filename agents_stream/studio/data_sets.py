@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agents_stream.core.errors import FileError, FlowError
 from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.core.secrets import secrets
 from agents_stream.core.token import Data
 from agents_stream.evaluation import load_data_set
 from agents_stream.evaluation.case_files import read_source
@@ -21,7 +22,9 @@ _YAML = (".yaml", ".yml")
 _EXPECTS = rb"expected|behaviou?r|tool_c(?:alls|ounts)"
 # How each kind of file shows, near its start, that it is a data set.
 _SIGNS = {
-    **dict.fromkeys(_YAML, rb"(?m)^\W{0,4}(?:cases|evaluators)\W?:|^- \{?(?:name|input|generate):"),
+    **dict.fromkeys(
+        _YAML, rb'(?m)^(?:[^ -~]*|\{)"?(?:cases|evaluators)"?:|^- \{?(?:name|input|generate):'
+    ),
     **dict.fromkeys((".jsonl", ".ndjson"), rb'\A.*"(?:input|generate)" ?:'),
     **dict.fromkeys((".csv", ".tsv"), rb"(?i)\A.*(?:" + _EXPECTS + b")"),
 }
@@ -63,13 +66,13 @@ class DataSets:
         path, view = self.path_of(name), DataSetView(name=name)
         try:
             if path.suffix.lower() in _YAML:
-                file = EditableFile(path)
+                file = EditableFile(path, is_data=True)
                 is_mapping = isinstance(file.shown, dict)
                 view.revision = file.revision if is_mapping else None
                 view.content = file.shown if is_mapping else {"cases": file.shown[:SHOWN_CASES]}
             else:
                 cases = read_source(path, self._flow).content["cases"][:SHOWN_CASES]
-                view.content = {"cases": decode(encode(cases))}
+                view.content = {"cases": secrets.hide_within(decode(encode(cases)))}
             view.case_count = len(load_data_set(path, self._flow).cases)
         except FlowError as error:
             view.problems = [Finding.of(problem, path) for problem in error.problems]
@@ -95,7 +98,9 @@ class DataSets:
             raise FileError(f"Only YAML can be saved here. Edit {name} with an editor.")
         # Without `cases`, it might no longer be taken for a data set.
         keeps_sign = content.keys() & {"cases", "evaluators"}
-        EditableFile(path).save(revision, content if keeps_sign else content | {"cases": []})
+        EditableFile(path, is_data=True).save(
+            revision, content if keeps_sign else content | {"cases": []}
+        )
 
     def _walk(self) -> Iterator[Path]:
         for folder, below, files in os.walk(self._folder):

@@ -16,12 +16,13 @@ from agents_stream.evaluation import Debugger, open_stage
 from agents_stream.evaluation.recording import Recording
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.records import Decision, Escalation, Trace
+from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import Conflict, NotFound
 
 MOST_SESSIONS = 8
 
 
-class DebugStart(Data):
+class DebugStart(Body):
     event: Json = None
     node: str | None = None
     """To run alone, in place of the whole flow."""

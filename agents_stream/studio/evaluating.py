@@ -8,17 +8,17 @@ from typing import Literal
 import structlog
 
 from agents_stream.core.errors import AgentsStreamError
-from agents_stream.core.token import Data
 from agents_stream.core.wording import describe
 from agents_stream.evaluation import DataSet, History, evaluate
 from agents_stream.evaluation.history import CaseResult
 from agents_stream.flow.flow import Flow
+from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
 
 log = structlog.get_logger()
 
 
-class EvaluationStart(Data):
+class EvaluationStart(Body):
     data_set: str
     """Its path from the flow's folder."""
     node: str | None = None

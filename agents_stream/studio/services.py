@@ -28,7 +28,7 @@ class ServiceStatus(Data):
     name: str
     state: Literal["starting", "running", "failed"] = "starting"
     flow_version: str | None = None
-    """The version that it was started for."""
+    """The version that it serves."""
     error: str | None = None
     """Why it last ended, until it runs again."""
     log: list[str] = []
@@ -36,10 +36,11 @@ class ServiceStatus(Data):
 
 
 class Service:
-    def __init__(self, name: str, arguments: Sequence[str]) -> None:
+    def __init__(self, name: str, arguments: Sequence[str], *, follows_edits: bool = False) -> None:
         """The command is ready once it logs `<command> started`."""
         self._status = ServiceStatus(name=name)
         self._arguments = arguments
+        self._follows_edits = follows_edits
         self._lines: deque[str] = deque(maxlen=LOG_LINES)
         self._complaints: deque[str] = deque(maxlen=LOG_LINES)
         self._wanted = asyncio.Event()
@@ -53,10 +54,15 @@ class Service:
         self._status = ServiceStatus(name=self._status.name, flow_version=flow_version)
         self._wanted.set()
 
-    def hold(self, reason: str) -> None:
-        """Say why it has not been started."""
-        if self._status.flow_version is None:
-            self._status.state, self._status.error = "failed", reason
+    def follow(self, flow_version: str | None) -> None:
+        """A flow with errors has no version, and leaves it running on the last valid one."""
+        status = self._status
+        if flow_version is None and status.flow_version is None:
+            status.state, status.error = "failed", "The flow has errors. Fix them on the canvas."
+        elif flow_version and self._follows_edits and status.state == "running":
+            status.flow_version = flow_version
+        elif flow_version and flow_version != status.flow_version:
+            self.start(flow_version)
 
     async def supervise(self) -> NoReturn:
         await self._wanted.wait()

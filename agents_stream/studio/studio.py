@@ -39,6 +39,10 @@ class Studio:
     def store(self) -> Store:
         return Store(store_path(self.name))
 
+    def update_services(self) -> None:
+        for service in self.services:
+            service.follow(self.workspace.view.version)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         work = [self._follow_file(), *(service.supervise() for service in self.services)]
@@ -52,14 +56,7 @@ class Studio:
             await asyncio.gather(*everything, return_exceptions=True)
 
     async def _follow_file(self) -> NoReturn:
-        """A version with errors leaves the services running on the last valid one."""
-        served = None
         while True:
-            version = (await asyncio.to_thread(self.workspace.refresh)).version
-            for service in self.services:
-                if version is None:
-                    service.hold("The flow has errors. It starts once they are fixed.")
-                elif version != served:
-                    service.start(version)
-            served = version or served
+            await asyncio.to_thread(self.workspace.refresh)
+            self.update_services()
             await asyncio.sleep(WATCH_SECONDS)

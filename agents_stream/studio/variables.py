@@ -1,29 +1,48 @@
-"""Writes `${VAR}` again where a message quotes a variable's value, whatever the variable's name."""
+"""Writes `${VAR}` again where an answer holds a variable's value, whatever the variable's name."""
 
 import re
 from collections.abc import Mapping
 
 from agents_stream.core.jsonio import Json
-from agents_stream.guardrails.subject import map_texts
 
-# A shorter value would also match parts of ordinary words and numbers.
-SHORTEST = 4
+# Shorter values would also match ordinary words. That matters less in a message than in data.
+SHORTEST_IN_MESSAGES = 4
+SHORTEST_IN_DATA = 12
+_MESSAGES = ("error", "detail", "paused", "log", "problem")
 
 
 class Variables:
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
 
     def learn(self, text: str, environment: Mapping[str, str]) -> None:
         """The variables that this text reads."""
-        values = {environment.get(name, ""): name for name in re.findall(r"\$\{(\w+)", text)}
-        self._names = self._names | {v: name for v, name in values.items() if len(v) >= SHORTEST}
+        read = {environment.get(name, ""): name for name in re.findall(r"\$\{(\w+)", text)}
+        self._names |= {value: name for value, name in read.items() if value}
+        if values := sorted(self._names, key=len, reverse=True):
+            self._pattern = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, values))})(?!\w)")
 
-    def hide(self, text: str) -> str:
-        if not (names := self._names):
-            return text
-        pattern = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        return re.sub(rf"(?<!\w)(?:{pattern})(?!\w)", lambda m: f"${{{names[m[0]]}}}", text)
+    def hide_within(self, value: Json, key: str = "") -> Json:
+        # A flow's name leads to its topics, and is no secret to anyone who can see those.
+        if self._pattern is None or (key == "flow" and isinstance(value, str)):
+            return value
+        if isinstance(value, dict):
+            # An event may have a `message` too.
+            roles = {"message": "error"} if value.keys() & {"code", "warning"} else {}
+            return {k: self.hide_within(item, roles.get(k, k)) for k, item in value.items()}
+        if isinstance(value, list):
+            return [self.hide_within(item, key) for item in value]
+        if not isinstance(value, str):
+            return value
+        shortest = SHORTEST_IN_MESSAGES if key in _MESSAGES else SHORTEST_IN_DATA
+        return self._pattern.sub(
+            lambda found: (
+                f"${{{self._names[found[0]]}}}" if len(found[0]) >= shortest else found[0]
+            ),
+            value,
+        )
 
-    def hide_within(self, value: Json) -> Json:
-        return map_texts(value, self.hide)
+
+# One per process, as the environment is.
+variables = Variables()

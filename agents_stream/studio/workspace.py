@@ -9,14 +9,15 @@ from pathlib import Path
 from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
-from agents_stream.core.secrets import secrets
 from agents_stream.core.token import Data
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.flow.loader import load_flow
 from agents_stream.flow.outline import Outline, load_outline
 from agents_stream.studio.editing.file import EditableFile, read_bytes, revision_of
-from agents_stream.studio.variables import Variables
+from agents_stream.studio.variables import variables
+
+KEPT_READINGS = 20
 
 
 class Finding(Data):
@@ -33,7 +34,7 @@ class Finding(Data):
     def of(cls, problem: Problem, file: Path) -> "Finding":
         path = problem.path if Path(problem.file) == file else ()
         message = problem.message.removeprefix(".".join(map(str, path)) + ": ")
-        return cls(**vars(problem) | {"path": path, "message": secrets.hide(message)})
+        return cls(**vars(problem) | {"path": path, "message": message})
 
 
 class Verdict(Data):
@@ -50,8 +51,8 @@ class FlowView(Verdict):
     revision: str
     """Changes with every byte of the file. A save must give it back."""
     content: Json
-    """The YAML as JSON, with `${VAR}` as written and `[secret N]` for each credential. Null if
-    the file can't be parsed."""
+    """The YAML as JSON, with `${VAR}` as written and a `[secret …]` mark for each credential.
+    Null if the file can't be parsed."""
 
 
 class Workspace:
@@ -64,8 +65,8 @@ class Workspace:
         self.agents = list(map(load_flow, agent_files))
         self.flow: Flow | None = None
         """The last valid version."""
-        self.variables = Variables()
         self._revision = ""
+        self._readings: dict[str, EditableFile] = {}
         self._lock = threading.RLock()
         self.refresh()
 
@@ -79,16 +80,18 @@ class Workspace:
             return self.view
 
     def valid_flow(self) -> Flow:
-        """As the file is now. Raises FileError."""
-        view = self.refresh()
+        """As it is now, with the files that it names. Raises FileError."""
+        view = self.refresh(force=True)
         if view.version is None or self.flow is None:
             first = next(problem for problem in view.problems if not problem.warning)
             raise FileError(f"Fix the flow first. {first.file}, line {first.line}: {first.message}")
         return self.flow
 
     def check(self, revision: str, content: Json) -> Verdict:
+        """A draft of an earlier revision can still be checked, though not saved."""
         with self._lock:
-            return self._judge(EditableFile(self.path).draft(revision, content))[1]
+            file = self._readings.get(revision) or EditableFile(self.path)
+            return self._judge(file.draft(revision, content))[1]
 
     def save(self, revision: str, content: Json) -> FlowView:
         with self._lock:
@@ -101,6 +104,7 @@ class Workspace:
         with suppress(FileError, FlowError):
             file = EditableFile(self.path)
             revision, content, text = file.revision, file.shown, file.text
+            self._readings = dict([*self._readings.items(), (revision, file)][-KEPT_READINGS:])
         flow, verdict = self._judge(text)
         if flow:
             self.flow = flow
@@ -114,7 +118,7 @@ class Workspace:
         )
 
     def _judge(self, text: str | None) -> tuple[Flow | None, Verdict]:
-        self.variables.learn(text or "", os.environ)
+        variables.learn(text or "", os.environ)
         try:
             flow = load_flow(self.path, text=text)
         except FlowError as error:
@@ -123,11 +127,8 @@ class Workspace:
         return flow, Verdict(
             version=flow.version,
             problems=self._findings(flow.warnings),
-            outputs=self.variables.hide_within({START: flow.input_shape.schema} | outputs),
+            outputs={START: flow.input_shape.schema} | outputs,
         )
 
     def _findings(self, problems: Sequence[Problem]) -> list[Finding]:
-        findings = [Finding.of(problem, self.path) for problem in problems]
-        for finding in findings:
-            finding.message = self.variables.hide(finding.message)
-        return findings
+        return [Finding.of(problem, self.path) for problem in problems]

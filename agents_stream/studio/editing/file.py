@@ -1,9 +1,6 @@
 """One reading of a YAML file, from which drafts are made and saved."""
 
 import codecs
-import hashlib
-import hmac
-import os
 import shutil
 import uuid
 from pathlib import Path
@@ -12,15 +9,12 @@ from agents_stream.core.errors import FileError, FlowError
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.flow.document import Document
 from agents_stream.studio.editing.rewrite import rewrite, same
-from agents_stream.studio.editing.vault import Vault
+from agents_stream.studio.editing.vault import Vault, fingerprint
 from agents_stream.studio.errors import Conflict
-
-# A plain hash of the file would let a reader test guesses at a password in it.
-_REVISION_KEY = os.urandom(16)
 
 
 def revision_of(data: bytes) -> str:
-    return hmac.new(_REVISION_KEY, data, hashlib.sha256).hexdigest()[:16]
+    return fingerprint(data)[:16]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -31,7 +25,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 class EditableFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, is_data: bool = False) -> None:
         """Raises FlowError if it is not YAML."""
         self.path = path
         self._data = read_bytes(path)
@@ -42,7 +36,7 @@ class EditableFile:
         except UnicodeError:
             raise FileError(f"{path} is not UTF-8. Save it as UTF-8.") from None
         self._content = self._parse(self.text)
-        self._vault = Vault(self._content)
+        self._vault = Vault(self._content, is_data=is_data)
 
     @property
     def shown(self) -> Json:

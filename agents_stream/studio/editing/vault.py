@@ -1,36 +1,38 @@
-"""Swaps the credentials that are written in a file for numbered marks, and back."""
+"""Swaps the credentials that are written in a file for marks, and back."""
 
+import hmac
+import os
 import re
 from collections.abc import Iterator
 
 from agents_stream.core.errors import FileError
-from agents_stream.core.fields import TYPE_NAMES
-from agents_stream.core.jsonio import Json
+from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.secrets import SHORTEST, is_secret_name, secrets
-from agents_stream.guardrails.detectors.patterns import find_patterns
-
-_MARK = re.compile(r"\[secret (\d+)\]")
-_VARIABLE = r"\$\{(?P<name>\w+)(?::-(?P<value>[^{}]*))?\}"
-_NOT_LITERAL = re.compile(rf"^(?:Bearer|Basic|Token) +|\{{\{{.*?\}}\}}|{_VARIABLE}", re.DOTALL)
-_NAMED = (
-    re.compile(_VARIABLE),
-    re.compile(r"(?:[?&;]|(?<!\S)--?)(?P<name>[\w-]+)=(?P<value>(?!\$\{)[^&#;\s{]+)"),
+from agents_stream.studio.editing.credentials import (
+    Span,
+    all_credentials,
+    find_credentials,
+    named_items,
 )
-_URL_PASSWORD = re.compile(r"://[^/@\s:]*:(?P<value>[^/@\s]+)@")
+
+_MARK = re.compile(r"\[secret [0-9a-f]{8}\]")
+_KEY = os.urandom(16)
+
+
+def fingerprint(data: bytes) -> str:
+    """Keyed, since a plain hash would let a reader test guesses at a password."""
+    return hmac.new(_KEY, data, "sha256").hexdigest()
 
 
 class Vault:
-    """It needs no valid flow, so it goes by keys' names and by what credentials look like."""
-
-    def __init__(self, content: Json) -> None:
-        self._kept: list[Json] = []
-        self._known = {
-            text[start:end]
-            for name, text in _named_texts(content)
-            for start, end in _credentials(name, text)
-            if end - start >= SHORTEST
-        }
-        for value in self._known:
+    def __init__(self, content: Json, *, is_data: bool) -> None:
+        """In data, a `key` or a `password` is only a field. Only known credentials count there."""
+        self._is_data = is_data
+        self._kept: dict[str, Json] = {}
+        found = () if is_data else all_credentials(content)
+        # A guess such as `key: customer_id` must not hide that word wherever else it stands.
+        self._sure = {v for v in found if len(v) >= SHORTEST and not re.fullmatch("[a-z_ ]+", v)}
+        for value in self._sure:
             secrets.add(value)
         self.shown: Json = self._hide(content, "")
 
@@ -41,73 +43,41 @@ class Vault:
             return list(map(self.restore, value))
         if not isinstance(value, str):
             return value
-        if whole := _MARK.fullmatch(value):
-            return self._behind(whole)
-        return _MARK.sub(lambda mark: str(self._behind(mark)), value)
+        if _MARK.fullmatch(value):
+            return self._behind(value)
+        return _MARK.sub(lambda mark: str(self._behind(mark[0])), value)
 
-    def _behind(self, mark: re.Match[str]) -> Json:
-        if not 0 < int(mark[1]) <= len(self._kept):
-            raise FileError(f"{mark[0]} stands for nothing in this file. Write the value itself.")
-        return self._kept[int(mark[1]) - 1]
+    def _behind(self, mark: str) -> Json:
+        if mark not in self._kept:
+            raise FileError(f"{mark} stands for nothing in this file. Write the value itself.")
+        return self._kept[mark]
 
     def _hide(self, value: Json, name: str) -> Json:
         if isinstance(value, dict):
             return {key: self._hide(item, key) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._hide(item, flag) for flag, item in _flagged(value)]
-        if type(value) in (int, float) and is_secret_name(name):
-            return self._mark(value)
+            return [self._hide(item, flag) for flag, item in named_items(value)]
         if not isinstance(value, str):
-            return value
-        # Text that looks like a mark is kept behind one, or it would come back as a credential.
-        lookalikes = [found.span() for found in _MARK.finditer(value)]
-        repeats = [m.span() for known in self._known for m in re.finditer(re.escape(known), value)]
+            is_pin = type(value) is int and is_secret_name(name) and not self._is_data
+            return self._mark(value) if is_pin else value
         shown, position = "", 0
-        for start, end in sorted({*_credentials(name, value), *repeats, *lookalikes}):
+        for start, end in sorted(self._spans(name, value), key=lambda span: (span[0], -span[1])):
             if end > position:
                 shown += value[position:start] + self._mark(value[max(start, position) : end])
                 position = end
         return shown + value[position:]
 
+    def _spans(self, name: str, text: str) -> Iterator[Span]:
+        # Text that looks like a mark goes behind one too, so that it comes back as it was.
+        yield from (found.span() for found in _MARK.finditer(text))
+        for value in self._sure:
+            yield from (found.span() for found in re.finditer(re.escape(value), text))
+        if not self._is_data:
+            yield from find_credentials(name, text)
+        elif secrets.hide(text) != text:
+            yield 0, len(text)
+
     def _mark(self, value: Json) -> str:
-        if value not in self._kept:
-            self._kept.append(value)
-        return f"[secret {self._kept.index(value) + 1}]"
-
-
-def _credentials(name: str, text: str) -> Iterator[tuple[int, int]]:
-    if is_secret_name(name) and text not in TYPE_NAMES:
-        yield from _literal_parts(text, 0, len(text))
-        return
-    for pattern in _NAMED:
-        for found in pattern.finditer(text):
-            if found["value"] and is_secret_name(found["name"]):
-                yield found.span("value")
-    for found in _URL_PASSWORD.finditer(text):
-        yield from _literal_parts(text, *found.span("value"))
-    for match in find_patterns(text):
-        if match.type == "SECRET" and not re.search(r"[${}]", text[match.start : match.end]):
-            yield match.start, match.end
-
-
-def _literal_parts(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """All but `${VAR}`, `{{ }}` and a scheme such as Bearer. A variable's fallback is literal."""
-    spans = []
-    for found in _NOT_LITERAL.finditer(text, start, end):
-        spans += [(start, found.start()), found.span("value")]
-        start = found.end()
-    return ((first, last) for first, last in [*spans, (start, end)] if text[first:last].strip())
-
-
-def _named_texts(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield name, value
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else _flagged(value):
-            yield from _named_texts(item, key)
-
-
-def _flagged(items: list[Json]) -> Iterator[tuple[str, Json]]:
-    """In a command, `--token` names the item after it."""
-    for before, item in zip(["", *items], items, strict=False):
-        yield (before if re.fullmatch(r"--?[\w-]+", str(before)) else ""), item
+        mark = f"[secret {fingerprint(encode(value))[:8]}]"
+        self._kept[mark] = value
+        return mark

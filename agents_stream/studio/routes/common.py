@@ -6,19 +6,15 @@ from typing import Annotated, TypeAlias
 from fastapi import Depends, Request
 from fastapi.responses import JSONResponse
 
-from agents_stream.core.jsonio import Json, encode, well_formed
+from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.secrets import secrets
-from agents_stream.core.token import Data
 from agents_stream.flow.flow import Flow
-from agents_stream.guardrails.subject import map_texts
+from agents_stream.studio.bodies import Body
 from agents_stream.studio.studio import Studio
+from agents_stream.studio.variables import variables
 
 
-class Refusal(Data):
-    detail: str
-
-
-class Edit(Data):
+class Edit(Body):
     revision: str
     """Of the file as it was read."""
     content: dict[str, Json]
@@ -26,13 +22,21 @@ class Edit(Data):
 
 
 class Discreet(JSONResponse):
-    """Hides every credential that this process knows, wherever it turns up."""
+    """Hides the credentials that this process knows, and the values of the flow's variables."""
 
     def render(self, content: Json) -> bytes:
-        try:
-            return encode(secrets.hide_within(content))
-        except ValueError:  # half an emoji, echoed from a request
-            return encode(secrets.hide_within(map_texts(content, well_formed)))
+        return encode(self.hide(content))
+
+    def hide(self, content: Json) -> Json:
+        return secrets.hide_within(variables.hide_within(content))
+
+
+class AsWritten(Discreet):
+    """For a file's `content`. Its credentials are behind marks, and hiding more would be saved."""
+
+    def hide(self, content: Json) -> Json:
+        hidden, is_file = super().hide(content), isinstance(content, dict) and "content" in content
+        return hidden | {"content": content["content"]} if is_file else hidden
 
 
 async def _studio(request: Request) -> Studio:

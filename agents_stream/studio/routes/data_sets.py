@@ -8,20 +8,21 @@ from agents_stream.evaluation.case_files import add_cases
 from agents_stream.evaluation.recording import Recording
 from agents_stream.runtime.operations.history import read_history
 from agents_stream.runtime.worker import check_nodes
+from agents_stream.studio.bodies import Body
 from agents_stream.studio.data_sets import DataSets, DataSetView
-from agents_stream.studio.routes.common import Edit, TheStudio, ValidFlow
+from agents_stream.studio.routes.common import AsWritten, Edit, TheStudio, ValidFlow
 
-router = APIRouter(prefix="/data-sets", tags=["Evaluate"])
+router = APIRouter(prefix="/data-sets", tags=["Evaluate"], default_response_class=AsWritten)
 
 
-class NewDataSet(Data):
+class NewDataSet(Body):
     name: str
     """A path from the flow's folder that ends in `.yaml`."""
     node: str | None = None
     """The node that it evaluates alone."""
 
 
-class RunChoice(Data):
+class RunChoice(Body):
     run_id: str
 
 

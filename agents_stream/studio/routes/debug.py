@@ -7,6 +7,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.token import Data
 from agents_stream.evaluation.recording import Recording
 from agents_stream.runtime.operations.history import read_history
+from agents_stream.studio.bodies import Body
 from agents_stream.studio.debugging import DebugSession, DebugStart, DebugState
 from agents_stream.studio.routes.common import TheStudio, ValidFlow
 
@@ -20,11 +21,11 @@ async def _session(session_id: str, studio: TheStudio) -> DebugSession:
 Session = Annotated[DebugSession, Depends(_session)]
 
 
-class Breakpoints(Data):
+class Breakpoints(Body):
     breakpoints: list[str]
 
 
-class Inspection(Data):
+class Inspection(Body):
     expression: str
     """JavaScript over `$vars` and `$args`."""
 
@@ -33,19 +34,19 @@ class Inspected(Data):
     value: Json
 
 
-class Assignment(Data):
+class Assignment(Body):
     path: str
     """Such as `$args.amount` or `$vars.start.output.text`."""
     value: Json
 
 
-class ToolAnswer(Data):
+class ToolAnswer(Body):
     result: Json = None
     error: str | None = None
     """Makes the call fail."""
 
 
-class Choice(Data):
+class Choice(Body):
     outcome: str
     fields: dict[str, Json] = {}
 

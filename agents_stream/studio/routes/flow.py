@@ -1,14 +1,14 @@
+import asyncio
 from functools import cache
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 
 from agents_stream.studio.forms import Forms, describe_forms
-from agents_stream.studio.routes.common import Edit, TheStudio
+from agents_stream.studio.routes.common import AsWritten, Edit, TheStudio
 from agents_stream.studio.workspace import FlowView, Verdict
 
-# The file's credentials are behind marks already. Hiding more would alter what is saved.
-router = APIRouter(tags=["Flow"], default_response_class=JSONResponse)
+router = APIRouter(tags=["Flow"], default_response_class=AsWritten)
 _forms = cache(describe_forms)
 
 
@@ -19,12 +19,14 @@ def read_flow(studio: TheStudio) -> FlowView:
 
 
 @router.put("/flow")
-def save_flow(edit: Edit, studio: TheStudio) -> FlowView:
+async def save_flow(edit: Edit, studio: TheStudio) -> FlowView:
     """Write the file, errors or not. Answers 409 if it has changed since `revision`.
 
-    Only what differs is rewritten, and a `[secret N]` is saved as the value behind it.
+    Only what differs is rewritten, and a `[secret …]` mark is saved as the value behind it.
     """
-    return studio.workspace.save(edit.revision, edit.content)
+    view = await asyncio.to_thread(studio.workspace.save, edit.revision, edit.content)
+    studio.update_services()
+    return view
 
 
 @router.post("/flow/check")
@@ -33,7 +35,7 @@ def check_flow(edit: Edit, studio: TheStudio) -> Verdict:
     return studio.workspace.check(edit.revision, edit.content)
 
 
-@router.get("/forms")
+@router.get("/forms", response_class=JSONResponse)
 def read_forms() -> Forms:
     """The keys of every node, tool, guardrail, evaluator and section."""
     return _forms()

@@ -3,11 +3,13 @@ from datetime import datetime
 from fastapi import APIRouter, Request
 
 from agents_stream.core.token import Data
+from agents_stream.core.wording import suggest
 from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.views import Point, Pulse, Totals
 from agents_stream.runtime.operations.ledger import Ledger
 from agents_stream.studio.access import Role
-from agents_stream.studio.routes.common import TheStudio
+from agents_stream.studio.errors import NotFound
+from agents_stream.studio.routes.common import TheStudio, ValidFlow
 from agents_stream.studio.services import ServiceStatus
 
 router = APIRouter(tags=["Overview"])
@@ -36,22 +38,24 @@ async def read_session(request: Request, studio: TheStudio) -> Session:
 @router.get("/status")
 def read_status(studio: TheStudio) -> Status:
     """The state of the workers and the monitor, with their start-up errors."""
-    variables = studio.workspace.variables
     services = [service.status for service in studio.services]
-    for service in services:
-        service.error = service.error and variables.hide(service.error)
-        service.log = list(map(variables.hide, service.log))
     revision = studio.workspace.view.revision
     return Status(revision=revision, services=services, monitor=studio.store.pulse())
+
+
+@router.post("/services/{name}/restart", status_code=204)
+async def restart_service(name: str, studio: TheStudio, flow: ValidFlow) -> None:
+    """Restart the `workers` or the `monitor`, as after a change to a tool's own code."""
+    services = {service.status.name: service for service in studio.services}
+    if name not in services:
+        raise NotFound(f"The studio runs no '{name}'. {suggest(name, services)}")
+    services[name].start(flow.version)
 
 
 @router.get("/ledger")
 async def read_ledger(studio: TheStudio) -> Ledger:
     """As `status --json` prints it, from Kafka. It may be a few seconds old."""
-    ledger = (await studio.ledger.get()).model_copy(deep=True)
-    for node in ledger.nodes.values():
-        node.paused = node.paused and studio.workspace.variables.hide(node.paused)
-    return ledger
+    return await studio.ledger.get()
 
 
 @router.get("/metrics/totals")

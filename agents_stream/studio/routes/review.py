@@ -5,6 +5,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.token import Data
 from agents_stream.flow.records import Decision, Escalation
 from agents_stream.runtime.operations import review as queue
+from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
 from agents_stream.studio.routes.common import TheStudio
 
@@ -18,7 +19,7 @@ class Inbox(Data):
     assignees: list[str]
 
 
-class Answer(Data):
+class Answer(Body):
     outcome: str
     fields: dict[str, Json] = {}
     by: str | None = None

@@ -19,6 +19,7 @@ from agents_stream.runtime.kafka.transactions import PlainProducer
 from agents_stream.runtime.operations import dead
 from agents_stream.runtime.operations.feed import Inlet
 from agents_stream.runtime.operations.history import read_history, read_result
+from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
 from agents_stream.studio.routes.common import TheStudio, ValidFlow
 
@@ -28,7 +29,7 @@ RunId = Annotated[str, Path(pattern="^[0-9a-f]{32}$")]
 SHOWN_LETTERS = 200
 
 
-class RunStart(Data):
+class RunStart(Body):
     event: dict[str, Json]
 
 
@@ -64,7 +65,7 @@ class DeadLetters(Data):
     """The newest 200."""
 
 
-class RetryChoice(Data):
+class RetryChoice(Body):
     """An empty list stands for any."""
 
     causes: list[str] = []

@@ -15,7 +15,11 @@ export const hasToken = () => Boolean(sessionStorage.getItem(STORED));
 async function call(method, path, body) {
   const headers = { authorization: `Bearer ${sessionStorage.getItem(STORED)}` };
   if (body) headers["content-type"] = "application/json";
-  const response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
+  const response = await fetch(`api/${path}`, {
+    method,
+    headers,
+    body: JSON.stringify(body),
+  }).catch(() => {
     throw new Error("The studio does not answer. Check that it is still running.");
   });
   const answer = await response.json().catch(() => null);

@@ -41,7 +41,12 @@ async function start() {
 }
 
 function signIn(problem) {
-  const token = h("input", { type: "password", required: true, autofocus: true, pattern: "[!-~]+" });
+  const token = h("input", {
+    type: "password",
+    required: true,
+    autofocus: true,
+    pattern: "[!-~]+",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     keepToken(token.value);
@@ -63,11 +68,26 @@ function signIn(problem) {
 function showShell(session) {
   const isOwner = session.role === "owner";
   const names = isOwner ? Object.keys(VIEWS) : ["review"];
-  const links = names.map((name) => h("a", { href: href([name]) }, icon(VIEWS[name].icon), VIEWS[name].label));
+  const links = names.map((name) =>
+    h("a", { href: href([name]) }, icon(VIEWS[name].icon), VIEWS[name].label),
+  );
   const [main, health, banners] = [h("main"), h(".row"), h(".banners")];
-  const brand = h(".brand", h("img", { src: "icon.svg", alt: "agents-stream" }), h("h1", session.flow));
-  const tools = h(".row.top-tools", health, iconButton("theme", "Switch between light and dark", switchTheme));
-  fill(document.body, h("header.top", brand, h("nav", { "aria-label": "Views" }, links), tools), banners, main);
+  const brand = h(
+    ".brand",
+    h("img", { src: "icon.svg", alt: "agents-stream" }),
+    h("h1", session.flow),
+  );
+  const tools = h(
+    ".row.top-tools",
+    health,
+    iconButton("theme", "Switch between light and dark", switchTheme),
+  );
+  fill(
+    document.body,
+    h("header.top", brand, h("nav", { "aria-label": "Views" }, links), tools),
+    banners,
+    main,
+  );
   if (isOwner) watchServices(health, banners);
 
   let leaving;
@@ -93,7 +113,10 @@ function showShell(session) {
 function switchTheme() {
   const { style } = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  style.colorScheme = style.colorScheme && style.colorScheme !== system ? "" : { dark: "light", light: "dark" }[system];
+  style.colorScheme =
+    style.colorScheme && style.colorScheme !== system
+      ? ""
+      : { dark: "light", light: "dark" }[system];
   localStorage.setItem(THEME, style.colorScheme);
 }
 

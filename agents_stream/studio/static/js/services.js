@@ -12,7 +12,8 @@ let latest = null;
 /** Why the monitor's figures may be missing or old, or null. */
 export function monitorGap() {
   if (!latest || latest.monitor.alive) return null;
-  if (latest.services.some(({ name }) => name === "monitor")) return "The monitor is not running yet.";
+  if (latest.services.some(({ name }) => name === "monitor"))
+    return "The monitor is not running yet.";
   return "No monitor is running. Start `agents-stream monitor FLOW` in the studio's folder.";
 }
 
@@ -20,13 +21,20 @@ export function watchServices(chips, banners) {
   async function refresh() {
     latest = await api.get("status");
     await draft.notice(latest.revision);
-    redraw(chips, latest.services.map(({ name, state }) => ({ name, state })), (all) => all.map(chip));
+    redraw(
+      chips,
+      latest.services.map(({ name, state }) => ({ name, state })),
+      (all) => all.map(chip),
+    );
   }
 
   function showTrouble(error) {
     const failed = error ? [] : latest.services.filter((service) => service.error);
     const trouble = [error?.message, failed.map(({ name, error }) => ({ name, error }))];
-    redraw(banners, trouble, ([message, services]) => [message && notice("bad", message), services.map(banner)]);
+    redraw(banners, trouble, ([message, services]) => [
+      message && notice("bad", message),
+      services.map(banner),
+    ]);
   }
 
   draft.addEventListener("saved", poll(new AbortController().signal, 1.5, refresh, showTrouble));
@@ -35,16 +43,41 @@ export function watchServices(chips, banners) {
 function chip({ name, state }) {
   const dot = h("span.dot", { "data-tone": state === "running" ? "good" : toneOf(state) });
   const label = `${titled(name)}: ${state}`;
-  return button([dot, titled(name)], () => showLog(name), { kind: "quiet", title: label, "aria-label": label });
+  return button([dot, titled(name)], () => showLog(name), {
+    kind: "quiet",
+    title: label,
+    "aria-label": label,
+  });
 }
 
 function banner({ name, error }) {
-  const cause = error.split("\n").at(-1).replace(/^Error: /, "");
-  return notice("bad", `The ${name} can't run. ${cause}`, button("Show the log", () => showLog(name)));
+  const cause = error
+    .split("\n")
+    .at(-1)
+    .replace(/^Error: /, "");
+  return notice(
+    "bad",
+    `The ${name} can't run. ${cause}`,
+    button("Show the log", () => showLog(name)),
+  );
 }
 
 function showLog(name) {
-  const { state, flow_version: version, log, error } = latest.services.find((each) => each.name === name);
-  const about = h("p.muted", titled(state), version && [", on version ", h("code", version), " of the flow"], ".");
-  dialog(titled(name), [about, h("pre.log", log.join("\n") || error || "Nothing is logged yet.")], { wide: true });
+  const {
+    state,
+    flow_version: version,
+    log,
+    error,
+  } = latest.services.find((each) => each.name === name);
+  const about = h(
+    "p.muted",
+    titled(state),
+    version && [", on version ", h("code", version), " of the flow"],
+    ".",
+  );
+  dialog(titled(name), [about, h("pre.log", log.join("\n") || error || "Nothing is logged yet.")], {
+    wide: true,
+    confirm: "Restart",
+    submit: () => api.post(`services/${name}/restart`),
+  });
 }

@@ -1,6 +1,7 @@
 // The flow as it is being edited. It outlives the views, so that leaving the canvas loses nothing.
 
 import { api } from "../api.js";
+import { rebase } from "./rebase.js";
 
 const CHECK_AFTER_MS = 350;
 const ONE_UNDO_MS = 1000;
@@ -28,20 +29,27 @@ class Draft extends EventTarget {
   }
 
   async load() {
-    this.saved = await api.get("flow");
-    this.content = structuredClone(this.saved.content);
-    [this.#history, this.isStale] = [[], false];
-    this.#tell("replace", "edit");
-    this.#judge(this.saved);
+    this.#take(await api.get("flow"));
+  }
+
+  /** Reads the file again, and makes the unsaved edits in what it holds now. */
+  async reloadKeepingEdits() {
+    const current = await api.get("flow");
+    if (!current.content)
+      throw new Error(`${current.file} can't be read. Fix it in an editor first.`);
+    const merged = rebase(this.saved.content, this.content, current.content);
+    this.#take(current);
+    this.#history.push(this.content);
+    this.#become(merged, false);
   }
 
   /** Follows the file on disk, unless that would lose edits. */
   async notice(revision) {
-    if (revision === this.saved.revision || this.#isSaving) return;
+    if (revision === this.saved.revision || this.#isSaving || this.isStale) return;
     const known = this.saved;
     const current = await api.get("flow"); // the status may be from before a save
     if (known !== this.saved || this.#isSaving || current.revision === known.revision) return;
-    if (!this.isDirty) return this.load();
+    if (!this.isDirty) return this.#take(current);
     this.isStale = true;
     this.#tell("verdict");
   }
@@ -68,14 +76,20 @@ class Draft extends EventTarget {
     } finally {
       this.#isSaving = false;
     }
-    // Marks for credentials are numbered anew with each revision, so older drafts can't be used.
-    const isSame = JSON.stringify(content) === JSON.stringify(this.saved.content);
-    if (!isSame) {
+    // A credential that was typed in is now behind a mark, so older drafts still hold it in plain.
+    if (JSON.stringify(content) !== JSON.stringify(this.saved.content)) {
       [this.content, this.#history] = [structuredClone(this.saved.content), []];
       this.#tell("replace");
-    } else if (JSON.stringify(this.#history).includes("[secret ")) this.#history = [];
+    }
     this.#tell("edit", "saved");
     this.#judge(this.saved);
+  }
+
+  #take(saved) {
+    [this.saved, this.content] = [saved, structuredClone(saved.content)];
+    [this.#history, this.isStale] = [[], false];
+    this.#tell("replace", "edit");
+    this.#judge(saved);
   }
 
   #become(content, typed) {
@@ -86,11 +100,12 @@ class Draft extends EventTarget {
   }
 
   async #check() {
-    if (this.isStale) return;
     const { content, saved } = this;
-    const verdict = await api.post("flow/check", { revision: saved.revision, content }).catch((error) => ({
-      problems: [{ path: [], message: error.message, warning: false }],
-    }));
+    const verdict = await api
+      .post("flow/check", { revision: saved.revision, content })
+      .catch((error) => ({
+        problems: [{ path: [], message: error.message, warning: false }],
+      }));
     if (content === this.content && saved === this.saved) this.#judge(verdict);
   }
 

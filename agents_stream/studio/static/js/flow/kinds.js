@@ -12,7 +12,11 @@ const size = (value, noun) => {
 
 const KINDS = {
   start: ["play", "start", (spec) => spec.topic ?? size(spec.fields, "field")],
-  agent: ["agent", "agent", (spec) => size(spec.tools, "tool") ?? size(spec.outputs, "output") ?? spec.model],
+  agent: [
+    "agent",
+    "agent",
+    (spec) => size(spec.tools, "tool") ?? size(spec.outputs, "output") ?? spec.model,
+  ],
   published_agent: ["agent", "agent", (spec) => spec.name],
   script: ["script", "code"],
   python: ["script", "code", (spec) => spec.function],
@@ -37,5 +41,7 @@ export function mark(type) {
 
 export function caption({ type, spec }) {
   const detail = kindOf(type)[2]?.(asObject(spec));
-  return [type === "start" ? "event" : type.replaceAll("_", " "), detail].filter(Boolean).join(" · ");
+  return [type === "start" ? "event" : type.replaceAll("_", " "), detail]
+    .filter(Boolean)
+    .join(" · ");
 }

@@ -11,8 +11,14 @@ export function namesAt(path) {
   const graph = graphOf(draft.content);
   const [nodes, owner] = [everyNode(graph), ownerOf(graph, path)];
   const sources = owner ? upstreamOf(graph, owner.name) : graph.nodes.map((node) => node.name);
-  const tool = owner?.type === "agent" ? valueAt(draft.content, path.slice(0, owner.path.length + 2)) : owner?.spec;
-  const inputs = Object.entries(asObject(owner?.spec.inputs)).map(([name, input]) => [name, input?.type ?? input]);
+  const tool =
+    owner?.type === "agent"
+      ? valueAt(draft.content, path.slice(0, owner.path.length + 2))
+      : owner?.spec;
+  const inputs = Object.entries(asObject(owner?.spec.inputs)).map(([name, input]) => [
+    name,
+    input?.type ?? input,
+  ]);
   return [
     ...fieldsOf("$args", asObject(tool?.parameters)),
     ...fieldsOf("$inputs", Object.fromEntries(inputs)),
@@ -25,14 +31,21 @@ export function namesAt(path) {
 function outputOf({ name, type, spec }) {
   // What the draft declares is newer than what the server last saw.
   const declared = name === START ? spec.fields : spec.outputs;
-  const fields = { ...(declared ?? draft.outputs[name]?.properties), ...(type === "agent" && { content: "string" }) };
-  const error = spec.on_error ? fieldsOf(`$vars.${name}.error`, { code: "string", message: "string" }) : [];
+  const fields = {
+    ...(declared ?? draft.outputs[name]?.properties),
+    ...(type === "agent" && { content: "string" }),
+  };
+  const error = spec.on_error
+    ? fieldsOf(`$vars.${name}.error`, { code: "string", message: "string" })
+    : [];
   return [...fieldsOf(`$vars.${name}.output`, fields), { text: `$vars.${name}.output` }, ...error];
 }
 
 function fieldsOf(prefix, fields, depth = 1) {
   return Object.entries(fields).flatMap(([name, field]) => {
-    const text = /^[A-Za-z_]\w*$/.test(name) ? `${prefix}.${name}` : `${prefix}[${JSON.stringify(name)}]`;
+    const text = /^[A-Za-z_]\w*$/.test(name)
+      ? `${prefix}.${name}`
+      : `${prefix}[${JSON.stringify(name)}]`;
     const inner = depth < DEEPEST ? fieldsOf(text, asObject(field?.properties), depth + 1) : [];
     return [{ text, type: typeof field === "string" ? field : field?.type }, ...inner];
   });

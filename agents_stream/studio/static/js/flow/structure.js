@@ -6,7 +6,8 @@ export const isObject = (value) => value?.constructor === Object;
 export const asObject = (value) => (isObject(value) ? value : {});
 export const asList = (value) => [value ?? []].flat();
 export const valueAt = (root, path) => path.reduce((value, key) => value?.[key], root);
-export const startsWith = (path, start) => start.every((key, index) => String(path[index]) === String(key));
+export const startsWith = (path, start) =>
+  start.every((key, index) => String(path[index]) === String(key));
 
 /** `{nodes, edges}`. A loop's node has the same again as its `inner`. */
 export function graphOf(content) {
@@ -22,22 +23,36 @@ function groupOf(group, path, loop) {
   const nodes = Object.entries(asObject(group)).map(([name, given]) => {
     const spec = asObject(given);
     const node = { name, type: typeOf(spec), spec, path: [...path, name], loop };
-    return spec.type === "for_each" ? { ...node, inner: groupOf(spec.nodes, [...node.path, "nodes"], name) } : node;
+    return spec.type === "for_each"
+      ? { ...node, inner: groupOf(spec.nodes, [...node.path, "nodes"], name) }
+      : node;
   });
   const edges = nodes.flatMap((node) =>
-    exitsOf(node.spec).flatMap((exit) => asList(valueAt(node.spec, exit.key)).map((to) => ({ ...exit, from: node.name, to }))),
+    exitsOf(node.spec).flatMap((exit) =>
+      asList(valueAt(node.spec, exit.key)).map((to) => ({ ...exit, from: node.name, to })),
+    ),
   );
   return { nodes, edges: edges.filter(({ to }) => nodes.some(({ name }) => name === to)) };
 }
 
 function typeOf(spec) {
-  return spec.type === "agent" && "name" in spec && !("prompt" in spec) ? "published_agent" : String(spec.type ?? "");
+  return spec.type === "agent" && "name" in spec && !("prompt" in spec)
+    ? "published_agent"
+    : String(spec.type ?? "");
 }
 
 /** The keys that may name other nodes. */
 export function exitsOf(spec) {
-  const cases = asList(spec.cases).map((each, index) => ({ key: ["cases", index, "next"], label: String(each?.when ?? "") }));
-  return [{ key: ["next"] }, ...cases, { key: ["default"], label: "otherwise" }, { key: ["on_error"], label: "on error", isError: true }];
+  const cases = asList(spec.cases).map((each, index) => ({
+    key: ["cases", index, "next"],
+    label: String(each?.when ?? ""),
+  }));
+  return [
+    { key: ["next"] },
+    ...cases,
+    { key: ["default"], label: "otherwise" },
+    { key: ["on_error"], label: "on error", isError: true },
+  ];
 }
 
 export function everyNode(graph) {
@@ -45,13 +60,18 @@ export function everyNode(graph) {
 }
 
 export function everyEdge(graph) {
-  return [graph, ...everyNode(graph).map((node) => node.inner)].flatMap((group) => group?.edges ?? []);
+  return [graph, ...everyNode(graph).map((node) => node.inner)].flatMap(
+    (group) => group?.edges ?? [],
+  );
 }
 
-export const findNode = (content, name) => everyNode(graphOf(content)).find((node) => node.name === name);
+export const findNode = (content, name) =>
+  everyNode(graphOf(content)).find((node) => node.name === name);
 
 export function nodeNames(content) {
-  return everyNode(graphOf(content)).map((node) => node.name).filter((name) => name !== START);
+  return everyNode(graphOf(content))
+    .map((node) => node.name)
+    .filter((name) => name !== START);
 }
 
 /** The node that a problem at this path belongs to. */

@@ -9,8 +9,14 @@ export async function loadForms() {
 }
 
 /** The form with only these keys, or without them. */
-export const only = (form, names) => ({ ...form, keys: form.keys.filter((key) => names.includes(key.name)) });
-export const without = (form, names) => ({ ...form, keys: form.keys.filter((key) => !names.includes(key.name)) });
+export const only = (form, names) => ({
+  ...form,
+  keys: form.keys.filter((key) => names.includes(key.name)),
+});
+export const without = (form, names) => ({
+  ...form,
+  keys: form.keys.filter((key) => !names.includes(key.name)),
+});
 
 export function reshaped(form, name, shape) {
   return { ...form, keys: form.keys.map((key) => (key.name === name ? { ...key, shape } : key)) };

@@ -8,7 +8,9 @@ import { below, editor } from "./editor.js";
 
 export function listEditor(shape, value, set, place) {
   const entries = (value ?? []).map((item) => ({ item }));
-  return collection(shape.of, entries, place, false, () => set(entries.length ? entries.map(({ item }) => item) : undefined));
+  return collection(shape.of, entries, place, false, () =>
+    set(entries.length ? entries.map(({ item }) => item) : undefined),
+  );
 }
 
 export function mapEditor(shape, value, set, place) {
@@ -29,7 +31,11 @@ function collection(shape, entries, place, isNamed, changed) {
   }
 
   function add() {
-    const entry = { name: isNamed ? freeName(entries, noun) : undefined, item: blank(shape), isOpen: true };
+    const entry = {
+      name: isNamed ? freeName(entries, noun) : undefined,
+      item: blank(shape),
+      isOpen: true,
+    };
     restructure(() => entries.push(entry));
     const first = items.lastChild.querySelector("input, textarea, select");
     first?.focus();
@@ -39,20 +45,31 @@ function collection(shape, entries, place, isNamed, changed) {
   function nameInput(entry, element) {
     function rename({ target }) {
       const isTaken = entries.some((other) => other !== entry && other.name === target.value);
-      target.setCustomValidity(isTaken ? "Another has this name." : target.value ? "" : "It needs a name.");
+      target.setCustomValidity(
+        isTaken ? "Another has this name." : target.value ? "" : "It needs a name.",
+      );
       if (!target.reportValidity()) return;
-      // The editors below hold their paths, so those are mended in place of rebuilding them.
+      // Problems are placed by these paths, and a rebuild would take the cursor away.
       for (const each of [element(), ...element().querySelectorAll("[data-path]")]) {
-        each.dataset.path = JSON.stringify(JSON.parse(each.dataset.path).with(place.path.length, target.value));
+        each.dataset.path = JSON.stringify(
+          JSON.parse(each.dataset.path).with(place.path.length, target.value),
+        );
       }
-      entry.place.path[place.path.length] = entry.name = target.value;
+      entry.place.key = entry.name = target.value;
       changed();
     }
-    return h("input.name", { value: entry.name, "aria-label": `Name of the ${noun}`, spellcheck: "false", oninput: rename });
+    return h("input.name", {
+      value: entry.name,
+      "aria-label": `Name of the ${noun}`,
+      spellcheck: "false",
+      oninput: rename,
+    });
   }
 
   function drawEntry(entry, index) {
-    entry.place = { ...below(place, entry.name ?? index, `${place.label}: ${entry.name ?? index + 1}`), fallback: null };
+    entry.place = below(place, entry.name ?? index, {
+      label: `${place.label}: ${entry.name ?? index + 1}`,
+    });
     const set = (item) => {
       entry.item = item ?? blank(shape);
       fill(summary, summaryOf(shape, entry.item));
@@ -60,7 +77,8 @@ function collection(shape, entries, place, isNamed, changed) {
     };
     const name = isNamed && nameInput(entry, () => element);
     const summary = h("span.item-summary", summaryOf(shape, entry.item));
-    const raise = () => restructure(() => entries.splice(index - 1, 0, ...entries.splice(index, 1)));
+    const raise = () =>
+      restructure(() => entries.splice(index - 1, 0, ...entries.splice(index, 1)));
     const tools = [
       !isNamed && isLarge && index > 0 && iconButton("up", "Move up", raise),
       iconButton("close", `Remove this ${noun}`, () => restructure(() => entries.splice(index, 1))),
@@ -80,7 +98,16 @@ function collection(shape, entries, place, isNamed, changed) {
 
   const draw = () => fill(items, entries.map(drawEntry));
   draw();
-  return h(".collection", items, button("Add", add, { icon: "plus", kind: "chip", class: "button add", "aria-label": `Add to ${place.label}` }));
+  return h(
+    ".collection",
+    items,
+    button("Add", add, {
+      icon: "plus",
+      kind: "chip",
+      class: "button add",
+      "aria-label": `Add to ${place.label}`,
+    }),
+  );
 }
 
 function freeName(entries, noun) {
@@ -91,7 +118,8 @@ function freeName(entries, noun) {
 }
 
 function blank({ kind, name, choices }) {
-  if (kind === "family") return { [catalog.families[name].key]: Object.keys(catalog.families[name].members)[0] };
+  if (kind === "family")
+    return { [catalog.families[name].key]: Object.keys(catalog.families[name].members)[0] };
   return choices?.[0] ?? { form: {}, map: {}, list: [] }[kind] ?? "";
 }
 

@@ -16,7 +16,10 @@ export function withCompletion(area, names, isTemplate) {
     const fits = ({ text }) => text !== typed && pieces.every((piece) => text.includes(piece));
     const isWanted = typed ? !/^\$\d/.test(typed) : isTemplate && /\{\{ ?$/.test(before);
     const found = isWanted ? names().filter(fits) : [];
-    show(found.toSorted((a, b) => b.text.startsWith(typed) - a.text.startsWith(typed)).slice(0, SHOWN), 0);
+    show(
+      found.toSorted((a, b) => b.text.startsWith(typed) - a.text.startsWith(typed)).slice(0, SHOWN),
+      0,
+    );
   }
 
   function show(found, index) {
@@ -24,7 +27,12 @@ export function withCompletion(area, names, isTemplate) {
     const option = ({ text, type }, at) =>
       h(
         "li",
-        { id: `${list.id}-${at}`, role: "option", "aria-selected": at === active, onpointerdown: (event) => (event.preventDefault(), accept(text)) },
+        {
+          id: `${list.id}-${at}`,
+          role: "option",
+          "aria-selected": at === active,
+          onpointerdown: (event) => (event.preventDefault(), accept(text)),
+        },
         h("code", text),
         h("small", String(type ?? "")),
       );
@@ -39,7 +47,12 @@ export function withCompletion(area, names, isTemplate) {
     const isOpen = before.lastIndexOf("{{") > before.lastIndexOf("}}");
     const isClosed = isOpen && after.split("{{")[0].includes("}}");
     const opening = isOpen ? (before.endsWith("{{") ? " " : "") : "{{ ";
-    area.setRangeText(isTemplate ? opening + name + (isClosed ? "" : " }}") : name, start, end, "end");
+    area.setRangeText(
+      isTemplate ? opening + name + (isClosed ? "" : " }}") : name,
+      start,
+      end,
+      "end",
+    );
     area.dispatchEvent(new Event("input"));
     show([], 0);
   }
@@ -47,7 +60,13 @@ export function withCompletion(area, names, isTemplate) {
   function onKey(event) {
     const turn = (by) => show(offers, (active + by + offers.length) % offers.length);
     const take = () => accept(offers[active].text);
-    const action = { ArrowDown: () => turn(1), ArrowUp: () => turn(-1), Enter: take, Tab: take, Escape: () => show([], 0) }[event.key];
+    const action = {
+      ArrowDown: () => turn(1),
+      ArrowUp: () => turn(-1),
+      Enter: take,
+      Tab: take,
+      Escape: () => show([], 0),
+    }[event.key];
     if (!offers.length) return;
     if (!action) return event.key.startsWith("Arrow") && show([], 0);
     event.preventDefault();

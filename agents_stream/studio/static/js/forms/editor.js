@@ -16,10 +16,19 @@ const isScalar = (value) => typeof value !== "object";
 export function editor(shape, value, set, place) {
   const [edit, fits] = editorsFor(shape.kind);
   // A shorthand such as `retry: 2` has another shape than its key declares.
-  return (value === undefined || value === null || fits(value) ? edit : anyEditor)(shape, value ?? undefined, set, place);
+  return (value === undefined || value === null || fits(value) ? edit : anyEditor)(
+    shape,
+    value ?? undefined,
+    set,
+    place,
+  );
 }
 
-export const below = (place, key, label = String(key)) => ({ ...place, path: [...place.path, key], label });
+/** Its path is worked out on demand, since a key above it may be renamed. */
+export function below(place, key, changes) {
+  const inner = { ...place, key, fallback: null, ...changes };
+  return Object.defineProperty(inner, "path", { get: () => [...place.path, inner.key] });
+}
 
 function editorsFor(kind) {
   switch (kind) {

@@ -6,14 +6,26 @@ import { button, iconButton, prose, select } from "../ui/widgets.js";
 import { catalog, without } from "./catalog.js";
 import { below, editor } from "./editor.js";
 
-const NESTED_USUAL = ["description", "parameters", "stage", "action"];
+const isUsualInside = (key) => ["description", "parameters", "stage", "action"].includes(key.name);
 
-/** `isUsual` tells the keys that show even when they are not set. */
-export function formEditor(form, given, set, place, isUsual = (key) => NESTED_USUAL.includes(key.name)) {
+/** `isUsual` tells the keys that show even when they are not set. `hidden` ones never show. */
+export function formEditor(
+  whole,
+  given,
+  set,
+  place,
+  { isUsual = isUsualInside, hidden = [] } = {},
+) {
+  const form = without(whole, hidden);
   let value = { ...given };
   const known = form.keys.map((key) => key.name);
-  const unknown = Object.keys(value).filter((name) => !known.includes(name) && !place.hidden?.includes(name));
-  const keys = [...form.keys, ...unknown.map((name) => ({ name, description: "", shape: { kind: "json" } }))];
+  const unknown = Object.keys(value).filter(
+    (name) => !known.includes(name) && !hidden.includes(name),
+  );
+  const keys = [
+    ...form.keys,
+    ...unknown.map((name) => ({ name, description: "", shape: { kind: "json" } })),
+  ];
   const shown = new Set(keys.filter((key) => key.required || key.name in value || isUsual(key)));
   const [fields, more] = [h(".fields"), h(".more")];
 
@@ -24,12 +36,21 @@ export function formEditor(form, given, set, place, isUsual = (key) => NESTED_US
   }
 
   function field(key) {
-    const inner = { ...below(place, key.name, titled(key.name)), fallback: key.default, hidden: null };
-    const remove = () => (change(key.name, undefined), shown.delete(key), element.remove(), offerMore());
+    const inner = below(place, key.name, { label: titled(key.name), fallback: key.default });
+    const remove = () => (
+      change(key.name, undefined),
+      shown.delete(key),
+      element.remove(),
+      offerMore()
+    );
     const element = h(
       ".field",
       { "data-path": JSON.stringify(inner.path), "data-kind": key.shape.kind },
-      h(".field-head", h("span.field-name", inner.label), !key.required && !isUsual(key) && iconButton("close", `Remove ${key.name}`, remove)),
+      h(
+        ".field-head",
+        h("span.field-name", inner.label),
+        !key.required && !isUsual(key) && iconButton("close", `Remove ${key.name}`, remove),
+      ),
       key.description && h("p.help", prose(key.description)),
       editor(key.shape, value[key.name], (item) => change(key.name, item), inner),
     );
@@ -37,7 +58,8 @@ export function formEditor(form, given, set, place, isUsual = (key) => NESTED_US
   }
 
   function offerMore() {
-    const offer = (key) => button(key.name, () => add(key), { icon: "plus", kind: "chip", title: key.description });
+    const offer = (key) =>
+      button(key.name, () => add(key), { icon: "plus", kind: "chip", title: key.description });
     fill(more, keys.filter((key) => !shown.has(key)).map(offer));
   }
 
@@ -60,7 +82,12 @@ export function familyEditor(shape, given, set, place) {
 
   function choose(name) {
     const kept = members[name].keys.map((each) => each.name);
-    set((value = { ...Object.fromEntries(Object.entries(value).filter(([each]) => kept.includes(each))), [key]: name }));
+    set(
+      (value = {
+        ...Object.fromEntries(Object.entries(value).filter(([each]) => kept.includes(each))),
+        [key]: name,
+      }),
+    );
     draw();
     element.querySelector("select").focus();
   }
@@ -71,8 +98,12 @@ export function familyEditor(shape, given, set, place) {
     const options = [...new Set([...Object.keys(members), chosen ?? ""])];
     fill(
       element,
-      h(".field", select(titled(key), options, chosen, choose), h("p.help", prose(form.description.split("\n\n")[0]))),
-      formEditor(without(form, [key]), value, (changed) => set((value = changed)), { ...place, hidden: [key] }),
+      h(
+        ".field",
+        select(titled(key), options, chosen, choose),
+        h("p.help", prose(form.description.split("\n\n")[0])),
+      ),
+      formEditor(form, value, (changed) => set((value = changed)), place, { hidden: [key] }),
     );
   }
 

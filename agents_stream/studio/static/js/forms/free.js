@@ -10,9 +10,20 @@ export function anyEditor({ kind }, value, set, place) {
   const isTemplate = kind === "value";
   const plain = (current, change) =>
     isObject(current)
-      ? mapEditor({ of: { kind: isTemplate ? "value" : "json" } }, current, (map) => change(map ?? {}), place)
+      ? mapEditor(
+          { of: { kind: isTemplate ? "value" : "json" } },
+          current,
+          (map) => change(map ?? {}),
+          place,
+        )
       : textEditor({ kind: isTemplate ? "template" : "text" }, current, change, place);
-  return orAsJson(value, set, place, plain, (current) => current === undefined || typeof current === "string" || isObject(current));
+  return orAsJson(
+    value,
+    set,
+    place,
+    plain,
+    (current) => current === undefined || typeof current === "string" || isObject(current),
+  );
 }
 
 export function fieldEditor({ choices }, value, set, place) {
@@ -25,7 +36,11 @@ export function fieldEditor({ choices }, value, set, place) {
       labels.hidden = schema.type !== "string";
       change(Object.keys(schema).length === 1 ? schema.type : schema);
     };
-    const readLabels = () => labels.value.split(",").map((label) => label.trim()).filter(Boolean);
+    const readLabels = () =>
+      labels.value
+        .split(",")
+        .map((label) => label.trim())
+        .filter(Boolean);
     const labels = h("input", {
       value: schema.enum?.join(", ") ?? "",
       hidden: schema.type !== "string",
@@ -39,7 +54,11 @@ export function fieldEditor({ choices }, value, set, place) {
 
   function isPlain(current) {
     const { type, enum: labels = [] } = schemaOf(current);
-    return choices.includes(type) && Array.isArray(labels) && labels.every((each) => typeof each === "string" && /^[^,\s]([^,]*[^,\s])?$/.test(each));
+    return (
+      choices.includes(type) &&
+      Array.isArray(labels) &&
+      labels.every((each) => typeof each === "string" && /^[^,\s]([^,]*[^,\s])?$/.test(each))
+    );
   }
 
   return orAsJson(value, set, place, plain, isPlain);
@@ -55,7 +74,10 @@ function orAsJson(given, set, place, plain, isPlain) {
   };
 
   function draw(asJson) {
-    const toggle = iconButton("braces", "Edit as JSON", () => draw(!asJson), { "aria-pressed": asJson, disabled: !isPlain(value) });
+    const toggle = iconButton("braces", "Edit as JSON", () => draw(!asJson), {
+      "aria-pressed": asJson,
+      disabled: !isPlain(value),
+    });
     fill(element, asJson ? jsonEditor(value, change, place.label) : plain(value, change), toggle);
   }
 
@@ -78,6 +100,13 @@ export function jsonEditor(value, set, label) {
     fill(problem, area.validationMessage);
   }
 
-  const area = h("textarea.code", { value: text, rows: text.split("\n").length, placeholder: "JSON", spellcheck: "false", "aria-label": label, oninput });
+  const area = h("textarea.code", {
+    value: text,
+    rows: text.split("\n").length,
+    placeholder: "JSON",
+    spellcheck: "false",
+    "aria-label": label,
+    oninput,
+  });
   return h("div", area, problem);
 }

@@ -9,8 +9,13 @@ const HINTS = { duration: "30s, 10m, 2d", secret: "${VARIABLE}" };
 /** Always a text input, since `${VAR}` may stand for a number too. */
 export function lineEditor({ kind }, value, set, place) {
   if (String(value).includes("\n")) return textEditor({ kind }, value, set, place);
-  const read = (text) => (kind === "number" && /^-?\d+(\.\d+)?$/.test(text) ? Number(text) : text || undefined);
-  const suggestions = h("datalist", { id: newId() }, place.suggest?.(place.path).map((value) => h("option", { value })));
+  const read = (text) =>
+    kind === "number" && /^-?\d+(\.\d+)?$/.test(text) ? Number(text) : text || undefined;
+  const suggestions = h(
+    "datalist",
+    { id: newId() },
+    place.suggest?.(place.path).map((value) => h("option", { value })),
+  );
   const input = h("input", {
     value: asText(value),
     placeholder: asText(place.fallback ?? "") || HINTS[kind],
@@ -20,8 +25,17 @@ export function lineEditor({ kind }, value, set, place) {
     "aria-label": place.label,
     oninput: () => set(read(input.value)),
   });
-  const isKept = /\[secret \d+\]/.test(input.value);
-  return h("div", input, suggestions, isKept && h("p.help", "The file holds a credential here. It stays as it is unless you replace its mark."));
+  const isKept = /\[secret \w+\]/.test(input.value);
+  return h(
+    "div",
+    input,
+    suggestions,
+    isKept &&
+      h(
+        "p.help",
+        "The file holds a credential here. It stays as it is unless you replace its mark.",
+      ),
+  );
 }
 
 export function textEditor({ kind }, value, set, place) {
@@ -33,12 +47,19 @@ export function textEditor({ kind }, value, set, place) {
     oninput: () => set(area.value || undefined),
   });
   const completes = place.namesAt && kind !== "text";
-  return completes ? withCompletion(area, () => place.namesAt(place.path), kind === "template") : area;
+  return completes
+    ? withCompletion(area, () => place.namesAt(place.path), kind === "template")
+    : area;
 }
 
 export function choiceEditor({ kind, choices }, value, set, place) {
   const all = [...new Set([...(kind === "boolean" ? [true, false] : choices), value ?? []].flat())];
-  const unset = ["", place.fallback === null || place.fallback === undefined ? "not set" : `default (${place.fallback})`];
+  const unset = [
+    "",
+    place.fallback === null || place.fallback === undefined
+      ? "not set"
+      : `default (${place.fallback})`,
+  ];
   const chosen = (text) => set(all.find((choice) => String(choice) === text));
   return select(place.label, [unset, ...all.map(String)], asText(value), chosen);
 }
@@ -53,10 +74,19 @@ export function targetsEditor(_shape, value, set, place) {
       draw(changed);
       element.querySelector("select").focus();
     };
-    const chip = (name) => h("span.chip", asText(name), iconButton("close", `Remove ${name}`, () => change(names.filter((each) => each !== name))));
+    const chip = (name) =>
+      h(
+        "span.chip",
+        asText(name),
+        iconButton("close", `Remove ${name}`, () => change(names.filter((each) => each !== name))),
+      );
     const others = (place.targets ?? []).filter((name) => !names.includes(name));
     const prompt = ["", names.length ? "and, in parallel…" : "nowhere"];
-    fill(element, names.map(chip), select(place.label, [prompt, ...others], "", (name) => change([...names, name])));
+    fill(
+      element,
+      names.map(chip),
+      select(place.label, [prompt, ...others], "", (name) => change([...names, name])),
+    );
   }
 
   draw(asList(value));

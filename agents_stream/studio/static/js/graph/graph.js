@@ -11,7 +11,8 @@ import { createViewport, drag } from "./viewport.js";
 
 const ARROW = 6;
 
-const px = (box) => Object.fromEntries(Object.entries(box).map(([name, value]) => [name, `${value}px`]));
+const px = (box) =>
+  Object.fromEntries(Object.entries(box).map(([name, value]) => [name, `${value}px`]));
 
 /** With `onConnect` and `onDisconnect`, edges can be drawn and removed. */
 export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
@@ -21,15 +22,30 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
 
   function drawGroup({ width, height, boxes, routes }, place = {}) {
     const drawn = routes.map(drawEdge);
-    const lines = svg("svg.edges", { width, height }, drawn.map(([line]) => line));
-    return h(".group", { style: px({ width, height, ...place }) }, lines, boxes.map(drawNode), drawn.map(([, label]) => label));
+    const lines = svg(
+      "svg.edges",
+      { width, height },
+      drawn.map(([line]) => line),
+    );
+    return h(
+      ".group",
+      { style: px({ width, height, ...place }) },
+      lines,
+      boxes.map(drawNode),
+      drawn.map(([, label]) => label),
+    );
   }
 
   function drawNode({ node, x, y, width, height, inner, innerTop }) {
     const guardrails = asList(node.spec.guardrails).length;
     const face = h(
       "button.node-face",
-      { type: "button", "aria-label": node.name, title: node.spec.description, onclick: () => onSelect(node.name) },
+      {
+        type: "button",
+        "aria-label": node.name,
+        title: node.spec.description,
+        onclick: () => onSelect(node.name),
+      },
       mark(node.type),
       h("span.node-text", h("strong", node.name), h("small", caption(node))),
       guardrails > 0 && h("span.muted", { title: plural(guardrails, "guardrail") }, icon("shield")),
@@ -40,7 +56,11 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
       face,
       h(".node-notes"),
       inner && drawGroup(inner, { left: (width - inner.width) / 2, top: innerTop }),
-      onConnect && h(".port", { title: "Drag to the next node", onpointerdown: (event) => drawWire(event, node.name) }),
+      onConnect &&
+        h(".port", {
+          title: "Drag to the next node",
+          onpointerdown: (event) => drawWire(event, node.name),
+        }),
     );
     nodes.set(node.name, element);
     return element;
@@ -58,9 +78,19 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
     const [across, down] = edge.label ? [0.8, 0.6] : [0.5, 0.5];
     const label = h(
       ".edge-label",
-      { style: px({ left: from.x + (to.x - from.x) * across, top: from.y + (to.y - from.y) * down }) },
-      edge.label && h("span", { title: edge.label }, edge.label.replace(/\$vars\.\w+\??\.output\./g, "")),
-      onDisconnect && edge.key && iconButton("close", `Disconnect ${edge.from} from ${edge.to}`, () => onDisconnect(edge), { tabindex: -1 }),
+      {
+        style: px({
+          left: from.x + (to.x - from.x) * across,
+          top: from.y + (to.y - from.y) * down,
+        }),
+      },
+      edge.label &&
+        h("span", { title: edge.label }, edge.label.replace(/\$vars\.\w+\??\.output\./g, "")),
+      onDisconnect &&
+        edge.key &&
+        iconButton("close", `Disconnect ${edge.from} from ${edge.to}`, () => onDisconnect(edge), {
+          tabindex: -1,
+        }),
     );
     for (const name of ["pointerenter", "pointerleave"]) {
       line.addEventListener(name, () => label.classList.toggle("near", name === "pointerenter"));
@@ -80,7 +110,8 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
       },
       (up) => {
         layer.remove();
-        const to = document.elementFromPoint(up.clientX, up.clientY)?.closest(".node")?.dataset.node;
+        const to = document.elementFromPoint(up.clientX, up.clientY)?.closest(".node")
+          ?.dataset.node;
         if (to && to !== from) onConnect(from, to);
       },
     );
@@ -99,21 +130,28 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
     select(selected) {
       for (const [name, element] of nodes) element.firstChild.ariaPressed = name === selected;
       // After the view has been laid out, if it is new.
-      if (nodes.has(selected)) setTimeout(() => nodes.has(selected) && viewport.reveal(nodes.get(selected).firstChild), 50);
+      if (nodes.has(selected))
+        setTimeout(
+          () => nodes.has(selected) && viewport.reveal(nodes.get(selected).firstChild),
+          50,
+        );
     },
 
     /** Puts what `notesOf` gives for each node's name at that node's corner. */
     annotate(notesOf) {
-      for (const [name, element] of nodes) fill(element.querySelector(".node-notes"), notesOf(name));
+      for (const [name, element] of nodes)
+        fill(element.querySelector(".node-notes"), notesOf(name));
     },
 
     /** Colours the nodes and edges that these steps went through, and fades the others. */
     showPath(steps) {
       const last = new Map(steps?.map((step) => [step.node, step]));
       stage.classList.toggle("has-path", Boolean(steps));
-      for (const [name, element] of nodes) element.dataset.tone = last.has(name) ? toneOf(last.get(name).status) : "";
+      for (const [name, element] of nodes)
+        element.dataset.tone = last.has(name) ? toneOf(last.get(name).status) : "";
       for (const [edge, parts] of edges) {
-        for (const part of parts) part.classList.toggle("taken", last.has(edge.to) && wasTaken(edge, last.get(edge.from)));
+        for (const part of parts)
+          part.classList.toggle("taken", last.has(edge.to) && wasTaken(edge, last.get(edge.from)));
       }
     },
   };
@@ -128,7 +166,10 @@ function wasTaken(edge, step) {
 
 /** Straight and bent by turns. It stops short, where the arrowhead begins. */
 function curveThrough(points) {
-  const shortened = points.map(({ x, y }, index) => ({ x, y: index < points.length - 2 ? y : y - ARROW }));
+  const shortened = points.map(({ x, y }, index) => ({
+    x,
+    y: index < points.length - 2 ? y : y - ARROW,
+  }));
   const parts = shortened.slice(1).map(({ x, y }, index) => {
     const from = shortened[index];
     const bend = Math.max(12, Math.abs(y - from.y) * 0.6);

@@ -15,7 +15,10 @@ export function layOut({ nodes, edges }) {
   const chains = edges.map((edge) => chainOf(edge, boxes, layers));
   untangle(layers);
   const width = placeAcross(layers);
-  const height = placeDown(layers, new Set(edges.filter((e) => e.label).map((e) => boxes.get(e.from).rank)));
+  const height = placeDown(
+    layers,
+    new Set(edges.filter((e) => e.label).map((e) => boxes.get(e.from).rank)),
+  );
   const routes = chains.map((chain, index) => ({ edge: edges[index], points: pointsOf(chain) }));
   return { width, height, boxes: [...boxes.values()], routes };
 }
@@ -25,7 +28,13 @@ function boxOf(node) {
   if (!node.inner) return box;
   const inner = layOut(node.inner);
   const width = Math.max(NODE.width, inner.width) + 2 * LOOP_PADDING;
-  return { ...box, inner, width, height: NODE.height + inner.height + 2 * LOOP_PADDING, innerTop: NODE.height + LOOP_PADDING };
+  return {
+    ...box,
+    inner,
+    width,
+    height: NODE.height + inner.height + 2 * LOOP_PADDING,
+    innerTop: NODE.height + LOOP_PADDING,
+  };
 }
 
 /** By the longest path. An edge that closes a cycle, as a draft may have, counts for nothing. */
@@ -39,7 +48,9 @@ function rank(boxes, edges) {
   };
   for (const name of boxes.keys()) visit(name);
   for (const [index, name] of order.entries()) {
-    for (const { to } of edges.filter((edge) => edge.from === name && order.indexOf(edge.to) > index)) {
+    for (const { to } of edges.filter(
+      (edge) => edge.from === name && order.indexOf(edge.to) > index,
+    )) {
       boxes.get(to).rank = Math.max(boxes.get(to).rank, boxes.get(name).rank + 1);
     }
   }
@@ -77,7 +88,8 @@ function untangle(layers) {
   const number = (layer) => layer.forEach((box, index) => (box.order = index));
   layers.forEach(number);
   sweep(layers, SWEEPS, (layer, side) => {
-    for (const box of layer) box.pull = box[side].length ? mean(box[side].map((other) => other.order)) : box.order;
+    for (const box of layer)
+      box.pull = box[side].length ? mean(box[side].map((other) => other.order)) : box.order;
     number(layer.sort((one, other) => one.pull - other.pull));
   });
 }
@@ -106,7 +118,8 @@ function pack(layer, wanted) {
       clumps.at(-1).shifts.push(...shifts);
     }
   }
-  for (const { boxes, shifts } of clumps) for (const box of boxes) box.x = box.offset + mean(shifts);
+  for (const { boxes, shifts } of clumps)
+    for (const box of boxes) box.x = box.offset + mean(shifts);
 }
 
 function placeDown(layers, labelled) {

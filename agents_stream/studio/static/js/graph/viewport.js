@@ -27,7 +27,10 @@ export function createViewport(stage, onBackground) {
     const [across, down] = [(width - 2 * MARGIN) / size.width, (height - 2 * MARGIN) / size.height];
     const scale = Math.max(SCALE.least, Math.min(SCALE.fitted, across, Math.max(least, down)));
     const y = Math.max(MARGIN, (height - size.height * scale) / 2);
-    move({ scale, x: Math.round((width - size.width * scale) / 2), y: Math.round(y) }, least === SCALE.readable);
+    move(
+      { scale, x: Math.round((width - size.width * scale) / 2), y: Math.round(y) },
+      least === SCALE.readable,
+    );
   }
 
   function zoom(factor, x = element.clientWidth / 2, y = element.clientHeight / 2) {
@@ -39,26 +42,39 @@ export function createViewport(stage, onBackground) {
   function pan(down) {
     if (down.button || down.target.closest("button, .port, .edge")) return;
     const from = view;
-    const moved = (event) => ({ x: from.x + event.clientX - down.clientX, y: from.y + event.clientY - down.clientY });
-    drag((event) => move(moved(event)), (up) => Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 4 && onBackground());
+    const moved = (event) => ({
+      x: from.x + event.clientX - down.clientX,
+      y: from.y + event.clientY - down.clientY,
+    });
+    drag(
+      (event) => move(moved(event)),
+      (up) =>
+        Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 4 && onBackground(),
+    );
   }
 
   function onWheel(event) {
     event.preventDefault();
     const { left, top } = element.getBoundingClientRect();
-    if (event.ctrlKey || event.metaKey) zoom(Math.exp(-event.deltaY / 300), event.clientX - left, event.clientY - top);
+    if (event.ctrlKey || event.metaKey)
+      zoom(Math.exp(-event.deltaY / 300), event.clientX - left, event.clientY - top);
     else move({ x: view.x - event.deltaX, y: view.y - event.deltaY });
   }
 
   function reveal(target) {
     const [inner, outer] = [target.getBoundingClientRect(), element.getBoundingClientRect()];
-    const beyond = (start, end) => Math.max(0, outer[start] + 8 - inner[start]) + Math.min(0, outer[end] - 8 - inner[end]);
+    const beyond = (start, end) =>
+      Math.max(0, outer[start] + 8 - inner[start]) + Math.min(0, outer[end] - 8 - inner[end]);
     const [x, y] = [beyond("left", "right"), beyond("top", "bottom")];
-    if (outer.width && (x || y)) move({ x: view.x + x + Math.sign(x) * MARGIN, y: view.y + y + Math.sign(y) * 3 * MARGIN });
+    if (outer.width && (x || y))
+      move({ x: view.x + x + Math.sign(x) * MARGIN, y: view.y + y + Math.sign(y) * 3 * MARGIN });
   }
 
   element.addEventListener("wheel", onWheel, { passive: false });
-  element.addEventListener("focusin", ({ target }) => target.matches(".stage :focus-visible") && reveal(target));
+  element.addEventListener(
+    "focusin",
+    ({ target }) => target.matches(".stage :focus-visible") && reveal(target),
+  );
   new ResizeObserver(() => isFitted && fit()).observe(element);
   return {
     element,

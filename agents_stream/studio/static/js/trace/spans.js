@@ -21,7 +21,9 @@ export function kindOf({ name, attributes }) {
 export const nameOf = ({ name }) => name.replace(/^(chat|execute_tool|guardrail) /, "");
 
 export function noteOf({ attributes }) {
-  const [input, output] = ["input", "output"].map((way) => attributes[`gen_ai.usage.${way}_tokens`]);
+  const [input, output] = ["input", "output"].map(
+    (way) => attributes[`gen_ai.usage.${way}_tokens`],
+  );
   if (input !== undefined) return `${count(input)} + ${count(output ?? 0)} tokens`;
   return attributes["agents_stream.guardrail.action"];
 }
@@ -30,20 +32,32 @@ export function noteOf({ attributes }) {
 export function detailsOf({ attributes, error }) {
   const others = Object.entries(attributes)
     .filter(([key]) => !(key in SHOWN) && !/^gen_ai\.(usage|operation|tool\.name)/.test(key))
-    .map(([key, value]) => [titled(key.replace(/^(gen_ai|agents_stream(\.guardrail)?)\./, "").replaceAll(".", " ")), value]);
+    .map(([key, value]) => [
+      titled(key.replace(/^(gen_ai|agents_stream(\.guardrail)?)\./, "").replaceAll(".", " ")),
+      value,
+    ]);
   const known = Object.entries(SHOWN).filter(([key]) => key in attributes);
   return [
     section("Error", error, "bad"),
-    known.map(([key, [label, read]]) => section(label, read ? read(attributes[key]) : attributes[key])),
+    known.map(([key, [label, read]]) =>
+      section(label, read ? read(attributes[key]) : attributes[key]),
+    ),
     others.length > 0 && section("Details", Object.fromEntries(others)),
   ];
 }
 
 function said(messages) {
-  return Array.isArray(messages) ? messages.map((message) => textOf(message?.parts ?? message)).join("\n") : messages;
+  return Array.isArray(messages)
+    ? messages.map((message) => textOf(message?.parts ?? message)).join("\n")
+    : messages;
 }
 
 function textOf(parts) {
   if (!Array.isArray(parts)) return asText(parts); // shortened in the trace
-  return parts.map((part) => part.content ?? (part.name ? `→ ${part.name}(${asText(part.arguments)})` : asText(part))).join("\n");
+  return parts
+    .map(
+      (part) =>
+        part.content ?? (part.name ? `→ ${part.name}(${asText(part.arguments)})` : asText(part)),
+    )
+    .join("\n");
 }

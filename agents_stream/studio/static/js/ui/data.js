@@ -13,7 +13,10 @@ export function data(value, depth = 0) {
   if (!entries.length || entries.length > MOST_ENTRIES || isFlatList || depth === DEEPEST) {
     return h("span.data-literal", asText(value ?? null));
   }
-  return h("dl.data", entries.map(([key, item]) => [h("dt", key), h("dd", data(item, depth + 1))]));
+  return h(
+    "dl.data",
+    entries.map(([key, item]) => [h("dt", key), h("dd", data(item, depth + 1))]),
+  );
 }
 
 export function section(label, value, tone) {

@@ -26,7 +26,8 @@ export function redraw(element, data, render) {
   fill(element, render(data));
 }
 
-export const isTyping = (event) => event.target.matches("input:not([type=radio]), textarea, select");
+export const isTyping = (event) =>
+  event.target.matches("input:not([type=radio]), textarea, select");
 
 let lastId = 0;
 export const newId = () => `id${++lastId}`;
@@ -38,9 +39,11 @@ function build(element, classes, rest) {
   for (const [name, value] of Object.entries(properties)) {
     if (value === undefined || value === null) continue;
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name === "style") Object.entries(value).forEach((rule) => element.style.setProperty(...rule));
+    else if (name === "style")
+      Object.entries(value).forEach((rule) => element.style.setProperty(...rule));
     else if (name === "value" || name === "checked") element[name] = value;
-    else if (typeof value !== "boolean" || name.startsWith("aria-")) element.setAttribute(name, value);
+    else if (typeof value !== "boolean" || name.startsWith("aria-"))
+      element.setAttribute(name, value);
     else element.toggleAttribute(name, value);
   }
   return element;

@@ -5,7 +5,8 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
 export const score = (value) => (value === null ? NONE : value.toFixed(2));
 export const percent = (share) => (share === null ? NONE : `${Math.round(share * 100)}%`);
 export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
-export const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
+export const asText = (value) =>
+  typeof value === "string" ? value : (JSON.stringify(value) ?? "");
 export const titled = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
 export function compact(number) {
@@ -19,7 +20,13 @@ export function cost(amount) {
   return amount.toLocaleString("en-US", digits);
 }
 
-const UNITS = [["d", 86_400_000], ["h", 3_600_000], ["min", 60_000], ["s", 1000], ["ms", 1]];
+const UNITS = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["min", 60_000],
+  ["s", 1000],
+  ["ms", 1],
+];
 
 export function duration(ms) {
   if (ms === null || ms === undefined) return NONE;
@@ -34,7 +41,8 @@ export function ago(time) {
 
 export function clock(time, { seconds = true } = {}) {
   const date = new Date(time);
-  const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
+  const day =
+    date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
   const hour = { hour: "2-digit", minute: "2-digit", second: seconds ? "2-digit" : undefined };
   return date.toLocaleString(undefined, { ...day, ...hour, hourCycle: "h23" });
 }
@@ -42,5 +50,7 @@ export function clock(time, { seconds = true } = {}) {
 /** An object's values on one line, without JSON's punctuation. */
 export function brief(value) {
   if (value?.constructor !== Object) return asText(value ?? "");
-  return Object.entries(value).map(([key, item]) => `${key}: ${asText(item)}`).join(" · ");
+  return Object.entries(value)
+    .map(([key, item]) => `${key}: ${asText(item)}`)
+    .join(" · ");
 }

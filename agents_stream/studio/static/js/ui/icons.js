@@ -37,10 +37,15 @@ const PATHS = {
   back: "M13 8H3M7 4L3 8l4 4",
   up: "M8 13V3M4 7l4-4 4 4",
   sliders: `M2 5h6M12 5h2M2 11h2M8 11h6${ring(10, 5, 2)}${ring(6, 11, 2)}`,
-  braces: "M6 2.5C2.5 2.5 6 8 2.5 8 6 8 2.5 13.5 6 13.5M10 2.5c3.5 0 0 5.5 3.5 5.5-3.5 0 0 5.5-3.5 5.5",
+  braces:
+    "M6 2.5C2.5 2.5 6 8 2.5 8 6 8 2.5 13.5 6 13.5M10 2.5c3.5 0 0 5.5 3.5 5.5-3.5 0 0 5.5-3.5 5.5",
   theme: `${ring(8, 8, 6)}M8 2v12M8 5.5l2.8-2.6M8 9l5-4.3M8 12.5l6-5`,
 };
 
 export function icon(name) {
-  return svg("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true }, svg("path", { d: PATHS[name] }));
+  return svg(
+    "svg.icon",
+    { viewBox: "0 0 16 16", "aria-hidden": true },
+    svg("path", { d: PATHS[name] }),
+  );
 }

@@ -4,7 +4,12 @@ import { icon } from "./icons.js";
 const toasts = h(".toasts", { role: "status", popover: "manual" });
 
 export function toast(text, tone = "good") {
-  const element = h(".toast", { "data-tone": tone }, icon(tone === "good" ? "check" : "warning"), text);
+  const element = h(
+    ".toast",
+    { "data-tone": tone },
+    icon(tone === "good" ? "check" : "warning"),
+    text,
+  );
   document.body.append(toasts);
   toasts.append(element);
   toasts.showPopover(); // the top layer, or an open dialog would cover it
@@ -15,7 +20,11 @@ export function toast(text, tone = "good") {
 export function dialog(title, body, { confirm, submit, wide = false } = {}) {
   const [heading, problem] = [h("h2", { id: newId() }, title), h("p.problem", { role: "alert" })];
   const go = submit && h("button.button", { "data-kind": "primary" }, confirm);
-  const cancel = h("button.button", { type: "button", onclick: () => element.close() }, submit ? "Cancel" : "Close");
+  const cancel = h(
+    "button.button",
+    { type: "button", onclick: () => element.close() },
+    submit ? "Cancel" : "Close",
+  );
 
   async function onsubmit(event) {
     event.preventDefault();
@@ -33,7 +42,13 @@ export function dialog(title, body, { confirm, submit, wide = false } = {}) {
   const element = h(
     wide ? "dialog.wide" : "dialog",
     { "aria-labelledby": heading.id, onclose: () => element.remove() },
-    h("form", { onsubmit }, heading, h(".dialog-body.stack", body), h("footer", problem, cancel, go)),
+    h(
+      "form",
+      { onsubmit },
+      heading,
+      h(".dialog-body.stack", body),
+      h("footer", problem, cancel, go),
+    ),
   );
   document.body.append(element);
   element.showModal();

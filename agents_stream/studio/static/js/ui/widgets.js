@@ -10,7 +10,8 @@ const TONES = {
   busy: ["running", "resumed", "queued"],
 };
 
-export const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
+export const toneOf = (status) =>
+  Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "plain";
 
 export function badge(status, tone = toneOf(status)) {
   return h("span.badge", { "data-tone": tone }, status.replaceAll("_", " "));
@@ -18,7 +19,12 @@ export function badge(status, tone = toneOf(status)) {
 
 /** While `action` is under way the button is busy, and what it throws becomes a toast. */
 export function button(label, action, { icon: name, kind = "", ...properties } = {}) {
-  const element = h("button.button", { type: "button", "data-kind": kind, ...properties }, name && icon(name), label);
+  const element = h(
+    "button.button",
+    { type: "button", "data-kind": kind, ...properties },
+    name && icon(name),
+    label,
+  );
   element.addEventListener("click", (event) => {
     event.preventDefault(); // or one inside a summary would toggle it
     whileBusy(element, action).catch((error) => toast(error.message, "bad"));
@@ -27,7 +33,13 @@ export function button(label, action, { icon: name, kind = "", ...properties } =
 }
 
 export function iconButton(name, label, action, properties = {}) {
-  return button(null, action, { icon: name, kind: "icon", title: label, "aria-label": label, ...properties });
+  return button(null, action, {
+    icon: name,
+    kind: "icon",
+    title: label,
+    "aria-label": label,
+    ...properties,
+  });
 }
 
 export async function whileBusy(element, action) {
@@ -57,12 +69,19 @@ export function select(label, options, value, onChange) {
 export const labelled = (label, control) => h("label.labelled", h("span", label), control);
 
 export function tabs(links, current) {
-  const tab = ([href, label]) => h("a", { href, "aria-current": href === current ? "page" : null }, label);
+  const tab = ([href, label]) =>
+    h("a", { href, "aria-current": href === current ? "page" : null }, label);
   return h("nav.tabs", Object.entries(links).map(tab));
 }
 
 export function empty(name, title, text, ...actions) {
-  return h(".empty", h(".empty-mark", icon(name)), h("h2", title), h("p", prose(text)), h(".row", actions));
+  return h(
+    ".empty",
+    h(".empty-mark", icon(name)),
+    h("h2", title),
+    h("p", prose(text)),
+    h(".row", actions),
+  );
 }
 
 export function notice(tone, text, ...actions) {
@@ -89,7 +108,9 @@ export function table(columns, rows, open) {
   const row = (item, index) =>
     h(
       open ? "tr.opens" : "tr",
-      { onclick: open && ((event) => event.target.closest("a, button, input") || open(item, index)) },
+      {
+        onclick: open && ((event) => event.target.closest("a, button, input") || open(item, index)),
+      },
       columns.map(([, cell, kind]) => h("td", { class: kind }, cell(item, index))),
     );
   const head = columns.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title));

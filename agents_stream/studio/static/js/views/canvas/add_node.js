@@ -10,15 +10,29 @@ import { labelled, prose, select } from "../../ui/widgets.js";
 
 export function askToAddNode(selected, onAdded) {
   const graph = graphOf(draft.content);
-  const places = everyNode(graph).flatMap(({ name, inner }) => [[`after:${name}`, `After ${name}`], ...(inner ? [[`inside:${name}`, `Inside ${name}`]] : [])]);
+  const places = everyNode(graph).flatMap(({ name, inner }) => [
+    [`after:${name}`, `After ${name}`],
+    ...(inner ? [[`inside:${name}`, `Inside ${name}`]] : []),
+  ]);
   let [type, where] = ["agent", `after:${selected ?? graph.nodes.at(-1).name}`];
   const name = h("input", { placeholder: freeName(type), spellcheck: "false", autofocus: true });
 
   function choice([each, form]) {
     const onchange = () => (name.placeholder = freeName((type = each)));
     const about = h("small", prose(form.description.split(/(?<=\.)\s/)[0]));
-    const radio = h("input", { type: "radio", name: "type", checked: each === type, "aria-label": titled(each), onchange });
-    return h("label.choice", radio, mark(each), h("span", h("strong", each.replaceAll("_", " ")), about));
+    const radio = h("input", {
+      type: "radio",
+      name: "type",
+      checked: each === type,
+      "aria-label": titled(each),
+      onchange,
+    });
+    return h(
+      "label.choice",
+      radio,
+      mark(each),
+      h("span", h("strong", each.replaceAll("_", " ")), about),
+    );
   }
 
   function submit() {
@@ -27,9 +41,22 @@ export function askToAddNode(selected, onAdded) {
     onAdded(chosen);
   }
 
-  const place = select("Place", [...places, ["", "Not connected"]], where, (value) => (where = value));
-  const types = h(".choices", { role: "radiogroup", "aria-label": "Type" }, Object.entries(catalog.families.node.members).map(choice));
-  dialog("Add a node", [h(".columns", labelled("Name", name), labelled("Place", place)), types], { confirm: "Add", submit, wide: true });
+  const place = select(
+    "Place",
+    [...places, ["", "Not connected"]],
+    where,
+    (value) => (where = value),
+  );
+  const types = h(
+    ".choices",
+    { role: "radiogroup", "aria-label": "Type" },
+    Object.entries(catalog.families.node.members).map(choice),
+  );
+  dialog("Add a node", [h(".columns", labelled("Name", name), labelled("Place", place)), types], {
+    confirm: "Add",
+    submit,
+    wide: true,
+  });
 }
 
 function freeName(type) {

@@ -21,7 +21,17 @@ export function canvasView({ parts, signal }) {
     inner?.abort();
     inner = draft.content && new AbortController();
     const text = "Fix it in an editor. The canvas comes back as soon as it is saved.";
-    fill(element, inner ? editing(parts[0], AbortSignal.any([signal, inner.signal])) : empty("warning", `${draft.saved.file} can't be read`, text, problemList(draft.saved.problems)));
+    fill(
+      element,
+      inner
+        ? editing(parts[0], AbortSignal.any([signal, inner.signal]))
+        : empty(
+            "warning",
+            `${draft.saved.file} can't be read`,
+            text,
+            problemList(draft.saved.problems),
+          ),
+    );
   }
 
   draft.addEventListener("replace", show, { signal });
@@ -68,7 +78,8 @@ function editing(first, signal) {
 
   function annotate() {
     const model = graphOf(draft.content);
-    const problemsOf = (name) => draft.problems.filter(({ path }) => ownerOf(model, path)?.name === name);
+    const problemsOf = (name) =>
+      draft.problems.filter(({ path }) => ownerOf(model, path)?.name === name);
     graph.annotate((name) => notesOf(problemsOf(name), ledger?.nodes[name], totals?.nodes[name]));
   }
 
@@ -95,11 +106,14 @@ function notesOf(problems, status, figures) {
   const errors = problems.filter((problem) => !problem.warning).length;
   const tally = (number, label, tone) => number > 0 && badge(`${compact(number)} ${label}`, tone);
   return [
-    errors ? badge(plural(errors, "error"), "bad") : problems.length > 0 && badge("warning", "caution"),
+    errors
+      ? badge(plural(errors, "error"), "bad")
+      : problems.length > 0 && badge("warning", "caution"),
     status?.paused && h("span", { title: status.paused }, badge("paused", "caution")),
     tally(status?.lag, "lag", "busy"),
     tally(status?.waits, "waiting", "waiting"),
     tally(figures?.failed, "failed", "bad"),
+    tally(figures?.blocked, "blocked", "caution"),
     tally(figures?.succeeded, "done", "plain"),
   ];
 }

@@ -14,7 +14,6 @@ import { toast } from "../../ui/overlays.js";
 import { iconButton, linkButton, prose } from "../../ui/widgets.js";
 
 const SIMPLE = ["text", "number", "boolean", "duration", "json", "form"];
-const ON_THE_CANVAS = ["type", "nodes", "agent"];
 
 export function createInspector(select) {
   const element = h("aside.panel", { "aria-label": "Inspector" });
@@ -23,16 +22,23 @@ export function createInspector(select) {
   function show(name) {
     const node = findNode(draft.content, name);
     const [form, path] = node ? [formOf(node), node.path] : [catalog.forms.flow, []];
-    const hidden = node ? ON_THE_CANVAS : [...ON_THE_CANVAS, "input"];
-    const targets = Object.keys(asObject(valueAt(draft.content, path.slice(0, -1)))).filter((other) => other !== name);
-    const set = (value) => draft.change((content) => replaceAt(content, path, value), { typed: true });
-    const place = { path, hidden, targets, namesAt, suggest };
+    // These are edited on the canvas. An unknown type is not, or it could not be mended.
+    const hidden = node ? [form.keys.length > 0 && "type", "nodes"] : ["input", "nodes", "agent"];
+    const targets = Object.keys(asObject(valueAt(draft.content, path.slice(0, -1)))).filter(
+      (other) => other !== name,
+    );
+    const set = (value) =>
+      draft.change((content) => replaceAt(content, path, value), { typed: true });
+    const place = { path, targets, namesAt, suggest };
     const scrolled = name === shown ? body.scrollTop : 0;
     shown = name;
     body = h(
       ".panel-body",
       node && h("p.help", prose(form.description.split("\n\n")[0])),
-      formEditor(without(form, hidden), valueAt(draft.content, path), set, place, (key) => isUsual(key, node)),
+      formEditor(form, asObject(valueAt(draft.content, path)), set, place, {
+        hidden,
+        isUsual: (key) => isUsual(key, node),
+      }),
     );
     fill(element, node ? nodeHeader(node, select) : flowHeader(), body);
     body.scrollTop = scrolled;
@@ -41,7 +47,10 @@ export function createInspector(select) {
 
   function placeProblems() {
     const graph = graphOf(draft.content);
-    showProblems(body, draft.problems.filter(({ path }) => ownerOf(graph, path)?.name === shown));
+    showProblems(
+      body,
+      draft.problems.filter(({ path }) => ownerOf(graph, path)?.name === shown),
+    );
   }
 
   return { element, show, showProblems: placeProblems };
@@ -52,9 +61,15 @@ function formOf({ name, type, path }) {
   const { members } = catalog.families.node;
   if (!Object.hasOwn(members, type)) return { description: "", keys: [] };
   // What makes the node what it is comes before what all nodes have.
-  const form = { ...members[type], keys: members[type].keys.toSorted((one, other) => isRouting(one) - isRouting(other) || one.shared - other.shared) };
+  const form = {
+    ...members[type],
+    keys: members[type].keys.toSorted(
+      (one, other) => isRouting(one) - isRouting(other) || one.shared - other.shared,
+    ),
+  };
   // A standalone agent's inputs are plain fields.
-  if (path[0] === "agent") return without(reshaped(form, "inputs", shapeOf(form, "outputs")), ["next", "on_error"]);
+  if (path[0] === "agent")
+    return without(reshaped(form, "inputs", shapeOf(form, "outputs")), ["next", "on_error"]);
   return type === "switch" ? without(form, ["next"]) : form;
 }
 
@@ -68,7 +83,9 @@ function isUsual(key, node) {
 
 function suggest(path) {
   const section = { model: "models", fallback: "models", connection: "connections" }[path.at(-1)];
-  return section && !(path[0] === "models" && path.at(-1) === "model") ? Object.keys(asObject(draft.content[section])) : [];
+  return section && !(path[0] === "models" && path.at(-1) === "model")
+    ? Object.keys(asObject(draft.content[section]))
+    : [];
 }
 
 function replaceAt(content, path, value) {
@@ -78,12 +95,27 @@ function replaceAt(content, path, value) {
 }
 
 function flowHeader() {
-  return h("header", mark("flow"), h(".grow", h("h2", draft.saved.file), h("small.muted", "Select a node to edit it, or drag from its foot to connect it.")));
+  return h(
+    "header",
+    mark("flow"),
+    h(
+      ".grow",
+      h("h2", draft.saved.file),
+      h("small.muted", "Select a node to edit it, or drag from its foot to connect it."),
+    ),
+  );
 }
 
 function nodeHeader({ name, type, path }, select) {
   const close = iconButton("close", "Show the flow's settings", () => select(null));
-  const tools = name !== START && h(".row.panel-tools", linkButton("Debug", href(["debug"], { node: name }), "debug"), linkButton("Evaluate", href(["evaluate"], { node: name }), "flask"), linkButton("Runs", href(["runs"], { node: name }), "list"));
+  const tools =
+    name !== START &&
+    h(
+      ".row.panel-tools",
+      linkButton("Debug", href(["debug"], { node: name }), "debug"),
+      linkButton("Evaluate", href(["evaluate"], { node: name }), "flask"),
+      linkButton("Runs", href(["runs"], { node: name }), "list"),
+    );
   if (path[0] !== "nodes") return h("header", mark(type), h("h2.grow", name), close, tools);
 
   function rename({ target }) {
@@ -96,7 +128,14 @@ function nodeHeader({ name, type, path }, select) {
     }
   }
 
-  const title = h("input.title.grow", { value: name, "aria-label": "Node name", spellcheck: "false", onchange: rename });
-  const remove = iconButton("trash", "Delete this node", () => draft.change((content) => deleteNode(content, name)));
+  const title = h("input.title.grow", {
+    value: name,
+    "aria-label": "Node name",
+    spellcheck: "false",
+    onchange: rename,
+  });
+  const remove = iconButton("trash", "Delete this node", () =>
+    draft.change((content) => deleteNode(content, name)),
+  );
   return h("header", mark(type), title, remove, close, tools);
 }

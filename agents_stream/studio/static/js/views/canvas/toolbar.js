@@ -13,7 +13,15 @@ export function createToolbar(select, selected) {
   const discard = button("Discard", askToDiscard, { kind: "quiet" });
   const saving = button("Save", save, { kind: "primary", title: "Ctrl+S" });
   const adding = button("Add node", () => askToAddNode(selected(), select), { icon: "plus" });
-  const bar = h(".toolbar", adding, undo, verdict, discard, button("Start a run", askToStartRun, { icon: "play" }), saving);
+  const bar = h(
+    ".toolbar",
+    adding,
+    undo,
+    verdict,
+    discard,
+    button("Start a run", askToStartRun, { icon: "play" }),
+    saving,
+  );
 
   function showProblems() {
     const open = ({ path }) => (shown.close(), select(ownerOf(graphOf(draft.content), path)?.name));
@@ -22,8 +30,15 @@ export function createToolbar(select, selected) {
 
   function drawVerdict([errors, all, isDirty]) {
     const label = errors ? plural(errors, "error") : all ? plural(all, "warning") : "Valid";
-    const look = { icon: all ? "warning" : "check", kind: "quiet", "data-tone": errors ? "bad" : all ? "caution" : "good" };
-    return [button(label, showProblems, { ...look, disabled: !all }), isDirty && h("span.muted", "Unsaved changes")];
+    const look = {
+      icon: all ? "warning" : "check",
+      kind: "quiet",
+      "data-tone": errors ? "bad" : all ? "caution" : "good",
+    };
+    return [
+      button(label, showProblems, { ...look, disabled: !all }),
+      isDirty && h("span.muted", "Unsaved changes"),
+    ];
   }
 
   function update() {
@@ -32,7 +47,17 @@ export function createToolbar(select, selected) {
     saving.disabled = discard.hidden = !draft.isDirty;
     redraw(verdict, [errorCount(), draft.problems.length, draft.isDirty], drawVerdict);
     const changed = `${draft.saved.file} has changed on disk, so these edits can't be saved over it.`;
-    redraw(warnings, draft.isStale, (isStale) => isStale && notice("caution", changed, button("Reload it", askToDiscard)));
+    redraw(
+      warnings,
+      draft.isStale,
+      (isStale) =>
+        isStale &&
+        notice(
+          "caution",
+          changed,
+          button("Reload it, and keep my edits", () => draft.reloadKeepingEdits()),
+        ),
+    );
   }
 
   return { element: h(".banners", bar, warnings), update };
@@ -45,7 +70,8 @@ export async function save() {
   } catch (error) {
     return toast(error.message, "bad");
   }
-  if (errorCount()) toast("Saved with errors. The studio's workers stay on the last valid version.", "caution");
+  if (errorCount())
+    toast("Saved with errors. The studio's workers stay on the last valid version.", "caution");
   else toast(`Saved ${draft.saved.file}.`);
 }
 
@@ -55,7 +81,15 @@ export function problemList(problems, open) {
       "li",
       { "data-tone": problem.warning ? "caution" : "bad" },
       h("span.dot"),
-      h(".grow", h("code", problem.path.join(".") || (problem.file && `${problem.file.split("/").at(-1)}, line ${problem.line}`)), h("p", prose(problem.message))),
+      h(
+        ".grow",
+        h(
+          "code",
+          problem.path.join(".") ||
+            (problem.file && `${problem.file.split("/").at(-1)}, line ${problem.line}`),
+        ),
+        h("p", prose(problem.message)),
+      ),
       open && problem.path.length > 0 && button("Show", () => open(problem)),
     );
   return h("ul.problems", problems.map(item));
@@ -64,5 +98,9 @@ export function problemList(problems, open) {
 const errorCount = () => draft.problems.filter((problem) => !problem.warning).length;
 
 function askToDiscard() {
-  dialog("Discard the unsaved changes?", h("p", `The canvas will show ${draft.saved.file} as it is on disk.`), { confirm: "Discard", submit: () => draft.load() });
+  dialog(
+    "Discard the unsaved changes?",
+    h("p", `The canvas will show ${draft.saved.file} as it is on disk.`),
+    { confirm: "Discard", submit: () => draft.load() },
+  );
 }

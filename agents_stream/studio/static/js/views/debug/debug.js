@@ -20,35 +20,72 @@ export function debugView({ query, signal }) {
   if (query.node || query.run) end();
   const [toolbar, body, marks] = [h(".toolbar"), h(".page"), h("div")];
   const waterfall = createWaterfall({ links: false });
-  const graph = createGraph({ onSelect: (name) => (session ? waterfall.open(name) : setup.choose(name === START ? null : name)) });
-  const setup = setupForm(query, (name) => graph.select(name), (start) => begin(start).then(() => signal.aborted || note(["debug"])));
+  const graph = createGraph({
+    onSelect: (name) =>
+      session ? waterfall.open(name) : setup.choose(name === START ? null : name),
+  });
+  const setup = setupForm(
+    query,
+    (name) => graph.select(name),
+    (start) => begin(start).then(() => signal.aborted || note(["debug"])),
+  );
 
   function drawBreakpoints() {
     const toggle = (name) => {
       const [text, isSet] = [`node:${name}`, breakpoints.includes(`node:${name}`)];
-      const flip = () => change(isSet ? breakpoints.filter((each) => each !== text) : [...breakpoints, text]);
-      return button(null, flip, { class: "breakpoint", "aria-pressed": isSet, "aria-label": `Break before ${name}`, title: `Break before ${name}` });
+      const flip = () =>
+        change(isSet ? breakpoints.filter((each) => each !== text) : [...breakpoints, text]);
+      return button(null, flip, {
+        class: "breakpoint",
+        "aria-pressed": isSet,
+        "aria-label": `Break before ${name}`,
+        title: `Break before ${name}`,
+      });
     };
     graph.annotate((name) => name !== START && toggle(name));
     fill(marks, breakpointList(breakpoints, change));
   }
 
   async function change(changed) {
-    if (session) await api.put(`debug-sessions/${session.id}/breakpoints`, { breakpoints: changed });
+    if (session)
+      await api.put(`debug-sessions/${session.id}/breakpoints`, { breakpoints: changed });
     breakpoints = changed;
     drawBreakpoints();
   }
 
   show = () => {
     const stop = session?.status === "stopped" && session.stop;
-    graph.showPath(session && [...session.steps, ...(stop ? [{ node: stop.node, status: "stopped" }] : [])]);
+    graph.showPath(
+      session && [...session.steps, ...(stop ? [{ node: stop.node, status: "stopped" }] : [])],
+    );
     graph.select(session ? stop?.node : setup.node);
     waterfall.show(session?.steps ?? []);
     drawToolbar(toolbar);
     if (!session) return fill(body, setup.element, marks);
-    const altered = session.altered.length > 0 && notice("caution", `Masking has altered ${session.altered.join(", ")}. The replay may differ.`);
-    const ending = session.status === "ended" && card("Result", h(".card-body", section(session.error?.code, session.error?.message, "bad"), section("Output", session.output ?? (session.error ? null : "null"))));
-    fill(body, altered, stop && stopView(stop, command, () => advance("continue")), ending, session.steps.length > 0 && card("Steps so far", waterfall.element), marks);
+    const altered =
+      session.altered.length > 0 &&
+      notice(
+        "caution",
+        `Masking has altered ${session.altered.join(", ")}. The replay may differ.`,
+      );
+    const ending =
+      session.status === "ended" &&
+      card(
+        "Result",
+        h(
+          ".card-body",
+          section(session.error?.code, session.error?.message, "bad"),
+          section("Output", session.output ?? (session.error ? null : "null")),
+        ),
+      );
+    fill(
+      body,
+      altered,
+      stop && stopView(stop, command, () => advance("continue")),
+      ending,
+      session.steps.length > 0 && card("Steps so far", waterfall.element),
+      marks,
+    );
   };
 
   function onKey(event) {
@@ -67,18 +104,33 @@ export function debugView({ query, signal }) {
 
 function drawToolbar(toolbar) {
   const focused = [...toolbar.children].indexOf(document.activeElement);
-  if (!session) return fill(toolbar, h("h2", "Debug"), h("span.muted", "One run, in the studio's own process. Nothing is written to a topic."));
+  if (!session)
+    return fill(
+      toolbar,
+      h("h2", "Debug"),
+      h("span.muted", "One run, in the studio's own process. Nothing is written to a topic."),
+    );
   const { status, stop, ending } = session;
   // Not `disabled`, which would drop the focus between two steps.
-  const going = (label, way, look) => button(label, () => status === "stopped" && advance(way), { ...look, "aria-disabled": status !== "stopped" });
+  const going = (label, way, look) =>
+    button(label, () => status === "stopped" && advance(way), {
+      ...look,
+      "aria-disabled": status !== "stopped",
+    });
   fill(
     toolbar,
     h("h2", "Debug"),
     badge(ending ?? status),
-    h("span.grow", { role: "status" }, status === "stopped" && [`${stop.stage} ${stop.kind} `, h("strong", stop.name)]),
+    h(
+      "span.grow",
+      { role: "status" },
+      status === "stopped" && [`${stop.stage} ${stop.kind} `, h("strong", stop.name)],
+    ),
     going("Continue", "continue", { icon: "play", kind: "primary", title: "F8" }),
     going("Step", "step", { icon: "step", title: "F10" }),
-    button(status === "ended" ? "Start over" : "End", () => (end(), show()), { icon: status === "ended" ? "undo" : "stop" }),
+    button(status === "ended" ? "Start over" : "End", () => (end(), show()), {
+      icon: status === "ended" ? "undo" : "stop",
+    }),
   );
   toolbar.children[focused]?.focus();
 }

@@ -3,13 +3,12 @@
 import { draft } from "../../flow/draft.js";
 import { START, findNode, graphOf, nodeNames, upstreamOf } from "../../flow/structure.js";
 import { jsonEditor } from "../../forms/free.js";
-import { eventForm } from "../../forms/values.js";
+import { eventForm, sampleOf } from "../../forms/values.js";
 import { fill, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { card, labelled, notice, select, whileBusy } from "../../ui/widgets.js";
 import { unsavedNotice } from "../runs/start.js";
 
-const BLANKS = { string: "", number: 0, integer: 0, boolean: false, array: [], object: {} };
 let lastEvent;
 
 export function setupForm(query, onChoose, begin) {
@@ -17,7 +16,12 @@ export function setupForm(query, onChoose, begin) {
   let [node, vars] = [null, {}];
   const event = eventForm(content, lastEvent);
   const [upstream, problem] = [h("div"), h("div")];
-  const scope = select("What to run", [["", "The whole flow"], ...nodeNames(content).map((name) => [name, `${name} alone`])], "", choose);
+  const scope = select(
+    "What to run",
+    [["", "The whole flow"], ...nodeNames(content).map((name) => [name, `${name} alone`])],
+    "",
+    choose,
+  );
   const start = h("button.button", { "data-kind": "primary" }, icon("play"), "Start debugging");
 
   function choose(name) {
@@ -33,14 +37,25 @@ export function setupForm(query, onChoose, begin) {
     submitted.preventDefault();
     const given = query.run ? { from_run: query.run } : { event: (lastEvent = event.read()), vars };
     fill(problem);
-    await whileBusy(start, () => begin({ node, ...given })).catch((error) => fill(problem, notice("bad", error.message)));
+    await whileBusy(start, () => begin({ node, ...given })).catch((error) =>
+      fill(problem, notice("bad", error.message)),
+    );
   }
 
   const source = query.run
     ? h("p", "A replay of run ", h("code", query.run), ". Tools answer as they did then.")
     : event.element;
   const warning = !query.run && h("span.muted", "Models and tools are called for real.");
-  const form = h("form.card-body", { onsubmit }, unsavedNotice(), labelled("What to run", scope), source, upstream, problem, h(".row", start, warning));
+  const form = h(
+    "form.card-body",
+    { onsubmit },
+    unsavedNotice(),
+    labelled("What to run", scope),
+    source,
+    upstream,
+    problem,
+    h(".row", start, warning),
+  );
   choose(query.node);
   return {
     element: card("New session", form),
@@ -52,9 +67,12 @@ export function setupForm(query, onChoose, begin) {
 }
 
 function blankVars(content, node) {
-  const blank = ([name, field]) => [name, field.enum?.[0] ?? BLANKS[field.type] ?? null];
-  const outputOf = (name) => Object.fromEntries(Object.entries(draft.saved.outputs[name]?.properties ?? {}).map(blank));
   const before = upstreamOf(graphOf(content), node).filter((name) => name !== START);
   const item = findNode(content, node).loop ? { $item: null } : {};
-  return { ...item, ...Object.fromEntries(before.map((name) => [name, { output: outputOf(name) }])) };
+  return {
+    ...item,
+    ...Object.fromEntries(
+      before.map((name) => [name, { output: sampleOf(draft.saved.outputs[name]) }]),
+    ),
+  };
 }

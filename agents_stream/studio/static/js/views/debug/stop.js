@@ -3,6 +3,7 @@
 import { decisionForm } from "../review/decision.js";
 import { data, parseLoosely, section } from "../../ui/data.js";
 import { fill, h } from "../../ui/dom.js";
+import { toast } from "../../ui/overlays.js";
 import { button, card, notice } from "../../ui/widgets.js";
 
 const VALUES = {
@@ -18,7 +19,14 @@ const VALUES = {
 export function stopView(stop, command, resume) {
   if (stop.escalation) {
     const decide = async (answer) => (await command("decision", answer), resume());
-    return card("A person is asked", h(".card-body", section("Details", stop.value), decisionForm(stop.escalation, decide, { isSigned: false }).element));
+    return card(
+      "A person is asked",
+      h(
+        ".card-body",
+        section("Details", stop.value),
+        decisionForm(stop.escalation, decide, { isSigned: false }).element,
+      ),
+    );
   }
   const where = `${stop.stage} ${stop.kind}`;
   const value = where === "before model" ? requestOf(stop.value) : stop.value;
@@ -37,14 +45,28 @@ export function stopView(stop, command, resume) {
 }
 
 function requestOf({ system, messages, tools }) {
-  const lines = messages.map(({ role, text, calls }, index) => [`${index + 1} ${role}`, text || calls.map((call) => `→ ${call.name}`).join("\n")]);
-  return { ...(system && { system }), ...Object.fromEntries(lines), ...(tools?.length && { tools: tools.map((tool) => tool.name) }) };
+  const lines = messages.map(({ role, text, calls }, index) => [
+    `${index + 1} ${role}`,
+    text || calls.map((call) => `→ ${call.name}`).join("\n"),
+  ]);
+  return {
+    ...(system && { system }),
+    ...Object.fromEntries(lines),
+    ...(tools?.length && { tools: tools.map((tool) => tool.name) }),
+  };
 }
 
 function toolAnswer(answer, command) {
-  const text = h("input.mono", { placeholder: "A result, or an error's message", "aria-label": "Answer for the tool" });
+  const text = h("input.mono", {
+    placeholder: "A result, or an error's message",
+    "aria-label": "Answer for the tool",
+  });
   return [
-    answer && section(answer.error ? "It will not be called, and fails" : "It will not be called, and gives", answer.error ?? answer.result ?? "null"),
+    answer &&
+      section(
+        answer.error ? "It will not be called, and fails" : "It will not be called, and gives",
+        answer.error ?? answer.result ?? "null",
+      ),
     h(
       ".filters",
       text,
@@ -56,20 +78,50 @@ function toolAnswer(answer, command) {
 
 /** `path = value` edits, and anything else is evaluated. */
 function consoleOf(command) {
-  const line = h("input.mono", { placeholder: "$vars.start.output", "aria-label": "Expression", spellcheck: "false", autocomplete: "off" });
+  const line = h("input.mono", {
+    placeholder: "$vars.start.output",
+    "aria-label": "Expression",
+    spellcheck: "false",
+    autocomplete: "off",
+  });
   const answer = h("output");
 
   async function onsubmit(event) {
     event.preventDefault();
     const [, path, value] = line.value.match(/^\s*(\$[^=\s]+)\s*=(?![=>])\s*(.*)$/) ?? [];
     try {
-      if (path) await command("edit", { path, value: parseLoosely(value) });
-      else fill(answer, h(".datum-body", data((await command("inspect", { expression: line.value || line.placeholder })).value)));
+      if (path)
+        await command("edit", { path, value: parseLoosely(value) }).then(() =>
+          toast(`Set ${path}.`),
+        );
+      else
+        fill(
+          answer,
+          h(
+            ".datum-body",
+            data((await command("inspect", { expression: line.value || line.placeholder })).value),
+          ),
+        );
     } catch (error) {
       fill(answer, notice("bad", error.message));
     }
   }
 
-  const help = h("p.help", "JavaScript over ", h("code", "$vars"), " and ", h("code", "$args"), ". To edit, write ", h("code", "$args.amount = 20"), ".");
-  return h("form.card-body", { onsubmit }, h(".filters", line, h("button.button", "Run")), help, answer);
+  const help = h(
+    "p.help",
+    "JavaScript over ",
+    h("code", "$vars"),
+    " and ",
+    h("code", "$args"),
+    ". To edit, write ",
+    h("code", "$args.amount = 20"),
+    ".",
+  );
+  return h(
+    "form.card-body",
+    { onsubmit },
+    h(".filters", line, h("button.button", "Run")),
+    help,
+    answer,
+  );
 }

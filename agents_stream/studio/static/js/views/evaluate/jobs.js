@@ -15,11 +15,20 @@ export function launcher({ name, content }, given) {
   const own = content?.node;
   let node = given ?? own ?? "";
   // A data set that names a node holds that node's expectations, which no whole flow would meet.
-  const scopes = [...(own ? [] : [["", "The whole flow"]]), ...nodeNames(draft.saved.content).map((each) => [each, `${each} alone`])];
+  const scopes = [
+    ...(own ? [] : [["", "The whole flow"]]),
+    ...nodeNames(draft.saved.content).map((each) => [each, `${each} alone`]),
+  ];
   const realTools = h("input", { type: "checkbox" });
 
   async function start() {
-    awaited = (await api.post("evaluation-jobs", { data_set: name, node: node || null, real_tools: realTools.checked })).id;
+    awaited = (
+      await api.post("evaluation-jobs", {
+        data_set: name,
+        node: node || null,
+        real_tools: realTools.checked,
+      })
+    ).id;
     refresh();
   }
 
@@ -46,7 +55,11 @@ export function jobList(signal) {
       awaited = null;
       go(["evaluate", "history", done.evaluation]);
     }
-    redraw(element, jobs.filter((job) => !job.evaluation), (open) => open.map(banner));
+    redraw(
+      element,
+      jobs.filter((job) => !job.evaluation),
+      (open) => open.map(banner),
+    );
   }
 
   refresh = poll(signal, 0.7, load);
@@ -54,8 +67,16 @@ export function jobList(signal) {
 }
 
 function banner({ id, data_set: name, done, total, error }) {
-  const dismiss = button(error ? "Dismiss" : "Stop", () => api.delete(`evaluation-jobs/${id}`).then(refresh));
+  const dismiss = button(error ? "Dismiss" : "Stop", () =>
+    api.delete(`evaluation-jobs/${id}`).then(refresh),
+  );
   if (error) return notice("bad", `${name} could not be evaluated. ${error}`, dismiss);
   const progress = h("progress", { max: total, value: done, "aria-label": "Cases done" });
-  return h(".notice", { "data-tone": "busy" }, h("p", `Evaluating ${name}: ${count(done)} of ${count(total)}`), progress, dismiss);
+  return h(
+    ".notice",
+    { "data-tone": "busy" },
+    h("p", `Evaluating ${name}: ${count(done)} of ${count(total)}`),
+    progress,
+    dismiss,
+  );
 }

@@ -7,7 +7,12 @@ import { card } from "../../ui/widgets.js";
 /** Each of `series` is `{label, tone, read}`, where `read` gives a point's value or null. */
 export function chart(title, points, series, { format, lines = false, nothing }) {
   const valuesAt = (point) => series.map(({ read }) => read(point) ?? 0);
-  const highest = Math.max(0, ...points.map((point) => (lines ? Math.max(...valuesAt(point)) : valuesAt(point).reduce((a, b) => a + b))));
+  const highest = Math.max(
+    0,
+    ...points.map((point) =>
+      lines ? Math.max(...valuesAt(point)) : valuesAt(point).reduce((a, b) => a + b),
+    ),
+  );
   if (!highest) return card(title, h("p.chart.chart-empty", nothing));
   const top = roundUp(highest);
   const y = (value) => 100 - (100 * value) / top;
@@ -15,19 +20,44 @@ export function chart(title, points, series, { format, lines = false, nothing })
   const explain = (point) =>
     fill(
       legend,
-      series.map(({ label, tone, read }) => h("span", h("span.dot", { "data-tone": tone }), label, point && h("strong", format(read(point))))),
+      series.map(({ label, tone, read }) =>
+        h(
+          "span",
+          h("span.dot", { "data-tone": tone }),
+          label,
+          point && h("strong", format(read(point))),
+        ),
+      ),
       point && h("span.muted", clock(point.at)),
     );
-  const columns = points.map((point, x) => svg("rect.chart-column", { x, y: 0, width: 1, height: 100, onpointerenter: () => explain(point) }));
+  const columns = points.map((point, x) =>
+    svg("rect.chart-column", {
+      x,
+      y: 0,
+      width: 1,
+      height: 100,
+      onpointerenter: () => explain(point),
+    }),
+  );
   const drawing = svg(
     "svg",
-    { viewBox: `0 0 ${points.length} 100`, preserveAspectRatio: "none", role: "img", "aria-label": `${title}, up to ${format(highest)}`, onpointerleave: () => explain() },
+    {
+      viewBox: `0 0 ${points.length} 100`,
+      preserveAspectRatio: "none",
+      role: "img",
+      "aria-label": `${title}, up to ${format(highest)}`,
+      onpointerleave: () => explain(),
+    },
     [0, 50, 100].map((at) => svg("path.chart-grid", { d: `M0 ${at}H${points.length}` })),
-    lines ? series.map((each) => lineOf(points, each, y)) : points.map((point, x) => barsOf(point, x, series, y)),
+    lines
+      ? series.map((each) => lineOf(points, each, y))
+      : points.map((point, x) => barsOf(point, x, series, y)),
     columns,
   );
   explain();
-  const times = [points[0], points[points.length >> 1], points.at(-1)].map(({ at }) => h("span", clock(at, { seconds: false })));
+  const times = [points[0], points[points.length >> 1], points.at(-1)].map(({ at }) =>
+    h("span", clock(at, { seconds: false })),
+  );
   const heights = [format(top), format(top / 2), "0"].map((text) => h("span", text));
   return card(title, h(".chart", h(".chart-y", heights), drawing, h(".chart-x", times), legend));
 }
@@ -37,7 +67,16 @@ function barsOf(point, x, series, y) {
   return series.map(({ read, tone }) => {
     const value = read(point) ?? 0;
     sum += value;
-    return value > 0 && svg("rect.chart-bar", { "data-tone": tone, x: x + 0.15, width: 0.7, y: y(sum), height: 100 - y(value) });
+    return (
+      value > 0 &&
+      svg("rect.chart-bar", {
+        "data-tone": tone,
+        x: x + 0.15,
+        width: 0.7,
+        y: y(sum),
+        height: 100 - y(value),
+      })
+    );
   });
 }
 
@@ -48,7 +87,12 @@ function lineOf(points, { read, tone }, y) {
     const isJoined = index > 0 && read(points[index - 1]) !== null;
     return `${isJoined ? "L" : "M"}${index + 0.5} ${y(read(point))}h0`;
   });
-  return svg("g", { "data-tone": tone }, svg("path.chart-line", { d: parts.join("") }), svg("path.chart-line.dots", { d: parts.join("").replaceAll("L", "M") }));
+  return svg(
+    "g",
+    { "data-tone": tone },
+    svg("path.chart-line", { d: parts.join("") }),
+    svg("path.chart-line.dots", { d: parts.join("").replaceAll("L", "M") }),
+  );
 }
 
 function roundUp(value) {

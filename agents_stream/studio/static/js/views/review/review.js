@@ -10,10 +10,20 @@ import { badge, card, empty, figures, linkButton, notice, select, tabs } from ".
 import { decisionForm } from "./decision.js";
 
 const TABS = { "#/review": "Open", "#/review?closed=1": "Closed" };
-const KEYS = [["J", "K", "move"], ["1", "9", "choose"], ["Enter", null, "send"]];
+const KEYS = [
+  ["J", "K", "move"],
+  ["1", "9", "choose"],
+  ["Enter", null, "send"],
+  ["Esc", null, "leave a field"],
+];
 
 export function reviewView({ parts, query, signal, isOwner }) {
-  const [list, detail, filters, trouble] = [h(".inbox", { role: "listbox", tabindex: 0, "aria-label": "Escalations" }), h(".page.narrow"), h(".row"), h(".banners")];
+  const [list, detail, filters, trouble] = [
+    h(".inbox", { role: "listbox", tabindex: 0, "aria-label": "Escalations" }),
+    h(".page.narrow"),
+    h(".row"),
+    h(".banners"),
+  ];
   const decided = new Set(); // the server's list may be a moment behind
   let [all, current, form, assignee, wanted] = [[], null, null, "", parts[0]];
 
@@ -23,30 +33,44 @@ export function reviewView({ parts, query, signal, isOwner }) {
     const whom = [...new Set([...inbox.assignees, assignee].filter(Boolean))];
     const choose = (value) => ((assignee = value), open(null), refresh());
     redraw(filters, [whom, inbox.total], () => [
-      inbox.total > inbox.escalations.length && h("span.muted", `The first ${count(inbox.escalations.length)} of ${count(inbox.total)}`),
+      inbox.total > inbox.escalations.length &&
+        h("span.muted", `The first ${count(inbox.escalations.length)} of ${count(inbox.total)}`),
       whom.length > 0 && select("Assignee", [["", "For anyone"], ...whom], assignee, choose),
     ]);
     // What a person is looking at is never swapped for another under their hands.
     if (wanted) {
       const id = wanted;
       wanted = null;
-      open(all.find((each) => each.id === id) ?? (await api.get(`escalations/${encodeURIComponent(id)}`)));
+      open(
+        all.find((each) => each.id === id) ??
+          (await api.get(`escalations/${encodeURIComponent(id)}`)),
+      );
     } else if (!current) open(all[0]);
     drawList();
   }
 
   function open(escalation) {
     current = escalation;
-    form = current?.status === "open" ? decisionForm(current, (answer) => decide(escalation, answer)) : null;
+    form =
+      current?.status === "open"
+        ? decisionForm(current, (answer) => decide(escalation, answer))
+        : null;
     if (!signal.aborted) note(current ? ["review", current.id] : ["review"], query);
-    const nothing = query.closed ? empty("inbox", "None is closed yet", "Decided and timed-out escalations show here.") : empty("check", "Nothing to review", "When a run asks a person, its question appears here.");
+    const nothing = query.closed
+      ? empty("inbox", "None is closed yet", "Decided and timed-out escalations show here.")
+      : empty("check", "Nothing to review", "When a run asks a person, its question appears here.");
     fill(detail, current ? detailOf(current, form, isOwner) : nothing);
     drawList();
   }
 
   async function decide(escalation, answer) {
-    const { applied } = await api.post(`escalations/${encodeURIComponent(escalation.id)}/decision`, answer);
-    toast(`Decided: ${answer.outcome}. It takes effect ${applied ? "now" : "once a worker serves the flow"}.`);
+    const { applied } = await api.post(
+      `escalations/${encodeURIComponent(escalation.id)}/decision`,
+      answer,
+    );
+    toast(
+      `Decided: ${answer.outcome}. It takes effect ${applied ? "now" : "once a worker serves the flow"}.`,
+    );
     const index = all.findIndex(({ id }) => id === escalation.id);
     decided.add(escalation.id);
     all = all.filter(({ id }) => !decided.has(id));
@@ -57,14 +81,25 @@ export function reviewView({ parts, query, signal, isOwner }) {
 
   function drawList() {
     list.hidden = !all.length;
-    redraw(list, [all.map((each) => [each.id, ago(each.opened_at)]), current?.id], () => all.map((each) => itemOf(each, each.id === current?.id, () => open(each))));
+    redraw(list, [all.map((each) => [each.id, ago(each.opened_at)]), current?.id], () =>
+      all.map((each) => itemOf(each, each.id === current?.id, () => open(each))),
+    );
   }
 
   function onKey(event) {
     if (event.key === "Escape") list.focus();
-    if (isTyping(event) || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
+    if (
+      isTyping(event) ||
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      document.querySelector("dialog")
+    )
+      return;
     const arrows = event.target.type === "radio" ? {} : { ArrowDown: 1, ArrowUp: -1 };
-    const by = { j: 1, k: -1, ...arrows }[event.key.length > 1 ? event.key : event.key.toLowerCase()];
+    const by = { j: 1, k: -1, ...arrows }[
+      event.key.length > 1 ? event.key : event.key.toLowerCase()
+    ];
     if (by) {
       const next = all[all.findIndex(({ id }) => id === current?.id) + by];
       if (next) open(next);
@@ -75,21 +110,41 @@ export function reviewView({ parts, query, signal, isOwner }) {
   }
 
   addEventListener("keydown", onKey, { signal });
-  const refresh = poll(signal, 2, load, (error) => redraw(trouble, error?.message ?? null, (text) => text && notice("bad", text)));
-  const hints = KEYS.map(([first, last, meaning]) => h("span.hint", h("kbd", first), last && [first === "1" ? "–" : "", h("kbd", last)], meaning));
-  return h(".view", h(".toolbar", tabs(TABS, href(["review"], query)), hints, filters), trouble, h(".split.master", list, detail));
+  const refresh = poll(signal, 2, load, (error) =>
+    redraw(trouble, error?.message ?? null, (text) => text && notice("bad", text)),
+  );
+  const hints = KEYS.map(([first, last, meaning]) =>
+    h("span.hint", h("kbd", first), last && [first === "1" ? "–" : "", h("kbd", last)], meaning),
+  );
+  return h(
+    ".view",
+    h(".toolbar", tabs(TABS, href(["review"], query)), hints, filters),
+    trouble,
+    h(".split.master", list, detail),
+  );
 }
 
-const questionOf = ({ details, description, name }) => brief(details.question) || description || titled(name);
+const questionOf = ({ details, description, name }) =>
+  brief(details.question) || description || titled(name);
 
 function itemOf(escalation, isCurrent, onclick) {
   const { name, priority, status, assignee, opened_at: openedAt } = escalation;
-  const flag = status === "open" ? priority !== "normal" && badge(priority) : badge(escalation.decision?.outcome ?? status, "plain");
+  const flag =
+    status === "open"
+      ? priority !== "normal" && badge(priority)
+      : badge(escalation.decision?.outcome ?? status, "plain");
   return h(
     ".list-item",
     { role: "option", "aria-selected": isCurrent, onclick },
     h("p", questionOf(escalation)),
-    h(".row", flag, h("small.muted", [name, assignee && `for ${assignee}`, ago(openedAt)].filter(Boolean).join(" · "))),
+    h(
+      ".row",
+      flag,
+      h(
+        "small.muted",
+        [name, assignee && `for ${assignee}`, ago(openedAt)].filter(Boolean).join(" · "),
+      ),
+    ),
   );
 }
 
@@ -97,9 +152,20 @@ function detailOf(escalation, form, isOwner) {
   const { question, ...others } = escalation.details;
   const { decision, deadline, status } = escalation;
   const left = deadline && Date.parse(deadline) - Date.now();
-  const outcome = decision ? { outcome: decision.outcome, ...decision.fields, by: decision.by ?? NONE, comment: decision.comment ?? NONE } : titled(status);
+  const outcome = decision
+    ? {
+        outcome: decision.outcome,
+        ...decision.fields,
+        by: decision.by ?? NONE,
+        comment: decision.comment ?? NONE,
+      }
+    : titled(status);
   return [
-    h(".row.top-aligned", h("h2.question.grow", questionOf(escalation)), isOwner && linkButton("Show the run", href(["runs", escalation.root_run_id]), "list")),
+    h(
+      ".row.top-aligned",
+      h("h2.question.grow", questionOf(escalation)),
+      isOwner && linkButton("Show the run", href(["runs", escalation.root_run_id]), "list"),
+    ),
     question && escalation.description && h("p.muted", escalation.description),
     figures([
       ["Event ID", String(escalation.event_id ?? NONE)],

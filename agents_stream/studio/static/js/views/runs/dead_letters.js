@@ -8,22 +8,32 @@ import { button, card, empty, notice, table } from "../../ui/widgets.js";
 export function deadLetters({ signal }) {
   const [element, trouble] = [h(".stack", h("p.muted", "Reading the dead letters…")), h("div")];
   const load = async () => redraw(element, await api.get("dead-letters"), draw);
-  const refresh = poll(signal, 10, load, (error) => redraw(trouble, error?.message ?? null, (text) => text && notice("bad", text)));
+  const refresh = poll(signal, 10, load, (error) =>
+    redraw(trouble, error?.message ?? null, (text) => text && notice("bad", text)),
+  );
 
   async function retry(choice) {
     const { runs, too_large: tooLarge } = await api.post("dead-letters/retries", choice);
     toast(`Asked the workers to retry ${plural(Object.keys(runs).length, "run")}.`);
-    if (tooLarge.length) toast(`Too large to have been kept: ${plural(tooLarge.length, "run")}. Send those events again.`, "caution");
+    if (tooLarge.length)
+      toast(
+        `Too large to have been kept: ${plural(tooLarge.length, "run")}. Send those events again.`,
+        "caution",
+      );
     refresh();
   }
 
   function askToRetry({ code, node, count }) {
     const text = `Each starts again at '${node}', as a new run under the workers' current flow.`;
-    dialog(`Retry ${plural(count, "run")}?`, h("p", text), { confirm: "Retry", submit: () => retry({ causes: [code], nodes: [node] }) });
+    dialog(`Retry ${plural(count, "run")}?`, h("p", text), {
+      confirm: "Retry",
+      submit: () => retry({ causes: [code], nodes: [node] }),
+    });
   }
 
   function draw({ causes, letters }) {
-    if (!causes.length) return empty("check", "No dead letters", "A run that fails waits here until it is retried.");
+    if (!causes.length)
+      return empty("check", "No dead letters", "A run that fails waits here until it is retried.");
     const byCause = [
       ["Cause", (cause) => h("code", cause.code)],
       ["Node", (cause) => cause.node, "wide"],
@@ -31,14 +41,28 @@ export function deadLetters({ signal }) {
       ["", (cause) => button("Retry all", () => askToRetry(cause), { icon: "loop" }), "number"],
     ];
     const byRun = [
-      ["Run", (letter) => h("a.mono", { href: href(["runs", letter.run_id]) }, letter.run_id.slice(0, 8))],
+      [
+        "Run",
+        (letter) => h("a.mono", { href: href(["runs", letter.run_id]) }, letter.run_id.slice(0, 8)),
+      ],
       ["Event ID", (letter) => String(letter.event_id ?? NONE), "short"],
       ["Node", (letter) => letter.error.node],
       ["Error", (letter) => letter.error.message, "wide"],
       ["Failed", (letter) => clock(letter.failed_at), "number"],
-      ["", (letter) => button("Retry", () => retry({ runs: [letter.run_id] }), { disabled: !letter.can_retry }), "number"],
+      [
+        "",
+        (letter) =>
+          button("Retry", () => retry({ runs: [letter.run_id] }), { disabled: !letter.can_retry }),
+        "number",
+      ],
     ];
-    return [card("By cause", table(byCause, causes)), card("The newest", table(byRun, letters, (letter) => go(["runs", letter.run_id])))];
+    return [
+      card("By cause", table(byCause, causes)),
+      card(
+        "The newest",
+        table(byRun, letters, (letter) => go(["runs", letter.run_id])),
+      ),
+    ];
   }
 
   return [trouble, element];

@@ -11,7 +11,16 @@ import { h, redraw } from "../../ui/dom.js";
 import { NONE, clock, cost, count, duration, tokensOf } from "../../ui/format.js";
 import { icon } from "../../ui/icons.js";
 import { dialog, toast } from "../../ui/overlays.js";
-import { badge, button, card, empty, figures, labelled, linkButton, notice } from "../../ui/widgets.js";
+import {
+  badge,
+  button,
+  card,
+  empty,
+  figures,
+  labelled,
+  linkButton,
+  notice,
+} from "../../ui/widgets.js";
 
 const ENDED = ["succeeded", "blocked", "failed"];
 
@@ -25,12 +34,24 @@ export async function runView(id, { query, signal }) {
   function draw() {
     redraw(heading, run.status, () => headingOf(run, query.flow));
     redraw(summary, run, summaryOf);
-    redraw(outcome, result, () => result?.status === "succeeded" && card("Result", h(".card-body", section("Output", result.output ?? "null"))));
+    redraw(
+      outcome,
+      result,
+      () =>
+        result?.status === "succeeded" &&
+        card("Result", h(".card-body", section("Output", result.output ?? "null"))),
+    );
     redraw(steps, run.steps, () => {
       waterfall.show(run.steps);
       graph.showPath(run.steps);
       graph.annotate((name) => timeIn(run.steps, name));
-      return run.steps.length ? card("Steps", waterfall.element) : empty("clock", "Waiting for a worker", "The event is on its topic. The run begins when a worker takes it.");
+      return run.steps.length
+        ? card("Steps", waterfall.element)
+        : empty(
+            "clock",
+            "Waiting for a worker",
+            "The event is on its topic. The run begins when a worker takes it.",
+          );
     });
   }
 
@@ -46,12 +67,26 @@ export async function runView(id, { query, signal }) {
   draw();
   poll(signal, 0.7, refresh);
   const detail = h(".page", summary, steps, outcome);
-  return h(".view", heading, query.flow ? detail : h(".split.run", h(".pane", graph.element), detail));
+  return h(
+    ".view",
+    heading,
+    query.flow ? detail : h(".split.run", h(".pane", graph.element), detail),
+  );
 }
 
 function headingOf({ run_id: id, status }, childFlow) {
-  const back = h("a.button", { href: href(["runs"]), "data-kind": "icon", "aria-label": "All runs" }, icon("back"));
-  const title = [back, h("h2", childFlow ? `Run of ${childFlow}` : "Run"), h("code.muted", id), badge(status), h(".grow")];
+  const back = h(
+    "a.button",
+    { href: href(["runs"]), "data-kind": "icon", "aria-label": "All runs" },
+    icon("back"),
+  );
+  const title = [
+    back,
+    h("h2", childFlow ? `Run of ${childFlow}` : "Run"),
+    h("code.muted", id),
+    badge(status),
+    h(".grow"),
+  ];
   if (childFlow) return title;
 
   async function retry() {
@@ -63,17 +98,23 @@ function headingOf({ run_id: id, status }, childFlow) {
   return [
     title,
     ENDED.includes(status) && button("Add to a data set", () => askToAdd(id), { icon: "flask" }),
-    status !== "queued" && linkButton("Replay in the debugger", href(["debug"], { run: id }), "debug"),
+    status !== "queued" &&
+      linkButton("Replay in the debugger", href(["debug"], { run: id }), "debug"),
     status === "failed" && button("Retry", retry, { icon: "loop", kind: "primary" }),
   ];
 }
 
 function summaryOf({ steps, status }) {
   if (!steps.length) return null;
-  const counted = [...new Map(steps.toSorted((a, b) => a.attempt - b.attempt).map((step) => [step.step_id, step])).values()];
+  const counted = [
+    ...new Map(
+      steps.toSorted((a, b) => a.attempt - b.attempt).map((step) => [step.step_id, step]),
+    ).values(),
+  ];
   const sum = (read) => counted.reduce((total, step) => total + read(step.usage), 0);
   const end = Math.max(...steps.map((step) => Date.parse(step.started_at) + step.duration_ms));
-  const error = status !== "succeeded" && ENDED.includes(status) && steps.findLast((step) => step.error)?.error;
+  const error =
+    status !== "succeeded" && ENDED.includes(status) && steps.findLast((step) => step.error)?.error;
   const parent = steps[0].parent;
   return [
     figures([
@@ -84,8 +125,11 @@ function summaryOf({ steps, status }) {
       ["Tokens", count(sum(tokensOf))],
       ["Cost", cost(sum((usage) => usage.cost))],
     ]),
-    error && notice(status === "failed" ? "bad" : "caution", `At '${error.node}': ${error.message}`),
-    !parent && steps.at(-1).flow_version !== draft.saved.version && notice("plain", "This ran under another version of the flow than the canvas shows."),
+    error &&
+      notice(status === "failed" ? "bad" : "caution", `At '${error.node}': ${error.message}`),
+    !parent &&
+      steps.at(-1).flow_version !== draft.saved.version &&
+      notice("plain", "This ran under another version of the flow than the canvas shows."),
   ];
 }
 
@@ -99,12 +143,25 @@ async function askToAdd(id) {
   const name = h("input", { value: names[0] ?? "cases.yaml", list: "data-sets", required: true });
 
   async function submit() {
-    const { added, altered } = await api.post(`data-sets/${encodeURIComponent(name.value.trim())}/cases`, { run_id: id });
+    const { added, altered } = await api.post(
+      `data-sets/${encodeURIComponent(name.value.trim())}/cases`,
+      { run_id: id },
+    );
     toast(added ? `Added to ${name.value}.` : `${name.value} has this run already.`);
     if (altered.length) toast(`Masking has altered ${altered.join(", ")}.`, "caution");
   }
 
-  const known = h("datalist", { id: "data-sets" }, names.map((value) => h("option", { value })));
-  const about = h("p.muted", "The case expects this run's output, and its tools answer as they did. A new name makes a new file.");
-  dialog("Add to a data set", [about, labelled("Data set", name), known], { confirm: "Add", submit });
+  const known = h(
+    "datalist",
+    { id: "data-sets" },
+    names.map((value) => h("option", { value })),
+  );
+  const about = h(
+    "p.muted",
+    "The case expects this run's output, and its tools answer as they did. A new name makes a new file.",
+  );
+  dialog("Add to a data set", [about, labelled("Data set", name), known], {
+    confirm: "Add",
+    submit,
+  });
 }

@@ -12,13 +12,30 @@ import { askToStartRun } from "./start.js";
 
 const TABS = { "#/runs": "All runs", "#/runs/dead": "Dead letters" };
 const STATUSES = ["succeeded", "blocked", "failed", "waiting", "running"];
-const PERIODS = [["", "Any time"], [5, "Last 5 minutes"], [60, "Last hour"], [1440, "Last 24 hours"], [10_080, "Last 7 days"]];
+const PERIODS = [
+  ["", "Any time"],
+  [5, "Last 5 minutes"],
+  [60, "Last hour"],
+  [1440, "Last 24 hours"],
+  [10_080, "Last 7 days"],
+];
 
 const COLUMNS = [
   ["Status", (run) => badge(run.status)],
   ["Run", (run) => h("a.mono", { href: href(["runs", run.run_id]) }, run.run_id.slice(0, 8))],
   ["Event ID", (run) => String(run.event_id ?? NONE), "short"],
-  ["Event", (run) => (run.error ? h("span", { "data-tone": run.status === "failed" ? "bad" : "caution", class: "toned" }, run.error.message) : run.preview), "wide"],
+  [
+    "Event",
+    (run) =>
+      run.error
+        ? h(
+            "span",
+            { "data-tone": run.status === "failed" ? "bad" : "caution", class: "toned" },
+            run.error.message,
+          )
+        : run.preview,
+    "wide",
+  ],
   ["Last node", (run) => run.node],
   ["Started", (run) => clock(run.started_at), "number"],
   ["Took", (run) => duration(run.duration_ms), "number"],
@@ -30,7 +47,11 @@ export function runsView(route) {
   const [part] = route.parts;
   if (part && part !== "dead") return runView(part, route);
   const starting = button("Start a run", askToStartRun, { icon: "play", kind: "primary" });
-  return h(".view", h(".toolbar", tabs(TABS, href(["runs", ...route.parts])), starting), h(".page", part ? deadLetters(route) : runList(route)));
+  return h(
+    ".view",
+    h(".toolbar", tabs(TABS, href(["runs", ...route.parts])), starting),
+    h(".page", part ? deadLetters(route) : runList(route)),
+  );
 }
 
 function runList({ query, signal }) {
@@ -46,11 +67,24 @@ function runList({ query, signal }) {
   }
 
   function drawPage({ runs, next }) {
-    if (!runs.length && isFiltered()) return empty("search", "No run matches", "Try fewer filters, or a longer time.");
-    if (!runs.length) return empty("list", "No runs yet", "Start one here, or publish an event to the flow's input topic.");
+    if (!runs.length && isFiltered())
+      return empty("search", "No run matches", "Try fewer filters, or a longer time.");
+    if (!runs.length)
+      return empty(
+        "list",
+        "No runs yet",
+        "Start one here, or publish an event to the flow's input topic.",
+      );
     const newer = button("Newer", () => (cursors.pop(), refresh()), { disabled: !cursors.length });
     const older = button("Older", () => (cursors.push(next), refresh()), { disabled: !next });
-    return h(".stack", h(".card", table(COLUMNS, runs, (run) => go(["runs", run.run_id]))), (next || cursors.length > 0) && h(".row.end", newer, older));
+    return h(
+      ".stack",
+      h(
+        ".card",
+        table(COLUMNS, runs, (run) => go(["runs", run.run_id])),
+      ),
+      (next || cursors.length > 0) && h(".row.end", newer, older),
+    );
   }
 
   const isFiltered = () => Object.values(filters).some(Boolean);
@@ -61,13 +95,26 @@ function runList({ query, signal }) {
     refresh();
   };
   const search = (name, label) =>
-    h("input", { type: "search", placeholder: label, "aria-label": label, value: filters[name], oninput: ({ target }) => filter(name)(target.value.trim()) });
-  const refresh = poll(signal, 1.5, load, (error) => redraw(trouble, error?.message ?? monitorGap(), (text) => text && notice("caution", text)));
+    h("input", {
+      type: "search",
+      placeholder: label,
+      "aria-label": label,
+      value: filters[name],
+      oninput: ({ target }) => filter(name)(target.value.trim()),
+    });
+  const refresh = poll(signal, 1.5, load, (error) =>
+    redraw(trouble, error?.message ?? monitorGap(), (text) => text && notice("caution", text)),
+  );
 
   const bar = h(
     ".filters",
     select("Status", [["", "Any status"], ...STATUSES], filters.status, filter("status")),
-    select("Node", [["", "Any node"], ...nodeNames(draft.saved.content ?? {})], filters.node, filter("node")),
+    select(
+      "Node",
+      [["", "Any node"], ...nodeNames(draft.saved.content ?? {})],
+      filters.node,
+      filter("node"),
+    ),
     select("Time", PERIODS, filters.minutes, filter("minutes")),
     search("event_id", "Event ID"),
     search("text", "Words, or a run ID"),

@@ -8,7 +8,9 @@ import { notice } from "../../ui/widgets.js";
 let lastEvent;
 
 export function unsavedNotice() {
-  return draft.isDirty && notice("caution", "The canvas has unsaved changes. This uses the saved flow.");
+  return (
+    draft.isDirty && notice("caution", "The canvas has unsaved changes. This uses the saved flow.")
+  );
 }
 
 export function askToStartRun() {

@@ -1,0 +1,67 @@
+import signal
+import socket
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.kafka import eventually
+
+FLOW = "nodes: {a: {type: script, code: return 1}}"
+
+
+def service_of(studio):
+    address, _, token = studio.link.partition("#token=")
+    headers = {"authorization": f"Bearer {token}"}
+    status = httpx.get(f"{address}api/status", headers=headers, timeout=60, trust_env=False).json()
+    return status["services"][0]
+
+
+def once(studio, state):
+    return eventually(
+        lambda: (s := service_of(studio))["state"] == state and s, 90, lambda: studio.output
+    )
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_workers_report_their_errors_come_back_and_end_with_a_killed_studio(
+    start_studio, flow_file
+):
+    flow = flow_file("nodes: {a: {type: mcp, command: [no-such-program], allow: [x]}}")
+    studio = start_studio(flow, "--workers", "--no-monitor", AGENTS_STREAM_STUDIO_TOKEN="chosen")
+    assert studio.link.endswith("#token=chosen")
+    assert "no-such-program" in once(studio, "failed")["error"]
+
+    flow_file(FLOW)
+    assert once(studio, "running")["error"] is None
+    (first,) = psutil.Process(studio.popen.pid).children()
+    assert "AGENTS_STREAM_STUDIO_TOKEN" not in first.environ()
+    first.kill()
+    once(studio, "failed")
+    once(studio, "running")
+
+    (second,) = psutil.Process(studio.popen.pid).children()
+    studio.kill()
+    eventually(lambda: is_gone(second), 30)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_stops_it_cleanly_and_a_cluster_gets_no_workers(start_studio, flow_file, number):
+    studio = start_studio(flow_file(FLOW))
+    assert service_of(studio)["name"] == "monitor"
+    (child,) = eventually(psutil.Process(studio.popen.pid).children)
+    assert studio.stop(number) == 0
+    assert is_gone(child) and "Traceback" not in studio.output
+
+
+def test_a_port_in_use_is_named(offline, flow_file):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        said = offline("studio", flow_file(FLOW), "--port", port, expect=2).stderr
+    assert f"port {port}: Address already in use. Choose another --port" in said
