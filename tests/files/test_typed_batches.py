@@ -2,9 +2,12 @@ import openpyxl
 import pyarrow.parquet as pq
 import pytest
 
-from agents_stream import FileError
+from agents_stream import FileError, load_flow
 from agents_stream.batch.writer import check_room
+from agents_stream.evaluation.case_files import read_source
+from agents_stream.files.parquet.writer import write_parquet
 from agents_stream.files.table_writer import header_of
+from agents_stream.files.xlsx.writer import write_xlsx
 from tests.support.servers import answer
 
 ECHO = """
@@ -35,6 +38,18 @@ def test_a_workbook_goes_to_parquet_and_back(cli, model, flow_file, tmp_path):
     header, row = openpyxl.load_workbook(tmp_path / "out.xlsx", data_only=True).active.values
     assert header == ("id", "n", "reply", "sizes", "status", "error", "run_id")
     assert row[:6] == ("007", 1, "=007", "[1]", "succeeded", None)
+
+
+def test_a_data_set_reads_the_same_from_each_format(flow_file, write, tmp_path):
+    flow = load_flow(flow_file(ECHO))
+    header, row = ["case", "id", "n", "expected.size"], [1, "007", 2, 2.5]
+    write("set.csv", "case,id,n,expected.size\n1,007,2,2.5\n")
+    for name, writer in (("set.xlsx", write_xlsx), ("set.parquet", write_parquet)):
+        with (tmp_path / name).open("wb") as file:
+            writer(file, header, lambda: [row])
+    case = {"name": "1", "input": {"id": "007", "n": 2}, "expected": {"size": 2.5}}
+    for name in ("set.csv", "set.xlsx", "set.parquet"):
+        assert read_source(tmp_path / name, flow).content == {"cases": [case]}
 
 
 def test_a_sheet_has_room_for_its_header_too(tmp_path):

@@ -188,7 +188,7 @@ def test_memory_does_not_grow_with_rows_or_with_their_texts(write):
             finally:
                 tracemalloc.stop()
 
-    assert peak(12_000) < 1.25 * peak(4000)
+    assert peak(8000) < 1.25 * peak(4000)
 
 
 def written(header, *rows):

@@ -77,6 +77,12 @@ async def test_a_task_made_of_data_is_screened_and_the_flows_own_words_are_not(b
     assert tasks == ["<EMAIL_1>", OTHER]
 
 
+async def test_the_flows_own_credentials_in_a_file_reach_no_model(bench, model, write):
+    write("a.csv", "key=sk-planted-in-a-file")
+    await (await bench(node("analyze_files", ""), api_key="sk-planted-in-a-file")).run()
+    assert model.calls[0].prompt.endswith("key=[secret]")
+
+
 async def test_a_masked_path_still_finds_its_file(bench, model, write):
     write(f"{EMAIL} notes.txt", "text")
     flow = await bench(node("analyze_files", f"{{{MASK}}}").replace("a.csv", f"{EMAIL} notes.txt"))

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from agents_stream.core.jsonio import Json, as_text
 
-_GROUP_BYTES = 16 * 1024 * 1024
+_GROUP_BYTES = 8 * 1024 * 1024
 _BATCH_ROWS = 500
 # An object with more keys than this, over all rows, is a mapping and no record.
 _MAX_FIELDS = 100

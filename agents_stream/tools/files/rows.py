@@ -8,7 +8,6 @@ from pathlib import Path
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.files.entries import Expected, FileRow, ReadOptions
-from agents_stream.files.reader import InputFile
 from agents_stream.files.table_writer import header_of, write_table
 from agents_stream.tools.files.base import File
 from agents_stream.tools.files.progress import RowResult
@@ -22,6 +21,8 @@ class Rows:
 
     def __init__(self, file: File, max_rows: int, max_size: int) -> None:
         """Raises FileError."""
+        from agents_stream.files.reader import InputFile  # `check` has no need of the readers
+
         self.all: list[FileRow] = []
         self._columns: dict[str, None] = {}
         size = 0

@@ -8,6 +8,7 @@ from agents_stream.core.errors import Hold, RunBlocked, RunError, ToolError
 from agents_stream.core.fields import Schema, Shape
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.secrets import secrets
 from agents_stream.core.token import Held, Usage
 from agents_stream.core.wording import clip
 from agents_stream.guardrails.masks import adopt, present_in, unmask
@@ -53,7 +54,7 @@ class Session:
 
     async def admit(self, point: Json, text: str) -> str:
         """A piece of a file as the model may see it. It is empty if a filter drops it."""
-        subject = await self._screen(self.gate.content, point, {"prompt": text})
+        subject = await self._screen(self.gate.content, point, {"prompt": secrets.hide(text)})
         return as_text(subject.get("prompt"))
 
     async def quote(self, text: str) -> str:

@@ -12,6 +12,7 @@ from agents_stream.core.errors import FileError
 from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.resources import Resources
+from agents_stream.models.local import DEFAULT_MAX_TOKENS
 from agents_stream.tools.files.base import FileTool, Job, Work
 from agents_stream.tools.files.pages import packed, passages_of
 from agents_stream.tools.files.session import Session, reader_of
@@ -130,23 +131,34 @@ class Summarize(FileTool):
             return points[: self.max_points]
 
         # Limits steer a local model. Some providers refuse a schema that has them.
-        is_local = session.model.settings.provider == "local"
-        schema = _answer(len(given), self.max_points) if is_local else _answer()
-        return await session.ask(system, prompt, read, schema)
+        if (settings := session.model.settings).provider != "local":
+            return await session.ask(system, prompt, read, _ANSWER)
+        tokens = settings.max_tokens or DEFAULT_MAX_TOKENS
+        return await session.ask(
+            system, prompt, read, _limited(len(given), self.max_points, tokens)
+        )
 
 
-def _answer(sources: int = 0, points: int = 0) -> Schema:
-    def listed(items: Schema, most: int) -> Schema:
-        limits = {"minItems": 1, "maxItems": most} if points else {}
-        return {"type": "array", "items": items, **limits}
-
-    text = {"type": "string"} | ({"maxLength": 300} if points else {})
-    number = {"type": "integer"} | ({"minimum": 1, "maximum": sources} if points else {})
-    point = object_of({"text": text, "sources": listed(number, CITATIONS_OF_A_POINT)})
-    return object_of({"points": listed(point, points)})
+def _answer(text: Schema, number: Schema, sources: Schema, points: Schema) -> Schema:
+    listed = {"type": "array", "items": {"type": "integer", **number}, **sources}
+    point = object_of({"text": {"type": "string", **text}, "sources": listed})
+    return object_of({"points": {"type": "array", "items": point, **points}})
 
 
-_READ = reader_of(Shape(_answer()))
+def _limited(given: int, points: int, tokens: int) -> Schema:
+    """A point must be more than a heading, and all of them must fit in one reply."""
+    # About 20 tokens of a point go to its JSON, and a token is seldom under 3 characters.
+    longest = min(max((tokens // points - 20) * 3, 60), 300)
+    return _answer(
+        {"minLength": 40, "maxLength": longest},
+        {"minimum": 1, "maximum": given},
+        {"minItems": 1, "maxItems": CITATIONS_OF_A_POINT},
+        {"minItems": 1, "maxItems": points},
+    )
+
+
+_ANSWER = _answer({}, {}, {}, {})
+_READ = reader_of(Shape(_ANSWER))
 
 
 def _numbered(points: Sequence[Point]) -> str:
