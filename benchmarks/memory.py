@@ -9,38 +9,54 @@ import json
 import random
 import sys
 import time
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from agents_stream.grounding.memory.memory import Memory
 from agents_stream.grounding.memory.settings import MemorySettings
 
 FOLDS = 10
-CURVE = (0.9, 0.95, 0.97, 0.98, 0.99)
-TRIALS = [(None, precision) for precision in CURVE] + [(2000, 0.97), (770, 0.97)]
+PRECISIONS = {None: (0.9, 0.95, 0.97, 0.98, 0.99), 2000: (0.97,), 770: (0.97,)}
+# Model-written, and meant for businesses other than this bank.
+NEAR_MISSES = """Where is my pizza order?
+I want to cancel my gym membership
+My internet is down since Monday
+How do I reset my router password?
+My parcel has not arrived yet
+Can I change my flight to Friday?
+The shoes are too small, can I exchange them?
+How do I delete my Facebook account?
+My phone screen is cracked
+I need a birthday card for my mum
+The graphics card is not working
+When does the swimming pool open?""".splitlines()
 
 
-async def trial(rows, strangers, size, precision):
+async def measure(rows, strangers, size):
     outputs = {"category": {"enum": sorted({label for _, label in rows})}}
-    answered = right = strays = 0
+    counts = defaultdict(Counter)
     for fold in range(FOLDS):
         examples = [row for index, row in enumerate(rows) if index % FOLDS != fold]
         examples = random.Random(fold).sample(examples, size or len(examples))
-        memory = await Memory.open("bench", MemorySettings(precision=precision), outputs, Path())
+        # Opened at the lowest precision, so that one recall serves every threshold above it.
+        memory = await Memory.open("bench", MemorySettings(precision=0.5), outputs, Path())
         await memory.load([(text, {"category": label}) for text, label in examples])
-        unseen = rows[fold::FOLDS]
-        vectors = await memory.vectors([text for text, _ in unseen])
-        for vector, (_, label) in zip(vectors, unseen, strict=True):
-            if answer := memory.collection.recall(vector).answer:
-                answered += 1
-                right += answer.outputs["category"] == label
-        strays += sum(
-            bool(memory.collection.recall(v).answer) for v in await memory.vectors(strangers)
+        thresholds = {p: memory.collection.trial.threshold(p) for p in PRECISIONS[size]}
+        asked = [(text, "answered", label) for text, label in rows[fold::FOLDS]] + strangers
+        vectors = await memory.vectors([text for text, *_ in asked])
+        for vector, (_, kind, label) in zip(vectors, asked, strict=True):
+            found = memory.collection.recall(vector)
+            for precision, threshold in thresholds.items():
+                if found.answer and found.confidence >= threshold:
+                    counts[precision][kind] += 1
+                    counts[precision]["right"] += found.answer.outputs["category"] == label
+    for precision, count in sorted(counts.items()):
+        print(
+            f"| {len(examples):,} | {precision} | {count['answered'] / len(rows):.1%} "
+            f"| {count['right'] / count['answered']:.1%} "
+            f"| {count['off_topic'] / FOLDS:g} | {count['near_miss'] / FOLDS:g} |",
+            flush=True,
         )
-    print(
-        f"| {len(examples):,} | {precision} | {answered / len(rows):.1%} | {right / answered:.1%} "
-        f"| {strays / FOLDS:g} of {len(strangers)} |",
-        flush=True,
-    )
     return memory
 
 
@@ -49,12 +65,15 @@ async def main(folder):
         rows = [(row["text"].strip(), row["category"]) for row in csv.DictReader(file)]
     random.Random(0).shuffle(rows)
     passages = map(json.loads, (folder / "retrieval.jsonl").read_text().splitlines())
-    strangers = [question for passage in passages for question in passage["questions"]]
+    questions = [question for passage in passages for question in passage["questions"]]
+    strangers = [(text, "off_topic", None) for text in questions]
+    strangers += [(text, "near_miss", None) for text in NEAR_MISSES]
     print(
-        "| Examples | `precision` | Answered from memory | Of those, right | Off-topic answered |"
+        "| Examples | `precision` | Answered from memory | Of those, right "
+        f"| Of {len(questions)} off-topic texts | Of {len(NEAR_MISSES)} near misses |"
     )
-    print("|---|---|---|---|---|")
-    full, *_ = [await trial(rows, strangers, size, precision) for size, precision in TRIALS]
+    print("|--:" * 6 + "|")
+    full, *_ = [await measure(rows, strangers, size) for size in PRECISIONS]
     began = time.process_time()
     for text, _ in rows[:500]:
         await full.recall(text)

@@ -4,12 +4,15 @@ from typing import Literal
 
 import httpx
 
-from agents_stream.core.jsonio import Json
+from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.token import Usage
 from agents_stream.models.chat import Call, Image, Message, Reply, Request
 from agents_stream.models.remote import RemoteProvider, join
 
 DEFAULT_MAX_TOKENS = 4096
+# No model caches a shorter prefix.
+CACHEABLE_CHARS = 2000
+_CACHED = {"cache_control": {"type": "ephemeral"}}
 _FINISH: dict[Json, Literal["length", "filtered"]] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -51,6 +54,7 @@ class Anthropic(RemoteProvider):
                 body["tool_choice"] = {"type": "none"}
         elif request.schema:
             body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+        _mark_stable_prefix(body, request)
         return body
 
     def _blocks(self, message: Message) -> list[Json]:
@@ -95,6 +99,19 @@ class Anthropic(RemoteProvider):
             cached_tokens=cached,
         )
         return Reply(message, _FINISH.get(body.get("stop_reason"), "stop"), usage)
+
+
+def _mark_stable_prefix(body: dict[str, Json], request: Request) -> None:
+    """Anthropic caches only up to a mark, and charges extra for what is then never read again."""
+    stable = request.system[: request.varies_from].rstrip()
+    if len(stable) + len(encode(body.get("tools"))) < CACHEABLE_CHARS:
+        return
+    if not stable:
+        body["tools"][-1] |= _CACHED
+        return
+    rest = request.system[len(stable) :]
+    body["system"] = [{"type": "text", "text": stable} | _CACHED]
+    body["system"] += [{"type": "text", "text": rest}] * bool(rest.strip())
 
 
 def _write_image(image: Image) -> Json:

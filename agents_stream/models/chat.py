@@ -83,6 +83,8 @@ class Request:
     """The tools appear in the history, but are not on offer this turn."""
     images: Sequence[Image] = ()
     """They open the first message. A Message holds none, since messages are stored in Kafka."""
+    varies_from: int | None = None
+    """Where the system prompt stops being the same in every run."""
 
     @property
     def offers_tools(self) -> bool:

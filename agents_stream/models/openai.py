@@ -6,7 +6,7 @@ import httpx
 
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.token import Usage
-from agents_stream.models.chat import Call, Image, Message, Reply, Request
+from agents_stream.models.chat import Call, Image, Message, Reply, Request, ToolOffer
 from agents_stream.models.remote import RemoteProvider, join
 
 _KNOWN_IN_MESSAGE = {"role", "content", "tool_calls", "refusal", "annotations"}
@@ -43,7 +43,7 @@ class OpenAI(RemoteProvider):
             body["max_tokens"] = self.settings.max_tokens
         # Never both: given a response format, some servers stop calling tools.
         if request.offers_tools:
-            body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
+            body["tools"] = list(map(_write_tool, request.tools))
         elif request.schema:
             answer = {"name": "answer", "schema": request.schema, "strict": strict(request.schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": answer}
@@ -95,6 +95,11 @@ class OpenAI(RemoteProvider):
 def _write_image(image: Image) -> Json:
     url = f"data:{image.media_type};base64,{image.base64.get_secret_value()}"
     return {"type": "image_url", "image_url": {"url": url}}
+
+
+def _write_tool(tool: ToolOffer) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
 
 
 def _read_call(call: Json) -> Call:

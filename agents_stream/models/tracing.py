@@ -19,15 +19,16 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
         "gen_ai.request.model": model.settings.model,
     }
     # Earlier spans hold the rest of the conversation.
-    if len(request.messages) == 1 and request.system:
+    if request.system and not any(message.author for message in request.messages):
         attributes["gen_ai.system_instructions"] = [{"type": "text", "content": request.system}]
     if request.messages[-1].role == "user":
         attributes["gen_ai.input.messages"] = [_as_attribute(request.messages[-1])]
-    await step.show("model", "before", model.name, request)
+    if step.driver.is_watching:
+        await step.show("model", "before", model.name, request)
     with step.spans.record(f"chat {model.settings.model}", attributes) as span:
         reply = await model.complete(request, span)
         step.usage += reply.usage
-        span.attributes |= {
+        answered = {
             "gen_ai.response.model": reply.message.author,
             "gen_ai.response.finish_reasons": [reply.finish],
             "gen_ai.usage.input_tokens": reply.usage.input_tokens,
@@ -35,6 +36,7 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
             "gen_ai.usage.cache_read.input_tokens": reply.usage.cached_tokens,
             "gen_ai.output.messages": [_as_attribute(reply.message)],
         }
+        span.attributes.update(answered)
         if reply.finish == "filtered":
             refusal = f"Model '{model.name}' refused, or its provider's filter did."
             raise RunBlocked("content_filter", f"{refusal} {reply.message.text}".strip())
@@ -44,10 +46,10 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
                 f"Model '{model.name}' reached its token cap after {reply.usage.output_tokens:,} "
                 "tokens, reasoning included, before it had finished. Raise its `max_tokens`.",
             )
-    said = {"content": reply.message.text, "calls": reply.message.calls}
-    reply.message.text = as_text(
-        (await step.show("model", "after", model.name, said)).value["content"]
-    )
+    if step.driver.is_watching:
+        said = {"content": reply.message.text, "calls": reply.message.calls}
+        moment = await step.show("model", "after", model.name, said)
+        reply.message.text = as_text(moment.value["content"])
     return reply.message
 
 

@@ -57,6 +57,19 @@ class Agent:
         schema = as_text(self.shape.schema)
         return f"Give your final answer as one JSON object that fits this schema:\n{schema}"
 
+    @cached_property
+    def varies_from(self) -> int | None:
+        """Where a run's data first shows in the system prompt. Providers can cache up to there."""
+        if not self.system or all(isinstance(part, str) for part in self.system.parts):
+            return None
+        return len(self.format_note) + 2 * bool(self.format_note) + len(self.system.prefix)
+
+    def with_format_note(self, system: str) -> str:
+        parts = (
+            (system, self.format_note) if self.varies_from is None else (self.format_note, system)
+        )
+        return "\n\n".join(filter(None, parts))
+
     def read_answer(self, text: str) -> dict[str, Json]:
         """The node's output. Raises ValueError with what the model should mend."""
         if not text.strip():
@@ -158,7 +171,7 @@ class Conversation:
             opening = await agent.guard.opening(self._step, inputs, data, opening["prompt"])
             log.opening = secrets.hide_within(opening)
         system = agent.system.fill(opening.get("system", ())) if agent.system else ""
-        return "\n\n".join(filter(None, (system, agent.format_note))), opening.get("prompt", "")
+        return agent.with_format_note(system), opening.get("prompt", "")
 
     async def _recall(self, system: str, prompt: str) -> None:
         """An answer from memory stands in for the model's first reply."""
@@ -208,7 +221,9 @@ class Conversation:
         log.iterations += 1
         messages = [*(log.examples or ()), Message("user", prompt), *log.messages]
         schema = agent.shape.schema if agent.shape else None
-        request = Request(system, messages, agent.offers, schema, log.must_answer)
+        request = Request(
+            system, messages, agent.offers, schema, log.must_answer, varies_from=agent.varies_from
+        )
         reply = await traced_call(agent.model, request, self._step)
         taken = {call.id for message in log.messages for call in message.calls}
         for index, call in enumerate(reply.calls):

@@ -91,6 +91,40 @@ async def test_anthropic_answers_in_a_schema(bench, model):
     assert (result.usage.input_tokens, result.usage.cached_tokens) == (107, 100)
 
 
+LONG_RULES = "Follow the rules. " * 200
+WITH_RUN_ID = f"""
+nodes:
+  ask:
+    type: agent
+    system: "{LONG_RULES}This is run {{{{ $metadata.run_id }}}}."
+    prompt: Hello
+    outputs: {{ok: boolean}}
+"""
+
+
+async def test_all_that_is_the_same_in_every_run_comes_first(bench, model):
+    model.reply_with(answer({"ok": True}))
+    flow = await bench(WITH_RUN_ID)
+    runs = [await flow.run(), await flow.run()]
+    first, second = (
+        request.messages[0]["content"].partition(result.run_id)
+        for request, result in zip(model.calls, runs, strict=True)
+    )
+    assert first[0] == second[0]
+    assert first[2] == "."
+
+
+async def test_anthropic_is_told_to_cache_only_that(bench, model):
+    model.reply_with(claude(text('{"ok": true}')))
+    price = {"input": 10_000, "cached": 1000, "output": 0}
+    result = await (await bench(WITH_RUN_ID, provider="anthropic", price=price)).run()
+    stable, rest = model.seen[0].json["system"]
+    assert stable["cache_control"] == {"type": "ephemeral"}
+    assert stable["text"].endswith("This is run")
+    assert rest == {"type": "text", "text": f" {result.run_id}."}
+    assert result.usage.cost == pytest.approx(0.17)
+
+
 async def test_anthropic_tool_turns_keep_thinking_blocks_and_group_results(bench, model):
     turn = [
         {"type": "thinking", "thinking": "Both.", "signature": "c2ln"},
