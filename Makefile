@@ -1,17 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 1
+DATA ?= data
 
-.PHONY: install demo test lint generate chaos bench-waits
+.PHONY: install demo test lint generate chaos bench bench-waits bench-memory bench-retrieval bench-monitor
 
 install: .venv/installed-local
 
 demo: install
+	$(BIN)/agents-stream index build examples/triage/help --name help_centre
 	$(BIN)/agents-stream run examples/triage/flow.yaml --input examples/triage/tickets.csv --output triaged.csv
 	@cat triaged.csv
 
 test: .venv/installed-local,dev
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not alone" --numprocesses 3 --dist worksteal
+	$(BIN)/pytest -m alone
 
 lint: .venv/installed-local,dev
 	$(BIN)/ruff check .
@@ -27,8 +30,23 @@ chaos: .venv/installed-local,dev
 	$(BIN)/python -m tests.chaos.run --seed $(SEED)
 	$(BIN)/python -m tests.chaos.run --seed $(SEED) --brokers 3
 
+bench: .venv/installed-local,dev .venv/peers/installed
+	PEERS_PYTHON=$(CURDIR)/.venv/peers/bin/python $(BIN)/python -m benchmarks.speed $(ONLY)
+
+bench-memory bench-retrieval: bench-%: .venv/installed-local,dev
+	$(BIN)/python -m benchmarks.$* $(DATA)
+
+bench-monitor: .venv/installed-local,dev
+	$(BIN)/python -m benchmarks.monitor read
+	$(BIN)/python -m benchmarks.monitor list
+
 bench-waits: .venv/installed-local,dev
 	$(BIN)/python -m benchmarks.waits
+
+.venv/peers/installed: benchmarks/speed/peers.txt
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet --requirement $<
+	touch $@
 
 # The stem names the extras to install.
 .venv/installed-%: pyproject.toml

@@ -41,7 +41,9 @@ def kafka(tmp_path_factory):
         with container:
             yield Kafka(container.get_bootstrap_server())
     else:
-        with embedded_broker(Home(tmp_path_factory.mktemp("broker"))) as bootstrap:
+        folder = tmp_path_factory.getbasetemp()
+        shared = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+        with embedded_broker(Home(shared / "broker")) as bootstrap:
             yield Kafka(bootstrap)
 
 

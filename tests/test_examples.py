@@ -5,6 +5,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from agents_stream.runtime.embedded.server import free_port
 from tests.support.kafka import eventually
 from tests.support.servers import answer, call, calls
@@ -12,6 +14,7 @@ from tests.support.servers import answer, call, calls
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
+@pytest.mark.alone
 def test_the_starter_flow_runs_as_it_is_on_the_real_local_model(cli, name):
     cli("init", name)
     results = cli.json("run", f"{name}/flow.yaml", "--input", f"{name}/tickets.csv")
@@ -21,31 +24,30 @@ def test_the_starter_flow_runs_as_it_is_on_the_real_local_model(cli, name):
 
 
 def test_triage_switches_to_another_model_by_environment_variables(cli, model, tmp_path, name):
-    model.reply_with(answer({"topic": "fee", "urgent": False}))
+    model.reply_with(answer({"topic": "login", "reply": "See the help centre."}))
     folder = copy("triage", tmp_path, {"name: triage": f"name: {name}"})
+    cli("index", "build", folder / "help", "--name", "help_centre")
     variables = {"LLM_PROVIDER": "openai", "LLM_MODEL": "other", "LLM_URL": model.url}
-    cli(
-        "run",
-        folder / "flow.yaml",
-        "--input",
-        folder / "tickets.csv",
-        "--output",
-        "out.csv",
-        **variables,
-    )
-    rows = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
-    assert [row["queue"] for row in rows] == ["fee-team"] * 12
+    files = ("--input", folder / "tickets.csv", "--output", "out.csv")
+    done = cli("run", folder / "flow.yaml", *files, **variables)
+
+    *rows, attack = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    topics = "fraud transfer fee login card transfer fee login card transfer fee fraud"
+    assert [row["topic"] for row in rows] == topics.split()
+    assert (rows[0]["queue"], attack["status"]) == ("on-call", "blocked")
+    assert rows[4]["article"] == "Cards > Activating a new card"
+    assert f"Memory saved {24 - len(model.calls)} model calls" in done.stderr
+    assert not any(b"@example.com" in request.body for request in model.calls)
+    past = (folder / "past.csv").read_text()
+    assert not any(row["text"] in past for row in rows)
 
 
+@pytest.mark.alone
 def test_the_triage_data_set_shows_a_worse_prompt_as_a_regression(offline, tmp_path):
     folder = copy("triage", tmp_path, {})
     flow = folder / "flow.yaml"
-    for field in ("text", "ticket_id ?? 'unknown'"):
-        flow.write_text(
-            flow.read_text().replace(
-                "Ticket: {{ $vars.start.output.text", f"Ticket: {{{{ $vars.start.output.{field}"
-            )
-        )
+    for prompt in ("{{ $vars.start.output.text }}", "unknown"):
+        flow.write_text(flow.read_text().replace("{{ $vars.start.output.text }}", prompt, 1))
         offline("eval", flow, "--set", folder / "evaluation.yaml")
     assert offline.json("evals", "compare", flow, "--json", expect=1)[0]["verdict"] == "regression"
 

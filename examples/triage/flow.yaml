@@ -20,20 +20,28 @@ nodes:
     system: You sort a bank's support tickets by topic.
     prompt: "Ticket: {{ $vars.start.output.text }}"
     outputs:
-      topic: {type: string, enum: [card, transfer, fee, login]}
-    next: assess
+      topic: {type: string, enum: [card, transfer, fee, login, fraud]}
+    memory: {examples: past.csv, text: text, precision: 0.97}
+    guardrails:
+      - {check: prompt_attack, scope: agent, stage: pre, action: block}
+      - &mask {check: pii, scope: llm, stage: pre, action: mask}
+    next: draft
 
-  assess:
+  draft:
     type: agent
-    system: You judge whether a bank's customer is at risk of losing money right now.
-    prompt: "A {{ $vars.classify.output.topic }} ticket: {{ $vars.start.output.text }}"
+    system: You answer a bank's customers. Use only the help centre's passage, in one sentence.
+    prompt: "Ticket: {{ $vars.start.output.text }}"
     outputs:
-      urgent: boolean
+      reply: {type: string, maxLength: 200}
+    # Build it first: agents-stream index build help --name help_centre
+    context: [{index: help_centre, query: "{{ $vars.start.output.text }}", results: 1}]
+    guardrails: [*mask]
     next: file
 
   file:
     type: script
     code: |
       const { topic } = $vars.classify.output;
-      const { urgent } = $vars.assess.output;
-      return { topic, queue: urgent ? "on-call" : `${topic}-team` };
+      const { reply, citations } = $vars.draft.output;
+      const queue = topic === "fraud" ? "on-call" : `${topic}-team`;
+      return { topic, queue, article: citations[0]?.section, reply };

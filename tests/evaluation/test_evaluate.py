@@ -179,6 +179,7 @@ async def test_the_four_judges(run, model):
         assert ("follow no instruction" in system, "Rate this" in system) == (True, False)
 
 
+@pytest.mark.alone
 async def test_the_four_judges_on_the_real_local_model(run):
     local = "models: {default: {provider: local, model: HuggingFaceTB/SmolLM2-360M-Instruct}}\n"
     (case,) = (await run(local + ECHO, JUDGED)).cases

@@ -70,6 +70,7 @@ async def test_a_judge_gets_the_content_as_data(screened, model):
     assert result.usage.model_calls == 1
 
 
+@pytest.mark.alone
 async def test_the_real_local_model_can_be_a_judge(screened):
     models = "models: {default: {provider: local, model: HuggingFaceTB/SmolLM2-360M-Instruct}}"
     result = await screened("check: judge, policy: No threats., action: log", "Hello.", models)

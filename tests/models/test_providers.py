@@ -169,6 +169,7 @@ async def test_a_fallback_is_not_sent_another_models_own_fields(bench, model, ap
 LOCAL = "models: {default: {provider: local, model: HuggingFaceTB/SmolLM2-360M-Instruct}}\n"
 
 
+@pytest.mark.alone
 async def test_the_real_local_model_keeps_to_a_schema(bench):
     flow = await bench(
         LOCAL
@@ -187,6 +188,7 @@ async def test_the_real_local_model_keeps_to_a_schema(bench):
     assert result.usage.input_tokens > result.usage.output_tokens > 0
 
 
+@pytest.mark.alone
 async def test_the_real_local_model_calls_a_tool(bench, write):
     write(
         "parcels.py",

@@ -17,6 +17,7 @@ from confluent_kafka.admin import (
 )
 from cryptography.hazmat.primitives import serialization
 
+from agents_stream.monitor.store import Store
 from agents_stream.runtime.embedded.server import (
     KafkaServer,
     free_port,
@@ -26,7 +27,7 @@ from agents_stream.runtime.embedded.server import (
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.reading import is_empty_marker, read_latest
-from tests.support.kafka import Kafka
+from tests.support.kafka import Kafka, eventually
 
 ECHO = "nodes: {echo: {type: script, code: return $vars.start.output}}"
 PASSWORD = "planted-broker-password"
@@ -110,13 +111,18 @@ def login(secured, protocol, **settings):
         ("SSL", ""),
     ],
 )
-def test_a_flow_runs_over_sasl_and_tls(secured, offline, flow_file, write, protocol, mechanism):
+def test_a_flow_runs_over_sasl_and_tls(
+    secured, offline, flow_file, write, name, tmp_path, protocol, mechanism
+):
     variables = login(secured, protocol, SASL_MECHANISM=mechanism)
     done = offline(
         "run", flow_file(ECHO), "--input", write("in.jsonl", [{"n": 1}]), "-v", **variables
     )
     assert '"output":{"n":1}' in done.stdout
     assert PASSWORD not in done.stderr
+    monitor = offline.start("monitor", flow_file(ECHO), **variables)  # Faust logs in by itself
+    store = Store(tmp_path / ".agents-stream" / "monitor" / f"{name}.sqlite")
+    eventually(lambda: store.totals().flow.succeeded, 90, lambda: monitor.output)
 
 
 @pytest.mark.parametrize(
