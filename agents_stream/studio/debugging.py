@@ -104,6 +104,10 @@ class DebugSession:
         self._status = "running"
         try:
             await (self.debugger.step() if stepping else self.debugger.resume())
+        except asyncio.CancelledError:
+            # Closing the session cancels its run, and this request is still owed an answer.
+            if (request := asyncio.current_task()) and request.cancelling():
+                raise
         finally:
             self._status = "stopped" if self.debugger.moment else "ended"
 

@@ -4,6 +4,7 @@ Pydantic's own JSON Schemas can't serve: they don't tell a template from text or
 """
 
 import inspect
+import re
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -118,7 +119,7 @@ class _Describer:
         keys = [
             Key(
                 name=field.alias or name,
-                description=" ".join((field.description or "").split()),
+                description=_plain(field.description or ""),
                 required=field.is_required(),
                 default=_default_of(field),
                 shared=name in inherited,
@@ -169,6 +170,11 @@ class _Describer:
             self.found.forms[name] = Form(description="", keys=[])  # it may hold itself
             self.found.forms[name] = self.form(kind)
         return Shape(kind="form", name=name)
+
+
+def _plain(markdown: str) -> str:
+    """On one line, with the name of its page in place of a link."""
+    return re.sub(r"\[[^]]+\]\(([\w#.-]+)\)", r"docs/\1", " ".join(markdown.split()))
 
 
 def _default_of(field: FieldInfo) -> Json:

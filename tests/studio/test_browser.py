@@ -53,7 +53,7 @@ async def visit(page, view):
 
 
 async def fill_event(page, event_id, text):
-    await field(page, "Id").fill(event_id)
+    await field(page, "ID").fill(event_id)
     await field(page, "Text").fill(text)
 
 
@@ -226,7 +226,7 @@ async def test_reshape_the_graph_and_follow_the_file(start_studio, page, flow_fi
     await button(page, "Add to Tools").click()
     await page.keyboard.type("look")
     await expect(page.locator(".item .finding")).to_contain_text("'url' is missing")
-    await field(page, "Url").fill("${API}/look")
+    await field(page, "URL").fill("${API}/look")
     await button(page, "Add to Guardrails").click()
     await field(page, "Check").select_option("pii")
     await field(page, "Action").select_option("mask")

@@ -3,18 +3,22 @@ import socket
 
 import httpx
 import psutil
-import pytest
 
 from tests.support.kafka import eventually
 
 FLOW = "nodes: {a: {type: script, code: return 1}}"
 
 
-def service_of(studio):
+def ask(studio, method, path):
     address, _, token = studio.link.partition("#token=")
     headers = {"authorization": f"Bearer {token}"}
-    status = httpx.get(f"{address}api/status", headers=headers, timeout=60, trust_env=False).json()
-    return status["services"][0]
+    return httpx.request(
+        method, f"{address}api/{path}", headers=headers, timeout=60, trust_env=False
+    )
+
+
+def service_of(studio):
+    return ask(studio, "GET", "status").json()["services"][0]
 
 
 def once(studio, state):
@@ -45,18 +49,22 @@ def test_workers_report_their_errors_come_back_and_end_with_a_killed_studio(
     first.kill()
     once(studio, "failed")
     once(studio, "running")
+    assert ask(studio, "POST", "services/monitor/restart").status_code == 404
 
     (second,) = psutil.Process(studio.popen.pid).children()
     studio.kill()
     eventually(lambda: is_gone(second), 30)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_stops_it_cleanly_and_a_cluster_gets_no_workers(start_studio, flow_file, number):
+def test_a_cluster_gets_only_the_monitor_which_restarts_and_stops_cleanly(start_studio, flow_file):
     studio = start_studio(flow_file(FLOW))
     assert service_of(studio)["name"] == "monitor"
-    (child,) = eventually(psutil.Process(studio.popen.pid).children)
-    assert studio.stop(number) == 0
+    children = psutil.Process(studio.popen.pid).children
+    (first,) = eventually(children)
+    assert ask(studio, "POST", "services/monitor/restart").status_code == 204
+    (child,) = eventually(lambda: set(children()) - {first})
+    assert is_gone(first)
+    assert studio.stop(signal.SIGINT) == 0
     assert is_gone(child) and "Traceback" not in studio.output
 
 

@@ -89,6 +89,7 @@ function showShell(session) {
     main,
   );
   if (isOwner) watchServices(health, banners);
+  draft.addEventListener("verdict", () => fill(brand.lastChild, draft.saved.name));
 
   let leaving;
   async function show() {

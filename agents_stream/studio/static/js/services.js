@@ -30,7 +30,10 @@ export function watchServices(chips, banners) {
 
   function showTrouble(error) {
     const failed = error ? [] : latest.services.filter((service) => service.error);
-    const trouble = [error?.message, failed.map(({ name, error }) => ({ name, error }))];
+    const trouble = [
+      error?.message,
+      failed.map(({ name, error, log }) => ({ name, error, hasLog: log.length > 0 })),
+    ];
     redraw(banners, trouble, ([message, services]) => [
       message && notice("bad", message),
       services.map(banner),
@@ -50,7 +53,7 @@ function chip({ name, state }) {
   });
 }
 
-function banner({ name, error }) {
+function banner({ name, error, hasLog }) {
   const cause = error
     .split("\n")
     .at(-1)
@@ -58,7 +61,7 @@ function banner({ name, error }) {
   return notice(
     "bad",
     `The ${name} can't run. ${cause}`,
-    button("Show the log", () => showLog(name)),
+    hasLog && button("Show the log", () => showLog(name)),
   );
 }
 

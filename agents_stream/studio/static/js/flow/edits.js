@@ -10,6 +10,7 @@ import {
   graphOf,
   isObject,
   nodeNames,
+  upstreamOf,
   valueAt,
 } from "./structure.js";
 
@@ -89,7 +90,7 @@ export function renameNode(content, name, fresh) {
 
 export function connect(content, from, to) {
   const [source, target] = [findNode(content, from), findNode(content, to)];
-  if (to === START || from === to)
+  if (upstreamOf(graphOf(content), from).includes(to) || to === START)
     throw new Error("A run never goes back. Use a for_each to repeat.");
   if (source.loop !== target.loop) throw new Error("An edge can't cross the border of a for_each.");
   if (from === START) return makeFirst(content, to);

@@ -18,5 +18,6 @@ export function showProblems(root, problems) {
     );
     if (field) field.append(finding);
     else root.prepend(finding);
+    for (const item of root.querySelectorAll("details")) item.open ||= item.contains(finding);
   }
 }

@@ -6,7 +6,7 @@ import { fill, h, svg } from "../ui/dom.js";
 import { plural } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { iconButton, toneOf } from "../ui/widgets.js";
-import { layOut } from "./layout.js";
+import { NODE, layOut } from "./layout.js";
 import { createViewport, drag } from "./viewport.js";
 
 const ARROW = 6;
@@ -67,7 +67,8 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
   }
 
   function drawEdge({ edge, points }) {
-    const [d, end] = [curveThrough(points), points.at(-1)];
+    const end = points.at(-1);
+    const d = end.y < points[0].y ? curveBack(points[0], end) : curveThrough(points);
     const line = svg(
       edge.isError ? "g.edge.error" : "g.edge",
       svg("path.edge-reach", { d }),
@@ -144,8 +145,13 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
     },
 
     /** Colours the nodes and edges that these steps went through, and fades the others. */
-    showPath(steps) {
+    showPath(steps, { isRunning = false } = {}) {
       const last = new Map(steps?.map((step) => [step.node, step]));
+      // A step is traced when it ends, so the one under way is known only by the edge to it.
+      const ahead = [...edges.keys()].filter(
+        (edge) => isRunning && !last.has(edge.to) && wasTaken(edge, last.get(edge.from)),
+      );
+      for (const { to } of ahead) last.set(to, { status: "running" });
       stage.classList.toggle("has-path", Boolean(steps));
       for (const [name, element] of nodes)
         element.dataset.tone = last.has(name) ? toneOf(last.get(name).status) : "";
@@ -158,7 +164,7 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
 }
 
 function wasTaken(edge, step) {
-  if (!step || Boolean(edge.isError) !== (step.status === "failed")) return false;
+  if (step?.status !== (edge.isError ? "failed" : "succeeded")) return false;
   const [key, index] = edge.key ?? [];
   const chosen = step.output?.case;
   return !["cases", "default"].includes(key) || chosen === undefined || chosen === (index ?? null);
@@ -176,4 +182,12 @@ function curveThrough(points) {
     return index % 2 ? `C${from.x} ${from.y + bend} ${x} ${y - bend} ${x} ${y}` : `L${x} ${y}`;
   });
   return `M${points[0].x} ${points[0].y}${parts.join("")}`;
+}
+
+/** An edge that closes a cycle goes around the side, where it can be seen and removed. */
+function curveBack(from, to) {
+  const [side, swing] = [Math.max(from.x, to.x) + NODE.width * 0.65, NODE.height * 0.6];
+  const [down, up] = [from.y + swing, to.y - swing];
+  return `M${from.x} ${from.y}C${from.x} ${down} ${side} ${down} ${side} ${from.y - swing}
+    V${to.y + swing}C${side} ${up} ${to.x} ${up} ${to.x} ${to.y - ARROW}`;
 }

@@ -25,7 +25,8 @@ export function noteOf({ attributes }) {
     (way) => attributes[`gen_ai.usage.${way}_tokens`],
   );
   if (input !== undefined) return `${count(input)} + ${count(output ?? 0)} tokens`;
-  return attributes["agents_stream.guardrail.action"];
+  const source = attributes["agents_stream.memory.source"];
+  return attributes["agents_stream.guardrail.action"] ?? (source && `answer from ${source}`);
 }
 
 /** Attributes that are not known here are listed by name, so that none is lost. */
@@ -33,7 +34,7 @@ export function detailsOf({ attributes, error }) {
   const others = Object.entries(attributes)
     .filter(([key]) => !(key in SHOWN) && !/^gen_ai\.(usage|operation|tool\.name)/.test(key))
     .map(([key, value]) => [
-      titled(key.replace(/^(gen_ai|agents_stream(\.guardrail)?)\./, "").replaceAll(".", " ")),
+      titled(key.replace(/^(gen_ai|agents_stream(\.\w+(?=\.))?)\./, "").replaceAll(".", " ")),
       value,
     ]);
   const known = Object.entries(SHOWN).filter(([key]) => key in attributes);

@@ -7,7 +7,13 @@ export const percent = (share) => (share === null ? NONE : `${Math.round(share *
 export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
 export const asText = (value) =>
   typeof value === "string" ? value : (JSON.stringify(value) ?? "");
-export const titled = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+export function titled(name) {
+  const words = name
+    .replaceAll("_", " ")
+    .replace(/\b(id|url|api|sql|otlp)\b/g, (short) => short.toUpperCase());
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}
 
 export function compact(number) {
   return number.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });

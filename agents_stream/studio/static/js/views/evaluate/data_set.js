@@ -85,12 +85,13 @@ export function casesOf(first) {
   return element;
 }
 
+/** An agent's `content` only repeats its typed outputs, so it is expected only without them. */
 function blankCase(node) {
-  const { content, ...typed } = sampleOf(draft.saved.outputs[node]);
-  return {
-    input: sampleOf(draft.saved.outputs.start),
-    expected: Object.keys(typed).length ? typed : { content },
-  };
+  const { outputs, content: flow } = draft.saved;
+  const ofFlow = Object.fromEntries(Object.keys(asObject(flow.output)).map((key) => [key, ""]));
+  const expected = node ? sampleOf(outputs[node]) : ofFlow;
+  if (node && Object.keys(expected).length > 1) delete expected.content;
+  return { input: sampleOf(outputs.start), expected };
 }
 
 function askForCase(given, save) {

@@ -14,8 +14,7 @@ export function chart(title, points, series, { format, lines = false, nothing })
     ),
   );
   if (!highest) return card(title, h("p.chart.chart-empty", nothing));
-  const top = roundUp(highest);
-  const y = (value) => 100 - (100 * value) / top;
+  const { y, ticks } = lines ? logScale(points.flatMap(valuesAt)) : linearScale(highest);
   const legend = h(".legend");
   const explain = (point) =>
     fill(
@@ -58,7 +57,7 @@ export function chart(title, points, series, { format, lines = false, nothing })
   const times = [points[0], points[points.length >> 1], points.at(-1)].map(({ at }) =>
     h("span", clock(at, { seconds: false })),
   );
-  const heights = [format(top), format(top / 2), "0"].map((text) => h("span", text));
+  const heights = ticks.map((tick) => h("span", tick ? format(tick) : "0"));
   return card(title, h(".chart", h(".chart-y", heights), drawing, h(".chart-x", times), legend));
 }
 
@@ -95,7 +94,19 @@ function lineOf(points, { read, tone }, y) {
   );
 }
 
-function roundUp(value) {
-  const power = 10 ** Math.floor(Math.log10(value));
-  return [1, 2, 4, 6, 8, 10].find((step) => step * power >= value * 0.999) * power;
+function linearScale(highest) {
+  const power = 10 ** Math.floor(Math.log10(highest));
+  const top = [1, 2, 4, 6, 8, 10].find((step) => step * power >= highest * 0.999) * power;
+  return { y: (value) => 100 - (100 * value) / top, ticks: [top, top / 2, 0] };
+}
+
+/** For times, since one run that waited a day for a person would flatten all the others. */
+function logScale(values) {
+  const powers = values.filter(Boolean).map(Math.log10);
+  const low = Math.floor(Math.min(...powers));
+  const half = Math.max(1, Math.ceil((Math.max(...powers) - low) / 2));
+  return {
+    y: (value) => Math.min(100, 100 - (50 * (Math.log10(value) - low)) / half),
+    ticks: [2, 1, 0].map((steps) => 10 ** (low + steps * half)),
+  };
 }

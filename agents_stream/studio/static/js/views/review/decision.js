@@ -6,7 +6,7 @@ import { labelled, notice, whileBusy } from "../../ui/widgets.js";
 const NAME = "agents-stream.reviewer";
 
 /** Choosing and sending are two steps, so that one stray key decides nothing. */
-export function decisionForm({ outcomes, fields }, decide, { isSigned = true } = {}) {
+export function decisionForm({ outcomes, fields }, decide, { isInbox = true } = {}) {
   const values = valuesForm(fields, {}, { isOneLine: true });
   const fieldset = h("fieldset", { hidden: !Object.keys(fields).length }, values.element);
   const [comment, by] = [h("input"), h("input", { value: localStorage.getItem(NAME) ?? "" })];
@@ -32,7 +32,7 @@ export function decisionForm({ outcomes, fields }, decide, { isSigned = true } =
       outcome: radios.find((radio) => radio.checked).value,
       fields: fieldset.disabled ? {} : values.read(),
     };
-    const signature = isSigned
+    const signature = isInbox
       ? { by: by.value.trim() || null, comment: comment.value.trim() || null }
       : {};
     localStorage.setItem(NAME, by.value.trim());
@@ -45,7 +45,7 @@ export function decisionForm({ outcomes, fields }, decide, { isSigned = true } =
     h(
       "label.choice",
       radio,
-      index < 9 && h("kbd", String(index + 1)),
+      isInbox && index < 9 && h("kbd", String(index + 1)),
       h(
         "span",
         h("strong", titled(radio.value)),
@@ -57,7 +57,7 @@ export function decisionForm({ outcomes, fields }, decide, { isSigned = true } =
     { onsubmit },
     h(".choices", { role: "radiogroup", "aria-label": "Outcome" }, radios.map(choice)),
     fieldset,
-    isSigned &&
+    isInbox &&
       h(
         ".columns",
         labelled(["Comment", h("small", " optional")], comment),

@@ -41,9 +41,9 @@ export async function runView(id, { query, signal }) {
         result?.status === "succeeded" &&
         card("Result", h(".card-body", section("Output", result.output ?? "null"))),
     );
-    redraw(steps, run.steps, () => {
+    redraw(steps, run, () => {
       waterfall.show(run.steps);
-      graph.showPath(run.steps);
+      graph.showPath(run.steps, { isRunning: run.status === "running" });
       graph.annotate((name) => timeIn(run.steps, name));
       return run.steps.length
         ? card("Steps", waterfall.element)

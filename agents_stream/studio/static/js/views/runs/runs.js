@@ -55,14 +55,19 @@ export function runsView(route) {
 }
 
 function runList({ query, signal }) {
-  const [list, trouble] = [h("div"), h("div")];
+  const [list, trouble] = [h(".run-list"), h("div")];
   const filters = { status: "", node: "", minutes: "", event_id: "", text: "", ...query };
   const cursors = [];
+  let shown;
 
   async function load() {
+    const asked = JSON.stringify([filters, cursors]);
     const { minutes, ...others } = filters;
     const since = Number(minutes) && new Date(Date.now() - minutes * 60_000).toISOString();
     const page = await api.get("runs", { ...others, since, cursor: cursors.at(-1) });
+    // Rows that moved would open another run than the one that is pointed at.
+    if (asked === shown && list.querySelector("tbody:hover")) return;
+    shown = asked;
     redraw(list, [page, cursors, isFiltered()], () => drawPage(page));
   }
 
@@ -118,6 +123,11 @@ function runList({ query, signal }) {
     select("Time", PERIODS, filters.minutes, filter("minutes")),
     search("event_id", "Event ID"),
     search("text", "Words, or a run ID"),
+    h(
+      "span.liveness",
+      h("span.live", badge("live", "good")),
+      h("span.held", { title: "While you point at the list" }, badge("held")),
+    ),
   );
   return [bar, trouble, list];
 }
