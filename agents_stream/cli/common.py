@@ -1,7 +1,6 @@
 """What the commands share: the broker, the event loop and signals."""
 
 import asyncio
-import gc
 import os
 import resource
 import signal
@@ -17,15 +16,10 @@ from agents_stream.runtime.kafka.connection import Connection
 
 Returned = TypeVar("Returned")
 
-# Runs under way hold many objects and make few cycles. At Python's default of 700, the
-# collector would go through them again and again.
-GC_THRESHOLDS = (50_000, 10, 10)
-
 
 def on_cluster(bootstrap: str | None, work: Callable[[Cluster], Awaitable[Returned]]) -> Returned:
     """Run `work` on the named broker, or else on the embedded one. A signal cancels it."""
     _allow_many_connections()
-    gc.set_threshold(*GC_THRESHOLDS)
     with ExitStack() as stack:
         if bootstrap:
             connection = Connection.to(bootstrap)

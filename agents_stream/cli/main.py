@@ -1,5 +1,6 @@
 """The `agents-stream` command."""
 
+import gc
 import importlib
 import os
 import sys
@@ -9,6 +10,7 @@ from typing import NoReturn
 
 import click
 
+from agents_stream.core import descriptions
 from agents_stream.core.errors import AgentsStreamError, FlowError
 
 # Each has a module of its name, which is imported only when it runs, to start quickly.
@@ -33,6 +35,9 @@ COMMANDS = {
     "studio": "Open the web studio: edit, watch, debug, evaluate and review.",
     "publish": "Register a standalone agent for other flows to call.",
 }
+# Runs under way hold many objects and make few cycles. At Python's default of 700, the
+# collector would go through them again and again.
+GC_THRESHOLDS = (50_000, 10, 10)
 
 
 class _Commands(click.Group):
@@ -61,10 +66,12 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    descriptions.wanted = "studio" in sys.argv
     exit_with(lambda: cli.main(prog_name="agents-stream", standalone_mode=False))
 
 
 def exit_with(command: Callable[[], int | None]) -> NoReturn:
+    gc.set_threshold(*GC_THRESHOLDS)
     try:
         status = command() or 0
     except click.ClickException as error:

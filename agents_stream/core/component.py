@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from agents_stream.core import descriptions
 from agents_stream.core.expressions import Script
 from agents_stream.core.jsonio import Json, kind_of
 from agents_stream.core.source import Place, Text
@@ -53,7 +54,7 @@ class Component(BaseModel):
         extra="forbid",
         frozen=True,
         defer_build=True,
-        use_attribute_docstrings=True,
+        use_attribute_docstrings=descriptions.wanted,
         hide_input_in_errors=True,
     )
 

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from agents_stream.core import descriptions
 from agents_stream.core.jsonio import Json
 
 Status: TypeAlias = Literal["succeeded", "blocked", "failed"]
@@ -13,7 +14,7 @@ Status: TypeAlias = Literal["succeeded", "blocked", "failed"]
 class Data(BaseModel):
     """Part of a stored record. Readers skip unknown fields, so a release can add some."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(use_attribute_docstrings=descriptions.wanted, defer_build=True)
 
 
 class Usage(Data):
