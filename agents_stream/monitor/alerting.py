@@ -25,7 +25,7 @@ class Alerting:
         self._cluster, self._flow, self._writer, self._recent = cluster, flow, writer, recent
         self._topic = Topics(flow).alerts
         self._escalations = OpenEscalations(cluster, flow)
-        self._firing: list[Alert] = []
+        self._firing = Store(writer.path).alerts(firing=True, limit=MAX_PAGE)
         self._in_step = False
         self._calm_since: dict[str, float] = {}
 
@@ -66,7 +66,8 @@ class Alerting:
 
     def _note(self, *alerts: Alert) -> None:
         self._writer.note_alerts(alerts)
-        self._firing = Store(self._writer.path).alerts(firing=True, limit=MAX_PAGE)
+        latest = {(alert.rule, alert.raised_at): alert for alert in (*self._firing, *alerts)}
+        self._firing = [alert for alert in latest.values() if not alert.cleared_at]
         self._in_step = True
 
     def _raised(self, name: str, rule: Rule, breach: Breach) -> Alert:
