@@ -29,8 +29,11 @@ class Variables:
             return value
         if isinstance(value, dict):
             # An event may have a `message` too.
-            roles = {"message": "error"} if value.keys() & {"code", "warning"} else {}
-            return {k: self.hide_within(item, roles.get(k, k)) for k, item in value.items()}
+            is_problem = bool(value.keys() & {"code", "warning"})
+            return {
+                k: self.hide_within(v, "error" if is_problem and k == "message" else k)
+                for k, v in value.items()
+            }
         if isinstance(value, list):
             return [self.hide_within(item, key) for item in value]
         if not isinstance(value, str):

@@ -40,8 +40,8 @@ export function createWaterfall({ links = true } = {}) {
     const name = step.node + step.place.map((index) => `[${index}]`).join("");
     const status = isReplaced
       ? badge(`attempt ${step.attempt}, repeated`)
-      : step.status !== "succeeded" && badge(step.status);
-    const tone = { "data-tone": isReplaced ? "plain" : toneOf(step.status) };
+      : step.status !== "succeeded" && badge(statusOf(step, steps));
+    const tone = { "data-tone": isReplaced ? "plain" : toneOf(statusOf(step, steps)) };
     const head = [
       h("span.dot", tone),
       h("strong", name),
@@ -90,12 +90,18 @@ export function createWaterfall({ links = true } = {}) {
   };
 }
 
-/** An agent's `content` only repeats its typed outputs. */
+/** An agent's `content` is its answer, unless it only repeats the typed outputs as JSON. */
 function preview(output) {
   const { content, ...others } = asObject(output);
-  return content === undefined
-    ? brief(output)
-    : brief(Object.keys(others).length ? others : content);
+  if (typeof content !== "string") return brief(output);
+  return content.startsWith("{") ? brief(others) || content : content;
+}
+
+/** A wait that is over should not look like one that is still open. */
+function statusOf(step, steps) {
+  const isSamePlace = (other) => other.node === step.node && `${other.place}` === `${step.place}`;
+  const isOver = steps.findLast(isSamePlace).status !== "waiting";
+  return step.status === "waiting" && isOver ? "waited" : step.status;
 }
 
 function stepDetails(step, links) {
