@@ -49,7 +49,10 @@ services:
     # Longer than the worker's own grace of 20 s.
     stop_grace_period: 30s
     volumes: ["${FLOW_FOLDER:-../examples/triage}:/flow:ro"]
-    environment: *environment
+    environment:
+      <<: *environment
+      AGENTS_STREAM_HOME: /data
+      AGENTS_STREAM_INDEXES: /flow/.agents-stream/indexes
     healthcheck: *healthcheck
 
   monitor:

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
+import uvloop
 
 from agents_stream import load_flow
 from agents_stream.runtime.embedded.home import Home
@@ -16,6 +17,10 @@ from tests.support.bench import open_bench
 from tests.support.kafka import Kafka
 from tests.support.processes import Shell
 from tests.support.servers import Server, answer
+
+
+def pytest_asyncio_loop_factories():
+    return {"uvloop": uvloop.new_event_loop}  # as the commands use
 
 
 def docker_answers():

@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
 import click
+import uvloop
 
 from agents_stream.runtime.embedded.shared import embedded_broker
 from agents_stream.runtime.kafka.cluster import Cluster, is_client_error
@@ -35,7 +36,7 @@ def on_cluster(bootstrap: str | None, work: Callable[[Cluster], Awaitable[Return
 
 def run_until_signal(main: Awaitable[Returned]) -> Returned:
     # Not `asyncio.run`, which would wait for ever on Kafka clients whose broker is down.
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     loop.set_exception_handler(_on_stray_error)
     task = asyncio.ensure_future(main, loop=loop)
 

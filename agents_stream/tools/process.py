@@ -3,8 +3,9 @@
 import asyncio
 import os
 import signal
+import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Annotated
 
 from pydantic import Field, PositiveInt, field_validator
@@ -50,31 +51,38 @@ class ProcessTool(ParameterTool):
     async def _run(self, call: Invocation) -> Json:
         program, *arguments = [await part.text(call.scope) for part in self.command]
         own = {name: await value.text(call.scope) for name, value in self.env.items()}
-        try:
-            process = await asyncio.create_subprocess_exec(
-                program,
-                *arguments,
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.PIPE,
-                cwd=call.step.resources.folder,
-                env=clean_environment({"IDEMPOTENCY_KEY": call.key} | own),
-                start_new_session=True,
-            )
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise ToolError(f"'{program}' can't be started: {cause}. Check `command`.") from None
-        assert process.stdin and process.stdout and process.stderr
-        complaints = asyncio.ensure_future(_tail(process.stderr))
-        try:
-            process.stdin.write(encode(call.arguments) + b"\n")
-            process.stdin.close()
-            output = await self._read(process.stdout, program)
-            status, said = await process.wait(), await complaints
-        except BaseException:
-            complaints.cancel()
-            await _kill_tree(process)
-            raise
+        environment = clean_environment({"IDEMPOTENCY_KEY": call.key} | own)
+        # Not asyncio's own pipes: under uvloop they are sockets, which `> /dev/stderr` can't open.
+        with ExitStack() as ours:
+            try:
+                with ExitStack() as theirs:
+                    stdin = theirs.enter_context(tempfile.TemporaryFile())
+                    stdin.write(encode(call.arguments) + b"\n")
+                    stdin.seek(0)
+                    (stdout, out), (stderr, err) = [await _pipe(ours, theirs) for _ in range(2)]
+                    process = await asyncio.create_subprocess_exec(
+                        program,
+                        *arguments,
+                        stdin=stdin,
+                        stdout=out,
+                        stderr=err,
+                        cwd=call.step.resources.folder,
+                        env=environment,
+                        start_new_session=True,
+                    )
+            except (OSError, ValueError) as error:
+                cause = getattr(error, "strerror", None) or error
+                raise ToolError(
+                    f"'{program}' can't be started: {cause}. Check `command`."
+                ) from None
+            complaints = asyncio.ensure_future(_tail(stderr))
+            try:
+                output = await self._read(stdout, program)
+                status, said = await process.wait(), await complaints
+            except BaseException:
+                complaints.cancel()
+                await _kill_tree(process)
+                raise
         if status:
             raise ToolError(f"'{program}' ended with status {status}: {said}".rstrip(": "))
         try:
@@ -97,6 +105,18 @@ def clean_environment(own: Mapping[str, str]) -> dict[str, str]:
     return {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", **own}
 
 
+async def _pipe(ours: ExitStack, theirs: ExitStack) -> tuple[asyncio.StreamReader, int]:
+    """The end that we read, and the one for the program."""
+    readable, writable = os.pipe()
+    theirs.callback(os.close, writable)
+    reader, loop = asyncio.StreamReader(), asyncio.get_running_loop()
+    transport, _ = await loop.connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(readable, "rb", 0)
+    )
+    ours.callback(transport.close)
+    return reader, writable
+
+
 async def _tail(stream: asyncio.StreamReader) -> str:
     kept = b""
     while chunk := await stream.read(65_536):
@@ -117,8 +137,6 @@ async def _kill_tree(process: asyncio.subprocess.Process) -> None:
     for descendant in descendants:
         with suppress(psutil.Error):
             descendant.kill()
-    assert process.stdout
     with suppress(TimeoutError):
         async with asyncio.timeout(1):
-            await process.stdout.read()  # a pipe closes only once it is empty
             await process.wait()

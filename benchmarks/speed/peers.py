@@ -1,6 +1,6 @@
-"""The chain of three agents on a peer, with no broker. Prints CPU milliseconds per run.
+"""The chain of three agents on a peer, with no broker. It runs in the peers' own environment.
 
-Usage: peers.py NAME URL RUNS ROUNDS. It runs in the peers' own environment.
+Usage: peers.py NAME URL. For each number on stdin, it prints that many runs' CPU in ms per run.
 """
 
 import asyncio
@@ -66,7 +66,7 @@ def bare_loop(url):
     return ask
 
 
-async def main(name, url, runs, rounds):
+async def main(name, url):
     ask = {"langgraph": langgraph, "pydantic_ai": pydantic_ai, "bare_loop": bare_loop}[name](url)
 
     async def chain(texts):
@@ -75,13 +75,11 @@ async def main(name, url, runs, rounds):
             second = await ask(f"{first}\n{text}")
             await ask(f"{second}\n{text}")
 
-    costs = []
-    for _ in range(int(rounds) + 1):
-        texts = iter([ticket(number) for number in range(int(runs))])
+    for runs in map(int, sys.stdin):
+        texts = iter([ticket(number) for number in range(runs)])
         began = time.process_time()
         await asyncio.gather(*(chain(texts) for _ in range(AT_ONCE)))
-        costs.append((time.process_time() - began) * 1000 / int(runs))
-    print(json.dumps(costs[1:]))  # the first round warms up
+        print("ms", (time.process_time() - began) * 1000 / runs, flush=True)
 
 
 if __name__ == "__main__":

@@ -63,3 +63,10 @@ async def test_the_whole_tree_dies_on_a_timeout(robot, tmp_path):
 async def test_a_missing_program_is_named(bench):
     flow = await bench("nodes: {a: {type: process, command: [no-such-robot]}}")
     assert "'no-such-robot' can't be started" in (await flow.run()).error.message
+
+
+async def test_a_script_can_open_its_streams_by_name(bench):
+    script = "cat /dev/stdin > /dev/stderr; exit 3"
+    node = f'{{type: process, command: [sh, -c, "{script}"], args: {{n: 1}}}}'
+    result = await (await bench(f"nodes: {{robot: {node}}}")).run()
+    assert result.error.message.endswith('status 3: {"n":1}')

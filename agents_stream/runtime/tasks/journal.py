@@ -27,6 +27,7 @@ LONGEST_YIELD_SECONDS = 2
 @dataclass(slots=True)
 class _Entry:
     bundle: Bundle
+    traces: list[Outgoing]
     finishes: int | None
     then: Callable[[], None] | None
 
@@ -54,7 +55,10 @@ class Journal:
     ) -> None:
         """State changes show at once: they commit in this order, or the tenure is dropped."""
         self._store.apply(bundle.state)
-        self._entries.append(_Entry(bundle, finishes, then))
+        traces = [self._task.handler.wire.trace(trace) for trace in bundle.traces]
+        for trace in bundle.traces:
+            trace.spans.clear()  # thousands may wait for a commit, and the meters need none
+        self._entries.append(_Entry(bundle, traces, finishes, then))
         self._has_entries.set()
         if bundle.is_live and not self._last_was_live:  # it must not wait for a batch's sake
             self._urgent.set()
@@ -106,7 +110,7 @@ class Journal:
         records += [task.state_record(key, value) for key, value in state.items()]
         traces = [trace for entry in entries for trace in entry.bundle.traces]
         # 1. Traces go outside the transaction, so that an attempt that crashes stays visible.
-        written = [task.handler.wire.trace(trace) for trace in traces]
+        written = [trace for entry in entries for trace in entry.traces]
         tracing = asyncio.ensure_future(task.shared.traces.send(written)) if written else None
         try:
             # 2. Outputs, state changes and the checkpoint commit together, once the traces are in.

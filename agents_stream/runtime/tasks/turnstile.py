@@ -5,9 +5,12 @@ takes a second, commits miss their deadline, and the same work is begun again an
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 
-RECORDS_A_TURN = 16
+# Long turns cost less CPU per record, since the same code runs many times in a row.
+TURN_SECONDS = 0.15
+FEWEST, MOST = 4, 128
 
 
 class Turnstile:
@@ -15,15 +18,21 @@ class Turnstile:
 
     def __init__(self) -> None:
         self._waiting: dict[Callable[[int], None], None] = {}  # a set that keeps its order
+        self._records = 16
 
     def queue(self, start: Callable[[int], None]) -> None:
         """`start` will be called with the number of records that it may start."""
         if not self._waiting:
-            asyncio.get_running_loop().call_soon(self._turn)
+            self._schedule()
         self._waiting[start] = None
 
-    def _turn(self) -> None:
+    def _schedule(self) -> None:
+        asyncio.get_running_loop().call_soon(self._turn, time.monotonic())
+
+    def _turn(self, scheduled_at: float) -> None:
+        is_slow = time.monotonic() - scheduled_at > TURN_SECONDS
+        self._records = max(self._records // 2, FEWEST) if is_slow else min(self._records + 2, MOST)
         del self._waiting[start := next(iter(self._waiting))]
         if self._waiting:
-            asyncio.get_running_loop().call_soon(self._turn)
-        start(RECORDS_A_TURN)
+            self._schedule()
+        start(self._records)
