@@ -28,6 +28,14 @@ def test_the_exports():
     assert all(getattr(agents_stream, name).__name__ == name for name in agents_stream.__all__)
 
 
+def test_check_imports_nothing_that_is_slow_to_load(offline):
+    flow = ROOT / "examples/triage/flow.yaml"
+    lines = offline("check", flow, PYTHONPROFILEIMPORTTIME="1").stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "pydantic" in imported
+    assert not imported & {"aiokafka", "fsspec", "httpx", "numpy", "rich", "structlog"}
+
+
 def test_generated_files_are_current():
     generated = docs.files() | topics.files()
     stale = [path.name for path, text in generated.items() if path.read_text("utf-8") != text]

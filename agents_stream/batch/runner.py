@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-import structlog
-
 from agents_stream.batch.budget import rows_affordable
 from agents_stream.batch.pace import FEWEST_ROWS, LIVE_FOR_SECONDS, Pace
 from agents_stream.batch.spool import Spool
 from agents_stream.core.errors import BrokerError, Fault, SetupError
+from agents_stream.core.log import log
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS
@@ -22,8 +21,6 @@ from agents_stream.runtime.operations.survey import Survey, WaitWatcher
 from agents_stream.runtime.records import BatchProgress
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.worker import Worker
-
-log = structlog.get_logger()
 
 # A resumed batch reads old results again. Those of live runs say nothing about now.
 JUST_NOW_SECONDS = 30

@@ -11,8 +11,9 @@ from agents_stream.cli.options import json_option, verbose_option
 from agents_stream.cli.progress import progress_bar
 from agents_stream.cli.terminal import harmless, say_json, say_table, tell
 from agents_stream.core.errors import FileError, SetupError
-from agents_stream.core.http import Http, check_url
+from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json
+from agents_stream.core.urls import check_url
 from agents_stream.core.wording import plural
 from agents_stream.grounding.index.build import Observer, Report, build_index
 from agents_stream.grounding.index.draft import delete_index

@@ -83,6 +83,7 @@ def exit_with(command: Callable[[], int | None]) -> NoReturn:
         _report(error)
         status = 2
     sys.stdout.flush()
+    gc.freeze()  # or Python would look through every object once more as it exits
     # Python waits for threads at exit, and a tool's may never return.
     watchdog = threading.Timer(2, os._exit, [status])
     watchdog.daemon = True

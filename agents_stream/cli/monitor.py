@@ -2,17 +2,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
-import structlog
 
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, metrics_options
+from agents_stream.core.log import log
 from agents_stream.monitor.metrics import MonitorMetrics, health_of
 from agents_stream.monitor.plan import Plan, load_plan
 from agents_stream.monitor.service import Monitor
 from agents_stream.runtime.health import serve_pages
 from agents_stream.runtime.kafka.cluster import Cluster
-
-log = structlog.get_logger()
 
 
 @click.command()

@@ -13,9 +13,11 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def _set_up_logs(context: click.Context, _option: click.Parameter, verbose: bool) -> None:
+    context.meta["verbose"] = verbose
+    if context.info_name == "check":  # it logs only with --live, and is quicker without
+        return
     from agents_stream.cli import logs
 
-    context.meta["verbose"] = verbose
     # `run` reports an outage itself, and may stop for it.
     logs.configure(verbose=verbose, muted=["model paused"] if context.info_name == "run" else [])
 

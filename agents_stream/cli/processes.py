@@ -9,12 +9,9 @@ from collections.abc import Callable
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
-import structlog
-
 from agents_stream.cli import logs
 from agents_stream.cli.main import exit_with
-
-log = structlog.get_logger()
+from agents_stream.core.log import log
 
 BAD_SETUP = 2
 RESTART_SECONDS = 1

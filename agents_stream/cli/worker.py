@@ -5,21 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import click
-import structlog
 
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, metrics_options
 from agents_stream.cli.processes import supervise
 from agents_stream.core.component import parse_duration
+from agents_stream.core.log import log
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.loader import load_flow
 from agents_stream.runtime.embedded.shared import embedded_broker
 from agents_stream.runtime.health import serve_health
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.worker import GRACE_SECONDS, check_nodes, serve
-
-log = structlog.get_logger()
 
 
 @click.command()

@@ -70,16 +70,6 @@ def body_of(message: httpx.Request | httpx.Response) -> bytes:
     return b"".join(message.stream)
 
 
-def check_url(url: str) -> str:
-    try:
-        parsed = httpx.URL(url)
-    except httpx.InvalidURL as error:
-        raise ValueError(f"not a valid URL: {error}") from None
-    if parsed.scheme not in ("http", "https") or not parsed.host:
-        raise ValueError("a URL must start with http:// or https:// and a host")
-    return url
-
-
 def shown(url: httpx.URL) -> str:
     """A URL for messages, without the parts that may hold credentials."""
     return secrets.hide(str(url.copy_with(userinfo=b"", query=None, fragment=None)))

@@ -14,9 +14,9 @@ from pydantic import (
 from pydantic import Field as Constraint
 
 from agents_stream.core.component import Component, Duration, Name, choose_type
-from agents_stream.core.http import check_url
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.secrets import secrets
+from agents_stream.core.urls import check_url
 from agents_stream.core.wording import suggest
 from agents_stream.flow.graph import START
 from agents_stream.nodes.base import KeyPath

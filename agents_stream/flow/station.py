@@ -5,10 +5,9 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
-import structlog
-
 from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.jsonio import Json
+from agents_stream.core.log import log
 from agents_stream.core.outcomes import Blocked, Done, Failed, Outcome, Wait
 from agents_stream.core.resources import Resources
 from agents_stream.core.step import Driver, Step
@@ -23,8 +22,6 @@ from agents_stream.flow.waits import Waits
 from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.model import Model
 from agents_stream.nodes.base import Logic
-
-log = structlog.get_logger()
 
 LONGEST_RETRY_DELAY = 60
 

@@ -7,15 +7,13 @@ from typing import TypeAlias
 
 import numpy as np
 import onnxruntime
-import structlog
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
 from agents_stream.core.errors import SetupError
 from agents_stream.core.jsonio import Json, decode
+from agents_stream.core.log import log
 from agents_stream.core.wording import clip, describe
-
-log = structlog.get_logger()
 
 Floats: TypeAlias = NDArray[np.float32]
 

@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-import structlog
-
 from agents_stream.core.errors import Hold, RunBlocked, RunError
 from agents_stream.core.fields import Schema
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.log import log
 from agents_stream.core.outcomes import Question
 from agents_stream.core.resources import Resources
 from agents_stream.core.spans import Span
@@ -25,8 +24,6 @@ from agents_stream.guardrails.detectors.base import Detector
 from agents_stream.guardrails.detectors.prompt_attack import PromptAttack
 from agents_stream.guardrails.guardrail import Guardrail, Scope, Stage
 from agents_stream.guardrails.subject import Subject, dotted, is_within, walk, without
-
-log = structlog.get_logger()
 
 _JSON_TYPES = {
     str: "string",

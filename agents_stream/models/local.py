@@ -7,17 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import structlog
-
 from agents_stream.core.errors import Fault, ModelError, SetupError
 from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.jsonio import Json, as_text, decode_mended
+from agents_stream.core.log import log
 from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip
 from agents_stream.models.chat import Call, Message, Reply, Request
 from agents_stream.models.settings import ModelSettings
-
-log = structlog.get_logger()
 
 DEFAULT_MAX_TOKENS = 512
 # A runner takes one call at a time, and that call uses every core.

@@ -4,16 +4,13 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-import structlog
-
 from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError, SetupError
+from agents_stream.core.log import log
 from agents_stream.core.spans import Span
 from agents_stream.models.chat import Message, Provider, Reply, Request
 from agents_stream.models.limiter import Limiter, Outage, Pace, backoff
 from agents_stream.models.quirks import FIXES
 from agents_stream.models.settings import ModelSettings
-
-log = structlog.get_logger()
 
 PROBE = Request("", [Message("user", "Reply with the word OK.")])
 _OUTAGES = {Fault.THROTTLED, Fault.QUOTA, Fault.CREDENTIALS, Fault.NOT_FOUND, Fault.UNREACHABLE}

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from agents_stream.core.http import Http
-from agents_stream.models.anthropic import Anthropic
 from agents_stream.models.chat import Provider
-from agents_stream.models.local import Local
 from agents_stream.models.model import Model
-from agents_stream.models.openai import OpenAI
 from agents_stream.models.settings import ModelSettings
+
+if TYPE_CHECKING:
+    from agents_stream.core.http import Http
 
 
 class Models(dict[str, Model]):
     @classmethod
     async def open(
-        cls, declared: Mapping[str, ModelSettings], used: Iterable[str], http: Http, folder: Path
+        cls, declared: Mapping[str, ModelSettings], used: Iterable[str], http: "Http", folder: Path
     ) -> "Models":
         """Open the models in `used` and their fallbacks. A local one is slow to load."""
         models = cls()
@@ -34,7 +34,11 @@ class Models(dict[str, Model]):
         return models
 
 
-def _provider(settings: ModelSettings, http: Http, folder: Path) -> Provider:
+def _provider(settings: ModelSettings, http: "Http", folder: Path) -> Provider:
+    from agents_stream.models.anthropic import Anthropic
+    from agents_stream.models.local import Local
+    from agents_stream.models.openai import OpenAI
+
     match settings.provider:
         case "openai":
             return OpenAI(settings, http)

@@ -7,18 +7,16 @@ from abc import ABC, abstractmethod
 from email.utils import parsedate_to_datetime
 
 import httpx
-import structlog
 
 from agents_stream.core.errors import Fault, ModelError
 from agents_stream.core.http import Http, body_of, cause_of, shown
 from agents_stream.core.jsonio import Json, as_text, decode_mended, encode
+from agents_stream.core.log import log
 from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip, describe
 from agents_stream.models.chat import Reply, Request
 from agents_stream.models.quirks import QUIRKS, Quirk, fault_of
 from agents_stream.models.settings import ModelSettings
-
-log = structlog.get_logger()
 
 
 class RemoteProvider(ABC):

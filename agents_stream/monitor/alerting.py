@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import structlog
-
+from agents_stream.core.log import log
 from agents_stream.flow.monitoring import OverdueEscalation, Rule
 from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.escalations import OpenEscalations
@@ -16,8 +15,6 @@ from agents_stream.monitor.writer import Writer
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import read_all
 from agents_stream.runtime.topics import Topics
-
-log = structlog.get_logger()
 
 
 class Alerting:

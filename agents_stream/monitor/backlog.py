@@ -3,14 +3,11 @@
 import asyncio
 import time
 
-import structlog
-
 from agents_stream.core.errors import BrokerError
+from agents_stream.core.log import log
 from agents_stream.monitor.writer import Writer
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import read_all
-
-log = structlog.get_logger()
 
 LOOK_SECONDS = 1
 

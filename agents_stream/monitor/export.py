@@ -6,20 +6,18 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 import httpx
-import structlog
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from agents_stream.core.http import shown
+from agents_stream.core.log import log
 from agents_stream.flow.monitoring import Otlp
 from agents_stream.flow.records import Trace
 from agents_stream.monitor.otlp import spans_of
 from agents_stream.monitor.plan import Plan
 from agents_stream.monitor.views import Run
 from agents_stream.monitor.writer import Writer
-
-log = structlog.get_logger()
 
 BATCH_TRACES = 250
 BATCH_BYTES = 1024 * 1024

@@ -5,9 +5,8 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-import structlog
-
 from agents_stream.core.errors import BrokerError, FlowError, SetupError
+from agents_stream.core.log import log
 from agents_stream.monitor.alerting import Alerting
 from agents_stream.monitor.app import Reader
 from agents_stream.monitor.backlog import Backlog
@@ -19,8 +18,6 @@ from agents_stream.monitor.writer import Writer
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import create_missing
 from agents_stream.runtime.topics import TopicPlan, Topics
-
-log = structlog.get_logger()
 
 TICK_SECONDS = 1
 PRUNE_SECONDS = 60

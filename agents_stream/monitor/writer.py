@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-import structlog
 from pydantic_core import from_json
 
 from agents_stream.core.errors import SetupError
 from agents_stream.core.jsonio import Json, encode
+from agents_stream.core.log import log
 from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.batch import UPDATE_SEARCH, Batch, Windows
 from agents_stream.monitor.parsing import parse_trace
@@ -21,8 +21,6 @@ from agents_stream.monitor.plan import Plan
 from agents_stream.monitor.schema import TABLES, WIDTHS, has_tables, microseconds, unusable
 from agents_stream.monitor.terms import tag
 from agents_stream.monitor.views import Pulse, Run
-
-log = structlog.get_logger()
 
 PRUNED_AT_ONCE = 500
 _DAY = 86400

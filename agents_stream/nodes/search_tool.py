@@ -4,12 +4,10 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import structlog
-
 from agents_stream.core.component import parse_duration
 from agents_stream.core.fields import Schema, object_of
-from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json
+from agents_stream.core.log import log
 from agents_stream.core.resources import Resources
 from agents_stream.grounding.index.location import index_path
 from agents_stream.guardrails.anonymizer import Anonymizer
@@ -20,8 +18,6 @@ from agents_stream.tools.base import Tool
 
 if TYPE_CHECKING:
     from agents_stream.grounding.index.search import Index
-
-log = structlog.get_logger()
 
 _QUERY = {"type": "string", "description": "A question or a few keywords, in plain words."}
 
@@ -72,6 +68,7 @@ class SearchTool(Tool):
 
 
 async def _shared(name: str, resources: Resources) -> "Index":
+    from agents_stream.core.http import Http
     from agents_stream.grounding.index.search import Index
 
     try:

@@ -7,9 +7,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import NoReturn
 
-import structlog
-
 from agents_stream.core.errors import BrokerError, SetupError
+from agents_stream.core.log import log
 from agents_stream.core.wording import suggest
 from agents_stream.flow.engine import Engine, open_engine
 from agents_stream.flow.flow import Flow
@@ -31,8 +30,6 @@ from agents_stream.runtime.tasks.assignment import Shared
 from agents_stream.runtime.tasks.consumer import NodeConsumer
 from agents_stream.runtime.topics import Topics, plan_topics, sources_of
 from agents_stream.runtime.wire import SizeLimits
-
-log = structlog.get_logger()
 
 GRACE_SECONDS = 20.0
 

@@ -5,17 +5,14 @@ import uuid
 from collections.abc import Sequence
 from typing import Literal
 
-import structlog
-
 from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.log import log
 from agents_stream.core.wording import describe
 from agents_stream.evaluation import DataSet, History, evaluate
 from agents_stream.evaluation.history import CaseResult
 from agents_stream.flow.flow import Flow
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
-
-log = structlog.get_logger()
 
 
 class EvaluationStart(Body):

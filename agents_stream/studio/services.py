@@ -10,15 +10,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal, NoReturn
 
-import structlog
-
 from agents_stream.core.jsonio import decode
+from agents_stream.core.log import log
 from agents_stream.core.token import Data
 from agents_stream.core.wording import clip
 from agents_stream.studio import tether
 from agents_stream.studio.access import TOKEN_VARIABLES
-
-log = structlog.get_logger()
 
 LOG_LINES = 30
 LONGEST_PAUSE = 60

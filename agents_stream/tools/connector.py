@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import PositiveInt, model_validator
 
@@ -13,14 +13,16 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.outcomes import Publication
 from agents_stream.core.resources import Resources
 from agents_stream.core.templates import JsonTemplate, Template
+from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import suggest
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import ParameterTool
-from agents_stream.tools.connections.api import Api
 from agents_stream.tools.connections.openapi import Operation
 from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.connections.settings import ConnectionSettings
-from agents_stream.tools.web import SAFE_METHODS
+
+if TYPE_CHECKING:
+    from agents_stream.tools.connections.api import Api
 
 _QUOTED = re.compile(r"'(?:[^']|'')*'|--[^\n]*")
 _PLACEHOLDER = re.compile(r"(?<![:\w\\]):(\w+)(?!:)")
@@ -121,7 +123,7 @@ class ConnectorTool(ParameterTool):
         assert document
         return [self._action(api, document.operation(each)) for each in self.operations]
 
-    def _action(self, api: Api, operation: Operation) -> Action:
+    def _action(self, api: "Api", operation: Operation) -> Action:
         description = f"{self.description} {operation.description}".strip()
         run, repeatable = partial(_call, api, operation), operation.method in SAFE_METHODS
         return Action(self, operation.name, description, operation.schema, run, repeatable)
@@ -133,5 +135,5 @@ class ConnectorTool(ParameterTool):
         return Publication(self.topic, key, value, call.key)
 
 
-async def _call(api: Api, operation: Operation, call: Invocation) -> Json:
+async def _call(api: "Api", operation: Operation, call: Invocation) -> Json:
     return await api.call(operation, call.arguments, call.key)

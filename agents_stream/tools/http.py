@@ -3,15 +3,13 @@
 import re
 from typing import Annotated, Literal, Self
 
-import httpx
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from agents_stream.core.http import Http, basic_auth, check_url
 from agents_stream.core.jsonio import Json, as_text, encode
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
 from agents_stream.core.templates import JsonTemplate, Template
-from agents_stream.tools import web
+from agents_stream.core.urls import SAFE_METHODS, check_url
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import ParameterTool
 
@@ -52,15 +50,20 @@ class HttpTool(ParameterTool):
         return self
 
     async def open(self, name: str, resources: Resources) -> list[Action]:
-        repeatable = self.method in web.SAFE_METHODS
+        repeatable = self.method in SAFE_METHODS
         schema = self.declared_arguments()
         return [Action(self, name, self.description, schema, self._request, repeatable)]
 
     async def _request(self, call: Invocation) -> Json:
+        import httpx
+
+        from agents_stream.core.http import Http, basic_auth
+        from agents_stream.tools import web
+
         query = {name: await value.value(call.scope) for name, value in self.query.items()}
         url = web.build_url(await self.url.text(call.scope, web.in_url), query)
         headers = httpx.Headers()
-        if self.method not in web.SAFE_METHODS:
+        if self.method not in SAFE_METHODS:
             headers["idempotency-key"] = call.key
         if url.userinfo:
             headers["authorization"] = basic_auth(url.username, url.password)

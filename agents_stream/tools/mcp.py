@@ -7,9 +7,9 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from agents_stream.core.errors import SetupError, ToolError
-from agents_stream.core.http import check_url
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
+from agents_stream.core.urls import check_url
 from agents_stream.core.wording import suggest
 from agents_stream.tools.action import Action
 from agents_stream.tools.base import Tool

@@ -8,10 +8,10 @@ from agents_stream.core.errors import ToolError
 from agents_stream.core.http import Http, cause_of, shown
 from agents_stream.core.jsonio import Json, as_text, decode_mended
 from agents_stream.core.secrets import secrets
+from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import clip
 
 MAX_REDIRECTS = 5
-SAFE_METHODS = ("GET", "HEAD")
 _PRINTABLE_ASCII = "".join(map(chr, range(0x20, 0x7F)))
 
 

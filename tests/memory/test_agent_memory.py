@@ -1,8 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from agents_stream import FlowError, load_flow
+from agents_stream.core.examples import Example
 from agents_stream.nodes.agent_memory import Memories
 from tests.memory.tickets import REVIEW, TICKETS, flow, table
 from tests.support.servers import answer, call, calls, refusal
@@ -172,6 +174,15 @@ async def test_an_example_that_no_longer_fits_the_outputs_is_set_aside(bench):
     await teach(opened)
     await opened.run(OFF_TOPIC)
     assert {example["source"] for example in recalls(opened)[1]["examples"]} == {"file"}
+
+
+async def test_an_example_of_format_version_1_is_still_answered_from(bench):
+    stored = (Path(__file__).parent.parent / "formats/v1/example.json").read_text()
+    opened = await bench(flow())
+    opened.learned.append(example := Example.model_validate_json(stored))
+    assert json.loads(stored).items() <= example.model_dump(mode="json").items()
+    await teach(opened)
+    assert (await opened.run({"text": example.text})).output["topic"] == "fraud"
 
 
 async def test_a_cache_that_cannot_be_used_costs_only_time(bench, tmp_path):

@@ -5,18 +5,15 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
-import structlog
-
 from agents_stream.core.errors import RunError, SetupError
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json, well_formed
+from agents_stream.core.log import log
 from agents_stream.grounding.arithmetic import compute
 from agents_stream.grounding.index.embedder import Embedder
 from agents_stream.grounding.index.location import build_command, model_name
 from agents_stream.grounding.index.snapshot import Hit, Snapshot
 from agents_stream.models.pool import Models
-
-log = structlog.get_logger()
 
 MAX_QUERY_CHARS = 2000
 RETRY_SECONDS = 60

@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
-import structlog
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from agents_stream.core.component import Component
@@ -13,10 +12,9 @@ from agents_stream.core.errors import FileError
 from agents_stream.core.examples import MAX_EXAMPLE_CHARS
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, decode
+from agents_stream.core.log import log
 from agents_stream.files.entries import Expected
 from agents_stream.files.reader import open_input
-
-log = structlog.get_logger()
 
 Row: TypeAlias = tuple[str, dict[str, Json]]
 

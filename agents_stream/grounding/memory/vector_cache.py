@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 import numpy as np
-import structlog
 
 from agents_stream.core.home import home_folder
 from agents_stream.core.ids import stable_id
+from agents_stream.core.log import log
 from agents_stream.core.wording import describe
 from agents_stream.grounding.onnx_model import Floats
-
-log = structlog.get_logger()
 
 FILE = "memory-vectors-v1.sqlite"
 

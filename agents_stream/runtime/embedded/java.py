@@ -7,13 +7,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import structlog
 from platformdirs import user_cache_path
 
 from agents_stream.core.errors import SetupError
+from agents_stream.core.log import log
 from agents_stream.core.wording import clip, describe
-
-log = structlog.get_logger()
 
 KAFKA_VERSION = "4.3.1"
 OLDEST_JAVA = 17

@@ -10,15 +10,12 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-import structlog
-
 from agents_stream.core.errors import SetupError
+from agents_stream.core.log import log
 from agents_stream.runtime.embedded import keeper
 from agents_stream.runtime.embedded.home import Home
 from agents_stream.runtime.embedded.java import find_java, kafka_jars
 from agents_stream.runtime.embedded.server import HOST, START_SECONDS, free_port
-
-log = structlog.get_logger()
 
 
 @contextmanager

@@ -4,20 +4,18 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-import structlog
 from aiokafka import ConsumerRecord
 from aiokafka.errors import KafkaError
 
 from agents_stream.core.errors import RunError, SetupError
 from agents_stream.core.ids import stable_id
+from agents_stream.core.log import log
 from agents_stream.core.token import Origin
 from agents_stream.flow.engine import Engine
 from agents_stream.runtime.records import Position
 from agents_stream.runtime.tasks.store import Store
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Bundle, SizeLimits, Wire
-
-log = structlog.get_logger()
 
 
 class Job(Protocol):

@@ -9,17 +9,15 @@ from urllib.parse import quote
 
 import httpx
 import jsonschema_rs
-import structlog
 from pydantic_core import to_json
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.http import Http, basic_auth, cause_of, shown
 from agents_stream.core.jsonio import Json, decode
+from agents_stream.core.log import log
 from agents_stream.core.wording import clip, describe
 from agents_stream.flow.settings import SchemaRegistry
 from agents_stream.models.limiter import backoff
-
-log = structlog.get_logger()
 
 Decoder = Callable[[bytes], Json]
 _NO_SUCH_SCHEMA = (40401, 40402, 40403)

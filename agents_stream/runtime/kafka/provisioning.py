@@ -3,16 +3,14 @@
 import asyncio
 from collections.abc import Sequence
 
-import structlog
 from aiokafka import errors
 from aiokafka.admin import NewTopic
 
 from agents_stream.core.errors import BrokerError
+from agents_stream.core.log import log
 from agents_stream.flow.flow import Flow
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.topics import TopicPlan, Topics, plan_topics
-
-log = structlog.get_logger()
 
 _DENIED = (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError)
 _DISLIKED = (errors.PolicyViolationError, errors.InvalidConfigurationError)

@@ -5,12 +5,12 @@ import uuid
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 
-import structlog
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from agents_stream.core.errors import BrokerError, RunError, SetupError
 from agents_stream.core.jsonio import MAX_EVENT_BYTES, encode
+from agents_stream.core.log import log
 from agents_stream.core.wording import clip, describe
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.records import Result
@@ -28,8 +28,6 @@ from agents_stream.runtime.records import (
 )
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Outgoing, SizeLimits
-
-log = structlog.get_logger()
 
 _LIVE_SAMPLE = 40
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
 from typing import NoReturn
 
-import structlog
 from aiokafka import ConsumerRecord, TopicPartition
 
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.examples import Example
 from agents_stream.core.jsonio import encode
+from agents_stream.core.log import log
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
 from agents_stream.runtime.kafka.reading import FOREVER, read, read_all
@@ -19,8 +19,6 @@ from agents_stream.runtime.kafka.transactions import PlainProducer
 from agents_stream.runtime.packing import load
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Outgoing, SizeLimits
-
-log = structlog.get_logger()
 
 
 class Teacher:

@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 
-import structlog
-
 from agents_stream.core.errors import SetupError
+from agents_stream.core.log import log
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster
@@ -15,8 +14,6 @@ from agents_stream.runtime.records import AgentCard
 from agents_stream.runtime.topics import REGISTRY, REGISTRY_PLAN, Topics
 from agents_stream.tools.agent import PublishedAgents
 from agents_stream.tools.flow import Callee
-
-log = structlog.get_logger()
 
 
 def card_of(flow: Flow) -> AgentCard:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
 
-import structlog
 from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.admin import RecordsToDelete
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from agents_stream.core.errors import BrokerError
+from agents_stream.core.log import log
 from agents_stream.core.wording import describe
 from agents_stream.runtime.handlers.base import Handler
 from agents_stream.runtime.kafka.cluster import close, raise_if_lasting
@@ -20,8 +20,6 @@ from agents_stream.runtime.kafka.reading import creep, is_empty_marker
 from agents_stream.runtime.tasks.assignment import Assignment, Shared
 from agents_stream.runtime.tasks.task import Task
 from agents_stream.runtime.tasks.tenure import Tenure
-
-log = structlog.get_logger()
 
 SESSION_TIMEOUT_MS = 10_000
 # Short, since no work happens between polls: only a stuck event loop can miss it.

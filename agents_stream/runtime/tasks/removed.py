@@ -5,13 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-import structlog
-
 from agents_stream.core.errors import BrokerError
+from agents_stream.core.log import log
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.tasks.consumer import NodeConsumer
-
-log = structlog.get_logger()
 
 CLIENT_ID = "agents-stream-sweeper"
 LOOK_SECONDS = 3

@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-import structlog
 from aiokafka import AIOKafkaConsumer, errors
 
 from agents_stream.core.errors import BrokerError, SetupError
+from agents_stream.core.log import log
 from agents_stream.core.wording import describe
 from agents_stream.models.limiter import backoff
 from agents_stream.runtime.kafka.cluster import raise_if_lasting
@@ -21,8 +21,6 @@ from agents_stream.runtime.tasks.journal import CHECKPOINT
 from agents_stream.runtime.tasks.progress import Progress
 from agents_stream.runtime.tasks.store import Store
 from agents_stream.runtime.tasks.tenure import Tenure
-
-log = structlog.get_logger()
 
 RELEASE_SECONDS = 3
 

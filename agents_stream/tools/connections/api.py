@@ -10,6 +10,7 @@ from agents_stream.core.errors import ToolError
 from agents_stream.core.http import Http, basic_auth, shown
 from agents_stream.core.jsonio import Json, as_text, encode
 from agents_stream.core.secrets import secrets
+from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.tools import web
 from agents_stream.tools.connections.openapi import FORM, Operation
 from agents_stream.tools.connections.settings import Auth, reveal
@@ -34,7 +35,7 @@ class Api:
             path = path.replace(f"{{{name}}}", web.in_url(text))
         query = placed("query") | {k: _joined(v) for k, v in placed("joined").items()}
         headers = {name: web.in_header(_joined(value)) for name, value in placed("header").items()}
-        if operation.method not in web.SAFE_METHODS:
+        if operation.method not in SAFE_METHODS:
             headers["idempotency-key"] = key
         content = None
         if (

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from functools import cache
+from typing import TYPE_CHECKING
 
-from agents_stream.core.http import Http
 from agents_stream.core.resources import Resources
-from agents_stream.tools.connections.api import Api
 from agents_stream.tools.connections.database import Database
 from agents_stream.tools.connections.settings import ConnectionSettings, reveal
+
+if TYPE_CHECKING:
+    from agents_stream.tools.connections.api import Api
 
 
 class Connections:
@@ -17,7 +19,10 @@ class Connections:
         self.database = cache(self._open_database)
         self._resources = resources
 
-    def _open_api(self, name: str) -> Api:
+    def _open_api(self, name: str) -> "Api":
+        from agents_stream.core.http import Http
+        from agents_stream.tools.connections.api import Api
+
         return Api(self.settings[name].url, self.settings[name].auth, self._resources[Http])
 
     def _open_database(self, name: str) -> Database:

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, SecretStr, model_validator
 
 from agents_stream.core.component import Component
-from agents_stream.core.http import check_url
 from agents_stream.core.secrets import secrets
+from agents_stream.core.urls import check_url
 from agents_stream.tools.connections.openapi import OpenApi
 
 Url = Annotated[str, AfterValidator(check_url)]
