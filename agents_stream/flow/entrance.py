@@ -7,7 +7,7 @@ from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.jsonio import Json, kind_of
 from agents_stream.core.resources import Resources
 from agents_stream.core.step import Driver, Step
-from agents_stream.core.token import Halt, Origin, Token, Usage
+from agents_stream.core.token import NOTHING_SPENT, Halt, Origin, Token
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.flow.messages import ChildStart, Effects
@@ -38,14 +38,14 @@ class Entrance:
             started_at=datetime.now(UTC),
             origin=origin,
             vars={},
-            usage=Usage(),
+            usage=NOTHING_SPENT,
         )
 
     async def accept(self, token: Token, event: Json) -> dict[str, Json]:
         """The event with its defaults. Notes its personal data in the token. Raises RunError."""
-        step = self._step(token)
-        await self._lookahead.learn(step, event)
-        token.matched = step.matched
+        if self._lookahead.is_active:
+            await self._lookahead.learn(step := self._step(token), event)
+            token.matched = step.matched
         if not isinstance(event, dict):
             raise RunError(
                 "invalid_input", f"An event must be a JSON object, not {kind_of(event)}."

@@ -18,6 +18,7 @@ from agents_stream.guardrails.subject import wrap
 class Lookahead:
     def __init__(self, inspectors: Iterable[Inspector] = ()) -> None:
         self._inspectors = list(inspectors)
+        self.is_active = bool(self._inspectors)
 
     @classmethod
     async def open(cls, ahead: Iterable[Guardrail], resources: Resources) -> "Lookahead":

@@ -75,7 +75,10 @@ class Session:
                 await done.wait()
         except Exception as error:
             if not ready.done():
-                ready.set_exception(ConnectionError(_innermost(error)))
+                cause = _innermost(error)
+                if isinstance(error, OSError) and isinstance(self._server, list):
+                    cause = f"'{self._server[0]}' can't be started: {error.strerror}"
+                ready.set_exception(ConnectionError(cause))
         finally:
             if self._client is ready:
                 self._client = None

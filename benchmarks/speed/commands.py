@@ -5,6 +5,9 @@ from contextlib import suppress
 
 from benchmarks.speed.rig import ONE_AGENT, peak_megabytes, spread
 
+# The cheapest node, so that what `run` itself does weighs most.
+ONE_SWITCH = 'nodes: {sort: {type: switch, cases: [{when: "$vars.start.output.text", next: []}]}}'
+
 
 def start_up(rig):
     flow, row = rig.flow(ONE_AGENT), rig.rows(1)
@@ -20,7 +23,7 @@ def start_up(rig):
 
 def rows(rig):
     for count in (100_000, 1_000_000):
-        flow, path = rig.flow(ONE_AGENT), rig.rows(count)
+        flow, path = rig.flow(ONE_SWITCH), rig.rows(count)
         began, peak = time.monotonic(), 0
         batch = rig.cli.start("run", flow, "--input", path, "--output", "out.csv")
         while batch.running:

@@ -24,15 +24,19 @@ def slow_calls(rig, latency, mean_seconds, warm_up):
     ideal, window, count = IN_FLIGHT / mean_seconds, 10, 5
     flow = rig.flow(ONE_AGENT, latency, max_in_flight=IN_FLIGHT)
     (worker,) = rig.workers(flow)
-    rig.send(flow, range(int(ideal * (warm_up + window * count) * 1.3) + 2 * IN_FLIGHT))
+    rig.send(flow, range(int(ideal * (warm_up + window * count) * 1.1) + 2 * IN_FLIGHT))
     shares = [100 * rate / ideal for rate in rates([worker], warm_up, window, count)]
     peak = peak_megabytes(worker.popen.pid)
+    assert "resume from its checkpoint" not in worker.output, worker.output
     worker.kill()
-    return f"{spread(shares, '%')} of the ideal {ideal:.0f} a second; at most {peak:.0f} MB"
+    return (
+        f"{statistics.mean(shares):.1f}% of the ideal {ideal:.0f} a second, and by 10 s windows "
+        f"{spread(shares, '%')}; at most {peak:.0f} MB"
+    )
 
 
 def steady(rig):
-    yield f"{IN_FLIGHT:,} calls of 10 s: {slow_calls(rig, 10, 10, warm_up=15)}"
+    yield f"{IN_FLIGHT:,} calls of 10 s: {slow_calls(rig, 10, 10, warm_up=20)}"
 
 
 def mixed(rig):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractAsyncContextManager
+from functools import cached_property
 from typing import Protocol
 
 from aiokafka import ConsumerRecord
@@ -13,6 +14,7 @@ from agents_stream.core.log import log
 from agents_stream.core.token import Origin
 from agents_stream.flow.engine import Engine
 from agents_stream.runtime.records import Position
+from agents_stream.runtime.tasks.seats import Seats
 from agents_stream.runtime.tasks.store import Store
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Bundle, SizeLimits, Wire
@@ -43,6 +45,10 @@ class Handler(ABC):
         self.node = node
         self.topics = Topics(engine.flow.name)
         self.wire = Wire(self.topics, node, limits)
+
+    @cached_property
+    def seats(self) -> Seats:
+        return Seats(self.capacity)
 
     @abstractmethod
     async def handle(self, record: ConsumerRecord, job: Job) -> Bundle:

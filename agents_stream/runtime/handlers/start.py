@@ -84,12 +84,15 @@ class StartHandler(Handler):
         source: Position | None,
         problem: RunError | None = None,
     ) -> Bundle:
-        token = self._entrance.new_token(run_id, origin)
+        event = None
+        try:
+            event = None if problem else await self._decode(value)
+        except RunError as error:
+            problem = error
+        token = self._entrance.new_token(run_id, origin, event)
         try:
             if problem:
                 raise problem
-            event = await self._decode(value)
-            token = self._entrance.new_token(run_id, origin, event)
             event = await self._entrance.accept(token, event)
         except RunError as error:
             effects = self._entrance.turn_away(token, error)

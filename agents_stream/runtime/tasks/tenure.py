@@ -23,6 +23,7 @@ from agents_stream.runtime.tasks.store import Store
 from agents_stream.runtime.wire import Bundle
 
 MAX_BYTES = 32 * 1024 * 1024
+READ_AHEAD = 1500
 HEARTBEAT_SECONDS = 60
 # Decisions made in time while no worker ran get a head start on their timeouts.
 TIMER_GRACE_SECONDS = 3
@@ -61,6 +62,7 @@ class Tenure:
         self.moved_at = time.monotonic()
         """When work last finished, or began after a lull."""
         self._tap = tap
+        self._seats = task.handler.seats
         self._inbox: deque[ConsumerRecord] = deque()
         self._inbox_bytes = self._load = self._load_bytes = 0
         self._timers_changed = asyncio.Event()
@@ -69,11 +71,14 @@ class Tenure:
     async def run(self) -> NoReturn:
         """Raises whatever ends the tenure."""
         parts = [asyncio.create_task(self.journal.run()), asyncio.create_task(self._fire_timers())]
+        self._seats.tasks += 1
         try:
             ended, _ = await asyncio.wait([*parts, self._failure], return_when="FIRST_COMPLETED")
             ended.pop().result()
         finally:
             self.listening = False
+            self._seats.tasks -= 1
+            self._seats.taken -= self._load
             for work in (*parts, *self.running):
                 work.cancel()
 
@@ -130,7 +135,7 @@ class Tenure:
 
     @property
     def _has_room(self) -> bool:
-        return self._load < self.task.handler.capacity and self._load_bytes < MAX_BYTES
+        return self._seats.has_room(self._load) and self._load_bytes < MAX_BYTES
 
     def _start_more(self) -> None:
         if not self.listening:
@@ -141,8 +146,7 @@ class Tenure:
             self.task.shared.turnstile.queue(self._start)
         elif len(self.running) < self._load:
             self.journal.hurry()  # finished records keep their places until they commit
-        backlog = 2 * self.task.handler.capacity + 500
-        self._tap.throttle(len(self._inbox) >= backlog or self._inbox_bytes >= MAX_BYTES)
+        self._tap.throttle(len(self._inbox) >= READ_AHEAD or self._inbox_bytes >= MAX_BYTES)
 
     def _start(self, count: int) -> None:
         while count and self.listening and self._inbox and self._has_room:
@@ -151,6 +155,7 @@ class Tenure:
             if self.journal.progress.admit(record.offset):
                 count -= 1
                 self._load += 1
+                self._seats.taken += 1
                 self._load_bytes += record.serialized_value_size
                 self.running.add(work := asyncio.create_task(self._work(record)))
                 work.add_done_callback(self.running.discard)
@@ -166,9 +171,12 @@ class Tenure:
             self.fail(error)
 
     def _finish(self, record: ConsumerRecord, job: "_Job", bundle: Bundle) -> None:
+        size = record.serialized_value_size
+
         def make_room() -> None:
             self._load -= 1
-            self._load_bytes -= record.serialized_value_size
+            self._seats.taken -= 1
+            self._load_bytes -= size
             if self._inbox:
                 self._start_more()
 
