@@ -24,7 +24,7 @@ nodes:
     memory: {examples: past.csv, text: text, precision: 0.97}
     guardrails:
       - {check: prompt_attack, scope: agent, stage: pre, action: block}
-      - &mask {check: pii, scope: llm, stage: pre, action: mask}
+      - &mask {check: pii, scope: llm, stage: pre, action: mask, paths: [prompt]}
     next: draft
 
   draft:
@@ -32,7 +32,7 @@ nodes:
     system: You answer a bank's customers. Use only the help centre's passage, in one sentence.
     prompt: "Ticket: {{ $vars.start.output.text }}"
     outputs:
-      reply: {type: string, maxLength: 200}
+      reply: {type: string, pattern: "^[^<>]{20,200}$"}
     # Build it first: agents-stream index build help --name help_centre
     context: [{index: help_centre, query: "{{ $vars.start.output.text }}", results: 1}]
     guardrails: [*mask]
