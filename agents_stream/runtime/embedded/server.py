@@ -43,7 +43,8 @@ def single_node(port: int, controller_port: int) -> dict[str, object]:
         "transaction.state.log.replication.factor": 1,
         "transaction.state.log.min.isr": 1,
         "transaction.state.log.num.partitions": 2,
-        "transaction.abort.timed.out.transaction.cleanup.interval.ms": 2000,
+        # No lower: an abort begun while the broker is still starting has left a marker unwritten.
+        "transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000,
         "group.initial.rebalance.delay.ms": 0,
         "broker.heartbeat.interval.ms": 500,
         "log.retention.ms": -1,
