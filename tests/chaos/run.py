@@ -74,6 +74,8 @@ class Chaos(ExitStack):
             self._allowed = self.events * index // len(faults)
             seen = len(self.answered)
             eventually(lambda: len(self.answered) > seen + 50, 180, self._logs)  # noqa: B023
+            if self._breakage:  # a call of the second node shows that the first has committed
+                eventually(lambda: any(node == "act" for node, *_ in list(self.answered)))
             time.sleep(self.dice.uniform(0, 1))
             self._say(fault.replace("_", " "))
             getattr(self, fault)()
@@ -131,6 +133,8 @@ class Chaos(ExitStack):
         reply = (
             calls(call("pay", {"n": int(n)})) if turn == ("act", n, 0) else answer({"n": int(n)})
         )
+        if self._breakage and len(self.answered) <= 20:
+            return after(60, reply)  # so that some records are sure to be unfinished at the kill
         # A few slow calls make records finish far out of order.
         dice = random.Random(f"{self.seed} {turn}")
         return after(dice.uniform(1, 4) if dice.random() < 0.03 else dice.uniform(0, 0.1), reply)

@@ -87,11 +87,15 @@ async def test_a_server_that_starts_late_is_waited_for(bench):
 
 async def test_a_5xx_outage_fails_nothing_and_is_not_hammered(bench, model):
     flow = await bench(AGENT, max_attempts=2)
-    over_at = time.monotonic() + 5
-    model.script = lambda r: answer("fine") if r.at > over_at else refusal(500, "down")
+
+    def over_at():
+        """The outage lasts for 5 s after the first calls, which a busy machine sends late."""
+        return model.seen[:100][-1].at + 5
+
+    model.script = lambda r: answer("fine") if r.at > over_at() else refusal(500, "down")
     results = await run_together(flow, map(str, range(100)))
     assert [result.status for result in results] == ["succeeded"] * 100
-    assert sum(over_at - 3 < request.at < over_at for request in model.seen) < 30
+    assert sum(over_at() - 3 < request.at < over_at() for request in model.seen) < 30
 
 
 @pytest.mark.parametrize(("others", "status"), [(0, 500), (20, 500), (3, 403)])

@@ -12,8 +12,12 @@ export function takeToken() {
 export const keepToken = (token) => sessionStorage.setItem(STORED, token);
 export const hasToken = () => Boolean(sessionStorage.getItem(STORED));
 
+// A page keeps the token that it began with, also while it reloads for another.
+let token;
+
 async function call(method, path, body) {
-  const headers = { authorization: `Bearer ${sessionStorage.getItem(STORED)}` };
+  token ??= sessionStorage.getItem(STORED);
+  const headers = { authorization: `Bearer ${token}` };
   if (body) headers["content-type"] = "application/json";
   const response = await fetch(`api/${path}`, {
     method,
