@@ -32,7 +32,7 @@ nodes:
     system: You answer a bank's customers. Use only the help centre's passage, in one sentence.
     prompt: "Ticket: {{ $vars.start.output.text }}"
     outputs:
-      reply: {type: string, pattern: "^[^<>]{20,200}$"}
+      reply: {type: string, pattern: "^[A-Z][^<>{}]{19,199}$"}
     # Build it first: agents-stream index build help --name help_centre
     context: [{index: help_centre, query: "{{ $vars.start.output.text }}", results: 1}]
     guardrails: [*mask]
