@@ -18,6 +18,7 @@ from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.jsonio import encode
 from agents_stream.core.token import Data
 from agents_stream.core.wording import describe
+from agents_stream.runtime.kafka.closed_sockets import mend_for_uvloop
 from agents_stream.runtime.kafka.connection import PREFIX, Connection
 
 CONNECT_SECONDS = 10
@@ -44,6 +45,7 @@ class Cluster:
     @asynccontextmanager
     async def open(cls, connection: Connection) -> AsyncIterator["Cluster"]:
         """Raises BrokerError."""
+        mend_for_uvloop()
         cluster = cls(connection, await _connect(connection))
         try:
             async with cluster.answering():
