@@ -100,6 +100,10 @@ def parse_duration(value: Any) -> float:
     return seconds
 
 
+def as_list(given: Json) -> Json:
+    return [given] if isinstance(given, str) else given
+
+
 def check_name(name: str) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_]{0,99}", name):
         mended = re.sub(r"[^a-z0-9]+", "_", name.lower()).lstrip("_0123456789")[:100] or "my_name"

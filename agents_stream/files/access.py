@@ -5,7 +5,7 @@ from typing import Annotated, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
-from agents_stream.core.component import Component
+from agents_stream.core.component import Component, as_list
 from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
 from agents_stream.files.roots import check_root, protocol_of
@@ -18,14 +18,10 @@ _NO_SECRET = re.compile(
 Folder: TypeAlias = Annotated[str, AfterValidator(check_root)]
 
 
-def _as_list(given: Json) -> Json:
-    return [given] if isinstance(given, str) else given
-
-
 class FileAccess(Component):
     """Which files the flow's tools may read and write."""
 
-    roots: Annotated[list[Folder], BeforeValidator(_as_list)] = []
+    roots: Annotated[list[Folder], BeforeValidator(as_list)] = []
     """Folders, from the flow's own, or URIs such as `s3://bucket/inbox`. Nothing else is read."""
     output: Folder | None = None
     """Where `batch_transform` keeps its progress and results. All workers must share it."""

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from agents_stream.core.component import Component, Name
+from agents_stream.core.component import Component, Name, as_list
 from agents_stream.core.expressions import Scope
 from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.jsonio import Json, as_text, decode, encode
@@ -37,10 +37,6 @@ _NOT_FOUND = "No passage in the documents matches what follows."
 _TAG = re.compile(r"<(?=\s*/?\s*passage)", re.IGNORECASE)
 
 
-def _as_list(given: Json) -> Json:
-    return [given] if isinstance(given, str) else given
-
-
 class ContextSource(Component):
     """One entry under an agent's `context`. See [Context](context.md)."""
 
@@ -52,7 +48,7 @@ class ContextSource(Component):
     """The most passages for one search."""
     threshold: Annotated[float, Field(ge=0, le=1)] = 0
     """The lowest score that counts."""
-    paths: Annotated[list[str], BeforeValidator(_as_list)] = []
+    paths: Annotated[list[str], BeforeValidator(as_list)] = []
     """Only these files, folders or patterns, such as `cards/*.pdf`."""
     name: Name | None = None
     """For the model, traces and data sets. By default, `search_<index>`."""
