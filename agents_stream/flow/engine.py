@@ -1,7 +1,7 @@
 """Opens what a flow's nodes need, and hands out a station for each."""
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Collection, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from agents_stream.core.http import Http
 from agents_stream.core.resources import Resources
@@ -67,6 +67,15 @@ async def open_engine(
                 flow, name, logic, engine.router, resources, models, ahead
             )
         yield engine
+
+
+@asynccontextmanager
+async def open_engines(
+    flows: Iterable[Flow], nodes: Collection[str] | None, agents: PublishedAgents
+) -> AsyncIterator[list[Engine]]:
+    """One for each of the flows that a worker serves."""
+    async with AsyncExitStack() as stack:
+        yield [await stack.enter_async_context(open_engine(f, nodes, agents)) for f in flows]
 
 
 async def _lookahead(flow: Flow, nodes: Collection[str], resources: Resources) -> Lookahead:

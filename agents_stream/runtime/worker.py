@@ -10,7 +10,7 @@ from typing import NoReturn
 from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.log import log
 from agents_stream.core.wording import suggest
-from agents_stream.flow.engine import Engine, open_engine
+from agents_stream.flow.engine import Engine, open_engines
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.models.model import Model
@@ -159,7 +159,7 @@ async def serve(
     worker = Worker(cluster, grace)
     async with AsyncExitStack() as stack:
         agents = await published_agents(cluster, flows)
-        engines = [await stack.enter_async_context(open_engine(f, nodes, agents)) for f in flows]
+        engines = await stack.enter_async_context(open_engines(flows, nodes, agents))
         for called in flow.family()[len(flows) :]:
             await provision(cluster, called)
         stack.push_async_callback(worker.stop)
