@@ -21,7 +21,7 @@ x-healthcheck: &healthcheck
 
 services:
   kafka:
-    image: apache/kafka:4.3.1
+    build: {context: ., dockerfile: kafka.Dockerfile}
     ports: ["127.0.0.1:9092:9092"]
     volumes: [kafka:/var/lib/kafka/data]
     environment:

@@ -24,6 +24,7 @@ COMMANDS = {
     "status": "Show where every received event stands.",
     "trace": "Show one run, step by step.",
     "dead": "List failed runs, or retry them.",
+    "repair": "End the transactions that Kafka has left hanging.",
     "review": "List escalations, or decide them.",
     "debug": "Step through one node or the whole flow.",
     "eval": "Score one node or the whole flow on a data set.",

@@ -39,7 +39,9 @@ def health_of(worker: Worker) -> dict[str, Json]:
     for consumer in worker.consumers:
         for partition, task in list(consumer.tasks.items()):
             where, tenure = f"{partition.topic}, partition {partition.partition},", task.tenure
-            if now - (task.down_since or now) > TASK_DOWN_SECONDS:
+            if task.stopped_by:
+                stalled.append(task.stopped_by)
+            elif now - (task.down_since or now) > TASK_DOWN_SECONDS:
                 stalled.append(f"{where} has not been able to start.")
             elif tenure and now - tenure.moved_at > NO_PROGRESS_SECONDS:
                 stalled.append(f"{where} has finished nothing for {now - tenure.moved_at:.0f} s.")

@@ -20,8 +20,10 @@ from agents_stream.runtime.handlers.decisions import DecisionsHandler
 from agents_stream.runtime.handlers.node import NodeHandler
 from agents_stream.runtime.handlers.start import StartHandler
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.hanging import Guard
 from agents_stream.runtime.kafka.provisioning import provision, risky_settings
 from agents_stream.runtime.kafka.transactions import PlainProducer
+from agents_stream.runtime.operations.hanging import written_topics
 from agents_stream.runtime.operations.memory import Teacher
 from agents_stream.runtime.operations.registry import published_agents
 from agents_stream.runtime.records import SOURCE, Source
@@ -37,7 +39,8 @@ GRACE_SECONDS = 20.0
 class Worker:
     def __init__(self, cluster: Cluster, grace: float) -> None:
         limits = SizeLimits()
-        self.shared = Shared(cluster, limits, PlainProducer(cluster, limits))
+        guard = Guard(cluster.transactions)
+        self.shared = Shared(cluster, limits, PlainProducer(cluster, limits), guard)
         self.grace = grace
         """How long running records get to finish when the worker stops."""
         self.engines: list[Engine] = []
@@ -58,6 +61,7 @@ class Worker:
         partitions = await provision(cluster, flow)
         await self._inspect_topics(flow, partitions)
         existing = await cluster.partition_counts()
+        self.shared.guard.topics |= written_topics(flow, existing)
 
         def consumer(handler: Handler, client_id: str = "agents-stream") -> NodeConsumer:
             sources = sources_of(flow, handler.node, upstream=upstream)
@@ -131,6 +135,7 @@ class Worker:
             try:
                 async with cluster.answering():
                     await cluster.admin.describe_topics([])
+                    await self.shared.guard.look_at_brokers()
             except BrokerError as error:
                 if self.broker_down_since is None:
                     self.broker_down_since = time.monotonic()

@@ -13,9 +13,9 @@ from agents_stream.core.errors import SetupError
 from agents_stream.core.log import log
 from agents_stream.core.wording import clip, describe
 
-KAFKA_VERSION = "4.3.1"
+# Not 4.3 or 4.4, which can leave a transaction hanging (KAFKA-20734).
+KAFKA_VERSION = "4.2.2"
 OLDEST_JAVA = 17
-_ARTIFACTS = (f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}", "org.slf4j:slf4j-simple:1.7.36")
 
 
 def find_java() -> Path:
@@ -43,18 +43,18 @@ def _major_version(java: str) -> int:
     return int(version[1]) if version else 0
 
 
-def kafka_jars() -> Path:
+def kafka_jars(version: str = KAFKA_VERSION) -> Path:
     """A folder in the user's cache, filled on first use."""
-    jars = user_cache_path("agents-stream", ensure_exists=True) / f"kafka-{KAFKA_VERSION}"
+    jars = user_cache_path("agents-stream", ensure_exists=True) / f"kafka-{version}"
     if jars.is_dir():
         return jars
-    log.info("downloading Apache Kafka, once", version=KAFKA_VERSION)
+    log.info("downloading Apache Kafka, once", version=version)
     with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
         fetched = Path(scratch, "jars")
         # Maven first, since it knows the user's mirror and jgo does not.
-        complaint = _fetch_with_maven(fetched) if shutil.which("mvn") else "not installed"
+        complaint = _fetch_with_maven(version, fetched) if shutil.which("mvn") else "not installed"
         if complaint:
-            _fetch_with_jgo(fetched, complaint)
+            _fetch_with_jgo(version, fetched, complaint)
         try:
             fetched.rename(jars)
         except OSError:
@@ -63,12 +63,16 @@ def kafka_jars() -> Path:
     return jars
 
 
-def _fetch_with_maven(target: Path) -> str | None:
+def _artifacts(version: str) -> list[str]:
+    return [f"org.apache.kafka:kafka_2.13:{version}", "org.slf4j:slf4j-simple:1.7.36"]
+
+
+def _fetch_with_maven(version: str, target: Path) -> str | None:
     dependency = (
         "<dependency><groupId>{}</groupId><artifactId>{}</artifactId>"
         "<version>{}</version></dependency>"
     )
-    listed = "".join(dependency.format(*artifact.split(":")) for artifact in _ARTIFACTS)
+    listed = "".join(dependency.format(*artifact.split(":")) for artifact in _artifacts(version))
     (target.parent / "pom.xml").write_text(
         "<project><modelVersion>4.0.0</modelVersion><groupId>agents-stream</groupId>"
         f"<artifactId>broker</artifactId><version>1</version><dependencies>{listed}"
@@ -83,16 +87,16 @@ def _fetch_with_maven(target: Path) -> str | None:
     return (done.stdout + done.stderr).strip().partition("\n")[0] or "failed"
 
 
-def _fetch_with_jgo(target: Path, maven_said: str) -> None:
+def _fetch_with_jgo(version: str, target: Path, maven_said: str) -> None:
     import jgo
 
     try:
         target.mkdir(exist_ok=True)
         # Not `jgo.build`, which would also download a JDK of its own.
-        for jar in (artifact.resolve() for artifact in jgo.resolve("+".join(_ARTIFACTS))):
+        for jar in (artifact.resolve() for artifact in jgo.resolve("+".join(_artifacts(version)))):
             shutil.copyfile(jar, target / jar.name)
     except Exception as error:
         raise SetupError(
-            f"Apache Kafka {KAFKA_VERSION} can't be downloaded (jgo: {clip(describe(error), 200)}; "
+            f"Apache Kafka {version} can't be downloaded (jgo: {clip(describe(error), 200)}; "
             f"Maven: {clip(maven_said, 200)}). Check the network, or use --bootstrap."
         ) from None

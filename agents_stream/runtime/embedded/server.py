@@ -12,11 +12,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agents_stream.core.errors import SetupError
-from agents_stream.runtime.embedded.java import find_java, kafka_jars
+from agents_stream.runtime.embedded.java import KAFKA_VERSION, find_java, kafka_jars
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
 STOP_SECONDS = 20
+# What formatted a folder that has no `version` file. No older Kafka can open it.
+FORMAT_1_KAFKA = "4.3.1"
 _READY = b"Kafka Server started"
 _PR_SET_PDEATHSIG = 1
 _JVM_OPTIONS = (
@@ -55,8 +57,13 @@ def single_node(port: int, controller_port: int) -> dict[str, object]:
 
 class KafkaServer:
     def __init__(
-        self, folder: Path, properties: Mapping[str, object], format_options: Sequence[str] = ()
+        self,
+        folder: Path,
+        properties: Mapping[str, object],
+        format_options: Sequence[str] = (),
+        version: str | None = None,
     ) -> None:
+        self.version = version or kafka_version_for(folder)
         self.folder = folder
         self.log_file = folder / "kafka.log"
         self.process: subprocess.Popen[bytes] | None = None
@@ -68,12 +75,13 @@ class KafkaServer:
         return self.process is not None and self.process.poll() is None
 
     def launch(self) -> None:
-        java = [str(find_java()), *_JVM_OPTIONS, "-cp", str(kafka_jars() / "*")]
+        java = [str(find_java()), *_JVM_OPTIONS, "-cp", str(kafka_jars(self.version) / "*")]
         self.folder.mkdir(parents=True, exist_ok=True)
         lines = [f"{key}={value}\n" for key, value in self._properties.items()]
         (self.folder / "server.properties").write_text("".join(lines))
         with self.log_file.open("wb") as log:
-            if not (self.folder / "data" / "meta.properties").exists():
+            if not _is_formatted(self.folder):
+                (self.folder / "version").write_text(self.version)
                 tool = ["kafka.tools.StorageTool", "format", "--config", "server.properties"]
                 command = [*java, *tool, *self._format_options]
                 if subprocess.run(command, cwd=self.folder, stdout=log, stderr=log).returncode:
@@ -111,6 +119,18 @@ class KafkaServer:
         causes = [line for line in lines if "Exception" in line and not line.startswith("\t")]
         cause = (causes or lines or ["it wrote nothing"])[-1].strip()
         return SetupError(f"The embedded Kafka {what}: {cause[:300]}. See {self.log_file}.")
+
+
+def kafka_version_for(folder: Path) -> str:
+    """A folder stays on the release that formatted it."""
+    if not _is_formatted(folder):
+        return KAFKA_VERSION
+    file = folder / "version"
+    return file.read_text().strip() if file.exists() else FORMAT_1_KAFKA
+
+
+def _is_formatted(folder: Path) -> bool:
+    return (folder / "data" / "meta.properties").exists()
 
 
 def new_cluster_id() -> str:

@@ -14,8 +14,14 @@ from agents_stream.core.errors import SetupError
 from agents_stream.core.log import log
 from agents_stream.runtime.embedded import keeper
 from agents_stream.runtime.embedded.home import Home
-from agents_stream.runtime.embedded.java import find_java, kafka_jars
-from agents_stream.runtime.embedded.server import HOST, START_SECONDS, free_port
+from agents_stream.runtime.embedded.java import KAFKA_VERSION, find_java, kafka_jars
+from agents_stream.runtime.embedded.server import (
+    FORMAT_1_KAFKA,
+    HOST,
+    START_SECONDS,
+    free_port,
+    kafka_version_for,
+)
 
 
 @contextmanager
@@ -42,6 +48,12 @@ def embedded_broker(home: Home | None = None, port: int | None = None) -> Iterat
                     "out --port, or stop the commands that use it."
                 )
         _wait_out_restart(home)
+        if kafka_version_for(home.kafka) == FORMAT_1_KAFKA:
+            log.warning(
+                f"this home stays on Kafka {FORMAT_1_KAFKA}, which can leave a transaction hanging",
+                fix=f"`agents-stream repair` ends one. To move to Kafka {KAFKA_VERSION}, delete "
+                f"{home.kafka} once you need none of its runs, results and learnt examples.",
+            )
         yield f"{HOST}:{home.port}"
     finally:
         with home.control.held():
@@ -66,7 +78,7 @@ def _start(home: Home, port: int | None) -> None:
     if port and free_port(port) != port:
         raise SetupError(f"Port {port} is in use. Choose another with --port.")
     find_java()
-    kafka_jars()
+    kafka_jars(kafka_version_for(home.kafka))
     log.info("starting the embedded Kafka", folder=str(home.folder))
     arguments = [str(home.folder), str(port or free_port(home.port))]
     process = subprocess.Popen(

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from typing import Any
@@ -20,6 +20,7 @@ from agents_stream.core.token import Data
 from agents_stream.core.wording import describe
 from agents_stream.runtime.kafka.closed_sockets import mend_for_uvloop
 from agents_stream.runtime.kafka.connection import PREFIX, Connection
+from agents_stream.runtime.kafka.transaction_admin import TransactionAdmin
 
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 20
@@ -36,6 +37,7 @@ class Cluster:
     def __init__(self, connection: Connection, admin: AIOKafkaAdminClient) -> None:
         self.connection = connection
         self.admin = admin
+        self.transactions = TransactionAdmin(admin._client)
         self._lookups = {
             settled: self.consumer(isolation_level=level)
             for settled, level in ((True, "read_committed"), (False, "read_uncommitted"))
@@ -101,6 +103,24 @@ class Cluster:
             starts = await self._lookups[settled].beginning_offsets(partitions)
             ends = await self._lookups[settled].end_offsets(partitions)
         return {partition: range(starts[partition], ends[partition]) for partition in partitions}
+
+    async def span_since(self, partition: TopicPartition, timestamp: int) -> range:
+        """From the first record that is no older, to the newest."""
+        end = (await self.spans([partition]))[partition].stop
+        async with self.answering():
+            found = await self._lookups[False].offsets_for_times({partition: timestamp})
+        return range(found[partition].offset if found[partition] else end, end)
+
+    async def require_leaders(self, topics: Collection[str] | None = None) -> None:
+        """For every partition of these topics, or of all. Raises BrokerError."""
+        async with self.answering():
+            described = await self.admin.describe_topics()
+        for topic in described:
+            lacks = any(partition["leader"] < 0 for partition in topic["partitions"])
+            if lacks and (topics is None or topic["topic"] in topics):
+                raise BrokerError(
+                    f"A partition of {topic['topic']} has no leader. Start its broker first."
+                )
 
     async def configs(self, topics: Iterable[str]) -> dict[str, dict[str, str]]:
         """Leaves out topics whose settings we may not read."""

@@ -16,6 +16,7 @@ from agents_stream.files.entries import FileRow
 from agents_stream.flow.records import Result
 from agents_stream.runtime.handlers.events import too_large
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting, started
+from agents_stream.runtime.kafka.hanging import Guard
 from agents_stream.runtime.kafka.reading import FOREVER, read, read_all, read_latest
 from agents_stream.runtime.kafka.transactions import Transactions, fence, send_all
 from agents_stream.runtime.packing import load, pack
@@ -93,6 +94,7 @@ class Feed(AsyncExitStack):
         self._topics = Topics(flow)
         self._inlet = inlet
         self._digest = digest
+        self._guard = Guard(cluster.transactions, [self._topics.input, self._topics.meta])
         self._owner = uuid.uuid4().hex
         self._transactions: Transactions | None = None
 
@@ -183,7 +185,7 @@ class Feed(AsyncExitStack):
         await self.aclose()
         cluster, name = self._cluster, f"{self._topics.flow}.batch.{self._digest}"
         self._transactions = await self.enter_async_context(
-            fence(cluster, name, self._inlet.limits)
+            fence(cluster, name, self._inlet.limits, self._guard)
         )
         spans = await cluster.spans([TopicPartition(self._topics.meta, 0)])
         stored = (await read_latest(cluster, spans, BATCH)).get(self._digest)

@@ -22,6 +22,7 @@ from agents_stream.runtime.kafka.provisioning import (
     risky_settings,
     shared_partition_count,
 )
+from agents_stream.runtime.operations.hanging import hanging_on, written_topics
 from agents_stream.runtime.operations.registry import published_agents
 from agents_stream.runtime.operations.survey import Survey
 from agents_stream.runtime.packing import load
@@ -41,7 +42,7 @@ async def check_live(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     """Changes nothing on the cluster. Each model gets one tiny call."""
     yield Finding("ok", f"Kafka answers at {cluster.connection.bootstrap}.")
     for member in flow.family():
-        for check in (_topics, _models_and_tools, _open_runs):
+        for check in (_topics, _transactions, _models_and_tools, _open_runs):
             try:
                 async for finding in check(cluster, member):
                     yield finding
@@ -63,6 +64,18 @@ async def _topics(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     if present := [plan.name for plan in plans if plan.name in counts]:
         for risk in risky_settings(plans, await cluster.configs(present)):
             yield Finding("error", risk)
+
+
+async def _transactions(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    found = await hanging_on(cluster, written_topics(flow, await cluster.partition_counts()))
+    for hanging in found or ():
+        yield Finding("error", str(hanging))
+    if found == []:
+        yield Finding(
+            "note",
+            f"'{flow.name}' has no hanging transaction, but these brokers may leave one "
+            "(KAFKA-20734, from Kafka 4.3 on). Workers would stop there until it is repaired.",
+        )
 
 
 async def _models_and_tools(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:

@@ -8,6 +8,7 @@ from aiokafka import TopicPartition
 from agents_stream.flow.graph import START
 from agents_stream.runtime.handlers.base import Handler
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.hanging import Guard
 from agents_stream.runtime.kafka.transactions import PlainProducer
 from agents_stream.runtime.tasks.meters import Meters
 from agents_stream.runtime.tasks.quarantine import Gate
@@ -23,6 +24,7 @@ class Shared:
     cluster: Cluster
     limits: SizeLimits
     traces: PlainProducer
+    guard: Guard
     meters: Meters = field(default_factory=Meters)
     gate: Gate = field(default_factory=Gate)
     turnstile: Turnstile = field(default_factory=Turnstile)

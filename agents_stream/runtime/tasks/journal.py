@@ -89,6 +89,7 @@ class Journal:
                 if entry.then:
                     entry.then()
             await self._rest(took=time.monotonic() - began)
+            await self._transactions.confirm_markers()
 
     async def _rest(self, took: float) -> None:
         await _wait(self._urgent, GROUP_SECONDS - took)

@@ -12,6 +12,7 @@ from agents_stream.core.log import log
 from agents_stream.core.wording import describe
 from agents_stream.models.limiter import backoff
 from agents_stream.runtime.kafka.cluster import raise_if_lasting
+from agents_stream.runtime.kafka.hanging import HangingTransactionError
 from agents_stream.runtime.kafka.reading import read_latest
 from agents_stream.runtime.kafka.transactions import fence
 from agents_stream.runtime.packing import load
@@ -30,6 +31,8 @@ class Task:
         self.assignment = assignment
         self.tenure: Tenure | None = None
         self.down_since: float | None = time.monotonic()
+        self.stopped_by: str | None = None
+        """What an operator must mend before it can go on."""
         self._consumer = consumer
         self._source = assignment.source
         self._assigned = asyncio.Event()
@@ -46,6 +49,10 @@ class Task:
             began = time.monotonic()
             try:
                 await self._serve()
+            except HangingTransactionError as error:
+                if not self.stopped_by:
+                    self._log.error("task stopped", reason=str(error))
+                failures, self.stopped_by = failures + 1, str(error)
             except Exception as error:
                 raise_if_lasting(error)
                 failures = 1 if time.monotonic() - began > 30 else failures + 1
@@ -80,7 +87,11 @@ class Task:
     async def _serve(self) -> NoReturn:
         task, shared = self.assignment, self.assignment.shared
         group_offset = await self._prove_membership()
-        async with fence(shared.cluster, task.transactional_id, shared.limits) as transactions:
+        fencing = fence(shared.cluster, task.transactional_id, shared.limits, shared.guard)
+        async with fencing as transactions:
+            if self.stopped_by:
+                self.stopped_by = None
+                self._log.info("task resumed")
             checkpoint, store = await self._restore(group_offset)
             self.tenure = Tenure(task, transactions, checkpoint, store, self)
             try:
