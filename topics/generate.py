@@ -21,6 +21,7 @@ from agents_stream.runtime.records import (
     DeadLetter,
     Mark,
     RetryRequest,
+    Served,
     Source,
 )
 
@@ -40,7 +41,7 @@ RECORDS: dict[str, Any] = {
     "agent_card": AgentCard,
     "node_message": Token | Reply | Decided | RetryRequest | Candidate | ChildStart | Packed,
     "state": Checkpoint | WaitHeader | Parked | Answered | Mark | Token | Packed,
-    "meta": BatchProgress | Source,
+    "meta": BatchProgress | Served | Source,
 }
 
 # Address, record, key, what the flow's workers do with it, and what it holds.

@@ -22,7 +22,7 @@ from agents_stream.files.reader import open_input
 from agents_stream.flow.flow import Flow
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.operations.feed import Feed, Inlet
-from agents_stream.runtime.worker import serve
+from agents_stream.runtime.worker import Role, serve
 
 SHOWN_FAILURES = 10
 GRACE_SECONDS = 5
@@ -89,7 +89,7 @@ def run(
 
     async def work(cluster: Cluster) -> int:
         async with (
-            serve(cluster, flow, upstream=False, grace=GRACE_SECONDS) as worker,
+            serve(cluster, flow, upstream=False, grace=GRACE_SECONDS, role=Role.TRIAL) as worker,
             Feed(cluster, flow.name, await Inlet.open(cluster, flow.name), digest) as feed,
         ):
             await feed.begin(file.name, restart=restart)

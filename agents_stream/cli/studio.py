@@ -66,7 +66,7 @@ def studio(
     target = [str(flow_file.absolute()), *(["--bootstrap", bootstrap] if bootstrap else [])]
     services = [] if no_monitor else [Service("monitor", ["monitor", *target], follows_edits=True)]
     if not bootstrap if workers is None else workers:
-        services.insert(0, Service("workers", ["worker", *target, "--grace", "5s"]))
+        services.insert(0, Service("workers", ["worker", *target, "--grace", "5s", "--trial"]))
 
     with listen(host, port) as listener, suppress(click.Abort):
 

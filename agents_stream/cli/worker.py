@@ -17,7 +17,7 @@ from agents_stream.flow.loader import load_flow
 from agents_stream.runtime.embedded.shared import embedded_broker
 from agents_stream.runtime.health import serve_health
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.worker import GRACE_SECONDS, check_nodes, serve
+from agents_stream.runtime.worker import GRACE_SECONDS, Role, Worker, check_nodes
 
 
 @click.command()
@@ -45,6 +45,7 @@ from agents_stream.runtime.worker import GRACE_SECONDS, check_nodes, serve
     metavar="N",
     help="Use N cores. Each process has the models' limits to itself, and the next metrics port.",
 )
+@click.option("--trial", is_flag=True, hidden=True, help="Give way to workers, as the studio does.")
 @broker_options
 def worker(processes: int, **options: Any) -> int:
     """Serve FLOW's nodes until SIGTERM or Ctrl-C. Start more workers to scale out."""
@@ -68,6 +69,7 @@ class _Job:
     metrics_port: int
     metrics_host: str
     grace: float
+    trial: bool
     bootstrap: str | None
 
     def serve_as(self, index: int) -> None:
@@ -75,15 +77,22 @@ class _Job:
         replace(self, metrics_port=port).serve(load_flow(self.flow_file))
 
     def serve(self, flow: Flow) -> None:
+        as_trial = Role.TRIAL if self.bootstrap else Role.LOCAL_TRIAL
+        role = as_trial if self.trial else Role.WORKER
+
         async def work(cluster: Cluster) -> None:
-            async with serve(cluster, flow, self.nodes or None, grace=self.grace) as running:
-                with serve_health(running, self.metrics_host, self.metrics_port) as port:
+            running = Worker(cluster, self.grace)
+            # First, so that it answers while models and memory load.
+            with serve_health(running, self.metrics_host, self.metrics_port) as port:
+                metrics = f"http://{self.metrics_host}:{port}/metrics"
+                log.info("worker starting", metrics=metrics)
+                async with running.serving(flow, self.nodes or None, role=role):
                     log.info(
                         "worker started",
                         flow=flow.name,
                         version=flow.version,
                         nodes=",".join(self.nodes) or "all",
-                        metrics=f"http://{self.metrics_host}:{port}/metrics",
+                        metrics=metrics,
                     )
                     with suppress(asyncio.CancelledError):
                         await asyncio.shield(running.failure)

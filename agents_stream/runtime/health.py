@@ -26,17 +26,29 @@ from agents_stream.runtime.worker import Worker
 LOOP_STUCK_SECONDS = 10
 BROKER_DOWN_SECONDS = 15
 TASK_DOWN_SECONDS = 90
+REBALANCING_SECONDS = 30
 NO_PROGRESS_SECONDS = 15 * 60
 
 
 def health_of(worker: Worker) -> dict[str, Json]:
     """`stalled` asks for attention. `paused` doesn't: a restart would not end the outage."""
-    now, stalled = time.monotonic(), []
+    if worker.preparing:
+        return {"status": "starting", "reasons": [worker.preparing]}
+    now, stalled, paused = time.monotonic(), [], set()
     if now - worker.ticked_at > LOOP_STUCK_SECONDS:
         stalled.append("The event loop is blocked. Look for an async tool that doesn't await.")
     if now - (worker.broker_down_since or now) > BROKER_DOWN_SECONDS:
         stalled.append("Kafka can't be reached.")
     for consumer in worker.consumers:
+        if (waited := now - (consumer.unassigned_since or now)) > TASK_DOWN_SECONDS:
+            stalled.append(
+                f"The group {consumer.group} has given no assignment for {waited:.0f} s."
+            )
+        elif now - (consumer.unsettled_since or now) > REBALANCING_SECONDS:
+            paused.add(
+                f"The group {consumer.group} keeps rebalancing. Does a worker keep restarting?"
+            )
+        paused |= {tenure.held_up for _, tenure in consumer.tenures() if tenure.held_up}
         for partition, task in list(consumer.tasks.items()):
             where, tenure = f"{partition.topic}, partition {partition.partition},", task.tenure
             if task.stopped_by:
@@ -45,7 +57,7 @@ def health_of(worker: Worker) -> dict[str, Json]:
                 stalled.append(f"{where} has not been able to start.")
             elif tenure and now - tenure.moved_at > NO_PROGRESS_SECONDS:
                 stalled.append(f"{where} has finished nothing for {now - tenure.moved_at:.0f} s.")
-    paused = {reason for consumer in worker.consumers if (reason := consumer.handler.outage)}
+    paused |= {reason for consumer in worker.consumers if (reason := consumer.handler.outage)}
     if worker.broker_down_since:
         paused.add("Kafka can't be reached.")
     joined = all(consumer.joined for consumer in worker.consumers)

@@ -19,6 +19,7 @@ PACKED_HEADER = "agents-stream-packed"
 # Key prefixes on `<flow>.meta`.
 SOURCE = "source/"
 BATCH = "batch/"
+SERVED = "served"
 
 # Among a checkpoint's counters, those that are summed from results' usage.
 MEMORY_COUNTS = ("memory_answers", "audits", "audits_agreed")
@@ -131,6 +132,14 @@ class Source(Data):
     topic: str
 
 
+class Served(Data):
+    """The version of the flow that a `worker` was last started with."""
+
+    v: Literal[1] = 1
+    kind: Literal["served"] = "served"
+    version: str
+
+
 class BatchProgress(Data):
     """How far `run` has come with one file. It is keyed by the file's hash."""
 
@@ -164,6 +173,11 @@ class AgentCard(Data):
     description: str
     input_schema: Schema
     output_schema: Schema
+
+
+def is_live(token: Token) -> bool:
+    """Whether its run began with an event that came from no file."""
+    return not (token.origin.row or token.parent)
 
 
 NodeMessage: TypeAlias = Annotated[Token | Reply | Decided, Field(discriminator="kind")]

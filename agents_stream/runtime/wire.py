@@ -13,7 +13,7 @@ from agents_stream.flow.messages import Effects, End, Move, Notice, Reply, Send
 from agents_stream.flow.records import Escalation, Trace
 from agents_stream.flow.tracing import note_answer, note_end
 from agents_stream.runtime.packing import PACK_OVER_BYTES, Blob, pack
-from agents_stream.runtime.records import MEMORY_COUNTS, DeadLetter, Position
+from agents_stream.runtime.records import MEMORY_COUNTS, DeadLetter, Position, is_live
 from agents_stream.runtime.topics import Topics
 
 DEFAULT_MAX_BYTES = 1024 * 1024
@@ -107,7 +107,7 @@ class Wire:
                 if move.result.status == "failed":
                     bundle.records.append(self._dead_letter(move, source, original))
             elif isinstance(move, Send) and isinstance(move.message, Token):
-                bundle.is_live = not (move.message.origin.row or move.message.parent)
+                bundle.is_live = is_live(move.message)
             elif isinstance(move, Send) and isinstance(move.message, Reply):
                 note_answer(bundle.traces, move.message)
         for key, stored in effects.state.items():

@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
+from enum import Enum, auto
+from functools import cache, partial
 from typing import NoReturn
 
 from agents_stream.core.errors import BrokerError, SetupError
@@ -15,6 +16,7 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.models.model import Model
 from agents_stream.nodes.agent_memory import Memories
+from agents_stream.runtime.background import Background
 from agents_stream.runtime.handlers.base import Handler
 from agents_stream.runtime.handlers.decisions import DecisionsHandler
 from agents_stream.runtime.handlers.node import NodeHandler
@@ -22,25 +24,40 @@ from agents_stream.runtime.handlers.start import StartHandler
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.hanging import Guard
 from agents_stream.runtime.kafka.provisioning import provision, risky_settings
-from agents_stream.runtime.kafka.transactions import PlainProducer
+from agents_stream.runtime.operations.barrier import DecisionBarrier
 from agents_stream.runtime.operations.hanging import written_topics
 from agents_stream.runtime.operations.memory import Teacher
 from agents_stream.runtime.operations.registry import published_agents
-from agents_stream.runtime.records import SOURCE, Source
+from agents_stream.runtime.records import SERVED, SOURCE, Served, Source
 from agents_stream.runtime.tasks import removed
 from agents_stream.runtime.tasks.assignment import Shared
 from agents_stream.runtime.tasks.consumer import NodeConsumer
+from agents_stream.runtime.tasks.traces import TraceWriter
 from agents_stream.runtime.topics import Topics, plan_topics, sources_of
+from agents_stream.runtime.trial import Trial, worker_client_id
 from agents_stream.runtime.wire import SizeLimits
 
 GRACE_SECONDS = 20.0
 
 
+class Role(Enum):
+    WORKER = auto()
+    """Its version is the one that live events are to get."""
+    TRIAL = auto()
+    """Gives way to workers of another version, and leaves them live events while they are down."""
+    LOCAL_TRIAL = auto()
+    """Gives way only to those that are running: the studio, on the embedded broker."""
+
+
 class Worker:
     def __init__(self, cluster: Cluster, grace: float) -> None:
         limits = SizeLimits()
-        guard = Guard(cluster.transactions)
-        self.shared = Shared(cluster, limits, PlainProducer(cluster, limits), guard)
+        traces, guard = TraceWriter(cluster, limits, self._fail), Guard(cluster.transactions)
+        self.shared = Shared(
+            cluster, limits, traces, guard, cache(partial(DecisionBarrier, cluster))
+        )
+        self.preparing: str | None = "Connecting to Kafka."
+        """What it is doing, until it joins its groups."""
         self.grace = grace
         """How long running records get to finish when the worker stops."""
         self.engines: list[Engine] = []
@@ -49,11 +66,44 @@ class Worker:
         """Gets the error, if one comes that no retry can mend."""
         self.ticked_at = time.monotonic()
         self.broker_down_since: float | None = None
-        self._background: list[asyncio.Task[NoReturn]] = []
+        self._background = Background(self._fail)
 
     @property
     def models(self) -> list[tuple[str, Model]]:
         return [(e.flow.name, model) for e in self.engines for model in e.models.values()]
+
+    @asynccontextmanager
+    async def serving(
+        self,
+        flow: Flow,
+        nodes: Collection[str] | None = None,
+        *,
+        upstream: bool = True,
+        role: Role = Role.WORKER,
+    ) -> AsyncIterator["Worker"]:
+        """Serve the named nodes, or else the flow and those it calls, until the block ends.
+
+        Without `upstream`, the topic under `input.topic` is left to other workers.
+        """
+        check_nodes(flow, nodes or ())
+        cluster, flows = self.shared.cluster, [flow] if nodes else flow.family()
+        for each in flows if role is not Role.WORKER else ():
+            trial = self.shared.trials[each.name] = Trial(cluster, each, self.shared.worker_id)
+            await trial.begin(
+                upstream=upstream, heed_stopped_workers=role is Role.TRIAL and each is flow
+            )
+        async with AsyncExitStack() as stack:
+            agents = await published_agents(cluster, flows)
+            self.preparing = "Loading models, indexes, memory and tools."
+            engines = await stack.enter_async_context(open_engines(flows, nodes, agents))
+            self.preparing = "Creating topics, and reading what memory has learnt."
+            for called in flow.family()[len(flows) :]:
+                await provision(cluster, called)
+            stack.push_async_callback(self.stop)
+            for engine in engines:
+                await self.add(engine, nodes, upstream and engine.flow is flow)
+            self.start()
+            yield self
 
     async def add(self, engine: Engine, nodes: Collection[str] | None, upstream: bool) -> None:
         flow, cluster, limits = engine.flow, self.shared.cluster, self.shared.limits
@@ -63,7 +113,13 @@ class Worker:
         existing = await cluster.partition_counts()
         self.shared.guard.topics |= written_topics(flow, existing)
 
-        def consumer(handler: Handler, client_id: str = "agents-stream") -> NodeConsumer:
+        if trial := self.shared.trials.get(flow.name):
+            self._background.spawn(trial.watch())
+        else:
+            await cluster.publish(topics.meta, SERVED, Served(version=flow.version))
+        own_id = trial.client_id if trial else worker_client_id(flow)
+
+        def consumer(handler: Handler, client_id: str = own_id) -> NodeConsumer:
             sources = sources_of(flow, handler.node, upstream=upstream)
             return NodeConsumer(handler, sources, partitions, self.shared, self._fail, client_id)
 
@@ -71,8 +127,7 @@ class Worker:
         if memories := engine.resources[Memories]:
             teacher = Teacher(cluster, flow.name, memories)
             await teacher.catch_up()
-            self._background.append(following := asyncio.create_task(teacher.follow()))
-            following.add_done_callback(self._fail_if_raised)
+            self._background.spawn(teacher.follow())
         handlers: list[Handler] = [NodeHandler(engine, s, limits) for s in engine.stations.values()]
         if topics.decisions in existing and (nodes is None or DECISIONS in nodes):
             handlers.append(DecisionsHandler(engine, limits, cluster))
@@ -84,30 +139,25 @@ class Worker:
                 if topics.node(node) in existing:
                     handler = NodeHandler(engine, engine.removed(node), limits)
                     new = partial(consumer, handler, removed.CLIENT_ID)
-                    sweep = removed.sweep(cluster, topics.group(node), new)
-                    self._background.append(asyncio.create_task(sweep))
+                    self._background.spawn(removed.sweep(cluster, topics.group(node), new))
         self.consumers += map(consumer, handlers)
 
     def start(self) -> None:
-        self._background.append(asyncio.create_task(self._watch_broker()))
-        self._background.append(asyncio.create_task(self._tick()))
+        self.preparing, self.ticked_at = None, time.monotonic()
+        self._background.spawn(self._watch_broker())
+        self._background.spawn(self._tick())
         for consumer in self.consumers:
             consumer.start()
 
     async def stop(self) -> None:
-        for work in self._background:
-            work.cancel()
+        self._background.cancel()
         await asyncio.gather(*(consumer.stop(self.grace) for consumer in self.consumers))
-        await asyncio.gather(*self._background, return_exceptions=True)
+        await self._background.wait()
         await self.shared.traces.aclose()
 
     def _fail(self, error: BaseException) -> None:
         if not self.failure.done():
             self.failure.set_exception(error)
-
-    def _fail_if_raised(self, work: asyncio.Task[NoReturn]) -> None:
-        if not work.cancelled() and (error := work.exception()):
-            self._fail(error)
 
     async def _inspect_topics(self, flow: Flow, partitions: int) -> None:
         cluster, plans = self.shared.cluster, plan_topics(flow, partitions)
@@ -154,23 +204,10 @@ async def serve(
     *,
     upstream: bool = True,
     grace: float = GRACE_SECONDS,
+    role: Role = Role.WORKER,
 ) -> AsyncIterator[Worker]:
-    """Serve the named nodes, or else all of the flow and of those it calls, until the block ends.
-
-    Without `upstream`, the topic under `input.topic` is left to other workers.
-    """
-    check_nodes(flow, nodes or ())
-    flows = [flow] if nodes else flow.family()
-    worker = Worker(cluster, grace)
-    async with AsyncExitStack() as stack:
-        agents = await published_agents(cluster, flows)
-        engines = await stack.enter_async_context(open_engines(flows, nodes, agents))
-        for called in flow.family()[len(flows) :]:
-            await provision(cluster, called)
-        stack.push_async_callback(worker.stop)
-        for engine in engines:
-            await worker.add(engine, nodes, upstream and engine.flow is flow)
-        worker.start()
+    """A new worker, `serving` until the block ends."""
+    async with Worker(cluster, grace).serving(flow, nodes, upstream=upstream, role=role) as worker:
         yield worker
 
 

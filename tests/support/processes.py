@@ -37,7 +37,11 @@ class Process:
     def get(self, path):
         """The status and body of /metrics or /healthz."""
         (started,) = eventually(
-            lambda: self.events("worker started") or self.events("monitor started"),
+            lambda: (
+                self.events("worker starting")
+                or self.events("worker started")
+                or self.events("monitor started")
+            ),
             60,
             lambda: self.output,
         )
@@ -57,7 +61,7 @@ class Process:
         return json.loads(self.get("/healthz")[1])["status"]
 
     def ready(self):
-        eventually(lambda: self.health() != "starting", 60, lambda: self.output)
+        eventually(lambda: self.health() != "starting", 90, lambda: self.output)
         return self
 
     def stop(self, number=signal.SIGTERM):

@@ -31,6 +31,9 @@ class Job(Protocol):
 
     async def commit(self, bundle: Bundle) -> None: ...
 
+    async def admit(self, *, live: bool) -> None:
+        """Raises SetupError if this process is a trial, and must leave the record to workers."""
+
     def note_progress(self) -> None: ...
 
     def hazard(self) -> AbstractAsyncContextManager[None]: ...
@@ -64,11 +67,19 @@ class Handler(ABC):
             log.exception("a record can't be handled", source=str(position_of(record)))
             return self.unreadable(record, error)
 
+    def keeps_its_place(self, record: ConsumerRecord) -> bool:
+        """If so, later records must not overtake it, though it was under way in crashes."""
+        return False
+
     def due_of(self, key: str, value: bytes) -> float | None:
         """When a stored record needs attention."""
         return None
 
-    def on_due(self, key: str, store: Store) -> Bundle:
+    def inbox_of(self, key: str, store: Store, now: float) -> str | None:
+        """The flow whose `decisions` may still answer in time what has fallen due, if any."""
+        return None
+
+    def on_due(self, key: str, store: Store, now: float) -> Bundle:
         return Bundle(state={key: None})
 
     @property

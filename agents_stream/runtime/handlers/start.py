@@ -52,6 +52,8 @@ class StartHandler(Handler):
             message = START_MESSAGE.validate_json(unpack(record.value or b""))
         except ValueError as error:
             return self.unreadable(record, error)
+        if not (isinstance(message, Candidate) and message.token.origin.row):
+            await job.admit(live=isinstance(message, Candidate))
         if isinstance(message, RetryRequest):
             return await self._on_retry(message.letter, job.store)
         if isinstance(message, ChildStart):
@@ -68,7 +70,8 @@ class StartHandler(Handler):
     async def _on_event(self, record: ConsumerRecord, job: Job) -> Bundle:
         own_topic = record.topic == self.topics.input
         origin = origin_of(record, own_topic=own_topic)
-        row = origin.row
+        if not (row := origin.row):
+            await job.admit(live=True)
         run_id = (
             stable_id(self.topics.flow, row.batch, row.number) if row else self.run_id_of(record)
         )

@@ -71,11 +71,11 @@ class Cluster:
         async with started(self, self.producer()) as producer, self.answering():
             await producer.send_and_wait(topic, encode(record), key.encode())
 
-    async def group_members(self, group: str) -> list[str]:
+    async def group_members(self, *groups: str) -> list[str]:
         """Their client IDs."""
+        # One by one, since aiokafka misreads a response that describes several.
         async with self.answering():
-            (response,) = await self.admin.describe_consumer_groups([group])
-        return [member["client_id"] for member in response.to_object()["groups"][0]["members"]]
+            return [member for group in groups for member in await self._members_of(group)]
 
     async def partition_counts(self) -> dict[str, int]:
         """Of every topic we may see. Asking by name could make the broker create it."""
@@ -146,6 +146,19 @@ class Cluster:
                 f"Kafka at {self.connection.bootstrap} did not answer ({describe(error)}). "
                 "Check that it is running and that its advertised address can be reached."
             ) from error
+
+    async def _members_of(self, group: str) -> list[str]:
+        while True:
+            try:
+                (response,) = await self.admin.describe_consumer_groups([group])
+                (described,) = response.to_object()["groups"]
+                if described["error_code"]:  # it would otherwise look empty
+                    raise errors.for_code(described["error_code"])(group)
+                return [member["client_id"] for member in described["members"]]
+            except KafkaError as error:
+                if not error.retriable:
+                    raise
+                await asyncio.sleep(0.1)
 
 
 @asynccontextmanager

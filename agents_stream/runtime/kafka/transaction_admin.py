@@ -129,7 +129,7 @@ class TransactionAdmin:
         """Leaves out those that have expired, or that this user may not see."""
 
         async def ask() -> dict[int, str]:
-            found = {}
+            found: dict[int, str] = {}
             for broker in self.brokers():
                 request = protocol.ListTransactions([], list(producer_ids))
                 _, code, _, listed = await self._client.send(broker, request)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -29,7 +29,7 @@ class Transactions:
         self._timestamp = 0
 
     async def commit(
-        self, records: Sequence[Outgoing], outside: "asyncio.Future[None] | None" = None
+        self, records: Sequence[Outgoing], outside: Callable[[], Awaitable[None]] | None = None
     ) -> None:
         """All or none, once `outside` has succeeded. After an error, start a new producer."""
         await self.confirm_markers()
@@ -42,7 +42,7 @@ class Transactions:
             await self._producer.begin_transaction()
             written = await send_all(self._producer, records, self._limits, self._timestamp)
             if outside:
-                await outside
+                await outside()
             await self._producer.commit_transaction()
         self._awaiting_markers = written
 
@@ -107,7 +107,7 @@ async def send_all(
 
 
 class PlainProducer:
-    """Outside any transaction, for what may be repeated but must not be missing: traces."""
+    """Outside any transaction, for what may be repeated."""
 
     def __init__(self, cluster: Cluster, limits: SizeLimits) -> None:
         self._cluster = cluster

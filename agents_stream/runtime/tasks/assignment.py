@@ -1,7 +1,9 @@
 """One partition of one node: what a task is given to do, and what it has to do it with."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from aiokafka import TopicPartition
 
@@ -9,12 +11,16 @@ from agents_stream.flow.graph import START
 from agents_stream.runtime.handlers.base import Handler
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.hanging import Guard
-from agents_stream.runtime.kafka.transactions import PlainProducer
 from agents_stream.runtime.tasks.meters import Meters
 from agents_stream.runtime.tasks.quarantine import Gate
+from agents_stream.runtime.tasks.traces import TraceWriter
 from agents_stream.runtime.tasks.turnstile import Turnstile
 from agents_stream.runtime.topics import Topics
 from agents_stream.runtime.wire import Outgoing, SizeLimits
+
+if TYPE_CHECKING:
+    from agents_stream.runtime.operations.barrier import DecisionBarrier
+    from agents_stream.runtime.trial import Trial
 
 
 @dataclass
@@ -23,8 +29,12 @@ class Shared:
 
     cluster: Cluster
     limits: SizeLimits
-    traces: PlainProducer
+    traces: TraceWriter
     guard: Guard
+    barrier: Callable[[str], "DecisionBarrier"]
+    """By the name of the flow whose `decisions` it waits for."""
+    trials: dict[str, "Trial"] = field(default_factory=dict)
+    """By flow, if this process gives way to workers."""
     meters: Meters = field(default_factory=Meters)
     gate: Gate = field(default_factory=Gate)
     turnstile: Turnstile = field(default_factory=Turnstile)

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Coroutine, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.admin import RecordsToDelete
@@ -14,17 +14,20 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.log import log
 from agents_stream.core.wording import describe
+from agents_stream.runtime.background import Background
 from agents_stream.runtime.handlers.base import Handler
 from agents_stream.runtime.kafka.cluster import close, raise_if_lasting
 from agents_stream.runtime.kafka.reading import creep, is_empty_marker
 from agents_stream.runtime.tasks.assignment import Assignment, Shared
-from agents_stream.runtime.tasks.task import Task
+from agents_stream.runtime.tasks.task import Task, own_offsets
 from agents_stream.runtime.tasks.tenure import Tenure
 
 SESSION_TIMEOUT_MS = 10_000
 # Short, since no work happens between polls: only a stuck event loop can miss it.
 MAX_POLL_INTERVAL_MS = 30_000
 TRIM_SECONDS = 60
+# A group has settled once an assignment has lasted this long.
+SETTLE_SECONDS = 10
 
 
 class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -41,19 +44,23 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self.tasks: dict[TopicPartition, Task] = {}
         self.joined = False
         self.lag = 0
+        self.unassigned_since: float | None = None
+        """When the rebalance that is under way began."""
+        self.unsettled_since: float | None = None
+        """When the first of a string of rebalances began."""
+        self._assigned_at = 0.0
         self._sources = sources
         self._state_partitions = state_partitions
         self._shared = shared
-        self._on_fatal = on_fatal
         self._runners: dict[TopicPartition, asyncio.Task[NoReturn]] = {}
-        self._background: set[asyncio.Task[NoReturn]] = set()
-        self._stopping = self._rebalancing = False
+        self._background = Background(on_fatal)
+        self._stopping = False
         self._group_offsets: dict[TopicPartition, int] = {}
         self._trimmed: dict[TopicPartition, int] = {}
-        self._group = handler.topics.group(handler.node)
+        self.group = handler.topics.group(handler.node)
         self._consumer = shared.cluster.consumer(
             client_id,
-            group_id=self._group,
+            group_id=self.group,
             # The assignor keeps its last assignment on its class, so each group needs its own.
             partition_assignment_strategy=[type("Sticky", (StickyPartitionAssignor,), {})],
             auto_offset_reset="none",
@@ -65,8 +72,9 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         )
 
     def start(self) -> None:
-        self._spawn(self._poll())
-        self._spawn(self._keep_house())
+        self.unassigned_since = time.monotonic()
+        self._background.spawn(self._poll())
+        self._background.spawn(self._keep_house())
 
     async def stop(self, grace: float) -> None:
         """Let running records finish for up to `grace` seconds, commit, and leave the group."""
@@ -74,21 +82,21 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         await asyncio.gather(*(tenure.finish_running(grace) for _, tenure in self.tenures()))
         await asyncio.gather(*(task.revoke() for task in self.tasks.values()))
         await self._commit_group_offsets()
-        for work in self._background:
-            work.cancel()
-        await asyncio.gather(*self._background, return_exceptions=True)
+        self._background.cancel()
+        await self._background.wait()
         await close(self._consumer)
 
     def tenures(self) -> Iterator[tuple[TopicPartition, Tenure]]:
         return ((p, task.tenure) for p, task in list(self.tasks.items()) if task.tenure)
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        self._rebalancing = True
+        self.unassigned_since = self.unassigned_since or time.monotonic()
+        self.unsettled_since = self.unsettled_since or time.monotonic()
         await asyncio.gather(*(task.revoke() for task in self.tasks.values()))
 
     async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         """Only starts things: aiokafka swallows an exception here, and can't fetch meanwhile."""
-        self.joined, self._rebalancing = True, False
+        self.joined, self.unassigned_since, self._assigned_at = True, None, time.monotonic()
         self._shared.meters.rebalances[self.handler.topics.flow, self.handler.node] += 1
         for partition in self.tasks.keys() - set(assigned):
             del self.tasks[partition]
@@ -100,20 +108,9 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             if partition not in self.tasks:
                 work = Assignment(partition, self.handler, self._state_partitions, self._shared)
                 self.tasks[partition] = Task(work, self._consumer)
-                self._runners[partition] = self._spawn(self.tasks[partition].run())
+                self._runners[partition] = self._background.spawn(self.tasks[partition].run())
             self.tasks[partition].assign()
-        log.debug("partitions assigned", group=self._group, count=len(assigned))
-
-    def _spawn(self, work: Coroutine[Any, Any, NoReturn]) -> "asyncio.Task[NoReturn]":
-        def ended(task: asyncio.Task[NoReturn]) -> None:
-            self._background.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                self._on_fatal(error)
-
-        task = asyncio.create_task(work)
-        self._background.add(task)
-        task.add_done_callback(ended)
-        return task
+        log.debug("partitions assigned", group=self.group, count=len(assigned))
 
     async def _poll(self) -> NoReturn:
         await self._join()
@@ -139,11 +136,11 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 raise_if_lasting(error)
                 failures += 1
                 if self.joined or failures > 20:
-                    raise BrokerError(f"Can't join {self._group}: {describe(error)}.") from error
+                    raise BrokerError(f"Can't join {self.group}: {describe(error)}.") from error
                 await asyncio.sleep(1)
 
     async def _recover(self, error: KafkaError) -> None:
-        log.debug("poll failed", group=self._group, reason=describe(error))
+        log.debug("poll failed", group=self.group, reason=describe(error))
         for partition, tenure in self.tenures():
             if isinstance(error, OffsetOutOfRangeError) and partition in error.args[0]:
                 tenure.listening = False
@@ -161,6 +158,8 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         trimmed_at = time.monotonic()
         while True:
             await asyncio.sleep(1)
+            if not self.unassigned_since and time.monotonic() - self._assigned_at > SETTLE_SECONDS:
+                self.unsettled_since = None
             for _, tenure in self.tenures():
                 tenure.tick()
             self.lag = sum(
@@ -175,12 +174,12 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _commit_group_offsets(self) -> None:
         # It would queue behind the join, be refused as stale, and set off the next rebalance.
-        if self._rebalancing:
+        if self.unassigned_since:
             return
         lows = {partition: tenure.journal.committed_low for partition, tenure in self.tenures()}
         if lows and lows != self._group_offsets:
             with suppress(KafkaError, TimeoutError):  # the checkpoint is what counts
-                await asyncio.wait_for(self._consumer.commit(lows), 1)
+                await asyncio.wait_for(self._consumer.commit(own_offsets(lows)), 1)
                 self._group_offsets = lows
 
     async def trim(self) -> None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 
 from agents_stream.core.jsonio import encode
@@ -112,13 +113,12 @@ class Journal:
         traces = [trace for entry in entries for trace in entry.bundle.traces]
         # 1. Traces go outside the transaction, so that an attempt that crashes stays visible.
         written = [trace for entry in entries for trace in entry.traces]
-        tracing = asyncio.ensure_future(task.shared.traces.send(written)) if written else None
-        try:
-            # 2. Outputs, state changes and the checkpoint commit together, once the traces are in.
-            await self._transactions.commit(records, tracing)
-        finally:
-            if tracing:
-                tracing.cancel()
+        writer = task.shared.traces
+        traced = (
+            partial(writer.wait_for, writer.write(task.handler.wire, written)) if written else None
+        )
+        # 2. Outputs, state changes and the checkpoint commit together, once the traces are in.
+        await self._transactions.commit(records, traced)
         # 3. Only now may the group's offset move. It serves lag tools and trimming.
         self.committed_low, self.committed_at = low, time.monotonic()
         task.shared.meters.committed(task.handler.topics.flow, counts, traces)

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-from aiokafka import AIOKafkaConsumer, errors
+from aiokafka import AIOKafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 
 from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.log import log
@@ -24,6 +24,8 @@ from agents_stream.runtime.tasks.store import Store
 from agents_stream.runtime.tasks.tenure import Tenure
 
 RELEASE_SECONDS = 3
+# Goes with each offset that we commit. One without it was set by someone else.
+_OUR_METADATA = "agents-stream"
 
 
 class Task:
@@ -36,7 +38,7 @@ class Task:
         self._consumer = consumer
         self._source = assignment.source
         self._assigned = asyncio.Event()
-        self._full = False
+        self._full = self._offset_was_reset = False
         self._log = log.bind(
             node=assignment.handler.node, topic=self._source.topic, partition=self._source.partition
         )
@@ -109,11 +111,14 @@ class Task:
         cluster = self.assignment.shared.cluster
         oldest = (await cluster.spans([self._source]))[self._source].start
         async with cluster.answering():
-            offset = await self._consumer.committed(self._source)
-        offset = oldest if offset is None else offset
+            # As `committed` does, which leaves out the metadata.
+            offsets = await self._consumer._coordinator.fetch_committed_offsets([self._source])
+        found = offsets.get(self._source)
+        offset = found.offset if found else oldest
+        self._offset_was_reset |= not found or found.metadata != _OUR_METADATA
         await self._assigned.wait()  # a commit during a rebalance sets off another
         async with cluster.answering():
-            await self._consumer.commit({self._source: offset})
+            await self._consumer.commit(own_offsets({self._source: offset}))
         return int(offset)
 
     async def _restore(self, group_offset: int) -> tuple[Checkpoint, Store]:
@@ -132,9 +137,17 @@ class Task:
                 f"release can't read ({str(error).splitlines()[0]}). "
                 "If a newer one wrote it, upgrade."
             ) from None
+        was_reset, self._offset_was_reset = self._offset_was_reset, False
         if not checkpoint:
             begin = min(max(group_offset, spans[source].start), spans[source].stop)
             return Checkpoint(topic=source.topic, partition=source.partition, next=begin), store
+        if was_reset and group_offset != checkpoint.low:
+            self._log.warning(
+                "the group's offset was reset, which has no effect: the checkpoint counts",
+                group_offset=group_offset,
+                checkpoint=checkpoint.low,
+                fix="To run events again, publish them again, or give the flow a new `name`.",
+            )
         self._note_interruption(checkpoint, spans[source].stop)
         await self._reconcile(checkpoint, spans[source])
         return checkpoint, store
@@ -177,3 +190,7 @@ class Task:
             self._log.info("task will resume from its checkpoint", reason=describe(cause))
         else:
             self._log.error("task will resume from its checkpoint", exc_info=error)
+
+
+def own_offsets(offsets: dict[TopicPartition, int]) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {p: OffsetAndMetadata(offset, _OUR_METADATA) for p, offset in offsets.items()}

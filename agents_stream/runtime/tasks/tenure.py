@@ -7,8 +7,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from itertools import islice
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import NoReturn, Protocol
 
 from aiokafka import ConsumerRecord
@@ -20,14 +19,12 @@ from agents_stream.runtime.tasks.assignment import Assignment
 from agents_stream.runtime.tasks.journal import Journal
 from agents_stream.runtime.tasks.quarantine import Suspicion
 from agents_stream.runtime.tasks.store import Store
+from agents_stream.runtime.tasks.timers import Timers
 from agents_stream.runtime.wire import Bundle
 
 MAX_BYTES = 32 * 1024 * 1024
 READ_AHEAD = 1500
 HEARTBEAT_SECONDS = 60
-# Decisions made in time while no worker ran get a head start on their timeouts.
-TIMER_GRACE_SECONDS = 3
-_TIMERS_AT_ONCE = 500
 _KILLED_A_WORKER = (
     "Workers crashed again and again on this run, at last while it ran alone. Look for a tool "
     "that exits, faults or runs out of memory on its data."
@@ -65,12 +62,12 @@ class Tenure:
         self._seats = task.handler.seats
         self._inbox: deque[ConsumerRecord] = deque()
         self._inbox_bytes = self._load = self._load_bytes = 0
-        self._timers_changed = asyncio.Event()
+        self._timers = Timers(task, store, self.journal, self.fail)
         self._failure: asyncio.Future[NoReturn] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> NoReturn:
         """Raises whatever ends the tenure."""
-        parts = [asyncio.create_task(self.journal.run()), asyncio.create_task(self._fire_timers())]
+        parts = [asyncio.create_task(self.journal.run()), asyncio.create_task(self._timers.run())]
         self._seats.tasks += 1
         try:
             ended, _ = await asyncio.wait([*parts, self._failure], return_when="FIRST_COMPLETED")
@@ -115,13 +112,23 @@ class Tenure:
         self.position = position
         self._start_more()
 
+    @property
+    def held_up(self) -> str | None:
+        """Why work or timeouts wait, if for something other than a model or a tool."""
+        return self.task.shared.traces.outage or self._timers.held_up
+
     def tick(self) -> None:
-        journal, outage = self.journal, self.task.handler.outage
-        paused = outage if self.running else None
+        journal = self.journal
+        outage = (
+            self.task.handler.outage if self.running else None
+        ) or self.task.shared.traces.outage
+        paused = outage or self.held_up
         # Heartbeats keep each checkpoint near its topic's end, where `status` looks first.
         stale = time.monotonic() - journal.committed_at > HEARTBEAT_SECONDS
         passed_markers = not self._load and journal.progress.low != journal.committed_low
-        if paused or not self.running:
+        if self._inbox:
+            self._start_more()  # late traces may have come in
+        if outage or not self.running:
             self.moved_at = time.monotonic()
         if paused != journal.checkpoint.paused or stale or passed_markers:
             journal.checkpoint.paused = paused
@@ -135,7 +142,8 @@ class Tenure:
 
     @property
     def _has_room(self) -> bool:
-        return self._seats.has_room(self._load) and self._load_bytes < MAX_BYTES
+        has_seat = self._seats.has_room(self._load) and self._load_bytes < MAX_BYTES
+        return has_seat and not self.task.shared.traces.outage
 
     def _start_more(self) -> None:
         if not self.listening:
@@ -163,6 +171,8 @@ class Tenure:
 
     async def _work(self, record: ConsumerRecord) -> None:
         job = _Job(self, record.offset)
+        if self.task.handler.keeps_its_place(record):
+            job.suspicion = Suspicion.NONE
         try:
             async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
                 # Added with no await since the handler read the store.
@@ -189,22 +199,7 @@ class Tenure:
         if self._inbox and not self._has_room:
             self.journal.hurry()
         if bundle.state:
-            self._timers_changed.set()
-
-    async def _fire_timers(self) -> NoReturn:
-        if self.store.next_due is not None:
-            await asyncio.sleep(TIMER_GRACE_SECONDS)
-        while True:
-            self._timers_changed.clear()
-            if (due := self.store.next_due) is None or due > time.time():
-                # Capped, since the wall clock can jump.
-                seconds = None if due is None else min(due - time.time(), 60)
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._timers_changed.wait(), seconds)
-                continue
-            for key in islice(self.store.take_due(time.time()), _TIMERS_AT_ONCE):
-                self.journal.add(self.task.handler.on_due(key, self.store))
-            await self.journal.commit()
+            self._timers.changed.set()
 
 
 class _Job:
@@ -223,6 +218,11 @@ class _Job:
 
     async def commit(self, bundle: Bundle) -> None:
         await self._journal.commit(bundle)
+
+    async def admit(self, *, live: bool) -> None:
+        task = self._tenure.task
+        if trial := task.shared.trials.get(task.handler.topics.flow):
+            await trial.admit(task.handler.node, live=live)
 
     def note_progress(self) -> None:
         self._tenure.moved_at = time.monotonic()
