@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.log import log
+from agents_stream.core.token import Data
 from agents_stream.core.wording import suggest
 from agents_stream.flow.engine import Engine, open_engines
 from agents_stream.flow.flow import Flow
@@ -116,7 +117,7 @@ class Worker:
         if trial := self.shared.trials.get(flow.name):
             self._background.spawn(trial.watch())
         else:
-            await cluster.publish(topics.meta, SERVED, Served(version=flow.version))
+            await self._note(topics.meta, SERVED, Served(version=flow.version))
         own_id = trial.client_id if trial else worker_client_id(flow)
 
         def consumer(handler: Handler, client_id: str = own_id) -> NodeConsumer:
@@ -134,7 +135,7 @@ class Worker:
         if nodes is None or START in nodes:
             handlers.append(StartHandler(engine, limits, cluster))
             for topic in sources_of(flow, START, upstream=upstream)[2:]:
-                await cluster.publish(topics.meta, SOURCE + topic, Source(topic=topic))
+                await self._note(topics.meta, SOURCE + topic, Source(topic=topic))
             for node in set(topics.nodes_among(list(existing))) - {START, *flow.nodes}:
                 if topics.node(node) in existing:
                     handler = NodeHandler(engine, engine.removed(node), limits)
@@ -158,6 +159,16 @@ class Worker:
     def _fail(self, error: BaseException) -> None:
         if not self.failure.done():
             self.failure.set_exception(error)
+
+    async def _note(self, topic: str, key: str, record: Data) -> None:
+        """Waits out a broker that is down, as tasks do."""
+        while True:
+            try:
+                return await self.shared.cluster.publish(topic, key, record)
+            except BrokerError as error:
+                self.preparing = f"Writing to {topic}. {error}"
+                log.warning("waiting for Kafka", topic=topic, reason=str(error))
+                await asyncio.sleep(1)
 
     async def _inspect_topics(self, flow: Flow, partitions: int) -> None:
         cluster, plans = self.shared.cluster, plan_topics(flow, partitions)

@@ -24,19 +24,22 @@ def expected_output(n):
     return {"n": n, "children": [n, 2 * n] if n % 10 == 0 else None}
 
 
-def audit(kafka, events, planted, ledger, model_requests, payments):
+def audit(chaos, ledger):
+    kafka, events, planted = chaos.kafka, chaos.events, list(chaos.planted)
     messages = kafka.messages("chaos.results")
     results = [json.loads(message.value()) for message in messages]
     times_ended = Counter(result["event_id"] for result in results)
     statuses = Counter(result["status"] for result in results)
     dead = Counter(letter["event_id"] for letter in kafka.records("chaos.dead"))
-    times_closed = Counter(
-        e["id"] for e in kafka.records("chaos.escalations") if e["status"] != "open"
-    )
+    closed = [each for each in kafka.records("chaos.escalations") if each["status"] != "open"]
+    times_closed = Counter(each["id"] for each in closed)
+    outcomes = {each["id"]: (each["decision"] or {}).get("outcome") for each in closed}
+    rejected = {each["event_id"] for each in closed if outcomes[each["id"]] == "reject"}
     keys = defaultdict(set)
-    for payment in payments:
+    for payment, _ in chaos.payments:
         keys[payment.path].add(payment.headers["idempotency-key"])
-    answered = Counter(model_requests)
+    paid = {payment.path for payment, accepted in chaos.payments if accepted}
+    answered = Counter(chaos.answered)
     topics = [
         topic for topic in kafka.topics() if topic.startswith("chaos.") and ".state." in topic
     ]
@@ -44,9 +47,9 @@ def audit(kafka, events, planted, ledger, model_requests, payments):
         len(kafka.messages(t, "read_uncommitted")) - len(kafka.messages(t)) for t in topics
     )
 
-    should_be = {"received": events, "waiting": 0, "running": 0, "backlog": 0, "blocked": 0}
-    should_be |= {status: statuses[status] for status in ("succeeded", "failed")}
-    good = [result for result in results if result["event_id"] not in planted]
+    should_be = {"received": events, "waiting": 0, "running": 0, "backlog": 0}
+    should_be |= {status: statuses[status] for status in ("succeeded", "blocked", "failed")}
+    good = [result for result in results if result["event_id"] not in {*planted, *rejected}]
     figures = {
         "events sent": events,
         "results": len(results),
@@ -54,13 +57,23 @@ def audit(kafka, events, planted, ledger, model_requests, payments):
         "state records in aborted transactions": max(aborted, 0),
         "model calls answered": answered.total(),
         "model calls repeated": answered.total() - len(answered),
-        "tool calls repeated": len(payments) - len(keys),
+        "tool calls repeated": sum(accepted for _, accepted in chaos.payments) - len(paid),
+        "tool calls refused": sum(not accepted for _, accepted in chaos.payments),
         "escalations closed": len(times_closed),
+        "decisions made in time": len(chaos.decided),
+        "markers written by repairs": len(chaos.repairs),
     }
     faults = {
         "lost": sum(n not in times_ended for n in range(events)),
         "duplicated": sum(count - 1 for count in times_ended.values()),
         "wrong outputs": sum(r["output"] != expected_output(r["event_id"]) for r in good),
+        "decisions overruled": sum(outcomes.get(id) != made for id, made in chaos.decided.items()),
+        "rejected runs that were not blocked": sum(
+            r["status"] != "blocked" for r in results if r["event_id"] in rejected
+        ),
+        "tool calls that were never made": sum(
+            f"/{n}" not in paid for n in range(events) if n not in planted
+        ),
         "not keyed by run ID": sum(
             m.key().decode() != r["run_id"] for m, r in zip(messages, results, strict=True)
         ),

@@ -2,7 +2,8 @@
 name: chaos
 partitions: 3
 models:
-  default: {provider: openai, model: scripted, base_url: "${MODEL_URL}", max_in_flight: 100}
+  default: {provider: openai, model: scripted, base_url: "${MODEL_URL}", max_in_flight: 100, fallback: spare}
+  spare: {provider: openai, model: spare, base_url: "${MODEL_URL}", max_in_flight: 100}
 input:
   topic: chaos-events
   id: n

@@ -7,22 +7,26 @@ import argparse
 import json
 import random
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
 import time
 from contextlib import ExitStack
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka import Consumer, Producer
 
+from agents_stream.runtime.kafka.connection import TRANSACTION_TIMEOUT_MS
 from agents_stream.runtime.tasks.consumer import SESSION_TIMEOUT_MS
 from tests.chaos.audit import audit
 from tests.chaos.brokers import Brokers
-from tests.chaos.worker import BREAKAGES
+from tests.chaos.worker import BREAKAGES, aim_at, held_file
 from tests.support.kafka import Kafka, eventually
-from tests.support.processes import Shell
-from tests.support.servers import Server, after, answer, call, calls, refusal
+from tests.support.processes import COMMAND, Shell
+from tests.support.servers import Server, Status, after, answer, call, calls, refusal
 
 FLOW = Path(__file__).with_name("flow.yaml")
 WORKER = (sys.executable, str(Path(__file__).with_name("worker.py")))
@@ -30,36 +34,55 @@ FULL = (
     ["kill"] * 3
     + ["kill_in_transaction"] * 3
     + ["freeze", "join_and_leave", "join_and_leave", "broker", "storm"]
+    + ["stop_leader_and_commit", "stop_leader_and_die"]
+    + ["tool_outage", "hanging_model", "all_down_across_deadlines"]
 )
-SHORT = ["kill_in_transaction", "freeze", "join_and_leave", "broker", "storm"]
+SHORT = [
+    "kill_in_transaction",
+    "freeze",
+    "join_and_leave",
+    "broker",
+    "storm",
+    "tool_outage",
+    "all_down_across_deadlines",
+]
+AIMED = ["stop_leader_and_commit", "stop_leader_and_die"] * 2
+PLANS = {"full": FULL, "aimed": AIMED, "broker-kills": ["broker"] * 50}
+ESCALATION_SECONDS = 4
 
 
 class Chaos(ExitStack):
-    def __init__(self, folder, *, seed, events, brokers=1, workers=3, storm=60, breakage=""):
+    def __init__(
+        self, folder, *, seed, events, brokers=1, kafka=None, workers=3, storm=60, breakage=""
+    ):
         super().__init__()
         self.seed, self.events, self.storm_seconds = seed, events, storm
         self.dice = random.Random(seed)
         # A third are no valid event, a third are rejected by the model, a third always draw a 500.
         chosen = self.dice.sample(range(events), max(events // 1000, 3))
         self.planted = {n: ("invalid", 400, 500)[index % 3] for index, n in enumerate(chosen)}
-        self.answered = []
+        self.answered, self.payments, self.repairs = [], [], []
+        self.decided = {}
+        """By escalation, the outcome of a decision that Kafka acknowledged before its deadline."""
+        self._version = kafka
         self._folder, self._broker_count, self._worker_count = folder, brokers, workers
         self._breakage = breakage
-        self._storm_until = self._allowed = 0
+        self._storm_until = self._shop_down_until = self._hang_until = self._allowed = 0
         self._done = threading.Event()
         self._began = time.monotonic()
 
     def run(self, faults):
-        self.brokers = self.enter_context(Brokers(self._folder, self._broker_count))
+        self.brokers = self.enter_context(Brokers(self._folder, self._broker_count, self._version))
         self.kafka = Kafka(self.brokers.bootstrap)
         model, shop = (
             self.enter_context(Server(self._model)),
-            self.enter_context(Server(lambda _: {})),
+            self.enter_context(Server(self._shop)),
         )
         variables = {
             "MODEL_URL": model.url,
             "SHOP_URL": shop.url,
             "BREAK_CHECKPOINT": self._breakage,
+            "AGENTS_STREAM_REPLICATION_FACTOR": str(self.brokers.replicas),
         }
         self.cli = self.enter_context(
             Shell(self._folder, AGENTS_STREAM_BOOTSTRAP=self.brokers.bootstrap, **variables)
@@ -69,6 +92,8 @@ class Chaos(ExitStack):
             worker.ready()
         self._in_background(self._send_events)
         self._in_background(self._decide)
+        if self._version:
+            self._in_background(self._repair)
         for index, fault in enumerate(self.dice.sample(faults, len(faults)), 1):
             # Each fault gets its share of the events, and strikes while they are under way.
             self._allowed = self.events * index // len(faults)
@@ -81,7 +106,7 @@ class Chaos(ExitStack):
             getattr(self, fault)()
         self._say("waiting for the rest")
         ledger = self._settle()
-        return audit(self.kafka, self.events, list(self.planted), ledger, self.answered, shop.seen)
+        return audit(self, ledger)
 
     def kill(self):
         self._take_worker().kill()
@@ -113,6 +138,45 @@ class Chaos(ExitStack):
         time.sleep(3 if self._broker_count == 1 else 25)
         self.brokers.start(leader)
 
+    def stop_leader_and_commit(self):
+        """With two brokers, a partition then has no leader as the transaction ends."""
+        worker, leader = self._hold_a_transaction()
+        self.brokers.stop(leader)
+        held_file(self._folder, worker).unlink()
+        time.sleep(3)
+        self.brokers.start(leader)
+
+    def stop_leader_and_die(self):
+        """The same, for as long as the coordinator takes to abort it."""
+        worker, leader = self._hold_a_transaction()
+        self.brokers.stop(leader)
+        self.workers.remove(worker)
+        worker.kill()
+        self.workers.append(self._new_worker())
+        time.sleep(TRANSACTION_TIMEOUT_MS / 1000 + 12 if self._broker_count == 2 else 3)
+        self.brokers.start(leader)
+
+    def tool_outage(self):
+        self._shop_down_until = time.monotonic() + min(self.storm_seconds, 25)
+        time.sleep(min(self.storm_seconds, 25))
+
+    def hanging_model(self):
+        """It takes requests and never answers them. Its fallback works."""
+        self._hang_until = time.monotonic() + 75
+        time.sleep(75)
+
+    def all_down_across_deadlines(self):
+        """People go on deciding. The last node to be served again is `decisions`."""
+        seen = len(self.decided)
+        eventually(lambda: len(self.decided) > seen, 120, self._logs)
+        while self.workers:
+            self._take_worker().kill()
+        time.sleep(ESCALATION_SECONDS + 1)
+        early = self._new_worker("--node=ask").ready()
+        time.sleep(ESCALATION_SECONDS + 1)
+        self.workers = [self._new_worker() for _ in range(self._worker_count)]
+        assert early.stop() == 0, early.output
+
     def storm(self):
         self._storm_until = time.monotonic() + self.storm_seconds
         time.sleep(self.storm_seconds / 2)
@@ -120,7 +184,29 @@ class Chaos(ExitStack):
             self.kill()
         time.sleep(max(self._storm_until - time.monotonic(), 0))
 
+    def _hold_a_transaction(self):
+        for worker in self.workers:
+            worker.ready()
+        partitions = self.kafka.topics()["chaos.results"].partitions.values()
+        target = max(partitions, key=lambda partition: partition.leader)
+        aim_at(self._folder, "chaos.results", target.id)
+        (worker,) = eventually(
+            lambda: [w for w in self.workers if held_file(self._folder, w).exists()],
+            120,
+            self._logs,
+        )
+        return worker, target.leader
+
+    def _shop(self, request):
+        if time.monotonic() < self._shop_down_until:
+            self.payments.append((request, False))
+            return Status(503, "down")
+        self.payments.append((request, True))
+        return {}
+
     def _model(self, request):
+        if time.monotonic() < self._hang_until and request.json["model"] != "spare":
+            return after(3600, None)
         if time.monotonic() < self._storm_until:
             return refusal(429, "Rate limit reached", retry_after=2)
         if request.is_probe:
@@ -155,28 +241,51 @@ class Chaos(ExitStack):
         producer.flush(120)
 
     def _decide(self):
-        """Answers most escalations, some of them twice, and leaves the rest to time out."""
-        dice, producer = random.Random(self.seed), Producer(self.kafka.config)
+        """Answers most escalations after a while, some twice, and leaves the rest to time out."""
+        dice, due = random.Random(self.seed), []
+        producer = Producer(self.kafka.config | {"enable.idempotence": True})
         consumer = Consumer(
             self.kafka.config | {"group.id": "people", "auto.offset.reset": "earliest"}
         )
         consumer.subscribe(["chaos.escalations"])
+
+        def note(asked, outcome, error, _):
+            if not error and time.time() < datetime.fromisoformat(asked["deadline"]).timestamp():
+                self.decided[asked["id"]] = outcome
+
         while not self._done.is_set():
-            for message in consumer.consume(100, 0.5):
-                if not message.error() and json.loads(message.value())["status"] == "open":
+            for message in consumer.consume(100, 0.1):
+                if (
+                    not message.error()
+                    and (asked := json.loads(message.value()))["status"] == "open"
+                ):
                     for _ in range(dice.randint(0, 2)):
-                        producer.produce(
-                            "chaos.decisions", b'{"outcome": "approve"}', message.key()
-                        )
+                        due.append((time.time() + dice.uniform(0, ESCALATION_SECONDS), asked))
+            now = time.time()
+            for asked in [asked for at, asked in due if at <= now]:
+                outcome = "reject" if asked["event_id"] % 20 else "approve"
+                value, noting = json.dumps({"outcome": outcome}), partial(note, asked, outcome)
+                producer.produce("chaos.decisions", value, asked["id"], on_delivery=noting)
+            due = [(at, asked) for at, asked in due if at > now]
+            producer.poll(0)
         consumer.close()
         producer.purge()
+
+    def _repair(self):
+        """As an operator would, once a worker asks for it."""
+        while not self._done.wait(5):
+            workers = [w for w in list(self.workers) if w.events("task stopped")]
+            if any(w.running and "agents-stream repair" in w.get("/healthz")[1] for w in workers):
+                self.repairs += self._try("repair").splitlines()
 
     def _settle(self):
         """The ledger once all has ended, or once nothing has moved for a long time."""
         last, moved_at = None, time.monotonic()
         while time.monotonic() - moved_at < (15 if self._breakage else 120):
             assert all(worker.running for worker in self.workers), self._logs()
-            ledger = self.cli.status(FLOW)
+            if not (said := self._try("status", FLOW, "--json")):
+                continue  # until a repair
+            ledger = json.loads(said)
             lag = sum(node["lag"] for node in ledger["nodes"].values())
             standing = [ledger[name] for name in ("received", "running", "waiting")] + [lag]
             if standing == [self.events, 0, 0, 0]:
@@ -186,8 +295,14 @@ class Chaos(ExitStack):
             time.sleep(3)
         return ledger
 
-    def _new_worker(self):
-        return self.cli.start("worker", FLOW, command=WORKER)
+    def _new_worker(self, *options):
+        return self.cli.start("worker", FLOW, *options, command=WORKER)
+
+    def _try(self, *arguments):
+        """What a command prints, though it may fail while a partition has no leader."""
+        command = [*COMMAND, *map(str, arguments)]
+        options = {"env": self.cli.environment, "cwd": self._folder, "capture_output": True}
+        return subprocess.run(command, text=True, **options).stdout
 
     def _take_worker(self):
         return self.workers.pop(self.dice.randrange(len(self.workers)))
@@ -210,16 +325,23 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--events", type=int, default=20_000)
     parser.add_argument("--brokers", type=int, default=1)
+    parser.add_argument("--kafka", metavar="VERSION", help="with `repair` whenever a task stops")
+    parser.add_argument("--faults", choices=PLANS, default="full")
     parser.add_argument(
         "--break-checkpoint", choices=BREAKAGES, default="", help="the audit must fail"
     )
     parser.add_argument("--keep", type=Path, help="a new folder for the logs and the brokers' data")
     given = parser.parse_args()
-    options = {"seed": given.seed, "events": given.events, "brokers": given.brokers}
+    options = {
+        "seed": given.seed,
+        "events": given.events,
+        "brokers": given.brokers,
+        "kafka": given.kafka,
+    }
     with tempfile.TemporaryDirectory() as scratch:
         (folder := given.keep or Path(scratch)).mkdir(exist_ok=True)
         with Chaos(folder, breakage=given.break_checkpoint, **options) as chaos:
-            report = chaos.run(["kill", "kill"] if given.break_checkpoint else FULL)
+            report = chaos.run(["kill", "kill"] if given.break_checkpoint else PLANS[given.faults])
     print(report)
     return 0 if report.passed else 1
 

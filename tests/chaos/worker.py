@@ -1,20 +1,22 @@
-"""A worker that can be stopped inside a transaction, and whose checkpoint can be broken.
+"""A worker that dies inside its next transaction on SIGUSR1, or can be held inside one.
 
-SIGUSR1 kills it inside its next transaction. SIGUSR2 holds the next one that writes to the topic
-and partition in AIM_AT just before its commit, until another SIGUSR2.
+Its checkpoint can be broken too.
 """
 
 import asyncio
+import json
 import os
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 
 from agents_stream.cli.main import main
-from agents_stream.core.log import log
 from agents_stream.runtime.tasks.progress import Progress
 
 COMMIT = AIOKafkaProducer.commit_transaction
+AIM, HELD = "aim", "held-"
 
 
 async def die_in_place_of_committing(producer):
@@ -25,22 +27,24 @@ def arm(*_):
     AIOKafkaProducer.commit_transaction = die_in_place_of_committing
 
 
-def aim(*_):
-    topic, partition = os.environ["AIM_AT"].split(":")
-    released = []
-
-    async def hold_before_committing(producer):
-        if (topic, int(partition)) in producer._txn_manager._txn_partitions:
-            AIOKafkaProducer.commit_transaction = COMMIT
-            signal.signal(signal.SIGUSR2, lambda *_: released.append(True))
-            log.info("commit held", id=producer._txn_manager.transactional_id)
-            while not released:
+async def commit_unless_aimed_at(producer):
+    with suppress(FileNotFoundError):
+        topic, partition = json.loads(Path(AIM).read_text())
+        if (topic, partition) in producer._txn_manager._txn_partitions:
+            held = Path(AIM).rename(f"{HELD}{os.getpid()}")
+            while held.exists():
                 await asyncio.sleep(0.02)
-            signal.signal(signal.SIGUSR2, aim)
-        await COMMIT(producer)
+    await COMMIT(producer)
 
-    AIOKafkaProducer.commit_transaction = hold_before_committing
-    log.info("aiming")
+
+def aim_at(folder, topic, partition):
+    """The next transaction there waits before its commit, until `held_file` is deleted."""
+    (folder / "next-aim").write_text(json.dumps([topic, partition]))
+    (folder / "next-aim").rename(folder / AIM)
+
+
+def held_file(folder, worker):
+    return folder / f"{HELD}{worker.popen.pid}"
 
 
 def forget_unfinished(progress):
@@ -55,7 +59,7 @@ BREAKAGES = {"forget-unfinished": forget_unfinished, "forget-finished": forget_f
 
 if __name__ == "__main__":
     signal.signal(signal.SIGUSR1, arm)
-    signal.signal(signal.SIGUSR2, aim)
+    AIOKafkaProducer.commit_transaction = commit_unless_aimed_at
     if breakage := os.environ.get("BREAK_CHECKPOINT"):
         Progress.unfinished = BREAKAGES[breakage]
     main()

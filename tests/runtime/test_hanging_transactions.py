@@ -1,7 +1,6 @@
 """Kafka 4.3 writes no marker to a partition that has no leader as a transaction ends."""
 
 import json
-import signal
 import time
 from collections import Counter
 
@@ -14,6 +13,7 @@ from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.operations.hanging import hanging_on
 from tests.chaos.brokers import Brokers
 from tests.chaos.run import WORKER
+from tests.chaos.worker import aim_at, held_file
 from tests.support.kafka import Kafka, eventually
 from tests.support.processes import Shell
 
@@ -73,18 +73,17 @@ def test_a_task_stops_at_a_hanging_transaction_and_goes_on_after_a_repair(
     faulty, name, leaderless, ends_with
 ):
     cli, kafka, flow = faulty.cli, faulty.kafka, faulty.create(name, leaderless)
-    worker = cli.start("worker", flow, command=WORKER, AIM_AT=f"{name}.results:0").ready()
+    worker = cli.start("worker", flow, command=WORKER).ready()
     kafka.produce(f"{name}.input", [{"n": 0}])
     kafka.wait_for(f"{name}.results", 1)
     assert "may leave one" in cli("check", flow, "--live").stdout
 
-    worker.popen.send_signal(signal.SIGUSR2)
-    eventually(lambda: worker.events("aiming"))
+    aim_at(cli.folder, f"{name}.results", 0)
     kafka.produce(f"{name}.input", [{"n": n} for n in range(1, 10)])
-    eventually(lambda: worker.events("commit held"))
+    eventually(held_file(cli.folder, worker).exists)
     faulty.brokers.stop(2)
     if ends_with == "commit":
-        worker.popen.send_signal(signal.SIGUSR2)
+        held_file(cli.folder, worker).unlink()
         kafka.wait_for(f"{name}.results", 2)
     else:
         worker.kill()

@@ -61,7 +61,11 @@ class Process:
         return json.loads(self.get("/healthz")[1])["status"]
 
     def ready(self):
-        eventually(lambda: self.health() != "starting", 90, lambda: self.output)
+        def is_ready():
+            assert self.running, self.output
+            return self.health() != "starting"
+
+        eventually(is_ready, 90, lambda: self.output)
         return self
 
     def stop(self, number=signal.SIGTERM):
