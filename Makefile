@@ -3,7 +3,7 @@ BIN := .venv/bin
 SEED ?= 1
 DATA ?= data
 
-.PHONY: install demo test lint generate chaos bench bench-waits bench-memory bench-retrieval bench-monitor
+.PHONY: install demo chromium test lint generate chaos bench bench-waits bench-memory bench-retrieval bench-monitor
 
 install: .venv/installed-local
 
@@ -12,7 +12,10 @@ demo: install
 	$(BIN)/agents-stream run examples/triage/flow.yaml --input examples/triage/tickets.csv --output triaged.csv
 	@cat triaged.csv
 
-test: .venv/installed-local,dev
+chromium: .venv/installed-local,dev
+	$(BIN)/python -m tests.studio.chromium
+
+test: .venv/installed-local,dev chromium
 	$(BIN)/pytest -m "not alone" --numprocesses 3 --dist worksteal
 	$(BIN)/pytest -m alone
 

@@ -1,8 +1,5 @@
-import os
 import re
-import shutil
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 import httpx
 import pytest
@@ -15,13 +12,10 @@ from agents_stream.studio.access import Access
 from agents_stream.studio.app import create_app
 from agents_stream.studio.studio import Studio
 from agents_stream.studio.workspace import Workspace
+from tests.studio.chromium import NO_BROWSER, find_chromium
 from tests.support.kafka import eventually
 
 PATIENCE_MS = 90_000
-NO_BROWSER = (
-    "BROWSER TESTS LEFT OUT: no Chromium was found. Install your system's chromium package, run "
-    "`.venv/bin/playwright install chromium`, or set AGENTS_STREAM_CHROMIUM to its path."
-)
 
 
 @pytest.fixture
@@ -67,22 +61,12 @@ def start_studio(cli):
             process.stop()
 
 
-def find_chromium(playwright):
-    on_path = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
-    places = (
-        os.environ.get("AGENTS_STREAM_CHROMIUM"),
-        *on_path,
-        playwright.chromium.executable_path,
-    )
-    return next((place for place in places if place and Path(place).exists()), None)
-
-
 @pytest.fixture
 async def page():
     """Fails the test for any console error, script's dialog or request to another origin."""
     async with async_playwright() as playwright:
         if not (chromium := find_chromium(playwright)):
-            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(NO_BROWSER)
+            pytest.fail(NO_BROWSER)
         browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         page = await browser.new_page(viewport={"width": 1280, "height": 800})
         page.set_default_timeout(PATIENCE_MS)
