@@ -6,10 +6,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
+from agents_stream.cli import stdout
 from agents_stream.core import descriptions
 from agents_stream.core.errors import AgentsStreamError, FlowError
 
@@ -39,6 +40,8 @@ COMMANDS = {
 # Runs under way hold many objects and make few cycles. At Python's default of 700, the
 # collector would go through them again and again.
 GC_THRESHOLDS = (50_000, 10, 10)
+# What a shell reports for a program whose reader has left, as `head` does. That needs no message.
+CLOSED_PIPE = 141
 
 
 class _Commands(click.Group):
@@ -50,6 +53,13 @@ class _Commands(click.Group):
             return None
         module = importlib.import_module(f"agents_stream.cli.{cmd_name}")
         return getattr(module, cmd_name)  # type: ignore[no-any-return]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:
+            # `run` writes to the descriptor itself, and click would exit as if runs had failed.
+            raise stdout.StdoutError(error) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -73,17 +83,23 @@ def main() -> NoReturn:
 
 def exit_with(command: Callable[[], int | None]) -> NoReturn:
     gc.set_threshold(*GC_THRESHOLDS)
+    stdout.guard()
     try:
-        status = command() or 0
+        try:
+            status = command() or 0
+        finally:
+            stdout.flush()
     except click.ClickException as error:
         error.show()
         status = error.exit_code
     except click.Abort:
         status = 130
     except AgentsStreamError as error:
-        _report(error)
-        status = 2
-    sys.stdout.flush()
+        if isinstance(error, stdout.StdoutError) and error.is_closed_pipe:
+            status = CLOSED_PIPE
+        else:
+            _report(error)
+            status = 2
     gc.freeze()  # or Python would look through every object once more as it exits
     # Python waits for threads at exit, and a tool's may never return.
     watchdog = threading.Timer(2, os._exit, [status])
@@ -96,4 +112,9 @@ def _report(error: AgentsStreamError) -> None:
     from agents_stream.cli.terminal import tell
     from agents_stream.core.secrets import secrets
 
-    tell(secrets.hide(str(error) if isinstance(error, FlowError) else f"Error: {error}"), "red")
+    said = str(error) if isinstance(error, FlowError) else f"Error: {error}"
+    try:
+        tell(secrets.hide(said), "red")
+    except OSError:
+        # As with `2>&1`. Only the status is left, and a failed flush at exit would change it.
+        stdout.discard(2)
