@@ -9,14 +9,22 @@ REGISTRY = "agents-stream.registry"
 
 _FOREVER = {"retention.ms": "-1"}
 _COMPACTED = {"cleanup.policy": "compact"}
-# Small segments and short-lived transaction markers keep a restore short.
+# Small segments and short-lived tombstones and transaction markers keep a restore short.
+# One that takes over half of their life has to read the topic twice.
 _QUICK_TO_READ = {
     "segment.bytes": str(4 * 1024 * 1024),
-    "delete.retention.ms": str(15 * 60 * 1000),
+    "delete.retention.ms": str(3600 * 1000),
     "min.cleanable.dirty.ratio": "0.2",
 }
 # A deleted example's text leaves the broker's disk only when its segment is compacted.
 _SOON_FORGOTTEN = {"max.compaction.lag.ms": str(24 * 3600 * 1000)}
+# A decision counts by when the broker took it, whatever its writer's clock says.
+_BROKERS_TIME = {"message.timestamp.type": "LogAppendTime"}
+# A replica that is behind lacks acknowledged records, and loses them for all if it leads.
+_CLEAN_ELECTIONS = {"unclean.leader.election.enable": "false"}
+_ANY_SIZE = _CLEAN_ELECTIONS | {"retention.bytes": "-1"}
+# All of a run's messages have one key, so compaction would keep only the last.
+_EVERY_RECORD = _ANY_SIZE | {"cleanup.policy": "delete"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,10 @@ class TopicPlan:
     needs: dict[str, str] = field(default_factory=dict)
     """Without these, data is lost."""
     tuning: dict[str, str] = field(default_factory=dict)
-    """Left out where a managed cluster refuses them."""
+    """Each is left out, with a warning, where a managed cluster refuses it."""
+    defaults: dict[str, str] = field(default_factory=_CLEAN_ELECTIONS.copy)
+    """Kafka's own defaults, without which data is lost. A cluster may have others, so they are
+    asked for as tuning is, and checked as needs are."""
 
 
 REGISTRY_PLAN = TopicPlan(REGISTRY, 1, _COMPACTED)
@@ -76,17 +87,18 @@ def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
     topics = Topics(flow.name)
     plain = [*sources_of(flow, START)[1:], topics.results, topics.traces, *flow.names_used("topic")]
     plans = [TopicPlan(name, partitions) for name in dict.fromkeys(plain)]
-    plans += [TopicPlan(topics.dead, partitions, _FOREVER), TopicPlan(topics.meta, 1, _COMPACTED)]
+    plans.append(TopicPlan(topics.dead, partitions, _FOREVER, defaults=_ANY_SIZE))
+    plans.append(TopicPlan(topics.meta, 1, _COMPACTED))
     for node in (START, *flow.nodes):
         trimmable = {"segment.bytes": str(64 * 1024 * 1024)}
-        plans.append(TopicPlan(topics.node(node), partitions, _FOREVER, trimmable))
+        plans.append(TopicPlan(topics.node(node), partitions, _FOREVER, trimmable, _EVERY_RECORD))
         plans.append(TopicPlan(topics.state(node), partitions, _COMPACTED, _QUICK_TO_READ))
     if flow.has_memory:
         plans.append(TopicPlan(topics.memory, 1, _COMPACTED, _SOON_FORGOTTEN))
     if flow.may_escalate:
         plans += [
             TopicPlan(topics.escalations, partitions, _COMPACTED),
-            TopicPlan(topics.decisions, partitions),
+            TopicPlan(topics.decisions, partitions, tuning=_BROKERS_TIME),
             TopicPlan(topics.refusals, 1),
             TopicPlan(topics.state(DECISIONS), partitions, _COMPACTED, _QUICK_TO_READ),
         ]

@@ -1,7 +1,9 @@
 """Creates a flow's missing topics, and checks that those it has will do."""
 
 import asyncio
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.admin import NewTopic
@@ -14,6 +16,17 @@ from agents_stream.runtime.topics import TopicPlan, Topics, plan_topics
 
 _DENIED = (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError)
 _DISLIKED = (errors.PolicyViolationError, errors.InvalidConfigurationError)
+_DURABLE = {"min.insync.replicas": "2"}
+# Confluent Cloud takes no smaller segments.
+_SECOND_CHOICES = {"segment.bytes": str(50 * 1024 * 1024)}
+
+Settings = dict[str, str]
+
+
+class _Refusal(NamedTuple):
+    plan: TopicPlan
+    error: type
+    said: str
 
 
 async def provision(cluster: Cluster, flow: Flow) -> int:
@@ -44,15 +57,25 @@ async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
         return
     async with cluster.answering():
         brokers = len((await cluster.admin.describe_cluster())["brokers"])
-        replicas = cluster.connection.replication_factor or min(3, brokers)
-        refused = await _create(cluster, missing, replicas, tuned=True)
-        if any(error in _DISLIKED for _, error, _ in refused):
-            refused = await _create(cluster, [plan for plan, *_ in refused], replicas, tuned=False)
-        if refused:
-            raise _explain(refused)
-        while {plan.name for plan in missing} - (await cluster.partition_counts()).keys():
+    replicas = cluster.connection.replication_factor or min(3, brokers)
+    durable = _DURABLE if replicas >= 3 else {}
+    wanted = {plan.name: plan.needs | durable | plan.defaults | plan.tuning for plan in missing}
+    given = dict(wanted)
+    refused = await _create(cluster, missing, given, replicas)
+    if disliked := [plan for plan, error, _ in refused if error in _DISLIKED]:
+        given |= await _accepted_settings(cluster, disliked, wanted, replicas)
+        refused = await _create(cluster, [each.plan for each in refused], given, replicas)
+    if any(each.error in _DISLIKED for each in refused):  # it validates less than it enforces
+        given |= {each.plan.name: each.plan.needs for each in refused}
+        refused = await _create(cluster, [each.plan for each in refused], given, replicas)
+    if refused:
+        raise _explain(refused)
+    async with cluster.answering():
+        while wanted.keys() - (await cluster.partition_counts()).keys():
             await asyncio.sleep(0.05)
     log.debug("created topics", count=len(missing), replicas=replicas)
+    if given != wanted:
+        await _warn_of_refused_settings(cluster, wanted, given)
 
 
 def risky_settings(plans: Sequence[TopicPlan], configs: dict[str, dict[str, str]]) -> list[str]:
@@ -60,7 +83,7 @@ def risky_settings(plans: Sequence[TopicPlan], configs: dict[str, dict[str, str]
     return [
         f"{plan.name} has {key}={configs[plan.name][key]}, so it can lose data. Set {key}={value}."
         for plan in plans
-        for key, value in plan.needs.items()
+        for key, value in (plan.needs | plan.defaults).items()
         if configs.get(plan.name, {}).get(key, value) != value
     ]
 
@@ -70,29 +93,73 @@ def describe_plan(plan: TopicPlan) -> str:
     return f"{plan.name} ({', '.join(settings)})"
 
 
+async def _accepted_settings(
+    cluster: Cluster, plans: Sequence[TopicPlan], wanted: Mapping[str, Settings], replicas: int
+) -> dict[str, Settings]:
+    """A refusal need not name the setting, so the cluster validates them one more at a time."""
+    accepted = {plan.name: plan.needs for plan in plans}
+    # In the order wanted, where durability comes first, since a policy may insist on that.
+    for key in dict.fromkeys(
+        key for plan in plans for key in wanted[plan.name] if key not in plan.needs
+    ):
+        asking = [plan for plan in plans if key in wanted[plan.name] and key not in plan.needs]
+        for second_choice in dict.fromkeys([None, _SECOND_CHOICES.get(key)]):
+            tried = {
+                plan.name: accepted[plan.name] | {key: second_choice or wanted[plan.name][key]}
+                for plan in asking
+            }
+            refused = await _create(cluster, asking, tried, replicas, validate_only=True)
+            accepted |= {
+                name: tried[name] for name in tried.keys() - {r.plan.name for r in refused}
+            }
+            asking = [each.plan for each in refused]
+    return accepted
+
+
 async def _create(
-    cluster: Cluster, plans: Sequence[TopicPlan], replicas: int, *, tuned: bool
-) -> list[tuple[TopicPlan, type, str]]:
-    durable = {"min.insync.replicas": "2"} if replicas >= 3 else {}
-    wanted = [
-        NewTopic(
-            plan.name,
-            plan.partitions,
-            replicas,
-            topic_configs=plan.needs | (plan.tuning | durable if tuned else {}),
-        )
-        for plan in plans
+    cluster: Cluster,
+    plans: Sequence[TopicPlan],
+    settings: Mapping[str, Settings],
+    replicas: int,
+    *,
+    validate_only: bool = False,
+) -> list[_Refusal]:
+    if not plans:
+        return []
+    topics = [
+        NewTopic(p.name, p.partitions, replicas, topic_configs=settings[p.name]) for p in plans
     ]
-    response = await cluster.admin.create_topics(wanted)
+    async with cluster.answering():
+        response = await cluster.admin.create_topics(topics, validate_only=validate_only)
     by_name = {plan.name: plan for plan in plans}
     return [
-        (by_name[name], errors.for_code(code), said)
+        _Refusal(by_name[name], errors.for_code(code), said)
         for name, code, said in response.topic_errors
         if code and errors.for_code(code) is not errors.TopicAlreadyExistsError
     ]
 
 
-def _explain(refused: list[tuple[TopicPlan, type, str]]) -> BrokerError:
+async def _warn_of_refused_settings(
+    cluster: Cluster, wanted: Mapping[str, Settings], given: Mapping[str, Settings]
+) -> None:
+    """Not of one whose value is the cluster's own anyway."""
+    configs = await cluster.configs(wanted)
+    topics: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, settings in wanted.items():
+        for key, value in settings.items():
+            if (actual := (configs.get(name, {}) | given[name]).get(key)) != value:
+                topics[f"{key}={value}", actual or "the cluster's default"].append(name)
+    for (setting, actual), names in topics.items():
+        log.warning(
+            "the cluster refused a topic setting",
+            setting=setting,
+            instead=actual,
+            topics=", ".join(names),
+            fix="Ask the cluster's admin to allow it, and set it on these topics.",
+        )
+
+
+def _explain(refused: list[_Refusal]) -> BrokerError:
     plan, error, said = refused[0]
     if error not in _DENIED:
         return BrokerError(
