@@ -1,7 +1,7 @@
 """Reads committed records by offset, outside any consumer group."""
 
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any
 
@@ -15,6 +15,10 @@ from agents_stream.runtime.kafka.cluster import Cluster, started
 FOREVER = 2**62
 # Longer than a dead writer's open transaction can hold a partition back.
 STALL_SECONDS = 45
+# Tombstones outlast this on any topic, so the broker need not be asked.
+QUICK_READ_SECONDS = 1
+# Where a topic's settings can't be read: the least that a state topic may have been created with.
+ASSUMED_TOMBSTONE_MS = 15 * 60 * 1000
 _OPTIONS: dict[str, Any] = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": 200}
 
 
@@ -69,18 +73,51 @@ async def read_latest(
     cluster: Cluster, spans: Mapping[TopicPartition, range], prefix: str = ""
 ) -> dict[str, bytes]:
     """A compacted topic's newest value for each key that starts with `prefix`, less the prefix."""
+    began = time.time()
     latest: dict[str, bytes] = {}
+    async with aclosing(_changes(cluster, spans, prefix)) as changes:
+        async for key, value in changes:
+            if value is None:
+                latest.pop(key, None)
+            else:
+                latest[key] = value
+    if latest and await may_have_missed_tombstones(cluster, spans, began):
+        # Compaction removes a value before its tombstone, so it is gone from a second reading.
+        still_there = {
+            key async for key, value in _changes(cluster, spans, prefix) if value is not None
+        }
+        return {key: value for key, value in latest.items() if key in still_there}
+    return latest
+
+
+async def may_have_missed_tombstones(
+    cluster: Cluster, partitions: Iterable[TopicPartition], since: float
+) -> bool:
+    """Whether compaction may have removed a tombstone for a value that was read after `since`.
+
+    `since` is by the wall clock, which goes on while a machine sleeps.
+    """
+    if (seconds := time.time() - since) < QUICK_READ_SECONDS:
+        return False
+    topics = {partition.topic for partition in partitions}
+    configs = await cluster.configs(topics) if topics else {}
+    lifetimes = [
+        int(configs.get(topic, {}).get("delete.retention.ms") or ASSUMED_TOMBSTONE_MS) / 1000
+        for topic in topics
+    ]
+    # Half, since a tombstone's time counts from when the cleaning began.
+    return any(seconds > lifetime / 2 for lifetime in lifetimes)
+
+
+async def _changes(
+    cluster: Cluster, spans: Mapping[TopicPartition, range], prefix: str
+) -> AsyncGenerator[tuple[str, bytes | None], None]:
     wanted = prefix.encode()
     async with aclosing(read(cluster, spans)) as batches:
         async for records in batches:
             for record in records:
                 if record.key and record.key.startswith(wanted):
-                    key = record.key[len(wanted) :].decode(errors="replace")
-                    if record.value is None:
-                        latest.pop(key, None)
-                    else:
-                        latest[key] = record.value
-    return latest
+                    yield record.key[len(wanted) :].decode(errors="replace"), record.value
 
 
 async def read_key(cluster: Cluster, topic: str, key: str) -> list[bytes]:

@@ -1,6 +1,7 @@
 """Reads a flow's committed state from outside: checkpoints, unfinished records and waits."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import aclosing
 
@@ -9,7 +10,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.flow.wait_state import WAIT, WaitHeader
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.reading import read, read_latest
+from agents_stream.runtime.kafka.reading import may_have_missed_tombstones, read, read_latest
 from agents_stream.runtime.packing import load
 from agents_stream.runtime.records import SOURCE, Checkpoint
 from agents_stream.runtime.tasks.assignment import task_name
@@ -115,6 +116,7 @@ class WaitWatcher:
         self._cluster = cluster
         self._topics = set(state_topics)
         self._positions: dict[TopicPartition, int] = {}
+        self._caught_up_at: float | None = None
         self._headers: dict[tuple[str, bytes], WaitHeader] = {}
 
     async def refresh(self) -> list[WaitHeader]:
@@ -130,17 +132,29 @@ class WaitWatcher:
             self.flows |= called
 
     async def _catch_up(self) -> None:
+        began = time.time()
         partitions = await self._cluster.partitions(*self._topics)
         spans = await self._cluster.spans(partitions, settled=True)
         fresh = {p: range(self._positions.get(p, s.start), s.stop) for p, s in spans.items()}
-        changes: dict[tuple[str, bytes], bytes | None] = {}
-        async for records in read(self._cluster, fresh):
-            for record in records:
-                if (record.key or b"").partition(b"/")[2].startswith(WAIT.encode()):
-                    changes[record.topic, record.key] = record.value
-        for key, value in changes.items():
+        for key, value in (await self._changes(fresh)).items():
             if value is None:
                 self._headers.pop(key, None)
             else:
                 self._headers[key] = load(value, WaitHeader)
+        since = self._caught_up_at or began
+        if self._headers and await may_have_missed_tombstones(self._cluster, spans, since):
+            still_there = await self._changes(spans)
+            self._headers = {k: header for k, header in self._headers.items() if still_there.get(k)}
         self._positions |= {partition: span.stop for partition, span in spans.items()}
+        self._caught_up_at = began
+
+    async def _changes(
+        self, spans: Mapping[TopicPartition, range]
+    ) -> dict[tuple[str, bytes], bytes | None]:
+        """The newest value of each wait's header, by topic and key."""
+        return {
+            (record.topic, record.key): record.value
+            async for records in read(self._cluster, spans)
+            for record in records
+            if (record.key or b"").partition(b"/")[2].startswith(WAIT.encode())
+        }
