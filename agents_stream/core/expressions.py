@@ -50,6 +50,7 @@ class Script:
             raise ValueError(f"expected JavaScript as text, got {kind_of(value)}. Put it in quotes")
         text = Text.of(as_text(value))
         text.unset.clear()  # `${name}` is JavaScript's own here
+        text.is_script = True
         script = cls(text.written, text.place)
         if info.context:
             info.context.scripts.append(script)

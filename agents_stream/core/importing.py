@@ -4,13 +4,19 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from agents_stream.core.fingerprints import fingerprint
 from agents_stream.core.ids import stable_id
+from agents_stream.core.python_sources import sources_of_module
 from agents_stream.core.wording import describe, suggest
+
+# By flow folder: each source file's fingerprint when it was imported.
+_imported: dict[Path, dict[Path, str]] = {}
 
 
 def import_function(reference: str, folder: Path) -> Callable[..., Any]:
@@ -18,6 +24,7 @@ def import_function(reference: str, folder: Path) -> Callable[..., Any]:
     module_name, _, name = reference.partition(":")
     if not (module_name and name):
         raise ValueError(f"'{reference}' must be written as module:name, such as tools:find_order")
+    _unload_if_edited(module_name, folder)
     try:
         module = _import(module_name, folder)
     except (Exception, SystemExit) as error:
@@ -30,6 +37,24 @@ def import_function(reference: str, folder: Path) -> Callable[..., Any]:
         known = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
         raise ValueError(f"'{module_name}' has no function '{name}'. {suggest(name, known)}")
     return function  # type: ignore[no-any-return]
+
+
+def _unload_if_edited(name: str, folder: Path) -> None:
+    """So that a flow that is loaded again runs the source that its version stands for."""
+    imported = _imported.setdefault(folder, {})
+    now = {path: fingerprint(path) for path in sources_of_module(name, folder)}
+    if any(imported.get(path, current) != current for path, current in now.items()):
+        # All of them, since one that is unchanged may hold functions of one that has changed.
+        files = set(map(str, imported))
+        for key, module in list(sys.modules.items()):
+            if key != "__main__" and getattr(module, "__dict__", {}).get("__file__") in files:
+                del sys.modules[key]
+        for file in files:
+            # Bytecode goes by whole seconds and size, so it can hide a quick edit.
+            with suppress(OSError):
+                Path(importlib.util.cache_from_source(file)).unlink()
+        imported.clear()
+    imported |= now
 
 
 def _import(name: str, folder: Path) -> ModuleType:

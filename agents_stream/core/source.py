@@ -1,7 +1,7 @@
 """Text from a flow file: where it stands, and its `${VAR}` and `{{ }}` parts."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -44,6 +44,8 @@ class Text(str):
     place: Place
     pieces: list[str | Code]
     unset: list[tuple[str, Place]]
+    is_script = False
+    """It is JavaScript as written, in which `${name}` is no variable."""
 
     @classmethod
     def parse(cls, written: str, place: Place, environment: Mapping[str, str]) -> Self:
@@ -53,12 +55,9 @@ class Text(str):
         def place_of(index: int) -> Place:
             return place.below(written.count("\n", 0, index))
 
-        def fill(match: re.Match[str]) -> str:
-            escaped, name, fallback = match.groups()
-            if escaped:
-                return match[0][1:]
+        def fill(name: str, fallback: str | None) -> str:
             if name not in environment and fallback is None:
-                unset.append((name, place_of(written.index(match[0]))))
+                unset.append((name, place_of(written.index(f"${{{name}}}"))))
             value = environment.get(name) or fallback or ""
             secrets.add_named(name, environment.get(name, ""))
             return value
@@ -67,7 +66,7 @@ class Text(str):
             if is_code:
                 closed = end < len(written)
                 pieces.append(Code(written[start:end], place_of(start), closed))
-            elif literal := _VARIABLE.sub(fill, written[start:end]):
+            elif literal := fill_variables(written[start:end], fill):
                 secrets.add_from_url(literal)
                 pieces.append(literal)
 
@@ -84,6 +83,17 @@ class Text(str):
     @classmethod
     def of(cls, value: str) -> "Text":
         return value if isinstance(value, Text) else cls.parse(value, Place(), {})
+
+
+def split_code(written: str) -> tuple[str, list[str]]:
+    """The text with a NUL in place of each `{{ }}`, and the JavaScript that stood there."""
+    pieces = [written[start:end] for start, end, _ in _split(written)]
+    return "\0".join(pieces[::2]), pieces[1::2]
+
+
+def fill_variables(written: str, value_of: Callable[[str, str | None], str]) -> str:
+    """`value_of` gets each variable's name and its fallback."""
+    return _VARIABLE.sub(lambda m: m[0][1:] if m[1] else value_of(m[2], m[3]), written)
 
 
 def _split(written: str) -> Iterator[tuple[int, int, bool]]:

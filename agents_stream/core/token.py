@@ -194,7 +194,9 @@ class Token(Data):
     vars: dict[str, Json]
     """`$vars`, less what nothing further on reads."""
     dropped: tuple[str, ...] = ()
-    """What was left out of `vars`, as `node` or `node.field`."""
+    """What was left out of `vars`, as `node` or `node.field`: the first 100 fields of each."""
+    kept: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Of each output that lost fields, those that were spared. If one is absent, it always was."""
     last: tuple[str, ...] = ()
     """The node that ran last; after a fork, the last of each branch."""
     usage: Usage

@@ -43,10 +43,14 @@ class FileAccess(Component):
         return self
 
 
+def may_be_secret(option: str) -> bool:
+    return not _NO_SECRET.search(option.lower())
+
+
 def _note_secrets(name: str, value: Json) -> None:
     if isinstance(value, dict):
         for key, item in value.items():
             _note_secrets(str(key), item)
-    elif isinstance(value, str) and not _NO_SECRET.search(name.lower()):
+    elif isinstance(value, str) and may_be_secret(name):
         secrets.add(value)
         secrets.add_named(name, value)

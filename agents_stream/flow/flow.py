@@ -20,7 +20,8 @@ from agents_stream.nodes.base import Node
 class Flow:
     path: Path
     version: str
-    """A hash of the file's content. Comments, layout and the environment don't count."""
+    """A hash of all that decides its behaviour: its content, its variables' values, the files that
+    it names and the flows that it calls. Credentials, comments, layout and location don't count."""
     settings: FlowSettings = field(repr=False)
     nodes: Mapping[str, Node] = field(repr=False)
     """Those inside loops too."""
@@ -30,6 +31,10 @@ class Flow:
     warnings: list[Problem] = field(default_factory=list, repr=False)
     children: dict[str, "Flow"] = field(default_factory=dict, repr=False)
     """The flows it calls, by `path`."""
+    text_hash: str = field(default="", repr=False)
+    """A hash of its own file as written, which stored runs may carry as their version."""
+    files: Mapping[Path, str] = field(default_factory=dict, repr=False)
+    """Its own file and those that it names, each with the fingerprint that it had when loaded."""
 
     @cached_property
     def name(self) -> str:
@@ -48,6 +53,11 @@ class Flow:
         return Expected(
             events.fields, tuple(dict.fromkeys([*read, *[events.id or ""] * bool(events.id)]))
         )
+
+    def promised_fields(self, source: str) -> list[str]:
+        """Those that a node, or `start`, declares for its output."""
+        schema = self.input_shape.schema if source == START else self.nodes[source].output_schema()
+        return list(schema.get("properties", ()))
 
     def names_used(self, kind: str, node: str | None = None) -> list[str]:
         """The models, agents, topics or connections that a node names, or that any does."""

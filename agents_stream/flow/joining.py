@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.token import Answer, Delivery, Token, Usage
+from agents_stream.flow.trimmed import join_trimming
 from agents_stream.guardrails.masks import adopt
 
 
@@ -23,14 +24,16 @@ def join_branches(merge: str, branches: list[Token]) -> Token:
         restart = [delivery for branch in branches for delivery in _restart(merge, branch)]
         whole = all(halt.restart for halt in halts if halt.status == "failed")
         halt = halt.model_copy(update={"restart": restart if whole else []})
-    return branches[0].replace(
+    dropped, kept = join_trimming(branches)
+    # A branch that was too large to keep has lost its loops' items.
+    first = max(branches, key=lambda branch: sum(i.item is not None for i in branch.iterations))
+    return first.replace(
         vars=known,
-        dropped=_unique(
-            name for branch in branches for name in branch.dropped if name not in known
-        ),
+        dropped=dropped,
+        kept=kept,
         last=_unique(name for branch in branches for name in branch.last),
         usage=sum((branch.usage for branch in branches), Usage()),
-        frames=branches[0].frames[:-1],
+        frames=first.frames[:-1],
         masks=masks,
         matched={value: kind for branch in branches for value, kind in branch.matched.items()},
         halt=halt,

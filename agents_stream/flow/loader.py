@@ -3,22 +3,27 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from agents_stream.core.component import Reading, check_name
 from agents_stream.core.errors import FlowError, Problem
 from agents_stream.core.fields import Schema, object_of, to_schema
+from agents_stream.core.fingerprints import fingerprint
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json
 from agents_stream.core.references import Reference
 from agents_stream.core.wording import suggest
-from agents_stream.flow.document import Document, read_flow_document
+from agents_stream.flow.content import Content
+from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.expression_check import ExpressionCheck
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START, Graph, Vertex
 from agents_stream.flow.monitoring import Spending, choices_of
+from agents_stream.flow.named_files import named_files
 from agents_stream.flow.problems import explain
 from agents_stream.flow.settings import FlowSettings
+from agents_stream.flow.version import version_of
 from agents_stream.nodes.base import KeyPath, Node
 from agents_stream.nodes.types import read_node
 from agents_stream.tools.connector import ConnectorTool
@@ -35,39 +40,61 @@ def load_flow(
     """
     environment = os.environ if environment is None else environment
     root = Path(path)
-    flows: dict[Path, Flow | None] = {}
-    calls: list[tuple[_Loader, Flow, str, Path]] = []
+    loaders: dict[Path, _Loader] = {}
+    flows: dict[Path, Flow] = {}
     problems: list[Problem] = []
     pending = [root]
     for file in pending:
-        if file.resolve() in flows:
+        if file.resolve() in loaders:
             continue
-        loader = _Loader(read_flow_document(file, environment, text if file is root else None))
-        flow = flows[file.resolve()] = loader.load({f.name: f.path for f in flows.values() if f})
+        loader = _Loader(file, environment, text if file is root else None)
+        loaders[file.resolve()] = loader
+        if flow := loader.load({each.name: each.path for each in flows.values()}):
+            flows[file.resolve()] = flow
         problems += loader.problems()
-        for written in loader.child_paths:
-            pending.append(file.parent / written)
-            calls += [(loader, flow, written, pending[-1].resolve())] if flow else []
-    for loader, caller, written, file in calls:
-        if child := flows[file]:
-            caller.children[written] = child
-            problems += loader.missing_arguments(written, child)
-    main = flows[root.resolve()]
-    if main is None or any(not problem.warning for problem in problems):
+        pending += [file.parent / written for written in loader.children]
+    for file in flows:
+        for written, child in loaders[file].children.items():
+            if child in flows:
+                problems += loaders[file].missing_arguments(written, flows[child])
+    if root.resolve() not in flows or any(not problem.warning for problem in problems):
         raise FlowError(list(dict.fromkeys(problems)))
+    main = _linked(flows, loaders)[root.resolve()]
     main.warnings.extend(problems)
     return main
 
 
+def _linked(flows: Mapping[Path, Flow], loaders: Mapping[Path, "_Loader"]) -> dict[Path, Flow]:
+    """Each with its version and its children. Flows may call each other in a circle."""
+    linked = {}
+    for file, flow in flows.items():
+        family = [file]
+        for member in family:
+            called = dict.fromkeys(loaders[member].children.values())
+            family += [child for child in called if child not in family]
+        version = version_of(flow, [loaders[member].content_hash for member in family])
+        linked[file] = replace(flow, version=version)
+    for file, flow in linked.items():
+        flow.children.update({name: linked[to] for name, to in loaders[file].children.items()})
+    return linked
+
+
 class _Loader:
-    def __init__(self, document: Document) -> None:
-        self._document = document
-        self._reading = Reading(document.path.parent.resolve(), errors=document.errors)
+    def __init__(self, file: Path, environment: Mapping[str, str], text: str | None) -> None:
+        # Before it is read, so that a watcher misses no edit.
+        self._files = {file: fingerprint(file)}
+        self.children: dict[str, Path] = {}
+        """The files of the flows that it calls, by `path`."""
+        self._environment = environment
+        self._document = document = read_flow_document(file, environment, text)
+        self._reading = Reading(file.parent.resolve(), errors=document.errors)
         self._nodes: dict[str, Node] = {}
         self._vertices: dict[str, Vertex] = {}
-        self.child_paths: list[str] = []
+        self.content_hash = ""
+        """Of this file and those that it names, but not of the flows that it calls."""
 
     def load(self, taken: Mapping[str, Path]) -> Flow | None:
+        """The flow has neither its version nor its children yet."""
         root = self._reading.mend_keys(self._document.root, FlowSettings.known_keys())
         self._read_nodes(root)
         settings = self._read_settings(root)
@@ -82,8 +109,17 @@ class _Loader:
         self._check_settings(settings)
         self._check_connectors(settings)
         self._check_alerts(settings, root)
-        version = stable_id(self._document.as_written())[:12]
-        flow = Flow(self._document.path, version, settings, self._nodes, graph, reads)
+        self._hash_content(root, settings)
+        flow = Flow(
+            self._document.path,
+            "",
+            settings,
+            self._nodes,
+            graph,
+            reads,
+            text_hash=stable_id(self._document.as_written())[:12],
+            files=self._files,
+        )
         if flow.name in taken:
             self._error(("name",), f"{taken[flow.name]} has this name too. Rename one")
         return flow
@@ -115,6 +151,13 @@ class _Loader:
                             yield self._document.problem(
                                 place, f"{written} needs '{field}'. Add it under `args`"
                             )
+
+    def _hash_content(self, root: dict[str, Json], settings: FlowSettings) -> None:
+        named = named_files(root, [settings, *self._nodes.values()], self._reading.folder)
+        paths = [path for _, behind in named for path in behind]
+        self._files |= {path: fingerprint(path) for path in paths}
+        content = Content(self._environment, {*self.children, *(name for name, _ in named if name)})
+        self.content_hash = stable_id(content.of(root), [self._files[path] for path in paths])
 
     def _error(self, path: KeyPath, message: str) -> None:
         self._reading.errors.append((self._document.place_of(path), message))
@@ -169,7 +212,7 @@ class _Loader:
             for key, kind, used in node.names_used():
                 path = (*self._vertices[name].path, *key)
                 if kind == "flow" and (self._reading.folder / used).is_file():
-                    self.child_paths.append(used)
+                    self.children[used] = (self._reading.folder / used).resolve()
                 elif kind == "flow":
                     self._error(
                         path, f"there is no file '{used}'. Paths start at this file's folder"

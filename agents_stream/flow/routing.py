@@ -59,13 +59,8 @@ class Router:
 
     def give_up(self, node: str, token: Token, cause: Cause) -> list[Move]:
         """Fail a run whose token is too large to keep. It can't be retried."""
-        frames = tuple(
-            frame.model_copy(update={"item": None}) if isinstance(frame, Iteration) else frame
-            for frame in token.frames
-        )
-        bare = token.replace(vars={}, dropped=(), masks={}, matched={}, frames=frames)
         halt = Halt(status="failed", cause=cause, restart=[])
-        return self.after_halt(node, bare, halt, catch=False)
+        return self.after_halt(node, emptied(token, halt), halt, catch=False)
 
     def _onward(self, node: str, token: Token, targets: tuple[str, ...]) -> list[Move]:
         if len(targets) == 1:
@@ -122,6 +117,17 @@ class Router:
             origin=token.origin,
         )
         return End(result, restart)
+
+
+def emptied(token: Token, halt: Halt) -> Token:
+    """The halted token without the run's data, for when it is too large to keep."""
+    frames = tuple(
+        frame.model_copy(update={"item": None}) if isinstance(frame, Iteration) else frame
+        for frame in token.frames
+    )
+    return token.replace(
+        vars={}, dropped=(), kept={}, masks={}, matched={}, frames=frames, visit=None, halt=halt
+    )
 
 
 def _having_run(token: Token, node: str, entry: dict[str, Json]) -> Token:

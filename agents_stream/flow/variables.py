@@ -6,7 +6,8 @@ from agents_stream.core.jsonio import encode
 from agents_stream.core.references import Reference
 from agents_stream.core.token import Branch, Token
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import START
+from agents_stream.flow.trimmed import LISTED_FIELDS, may_have_lost
+from agents_stream.flow.version import have_same_structure
 
 # A smaller output is kept whole, so that a run survives an edit that reads one more field.
 LARGE_OUTPUT_BYTES = 8 * 1024
@@ -17,6 +18,7 @@ class Variables:
         self._flow = flow
         self._ahead = cache(self._find_reads_ahead)
         self._needs = cache(self._find_needs)
+        self._upstream_reads = cache(self._find_upstream_reads)
         self._certain = cache(flow.graph.always_before)
 
     def trim(self, token: Token, node: str) -> Token:
@@ -26,7 +28,8 @@ class Variables:
             return token
         if self._flow.graph.vertices[node].is_merge:
             needs = needs | dict.fromkeys(token.last)
-        kept, dropped = {}, []
+        carried, dropped = {}, []
+        kept = {name: fields for name, fields in token.kept.items() if name in needs}
         for name, entry in token.vars.items():
             if name not in needs:
                 dropped.append(name)
@@ -34,25 +37,36 @@ class Variables:
             fields, output = needs[name], entry.get("output")
             unread = output.keys() - fields if fields is not None and type(output) is dict else ()
             if unread and len(encode(output)) > LARGE_OUTPUT_BYTES:
-                dropped += [f"{name}.{field}" for field in sorted(unread)[:100]]
+                dropped += [f"{name}.{field}" for field in sorted(unread)[:LISTED_FIELDS]]
+                intact = [f for f in fields or () if not self._has_lost(token, name, [f])]
+                kept[name] = tuple(sorted(intact))
                 entry = entry | {"output": {k: v for k, v in output.items() if k not in unread}}
-            kept[name] = entry
-        return token.replace(vars=kept, dropped=(*token.dropped, *dropped)) if dropped else token
+            carried[name] = entry
+        if not dropped:
+            return token
+        return token.replace(vars=carried, dropped=(*token.dropped, *dropped), kept=kept)
 
     def stranding(self, token: Token, node: str) -> str | None:
         """Why this flow can't take a token on from `node`, if it can't."""
         flow = self._flow
         if node not in flow.nodes:
             return f"the node '{node}' was removed"
-        if token.flow_version == flow.version or token.halt:
+        if token.flow_version == flow.text_hash or token.halt:
             return None
+        if have_same_structure(token.flow_version, flow.version):
+            # A worker of another version may have trimmed it on the way.
+            return self._trimmed_away(token, node)
         if (
             token.visit
             and token.visit.has_progress
             and token.visit.node_type != flow.nodes[node].type
         ):
             return f"'{node}' was a node of type {token.visit.node_type} when the run reached it"
-        return self._misplaced(token, node) or self._lacking(token, node)
+        return (
+            self._misplaced(token, node)
+            or self._trimmed_away(token, node)
+            or self._never_given(token, node)
+        )
 
     def _misplaced(self, token: Token, node: str) -> str | None:
         graph = self._flow.graph
@@ -65,30 +79,55 @@ class Variables:
                 return f"'{node}' is no longer in the fork that '{branch.merge}' closes"
         return None
 
-    def _lacking(self, token: Token, node: str) -> str | None:
-        upstream = self._flow.graph.before(node)
-        for read in self._ahead(node):
-            if read.quoted or not read.keys or (source := str(read.keys[0])) not in upstream:
-                continue
-            field = str(read.keys[2]) if read.keys[1:2] == ("output",) and read.keys[2:] else None
-            entry = token.vars.get(source)
-            if entry is None:
-                expected = source in self._certain(node) and 1 not in read.optional
-                lacking = source in token.dropped or expected
-            else:
-                output = entry.get("output")
-                absent = field is not None and isinstance(output, dict) and field not in output
-                was_dropped = f"{source}.{field}" in token.dropped
-                expected = field in self._promised(source) and not read.has_fallback
-                lacking = absent and (was_dropped or expected)
-            if lacking:
-                return f"the flow now reads {read.text}, which this run does not carry"
+    def _trimmed_away(self, token: Token, node: str) -> str | None:
+        """What was dropped would read as absent, whatever fallback the flow has for that."""
+        if not token.dropped:
+            return None
+        trimmed = {name.partition(".")[0] for name in token.dropped}
+        for source, field, read in self._upstream_reads(node):
+            reads_output = read.keys[1:2] in ((), ("output",))
+            fields = [field] if field is not None else None if reads_output else []
+            if source in trimmed and self._has_lost(token, source, fields):
+                return _not_carried(read.text)
+        if self._flow.graph.vertices[node].is_merge:
+            for source in trimmed.intersection(token.last):
+                if self._has_lost(token, source, None):
+                    return _not_carried(f"$vars.{source}.output")
         return None
 
-    def _promised(self, source: str) -> list[str]:
-        flow = self._flow
-        schema = flow.input_shape.schema if source == START else flow.nodes[source].output_schema()
-        return list(schema.get("properties", ()))
+    def _has_lost(self, token: Token, source: str, fields: list[str] | None) -> bool:
+        if source not in token.vars:
+            return True
+        # A stored token may lack `kept`. If it began under this flow, what that reads was spared.
+        flow, version = self._flow, token.flow_version
+        is_ours = version == flow.text_hash or have_same_structure(version, flow.version)
+        listed_only = is_ours and source not in token.kept
+        return may_have_lost(token, source, fields, listed_only=listed_only)
+
+    def _never_given(self, token: Token, node: str) -> str | None:
+        """A node or a field that is new, and that the flow takes for granted."""
+        for source, field, read in self._upstream_reads(node):
+            if not read.keys:
+                continue
+            if (entry := token.vars.get(source)) is None:
+                lacking = source in self._certain(node) and 1 not in read.optional
+            else:
+                output = entry.get("output")
+                absent = isinstance(output, dict) and field not in output
+                promised = field in self._flow.promised_fields(source)
+                lacking = absent and promised and not read.has_fallback
+            if lacking:
+                return _not_carried(read.text)
+        return None
+
+    def _find_upstream_reads(self, node: str) -> list[tuple[str, str | None, Reference]]:
+        """Reads from here on of the nodes before, each with that node and its output's field."""
+        upstream, found = self._flow.graph.before(node), []
+        for read in self._ahead(node):
+            field = str(read.keys[2]) if read.keys[1:2] == ("output",) and read.keys[2:] else None
+            sources = [name for name in upstream if not read.keys or name == read.keys[0]]
+            found += [(source, field, read) for source in sources if not read.quoted]
+        return found
 
     def _find_reads_ahead(self, node: str) -> list[Reference]:
         graph = self._flow.graph
@@ -110,3 +149,7 @@ class Variables:
             elif fields is not None and read.keys[1] == "output":
                 fields.add(str(read.keys[2]))
         return needs
+
+
+def _not_carried(read: str) -> str:
+    return f"the flow now reads {read}, which this run does not carry"

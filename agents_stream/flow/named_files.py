@@ -1,0 +1,102 @@
+"""Finds the files that a flow names and that decide what it does.
+
+Data that runs read or write is not among them: databases, indexes and the file tools' folders.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from agents_stream.core.component import Component
+from agents_stream.core.functions import Function
+from agents_stream.core.jsonio import Json
+from agents_stream.core.python_sources import (
+    sources_of_main_module,
+    sources_of_module,
+    sources_of_script,
+)
+from agents_stream.grounding.memory.settings import MemorySettings
+from agents_stream.guardrails.detectors.classifier import Classifier
+from agents_stream.guardrails.detectors.intellectual_property import IntellectualProperty
+from agents_stream.models.settings import ModelSettings
+from agents_stream.tools.mcp import McpTool
+from agents_stream.tools.process import ProcessTool
+
+# A command's other arguments may be files that it writes, which would change the version as it ran.
+_SCRIPTS = (
+    *(".py", ".pyz", ".js", ".mjs", ".cjs", ".ts", ".sh", ".bash", ".ps1", ".rb", ".pl", ".php"),
+    *(".r", ".lua", ".go", ".java", ".jar", ".awk", ".jq", ".robot"),
+)
+
+Named = tuple[str, list[Path]]
+"""A name as the flow gives it, and the files or folders behind it."""
+
+
+def named_files(
+    root: dict[str, Json], components: Iterable[Component], folder: Path
+) -> list[Named]:
+    """`root` is the file's content, and `components` are what was read from it."""
+    documents = [each.get("openapi") for each in root.get("connections", {}).values()]
+    found = [(name, [folder / name]) for name in documents if name]
+    return found + [named for part in _parts(list(components)) for named in _named_by(part, folder)]
+
+
+def _parts(value: object) -> Iterator[object]:
+    yield value
+    if isinstance(value, Component):
+        value = [getattr(value, name) for name in type(value).model_fields]
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _parts(item)
+
+
+def _named_by(part: object, folder: Path) -> Iterator[Named]:
+    match part:
+        case Function(reference=reference):
+            yield "", sources_of_module(reference.partition(":")[0], folder)
+        case MemorySettings():
+            yield from _existing(folder, part.examples, part.embedding)
+        case IntellectualProperty():
+            yield from _existing(folder, part.corpus)
+        case Classifier() | ModelSettings(provider="local"):
+            yield from _existing(folder, part.model)
+        case McpTool():
+            yield from _scripts(part.command, folder)
+        case ProcessTool():
+            yield from _scripts([each.prefix for each in part.command], folder)
+
+
+def _existing(folder: Path, *names: str | None) -> Iterator[Named]:
+    """A model's name is a folder's only if there is such a folder."""
+    for name in filter(None, names):
+        try:
+            if (path := folder / Path(name).expanduser()).exists():
+                yield name, [path]
+        except (OSError, RuntimeError):
+            continue  # whoever opens it reports that
+
+
+def _scripts(command: Sequence[str], folder: Path) -> Iterator[Named]:
+    # An item may be a whole command, as after `sh -c`.
+    words = [word for item in command for word in dict.fromkeys([item, *item.split()])]
+    for before, word in pairwise(["", *words]):
+        if before == "-m":
+            yield "", sources_of_main_module(word, folder)
+        elif _is_script(word, folder, is_program=not before):
+            yield word, sources_of_script(folder / word)
+
+
+def _is_script(word: str, folder: Path, *, is_program: bool) -> bool:
+    path = folder / word
+    try:
+        if not path.is_file():
+            return False
+        if path.suffix.lower() in _SCRIPTS:
+            return True
+        # A virtual environment's programs hold its location.
+        if not path.is_relative_to(folder) or (path.parent.parent / "pyvenv.cfg").exists():
+            return False
+        with path.open("rb") as file:
+            return (is_program and "/" in word) or file.read(2) == b"#!"
+    except (OSError, ValueError):
+        return False
