@@ -2,12 +2,14 @@
 
 import os
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.fields import Schema
+from agents_stream.core.fingerprints import fingerprint
 from agents_stream.core.jsonio import Json
 from agents_stream.core.token import Data
 from agents_stream.flow.flow import Flow
@@ -18,6 +20,8 @@ from agents_stream.studio.editing.file import EditableFile, read_bytes, revision
 from agents_stream.studio.variables import variables
 
 KEPT_READINGS = 20
+# A flow with errors doesn't tell which files it names, so it is loaded again this often.
+RETRY_SECONDS = 3
 
 
 class Finding(Data):
@@ -65,18 +69,22 @@ class Workspace:
         self.agents = list(map(load_flow, agent_files))
         self.flow: Flow | None = None
         """The last valid version."""
+        self.view: FlowView
         self._revision = ""
+        self._read_at = 0.0
         self._readings: dict[str, EditableFile] = {}
         self._lock = threading.RLock()
         self.refresh()
 
     def refresh(self, *, force: bool = False) -> FlowView:
+        """Loads the flow again if its file has changed, or one that it names."""
         with self._lock:
             revision = "unreadable"
             with suppress(FileError):
                 revision = revision_of(read_bytes(self.path))
-            if force or revision != self._revision:
+            if force or revision != self._revision or self._named_files_changed():
                 self.view, self._revision = self._read(revision), revision
+                self._read_at = time.monotonic()
             return self.view
 
     def valid_flow(self) -> Flow:
@@ -97,6 +105,12 @@ class Workspace:
         with self._lock:
             EditableFile(self.path).save(revision, content)
             return self.refresh()
+
+    def _named_files_changed(self) -> bool:
+        if self.flow is None or self.view.version is None:
+            return time.monotonic() - self._read_at > RETRY_SECONDS
+        files = [each for member in self.flow.family() for each in member.files.items()]
+        return any(fingerprint(path) != loaded for path, loaded in files)
 
     def _read(self, revision: str) -> FlowView:
         content = text = None

@@ -73,3 +73,23 @@ def test_a_port_in_use_is_named(offline, flow_file):
         port = taken.getsockname()[1]
         said = offline("studio", flow_file(FLOW), "--port", port, expect=2).stderr
     assert f"port {port}: Address already in use. Choose another --port" in said
+
+
+def test_workers_follow_an_edit_to_a_file_that_the_flow_names(
+    start_studio, flow_file, write, kafka, name
+):
+    flow_file("nodes: {a: {type: python, function: 'rates:rate'}}", "child.yaml", flow=f"{name}_c")
+    write("rates.py", "def rate(): return 1")
+    flow = flow_file("nodes: {a: {type: flow, path: child.yaml}}")
+    studio = start_studio(flow, "--workers", "--no-monitor")
+    first = once(studio, "running")["flow_version"]
+
+    write("rates.py", "def rate(: return 2")
+    eventually(lambda: ask(studio, "GET", "status").json()["version"] is None)
+    assert service_of(studio)["flow_version"] == first
+    write("rates.py", "def rate(): return 2")
+    eventually(lambda: service_of(studio)["flow_version"] != first)
+    second = once(studio, "running")["flow_version"]
+    kafka.produce(f"{name}.input", [{}])
+    (result,) = kafka.wait_for(f"{name}.results", 1)
+    assert (result["output"], result["flow_version"]) == (2, second)

@@ -23,6 +23,8 @@ class Session(Data):
 class Status(Data):
     revision: str
     """Of the flow file."""
+    version: str | None = None
+    """Of the flow, which the files that it names change too. Null while it has errors."""
     services: list[ServiceStatus]
     """Those that the studio runs itself."""
     monitor: Pulse
@@ -39,13 +41,18 @@ async def read_session(request: Request, studio: TheStudio) -> Session:
 def read_status(studio: TheStudio) -> Status:
     """The state of the workers and the monitor, with their start-up errors."""
     services = [service.status for service in studio.services]
-    revision = studio.workspace.view.revision
-    return Status(revision=revision, services=services, monitor=studio.store.pulse())
+    view = studio.workspace.view
+    return Status(
+        revision=view.revision,
+        version=view.version,
+        services=services,
+        monitor=studio.store.pulse(),
+    )
 
 
 @router.post("/services/{name}/restart", status_code=204)
 async def restart_service(name: str, studio: TheStudio, flow: ValidFlow) -> None:
-    """Restart the `workers` or the `monitor`, as after a change to a tool's own code."""
+    """Restart the `workers` or the `monitor`, as after a package was upgraded."""
     services = {service.status.name: service for service in studio.services}
     if name not in services:
         raise NotFound(f"The studio runs no '{name}'. {suggest(name, services)}")

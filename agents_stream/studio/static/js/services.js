@@ -20,7 +20,7 @@ export function monitorGap() {
 export function watchServices(chips, banners) {
   async function refresh() {
     latest = await api.get("status");
-    await draft.notice(latest.revision);
+    await draft.notice(latest);
     redraw(
       chips,
       latest.services.map(({ name, state }) => ({ name, state })),

@@ -44,11 +44,17 @@ class Draft extends EventTarget {
   }
 
   /** Follows the file on disk, unless that would lose edits. */
-  async notice(revision) {
-    if (revision === this.saved.revision || this.#isSaving || this.isStale) return;
+  async notice({ revision, version }) {
     const known = this.saved;
+    const isKnown = revision === known.revision && version === known.version;
+    if (isKnown || this.#isSaving || this.isStale) return;
     const current = await api.get("flow"); // the status may be from before a save
-    if (known !== this.saved || this.#isSaving || current.revision === known.revision) return;
+    if (known !== this.saved || this.#isSaving) return;
+    if (current.revision === known.revision) {
+      // Only a file that the flow names has changed, so the forms stay as they are.
+      known.version = current.version;
+      return this.#check();
+    }
     if (!this.isDirty) return this.#take(current);
     this.isStale = true;
     this.#tell("verdict");
