@@ -4,6 +4,7 @@ Nothing here awaits: each function reads the state and returns its changes in on
 so the changes to a wait apply one at a time.
 """
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -15,7 +16,7 @@ from agents_stream.core.token import (
     Answer,
     Branch,
     Cause,
-    Data,
+    Halt,
     Iteration,
     Origin,
     Parent,
@@ -38,7 +39,7 @@ from agents_stream.flow.messages import (
     send_token,
 )
 from agents_stream.flow.records import Decision, Escalation
-from agents_stream.flow.routing import Router
+from agents_stream.flow.routing import Router, emptied
 from agents_stream.flow.tracing import trace_of_answer
 from agents_stream.flow.wait_state import (
     PARKED,
@@ -114,8 +115,15 @@ class Waits:
         header.begun += 1
         if header.begun < branch.count:
             header.share = str(position_of(token)[1] * header.begun)
-            arrived = {keys[branch.index]: Parked(token=token), _key(WAIT, header): header}
-            return Effects(state=dict(arrived))
+
+            def store(arrived: Token) -> Effects:
+                changes = {keys[branch.index]: Parked(token=arrived), _key(WAIT, header): header}
+                return Effects(state=dict(changes))
+
+            # The branch still arrives, so that the merge ends the run once it has them all.
+            effects = store(token)
+            effects.instead = lambda error: store(emptied(token, self._halt(token, error)))
+            return effects
         stored = [state.get(key, Parked) for key in keys]
         merged = join_branches(self._node, [parked.token if parked else token for parked in stored])
         keys.pop(branch.index)
@@ -127,8 +135,7 @@ class Waits:
         assert parked
         notices = [self._notice(header, parked, slot) for slot in header.open]
         moves: list[Move] = [_closed(notice, "cancelled", None) for notice in notices if notice]
-        moves += self._router.after_failure(self._node, parked.token, cause, catch=False)
-        return Effects(moves, dict.fromkeys(_all_keys(header, parked)))
+        return self._fail(parked.token, cause, moves, _all_keys(header, parked), catch=False)
 
     def _find(self, to: Address, state: State) -> tuple[WaitHeader, Parked] | None:
         header = state.get(key_of(WAIT, to.run_id, to.wait_id), WaitHeader)
@@ -149,15 +156,14 @@ class Waits:
     ) -> Effects:
         still_open = {name: slot for name, slot in header.open.items() if name != to.slot}
         header = header.model_copy(update={"open": still_open})
-        moves = self._begin(header, parked, 1)
+        starts = self._begin(header, parked, 1)
+        moves: list[Move] = []
         traces = []
         if asked := self._notice(header, parked, to.slot):
             moves.append(_closed(asked, "decided" if decision else "timed_out", decision))
             traces.append(trace_of_answer(self._flow, to, decision, None, parked.token))
         if header.open:
-            stored = Answered(answer=answer)
-            changes = {_key(_ANSWER, header, to.slot): stored, _key(WAIT, header): header}
-            return Effects(moves, dict(changes), traces)
+            return self._keep(header, to.slot, answer, starts, Effects(moves, traces=traces))
         earlier = {slot: state.get(_key(_ANSWER, header, slot), Answered) for slot in parked.asks}
         answers = {
             slot: (kept.answer if kept else answer).model_copy() for slot, kept in earlier.items()
@@ -171,17 +177,68 @@ class Waits:
         effects.traces = traces
         return effects
 
-    def _close(self, resumed: Token, smaller: Token, moves: list[Move], keys: list[str]) -> Effects:
-        removed: dict[str, Data | None] = dict.fromkeys(keys)
+    def _keep(
+        self, header: WaitHeader, slot: str, answer: Answer, starts: list[Move], rest: Effects
+    ) -> Effects:
+        """Store an answer, and start the next slot. Whichever is too large fails its own slot."""
 
-        def fail(error: RunError) -> Effects:
-            cause = Cause(code=error.code, message=error.message, node=self._node)
-            failure = self._router.after_failure(self._node, smaller, cause, catch=True)
-            last_resort = Effects(moves + self._router.give_up(self._node, smaller, cause), removed)
-            return Effects(moves + failure, removed, instead=lambda _: last_resort)
+        def keep(kept: Answer, moves: list[Move]) -> Effects:
+            changes = {
+                _key(_ANSWER, header, slot): Answered(answer=kept),
+                _key(WAIT, header): header,
+            }
+            return Effects([*moves, *rest.moves], dict(changes), rest.traces)
+
+        def failure(error: RunError) -> Answer:
+            return Answer(status="failed", cause=self._cause(error))
+
+        def without_answer(error: RunError) -> Answer:
+            if answer.status == "blocked":
+                return Answer(status="blocked", cause=answer.cause, usage=answer.usage)
+            return failure(error).model_copy(update={"usage": answer.usage})
+
+        def without_start(error: RunError) -> list[Move]:
+            newest = self._address(header, next(reversed(header.open)))
+            return [send_reply(newest, failure(error))] if starts else []
+
+        return _first_that_fits(
+            keep(answer, starts),
+            lambda error: keep(without_answer(error), starts),
+            lambda error: keep(answer, without_start(error)),
+            lambda error: keep(without_answer(error), without_start(error)),
+        )
+
+    def _close(self, resumed: Token, smaller: Token, moves: list[Move], keys: list[str]) -> Effects:
+        def instead(error: RunError) -> Effects:
+            if (halt := self._halt(smaller, error)).status == "failed":
+                return self._fail(smaller, self._cause(error), moves, keys, catch=True)
+            blocked = self._router.after_halt(self._node, emptied(smaller, halt), halt)
+            return Effects(moves + blocked, dict.fromkeys(keys))
 
         go_on = send_token(self._flow.name, self._node, resumed)
-        return Effects([*moves, go_on], removed, instead=fail)
+        return Effects([*moves, go_on], dict.fromkeys(keys), instead=instead)
+
+    def _fail(
+        self, token: Token, cause: Cause, moves: list[Move], keys: list[str], *, catch: bool
+    ) -> Effects:
+        """Fail the run and remove its wait: so that it can be retried, if the token fits."""
+        router, node = self._router, self._node
+        return Effects(
+            moves + router.after_failure(node, token, cause, catch=catch),
+            dict.fromkeys(keys),
+            instead=lambda _: Effects(
+                moves + router.give_up(node, token, cause), dict.fromkeys(keys)
+            ),
+        )
+
+    def _halt(self, token: Token, error: RunError) -> Halt:
+        """For a token that is too large. A block stays one, since `on_error` catches failures."""
+        if token.halt:
+            return token.halt.model_copy(update={"restart": []})
+        return Halt(status="failed", cause=self._cause(error), restart=[])
+
+    def _cause(self, error: RunError) -> Cause:
+        return Cause(code=error.code, message=error.message, node=self._node)
 
     def _begin(self, header: WaitHeader, parked: Parked, count: int) -> list[Move]:
         """Open the next `count` slots, and return what sets each going."""
@@ -222,6 +279,12 @@ class Waits:
             wait_id=header.wait_id,
             slot=slot,
         )
+
+
+def _first_that_fits(effects: Effects, *others: Callable[[RunError], Effects]) -> Effects:
+    if others:
+        effects.instead = lambda error: _first_that_fits(others[0](error), *others[1:])
+    return effects
 
 
 def child_run_id(address: Address) -> str:
