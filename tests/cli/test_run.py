@@ -142,7 +142,7 @@ def test_a_wrong_key_stops_the_run_which_resumes_once_it_is_right(cli, model, fl
 
 def test_an_outage_in_the_middle_pauses_the_batch(cli, model, flow_file, write):
     def lapsing(request):
-        lapsed = model.seen[0].at < request.at < model.seen[0].at + 3
+        lapsed = len(model.seen) > 1 and model.seen[1].at <= request.at < model.seen[1].at + 3
         return refusal(401, "Key suspended") if lapsed else answer("fine")
 
     model.script = lapsing

@@ -5,7 +5,8 @@ import pytest
 
 from agents_stream import FlowError, SetupError, load_flow
 from agents_stream.evaluation import evaluate, load_data_set
-from tests.support.servers import after, answer, call, calls, refusal
+from tests.support.gates import when
+from tests.support.servers import answer, call, calls, refusal
 
 SORTER = """
 input: {fields: {text: string}}
@@ -88,7 +89,7 @@ async def test_one_node_with_named_evaluators_and_overrides(run, model, write):
 
 
 async def test_cases_run_side_by_side(run, model):
-    model.script = lambda request: after(0.2, sorter(request))
+    model.script = lambda request: when(lambda: len(model.calls) >= 4, sorter(request), 0.2)
     await run(SORTER, "- {input: {text: card}, expected: {topic: card}, repeat: 8}", parallel=4)
     assert (len(model.calls), model.most_in_flight) == (8, 4)
 

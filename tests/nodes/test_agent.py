@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from tests.support.servers import Status, after, answer, call, calls, refusal
+from tests.support.gates import when
+from tests.support.servers import Status, answer, call, calls, refusal
 
 TYPED = """
 nodes:
@@ -90,7 +91,7 @@ async def test_the_loop_stops_at_25_iterations(bench, model):
 
 
 async def test_parallel_calls_run_together_and_are_answered_in_order(bench, model, api):
-    api.script = lambda request: after(0.5 if "slow" in request.path else 0.1, request.path)
+    api.script = lambda r: when(lambda: len(api.seen) == 2, r.path, 0.4 * ("slow" in r.path))
     model.reply_with(calls(call("find", {"id": "slow"}), call("find", {"id": "quick"})), CARD)
     await (await bench(WITH_TOOL)).run()
     assert api.most_in_flight == 2
@@ -251,13 +252,13 @@ async def test_a_retry_of_the_node_repeats_no_finished_call(bench, model, api):
 
 
 async def test_a_nodes_timeout_does_not_count_an_outage(bench, model):
-    flow = await bench("nodes: {a: {type: agent, prompt: hi, timeout: 500ms}}")
-    model.reply_with(refusal(429, "slow down", retry_after=1.5), answer("late but fine"))
+    flow = await bench("nodes: {a: {type: agent, prompt: hi, timeout: 2s}}")
+    model.reply_with(refusal(429, "slow down", retry_after=3), answer("late but fine"))
     assert (await flow.run()).status == "succeeded"
     model.script = lambda _: asyncio.sleep(30)
     began = time.monotonic()
     assert (await flow.run()).error.code == "timeout"
-    assert time.monotonic() - began < 3
+    assert time.monotonic() - began < 4.5
 
 
 async def test_a_retry_gets_a_new_budget_of_repairs(bench, model, api):

@@ -10,6 +10,7 @@ from collections import Counter
 from confluent_kafka import ConsumerGroupTopicPartitions
 
 from agents_stream.runtime.tasks.consumer import MAX_POLL_INTERVAL_MS
+from tests.support.gates import when
 from tests.support.kafka import eventually
 from tests.support.servers import after, answer, call, calls
 
@@ -149,8 +150,8 @@ def test_rows_3_and_4_an_offset_moves_only_with_its_output(cli, kafka, model, fl
 
 
 def test_sigterm_lets_running_calls_finish(cli, kafka, model, flow_file, name):
-    model.script = lambda _: after(2, answer("fine"))
     worker = cli.start("worker", flow_file(ONE)).ready()
+    model.script = lambda _: when(lambda: worker.events("worker stopping"), answer("fine"), 1)
     kafka.produce(f"{name}.input", events(range(10)))
     eventually(lambda: model.in_flight == 10)
     assert worker.stop(signal.SIGTERM) == 0

@@ -40,21 +40,29 @@ def test_an_upstream_topic_with_its_key_and_traceparent(cli, kafka, flow_file, w
 
 
 def test_dedupe_holds_across_partitions_and_restarts_and_then_expires(cli, kafka, flow_file, name):
-    flow = flow_file(f"input: {{id: id, dedupe: 12s}}\n{ECHO}", partitions=3)
-    worker = cli.start("worker", flow).ready()
+    def start_worker(window):
+        flow = flow_file(f"input: {{id: id, dedupe: {window}}}\n{ECHO}", partitions=3)
+        return flow, cli.start("worker", flow).ready()
+
+    # An ID keeps the window that it was first seen under, so no restart has to beat the clock.
+    _, worker = start_worker("1s")
+    kafka.produce(f"{name}.input", [{"id": "brief"}])
+    kafka.wait_for(f"{name}.results", 1)
+    expires_at = time.monotonic() + 1
+    worker.stop()
+    _, worker = start_worker("1h")
     for partition in range(3):
         kafka.produce(f"{name}.input", [{"id": "a"}, {"id": partition}], partition=partition)
-    kafka.wait_for(f"{name}.results", 4)
-    expires_at = time.monotonic() + 12
+    kafka.wait_for(f"{name}.results", 5)
     worker.stop()
     kafka.produce(f"{name}.input", [{"id": "a"}])
-    cli.start("worker", flow)
+    flow, _ = start_worker("1h")
     eventually(lambda: cli.status(flow)["duplicates"] == 3)
     time.sleep(max(expires_at - time.monotonic(), 0))
-    kafka.produce(f"{name}.input", [{"id": "a"}])
-    ids = [str(result["event_id"]) for result in kafka.wait_for(f"{name}.results", 5)]
-    assert sorted(ids) == ["0", "1", "2", "a", "a"]
-    assert cli.status(flow)["received"] == 5
+    kafka.produce(f"{name}.input", [{"id": "brief"}])
+    ids = [str(result["event_id"]) for result in kafka.wait_for(f"{name}.results", 6)]
+    assert sorted(ids) == ["0", "1", "2", "a", "brief", "brief"]
+    assert cli.status(flow)["received"] == 6
 
 
 def test_row_25_schemas_are_cached_outages_waited_out_and_unknown_ids_dead_lettered(

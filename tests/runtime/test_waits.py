@@ -66,7 +66,12 @@ def test_every_kind_of_wait_outlives_every_worker(cli, kafka, model, api, flow_f
 def test_a_decision_racing_its_timeout_has_one_winner(cli, kafka, flow_file, name):
     cli.start("worker", flow_file(ASK % "timeout: 3s, on_timeout: reject", partitions=2)).ready()
     kafka.produce(f"{name}.input", [{"q": "?"}] * 60)
-    asked = kafka.wait_for(f"{name}.escalations", 60)[:60]
+
+    def all_asked():  # the first may time out before the last is asked
+        opened = [each for each in kafka.records(f"{name}.escalations") if each["status"] == "open"]
+        return len(opened) == 60 and opened
+
+    asked = eventually(all_asked)
     deadline = max(datetime.fromisoformat(each["deadline"]).timestamp() for each in asked)
     time.sleep(max(deadline - 0.6 - time.time(), 0))
     for each in asked:

@@ -114,7 +114,7 @@ async def test_an_oauth2_token_is_reused_and_renewed(shop, api):
     flow = await shop(GET_ORDER, auth)
     await flow.run(), await flow.run()
     assert len(issued) == 1
-    issued[0], lifetime[0] = "revoked", 0.001
+    issued[0], lifetime[0] = "revoked", 1e-9  # over before any next run
     await flow.run(), await flow.run()
     assert len(issued) == 3
     assert [result.status for result in flow.results] == ["succeeded"] * 4

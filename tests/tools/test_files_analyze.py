@@ -126,13 +126,13 @@ async def test_an_agent_is_told_when_it_reaches_outside_the_roots(bench, model, 
 
 async def test_an_outage_stops_the_tools_clock_and_a_slow_model_does_not(bench, model, write):
     write("a.txt", "text")
-    flow = await bench(NODE + "    timeout: 1s")
-    model.reply_with(refusal(429, "slow down", retry_after=1.6), answer("fine"))
+    flow = await bench(NODE + "    timeout: 2s")
+    model.reply_with(refusal(429, "slow down", retry_after=3.1), answer("fine"))
     began = asyncio.get_running_loop().time()
     assert (await flow.run({"files": "a.txt"})).status == "succeeded"
-    assert asyncio.get_running_loop().time() - began > 1.5
+    assert asyncio.get_running_loop().time() - began > 3
     model.script = lambda _: after(30, answer("late"))
-    assert "past its `timeout` of 1 s" in (await flow.run({"files": "a.txt"})).error.message
+    assert "past its `timeout` of 2 s" in (await flow.run({"files": "a.txt"})).error.message
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 
 from agents_stream import AgentsStreamError
 from agents_stream.core.jsonio import encode
+from tests.support.gates import when
 from tests.support.kafka import eventually
 from tests.support.servers import after, answer, call, calls, refusal
 
@@ -47,7 +48,9 @@ def doubled(count):
 async def test_rows_run_together_and_keep_their_order(bench, model, write):
     write("in.csv", numbers(200))
     delays = random.Random(0)
-    model.script = lambda r: after(delays.random() / 20, answer({"double": 2 * n_of(r)}))
+    model.script = lambda r: when(
+        lambda: len(model.calls) > 8, answer({"double": 2 * n_of(r)}), delays.random() / 20
+    )
     flow = await bench(NODE)
     result = await flow.run(EVENT)
     assert table_of(result.output) == doubled(200)
@@ -110,7 +113,7 @@ async def test_a_retry_goes_on_where_a_timeout_struck_and_counts_each_call_once(
     model.script = lambda r: after(
         stalls.pop() * 6 if n_of(r) == 5 and stalls else 0, answer({"double": 2 * n_of(r)})
     )
-    flow = await bench(NODE + "    timeout: 1s\n    retry: {attempts: 3, delay: 10ms}")
+    flow = await bench(NODE + "    timeout: 4s\n    retry: {attempts: 3, delay: 10ms}")
     result = await flow.run(EVENT)
     assert table_of(result.output) == doubled(6)
     assert (len(model.calls), result.usage.model_calls) == (7, 6)

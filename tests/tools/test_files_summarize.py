@@ -2,6 +2,7 @@ import re
 
 from agents_stream.core.jsonio import encode
 from tests.support.documents import pdf
+from tests.support.gates import when
 from tests.support.servers import after, answer
 
 NODE = """
@@ -31,7 +32,11 @@ async def test_citations_lead_through_every_round_to_the_real_page(bench, model,
     pages = [f"Page {n} has filler. " * 5 for n in range(1, 201)]
     pages[6], pages[172] = "The card fee is 5.", "The transfer fee is 9."
     write("terms.pdf", pdf(*pages))
-    model.script = spotter
+
+    async def once_three_are_asked(request):
+        return await when(lambda: len(model.calls) >= 3, await spotter(request))
+
+    model.script = once_three_are_asked
     flow = await bench(NODE)
     result = await flow.run({"file": "terms.pdf"})
     assert result.output["summary"] == "The card fee is 5. [1]\nThe transfer fee is 9. [2]"

@@ -1,12 +1,10 @@
-import time
-
 import pytest
 
 from agents_stream import FlowError, load_flow
 from tests.support.servers import answer, call, calls
 
 TOOLS = '''
-import asyncio, dataclasses, datetime, sys, time, typing
+import asyncio, dataclasses, datetime, sys, threading, typing
 
 @dataclasses.dataclass
 class Line:
@@ -22,7 +20,8 @@ async def double(n: int, /, schema: str = ""):
     await asyncio.sleep(0)
     return n * 2
 
-def nap(): time.sleep(0.5)
+eight = threading.Barrier(8)
+def meet(): return eight.wait(30) >= 0
 def broken(): raise KeyError("sku")
 def quits(): sys.exit(3)
 def exhausted(): next(iter([]))
@@ -68,9 +67,8 @@ async def test_an_async_function_as_a_node(bench):
 
 async def test_sync_functions_do_not_hold_each_other_up(bench, model):
     model.reply_with(calls(*[call("t", {})] * 8), answer("done"))
-    flow, began = await bench(agent("nap")), time.monotonic()
-    await flow.run()
-    assert time.monotonic() - began < 2
+    await (await bench(agent("meet"))).run()
+    assert model.calls[1].tool_results == ["true"] * 8
 
 
 @pytest.mark.parametrize(
