@@ -83,7 +83,7 @@ class Hold(Exception):
 
 
 class Fault(StrEnum):
-    """Why a model call failed."""
+    """Why a call to a model, or to a tool's server, failed."""
 
     THROTTLED = "throttled"
     QUOTA = "quota"
@@ -91,6 +91,7 @@ class Fault(StrEnum):
     FORBIDDEN = "forbidden"
     NOT_FOUND = "not_found"
     UNREACHABLE = "unreachable"
+    UNAVAILABLE = "unavailable"
     SERVER = "server"
     TIMEOUT = "timeout"
     FILTERED = "filtered"
@@ -104,4 +105,17 @@ class ModelError(AgentsStreamError):
     def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.fault = fault
+        self.retry_after = retry_after
+
+
+class ServerError(ToolError):
+    """One attempt at a tool call failed in a way that may be an outage of its server."""
+
+    def __init__(
+        self, fault: Fault, message: str, summary: str, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.summary = summary
+        """The cause without any of the run's data, for logs, `status` and `/healthz`."""
         self.retry_after = retry_after

@@ -1,8 +1,12 @@
 """HTTP for models and tools: httpx, on a transport that holds thousands of calls."""
 
 import asyncio
+import math
+import time
 from base64 import b64encode
+from collections.abc import Mapping
 from datetime import timedelta
+from email.utils import parsedate_to_datetime
 
 import httpx
 from pyreqwest import exceptions
@@ -86,3 +90,20 @@ def basic_auth(username: str, password: str) -> str:
     credentials = b64encode(f"{username}:{password}".encode()).decode()
     secrets.add(credentials)
     return f"Basic {credentials}"
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a response asks its client to wait."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if name not in headers:
+            continue
+        try:
+            seconds = float(headers[name]) * unit
+        except ValueError:
+            try:
+                seconds = parsedate_to_datetime(headers[name]).timestamp() - time.time()
+            except ValueError:
+                continue
+        if math.isfinite(seconds):
+            return max(seconds, 0)
+    return None

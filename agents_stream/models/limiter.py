@@ -1,16 +1,22 @@
-"""Decides when calls to one model may start. All calls to it in a process share one limiter."""
+"""Decides when calls to one model, or to one tool's server, may start."""
 
 import asyncio
+import math
 import random
 import time
 from collections import deque
 from dataclasses import dataclass
 
-from agents_stream.core.errors import Fault, ModelError
+from agents_stream.core.errors import Fault, ModelError, ServerError
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 10.0
 LONGEST_RETRY_AFTER = 3600.0
+# After a pause, calls start this far apart, and the gap halves every so often until the ramp ends.
+RAMP_FIRST_GAP = 0.1
+RAMP_HALVING = 0.5
+RAMP_SECONDS = 5.0
+_TIMER_SLACK = 0.005
 
 
 @dataclass(frozen=True)
@@ -21,34 +27,100 @@ class Outage:
     """By `time.monotonic`."""
 
 
+class Pause:
+    """Whether a server is to be left alone, and why. Its limiters share one."""
+
+    def __init__(self) -> None:
+        self.outage: Outage | None = None
+        self.until = -math.inf
+        self.is_held = False
+        """Paused with no end set, until `release`."""
+        self.limiters: list[Limiter] = []
+        self._refusals_in_a_row = 0
+        self._refused_at = 0.0
+
+    @property
+    def is_on(self) -> bool:
+        return self.is_held or time.monotonic() < self.until
+
+    def succeeded(self, began: float) -> None:
+        if began > self._refused_at:
+            self.end_outage()
+
+    def refused(self, began: float, error: ModelError | ServerError, reason: str) -> None:
+        seconds = min(error.retry_after or 0, LONGEST_RETRY_AFTER)
+        # Calls that were in flight together fail together, and count as one refusal.
+        if began > self._refused_at:
+            self._begin_outage(error.fault, reason)
+            self._refusals_in_a_row += 1
+            seconds = seconds or backoff(self._refusals_in_a_row)
+            for limiter in self.limiters:
+                limiter.lower(again=self._refusals_in_a_row > 1)
+        self._extend(seconds)
+
+    def hold(self, fault: Fault, reason: str) -> None:
+        self.is_held = True
+        self._begin_outage(fault, reason)
+        self._extend(0)
+
+    def release(self) -> None:
+        self.is_held = False
+        self._extend(0)
+
+    def end_outage(self) -> None:
+        self.outage, self._refusals_in_a_row = None, 0
+
+    def _begin_outage(self, fault: Fault, reason: str) -> None:
+        now = self._refused_at = time.monotonic()
+        self.outage = Outage(fault, reason, self.outage.since if self.outage else now)
+
+    def _extend(self, seconds: float) -> None:
+        self.until = max(self.until, time.monotonic() + seconds)
+        for limiter in self.limiters:
+            limiter.notice_pause()
+
+
 class Limiter:
     """Halves its concurrency on a refusal and regains it with successes, as TCP does."""
 
-    def __init__(self, max_in_flight: int) -> None:
+    def __init__(self, max_in_flight: int, pause: Pause | None = None) -> None:
         self.limit = self._ceiling = self._last_good = float(max_in_flight)
         self.in_flight = 0
-        self.outage: Outage | None = None
-        self._refusals_in_a_row = 0
-        self._refused_at = self._paused_until = 0.0
+        self.pause = pause or Pause()
+        self.pause.limiters.append(self)
+        self._next_start = 0.0
         self._queue: deque[asyncio.Future[bool]] = deque()
         self._impatient: set[asyncio.Future[bool]] = set()
         self._timer: asyncio.TimerHandle | None = None
 
     @property
-    def paused(self) -> bool:
-        return time.monotonic() < self._paused_until
+    def outage(self) -> Outage | None:
+        return self.pause.outage
 
-    async def enter(self, *, patient: bool = True) -> bool:
-        """Wait for a turn. An impatient caller gets False rather than sit out an outage."""
-        if not self._queue and self._has_room():
-            self.in_flight += 1
+    @property
+    def paused(self) -> bool:
+        return self.pause.is_on
+
+    def resize(self, max_in_flight: int) -> None:
+        self.limit = self._ceiling = self._last_good = float(max_in_flight)
+
+    async def enter(self, *, patient: bool = True, ahead: bool = False) -> bool:
+        """Wait for a turn. An impatient caller gets False rather than sit out an outage.
+
+        With `ahead`, a caller that comes during an outage goes to the front of the queue.
+        """
+        if not self._queue and self._take_turn():
             return True
         if self.outage and not patient:
             return False
         turn = asyncio.get_running_loop().create_future()
-        self._queue.append(turn)
+        if ahead and self.outage:
+            self._queue.appendleft(turn)
+        else:
+            self._queue.append(turn)
         if not patient:
             self._impatient.add(turn)
+        self._admit()
         try:
             return bool(await turn)
         except asyncio.CancelledError:
@@ -63,48 +135,52 @@ class Limiter:
         self._admit()
 
     def succeeded(self, began: float) -> None:
-        if began > self._refused_at:
-            self.outage, self._refusals_in_a_row = None, 0
+        self.pause.succeeded(began)
         growth = 1 if self.limit < self._last_good else max(0.05, 1 / self.limit)
         self.limit = min(self._ceiling, self.limit + growth)
         self._admit()
 
-    def refused(self, began: float, error: ModelError, reason: str) -> None:
-        now = time.monotonic()
-        pause = min(error.retry_after or 0, LONGEST_RETRY_AFTER)
-        # Calls that were in flight together fail together, and count as one refusal.
-        if began > self._refused_at:
-            self._refused_at = now
-            self._refusals_in_a_row += 1
-            if self._refusals_in_a_row == 1:
-                self.limit = self._last_good = max(1.0, self.limit / 2)
-            else:
-                self.limit = 1.0
-            pause = pause or backoff(self._refusals_in_a_row)
-            self.outage = Outage(error.fault, reason, self.outage.since if self.outage else now)
-        self._paused_until = max(self._paused_until, now + pause)
+    def refused(self, began: float, error: ModelError | ServerError, reason: str) -> None:
+        self.pause.refused(began, error, reason)
+
+    def lower(self, *, again: bool) -> None:
+        if again:
+            self.limit = 1.0
+        else:
+            self.limit = self._last_good = max(1.0, self.limit / 2)
+
+    def notice_pause(self) -> None:
         for turn in self._impatient:
             if not turn.done():
                 turn.set_result(False)
         self._admit()
 
+    @property
     def _has_room(self) -> bool:
-        return self.in_flight < int(self.limit) and not self.paused
+        return self.in_flight < int(self.limit) and not self.pause.is_held
+
+    def _take_turn(self) -> bool:
+        now = time.monotonic()
+        resumed_for = now - self.pause.until
+        if not self._has_room or resumed_for < 0 or now < self._next_start:
+            return False
+        if resumed_for < RAMP_SECONDS:
+            gap = RAMP_FIRST_GAP / 2 ** (resumed_for / RAMP_HALVING)
+            self._next_start = max(self._next_start, now - _TIMER_SLACK) + gap
+        self.in_flight += 1
+        return True
 
     def _admit(self) -> None:
-        while self._queue and (self._queue[0].done() or self._has_room()):
+        while self._queue and (self._queue[0].done() or self._take_turn()):
             turn = self._queue.popleft()
             if not turn.done():
-                self.in_flight += 1
                 turn.set_result(True)
-        if not self._timer and self._paused_until:
-            left = max(self._paused_until - time.monotonic(), 0)
-            self._timer = asyncio.get_running_loop().call_later(left, self._wake)
+        if self._queue and self._has_room and not self._timer:
+            left = max(self.pause.until, self._next_start) - time.monotonic()
+            self._timer = asyncio.get_running_loop().call_later(max(left, 0.001), self._wake)
 
     def _wake(self) -> None:
         self._timer = None
-        if not self.paused:
-            self._paused_until = 0
         self._admit()
 
 

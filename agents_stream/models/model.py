@@ -3,11 +3,14 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from functools import partial
 
-from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError, SetupError
+from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError
 from agents_stream.core.log import log
 from agents_stream.core.spans import Span
 from agents_stream.models.chat import Message, Provider, Reply, Request
+from agents_stream.models.evidence import Evidence
+from agents_stream.models.hangs import HangWatch
 from agents_stream.models.limiter import Limiter, Outage, Pace, backoff
 from agents_stream.models.quirks import FIXES
 from agents_stream.models.settings import ModelSettings
@@ -15,16 +18,7 @@ from agents_stream.models.settings import ModelSettings
 PROBE = Request("", [Message("user", "Reply with the word OK.")])
 _OUTAGES = {Fault.THROTTLED, Fault.QUOTA, Fault.CREDENTIALS, Fault.NOT_FOUND, Fault.UNREACHABLE}
 _UNCLEAR = {Fault.SERVER, Fault.TIMEOUT, Fault.FORBIDDEN}
-# From a model that has never answered, these faults mean a wrong setting, after so many seconds.
-_MISCONFIGURED = {
-    Fault.CREDENTIALS: 0,
-    Fault.FORBIDDEN: 0,
-    Fault.NOT_FOUND: 0,
-    Fault.UNREACHABLE: 6,
-}
-# While calls fail and then succeed, a string of failures says less about any one of them.
-_FLAKY_SECONDS = 60
-_FLAKY_PATIENCE = 4
+_FALLBACK = "agents_stream.fallback"
 
 
 @dataclass(slots=True)
@@ -37,19 +31,32 @@ class Meter:
 
 
 class Model:
-    def __init__(self, name: str, settings: ModelSettings, provider: Provider) -> None:
+    """`twin` is the same model under another name or in another flow. They share all but limits."""
+
+    def __init__(
+        self, name: str, settings: ModelSettings, provider: Provider, twin: "Model | None" = None
+    ) -> None:
         self.name = name
         self.settings = settings
         self.provider = provider
-        self.limiter = Limiter(settings.concurrency)
+        self.limiter: Limiter = Limiter(settings.concurrency, twin.limiter.pause if twin else None)
         self.fallback: Model | None = None
-        self.has_answered = False
         self.meter = Meter()
         self._requests = Pace(settings.requests_per_minute)
         self._tokens = Pace(settings.tokens_per_minute)
-        self._newest_success_began = self._flaky_until = 0.0
+        self._evidence: Evidence = twin._evidence if twin else Evidence()
+        self._hangs: HangWatch = (
+            twin._hangs
+            if twin
+            else HangWatch(name, 0, self.limiter.pause, lambda: self.provider.complete(PROBE))
+        )
+        self._hangs.max_silence = max(self._hangs.max_silence, settings.max_silence)
         self._probing = asyncio.Lock()
         self._warned_of_cut = False
+
+    @property
+    def has_answered(self) -> bool:
+        return self._evidence.has_answered
 
     @property
     def outage(self) -> Outage | None:
@@ -67,53 +74,99 @@ class Model:
                 f"The conversation is about {estimate:,} tokens, and model '{self.name}' has "
                 f"`max_input_tokens: {self.settings.max_input_tokens}`. Shorten it or raise that.",
             )
-        attempts = strikes = 0
-        while await self.limiter.enter(patient=self.fallback is None):
-            attempts += 1
-            span.attributes["agents_stream.attempts"] = attempts
-            try:
-                reply = await self._attempt(request, estimate)
-            except ModelError as error:
-                if error.fault in _UNCLEAR and await self._others_succeed(error, strikes):
-                    strikes += 1
-                self._raise_if_final(error, strikes)
-                continue
-            if strikes:
-                self._flaky_until = time.monotonic() + _FLAKY_SECONDS
-            self._notice_cut_prompt(reply, estimate, span)
-            if price := self.settings.price:
-                reply.usage.cost = price.of(reply.usage)
-            return reply
-        assert self.fallback
-        span.attributes["agents_stream.fallback"] = self.fallback.name
-        return await self.fallback.complete(request, span)
+        if self.fallback:
+            return await self._complete_or_fall_back(self.fallback, request, estimate, span)
+        reply = await self._complete_here(request, estimate, span)
+        assert reply
+        return reply
+
+    async def aclose(self) -> None:
+        await self._hangs.aclose()
 
     @property
     def seems_misconfigured(self) -> bool:
-        return bool(self.outage and self.outage.fault in _MISCONFIGURED and not self.has_answered)
+        return self._evidence.blames_settings(self.outage)
 
     def raise_if_misconfigured(self) -> None:
         """For commands with a person in front of them, who would rather mend it than wait."""
-        outage = self.outage
-        if (
-            outage
-            and self.seems_misconfigured
-            and time.monotonic() - outage.since >= _MISCONFIGURED[outage.fault]
-        ):
-            raise SetupError(outage.reason)
+        self._evidence.raise_if_misconfigured(self.outage)
 
     def explain(self, error: ModelError) -> str:
         return f"Model '{self.name}': {error}. {FIXES.get(error.fault, '')}".strip()
 
-    async def _attempt(self, request: Request, estimate: int) -> Reply:
+    async def _complete_or_fall_back(
+        self, fallback: "Model", request: Request, estimate: int, span: Span
+    ) -> Reply:
+        """A call that hangs stays open while the fallback is asked, and the first answer counts."""
+        handed_over = asyncio.Event()
+        own = asyncio.create_task(self._complete_here(request, estimate, span, handed_over))
+        spare: asyncio.Task[Reply] | None = None
+        left_running = False
+        try:
+            await asyncio.wait([own, self._hangs.hang], return_when=asyncio.FIRST_COMPLETED)
+            if own.done() and (reply := own.result()):
+                return reply
+            handed_over.set()
+            span.attributes[_FALLBACK] = fallback.name
+            spare = asyncio.create_task(fallback.complete(request, span))
+            await asyncio.wait([own, spare], return_when=asyncio.FIRST_COMPLETED)
+            if spare.done() and not spare.exception():
+                self._hangs.leave_running(own)
+                left_running = True
+            elif reply := await own:
+                del span.attributes[_FALLBACK]
+                return reply
+            return await spare
+        finally:
+            if not left_running:
+                own.cancel()
+            if spare:
+                spare.cancel()
+
+    async def _complete_here(
+        self, request: Request, estimate: int, span: Span, handed_over: asyncio.Event | None = None
+    ) -> Reply | None:
+        """None if the call is for the fallback. Once that has it, a failure here is not retried."""
+        attempts = strikes = 0
+        while await self.limiter.enter(patient=self.fallback is None):
+            span.attributes["agents_stream.attempts"] = attempts + 1
+            try:
+                reply = await self._attempt(request, estimate)
+            except ModelError as error:
+                attempts += 1
+                if handed_over and handed_over.is_set():
+                    return None
+                if error.fault in _UNCLEAR and await self._others_succeed(error, strikes):
+                    strikes += 1
+                self._raise_if_final(error, strikes)
+                continue
+            if not reply:
+                continue
+            if strikes:
+                self._evidence.note_flaky()
+            self._notice_cut_prompt(reply, estimate, span)
+            if price := self.settings.price:
+                reply.usage.cost = price.of(reply.usage)
+            return reply
+        return None
+
+    async def _send(self, request: Request) -> Reply:
+        if self.settings.provider == "local":  # a probe could only queue behind the call
+            return await self.provider.complete(request)
+        return await self._hangs.watch(partial(self.provider.complete, request))
+
+    async def _attempt(self, request: Request, estimate: int) -> Reply | None:
+        """None if a pause began while the call held its turn. It must then queue for the ramp."""
         began = time.monotonic()
         try:
             await self._requests.spend(1)
             await self._tokens.spend(estimate)
-            while self.limiter.paused:  # a refusal came while this call held its turn
-                await asyncio.sleep(0.05)
+            if self.limiter.paused:
+                self._requests.correct(-1)
+                self._tokens.correct(-estimate)
+                return None
             began = time.monotonic()
-            reply = await self.provider.complete(request)
+            reply = await self._send(request)
         except ModelError as error:
             if error.fault in _OUTAGES or (error.fault in _UNCLEAR and error.retry_after):
                 self._pause(began, error)
@@ -137,15 +190,16 @@ class Model:
         if not in_outage:
             await asyncio.sleep(backoff(strikes + 1, longest=2))
         async with self._probing:
-            if self._newest_success_began < failed_at and not self.limiter.paused:
+            if not self._evidence.answered_since(failed_at) and not self.limiter.paused:
                 await self._probe()
         # A failure just before an outage ended is the outage's, not the run's.
-        return not in_outage and not self.limiter.outage and self._newest_success_began >= failed_at
+        in_outage = in_outage or self.limiter.outage is not None
+        return not in_outage and self._evidence.answered_since(failed_at)
 
     async def _probe(self) -> None:
         began = time.monotonic()
         try:
-            await self.provider.complete(PROBE)
+            await self._send(PROBE)
         except ModelError as error:
             if error.fault in _OUTAGES | _UNCLEAR:
                 self._pause(began, error)
@@ -159,8 +213,8 @@ class Model:
             raise RunError("input_too_long", self.explain(error))
         if error.fault is Fault.REJECTED:
             raise RunError("model_rejected", self.explain(error))
-        patience = _FLAKY_PATIENCE if time.monotonic() < self._flaky_until else 1
-        if error.fault in _UNCLEAR and strikes >= self.settings.max_attempts * patience:
+        blamed = self._evidence.blames_call(strikes, self.settings.max_attempts)
+        if error.fault in _UNCLEAR and blamed:
             raise RunError(
                 "model_timeout" if error.fault is Fault.TIMEOUT else "model_error",
                 f"{self.explain(error)} That happened {strikes} times while other calls "
@@ -175,8 +229,7 @@ class Model:
 
     def _note_answer(self, began: float) -> None:
         before = self.limiter.outage
-        self.has_answered = True
-        self._newest_success_began = max(self._newest_success_began, began)
+        self._evidence.note_answer(began)
         self.limiter.succeeded(began)
         if before and not self.limiter.outage:
             seconds = round(time.monotonic() - before.since, 1)

@@ -1,6 +1,6 @@
 """A flow's models, ready for calls."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,15 +15,32 @@ if TYPE_CHECKING:
 class Models(dict[str, Model]):
     @classmethod
     async def open(
-        cls, declared: Mapping[str, ModelSettings], used: Iterable[str], http: "Http", folder: Path
+        cls,
+        declared: Mapping[str, ModelSettings],
+        used: Iterable[str],
+        http: "Http",
+        folder: Path,
+        opened: dict[Hashable, Model] | None = None,
     ) -> "Models":
-        """Open the models in `used` and their fallbacks. A local one is slow to load."""
-        models = cls()
+        """Open the models in `used` and their fallbacks. A local one is slow to load.
+
+        `opened` holds the process's models by identity. Entries with the same share their pauses.
+        """
+        models, twins = cls(), {} if opened is None else opened
+        # A fallback that differs only in its `options` is there to be called during such a pause.
+        apart = {
+            each.fallback
+            for each in declared.values()
+            if each.fallback and declared[each.fallback].identity == each.identity
+        }
 
         async def add(name: str) -> Model:
             if name not in models:
                 settings = declared[name]
-                model = models[name] = Model(name, settings, _provider(settings, http, folder))
+                identity = settings.identity, name if name in apart else None
+                provider = _provider(settings, http, folder)
+                model = models[name] = Model(name, settings, provider, twins.get(identity))
+                twins.setdefault(identity, model)
                 await model.provider.open()
                 if settings.fallback:
                     model.fallback = await add(settings.fallback)
@@ -32,6 +49,10 @@ class Models(dict[str, Model]):
         for name in used:
             await add(name)
         return models
+
+    async def aclose(self) -> None:
+        for model in self.values():
+            await model.aclose()
 
 
 def _provider(settings: ModelSettings, http: "Http", folder: Path) -> Provider:

@@ -1,15 +1,12 @@
 """What providers behind an HTTP API have in common."""
 
 import asyncio
-import math
-import time
 from abc import ABC, abstractmethod
-from email.utils import parsedate_to_datetime
 
 import httpx
 
 from agents_stream.core.errors import Fault, ModelError
-from agents_stream.core.http import Http, body_of, cause_of, shown
+from agents_stream.core.http import Http, body_of, cause_of, retry_after, shown
 from agents_stream.core.jsonio import Json, as_text, decode_mended, encode
 from agents_stream.core.log import log
 from agents_stream.core.secrets import secrets
@@ -97,7 +94,7 @@ class RemoteProvider(ABC):
     def _refusal(self, status: int, response: httpx.Response) -> ModelError:
         response.read()
         what = f"answered {status}: {clip(secrets.hide(_reason(response)), 400)}"
-        return self._error(fault_of(status, response.text), what, _retry_after(response.headers))
+        return self._error(fault_of(status, response.text), what, retry_after(response.headers))
 
     def _error(self, fault: Fault, what: str, retry_after: float | None = None) -> ModelError:
         return ModelError(fault, f"{shown(self._url)} {what}".rstrip(". :"), retry_after)
@@ -120,19 +117,3 @@ def _reason(response: httpx.Response) -> str:
         if isinstance(reason, dict) and key in reason:
             reason = reason[key]
     return " ".join(as_text(reason).split())
-
-
-def _retry_after(headers: httpx.Headers) -> float | None:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if name not in headers:
-            continue
-        try:
-            seconds = float(headers[name]) * unit
-        except ValueError:
-            try:
-                seconds = parsedate_to_datetime(headers[name]).timestamp() - time.time()
-            except ValueError:
-                continue
-        if math.isfinite(seconds):
-            return max(seconds, 0)
-    return None

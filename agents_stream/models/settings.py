@@ -1,5 +1,6 @@
 """One entry under `models:`."""
 
+from collections.abc import Hashable
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -58,6 +59,9 @@ class ModelSettings(Component):
     """More fields for the request body, such as `reasoning_effort`."""
     timeout: Duration = 300
     """For one attempt at a call."""
+    max_silence: Duration = 45
+    """A model that answers neither its calls nor a five-word prompt for this long has an outage.
+    Its calls stay open. Not for `local`."""
     max_attempts: PositiveInt = 5
     """How often a call may draw a 5xx, 403 or timeout while others succeed. Then it fails."""
     max_in_flight: PositiveInt = 256
@@ -76,6 +80,12 @@ class ModelSettings(Component):
     @property
     def concurrency(self) -> int:
         return 1 if self.provider == "local" else self.max_in_flight
+
+    @property
+    def identity(self) -> Hashable:
+        """Is the same for entries that reach one model with one key."""
+        headers = frozenset((name.lower(), value) for name, value in self.headers.items())
+        return self.provider, self.base_url.rstrip("/"), self.model, self.api_key, headers
 
     @field_validator("base_url")
     @classmethod
