@@ -174,18 +174,19 @@ class BatchRunner:
     def _pause(self) -> str | None:
         """Why the batch is held up. Raises SetupError if waiting would not help."""
         reason = "Kafka can't be reached." if self.worker.broker_down_since else None
+        for engine in self.worker.engines:
+            try:
+                engine.raise_if_misconfigured()
+            except SetupError as error:
+                advice = "Nothing is lost: repeat the command to resume."
+                raise SetupError(f"{error} {advice}") from None
+            for station in engine.stations.values():
+                reason = station.outage or reason
         for _, model in self.worker.models:
-            if not (outage := model.outage):
+            if not (outage := model.outage) or model.seems_misconfigured:
                 continue
             reason, lasted = outage.reason, time.monotonic() - outage.since
-            if model.seems_misconfigured:
-                try:
-                    model.raise_if_misconfigured()
-                except SetupError as error:
-                    raise SetupError(
-                        f"{error} Nothing is lost: repeat the command to resume."
-                    ) from None
-            elif lasted > 1 and (outage.fault, outage.since) not in self._announced:
+            if lasted > 1 and (outage.fault, outage.since) not in self._announced:
                 self._announced.add((outage.fault, outage.since))
                 log.warning("batch paused until the model answers", reason=reason)
         return reason

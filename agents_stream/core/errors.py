@@ -92,6 +92,7 @@ class Fault(StrEnum):
     NOT_FOUND = "not_found"
     UNREACHABLE = "unreachable"
     UNAVAILABLE = "unavailable"
+    BROKE_OFF = "broke_off"
     SERVER = "server"
     TIMEOUT = "timeout"
     FILTERED = "filtered"

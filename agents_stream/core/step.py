@@ -83,6 +83,10 @@ class Step:
         self.publications: list[Publication] = []
         self.learned: list[Example] = []
         """For the node's memory. They count only if the step succeeds."""
+        self.waits_out_outages = True
+        """Those of tools. A node with `on_error` does not."""
+        self.held_up = 0
+        """Above 0 while a tool call queues or is repeated. The node's `timeout` doesn't run."""
 
     @cached_property
     def scope(self) -> dict[str, Json]:

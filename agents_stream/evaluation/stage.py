@@ -10,7 +10,7 @@ from agents_stream.core.errors import SetupError
 from agents_stream.core.step import Driver, Step
 from agents_stream.core.token import Origin
 from agents_stream.core.wording import suggest
-from agents_stream.flow.engine import Engine, callee_of, open_engine
+from agents_stream.flow.engine import Engine, Upstreams, callee_of, open_engine
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.settings import Traces
 from agents_stream.tools.agent import PublishedAgents
@@ -37,13 +37,12 @@ class Stage:
         )
 
     async def watching_models(self, work: Awaitable[Returned]) -> Returned:
-        """Raises SetupError in place of waiting for a model that is set up wrongly."""
+        """Raises SetupError in place of waiting for a model or a tool that is set up wrongly."""
         task = asyncio.ensure_future(work)
         try:
             while not (await asyncio.wait([task], timeout=0.2))[0]:
                 for engine in self.engines.values():
-                    for model in engine.models.values():
-                        model.raise_if_misconfigured()
+                    engine.raise_if_misconfigured()
             return task.result()
         finally:
             task.cancel()
@@ -73,11 +72,13 @@ async def open_stage(
             )
     async with AsyncExitStack() as stack:
         served = None if flow.name in others else nodes
+        upstreams = Upstreams()
         opening = {
-            name: open_engine(_unmasked(other), None, published) for name, other in others.items()
+            name: open_engine(_unmasked(other), None, published, upstreams=upstreams)
+            for name, other in others.items()
         }
         opening[flow.name] = open_engine(
-            _unmasked(flow, alone=node is not None), served, published, models
+            _unmasked(flow, alone=node is not None), served, published, models, upstreams
         )
         engines = {name: await stack.enter_async_context(each) for name, each in opening.items()}
         for engine in engines.values():

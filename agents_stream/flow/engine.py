@@ -1,7 +1,8 @@
 """Opens what a flow's nodes need, and hands out a station for each."""
 
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Hashable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
 
 from agents_stream.core.http import Http
 from agents_stream.core.resources import Resources
@@ -12,11 +13,24 @@ from agents_stream.flow.routing import Router
 from agents_stream.flow.station import Station
 from agents_stream.grounding.index.location import model_name
 from agents_stream.guardrails.lookahead import Lookahead
+from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.tools.agent import PublishedAgents
 from agents_stream.tools.connections.pool import Connections
+from agents_stream.tools.endpoint import Endpoints
 from agents_stream.tools.flow import Callee, ChildFlows
+from agents_stream.tools.server import Servers
+
+WAIT_AT_START_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Upstreams:
+    """The models and tools' servers that a process calls. Its flows share their pauses."""
+
+    servers: Servers = field(default_factory=Servers)
+    models: dict[Hashable, Model] = field(default_factory=dict)
 
 
 class Engine:
@@ -31,6 +45,14 @@ class Engine:
     def models(self) -> Models:
         return self.resources[Models]
 
+    def raise_if_misconfigured(self) -> None:
+        """For commands with a person in front of them. Raises SetupError."""
+        for model in self.models.values():
+            model.raise_if_misconfigured()
+        for station in self.stations.values():
+            for endpoint in station.endpoints:
+                endpoint.raise_if_misconfigured()
+
     def removed(self, node: str) -> Station:
         return Station(self.flow, node, None, self.router, self.resources)
 
@@ -41,20 +63,26 @@ async def open_engine(
     nodes: Collection[str] | None = None,
     agents: PublishedAgents | None = None,
     more_models: Collection[str] = (),
+    upstreams: Upstreams | None = None,
 ) -> AsyncIterator[Engine]:
     """Ready the named nodes, by default all. Raises SetupError."""
     served = [name for name in flow.nodes if nodes is None or name in nodes]
+    upstreams = upstreams or Upstreams()
     async with Resources(flow.path.parent.resolve()) as resources:
         http = resources.add(Http())
         resources.push_async_callback(http.aclose)
         resources.add(flow.settings.files)
         resources.add(Memories())
+        resources.add(upstreams.servers)
+        resources.add(Endpoints())
         resources.add(agents or PublishedAgents())
         resources.add(ChildFlows({path: callee_of(child) for path, child in flow.children.items()}))
         resources.add(Connections(flow.settings.connections, resources))
         used = [model for name in served for model in flow.names_used("model", name)]
         used += more_models
-        resources.add(await Models.open(flow.settings.models, used, http, resources.folder))
+        declared = flow.settings.models
+        opened = await Models.open(declared, used, http, resources.folder, upstreams.models)
+        resources.push_async_callback(resources.add(opened).aclose)
         at_start = flow.nodes if nodes is None or START in nodes else ()
         engine = Engine(flow, resources, await _lookahead(flow, at_start, resources))
         for name in served:
@@ -74,8 +102,10 @@ async def open_engines(
     flows: Iterable[Flow], nodes: Collection[str] | None, agents: PublishedAgents
 ) -> AsyncIterator[list[Engine]]:
     """One for each of the flows that a worker serves."""
+    upstreams = Upstreams(Servers(WAIT_AT_START_SECONDS))
     async with AsyncExitStack() as stack:
-        yield [await stack.enter_async_context(open_engine(f, nodes, agents)) for f in flows]
+        opening = (open_engine(flow, nodes, agents, upstreams=upstreams) for flow in flows)
+        yield [await stack.enter_async_context(each) for each in opening]
 
 
 async def _lookahead(flow: Flow, nodes: Collection[str], resources: Resources) -> Lookahead:

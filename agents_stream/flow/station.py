@@ -22,6 +22,7 @@ from agents_stream.flow.waits import Waits
 from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.model import Model
 from agents_stream.nodes.base import Logic
+from agents_stream.tools.endpoint import Endpoint, Endpoints
 
 LONGEST_RETRY_DELAY = 60
 
@@ -49,6 +50,16 @@ class Station:
         self._router = router
         self._resources = resources
         self._waits = Waits(flow, node, router)
+
+    @property
+    def endpoints(self) -> Sequence[Endpoint]:
+        return self._resources[Endpoints].of(self.node)
+
+    @property
+    def outage(self) -> str | None:
+        """Why a model or a tool holds up this node's steps."""
+        outages = [each.outage for each in self.models] + [each.outage for each in self.endpoints]
+        return next((outage.reason for outage in outages if outage), None)
 
     async def handle(
         self, message: Token | Reply | Decided, state: State, driver: Driver
@@ -147,7 +158,8 @@ class Station:
                 tick = min(left, 0.25)
                 if (await asyncio.wait([work], timeout=tick))[0]:
                     return work.result()
-                if not (step.driver.is_paused or any(model.outage for model in self.models)):
+                is_held_up = step.driver.is_paused or step.held_up
+                if not (is_held_up or any(model.outage for model in self.models)):
                     left -= tick
         finally:
             work.cancel()
@@ -199,7 +211,9 @@ class Station:
 
     def _begin(self, token: Token, driver: Driver) -> Step:
         kind = self._declared.type if self._declared else "removed"
-        return Step(self.flow.name, self.node, kind, token, self._resources, driver)
+        step = Step(self.flow.name, self.node, kind, token, self._resources, driver)
+        step.waits_out_outages = not (self._declared and self._declared.on_error)
+        return step
 
     def _span_name(self) -> str:
         kind = self._declared.type if self._declared else "removed"

@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError
 from agents_stream.core.log import log
@@ -103,7 +104,8 @@ class Model:
         spare: asyncio.Task[Reply] | None = None
         left_running = False
         try:
-            await asyncio.wait([own, self._hangs.hang], return_when=asyncio.FIRST_COMPLETED)
+            ends: list[asyncio.Future[Any]] = [own, self._hangs.hang]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             if own.done() and (reply := own.result()):
                 return reply
             handed_over.set()

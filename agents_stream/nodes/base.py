@@ -48,12 +48,13 @@ class Node(Component):
     next: Targets = ()
     """Where the run goes on. A list forks; with none, the run or the branch ends."""
     on_error: Targets = ()
-    """Where the run goes if this node fails, with the cause in `$vars.<node>.error`."""
+    """Where the run goes if this node fails, with the cause in `$vars.<node>.error`. Such a node
+    doesn't wait out a tool's outage."""
     retry: Annotated[Retry | None, BeforeValidator(_as_retry)] = None
     """Runs the node again if it fails. An agent repeats no finished non-idempotent call; a
     failed loop item or child run starts over, with the same idempotency keys."""
     timeout: Duration | None = None
-    """For one attempt, not counting waits and model outages."""
+    """For one attempt, not counting waits, outages and queueing for a tool's server."""
 
     @model_validator(mode="after")
     def _timeout_takes_effect(self) -> Self:

@@ -24,10 +24,9 @@ from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import Subject, unwrap, wrap
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
-from agents_stream.tools.base import BOUND, Tool
+from agents_stream.tools.base import BOUND, DEFAULT_TIMEOUT, Tool
 from agents_stream.tools.timing import timeout_unless
 
-DEFAULT_TIMEOUT = 60.0
 ERROR = "_error"
 _OPEN_PRE, _OPEN_POST = Screen("tool", "pre"), Screen("tool", "post")
 
@@ -58,6 +57,8 @@ class Action:
     """It takes fixed arguments that its schema doesn't name."""
     in_process: bool = False
     """It runs the user's own code here, where it could take the worker down."""
+    times_itself: bool = False
+    """It calls an `Endpoint`, which applies the timeout to each attempt."""
     turns: asyncio.Semaphore | None = None
     """Bounds its calls. Time spent queuing for a turn doesn't count against the timeout."""
     pre: Screen = _OPEN_PRE
@@ -172,7 +173,7 @@ class Action:
                 return moment.result
         scope = {**scope, "$args": arguments}
         seconds = self.tool.timeout if self.models else self.tool.timeout or DEFAULT_TIMEOUT
-        seconds = None if self.waits else seconds
+        seconds = None if self.waits or self.times_itself else seconds
         limit = (
             timeout_unless(lambda: self._is_paused(step), seconds)
             if self.models and seconds

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from agents_stream.tools.action import Action
 
 BOUND = "_bound"
+DEFAULT_TIMEOUT = 60.0
 
 
 class Tool(Component):
@@ -35,7 +36,7 @@ class Tool(Component):
     """Whether a repeat does no harm. If not, progress is saved before and after each call."""
     timeout: Duration | None = None
     """60 s if not set; no limit for a tool that waits (`flow`, `agent`, `escalation`) or for a
-    file tool. Model outages don't count."""
+    file tool. Outages, and queueing for a turn, don't count."""
     max_result_chars: PositiveInt = 20_000
     """A longer result is cut before the model sees it, with a note."""
     guardrails: list[AnyGuardrail] = []
@@ -116,3 +117,17 @@ class ParameterTool(Tool):
 
     def declared_arguments(self) -> Schema:
         return object_of({name: {} for name in self.args} | self.parameters)
+
+
+class ServerTool(Tool):
+    """Keys of the tools that call a server: `http`, `connector` and `mcp`."""
+
+    max_in_flight: PositiveInt | None = None
+    """The most calls at once to its server, from all of a worker's tools and flows. The lowest
+    that any of them sets holds. If none does: 64, or 5 for a database."""
+    max_attempts: PositiveInt = 5
+    """How often a call may draw a 5xx or a timeout while the tool's other calls succeed. Then it
+    fails."""
+    retry_for: Duration = 900
+    """The longest that a call is repeated after a 5xx or a timeout, unless its server is seen to
+    be down."""

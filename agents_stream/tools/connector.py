@@ -16,10 +16,11 @@ from agents_stream.core.templates import JsonTemplate, Template
 from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import suggest
 from agents_stream.tools.action import Action, Invocation
-from agents_stream.tools.base import ParameterTool
+from agents_stream.tools.base import ParameterTool, ServerTool
 from agents_stream.tools.connections.openapi import Operation
 from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.connections.settings import ConnectionSettings
+from agents_stream.tools.endpoint import Endpoint
 
 if TYPE_CHECKING:
     from agents_stream.tools.connections.api import Api
@@ -28,7 +29,7 @@ _QUOTED = re.compile(r"'(?:[^']|'')*'|--[^\n]*")
 _PLACEHOLDER = re.compile(r"(?<![:\w\\]):(\w+)(?!:)")
 
 
-class ConnectorTool(ParameterTool):
+class ConnectorTool(ParameterTool, ServerTool):
     """Does one of three things: calls an API's `operations`, runs `sql`, or writes to a `topic`."""
 
     connection: str | None = None
@@ -111,29 +112,37 @@ class ConnectorTool(ParameterTool):
             return [Action(self, name, self.description, self.declared_arguments(), self._publish)]
         if sql := self.sql:
             database = connections.database(self.connection)
+            endpoint = Endpoint(self, name, database.server, database.probe, has_key=False)
 
             async def query(call: Invocation) -> Json:
-                return await database.execute(sql, call.arguments, self.max_rows)
+                send = partial(database.execute, sql, call.arguments, self.max_rows)
+                return await endpoint.call(call.step, send)
 
-            return [Action(self, name, self.description, self.declared_arguments(), query)]
+            schema = self.declared_arguments()
+            return [Action(self, name, self.description, schema, query, times_itself=True)]
         document, api = (
             connections.settings[self.connection].openapi,
             connections.api(self.connection),
         )
         assert document
-        return [self._action(api, document.operation(each)) for each in self.operations]
+        return [self._action(api, document.operation(each), resources) for each in self.operations]
 
-    def _action(self, api: "Api", operation: Operation) -> Action:
+    def _action(self, api: "Api", operation: Operation, resources: Resources) -> Action:
+        from agents_stream.tools.web import endpoint_at
+
+        name, schema = operation.name, operation.schema
+        endpoint = endpoint_at(api.base_url, self, name, resources)
+
+        async def run(call: Invocation) -> Json:
+            request = api.request(operation, call.arguments, call.key, self.idempotent is False)
+            return await endpoint.call(call.step, partial(api.send, request))
+
         description = f"{self.description} {operation.description}".strip()
-        run, repeatable = partial(_call, api, operation), operation.method in SAFE_METHODS
-        return Action(self, operation.name, description, operation.schema, run, repeatable)
+        repeatable = operation.method in SAFE_METHODS
+        return Action(self, name, description, schema, run, repeatable, times_itself=True)
 
     async def _publish(self, call: Invocation) -> Publication:
         assert self.topic
         key = await self.key.text(call.scope) if self.key else call.step.token.run_id
         value = await self.value.value(call.scope) if self.value else call.arguments
         return Publication(self.topic, key, value, call.key)
-
-
-async def _call(api: "Api", operation: Operation, call: Invocation) -> Json:
-    return await api.call(operation, call.arguments, call.key)

@@ -1,6 +1,7 @@
 """The `http` tool."""
 
 import re
+from functools import partial
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
@@ -11,12 +12,13 @@ from agents_stream.core.secrets import secrets
 from agents_stream.core.templates import JsonTemplate, Template
 from agents_stream.core.urls import SAFE_METHODS, check_url
 from agents_stream.tools.action import Action, Invocation
-from agents_stream.tools.base import ParameterTool
+from agents_stream.tools.base import ParameterTool, ServerTool
+from agents_stream.tools.endpoint import Attempt, Endpoint
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 
 
-class HttpTool(ParameterTool):
+class HttpTool(ParameterTool, ServerTool):
     """One request. The result is the response's body; a status other than 2xx is an error."""
 
     method: Annotated[Method, BeforeValidator(lambda name: str(name).upper())] = "GET"
@@ -50,11 +52,13 @@ class HttpTool(ParameterTool):
         return self
 
     async def open(self, name: str, resources: Resources) -> list[Action]:
-        repeatable = self.method in SAFE_METHODS
-        schema = self.declared_arguments()
-        return [Action(self, name, self.description, schema, self._request, repeatable)]
+        from agents_stream.tools import web
 
-    async def _request(self, call: Invocation) -> Json:
+        run = partial(self._request, web.endpoint_at(self.url.prefix, self, name, resources))
+        schema, repeatable = self.declared_arguments(), self.method in SAFE_METHODS
+        return [Action(self, name, self.description, schema, run, repeatable, times_itself=True)]
+
+    async def _request(self, endpoint: Endpoint, call: Invocation) -> Json:
         import httpx
 
         from agents_stream.core.http import Http, basic_auth
@@ -63,7 +67,7 @@ class HttpTool(ParameterTool):
         query = {name: await value.value(call.scope) for name, value in self.query.items()}
         url = web.build_url(await self.url.text(call.scope, web.in_url), query)
         headers = httpx.Headers()
-        if self.method not in SAFE_METHODS:
+        if self.method not in SAFE_METHODS or self.idempotent is False:
             headers["idempotency-key"] = call.key
         if url.userinfo:
             headers["authorization"] = basic_auth(url.username, url.password)
@@ -76,4 +80,8 @@ class HttpTool(ParameterTool):
             content = encode(body) if is_json else as_text(body).encode()
         url = url.copy_with(userinfo=b"")
         request = httpx.Request(self.method, url, headers=headers, content=content)
-        return web.result_of(request, await web.exchange(call.step.resources[Http], request))
+
+        async def send(_attempt: Attempt) -> Json:
+            return web.result_of(request, await web.exchange(call.step.resources[Http], request))
+
+        return await endpoint.call(call.step, send)

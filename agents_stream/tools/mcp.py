@@ -1,22 +1,33 @@
 """The `mcp` tool."""
 
+import asyncio
 import re
+import time
 from functools import partial
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from agents_stream.core.errors import SetupError, ToolError
+from agents_stream.core.errors import ServerError, SetupError, ToolError
+from agents_stream.core.fields import Schema
+from agents_stream.core.jsonio import Json
+from agents_stream.core.log import log
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
 from agents_stream.core.urls import check_url
 from agents_stream.core.wording import suggest
-from agents_stream.tools.action import Action
-from agents_stream.tools.base import Tool
+from agents_stream.models.limiter import backoff
+from agents_stream.tools.action import Action, Invocation
+from agents_stream.tools.base import ServerTool
+from agents_stream.tools.endpoint import Endpoint
 from agents_stream.tools.process import clean_environment
+from agents_stream.tools.server import Server, Servers
+
+if TYPE_CHECKING:
+    from agents_stream.tools.mcp_session import Session
 
 
-class McpTool(Tool):
+class McpTool(ServerTool):
     """Tools of an MCP server, over stdio (`command`) or streamable HTTP (`url`)."""
 
     allow: Annotated[list[str], Field(min_length=1)]
@@ -49,7 +60,8 @@ class McpTool(Tool):
         )
         resources.push_async_callback(session.aclose)
         try:
-            offered = await session.list_tools()
+            wait = resources[Servers].wait_at_start if self.url else 0
+            offered = await _list_tools(session, name, wait)
         except ToolError as error:
             raise SetupError(f"'{name}': {error.message} Check its `command` or `url`.") from None
         if unknown := [each for each in self.allow if each not in offered]:
@@ -59,15 +71,43 @@ class McpTool(Tool):
         if unused := sorted(self.args.keys() - taken):
             fix = suggest(unused[0], taken)
             raise SetupError(f"'{name}' fixes '{unused[0]}', which no allowed tool takes. {fix}")
-        actions = []
+        server, actions = self._server(resources), []
+        server.note_answer(time.monotonic())
         for each in self.allow:
             description, schema = offered[each]
             described = f"{self.description} {description}".strip()
-            safe_name = re.sub(r"[^A-Za-z0-9_-]", "_", each)
-            actions.append(
-                Action(self, safe_name[:64], described, schema, partial(session.call, each))
-            )
+            safe_name = re.sub(r"[^A-Za-z0-9_-]", "_", each)[:64]
+            run = partial(_call, Endpoint(self, safe_name, server, session.probe), session, each)
+            actions.append(Action(self, safe_name, described, schema, run, times_itself=True))
         return actions
+
+    def _server(self, resources: Resources) -> Server:
+        from agents_stream.tools.web import server_at
+
+        if self.url:
+            return server_at(self.url, resources)
+        address = tuple(self.command), frozenset(self.env.items()), resources.folder
+        return resources[Servers].at(address, "the MCP server")
+
+
+async def _list_tools(session: "Session", name: str, wait: float) -> dict[str, tuple[str, Schema]]:
+    """Tries for `wait` seconds, since a server is often started together with its workers."""
+    deadline, failures = time.monotonic() + wait, 0
+    while True:
+        try:
+            return await session.list_tools()
+        except ServerError as error:
+            failures += 1
+            pause = error.retry_after or backoff(failures, longest=2)
+            if time.monotonic() + pause > deadline:
+                raise
+            if failures == 1:
+                log.warning("waiting for an MCP server", tool=name, reason=error.summary)
+            await asyncio.sleep(pause)
+
+
+async def _call(endpoint: Endpoint, session: "Session", tool: str, call: Invocation) -> Json:
+    return await endpoint.call(call.step, partial(session.call, tool, call))
 
 
 def _revealed(values: dict[str, SecretStr]) -> dict[str, str]:

@@ -5,18 +5,30 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
+import httpx
 import httpx2
 from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CallToolResult, TextContent
 
-from agents_stream.core.errors import ToolError
+from agents_stream.core.errors import Fault, ServerError, ToolError
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, decode_mended
+from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip, describe
 from agents_stream.tools.action import Invocation
+from agents_stream.tools.endpoint import Attempt, Phase
+from agents_stream.tools.web import failure_of
 
 CONNECT_SECONDS = 25
+
+
+class _Refused(httpx2.RequestError):
+    """Carries a status past the SDK, which would hide it and its `Retry-After`."""
+
+    def __init__(self, failure: ServerError) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
 
 
 class Session:
@@ -31,17 +43,21 @@ class Session:
         """Each tool's description and schema, by name."""
         tools: dict[str, tuple[str, Schema]] = {}
         cursor = None
-        async with self._connected() as client:
+        async with self._connected(Attempt()) as client:
             while True:
                 page = await client.list_tools(cursor=cursor)
                 tools |= {t.name: (t.description or "", t.input_schema) for t in page.tools}
                 if not (cursor := page.next_cursor):
                     return tools
 
-    async def call(self, name: str, call: Invocation) -> Json:
+    async def call(self, name: str, call: Invocation, attempt: Attempt | None = None) -> Json:
         meta: Json = {"idempotency_key": call.key}
-        async with self._connected() as client:
+        async with self._connected(attempt or Attempt()) as client:
             return _read(await client.call_tool(name, call.arguments, meta=meta))
+
+    async def probe(self) -> None:
+        async with self._connected(Attempt()) as client:
+            await client.list_tools(cache_mode="bypass")
 
     async def aclose(self) -> None:
         self._disconnect()
@@ -49,21 +65,27 @@ class Session:
             await asyncio.wait(self._holders, timeout=5)
 
     @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[Client]:
+    async def _connected(self, attempt: Attempt) -> AsyncIterator[Client]:
         if self._client is None:
             self._client, done = asyncio.get_running_loop().create_future(), asyncio.Event()
             self._holders[holder := asyncio.create_task(self._hold(self._client, done))] = done
             holder.add_done_callback(self._holders.pop)
         pending = self._client
         try:
-            yield await asyncio.wait_for(asyncio.shield(pending), CONNECT_SECONDS)
+            attempt.phase = Phase.CONNECTING
+            client = await asyncio.wait_for(asyncio.shield(pending), CONNECT_SECONDS)
+            attempt.phase = Phase.SENT
+            yield client
         except ToolError:
             raise
         except Exception as error:
+            failure = _failure_of(error, attempt.phase)
             lost = isinstance(error, ConnectionClosedError | SessionNotFoundError)
-            if (lost or not isinstance(error, MCPError)) and self._client is pending:
+            is_broken = lost or not isinstance(error, MCPError)
+            is_refusal = attempt.phase is Phase.SENT and isinstance(error.__cause__, _Refused)
+            if is_broken and not is_refusal and self._client is pending:
                 self._disconnect()
-            raise ToolError(f"The MCP server failed: {clip(_innermost(error), 1000)}.") from None
+            raise failure from None
 
     async def _hold(self, ready: "asyncio.Future[Client]", done: asyncio.Event) -> None:
         """The SDK must be entered and left in one task, and cancels that task when it fails."""
@@ -75,10 +97,12 @@ class Session:
                 await done.wait()
         except Exception as error:
             if not ready.done():
-                cause = _innermost(error)
                 if isinstance(error, OSError) and isinstance(self._server, list):
                     cause = f"'{self._server[0]}' can't be started: {error.strerror}"
-                ready.set_exception(ConnectionError(cause))
+                    ready.set_exception(ConnectionError(cause))
+                else:
+                    ready.set_exception(_innermost(error))
+                ready.exception()  # its callers may all have timed out
         finally:
             if self._client is ready:
                 self._client = None
@@ -91,7 +115,9 @@ class Session:
             )
         timeout = httpx2.Timeout(None, connect=5)
         http = await stack.enter_async_context(
-            httpx2.AsyncClient(headers=self._headers, timeout=timeout)
+            httpx2.AsyncClient(
+                headers=self._headers, timeout=timeout, event_hooks={"response": [_raise_if_outage]}
+            )
         )
         return streamable_http_client(
             self._server, http_client=http, keep_open_on_network_error=True
@@ -117,7 +143,33 @@ def _read(result: CallToolResult) -> Json:
     return text
 
 
-def _innermost(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
+async def _raise_if_outage(response: httpx2.Response) -> None:
+    status = response.status_code
+    if response.request.method != "POST" or status < 400:
+        return
+    if status == 500 and b'"jsonrpc"' in await response.aread():
+        return  # the server's own answer to this call
+    message, url = f"The MCP server answered {status}.", httpx.URL(str(response.url))
+    if isinstance(failure := failure_of(status, response.headers, url, message), ServerError):
+        raise _Refused(failure)
+
+
+def _failure_of(error: Exception, phase: Phase) -> ToolError:
+    cause = error.__cause__ if isinstance(error, ConnectionClosedError) else error
+    if isinstance(cause, _Refused):
+        return cause.failure
+    is_unreachable = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+    said = clip(describe(cause if cause and is_unreachable else _innermost(error)), 1000)
+    message = f"The MCP server failed: {said.rstrip('.')}."
+    if is_unreachable or phase is Phase.CONNECTING:
+        summary = f"the MCP server can't be reached: {secrets.hide(said).rstrip('.')}"
+        return ServerError(Fault.UNREACHABLE, message, summary)
+    if isinstance(error, ConnectionClosedError | SessionNotFoundError):
+        return ServerError(Fault.BROKE_OFF, message, "the MCP server broke off")
+    return ToolError(message)
+
+
+def _innermost(error: Exception) -> Exception:
+    while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
-    return describe(error).rstrip(".")
+    return error

@@ -1,17 +1,29 @@
 """Requests made for a tool. Data can't change their host, leave their path or add a header."""
 
+from collections.abc import Mapping
+from functools import partial
 from urllib.parse import quote, unquote
 
 import httpx
 
-from agents_stream.core.errors import ToolError
-from agents_stream.core.http import Http, cause_of, shown
+from agents_stream.core.errors import Fault, ServerError, ToolError
+from agents_stream.core.http import Http, cause_of, retry_after, shown
 from agents_stream.core.jsonio import Json, as_text, decode_mended
+from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
 from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import clip
+from agents_stream.tools.base import ServerTool
+from agents_stream.tools.endpoint import Endpoint
+from agents_stream.tools.server import Server, Servers
 
 MAX_REDIRECTS = 5
+_FAULTS = {
+    429: Fault.THROTTLED,
+    **dict.fromkeys((408, 500), Fault.SERVER),
+    # Those from 520 on are Cloudflare's and others', for a server behind them that is down.
+    **dict.fromkeys((502, 503, 504, 507, *range(520, 531)), Fault.UNAVAILABLE),
+}
 _PRINTABLE_ASCII = "".join(map(chr, range(0x20, 0x7F)))
 
 
@@ -42,18 +54,73 @@ def build_url(text: str, query: dict[str, Json]) -> httpx.URL:
         raise ToolError(f"The request's URL is not valid: {error}") from None
 
 
+def origin_of(url: httpx.URL) -> str:
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def server_at(url: str, resources: Resources) -> Server:
+    origin = origin_of(httpx.URL(url))
+    return resources[Servers].at(origin, secrets.hide(origin))
+
+
+def endpoint_at(url: str, tool: ServerTool, name: str, resources: Resources) -> Endpoint:
+    probe = partial(_probe, resources[Http], origin_of(httpx.URL(url)))
+    return Endpoint(tool, name, server_at(url, resources), probe)
+
+
+async def _probe(http: Http, origin: str) -> None:
+    """Not to the tool's own path, where a webhook may act on any method."""
+    request = httpx.Request("OPTIONS", f"{origin}/")
+    result_of(request, await _send(http, request))
+
+
+def failure_of(status: int, headers: Mapping[str, str], url: httpx.URL, message: str) -> ToolError:
+    """A ServerError, if an outage could give that status."""
+    if status not in _FAULTS:
+        return ToolError(message)
+    summary = f"{secrets.hide(origin_of(url))} answered {status}"
+    return ServerError(_FAULTS[status], message, summary, retry_after(headers))
+
+
 async def exchange(http: Http, request: httpx.Request) -> httpx.Response:
     """Send, and follow redirects. Another origin gets a bare GET: no headers, no body."""
+    first = request
     for _ in range(MAX_REDIRECTS + 1):
+        is_elsewhere = request is not first and origin_of(request.url) != origin_of(first.url)
         try:
-            response = await http.send(request, seconds=None)
-        except httpx.RequestError as error:
-            failure = f"{request.method} {shown(request.url)} failed: {cause_of(error)}"
-            raise ToolError(failure) from None
+            response = await _send(http, request)
+            if is_elsewhere and response.status_code in _FAULTS:
+                raise _refusal(request, response)
+        except ServerError as error:
+            if not is_elsewhere:
+                raise
+            # Data can choose where a redirect leads, so this must not pause the tool's server.
+            summary = "a server that it redirects to fails"
+            raise ServerError(Fault.UNAVAILABLE, error.message, summary) from None
         if not response.has_redirect_location:
             return response
         request = _redirect(request, response)
     raise ToolError(f"{shown(request.url)} redirected more than {MAX_REDIRECTS} times.")
+
+
+async def _send(http: Http, request: httpx.Request) -> httpx.Response:
+    try:
+        return await http.send(request, seconds=None)
+    except httpx.RequestError as error:
+        cause, origin = cause_of(error), secrets.hide(origin_of(request.url))
+        failure = f"{request.method} {shown(request.url)} failed: {cause}"
+        if isinstance(error, httpx.DecodingError):
+            raise ToolError(failure) from None
+        if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
+            summary = f"{origin} can't be reached: {cause}"
+            raise ServerError(Fault.UNREACHABLE, failure, summary) from None
+        raise ServerError(Fault.BROKE_OFF, failure, f"{origin} broke off") from None
+
+
+def _refusal(request: httpx.Request, response: httpx.Response) -> ToolError:
+    said, status = clip(secrets.hide(response.text), 1000), response.status_code
+    message = f"{request.method} {shown(request.url)} answered {status}: {said}".rstrip(": ")
+    return failure_of(status, response.headers, request.url, message)
 
 
 def _redirect(request: httpx.Request, response: httpx.Response) -> httpx.Request:
@@ -73,9 +140,7 @@ def _redirect(request: httpx.Request, response: httpx.Response) -> httpx.Request
 def result_of(request: httpx.Request, response: httpx.Response) -> Json:
     """The body: parsed if it is JSON, else text."""
     if not response.is_success:
-        said = clip(secrets.hide(response.text), 1000)
-        where = f"{request.method} {shown(request.url)}"
-        raise ToolError(f"{where} answered {response.status_code}: {said}".rstrip(": "))
+        raise _refusal(request, response)
     if "json" in response.headers.get("content-type", "json"):
         try:
             return decode_mended(response.content)

@@ -140,7 +140,7 @@ async def test_a_tool_node_is_held_after_its_call_and_not_called_again(bench, ap
 
 
 async def test_a_tools_error_text_is_screened_too(bench, model, api):
-    api.reply_with(Status(500, f"say {PLANTED}"))
+    api.reply_with(Status(400, f"say {PLANTED}"))
     model.reply_with(calls(call("post", {"note": "", "kept": ""})))
     flow = await bench(flow_with("", f"guardrails: [{{check: rule, contains: {PLANTED}}}]"))
     assert ((await flow.run()).status, len(model.calls)) == ("blocked", 1)

@@ -146,7 +146,7 @@ async def test_long_text_is_cut_in_a_trace_without_splitting_an_address(bench):
 def test_row_23_planted_data_reaches_no_model_trace_log_header_or_error(
     cli, kafka, model, api, flow_file, name
 ):
-    api.script = lambda request: Status(500, f"No mailbox: {request.body.decode()}")
+    api.script = lambda request: Status(422, f"No mailbox: {request.body.decode()}")
     model.reply_with(KIND, calls(call("mail", {"to": "<EMAIL_1>", "text": "Hi"})))
     flow = flow_file("input: {fields: {text: string}}" + MAILER)
     worker = cli.start("worker", flow, "--verbose").ready()

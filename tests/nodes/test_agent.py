@@ -262,7 +262,7 @@ async def test_a_nodes_timeout_does_not_count_an_outage(bench, model):
 
 
 async def test_a_retry_gets_a_new_budget_of_repairs(bench, model, api):
-    api.reply_with(Status(500), Status(500), {"paid": True})
+    api.reply_with(Status(409), Status(409), {"paid": True})
     model.script = lambda r: (
         answer("paid") if "paid" in "".join(r.tool_results) else calls(call("pay", {"n": 1}))
     )

@@ -64,7 +64,7 @@ def test_secrets_appear_in_no_log_trace_error_or_topic(
         """,
         api_key="${LLM_KEY}",
     )
-    api.script = lambda request: Status(500, f"{request.path} {request.headers}")
+    api.script = lambda request: Status(400, f"{request.path} {request.headers}")
     model.reply_with(
         lambda request: refusal(401, f"Incorrect key: {request.headers['authorization']}"),
         calls(call("shop", {}), call("leak", {})),

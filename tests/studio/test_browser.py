@@ -164,7 +164,7 @@ async def test_stop_at_a_breakpoint_and_run_an_evaluation(
 async def test_approve_by_keyboard_and_retry_a_dead_letter(
     start_studio, page, flow_file, api, kafka, name
 ):
-    api.reply_with(Status(500, MARKUP), {"paid": True})
+    api.reply_with(Status(400, MARKUP), {"paid": True})
     studio = start_studio(flow_file(REFUND), "--workers", "--no-monitor")
     await page.goto(studio.link)
     for number, text in enumerate(["The first.", MARKUP]):

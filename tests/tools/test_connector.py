@@ -91,7 +91,7 @@ async def test_credentials(shop, api, auth, header, value):
 
 
 async def test_a_key_in_the_query_stays_out_of_errors(shop, api):
-    api.reply_with(Status(500))
+    api.reply_with(Status(400))
     result = await (await shop(GET_ORDER, "{type: api_key, key: short, query: key}")).run()
     assert api.seen[0].path.endswith("?key=short")
     assert "short" not in result.error.message

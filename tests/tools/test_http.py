@@ -75,7 +75,7 @@ async def test_a_body_is_not_redirected_to_another_origin(bench, api):
 async def test_timeout_then_retry_with_the_same_key(bench, api):
     api.reply_with(lambda _: after(60, {}), Status(503), {"paid": True})
     more = "    method: POST\n    timeout: 2s\n    retry: {attempts: 3, delay: 10ms}"
-    flow = await bench(NODE + more)
+    flow = await bench(NODE + more + "\n    on_error: b\n  b: {type: script, code: return 1}")
     assert (await flow.run({"id": 1})).output == {"paid": True}
     assert len({request.headers["idempotency-key"] for request in api.seen}) == 1
     assert "`timeout` of 2 s" in flow.spans("execute_tool")[0].error

@@ -2,12 +2,13 @@ import json
 import socket
 import sys
 
+import aiohttp
 import pytest
 
 from agents_stream import SetupError
 from agents_stream.runtime.embedded.server import free_port
 from tests.support.kafka import eventually
-from tests.support.servers import answer, call, calls
+from tests.support.servers import Status, answer, call, calls
 
 SERVER = '''
 import os, sys
@@ -69,7 +70,7 @@ async def test_an_agent_gets_only_the_allowed_tools(bench, model, monkeypatch):
 
 
 async def test_a_server_that_dies_is_started_again(bench):
-    flow = await bench(node(STDIO))
+    flow = await bench(node(f"{STDIO}, retry_for: 1ms"))
     assert (await flow.run({"sku": "crash"})).error.code == "tool_error"
     assert (await flow.run({"sku": "A"})).output["left"] == 3
 
@@ -77,12 +78,7 @@ async def test_a_server_that_dies_is_started_again(bench):
 async def test_streamable_http(bench, offline, server):
     port = free_port()
     offline.start(server, port, command=[sys.executable])
-
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    eventually(listens)
+    eventually(lambda: listens(port))
     flow = await bench(node(f"url: 'http://127.0.0.1:{port}/mcp'"))
     assert (await flow.run({"sku": "A"})).output["left"] == 3
 
@@ -97,3 +93,47 @@ async def test_streamable_http(bench, offline, server):
 async def test_a_wrong_server_or_tool_stops_the_worker_at_its_start(bench, body, words):
     with pytest.raises(SetupError, match=words):
         await bench(body)
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_a_worker_waits_for_a_server_that_is_late_and_then_gone(
+    cli, kafka, flow_file, server, name
+):
+    port = free_port()
+    worker = cli.start("worker", flow_file(node(f"url: 'http://127.0.0.1:{port}/mcp'")))
+    eventually(lambda: worker.events("waiting for an MCP server"), explain=lambda: worker.output)
+    first = cli.start(server, port, command=[sys.executable])
+    worker.ready()
+    first.kill()
+    kafka.produce(f"{name}.input", [{"sku": "A"}] * 5)
+    assert "can't be reached" in eventually(lambda: worker.events("tool paused"))[0]["reason"]
+    cli.start(server, port, command=[sys.executable])
+    assert [r["output"]["left"] for r in kafka.wait_for(f"{name}.results", 5)] == [3] * 5
+
+
+async def test_a_gateways_refusals_are_waited_out(bench, offline, server, api):
+    port, refusals = free_port(), []
+    offline.start(server, port, command=[sys.executable])
+    eventually(lambda: listens(port))
+
+    async def gateway(request):
+        if refusals:
+            return refusals.pop(0)
+        headers = request.headers | {"host": f"127.0.0.1:{port}"}
+        url = f"http://127.0.0.1:{port}/mcp"
+        async with aiohttp.request(request.method, url, headers=headers, data=request.body) as got:
+            kept = {k: v for k, v in got.headers.items() if k.startswith(("mcp-", "content-type"))}
+            return Status(got.status, await got.text(), kept)
+
+    api.script = gateway
+    flow = await bench(node("url: '${API}/mcp'"))
+    api.seen.clear()
+    refusals += [Status(429, "", {"retry-after": "1"}), Status(503)]
+    assert (await flow.run({"sku": "A"})).output["left"] == 3
+    first, second, third = [request for request in api.seen if b"tools/call" in request.body]
+    assert second.at - first.at >= 0.99
+    assert len({r.json["params"]["_meta"]["idempotency_key"] for r in (first, second, third)}) == 1

@@ -70,7 +70,7 @@ class NodeHandler(Handler):
 
     @property
     def outage(self) -> str | None:
-        return next((model.outage.reason for model in self._station.models if model.outage), None)
+        return self._station.outage
 
 
 class _Driver(Driver):

@@ -6,14 +6,18 @@ from urllib.parse import quote_plus, urlencode
 
 import httpx
 
-from agents_stream.core.errors import ToolError
+from agents_stream.core.errors import ServerError, ToolError
 from agents_stream.core.http import Http, basic_auth, shown
 from agents_stream.core.jsonio import Json, as_text, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.core.urls import SAFE_METHODS
+from agents_stream.models.limiter import LONGEST_RETRY_AFTER
 from agents_stream.tools import web
 from agents_stream.tools.connections.openapi import FORM, Operation
 from agents_stream.tools.connections.settings import Auth, reveal
+from agents_stream.tools.endpoint import Attempt, Phase
+
+_REFUSAL_HOLDS_SECONDS = 0.25
 
 
 class Api:
@@ -23,8 +27,15 @@ class Api:
         self._http = http
         self._token, self._renew_at = "", 0.0
         self._renewing = asyncio.Lock()
+        self._refusal: ServerError | None = None
+        self._refused_until = 0.0
 
     async def call(self, operation: Operation, arguments: dict[str, Json], key: str) -> Json:
+        return await self.send(self.request(operation, arguments, key))
+
+    def request(
+        self, operation: Operation, arguments: dict[str, Json], key: str, always_keyed: bool = False
+    ) -> httpx.Request:
         def placed(*places: str) -> dict[str, Json]:
             return {k: v for k, v in arguments.items() if operation.places[k] in places}
 
@@ -35,7 +46,7 @@ class Api:
             path = path.replace(f"{{{name}}}", web.in_url(text))
         query = placed("query") | {k: _joined(v) for k, v in placed("joined").items()}
         headers = {name: web.in_header(_joined(value)) for name, value in placed("header").items()}
-        if operation.method not in SAFE_METHODS:
+        if always_keyed or operation.method not in SAFE_METHODS:
             headers["idempotency-key"] = key
         content = None
         if (
@@ -45,20 +56,19 @@ class Api:
             headers["content-type"] = operation.media_type
             content = _form(body) if operation.media_type == FORM else encode(body)
         url = web.build_url(self.base_url + path, query)
-        return await self.send(
-            httpx.Request(operation.method, url, headers=headers, content=content)
-        )
+        return httpx.Request(operation.method, url, headers=headers, content=content)
 
-    async def send(self, request: httpx.Request) -> Json:
-        response = await web.exchange(self._http, await self._signed(request))
+    async def send(self, request: httpx.Request, attempt: Attempt | None = None) -> Json:
+        attempt = attempt or Attempt()
+        response = await web.exchange(self._http, await self._signed(request, attempt))
         if response.status_code == 401 and self._auth and self._auth.type == "oauth2":
             # Revoked early. Of the calls that find out together, only the first renews it.
             if request.headers["authorization"] == f"Bearer {self._token}":
                 self._renew_at = 0
-            response = await web.exchange(self._http, await self._signed(request))
+            response = await web.exchange(self._http, await self._signed(request, attempt))
         return web.result_of(request, response)
 
-    async def _signed(self, request: httpx.Request) -> httpx.Request:
+    async def _signed(self, request: httpx.Request, attempt: Attempt) -> httpx.Request:
         match auth := self._auth:
             case Auth(type="api_key", query=str(name)):
                 request.url = request.url.copy_set_param(name, reveal(auth.key))
@@ -71,11 +81,25 @@ class Api:
                     auth.username or "", reveal(auth.password)
                 )
             case Auth(type="oauth2"):
+                attempt.phase = Phase.AUTHORIZING
                 async with self._renewing:
                     if time.monotonic() >= self._renew_at:
-                        await self._renew(auth)
+                        await self._renew_unless_refused(auth)
+                attempt.phase = Phase.SENT
                 request.headers["authorization"] = f"Bearer {self._token}"
         return request
+
+    async def _renew_unless_refused(self, auth: Auth) -> None:
+        """Calls that wait for one token share its refusal, rather than each ask again."""
+        if (last := self._refusal) and (left := self._refused_until - time.monotonic()) > 0:
+            raise ServerError(last.fault, last.message, last.summary, last.retry_after and left)
+        try:
+            await self._renew(auth)
+        except ServerError as error:
+            error.summary = f"its token endpoint at {error.summary}"
+            seconds = min(error.retry_after or _REFUSAL_HOLDS_SECONDS, LONGEST_RETRY_AFTER)
+            self._refusal, self._refused_until = error, time.monotonic() + seconds
+            raise
 
     async def _renew(self, auth: Auth) -> None:
         client = {"client_id": auth.client_id or "", "client_secret": reveal(auth.client_secret)}

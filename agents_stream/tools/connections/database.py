@@ -1,20 +1,30 @@
 """A database that a connection names. Arguments are bound, never written into the SQL."""
 
 import asyncio
+import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from agents_stream.core.errors import SetupError, ToolError
+from agents_stream.core.errors import Fault, ServerError, SetupError, ToolError
 from agents_stream.core.jsonio import Json, as_text, decode
+from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip, describe
+from agents_stream.tools.endpoint import Attempt, Phase
+from agents_stream.tools.server import Servers
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
 
 CONNECTIONS = 5
+_SQLITE_BUSY = 5
 
 
 class Database:
-    def __init__(self, name: str, url: str, folder: Path) -> None:
+    def __init__(self, name: str, url: str, folder: Path, servers: Servers | None = None) -> None:
         import sqlalchemy
 
         try:
@@ -22,37 +32,81 @@ class Database:
             file = parsed.database if parsed.get_backend_name() == "sqlite" else None
             if file and not file.startswith((":memory:", "file:")):
                 parsed = parsed.set(database=str(folder / file))
+            # The threads bound the connections, so the pool need not.
+            unbounded = {} if parsed.get_backend_name() == "sqlite" else {"max_overflow": -1}
             self._engine = sqlalchemy.create_engine(
-                parsed, pool_pre_ping=True, hide_parameters=True
+                parsed, pool_pre_ping=True, hide_parameters=True, **unbounded
             )
         except (sqlalchemy.exc.SQLAlchemyError, ImportError, ValueError) as error:
             raise SetupError(
                 f"Connection '{name}' can't be opened: {describe(error)}. Check its `database` "
                 "URL, and install that database's driver."
             ) from None
-        self._threads = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix=f"database-{name}")
+        self.server = (servers or Servers()).at(parsed, f"database '{name}'", CONNECTIONS)
+        self._threads: ThreadPoolExecutor | None = None
 
-    async def execute(self, sql: str, arguments: dict[str, Json], max_rows: int) -> Json:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, self._execute, sql, arguments, max_rows)
+    async def execute(
+        self, sql: str, arguments: dict[str, Json], max_rows: int, attempt: Attempt | None = None
+    ) -> Json:
+        """Sets the attempt's phase back from SENT if the statement has not run and never will."""
+        attempt = attempt or Attempt()
+        # A thread can't be cancelled. Whoever takes this first decides whether the statement runs.
+        claim = threading.Lock()
+        try:
+            return await self._in_thread(self._execute, sql, arguments, max_rows, claim)
+        finally:
+            if claim.acquire(blocking=False):
+                attempt.phase = Phase.CONNECTING
+
+    async def probe(self) -> None:
+        await self._in_thread(lambda: self._connect().close())
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False)
+        if self._threads:
+            self._threads.shutdown(wait=False)
         self._engine.dispose()
 
-    def _execute(self, sql: str, arguments: dict[str, Json], max_rows: int) -> Json:
+    async def _in_thread(self, work: Callable[..., Json], *arguments: object) -> Json:
+        if not self._threads:  # by now every tool has had its say on the server's cap
+            self._threads = ThreadPoolExecutor(int(self.server.cap.limit), "database")
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+
+    def _connect(self) -> "Connection":
+        import sqlalchemy
+
+        try:
+            return self._engine.connect()
+        except sqlalchemy.exc.SQLAlchemyError as error:
+            cause = " ".join(secrets.hide(_cause_of(error)).split()).rstrip(".")
+            summary = f"{self.server.name} can't be reached: {cause}"
+            raise ServerError(Fault.UNREACHABLE, f"The SQL failed: {cause}", summary) from None
+
+    def _execute(
+        self, sql: str, arguments: dict[str, Json], max_rows: int, claim: threading.Lock
+    ) -> Json:
         import sqlalchemy
 
         bound = {k: as_text(v) if isinstance(v, dict | list) else v for k, v in arguments.items()}
         try:
-            with self._engine.begin() as connection:
+            with self._connect() as connection, connection.begin():
+                if not claim.acquire(blocking=False):
+                    return None
                 result = connection.execute(sqlalchemy.text(sql), bound)
                 if not result.returns_rows:
                     return {"rows_affected": result.rowcount}
                 rows = [dict(row) for row in result.mappings().fetchmany(max_rows + 1)]
                 result.close()
         except (sqlalchemy.exc.SQLAlchemyError, OverflowError) as error:
-            cause = describe(getattr(error, "orig", None) or error)
-            raise ToolError(f"The SQL failed: {clip(cause, 1000)}") from None
+            failure, name = f"The SQL failed: {_cause_of(error)}", self.server.name
+            if getattr(getattr(error, "orig", None), "sqlite_errorcode", 0) & 0xFF == _SQLITE_BUSY:
+                claim.release()  # SQLite has changed nothing
+                raise ServerError(Fault.UNAVAILABLE, failure, f"{name} is locked") from None
+            if getattr(error, "connection_invalidated", False):
+                raise ServerError(Fault.BROKE_OFF, failure, f"{name} broke off") from None
+            raise ToolError(failure) from None
         found = {"rows": rows[:max_rows], "truncated": len(rows) > max_rows}
         return decode(to_json(found, bytes_mode="base64", inf_nan_mode="null", fallback=str))
+
+
+def _cause_of(error: Exception) -> str:
+    return clip(describe(getattr(error, "orig", None) or error), 1000)

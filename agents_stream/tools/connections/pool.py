@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agents_stream.core.resources import Resources
 from agents_stream.tools.connections.database import Database
 from agents_stream.tools.connections.settings import ConnectionSettings, reveal
+from agents_stream.tools.server import Servers
 
 if TYPE_CHECKING:
     from agents_stream.tools.connections.api import Api
@@ -26,6 +27,7 @@ class Connections:
         return Api(self.settings[name].url, self.settings[name].auth, self._resources[Http])
 
     def _open_database(self, name: str) -> Database:
-        database = Database(name, reveal(self.settings[name].database), self._resources.folder)
+        url, resources = reveal(self.settings[name].database), self._resources
+        database = Database(name, url, resources.folder, resources[Servers])
         self._resources.callback(database.close)
         return database

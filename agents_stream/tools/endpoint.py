@@ -1,0 +1,280 @@
+"""The retry layer of tools. It tells an outage, which is waited out, from a run's own fault."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TypeAlias
+
+from agents_stream.core.errors import Fault, ServerError, ToolError
+from agents_stream.core.jsonio import Json
+from agents_stream.core.log import log
+from agents_stream.core.step import Step
+from agents_stream.models.evidence import Evidence
+from agents_stream.models.limiter import Limiter, Outage, backoff
+from agents_stream.tools.base import DEFAULT_TIMEOUT, ServerTool
+from agents_stream.tools.server import Liveness, Probe, Server
+
+# More calls than this, failing with no success between them, look like an outage of the endpoint.
+FEW_CALLS = 10
+SHORT_RETRY_SECONDS = 30
+_CLEAR_OUTAGES = {Fault.THROTTLED, Fault.UNREACHABLE}
+_FIXES = {
+    Fault.UNREACHABLE: "Check its address, and that the server is running.",
+    Fault.THROTTLED: "It is throttling us; a lower `max_in_flight` may avoid that.",
+    Fault.TIMEOUT: "Raise the tool's `timeout` if calls take that long.",
+}
+
+
+class Phase(Enum):
+    AUTHORIZING = auto()
+    CONNECTING = auto()
+    SENT = auto()
+
+
+@dataclass(slots=True)
+class Attempt:
+    phase: Phase = Phase.SENT
+    """How far it got. Before SENT the call has not run, and can't be the cause of a failure."""
+    began: float = 0
+
+
+Send: TypeAlias = Callable[[Attempt], Awaitable[Json]]
+"""Makes one attempt, the same each time. Raises ServerError, or ToolError for a final answer."""
+
+
+@dataclass(eq=False, slots=True)
+class _Failures:
+    """Of one call."""
+
+    count: int = 0
+    strikes: int = 0
+    last_at: float | None = None
+    """Of the last that may have been the call's own fault."""
+    server_up_since: float | None = None
+
+
+class Endpoint:
+    """One action's calls. Their 5xx pause only this action, unless the whole server is down."""
+
+    def __init__(
+        self, tool: ServerTool, name: str, server: Server, probe: Probe, *, has_key: bool = True
+    ) -> None:
+        if tool.max_in_flight:
+            server.limit_to(tool.max_in_flight)
+        self.name = name
+        self.server = server
+        self._tool = tool
+        self._probe = probe
+        self._may_repeat = has_key or bool(tool.idempotent)
+        self._limiter: Limiter | None = None
+        self._evidence = Evidence()
+        self._unexplained: set[_Failures] = set()
+        """Calls that have failed since the last answer, and that no strike points to."""
+        self._calls = 0
+        self._outage: Outage | None = None
+
+    @property
+    def limiter(self) -> Limiter:
+        """Is made at the first call, when every tool has had its say on the server's cap."""
+        if not self._limiter:
+            self._limiter = Limiter(int(self.server.cap.limit))
+        return self._limiter
+
+    @property
+    def outage(self) -> Outage | None:
+        """Why calls are waiting, if any are."""
+        return (self._outage or self.server.limiter.outage) if self._calls else None
+
+    def raise_if_misconfigured(self) -> None:
+        """For commands with a person in front of them, who would rather mend it than wait."""
+        self.server.evidence.raise_if_misconfigured(self.outage)
+
+    async def call(self, step: Step, send: Send) -> Json:
+        """Return a result, however long an outage lasts. Raises ToolError."""
+        if not step.waits_out_outages:
+            return await self._attempt(step, send, Attempt(), None)
+        step.resources[Endpoints].note_use(step.node, self)
+        failures = _Failures()
+        self._calls += 1
+        try:
+            while True:
+                attempt = Attempt()
+                try:
+                    return await self._attempt(step, send, attempt, failures)
+                except ServerError as error:
+                    step.held_up += failures.count == 0
+                    failures.count += 1
+                    await self._after_failure(attempt, error, failures)
+        finally:
+            step.held_up -= failures.count > 0
+            self._unexplained.discard(failures)
+            self._calls -= 1
+            if not self._calls:
+                self._outage = None
+
+    async def _attempt(
+        self, step: Step, send: Send, attempt: Attempt, failures: _Failures | None
+    ) -> Json:
+        """With no `failures` to keep, it ignores pauses and causes none."""
+        server = self.server
+        limiters = (self.limiter, server.limiter, server.cap) if failures else (server.cap,)
+        step.held_up += 1
+        try:
+            # In an outage, a call that has not failed yet says more than a repeat of one that has.
+            await _enter_all(limiters, ahead=bool(failures and not failures.count))
+        finally:
+            step.held_up -= 1
+        attempt.began = time.monotonic()
+        try:
+            result = await self._send_in_time(send, attempt)
+        except ServerError as error:
+            if failures:  # before the turn is given up, or the next call would start
+                self._pause_if_outage(attempt, error, failures)
+            raise
+        except ToolError:
+            self._note_answer(attempt.began)
+            raise
+        else:
+            self._evidence.note_answer(attempt.began)
+            if failures and failures.strikes:
+                self._evidence.note_flaky()
+            self._note_answer(attempt.began)
+            return result
+        finally:
+            for limiter in limiters:
+                limiter.leave()
+
+    async def _send_in_time(self, send: Send, attempt: Attempt) -> Json:
+        seconds = self._tool.timeout or DEFAULT_TIMEOUT
+        try:
+            async with asyncio.timeout(seconds):
+                return await send(attempt)
+        except TimeoutError:
+            who = "its token endpoint" if attempt.phase is Phase.AUTHORIZING else self.server.name
+            raise ServerError(
+                Fault.TIMEOUT if attempt.phase is Phase.SENT else Fault.UNREACHABLE,
+                f"'{self.name}' ran past its `timeout` of {seconds:g} s.",
+                f"{who} gave no answer in {seconds:g} s",
+            ) from None
+
+    def _pause_if_outage(self, attempt: Attempt, error: ServerError, failures: _Failures) -> None:
+        is_clear = _is_clear_outage(attempt, error)
+        if not is_clear:
+            if failures.last_at and self._evidence.answered_since(failures.last_at):
+                failures.strikes += 1
+            failures.last_at = time.monotonic()
+            if not failures.strikes:
+                self._unexplained.add(failures)
+        is_asked = is_clear or bool(error.retry_after)
+        if is_asked and attempt.phase is not Phase.AUTHORIZING:
+            self.server.pause(attempt.began, error)
+        if is_asked or (not failures.strikes and len(self._unexplained) > FEW_CALLS):
+            self.limiter.refused(attempt.began, error, error.summary)
+            self._report(error)
+
+    async def _after_failure(
+        self, attempt: Attempt, error: ServerError, failures: _Failures
+    ) -> None:
+        """Returns when the call may queue again. Raises ToolError if it is not to be repeated."""
+        if attempt.phase is Phase.SENT and not self._may_repeat:
+            raise ToolError(
+                f"{_sentence(error.message)} It may have run, so it was not repeated. Set "
+                "`idempotent: true` if a repeat does no harm."
+            )
+        if _is_clear_outage(attempt, error):
+            failures.last_at = failures.server_up_since = None
+            return
+        if self._evidence.blames_call(failures.strikes, self._tool.max_attempts):
+            raise _own_fault(error, f"{failures.strikes} times while other calls succeeded")
+        # One quick failure is most often a blip, and not worth a probe.
+        if failures.count > 1 or error.fault is Fault.TIMEOUT:
+            failed_at = time.monotonic()
+            liveness = await self.server.liveness(failed_at, self._probe)
+            if liveness is Liveness.DOWN or not failures.strikes:
+                self._report(error)
+            if liveness is Liveness.DOWN:
+                failures.server_up_since = None
+                return
+            failures.server_up_since = failures.server_up_since or time.monotonic()
+            lasted = failed_at - failures.server_up_since
+            if lasted >= self._patience(error, failures, liveness):
+                raise _own_fault(error, f"for {lasted:.0f} s with no sign that the server is down")
+        await asyncio.sleep(backoff(failures.count, longest=2 if failures.strikes else 5))
+
+    def _patience(self, error: ServerError, failures: _Failures, liveness: Liveness) -> float:
+        """A gateway answers probes while the service behind it is down, so they prove little."""
+        if failures.strikes:
+            is_suspect = not self._evidence.is_flaky
+        else:
+            is_suspect = (
+                liveness is Liveness.UP
+                and error.fault is not Fault.UNAVAILABLE
+                and len(self._unexplained) <= FEW_CALLS
+            )
+        longest = self._tool.retry_for
+        return min(SHORT_RETRY_SECONDS, longest) if is_suspect else longest
+
+    def _report(self, error: ServerError) -> None:
+        before = self._outage
+        reason = f"Tool '{self.name}': {error.summary}. {_FIXES.get(error.fault, '')}".strip()
+        if before and before.fault is error.fault:
+            return
+        self._outage = Outage(error.fault, reason, before.since if before else time.monotonic())
+        log.warning("tool paused", tool=self.name, fault=str(error.fault), reason=reason)
+
+    def _note_answer(self, began: float) -> None:
+        self.server.note_answer(began)
+        self.limiter.succeeded(began)
+        if self.limiter.outage:  # the call began before the last refusal
+            return
+        self._unexplained.clear()
+        if self._outage and began > self._outage.since:
+            seconds = round(time.monotonic() - self._outage.since, 1)
+            log.info("tool resumed", tool=self.name, paused_seconds=seconds)
+            self._outage = None
+
+
+class Endpoints:
+    """Those that a flow's nodes have called."""
+
+    def __init__(self) -> None:
+        # Tuples, since the thread that serves `/healthz` reads them.
+        self._by_node: dict[str, tuple[Endpoint, ...]] = {}
+
+    def note_use(self, node: str, endpoint: Endpoint) -> None:
+        if endpoint not in (known := self.of(node)):
+            self._by_node[node] = (*known, endpoint)
+
+    def of(self, node: str) -> tuple[Endpoint, ...]:
+        return self._by_node.get(node, ())
+
+
+async def _enter_all(limiters: Sequence[Limiter], *, ahead: bool) -> None:
+    """Starts over if one was paused while the call queued at the next."""
+    while True:
+        entered = []
+        try:
+            for limiter in limiters:
+                await limiter.enter(ahead=ahead)
+                entered.append(limiter)
+            if not any(limiter.paused for limiter in limiters):
+                entered.clear()
+                return
+        finally:
+            for limiter in entered:
+                limiter.leave()
+
+
+def _is_clear_outage(attempt: Attempt, error: ServerError) -> bool:
+    return attempt.phase is not Phase.SENT or error.fault in _CLEAR_OUTAGES
+
+
+def _own_fault(error: ServerError, how_often: str) -> ToolError:
+    verdict = f"That happened {how_often}, so the cause is likely in this call."
+    return ToolError(f"{_sentence(error.message)} {verdict}")
+
+
+def _sentence(text: str) -> str:
+    return f"{text.rstrip('.')}."
