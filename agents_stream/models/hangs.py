@@ -132,10 +132,13 @@ class HangWatch:
         """The oldest probe stays open beside the latest, since a slow model may yet answer it."""
         since, probed_at = self._silent_since, 0.0
         first = oldest = latest = self._send_probe()
+        allowed = max(self.max_silence, self._slow_silence * _SLOW_MARGIN)
+        # From now, so that a probe which a pause or a frozen process made late still gets its time.
+        hangs_at = time.monotonic() + allowed - self.max_silence * _PROBE_AFTER
         try:
             while self._silent_since == since and (self._calls or self._pause.is_held):
                 now = time.monotonic()
-                if now - since >= max(self.max_silence, self._slow_silence * _SLOW_MARGIN):
+                if now >= hangs_at:
                     self._declare_hang(now - since)
                 if self._pause.is_held and now - probed_at >= self.max_silence * _PROBE_EVERY:
                     if oldest.done():

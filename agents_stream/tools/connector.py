@@ -21,6 +21,7 @@ from agents_stream.tools.connections.openapi import Operation
 from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.connections.settings import ConnectionSettings
 from agents_stream.tools.endpoint import Endpoint
+from agents_stream.tools.server import Probe
 
 if TYPE_CHECKING:
     from agents_stream.tools.connections.api import Api
@@ -112,7 +113,7 @@ class ConnectorTool(ParameterTool, ServerTool):
             return [Action(self, name, self.description, self.declared_arguments(), self._publish)]
         if sql := self.sql:
             database = connections.database(self.connection)
-            endpoint = Endpoint(self, name, database.server, database.probe, has_key=False)
+            endpoint = Endpoint(self, name, database.server, Probe(database.probe), has_key=False)
 
             async def query(call: Invocation) -> Json:
                 send = partial(database.execute, sql, call.arguments, self.max_rows)

@@ -184,7 +184,7 @@ class Endpoint:
                 "`idempotent: true` if a repeat does no harm."
             )
         if _is_clear_outage(attempt, error):
-            failures.last_at = failures.server_up_since = None
+            failures.server_up_since = None
             return
         if self._evidence.blames_call(failures.strikes, self._tool.max_attempts):
             raise _own_fault(error, f"{failures.strikes} times while other calls succeeded")

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
-import httpx
 import httpx2
 from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
@@ -18,9 +17,11 @@ from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip, describe
 from agents_stream.tools.action import Invocation
 from agents_stream.tools.endpoint import Attempt, Phase
+from agents_stream.tools.server import Probe
 from agents_stream.tools.web import failure_of
 
 CONNECT_SECONDS = 25
+STUCK_SECONDS = 10
 
 
 class _Refused(httpx2.RequestError):
@@ -37,6 +38,7 @@ class Session:
     ) -> None:
         self._server, self._env, self._headers, self._folder = server, env, headers, folder
         self._client: asyncio.Future[Client] | None = None
+        self.probe = Probe(self._probe, CONNECT_SECONDS + STUCK_SECONDS)
         self._holders: dict[asyncio.Task[None], asyncio.Event] = {}
 
     async def list_tools(self) -> dict[str, tuple[str, Schema]]:
@@ -55,14 +57,19 @@ class Session:
         async with self._connected(attempt or Attempt()) as client:
             return _read(await client.call_tool(name, call.arguments, meta=meta))
 
-    async def probe(self) -> None:
-        async with self._connected(Attempt()) as client:
-            await client.list_tools(cache_mode="bypass")
-
     async def aclose(self) -> None:
         self._disconnect()
         if self._holders:
             await asyncio.wait(self._holders, timeout=5)
+
+    async def _probe(self) -> None:
+        """A server that one call has left stuck is started again, or gets a new connection."""
+        async with self._connected(Attempt()) as client:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(client.list_tools(cache_mode="bypass"), STUCK_SECONDS)
+                return
+        self._disconnect()
+        await self.list_tools()
 
     @asynccontextmanager
     async def _connected(self, attempt: Attempt) -> AsyncIterator[Client]:
@@ -149,7 +156,7 @@ async def _raise_if_outage(response: httpx2.Response) -> None:
         return
     if status == 500 and b'"jsonrpc"' in await response.aread():
         return  # the server's own answer to this call
-    message, url = f"The MCP server answered {status}.", httpx.URL(str(response.url))
+    message, url = f"The MCP server answered {status}.", str(response.url)
     if isinstance(failure := failure_of(status, response.headers, url, message), ServerError):
         raise _Refused(failure)
 

@@ -3,19 +3,24 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TypeAlias
 
 from agents_stream.core.errors import Fault, ServerError, ToolError
 from agents_stream.models.evidence import Evidence
 from agents_stream.models.limiter import Limiter
 
 MAX_IN_FLIGHT = 64
-PROBE_SECONDS = 10
 _PROBE_HOLDS_SECONDS = 1
 
-Probe: TypeAlias = Callable[[], Awaitable[object]]
-"""A request with no effects and none of a run's data. Raises ServerError if the server is down."""
+
+@dataclass(frozen=True)
+class Probe:
+    """A request with no effects and none of a run's data."""
+
+    send: Callable[[], Awaitable[object]]
+    """Raises ServerError if the server is down."""
+    seconds: float = 10
 
 
 class Liveness(Enum):
@@ -71,8 +76,8 @@ class Server:
     async def _send(self, probe: Probe) -> Liveness:
         began = time.monotonic()
         try:
-            async with asyncio.timeout(PROBE_SECONDS):
-                await probe()
+            async with asyncio.timeout(probe.seconds):
+                await probe.send()
         except TimeoutError:
             silent = f"{self.name} gives no answer"
             self.pause(began, ServerError(Fault.TIMEOUT, silent, silent))

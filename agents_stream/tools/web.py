@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
 
 import httpx
 
@@ -15,7 +15,7 @@ from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import clip
 from agents_stream.tools.base import ServerTool
 from agents_stream.tools.endpoint import Endpoint
-from agents_stream.tools.server import Server, Servers
+from agents_stream.tools.server import Probe, Server, Servers
 
 MAX_REDIRECTS = 5
 _FAULTS = {
@@ -54,17 +54,19 @@ def build_url(text: str, query: dict[str, Json]) -> httpx.URL:
         raise ToolError(f"The request's URL is not valid: {error}") from None
 
 
-def origin_of(url: httpx.URL) -> str:
-    return f"{url.scheme}://{url.netloc.decode()}"
+def origin_of(url: httpx.URL | str) -> str:
+    parts = urlsplit(str(url))
+    host = parts.netloc.rpartition("@")[2].lower()
+    return f"{parts.scheme}://{host.removesuffix(':443' if parts.scheme == 'https' else ':80')}"
 
 
 def server_at(url: str, resources: Resources) -> Server:
-    origin = origin_of(httpx.URL(url))
+    origin = origin_of(url)
     return resources[Servers].at(origin, secrets.hide(origin))
 
 
 def endpoint_at(url: str, tool: ServerTool, name: str, resources: Resources) -> Endpoint:
-    probe = partial(_probe, resources[Http], origin_of(httpx.URL(url)))
+    probe = Probe(partial(_probe, resources[Http], origin_of(url)))
     return Endpoint(tool, name, server_at(url, resources), probe)
 
 
@@ -74,7 +76,7 @@ async def _probe(http: Http, origin: str) -> None:
     result_of(request, await _send(http, request))
 
 
-def failure_of(status: int, headers: Mapping[str, str], url: httpx.URL, message: str) -> ToolError:
+def failure_of(status: int, headers: Mapping[str, str], url: str, message: str) -> ToolError:
     """A ServerError, if an outage could give that status."""
     if status not in _FAULTS:
         return ToolError(message)
@@ -120,7 +122,7 @@ async def _send(http: Http, request: httpx.Request) -> httpx.Response:
 def _refusal(request: httpx.Request, response: httpx.Response) -> ToolError:
     said, status = clip(secrets.hide(response.text), 1000), response.status_code
     message = f"{request.method} {shown(request.url)} answered {status}: {said}".rstrip(": ")
-    return failure_of(status, response.headers, request.url, message)
+    return failure_of(status, response.headers, str(request.url), message)
 
 
 def _redirect(request: httpx.Request, response: httpx.Response) -> httpx.Request:

@@ -7,11 +7,12 @@ import pytest
 
 from agents_stream import SetupError
 from agents_stream.runtime.embedded.server import free_port
+from agents_stream.tools import mcp_session
 from tests.support.kafka import eventually
 from tests.support.servers import Status, answer, call, calls
 
 SERVER = '''
-import os, sys
+import os, signal, sys
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
@@ -22,6 +23,8 @@ def in_stock(sku: str, shop: str) -> dict:
     """How many are left."""
     if sku == "crash":
         os._exit(1)
+    if sku == "freeze":
+        os.kill(os.getpid(), signal.SIGSTOP)
     if sku == "unknown":
         raise ToolError("no such SKU")
     return {"left": 3, "shop": shop, "sees_key": "WORKER_ONLY" in os.environ}
@@ -72,6 +75,13 @@ async def test_an_agent_gets_only_the_allowed_tools(bench, model, monkeypatch):
 async def test_a_server_that_dies_is_started_again(bench):
     flow = await bench(node(f"{STDIO}, retry_for: 1ms"))
     assert (await flow.run({"sku": "crash"})).error.code == "tool_error"
+    assert (await flow.run({"sku": "A"})).output["left"] == 3
+
+
+async def test_a_server_that_a_call_leaves_stuck_is_started_again(bench, monkeypatch):
+    monkeypatch.setattr(mcp_session, "STUCK_SECONDS", 0.2)
+    flow = await bench(node(f"{STDIO}, retry_for: 1ms, timeout: 1s"))
+    assert "ran past its `timeout`" in (await flow.run({"sku": "freeze"})).error.message
     assert (await flow.run({"sku": "A"})).output["left"] == 3
 
 
@@ -126,7 +136,9 @@ async def test_a_gateways_refusals_are_waited_out(bench, offline, server, api):
         headers = request.headers | {"host": f"127.0.0.1:{port}"}
         url = f"http://127.0.0.1:{port}/mcp"
         async with aiohttp.request(request.method, url, headers=headers, data=request.body) as got:
-            kept = {k: v for k, v in got.headers.items() if k.startswith(("mcp-", "content-type"))}
+            kept = {
+                k: v for k, v in got.headers.items() if k.lower().startswith(("mcp-", "content-t"))
+            }
             return Status(got.status, await got.text(), kept)
 
     api.script = gateway

@@ -103,7 +103,7 @@ def test_a_wrong_url_stops_run_and_eval(cli, flow_file, write):
     flow = flow_file(node(url=f"'http://127.0.0.1:{free_port()}'"))
     cases = write("cases.yaml", "cases: [{input: {}, expected: {}}]")
     running = cli.start("run", flow, "--input", write("in.jsonl", [{"n": 1}]))
-    evaluating = cli.start("eval", flow, cases)
+    evaluating = cli.start("eval", flow, "--set", cases)
     for process in (running, evaluating):
         assert process.popen.wait(90) == 2
         assert "Connection refused" in process.output.splitlines()[-1]
