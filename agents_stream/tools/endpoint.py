@@ -52,7 +52,11 @@ class _Failures:
     strikes: int = 0
     last_at: float | None = None
     """Of the last that may have been the call's own fault."""
-    server_up_since: float | None = None
+    while_up: int = 0
+    """Those after which the server was not down."""
+    seconds_while_up: float = 0
+    counted_until: float | None = None
+    """For `seconds_while_up`. An outage unsets it, so that its time is left out."""
 
 
 class Endpoint:
@@ -184,7 +188,7 @@ class Endpoint:
                 "`idempotent: true` if a repeat does no harm."
             )
         if _is_clear_outage(attempt, error):
-            failures.server_up_since = None
+            failures.counted_until = None
             return
         if self._evidence.blames_call(failures.strikes, self._tool.max_attempts):
             raise _own_fault(error, f"{failures.strikes} times while other calls succeeded")
@@ -195,11 +199,13 @@ class Endpoint:
             if liveness is Liveness.DOWN or not failures.strikes:
                 self._report(error)
             if liveness is Liveness.DOWN:
-                failures.server_up_since = None
+                failures.counted_until = None
                 return
-            failures.server_up_since = failures.server_up_since or time.monotonic()
-            lasted = failed_at - failures.server_up_since
-            if lasted >= self._patience(error, failures, liveness):
+            failures.while_up += 1
+            failures.seconds_while_up += failed_at - (failures.counted_until or attempt.began)
+            failures.counted_until, lasted = failed_at, failures.seconds_while_up
+            # The first may have been the last failure of an outage.
+            if failures.while_up > 1 and lasted >= self._patience(error, failures, liveness):
                 raise _own_fault(error, f"for {lasted:.0f} s with no sign that the server is down")
         await asyncio.sleep(backoff(failures.count, longest=2 if failures.strikes else 5))
 

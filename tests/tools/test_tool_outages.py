@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections import defaultdict
 from contextlib import closing
+from itertools import cycle
 
 import pytest
 import sqlalchemy
@@ -103,7 +104,7 @@ def test_a_wrong_url_stops_run_and_eval(cli, flow_file, write):
     flow = flow_file(node(url=f"'http://127.0.0.1:{free_port()}'"))
     cases = write("cases.yaml", "cases: [{input: {}, expected: {}}]")
     running = cli.start("run", flow, "--input", write("in.jsonl", [{"n": 1}]))
-    evaluating = cli.start("eval", flow, "--set", cases)
+    evaluating = cli.start("eval", flow, "--set", cases, "--real-tools")
     for process in (running, evaluating):
         assert process.popen.wait(90) == 2
         assert "Connection refused" in process.output.splitlines()[-1]
@@ -153,6 +154,13 @@ async def test_bad_records_fail_though_they_are_all_the_traffic(bench, api, quic
 async def test_a_lone_500_fails_long_before_retry_for(bench, api, quick):
     api.script = lambda request: Status(500, "it broke") if request.path == "/bad" else {}
     assert "500: it broke" in (await (await bench(node())).run({"text": "bad"})).error.message
+
+
+async def test_a_bad_record_fails_though_throttling_comes_between(bench, api, quick):
+    replies = cycle([Status(500, "it broke"), Status(429)])
+    api.script = lambda request: next(replies) if request.method == "POST" else {}
+    result = await (await bench(node("retry_for: 0.1ms"))).run({"text": "bad"})
+    assert "it broke" in result.error.message
 
 
 async def test_a_bad_record_among_others_fails_and_pauses_nothing(bench, api, quick):

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,24 +51,24 @@ class Database:
         attempt = attempt or Attempt()
         # A thread can't be cancelled. Whoever takes this first decides whether the statement runs.
         claim = threading.Lock()
+        if not self._threads:  # by now every tool has had its say on the server's cap
+            self._threads = ThreadPoolExecutor(int(self.server.cap.limit), "database")
         try:
-            return await self._in_thread(self._execute, sql, arguments, max_rows, claim)
+            return await asyncio.get_running_loop().run_in_executor(
+                self._threads, self._execute, sql, arguments, max_rows, claim
+            )
         finally:
             if claim.acquire(blocking=False):
                 attempt.phase = Phase.CONNECTING
 
     async def probe(self) -> None:
-        await self._in_thread(lambda: self._connect().close())
+        """Not on the statements' threads, which slow statements may all hold."""
+        await asyncio.to_thread(lambda: self._connect().close())
 
     def close(self) -> None:
         if self._threads:
             self._threads.shutdown(wait=False)
         self._engine.dispose()
-
-    async def _in_thread(self, work: Callable[..., Json], *arguments: object) -> Json:
-        if not self._threads:  # by now every tool has had its say on the server's cap
-            self._threads = ThreadPoolExecutor(int(self.server.cap.limit), "database")
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
     def _connect(self) -> "Connection":
         import sqlalchemy
