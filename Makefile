@@ -3,7 +3,7 @@ BIN := .venv/bin
 SEED ?= 1
 DATA ?= data
 
-.PHONY: install demo chromium test lint generate chaos bench bench-waits bench-memory bench-retrieval bench-monitor
+.PHONY: install demo chromium test lint generate chaos chaos-broker-kills bench bench-waits bench-memory bench-retrieval bench-monitor
 
 install: .venv/installed-local
 
@@ -31,7 +31,12 @@ generate: .venv/installed-local,dev
 
 chaos: .venv/installed-local,dev
 	$(BIN)/python -m tests.chaos.run --seed $(SEED)
+	$(BIN)/python -m tests.chaos.run --seed $(SEED) --brokers 2
 	$(BIN)/python -m tests.chaos.run --seed $(SEED) --brokers 3
+	$(BIN)/python -m tests.chaos.run --seed $(SEED) --brokers 2 --kafka 4.3.1 --faults aimed --events 4000
+
+chaos-broker-kills: .venv/installed-local,dev
+	$(BIN)/python -m tests.chaos.run --seed $(SEED) --faults broker-kills
 
 bench: .venv/installed-local,dev .venv/peers/installed
 	PEERS_PYTHON=$(CURDIR)/.venv/peers/bin/python $(BIN)/python -m benchmarks.speed $(ONLY)

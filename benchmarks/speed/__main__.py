@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks.speed import chain, commands, concurrency, latency
+from benchmarks.speed import chain, commands, concurrency, guard, latency
 from benchmarks.speed.rig import open_rig
 
 BENCHMARKS = {
@@ -10,6 +10,7 @@ BENCHMARKS = {
     "steady": concurrency.steady,
     "mixed": concurrency.mixed,
     "hops": latency.hops,
+    "guard": guard.measure,
     "scaling": concurrency.scaling,
     "start_up": commands.start_up,
     "backfill": latency.backfill,
@@ -23,6 +24,6 @@ if unknown := set(names) - BENCHMARKS.keys():
     parser.error(f"no benchmark is named {min(unknown)}. Choose from: {', '.join(BENCHMARKS)}")
 for name in names:
     print(name, flush=True)
-    with open_rig() as rig:
+    with open_rig(guard.KAFKA if name == "guard" else None) as rig:
         for line in BENCHMARKS[name](rig):
             print(f"  {line}", flush=True)

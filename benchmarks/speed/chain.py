@@ -12,6 +12,7 @@ from itertools import count
 
 from benchmarks.speed.rig import HERE, cpu_seconds, spread, succeeded
 from benchmarks.speed.workload import SYSTEM
+from tests.support.processes import COMMAND
 
 ROUNDS = 5
 RUNS = 2000
@@ -35,10 +36,10 @@ nodes:
 """
 
 
-def ours(rig, idempotent):
+def ours(rig, idempotent, command=COMMAND):
     """Each round yields the worker's and the broker's ms of CPU per run, and runs a second."""
     flow = rig.flow(NODES.replace("IDEMPOTENT", json.dumps(idempotent)))
-    (worker,) = rig.workers(flow)
+    (worker,) = rig.workers(flow, command=command)
 
     def clocks():
         return cpu_seconds(worker.popen.pid), cpu_seconds(rig.broker), time.monotonic()

@@ -15,12 +15,11 @@ from pathlib import Path
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from agents_stream.runtime.embedded.home import Home
 from agents_stream.runtime.embedded.server import free_port
-from agents_stream.runtime.embedded.shared import embedded_broker
 from benchmarks.speed.workload import ticket
+from tests.chaos.brokers import Brokers
 from tests.support.kafka import Kafka, eventually
-from tests.support.processes import Shell
+from tests.support.processes import COMMAND, Shell
 
 HERE = Path(__file__).parent
 ONE_AGENT = 'nodes: {classify: {type: agent, prompt: "{{ $vars.start.output.text }}"}}'
@@ -39,8 +38,8 @@ class Rig:
         (self.cli.folder / name).write_text(head + nodes)
         return name
 
-    def workers(self, flow, count=1):
-        started = [self.cli.start("worker", flow) for _ in range(count)]
+    def workers(self, flow, count=1, command=COMMAND):
+        started = [self.cli.start("worker", flow, command=command) for _ in range(count)]
         for worker in started:
             worker.ready()
         time.sleep(3 * count)  # for the groups to settle
@@ -98,17 +97,18 @@ class Rig:
 
 
 @contextmanager
-def open_rig():
+def open_rig(kafka=None):
+    """The broker is set up as the embedded one is, and by default has its version."""
     with (
         tempfile.TemporaryDirectory() as scratch,
-        embedded_broker(home := Home(Path(scratch, "home"))) as bootstrap,
-        Shell(Path(scratch), AGENTS_STREAM_BOOTSTRAP=bootstrap) as cli,
+        Brokers(Path(scratch), 1, kafka) as brokers,
+        Shell(Path(scratch), AGENTS_STREAM_BOOTSTRAP=brokers.bootstrap) as cli,
     ):
         shutil.copy(HERE / "workload.py", scratch)
         server = cli.start(HERE / "model_server.py", port := free_port(), command=[sys.executable])
         eventually(lambda: "ready" in server.output)
-        (broker,) = psutil.Process(int(home.pid_file.read_text())).children()
-        yield Rig(cli, Kafka(bootstrap), broker, f"http://127.0.0.1:{port}")
+        broker = psutil.Process(brokers.servers[1].process.pid)
+        yield Rig(cli, Kafka(brokers.bootstrap), broker, f"http://127.0.0.1:{port}")
 
 
 def succeeded(*workers):

@@ -2,12 +2,14 @@
 
 import asyncio
 import itertools
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import trustme
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.errors import KafkaError
+from confluent_kafka import Producer
 from confluent_kafka.admin import (
     AclBinding,
     AclOperation,
@@ -17,6 +19,7 @@ from confluent_kafka.admin import (
 )
 from cryptography.hazmat.primitives import serialization
 
+from agents_stream import SetupError, load_flow
 from agents_stream.monitor.store import Store
 from agents_stream.runtime.embedded.server import (
     KafkaServer,
@@ -27,10 +30,19 @@ from agents_stream.runtime.embedded.server import (
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.reading import is_empty_marker, read_latest
+from agents_stream.runtime.operations.repair import Repair
+from agents_stream.runtime.topics import REGISTRY_PLAN, plan_topics
 from tests.support.kafka import Kafka, eventually
 
 ECHO = "nodes: {echo: {type: script, code: return $vars.start.output}}"
 PASSWORD = "planted-broker-password"
+USERS = ("admin", "limited", "caller", "agent", "on_call")
+RESOURCES = {
+    "topic": ResourceType.TOPIC,
+    "group": ResourceType.GROUP,
+    "transactional ID": ResourceType.TRANSACTIONAL_ID,
+    "cluster": ResourceType.BROKER,
+}
 
 
 def pem_store(path, certificate):
@@ -70,7 +82,7 @@ def secured(tmp_path_factory):
         "log.cleaner.backoff.ms": 100,
     }
     for listener in ("sasl_plaintext", "sasl_ssl"):
-        users = f'user_admin="{PASSWORD}" user_limited="{PASSWORD}"'
+        users = " ".join(f'user_{user}="{PASSWORD}"' for user in USERS)
         login = f"listener.name.{listener}.%s.sasl.jaas.config"
         properties[login % "plain"] = f"{security}.plain.PlainLoginModule required {users};"
         for bits in (256, 512):
@@ -78,7 +90,8 @@ def secured(tmp_path_factory):
     scram = [
         f"--add-scram=SCRAM-SHA-{bits}=[name=admin,password={PASSWORD}]" for bits in (256, 512)
     ]
-    server = KafkaServer(folder / "kafka", properties, ["--cluster-id", new_cluster_id(), *scram])
+    options = ["--cluster-id", new_cluster_id(), *scram]
+    server = KafkaServer(folder / "kafka", properties, options, "4.3.1")  # so that the guard is on
     server.launch()
     try:
         server.wait_until_ready()
@@ -140,27 +153,33 @@ def test_a_refused_login_is_explained(secured, offline, flow_file, settings, wor
     assert "AGENTS_STREAM_SASL_*" in said
 
 
-def test_topics_created_by_an_admin_need_no_admin_rights(secured, offline, flow_file, write, name):
-    def allow(kind, *operations):
-        acls = [
-            AclBinding(
-                kind,
-                name,
-                ResourcePatternType.PREFIXED,
-                "User:limited",
-                "*",
-                each,
-                AclPermissionType.ALLOW,
-            )
-            for each in operations
-        ]
-        for created in secured.kafka.admin.create_acls(acls).values():
-            created.result()
+def allow(secured, user, resource, name, operations):
+    pattern = ResourcePatternType.PREFIXED if name.endswith("*") else ResourcePatternType.LITERAL
+    on = RESOURCES[resource], name.rstrip("*"), pattern, f"User:{user}", "*"
+    acls = [
+        AclBinding(*on, AclOperation[each.upper()], AclPermissionType.ALLOW)
+        for each in operations.split(", ")
+    ]
+    for created in secured.kafka.admin.create_acls(acls).values():
+        created.result()
 
+
+def allow_as_documented(secured, user, roles, names):
+    """Grants the rows of the docs' table that are for these roles, and nothing else."""
+    page = (Path(__file__).parents[2] / "docs" / "operations.md").read_text().replace("`", "")
+    rows = [line.strip("| ").split(" | ") for line in page.splitlines()]
+    assert set(roles) <= {row[0] for row in rows}
+    for _, resource, name, operations in (row for row in rows if row[0] in roles):
+        for placeholder, value in names.items():
+            name = name.replace(f"<{placeholder}>", value)
+        allow(secured, user, resource, name, operations)
+    return login(secured, "SASL_PLAINTEXT", SASL_USERNAME=user)
+
+
+def test_topics_created_by_an_admin_need_no_admin_rights(secured, offline, flow_file, write, name):
     command = ("run", flow_file(ECHO), "--input", write("in.jsonl", [{"n": 1}]))
     limited = login(secured, "SASL_PLAINTEXT", SASL_USERNAME="limited")
-    allow(ResourceType.TOPIC, AclOperation.READ, AclOperation.WRITE)
-    allow(ResourceType.GROUP, AclOperation.READ)
+    allow(secured, "limited", "topic", f"{name}.*", "Read, Write")
     asked_for = offline(*command, expect=2, **limited).stderr.splitlines()[1:]
     for line in asked_for:
         topic, settings = line.strip(" )").split(" (")
@@ -171,9 +190,108 @@ def test_topics_created_by_an_admin_need_no_admin_rights(secured, offline, flow_
                 for k, v in (s.split("=") for s in settings.split(", "))
             },
         )
+    assert "Read on the groups" in offline(*command, expect=2, **limited).stderr
+    allow(secured, "limited", "group", f"{name}.*", "Read")
     assert "Write on the transactional IDs" in offline(*command, expect=2, **limited).stderr
-    allow(ResourceType.TRANSACTIONAL_ID, AclOperation.WRITE)
+    allow(secured, "limited", "transactional ID", f"{name}.*", "Write")
     assert offline.json(*command, **limited)[0]["status"] == "succeeded"
+
+
+def test_the_documented_acls_serve_two_teams_flows(secured, offline, flow_file, name, tmp_path):
+    kafka, helper = secured.kafka, f"helper_{name}"
+    agent = flow_file(
+        """
+        version: 1
+        nodes: {ask: {type: escalation, args: {question: ok}, timeout: 20s, on_timeout: reject}}
+        """,
+        "agent.yaml",
+        flow=helper,
+    )
+    caller = flow_file(f"""
+        input: {{topic: upstream-{name}, id: n}}
+        nodes:
+          tell: {{type: connector, topic: told-{name}, args: {{n: 1}}, next: call}}
+          call: {{type: agent, name: {helper}, version: 1}}
+        """)
+    plans = [plan for file in (agent, caller) for plan in plan_topics(load_flow(file), 1)]
+    for plan in [REGISTRY_PLAN, *plans]:
+        kafka.create(plan.name, **plan.needs)
+    as_agent = allow_as_documented(
+        secured,
+        "agent",
+        [
+            "every command",
+            "publish",
+            "a published agent's workers",
+            "a published agent that escalates",
+        ],
+        {"flow": f"{helper}.v1", "caller": name},
+    )
+    as_caller = allow_as_documented(
+        secured,
+        "caller",
+        [
+            "every command",
+            "a flow with input.topic",
+            "a flow with a connector's topic",
+            "a flow that calls a published agent",
+        ],
+        {
+            "flow": name,
+            "input.topic": f"upstream-{name}",
+            "topic": f"told-{name}",
+            "agent": f"{helper}.v1",
+        },
+    )
+    offline("publish", agent, **as_agent)
+    workers = [
+        offline.start("worker", agent, **as_agent),
+        offline.start("worker", caller, **as_caller),
+    ]
+    monitor = offline.start("monitor", caller, **as_caller)
+
+    def logs():
+        return "".join(process.output for process in (*workers, monitor))
+
+    kafka.produce(f"upstream-{name}", [{"n": 1}, {"n": 2}, b"no JSON"])
+    asked = eventually(lambda: kafka.records(f"{name}.escalations"), 90, logs)
+    kafka.produce(f"{name}.decisions", [{"id": asked[0]["id"], "outcome": "approve"}] * 2)
+    eventually(lambda: len(kafka.records(f"{name}.results")) == 3, 90, logs)
+    closed = {each["status"] for each in kafka.records(f"{name}.escalations")}
+    assert closed == {"open", "decided", "timed_out"}
+    assert len(kafka.records(f"{name}.refusals")) == 1
+    assert len(kafka.records(f"told-{name}")) == 2
+
+    for command in ("status", "check --live", "review list", "dead retry --cause undecodable"):
+        assert "denied" not in offline(*command.split(), caller, **as_caller).stderr
+    kafka.wait_for(f"{name}.results", 4)
+    store = Store(tmp_path / ".agents-stream" / "monitor" / f"{name}.sqlite")
+    eventually(lambda: store.totals().flow.failed == 2, 90, logs)
+    assert [worker.health() for worker in workers] == ["ok", "ok"]
+    assert "can't look for hanging transactions" not in logs()
+
+
+async def test_a_repair_needs_alter_on_the_cluster(secured, name):
+    kafka, topic = secured.kafka, f"{name}.results"
+    kafka.create(topic)
+    writer = Producer(kafka.config | {"transactional.id": f"{name}.a.0"})
+    writer.init_transactions(30)
+    writer.begin_transaction()
+    writer.produce(topic, b"1")
+    writer.flush()
+    variables = allow_as_documented(secured, "on_call", ["every command"], {"flow": name})
+    async with Cluster.open(
+        Connection.to(variables["AGENTS_STREAM_BOOTSTRAP"], variables)
+    ) as cluster:
+        admin = cluster.transactions
+        (part,) = await admin.producers(await admin.partitions([topic]))
+        assert await admin.transactional_ids([part.id]) == {part.id: f"{name}.a.0"}
+        with pytest.raises(SetupError, match="Alter on the cluster"):
+            await Repair(cluster).end(part, commit=True)
+        allow_as_documented(secured, "on_call", ["repair"], {})
+        await asyncio.sleep(1)  # the broker applies an ACL after the controller has taken it
+        await Repair(cluster).end(part, commit=True)
+    assert kafka.records(topic) == [1]
 
 
 async def test_a_restore_steps_over_a_marker_that_compaction_has_emptied(secured, name):

@@ -25,12 +25,14 @@ from agents_stream.runtime.kafka.transaction_admin import TransactionAdmin
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 20
 MAX_REQUEST_BYTES = 32 * 1024 * 1024
-_DENIALS = (
-    errors.TopicAuthorizationFailedError,
-    errors.GroupAuthorizationFailedError,
-    errors.TransactionalIdAuthorizationFailed,
-    errors.ClusterAuthorizationFailedError,
-)
+_NEEDED_RIGHTS = {
+    errors.TopicAuthorizationFailedError: "Read or Write on that topic",
+    errors.GroupAuthorizationFailedError: "Read on the groups that start with the flow's name",
+    errors.TransactionalIdAuthorizationFailed: (
+        "Write on the transactional IDs that start with the flow's name"
+    ),
+    errors.ClusterAuthorizationFailedError: "a right on the cluster",
+}
 
 
 class Cluster:
@@ -185,11 +187,10 @@ def raise_if_lasting(error: BaseException) -> None:
         raise error
     cause: BaseException | None = error
     while cause:
-        if isinstance(cause, _DENIALS):
+        if right := _NEEDED_RIGHTS.get(type(cause)):
             raise SetupError(
-                f"Kafka denied access ({describe(cause)}). The user needs Read and Write on the "
-                "topics, Read on the groups and Write on the transactional IDs that start with "
-                "the flow's name."
+                f"Kafka denied access ({describe(cause)}). The user needs {right}. "
+                "docs/operations.md lists all the ACLs."
             ) from None
         cause = cause.__cause__
 

@@ -61,7 +61,8 @@ async def read(
                 stuck = next(iter(positions))
                 raise BrokerError(
                     f"Reading {stuck.topic}, partition {stuck.partition}, is stuck at offset "
-                    f"{positions[stuck]}. Check the broker, and look for a hanging transaction."
+                    f"{positions[stuck]}. Check the broker. `agents-stream repair` looks for a "
+                    "hanging transaction."
                 )
 
 

@@ -63,8 +63,9 @@ async def published_agents(cluster: Cluster, flows: list[Flow]) -> PublishedAgen
     cards = await read_cards(cluster) if any(flow.names_used("agent") for flow in flows) else []
     for name in {name for flow in flows for name in flow.names_used("agent")}:
         groups = [Topics(card.flow).group(START) for card in cards if card.name == name]
-        if groups and not any([await cluster.group_members(group) for group in groups]):
-            log.warning("no worker serves this agent yet, so calls to it will wait", agent=name)
+        with suppress(SetupError):  # its groups may be another team's, and closed to us
+            if groups and not await cluster.group_members(*groups):
+                log.warning("no worker serves this agent yet, so calls to it will wait", agent=name)
     return PublishedAgents(
         {(c.name, c.version): Callee(c.flow, c.description, c.input_schema) for c in cards}
     )

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
-from agents_stream.core.errors import SetupError
+from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.hanging import Hanging, find_hanging
@@ -91,8 +91,10 @@ class Repair:
         try:
             async with self._cluster.answering():
                 await self._admin.write_marker(part, commit=commit)
-        except SetupError as error:
-            raise SetupError(f"{error} A repair also needs Alter on the cluster.") from None
+        except BrokerError:
+            raise
+        except SetupError:
+            raise SetupError("Kafka denied the repair. It needs Alter on the cluster.") from None
 
     def _has_checkpoints(self, hanging: Hanging) -> bool:
         """Tells a flow's producer once its transactional ID has expired."""
