@@ -1,6 +1,8 @@
 """Apache Kafka on loopback, one node or several, that can be stopped and killed."""
 
-from confluent_kafka import Consumer, Producer, TopicPartition
+from contextlib import suppress
+
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from agents_stream.runtime.embedded.server import (
     KafkaServer,
@@ -8,6 +10,7 @@ from agents_stream.runtime.embedded.server import (
     new_cluster_id,
     single_node,
 )
+from tests.support.kafka import eventually
 
 
 class Brokers:
@@ -74,5 +77,10 @@ class Brokers:
         config = {"bootstrap.servers": self.bootstrap.split(",")[0], "log_level": 0}
         Producer(config | {"transactional.id": "first"}).init_transactions(60)
         consumer = Consumer(config | {"group.id": "first"})
-        consumer.committed([TopicPartition("none", 0)], 60)
+
+        def has_coordinator():
+            with suppress(KafkaException):
+                return consumer.committed([TopicPartition("none", 0)], 60)
+
+        eventually(has_coordinator)
         consumer.close()

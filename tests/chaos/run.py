@@ -198,11 +198,10 @@ class Chaos(ExitStack):
         return worker, target.leader
 
     def _shop(self, request):
-        if time.monotonic() < self._shop_down_until:
-            self.payments.append((request, False))
-            return Status(503, "down")
-        self.payments.append((request, True))
-        return {}
+        is_up = time.monotonic() >= self._shop_down_until
+        if request.method != "OPTIONS":  # a worker's probe
+            self.payments.append((request, is_up))
+        return {} if is_up else Status(503, "down")
 
     def _model(self, request):
         if time.monotonic() < self._hang_until and request.json["model"] != "spare":

@@ -180,6 +180,8 @@ def test_topics_created_by_an_admin_need_no_admin_rights(secured, offline, flow_
     command = ("run", flow_file(ECHO), "--input", write("in.jsonl", [{"n": 1}]))
     limited = login(secured, "SASL_PLAINTEXT", SASL_USERNAME="limited")
     allow(secured, "limited", "topic", f"{name}.*", "Read, Write")
+    assert "Read on the groups" in offline(*command, expect=2, **limited).stderr
+    allow(secured, "limited", "group", f"{name}.*", "Read")
     asked_for = offline(*command, expect=2, **limited).stderr.splitlines()[1:]
     for line in asked_for:
         topic, settings = line.strip(" )").split(" (")
@@ -190,8 +192,6 @@ def test_topics_created_by_an_admin_need_no_admin_rights(secured, offline, flow_
                 for k, v in (s.split("=") for s in settings.split(", "))
             },
         )
-    assert "Read on the groups" in offline(*command, expect=2, **limited).stderr
-    allow(secured, "limited", "group", f"{name}.*", "Read")
     assert "Write on the transactional IDs" in offline(*command, expect=2, **limited).stderr
     allow(secured, "limited", "transactional ID", f"{name}.*", "Write")
     assert offline.json(*command, **limited)[0]["status"] == "succeeded"
@@ -214,6 +214,7 @@ def test_the_documented_acls_serve_two_teams_flows(secured, offline, flow_file, 
           call: {{type: agent, name: {helper}, version: 1}}
         """)
     plans = [plan for file in (agent, caller) for plan in plan_topics(load_flow(file), 1)]
+    kafka.create(f"{name}.alerts")
     for plan in [REGISTRY_PLAN, *plans]:
         kafka.create(plan.name, **plan.needs)
     as_agent = allow_as_documented(
