@@ -18,6 +18,7 @@ class Spool:
         self.outcomes: Counter[str] = Counter()
         self.usage = Usage()
         self.versions: Counter[str] = Counter()
+        self.continued_elsewhere = 0
         self.was_sent: Callable[[int], bool] = lambda _number: True
         # The empty name is SQLite's own temporary file, which goes however the process ends.
         self._db = sqlite3.connect("", check_same_thread=False)
@@ -69,6 +70,7 @@ class Spool:
             self.outcomes[result.status] += 1
             self.usage += result.usage
             self.versions[result.flow_version] += 1
+            self.continued_elsewhere += result.continued_under is not None
 
     def in_order(self) -> Iterator[tuple[bytes, bytes | None]]:
         """Each row, and its result if it has one."""

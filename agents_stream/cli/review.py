@@ -108,7 +108,7 @@ def decide(
         return await queue.decide(cluster, flow.name, escalation, decision)
 
     applied = on_cluster(bootstrap, work)
-    when = "now" if applied else "once a worker serves the flow"
+    when = "now" if applied else "once workers serve `decisions` and the node that asked"
     tell(f"Decided: {outcome}. It takes effect {when}.")
 
 

@@ -147,6 +147,12 @@ def _summarize(spool: Spool, started: int, seconds: float) -> None:
 def _advise(spool: Spool, started: int, flow: Flow) -> None:
     if others := spool.finished - spool.versions[flow.version]:
         tell(f"{plural(others, 'row')} began under another version of the flow.", "yellow")
+    if mixed := spool.continued_elsewhere:
+        tell(
+            f"{plural(mixed, 'row')} changed version midway, so steps ran under different files. "
+            "Run the batch again for one version's results.",
+            "yellow",
+        )
     if spool.outcomes["failed"]:
         tell(f"See all failures with: agents-stream dead list {flow.path}")
     if started > spool.finished:

@@ -36,6 +36,8 @@ def status(flow_file: Path, as_json: bool, bootstrap: str | None) -> None:
     for name, node in nodes:
         if node.paused:
             say(f"'{name}' is paused. {node.paused}", "yellow")
+        elif node.degraded:
+            say(f"'{name}' is degraded. {node.degraded}", "yellow")
     if ledger.expired:
         say("Input expired before it was read. Raise its topic's retention.", "red")
     return None

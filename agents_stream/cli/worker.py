@@ -46,6 +46,7 @@ from agents_stream.runtime.worker import GRACE_SECONDS, Role, Worker, check_node
     help="Use N cores. Each process has the models' limits to itself, and the next metrics port.",
 )
 @click.option("--trial", is_flag=True, hidden=True, help="Give way to workers, as the studio does.")
+@click.option("--met-workers", is_flag=True, hidden=True, help="Give way to stopped ones too.")
 @broker_options
 def worker(processes: int, **options: Any) -> int:
     """Serve FLOW's nodes until SIGTERM or Ctrl-C. Start more workers to scale out."""
@@ -70,6 +71,7 @@ class _Job:
     metrics_host: str
     grace: float
     trial: bool
+    met_workers: bool
     bootstrap: str | None
 
     def serve_as(self, index: int) -> None:
@@ -77,7 +79,7 @@ class _Job:
         replace(self, metrics_port=port).serve(load_flow(self.flow_file))
 
     def serve(self, flow: Flow) -> None:
-        as_trial = Role.TRIAL if self.bootstrap else Role.LOCAL_TRIAL
+        as_trial = Role.TRIAL if self.bootstrap or self.met_workers else Role.LOCAL_TRIAL
         role = as_trial if self.trial else Role.WORKER
 
         async def work(cluster: Cluster) -> None:

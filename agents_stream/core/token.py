@@ -186,6 +186,8 @@ class Token(Data):
     event_id: str | int | None = None
     flow_version: str
     """The version of the flow that the run began under."""
+    continued_under: str | None = None
+    """The latest other version that has run a step of it."""
     started_at: datetime
     origin: Origin
     parent: Parent | None = None

@@ -28,6 +28,7 @@ def join_branches(merge: str, branches: list[Token]) -> Token:
     # A branch that was too large to keep has lost its loops' items.
     first = max(branches, key=lambda branch: sum(i.item is not None for i in branch.iterations))
     return first.replace(
+        continued_under=next(filter(None, (each.continued_under for each in branches)), None),
         vars=known,
         dropped=dropped,
         kept=kept,

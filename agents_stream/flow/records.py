@@ -17,6 +17,8 @@ class Result(Data):
     event_id: str | int | None
     flow_version: str
     """The version that the run began under."""
+    continued_under: str | None = None
+    """The latest other version that ran a step of it, outside its loops and child runs."""
     status: Status
     output: Json
     error: Cause | None

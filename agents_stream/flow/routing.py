@@ -107,6 +107,7 @@ class Router:
             run_id=token.run_id,
             event_id=token.event_id,
             flow_version=token.flow_version,
+            continued_under=token.continued_under,
             status=status,
             output=output,
             error=cause,

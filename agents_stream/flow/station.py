@@ -61,6 +61,11 @@ class Station:
         outages = [each.outage for each in self.models] + [each.outage for each in self.endpoints]
         return next((outage.reason for outage in outages if outage), None)
 
+    @property
+    def degraded(self) -> str | None:
+        """Why a fallback takes the calls of one of this node's models."""
+        return next(filter(None, (model.degraded for model in self.models)), None)
+
     async def handle(
         self, message: Token | Reply | Decided, state: State, driver: Driver
     ) -> Effects:
@@ -89,6 +94,8 @@ class Station:
         return self._halted(step, Failed(error.code, error.message))
 
     async def _step(self, token: Token, driver: Driver) -> Effects:
+        if token.flow_version not in (self.flow.version, self.flow.text_hash):
+            token = token.replace(continued_under=self.flow.version)
         step = self._begin(token, driver)
         if driver.is_watching and not token.visit:
             await step.show("node", "before", self.node, token.vars)

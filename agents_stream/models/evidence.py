@@ -22,10 +22,11 @@ class Evidence:
 
     def __init__(self) -> None:
         self.has_answered = False
+        self.answered_at = 0.0
         self._newest_answer_began = self._flaky_until = 0.0
 
     def note_answer(self, began: float) -> None:
-        self.has_answered = True
+        self.has_answered, self.answered_at = True, time.monotonic()
         self._newest_answer_began = max(self._newest_answer_began, began)
 
     def answered_since(self, moment: float) -> bool:

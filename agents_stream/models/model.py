@@ -60,6 +60,13 @@ class Model:
         return self._evidence.has_answered
 
     @property
+    def degraded(self) -> str | None:
+        """Why a fallback is taking the calls, if one is."""
+        if self.fallback and (outage := self.limiter.outage) and not self.outage:
+            return f"{outage.reason} Its fallback, '{self.fallback.name}', takes the calls."
+        return None
+
+    @property
     def outage(self) -> Outage | None:
         """Why calls are waiting, if neither this model nor a fallback is taking them."""
         if self.fallback and not self.fallback.outage:

@@ -60,11 +60,7 @@ def health_of(worker: Worker) -> dict[str, Json]:
     if worker.broker_down_since:
         paused.add("Kafka can't be reached.")
     joined = all(consumer.joined for consumer in worker.consumers)
-    degraded = {
-        f"{outage.reason} Its fallback, '{model.fallback.name}', takes the calls."
-        for _, model in worker.models
-        if model.fallback and (outage := model.limiter.outage) and not model.outage
-    }
+    degraded = {reason for _, model in worker.models if (reason := model.degraded)}
     if stalled:
         return {"status": "stalled", "reasons": stalled}
     status = "paused" if paused else "degraded" if degraded else "ok" if joined else "starting"

@@ -112,6 +112,8 @@ class Checkpoint(Data):
     """The worker that has the partition. None once it has let go."""
     paused: str | None = None
     """Why the node can't go on, during an outage."""
+    degraded: str | None = None
+    """Why a fallback takes the calls of one of the node's models."""
     interruptions: list[Interruption] = []
     suspect: int | None = None
     """The one record that is running, while a crash is being looked into."""

@@ -10,6 +10,7 @@ from functools import partial
 from typing import NoReturn
 
 from agents_stream.core.errors import BrokerError, SetupError
+from agents_stream.core.log import log
 from agents_stream.core.token import Token
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
@@ -24,10 +25,11 @@ from agents_stream.runtime.tasks.removed import CLIENT_ID as SWEEPER
 from agents_stream.runtime.topics import Topics, sources_of
 
 WATCH_SECONDS = 2
+MET_WORKERS = "other workers serve this flow too"
 _WORKER, _TRIAL = "agents-stream.worker.", "agents-stream.trial."
 _ANOTHER_WAY = (
-    "Nothing is lost. To try this file, use `debug` or `eval`, another broker, or another `name`. "
-    "To deploy it, start `agents-stream worker` with it."
+    "Nothing is lost. To try this file, use `debug` or `eval`, another broker, or another `name` "
+    "and no `input.topic`. To deploy it, start `agents-stream worker` with it."
 )
 
 
@@ -45,6 +47,7 @@ class Trial:
         self._topics = Topics(flow.name)
         self._nodes = [START]
         self._last_served: str | None = None
+        self._has_met_workers = False
         self._members: dict[str, Coalesced[set[str]]] = {}
 
     async def begin(self, *, upstream: bool, heed_stopped_workers: bool) -> None:
@@ -86,8 +89,12 @@ class Trial:
         return set(members) - {self.client_id, SWEEPER}
 
     def _refuse_workers(self, members: set[str]) -> None:
-        for member in members:
-            if not member.startswith(_TRIAL) and _version_of(member) != self.flow.version:
+        workers = [member for member in members if not member.startswith(_TRIAL)]
+        if workers and not self._has_met_workers:
+            self._has_met_workers = True
+            log.info(MET_WORKERS, flow=self.flow.name)
+        for member in workers:
+            if _version_of(member) != self.flow.version:
                 raise self._refusal("live workers serve", _version_of(member))
 
     def _stands_in(self, members: set[str]) -> bool:

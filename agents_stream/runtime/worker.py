@@ -47,7 +47,7 @@ class Role(Enum):
     TRIAL = auto()
     """Gives way to workers of another version, and leaves them live events while they are down."""
     LOCAL_TRIAL = auto()
-    """Gives way only to those that are running: the studio, on the embedded broker."""
+    """Gives way only to running ones: a studio on the embedded broker, until it meets one."""
 
 
 class Worker:

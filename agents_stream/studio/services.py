@@ -14,11 +14,13 @@ from agents_stream.core.jsonio import decode
 from agents_stream.core.log import log
 from agents_stream.core.token import Data
 from agents_stream.core.wording import clip
+from agents_stream.runtime.trial import MET_WORKERS
 from agents_stream.studio import tether
 from agents_stream.studio.access import TOKEN_VARIABLES
 
 LOG_LINES = 30
 LONGEST_PAUSE = 60
+_MET_WORKERS_FLAG = "--met-workers"
 
 
 class ServiceStatus(Data):
@@ -36,7 +38,7 @@ class Service:
     def __init__(self, name: str, arguments: Sequence[str], *, follows_edits: bool = False) -> None:
         """The command is ready once it logs `<command> started`."""
         self._status = ServiceStatus(name=name)
-        self._arguments = arguments
+        self._arguments = list(arguments)
         self._follows_edits = follows_edits
         self._lines: deque[str] = deque(maxlen=LOG_LINES)
         self._complaints: deque[str] = deque(maxlen=LOG_LINES)
@@ -123,4 +125,7 @@ class Service:
             if event == f"{self._arguments[0]} started" and not self._wanted.is_set():
                 self._status.state, self._status.error = "running", None
                 self._complaints.clear()
+            if event == MET_WORKERS and _MET_WORKERS_FLAG not in self._arguments:
+                # Or an edit would take their live events while they restart.
+                self._arguments.append(_MET_WORKERS_FLAG)
         self._lines.append(line)

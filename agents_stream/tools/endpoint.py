@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TypeAlias
 
@@ -18,6 +19,8 @@ from agents_stream.tools.server import Liveness, Probe, Server
 
 # More calls than this, failing with no success between them, look like an outage of the endpoint.
 FEW_CALLS = 10
+# So do this many, if all began after the last success.
+CALLS_IN_A_ROW = 3
 SHORT_RETRY_SECONDS = 30
 _CLEAR_OUTAGES = {Fault.THROTTLED, Fault.UNREACHABLE}
 _FIXES = {
@@ -48,6 +51,7 @@ Send: TypeAlias = Callable[[Attempt], Awaitable[Json]]
 class _Failures:
     """Of one call."""
 
+    began: float = field(default_factory=time.monotonic)
     count: int = 0
     strikes: int = 0
     last_at: float | None = None
@@ -70,6 +74,7 @@ class Endpoint:
         self.name = name
         self.server = server
         self._tool = tool
+        self._timeout = tool.timeout or DEFAULT_TIMEOUT
         self._probe = probe
         self._may_repeat = has_key or bool(tool.idempotent)
         self._limiter: Limiter | None = None
@@ -98,7 +103,7 @@ class Endpoint:
     async def call(self, step: Step, send: Send) -> Json:
         """Return a result, however long an outage lasts. Raises ToolError."""
         if not step.waits_out_outages:
-            return await self._attempt(step, send, Attempt(), None)
+            return await self._call_once(step, send)
         step.resources[Endpoints].note_use(step.node, self)
         failures = _Failures()
         self._calls += 1
@@ -116,52 +121,75 @@ class Endpoint:
             self._unexplained.discard(failures)
             self._calls -= 1
             if not self._calls:
-                self._outage = None
+                self._end_outage()
 
-    async def _attempt(
-        self, step: Step, send: Send, attempt: Attempt, failures: _Failures | None
-    ) -> Json:
-        """With no `failures` to keep, it ignores pauses and causes none."""
-        server = self.server
-        limiters = (self.limiter, server.limiter, server.cap) if failures else (server.cap,)
+    async def _call_once(self, step: Step, send: Send) -> Json:
+        """Ignores pauses and causes none. In the queue, its time runs from the last answer."""
+        server, attempt, queued_at = self.server, Attempt(), time.monotonic()
+
+        def seconds_left() -> float:
+            return max(queued_at, server.evidence.answered_at) + self._timeout - time.monotonic()
+
+        step.held_up += 1
+        try:
+            while (left := seconds_left()) > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(left):
+                        await server.cap.enter()
+                    break
+            else:
+                raise self._timed_out(attempt)
+        finally:
+            step.held_up -= 1
+        try:
+            return await self._send(send, attempt, seconds_left())
+        finally:
+            server.cap.leave()
+
+    async def _attempt(self, step: Step, send: Send, attempt: Attempt, failures: _Failures) -> Json:
+        limiters = (self.limiter, self.server.limiter, self.server.cap)
         step.held_up += 1
         try:
             # In an outage, a call that has not failed yet says more than a repeat of one that has.
-            await _enter_all(limiters, ahead=bool(failures and not failures.count))
+            await _enter_all(limiters, ahead=not failures.count)
         finally:
             step.held_up -= 1
-        attempt.began = time.monotonic()
         try:
-            result = await self._send_in_time(send, attempt)
+            result = await self._send(send, attempt, self._timeout)
         except ServerError as error:
-            if failures:  # before the turn is given up, or the next call would start
-                self._pause_if_outage(attempt, error, failures)
-            raise
-        except ToolError:
-            self._note_answer(attempt.began)
+            # Before the turn is given up, or the next call would start.
+            self._pause_if_outage(attempt, error, failures)
             raise
         else:
-            self._evidence.note_answer(attempt.began)
-            if failures and failures.strikes:
+            if failures.strikes:
                 self._evidence.note_flaky()
-            self._note_answer(attempt.began)
             return result
         finally:
             for limiter in limiters:
                 limiter.leave()
 
-    async def _send_in_time(self, send: Send, attempt: Attempt) -> Json:
-        seconds = self._tool.timeout or DEFAULT_TIMEOUT
+    async def _send(self, send: Send, attempt: Attempt, seconds: float) -> Json:
+        attempt.began = time.monotonic()
         try:
             async with asyncio.timeout(seconds):
-                return await send(attempt)
+                result = await send(attempt)
         except TimeoutError:
-            who = "its token endpoint" if attempt.phase is Phase.AUTHORIZING else self.server.name
-            raise ServerError(
-                Fault.TIMEOUT if attempt.phase is Phase.SENT else Fault.UNREACHABLE,
-                f"'{self.name}' ran past its `timeout` of {seconds:g} s.",
-                f"{who} gave no answer in {seconds:g} s",
-            ) from None
+            raise self._timed_out(attempt) from None
+        except ToolError as error:
+            if not isinstance(error, ServerError):
+                self._note_answer(attempt.began)
+            raise
+        self._evidence.note_answer(attempt.began)
+        self._note_answer(attempt.began)
+        return result
+
+    def _timed_out(self, attempt: Attempt) -> ServerError:
+        who = "its token endpoint" if attempt.phase is Phase.AUTHORIZING else self.server.name
+        return ServerError(
+            Fault.TIMEOUT if attempt.phase is Phase.SENT else Fault.UNREACHABLE,
+            f"'{self.name}' ran past its `timeout` of {self._timeout:g} s.",
+            f"{who} gave no answer in {self._timeout:g} s",
+        )
 
     def _pause_if_outage(self, attempt: Attempt, error: ServerError, failures: _Failures) -> None:
         is_clear = _is_clear_outage(attempt, error)
@@ -214,10 +242,12 @@ class Endpoint:
         if failures.strikes:
             is_suspect = not self._evidence.is_flaky
         else:
+            in_a_row = sum(each.began > self._evidence.answered_at for each in self._unexplained)
             is_suspect = (
                 liveness is Liveness.UP
                 and error.fault is not Fault.UNAVAILABLE
                 and len(self._unexplained) <= FEW_CALLS
+                and in_a_row < CALLS_IN_A_ROW
             )
         longest = self._tool.retry_for
         return min(SHORT_RETRY_SECONDS, longest) if is_suspect else longest
@@ -237,6 +267,10 @@ class Endpoint:
             return
         self._unexplained.clear()
         if self._outage and began > self._outage.since:
+            self._end_outage()
+
+    def _end_outage(self) -> None:
+        if self._outage:
             seconds = round(time.monotonic() - self._outage.since, 1)
             log.info("tool resumed", tool=self.name, paused_seconds=seconds)
             self._outage = None

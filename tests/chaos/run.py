@@ -152,9 +152,9 @@ class Chaos(ExitStack):
         self.brokers.stop(leader)
         self.workers.remove(worker)
         worker.kill()
-        self.workers.append(self._new_worker())
         time.sleep(TRANSACTION_TIMEOUT_MS / 1000 + 12 if self._broker_count == 2 else 3)
         self.brokers.start(leader)
+        self.workers.append(self._new_worker())  # one that starts with no broker up would exit
 
     def tool_outage(self):
         self._shop_down_until = time.monotonic() + min(self.storm_seconds, 25)

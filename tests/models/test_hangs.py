@@ -38,12 +38,13 @@ def test_a_hang_is_reported_and_the_fallback_takes_calls_under_way(
     cli, kafka, model, api, flow_file, name
 ):
     model.script = hang
-    worker = cli.start("worker", flow_file(with_fallback(model, api, "2s"))).ready()
+    worker = cli.start("worker", flow := flow_file(with_fallback(model, api, "2s"))).ready()
     kafka.produce(f"{name}.input", [{}] * 5)
     assert {r["output"]["content"] for r in kafka.wait_for(f"{name}.results", 5)} == {"spare"}
     health = json.loads(worker.get("/healthz")[1])
     assert (health["status"], "answered nothing" in health["reasons"][0]) == ("degraded", True)
     assert worker.events("model paused")[0]["fault"] == "timeout"
+    eventually(lambda: "'spare', takes the calls" in cli("status", flow).stdout)
 
     model.reply_with(answer("own"))
     eventually(lambda: worker.health() == "ok")

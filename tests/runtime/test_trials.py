@@ -50,15 +50,32 @@ def test_a_run_gives_way_to_a_worker_that_starts_later(cli, kafka, model, write,
     trial = cli.start("run", draft, "--input", write("in.jsonl", [{"n": -1}]))
     eventually(lambda: model.calls)
     # The trial keeps `reply` to itself, so only a look at each record can stop it in time.
-    cli.start("worker", live, "--node=start")
-    eventually(lambda: trial.running and "worker started" in cli.processes[-1].output)
+    first = cli.start("worker", live, "--node=start")
+    eventually(lambda: trial.running and "worker started" in first.output)
     eventually(lambda: len(members(kafka, f"{name}.start")) == 2 or not trial.running)
     kafka.produce(f"{name}.input", [{"n": n} for n in range(50)])
     assert trial.popen.wait(60) == 2
     assert "live workers serve version" in trial.output
 
-    cli.start("worker", live)
+    worker = cli.start("worker", live)
     assert answers_to_live_events(kafka, name, 50) == {"live"}
+    kafka.wait_for(f"{name}.results", 51)
+    first.stop(), worker.stop()
+    resumed = cli("run", draft, "--input", "in.jsonl")
+    assert "live -1" in resumed.stdout
+    assert "1 row changed version midway" in resumed.stderr
+
+
+def test_a_studio_that_has_met_a_worker_leaves_it_its_events(offline, write, name, live, draft):
+    """On the embedded broker, where a studio otherwise takes over from stopped workers."""
+    worker = offline.start("worker", live).ready()
+    studio = offline.start("studio", draft, "--no-monitor", "--port", 0)
+    eventually(lambda: "live workers serve version" in studio.output, 60, lambda: studio.output)
+    worker.stop()
+    offline("send", live, "--input", write("in.jsonl", [{"n": 1}]))
+    eventually(lambda: "waiting for stopped workers" in studio.output, 90, lambda: studio.output)
+    assert offline.status(live)["backlog"] == 1
+    studio.stop()
 
 
 def members(kafka, group):

@@ -156,6 +156,34 @@ async def test_a_lone_500_fails_long_before_retry_for(bench, api, quick):
     assert "500: it broke" in (await (await bench(node())).run({"text": "bad"})).error.message
 
 
+async def test_a_500_for_every_call_is_an_outage_though_the_probe_is_answered(bench, api, quick):
+    api.script = lambda request: Status(500) if request.method == "POST" else {}
+    running = asyncio.ensure_future(run_together(await bench(node()), "abc"))
+    await asyncio.sleep(4 * endpoint.SHORT_RETRY_SECONDS)
+    api.reply_with({})
+    assert statuses(await running) == ["succeeded"] * 3
+
+
+async def test_bad_records_fail_soon_if_others_sent_with_them_succeeded(bench, api, quick):
+    api.script = lambda r: Status(500) if r.path == "/x" else after(0.01, {})
+    results = await run_together(await bench(node()), "xxxxxo")
+    assert statuses(results) == ["failed"] * 5 + ["succeeded"]
+
+
+@pytest.mark.parametrize(("seconds", "failures"), [(60, 8), (0.3, 0)])
+async def test_on_error_queues_only_while_the_server_answers(bench, api, seconds, failures):
+    api.script = lambda _: after(seconds, {})
+    flow = await bench("""
+        nodes:
+          a: {type: http, url: "${API}", timeout: 1.5s, max_in_flight: 1, on_error: b}
+          b: {type: script, code: return 1}
+        """)
+    began = time.monotonic()
+    await run_together(flow, "x" * 8)
+    assert [send.node for send in flow.pending].count("b") == failures
+    assert time.monotonic() - began < 8  # one after the other, the timeouts would take 12 s
+
+
 async def test_a_bad_record_fails_though_throttling_comes_between(bench, api, quick):
     replies = cycle([Status(500, "it broke"), Status(429)])
     api.script = lambda request: next(replies) if request.method == "POST" else {}

@@ -87,6 +87,11 @@ class Handler(ABC):
         """Why work is held up, if through no fault of the records."""
         return None
 
+    @property
+    def degraded(self) -> str | None:
+        """Why a fallback is doing the work."""
+        return None
+
     def run_id_of(self, record: ConsumerRecord) -> str:
         flow = self.engine.flow.name
         return stable_id(flow, record.topic, record.partition, record.offset, record.timestamp)

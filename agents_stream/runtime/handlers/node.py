@@ -72,6 +72,10 @@ class NodeHandler(Handler):
     def outage(self) -> str | None:
         return self._station.outage
 
+    @property
+    def degraded(self) -> str | None:
+        return self._station.degraded
+
 
 class _Driver(Driver):
     def __init__(self, job: Job, wire: Wire) -> None:

@@ -26,6 +26,7 @@ class NodeStatus(Data):
     """Records that are unread or under way."""
     waits: int
     paused: str | None
+    degraded: str | None = None
     oldest_run_started_at: datetime | None
 
 
@@ -98,6 +99,7 @@ async def _status(survey: Survey, flow: Outline, node: str, checkpoints: Checkpo
         lag=seen.total() + beyond,
         waits=sum(checkpoint.waits for checkpoint in checkpoints.values()),
         paused=next((c.paused for c in checkpoints.values() if c.paused and c.owner), None),
+        degraded=next((c.degraded for c in checkpoints.values() if c.degraded and c.owner), None),
         oldest_run_started_at=min(starts, default=None),
     )
 

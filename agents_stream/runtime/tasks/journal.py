@@ -38,7 +38,7 @@ class Journal:
         self, task: Assignment, transactions: Transactions, checkpoint: Checkpoint, store: Store
     ) -> None:
         self.checkpoint = checkpoint
-        """The next to be written. The tenure sets its `owner`, `paused` and `suspect`."""
+        """The next to be written. The tenure sets `owner`, `paused`, `degraded` and `suspect`."""
         self.progress = Progress(checkpoint.next, checkpoint.unfinished)
         self.committed_low = checkpoint.low
         self.committed_at = time.monotonic()

@@ -130,8 +130,10 @@ class Tenure:
             self._start_more()  # late traces may have come in
         if outage or not self.running:
             self.moved_at = time.monotonic()
-        if paused != journal.checkpoint.paused or stale or passed_markers:
-            journal.checkpoint.paused = paused
+        checkpoint, degraded = journal.checkpoint, self.task.handler.degraded
+        changed = (paused, degraded) != (checkpoint.paused, checkpoint.degraded)
+        if changed or stale or passed_markers:
+            checkpoint.paused, checkpoint.degraded = paused, degraded
             journal.add(Bundle())
 
     def _listen(self) -> None:

@@ -69,7 +69,7 @@ export function reviewView({ parts, query, signal, isOwner }) {
       answer,
     );
     toast(
-      `Decided: ${answer.outcome}. It takes effect ${applied ? "now" : "once a worker serves the flow"}.`,
+      `Decided: ${answer.outcome}. It takes effect ${applied ? "now" : "once workers serve decisions and the node that asked"}.`,
     );
     const index = all.findIndex(({ id }) => id === escalation.id);
     decided.add(escalation.id);
