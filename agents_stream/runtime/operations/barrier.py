@@ -41,8 +41,8 @@ class DecisionBarrier:
                     self.held_up = None
                     return
                 why = (
-                    f"no worker has yet applied all of {self._topics.decisions}. Start one that "
-                    f"serves `{DECISIONS}`."
+                    f"no worker has yet applied all of {self._topics.decisions}. If none serves "
+                    f"`{DECISIONS}`, start one."
                 )
             except SetupError as error:
                 why = f"{self._topics.decisions} can't be checked for decisions. {error}"
