@@ -12,6 +12,7 @@ from agents_stream.core.log import log
 from agents_stream.core.wording import describe
 from agents_stream.models.limiter import backoff
 from agents_stream.runtime.kafka.cluster import raise_if_lasting
+from agents_stream.runtime.kafka.group_offsets import committed
 from agents_stream.runtime.kafka.hanging import HangingTransactionError
 from agents_stream.runtime.kafka.reading import read_latest
 from agents_stream.runtime.kafka.transactions import fence
@@ -111,9 +112,7 @@ class Task:
         cluster = self.assignment.shared.cluster
         oldest = (await cluster.spans([self._source]))[self._source].start
         async with cluster.answering():
-            # As `committed` does, which leaves out the metadata.
-            offsets = await self._consumer._coordinator.fetch_committed_offsets([self._source])
-        found = offsets.get(self._source)
+            found = await committed(self._consumer, self._source)
         offset = found.offset if found else oldest
         self._offset_was_reset |= not found or found.metadata != _OUR_METADATA
         await self._assigned.wait()  # a commit during a rebalance sets off another
