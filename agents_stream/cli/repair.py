@@ -5,6 +5,7 @@ from agents_stream.cli.options import broker_options
 from agents_stream.cli.terminal import say, tell
 from agents_stream.core.errors import SetupError
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.operations.hanging import stuck_in
 from agents_stream.runtime.operations.repair import Repair
 
 
@@ -24,7 +25,8 @@ def repair(dry_run: bool, if_unknown: str | None, bootstrap: str | None) -> None
 
     async def work(cluster: Cluster) -> None:
         repair, unknown = Repair(cluster), []
-        if not (found := await repair.find()):
+        found, stuck = await repair.find(), await stuck_in(cluster, await repair.flows())
+        if not (found or stuck):
             tell("No flow has a hanging transaction.")
         for hanging in found:
             verdicts = {part: await repair.judge(hanging, part) for part in hanging.parts}
@@ -44,5 +46,7 @@ def repair(dry_run: bool, if_unknown: str | None, bootstrap: str | None) -> None
             raise SetupError(
                 f"{' '.join(unknown)} Add `--if-unknown commit` or `--if-unknown abort`."
             )
+        if stuck:
+            raise SetupError("\n".join(map(str, stuck)))
 
     on_cluster(bootstrap, work)

@@ -50,7 +50,7 @@ class Hanging:
 
 
 class HangingTransactionError(SetupError):
-    """A producer must not go on until its hanging transaction is repaired."""
+    """A producer must not go on until an operator has seen to its last transaction."""
 
 
 async def find_hanging(admin: TransactionAdmin, producers: Iterable[Producer]) -> list[Hanging]:

@@ -3,6 +3,7 @@
 from io import BytesIO
 from typing import Any
 
+from aiokafka.errors import IncompatibleBrokerVersion
 from aiokafka.protocol.api import RequestHeader_v2, ResponseHeader_v0, ResponseHeader_v1
 from aiokafka.protocol.types import (
     Boolean,
@@ -41,6 +42,8 @@ class Request:
         self._fields = fields
 
     def prepare(self, versions: dict[int, tuple[int, int]]) -> "Request":
+        if self.API_KEY not in versions:
+            raise IncompatibleBrokerVersion(f"The broker lacks {type(self).__name__}")
         return self
 
     def build_request_header(self, correlation_id: int, client_id: str) -> RequestHeader_v2:

@@ -48,6 +48,8 @@ class Transaction(NamedTuple):
     epoch: int
     partitions: frozenset[TopicPartition]
     """Those that it has yet to write a marker to."""
+    began_at: int
+    coordinator: int
 
     @property
     def is_ending(self) -> bool:
@@ -110,7 +112,7 @@ class TransactionAdmin:
             if coordinator is None:
                 kind = CoordinationType.TRANSACTION
                 coordinator = await self._client.coordinator_lookup(kind, transactional_id)
-            _, ((code, _, state, _, _, producer_id, epoch, topics),) = await self._client.send(
+            _, ((code, _, state, _, began_at, producer, epoch, topics),) = await self._client.send(
                 coordinator,
                 protocol.DescribeTransactions([transactional_id]),
                 group=ConnectionGroup.COORDINATION,
@@ -121,23 +123,19 @@ class TransactionAdmin:
             self._coordinators[transactional_id] = coordinator
             is_over = state.startswith(("Complete", "Empty", "Dead"))
             left = [TopicPartition(t, p) for t, indexes in topics for p in indexes if not is_over]
-            return Transaction(transactional_id, state, producer_id, epoch, frozenset(left))
+            return Transaction(
+                transactional_id, state, producer, epoch, frozenset(left), began_at, coordinator
+            )
 
         return await self._retrying(ask)
 
     async def transactional_ids(self, producer_ids: Collection[int]) -> dict[int, str]:
         """Leaves out those that have expired, or that this user may not see."""
+        return await self._list([], list(producer_ids)) if producer_ids else {}
 
-        async def ask() -> dict[int, str]:
-            found: dict[int, str] = {}
-            for broker in self.brokers():
-                request = protocol.ListTransactions([], list(producer_ids))
-                _, code, _, listed = await self._client.send(broker, request)
-                _raise_for(code, f"broker {broker}")
-                found |= {producer_id: name for name, producer_id, _ in listed}
-            return found
-
-        return await self._retrying(ask) if producer_ids else {}
+    async def ending(self) -> list[str]:
+        """The transactional IDs whose coordinator is writing markers."""
+        return list((await self._list(["PrepareCommit", "PrepareAbort"], [])).values())
 
     async def batches(self, partition: TopicPartition, offset: int) -> list[Any]:
         """The next record batches from an offset on: open and aborted ones, and markers too."""
@@ -161,6 +159,18 @@ class TransactionAdmin:
         response = await self._client.send(leader, protocol.WriteTxnMarkers([marker]))
         (((_, ((_, ((_, code),)),)),),) = response
         _raise_for(code, topic)
+
+    async def _list(self, states: list[str], producer_ids: list[int]) -> dict[int, str]:
+        async def ask() -> dict[int, str]:
+            found: dict[int, str] = {}
+            for broker in self.brokers():
+                request = protocol.ListTransactions(states, producer_ids)
+                _, code, _, listed = await self._client.send(broker, request)
+                _raise_for(code, f"broker {broker}")
+                found |= {producer_id: name for name, producer_id, _ in listed}
+            return found
+
+        return await self._retrying(ask)
 
     def _leader_of(self, partition: TopicPartition) -> int:
         leader = self._client.cluster.leader_for_partition(partition)

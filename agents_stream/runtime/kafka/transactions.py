@@ -10,7 +10,8 @@ from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 
 from agents_stream.runtime.kafka.cluster import Cluster, close
 from agents_stream.runtime.kafka.connection import COMMIT_SECONDS, TRANSACTION_TIMEOUT_MS
-from agents_stream.runtime.kafka.hanging import Guard, ended
+from agents_stream.runtime.kafka.hanging import Guard, HangingTransactionError, ended
+from agents_stream.runtime.kafka.stuck import stuck_transaction
 from agents_stream.runtime.kafka.transaction_admin import TransactionAdmin
 from agents_stream.runtime.wire import Outgoing, SizeLimits
 
@@ -66,6 +67,9 @@ async def fence(
     Raises HangingTransactionError.
     """
     guard = guard or Guard(cluster.transactions)
+    async with cluster.answering():
+        if stuck := await stuck_transaction(cluster.transactions, transactional_id):
+            raise HangingTransactionError(str(stuck))
     async with cluster.answering():
         await guard.look_at_brokers()
         # Also before it, since fencing makes the coordinator forget how the last one ended.

@@ -1,16 +1,23 @@
-"""Looks for hanging transactions on one flow's topics."""
+"""Looks for flows' transactions that hang, or that their coordinator is stuck on."""
 
 from collections.abc import Collection, Iterable
 
 from agents_stream.flow.flow import Flow
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.hanging import Guard, Hanging, find_hanging
+from agents_stream.runtime.kafka.stuck import Stuck, find_stuck
 
 
 def written_topics(flow: Flow, existing: Iterable[str]) -> set[str]:
     """Those that its tasks write to, less those of other teams' flows that call it or it calls."""
     own = tuple(f"{member.name}." for member in flow.family())
     return {topic for topic in existing if topic.startswith(own)} | set(flow.names_used("topic"))
+
+
+async def stuck_in(cluster: Cluster, flows: Iterable[str]) -> list[Stuck]:
+    """Raises BrokerError."""
+    async with cluster.answering():
+        return await find_stuck(cluster.transactions, flows)
 
 
 async def hanging_on(cluster: Cluster, topics: Collection[str]) -> list[Hanging] | None:

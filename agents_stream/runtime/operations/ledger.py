@@ -11,7 +11,7 @@ from agents_stream.flow.graph import START
 from agents_stream.flow.outline import Outline
 from agents_stream.flow.wait_state import waiting_runs
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.operations.hanging import hanging_on
+from agents_stream.runtime.operations.hanging import hanging_on, stuck_in
 from agents_stream.runtime.operations.survey import Checkpoints, Survey, WaitWatcher
 from agents_stream.runtime.packing import load
 from agents_stream.runtime.records import MEMORY_COUNTS, Checkpoint
@@ -52,8 +52,8 @@ async def read_ledger(cluster: Cluster, flow: Outline) -> Ledger:
     survey = await Survey.of(cluster, flow.name)
     own = [topic for topic in await cluster.partition_counts() if topic.startswith(f"{flow.name}.")]
     # Counters behind one would be out of date, or could not be read at all.
-    for hanging in await hanging_on(cluster, own) or ():
-        raise BrokerError(str(hanging))
+    if found_open := await hanging_on(cluster, own) or await stuck_in(cluster, [flow.name]):
+        raise BrokerError(str(found_open[0]))
     others = sorted(set(survey.nodes) - {START}, key=[*flow.nodes, *survey.nodes].index)
     # Ends, then waits, then beginnings: a run that moves on meanwhile is never counted twice.
     found = dict(zip(others, await asyncio.gather(*map(survey.checkpoints, others)), strict=True))

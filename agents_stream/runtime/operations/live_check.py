@@ -22,7 +22,7 @@ from agents_stream.runtime.kafka.provisioning import (
     risky_settings,
     shared_partition_count,
 )
-from agents_stream.runtime.operations.hanging import hanging_on, written_topics
+from agents_stream.runtime.operations.hanging import hanging_on, stuck_in, written_topics
 from agents_stream.runtime.operations.registry import published_agents
 from agents_stream.runtime.operations.survey import Survey
 from agents_stream.runtime.packing import load
@@ -70,6 +70,8 @@ async def _transactions(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     found = await hanging_on(cluster, written_topics(flow, await cluster.partition_counts()))
     for hanging in found or ():
         yield Finding("error", str(hanging))
+    for stuck in await stuck_in(cluster, [member.name for member in flow.family()]):
+        yield Finding("error", str(stuck))
     if found == []:
         yield Finding(
             "note",

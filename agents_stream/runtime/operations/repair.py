@@ -45,11 +45,13 @@ class Repair:
         self._admin = cluster.transactions
         self._producers: list[Producer] = []
 
+    async def flows(self) -> list[str]:
+        topics, suffix = await self._cluster.partition_counts(), Topics("").state(START)
+        return [topic.removesuffix(suffix) for topic in topics if topic.endswith(suffix)]
+
     async def find(self) -> list[Hanging]:
         """Those of flows. Other applications' transactions are left alone."""
-        topics = await self._cluster.partition_counts()
-        suffix = Topics("").state(START)
-        flows = tuple(f"{t.removesuffix(suffix)}." for t in topics if t.endswith(suffix))
+        flows = tuple(f"{flow}." for flow in await self.flows())
         await self._cluster.require_leaders()
         async with self._cluster.answering():
             self._producers = await self._admin.producers(await self._admin.partitions())
