@@ -62,6 +62,7 @@ def audit(chaos, ledger):
         "escalations closed": len(times_closed),
         "decisions made in time": len(chaos.decided),
         "markers written by repairs": len(chaos.repairs),
+        "coordinators restarted": len(chaos.restarts),
     }
     faults = {
         "lost": sum(n not in times_ended for n in range(events)),

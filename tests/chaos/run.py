@@ -6,6 +6,8 @@ Run it with `make chaos`, or `python -m tests.chaos.run --help`.
 import argparse
 import json
 import random
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -23,6 +25,7 @@ from agents_stream.runtime.kafka.connection import TRANSACTION_TIMEOUT_MS
 from agents_stream.runtime.tasks.consumer import SESSION_TIMEOUT_MS
 from tests.chaos.audit import audit
 from tests.chaos.brokers import Brokers
+from tests.chaos.diagnosis import diagnose
 from tests.chaos.worker import BREAKAGES, aim_at, held_file
 from tests.support.kafka import Kafka, eventually
 from tests.support.processes import COMMAND, Shell
@@ -61,7 +64,7 @@ class Chaos(ExitStack):
         # A third are no valid event, a third are rejected by the model, a third always draw a 500.
         chosen = self.dice.sample(range(events), max(events // 1000, 3))
         self.planted = {n: ("invalid", 400, 500)[index % 3] for index, n in enumerate(chosen)}
-        self.answered, self.payments, self.repairs = [], [], []
+        self.answered, self.payments, self.repairs, self.restarts = [], [], [], []
         self.decided = {}
         """By escalation, the outcome of a decision that Kafka acknowledged before its deadline."""
         self._version = kafka
@@ -98,7 +101,7 @@ class Chaos(ExitStack):
             # Each fault gets its share of the events, and strikes while they are under way.
             self._allowed = self.events * index // len(faults)
             seen = len(self.answered)
-            eventually(lambda: len(self.answered) > seen + 50, 180, self._logs)  # noqa: B023
+            self._wait_for(lambda: len(self.answered) > seen + 50)  # noqa: B023
             if self._breakage:  # a call of the second node shows that the first has committed
                 eventually(lambda: any(node == "act" for node, *_ in list(self.answered)))
             time.sleep(self.dice.uniform(0, 1))
@@ -106,7 +109,10 @@ class Chaos(ExitStack):
             getattr(self, fault)()
         self._say("waiting for the rest")
         ledger = self._settle()
-        return audit(self, ledger)
+        report = audit(self, ledger)
+        if not report.passed:
+            print(*diagnose(self, ledger), sep="\n", flush=True)
+        return report
 
     def kill(self):
         self._take_worker().kill()
@@ -168,7 +174,7 @@ class Chaos(ExitStack):
     def all_down_across_deadlines(self):
         """People go on deciding. The last node to be served again is `decisions`."""
         seen = len(self.decided)
-        eventually(lambda: len(self.decided) > seen, 120, self._logs)
+        self._wait_for(lambda: len(self.decided) > seen)
         while self.workers:
             self._take_worker().kill()
         time.sleep(ESCALATION_SECONDS + 1)
@@ -190,10 +196,8 @@ class Chaos(ExitStack):
         partitions = self.kafka.topics()["chaos.results"].partitions.values()
         target = max(partitions, key=lambda partition: partition.leader)
         aim_at(self._folder, "chaos.results", target.id)
-        (worker,) = eventually(
-            lambda: [w for w in self.workers if held_file(self._folder, w).exists()],
-            120,
-            self._logs,
+        (worker,) = self._wait_for(
+            lambda: [w for w in self.workers if held_file(self._folder, w).exists()]
         )
         return worker, target.leader
 
@@ -277,13 +281,31 @@ class Chaos(ExitStack):
             if any(w.running and "agents-stream repair" in w.get("/healthz")[1] for w in workers):
                 self.repairs += self._try("repair").splitlines()
 
+    def _restart_coordinator(self):
+        """As an operator would, if a worker asks for it. Not in the background, beside a fault."""
+
+        def asked():
+            said = [w.get("/healthz")[1] for w in self.workers if "restart broker" in w.output]
+            return re.findall(r"restart broker (\d+)", "".join(said))
+
+        for node in set(map(int, asked())):
+            self._say(f"restarting broker {node}, as a worker asks")
+            self.brokers.stop(node)
+            self.brokers.start(node)
+            self.restarts.append(node)
+            eventually(lambda: str(node) not in asked(), 120, self._logs)  # noqa: B023
+
+    def _wait_for(self, condition):
+        return eventually(lambda: self._restart_coordinator() or condition(), 180, self._logs)
+
     def _settle(self):
         """The ledger once all has ended, or once nothing has moved for a long time."""
         last, moved_at = None, time.monotonic()
         while time.monotonic() - moved_at < (15 if self._breakage else 120):
             assert all(worker.running for worker in self.workers), self._logs()
+            self._restart_coordinator()
             if not (said := self._try("status", FLOW, "--json")):
-                continue  # until a repair
+                continue  # until a repair or a restart
             ledger = json.loads(said)
             lag = sum(node["lag"] for node in ledger["nodes"].values())
             standing = [ledger[name] for name in ("received", "running", "waiting")] + [lag]
@@ -337,10 +359,12 @@ def main():
         "brokers": given.brokers,
         "kafka": given.kafka,
     }
-    with tempfile.TemporaryDirectory() as scratch:
-        (folder := given.keep or Path(scratch)).mkdir(exist_ok=True)
-        with Chaos(folder, breakage=given.break_checkpoint, **options) as chaos:
-            report = chaos.run(["kill", "kill"] if given.break_checkpoint else PLANS[given.faults])
+    (folder := given.keep or Path(tempfile.mkdtemp(prefix="chaos-"))).mkdir(exist_ok=True)
+    print(f"Logs and the brokers' data are in {folder}, and stay there if the run fails.")
+    with Chaos(folder, breakage=given.break_checkpoint, **options) as chaos:
+        report = chaos.run(["kill", "kill"] if given.break_checkpoint else PLANS[given.faults])
+    if report.passed and not given.keep:
+        shutil.rmtree(folder)
     print(report)
     return 0 if report.passed else 1
 
