@@ -16,7 +16,7 @@ chromium: .venv/installed-local,dev
 	$(BIN)/python -m tests.studio.chromium
 
 test: .venv/installed-local,dev chromium
-	$(BIN)/pytest -m "not alone" --numprocesses 3 --dist worksteal
+	$(BIN)/pytest -m "not alone" --numprocesses 4 --dist worksteal
 	$(BIN)/pytest -m alone
 
 lint: .venv/installed-local,dev
