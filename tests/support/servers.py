@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from agents_stream.models.model import PROBE
+from tests.support import providers
+from tests.support.providers.rules import Status
 
 
 @dataclass
@@ -43,11 +45,16 @@ class Seen:
 
 
 class Server:
-    """`script` gets each request. It returns a response, or JSON for a 200, and may be async."""
+    """`script` gets each request. It returns a response, or JSON for a 200, and may be async.
 
-    def __init__(self, script, port=0):
-        self.script = script
-        self.seen = []
+    A request that the real model service would refuse gets that refusal instead, and is kept in
+    `refused` with it. The path names the service, unless `service` is "gemini", or "lenient" for
+    a server such as vLLM or Ollama. With `key` set, no other key or token is accepted.
+    """
+
+    def __init__(self, script, port=0, service=None, key=None):
+        self.script, self.service, self.key = script, service, key
+        self.seen, self.refused = [], []
         self.in_flight = self.most_in_flight = 0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -102,7 +109,10 @@ class Server:
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
-            reply = self.script(seen)
+            if reply := providers.refusal(seen, self.service, self.key):
+                self.refused.append((seen, reply))
+            else:
+                reply = self.script(seen)
             reply = await reply if inspect.isawaitable(reply) else reply
         finally:
             self.in_flight -= 1
@@ -111,13 +121,6 @@ class Server:
         if isinstance(reply.body, str):
             return web.Response(text=reply.body, status=reply.code, headers=reply.headers)
         return web.json_response(reply.body, status=reply.code, headers=reply.headers)
-
-
-@dataclass
-class Status:
-    code: int
-    body: object = ""
-    headers: dict = field(default_factory=dict)
 
 
 def refusal(code, message, kind="error", **headers):
