@@ -1,0 +1,136 @@
+"""Placeholders that a model has altered or made up."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import get_args
+
+from agents_stream.core.jsonio import Json
+from agents_stream.core.step import Step
+from agents_stream.guardrails.detectors.base import Match
+from agents_stream.guardrails.detectors.escapes import as_read
+from agents_stream.guardrails.detectors.pii import EntityName
+from agents_stream.guardrails.masks import PLACEHOLDER
+
+_OTHER_NAMES = {"NAME": "PERSON", "FULLNAME": "PERSON", "CARD": "CREDIT_CARD", "IP": "IP_ADDRESS"}
+_JOIN = r"(?:\\?_|[ -])"
+_CANDIDATE = re.compile(
+    r"(?:(?P<open>\\?[<\[«\u2039\u3008《【⟨]|\$?\{\{?) ?"
+    rf"(?P<kind>[A-Za-z]{{1,20}}+(?:{_JOIN}[A-Za-z]{{1,20}}+){{0,2}})"
+    rf"(?:(?P<join>(?:{_JOIN}|[:#]){{0,2}})(?P<number>\d{{1,6}}))?"
+    r" ?/?(?:\\?[>\]»\u203a\u3009》】⟩]|\}\}?))"
+    # Without a pair of brackets, only capitals and an underscore tell it from other words.
+    r"|(?P<lone><)?(?<!\w)(?P<bare>[A-Z]{1,20}+(?:\\?_[A-Z]{1,20}+){0,2})\\?_(?P<index>\d{1,6})\b",
+    re.ASCII,
+)
+_WHOLE_VALUE = re.compile(r"(?P<bare>[A-Z_ ]{2,30}?)[ -]?(?P<index>\d{1,3})")
+_LISTED = 10
+
+
+def mend_placeholders(written: Json, step: Step, shown: str) -> Json:
+    """What a model wrote, with its placeholders as they were issued. `shown` is what it was sent.
+
+    Raises ValueError with what the model should mend.
+    """
+    return Mender(step.masks, shown).mend(written)
+
+
+class Mender:
+    """Restores each altered placeholder that can mean only one value, and refuses the others."""
+
+    def __init__(self, masks: Mapping[str, str], shown: str) -> None:
+        self._masks = masks
+        self._shown = shown
+        self._issued = {name[1:].rpartition("_")[0] for name in masks}
+        kinds = {kind.replace("_", ""): kind for kind in (*get_args(EntityName), *self._issued)}
+        self._kinds = _OTHER_NAMES | kinds
+
+    def mend(self, value: Json) -> Json:
+        if isinstance(value, list):
+            return list(map(self.mend, value))
+        if isinstance(value, dict):
+            mended = {self._text(key): self.mend(item) for key, item in value.items()}
+            if len(mended) < len(value):
+                raise ValueError("two keys are the same placeholder")
+            return mended
+        return self._text(value) if isinstance(value, str) else value
+
+    def _text(self, text: str) -> str:
+        pieces, position = [], 0
+        for found, start, end in _candidates(text):
+            if text[start:end] in self._masks or not (kind := self._kind_of(found)):
+                continue
+            if text[start:end] not in self._quoted:
+                meant = self._meant(found, kind)
+                is_link = found[0][0] == "[" and found.string.startswith("(", found.end())
+                pieces += [text[position:start], f"[{meant}]" if is_link else meant]
+                position = end
+        return "".join([*pieces, text[position:]])
+
+    @cached_property
+    def _quoted(self) -> set[str]:
+        """What only looks like a placeholder: the flow, a user or a tool wrote it."""
+        shown = PLACEHOLDER.sub(lambda m: " " if m[0] in self._masks else m[0], self._shown)
+        quoted = set()
+        for found, start, end in _candidates(shown):
+            quoted |= {found[0], shown[start:end], found[0].strip("<>[]{}$ ")}
+        # These are candidates only as a whole value, which `shown` is not.
+        return quoted | set(re.findall(r"\b[A-Z][A-Z_]{1,30}[ -]?\d{1,3}\b", shown))
+
+    def _kind_of(self, found: re.Match[str]) -> str | None:
+        """None if it is no placeholder, but a tag, a label or a variable."""
+        parts, text = found.groupdict(), found.string
+        name = parts["bare"] or parts["kind"]
+        letters = re.sub("[^A-Z]", "", name.upper())
+        shorter = re.sub("(?:ADDRESS|NUMBER|NAME)$", "", letters)
+        kind = self._kinds.get(letters) or self._kinds.get(shorter)
+        if parts["bare"]:
+            return kind if kind in self._issued and letters not in _OTHER_NAMES else None
+        if not kind or f"</{found[0][1:]}" in text:
+            return None
+        is_angled, is_whole = "<" in parts["open"], found[0] == text.strip()
+        if parts["number"]:
+            if name.isupper():
+                return kind if is_angled or kind in self._issued else None
+            is_index = found[0][0] == "[" and re.search(r"[\w\])]$", text[: found.start()][-1:])
+            is_marked = is_angled or is_whole or ("_" in parts["join"] and not is_index)
+            return kind if is_marked and kind in self._issued else None
+        if name.isupper() and not text.startswith("(", found.end()):
+            return kind if kind in self._issued or (is_whole and is_angled) else None
+        return kind if is_whole and kind in self._issued and found[0] != "<address>" else None
+
+    def _meant(self, found: re.Match[str], kind: str) -> str:
+        parts = found.groupdict()
+        choices = [
+            name
+            for name in self._masks
+            if name[1:].rpartition("_")[0] == kind and name in self._shown
+        ]
+        if number := parts.get("number") or parts["index"]:
+            meant = f"<{kind}_{int(number)}>"
+            if meant in self._masks and not found.string.startswith("@", found.end()):
+                return meant
+        # In a sentence, `[SECRET]` may be meant to withhold the value.
+        elif len(choices) == 1 and ("<" in parts["open"] or found[0] == found.string.strip()):
+            return choices[0]
+        # The flaw is not quoted: it would then count as shown, and pass the next time.
+        fix = (
+            f"Write one exactly as you were given it: {', '.join(choices[:_LISTED])}"
+            + ", …" * (len(choices) > _LISTED)
+            if choices
+            else "You were given none of that type, so leave it out"
+        )
+        raise ValueError(f"a placeholder of the type {kind} is altered or made up. {fix}")
+
+
+def _candidates(text: str) -> Iterator[tuple[re.Match[str], int, int]]:
+    """Each in the decoded text, and its span in the text as given."""
+    read = as_read(text)
+    whole = _WHOLE_VALUE.fullmatch(read.text)
+    for found in [whole] if whole else _CANDIDATE.finditer(read.text):
+        start, end = found.span()
+        # A bracket that has lost its partner belongs to it. One that ends a tag does not.
+        if found["bare"] and read.text.startswith(">", end):
+            end += read.text.rfind("<", 0, start) <= read.text.rfind(">", 0, start)
+        span = read.restore(Match(start, end, ""))
+        yield found, span.start, span.end
