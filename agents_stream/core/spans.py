@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from agents_stream.core.errors import Hold
 from agents_stream.core.jsonio import Json
-from agents_stream.core.token import Data
+from agents_stream.core.token import Data, Omissible
 from agents_stream.core.wording import describe
 
 
@@ -15,6 +15,8 @@ class Span(Data):
     """A step's first span covers all of it. The others are its model and tool calls."""
 
     name: str
+    span_id: Omissible = None
+    """Set if a tool was given it in a `traceparent`. Other spans' IDs derive from their place."""
     started_at: datetime
     duration_ms: float = 0
     error: str | None = None

@@ -1,7 +1,7 @@
 """The token: all that a run carries from node to node."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -9,6 +9,8 @@ from agents_stream.core import descriptions
 from agents_stream.core.jsonio import Json
 
 Status: TypeAlias = Literal["succeeded", "blocked", "failed"]
+Omissible: TypeAlias = Annotated[str | None, Field(exclude_if=lambda text: text is None)]
+"""Text that a record leaves out, rather than write a null."""
 
 
 class Data(BaseModel):
@@ -78,6 +80,8 @@ class Origin(Data):
     """The event's Kafka key, if it is not."""
     traceparent: str | None = None
     """The event's W3C `traceparent` header."""
+    tracestate: Omissible = None
+    """The event's W3C `tracestate` header."""
     row: Row | None = None
     retry_of: str | None = None
     """The failed run that this one retries."""

@@ -6,7 +6,7 @@ from typing import Literal
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
 from agents_stream.core.spans import Span
-from agents_stream.core.token import Address, Cause, Data, Origin, Status, Usage
+from agents_stream.core.token import Address, Cause, Data, Omissible, Origin, Status, Usage
 
 
 class Result(Data):
@@ -53,6 +53,9 @@ class Trace(Data):
     """The index in each `for_each` around the step."""
     parent: Address | None = None
     """For a child run, the wait that it answers."""
+    traceparent: Omissible = None
+    """The span that the run is part of: its event's, or for a child run the call's."""
+    tracestate: Omissible = None
     output: Json = None
     error: Cause | None = None
     usage: Usage

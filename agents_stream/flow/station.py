@@ -16,7 +16,7 @@ from agents_stream.core.wording import describe
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.messages import ChildStart, Decided, Effects, Notice, Reply, Send
 from agents_stream.flow.routing import Router
-from agents_stream.flow.tracing import cause_of, trace_of_step
+from agents_stream.flow.tracing import cause_of, note_caller, trace_of_step
 from agents_stream.flow.wait_state import State, WaitHeader
 from agents_stream.flow.waits import Waits
 from agents_stream.guardrails.lookahead import Lookahead
@@ -186,6 +186,7 @@ class Station:
             if isinstance(move, Notice):
                 links.setdefault("escalations", []).append(move.record.id)
             elif isinstance(move, Send) and isinstance(move.message, ChildStart):
+                note_caller(move.message, step)
                 links.setdefault("children", []).append({"flow": move.flow, "run_id": move.key})
         effects.traces.append(trace_of_step(self.flow, step, "waiting", links, None))
         return effects

@@ -8,9 +8,10 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.spans import Span
 from agents_stream.core.step import Step
 from agents_stream.core.token import Address, Cause, Token, Usage
+from agents_stream.core.trace_context import trace_headers
 from agents_stream.flow.escalations import id_of
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.messages import Reply
+from agents_stream.flow.messages import ChildStart, Reply
 from agents_stream.flow.records import Decision, Result, Trace
 from agents_stream.guardrails.redaction import Redactor
 
@@ -62,6 +63,8 @@ def trace_of_step(flow: Flow, step: Step, status: Json, output: Json, cause: Cau
         duration_ms=whole.duration_ms,
         place=place,
         parent=token.parent.reply_to if token.parent else None,
+        traceparent=token.origin.traceparent,
+        tracestate=token.origin.tracestate,
         # A wait's output is only links to escalations and child runs.
         output=output if status == "waiting" else redactor.value(output),
         error=cause.model_copy(update={"message": _error(cause.message, redactor)})
@@ -111,6 +114,8 @@ def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:
             status=result.status,
             started_at=result.finished_at,
             duration_ms=0,
+            traceparent=result.origin.traceparent,
+            tracestate=result.origin.tracestate,
             error=result.error,
             usage=Usage(),
         )
@@ -122,6 +127,14 @@ def note_answer(traces: list[Trace], reply: Reply) -> None:
     """A child run ends with the step that answers its parent."""
     if traces and reply.to == traces[-1].parent and reply.answer.status != "timed_out":
         traces[-1].ends = reply.answer.status
+
+
+def note_caller(start: ChildStart, step: Step) -> None:
+    """Make the span of the tool call that starts a child run that run's parent."""
+    for span in step.spans:
+        if span.attributes.get("agents_stream.idempotency_key") == start.key_seed:
+            headers = trace_headers(step.token.origin, span.span_id)
+            start.origin = start.origin.model_copy(update=headers)
 
 
 def _exported(span: Span, redactor: Redactor) -> Span:

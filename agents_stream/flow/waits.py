@@ -296,7 +296,7 @@ def _start_child(address: Address, token: Token, ask: ChildRun) -> Send:
     start = ChildStart(
         run_id=child_run_id(address),
         event=ask.event,
-        origin=Origin(traceparent=token.origin.traceparent),
+        origin=Origin(traceparent=token.origin.traceparent, tracestate=token.origin.tracestate),
         parent=Parent(
             reply_to=address,
             root_flow=above.root_flow if above else address.flow,

@@ -23,8 +23,9 @@ def health_of(monitor: Monitor) -> dict[str, Json]:
     if not pulse.alive:
         return {"status": "stalled", "reasons": ["The monitor has stopped writing its store."]}
     outages = ["Kafka can't be reached." if pulse.lag is None else None, monitor.export.outage]
-    reasons = list(filter(None, outages))
-    return {"status": "paused" if reasons else "ok", "reasons": reasons}
+    reasons, loss = list(filter(None, outages)), monitor.export.loss
+    status = "paused" if reasons else "degraded" if loss else "ok"
+    return {"status": status, "reasons": [*reasons, loss] if loss else reasons}
 
 
 class MonitorMetrics(Collector):
@@ -43,6 +44,8 @@ class MonitorMetrics(Collector):
         yield self._gauge("lag", "Unread traces.", "", {} if pulse.lag is None else {(): pulse.lag})
         paused = {(): bool(self._monitor.export.outage)}
         yield self._gauge("export_paused", "1 while the OTLP receiver is down.", "", paused)
+        dropped = {(): self._monitor.export.dropped}
+        yield self._counter("dropped_spans", "Spans that the OTLP receiver refused.", "", dropped)
         yield self._counter("records", "Records read.", "", {(): pulse.read})
         yield self._counter("malformed", "Records that were no traces.", "", {(): pulse.malformed})
 

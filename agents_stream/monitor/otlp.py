@@ -1,4 +1,4 @@
-"""Turns traces into OpenTelemetry spans. A run is one trace there, under its run ID."""
+"""Turns traces into OpenTelemetry spans. A run joins its event's trace, or else is its own."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,20 +8,38 @@ from typing import Any
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
+from opentelemetry.trace import (
+    Link,
+    SpanContext,
+    SpanKind,
+    Status,
+    StatusCode,
+    TraceFlags,
+    TraceState,
+)
 
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.spans import Span
+from agents_stream.core.trace_context import parse_traceparent
 from agents_stream.flow.records import Trace
 from agents_stream.monitor.schema import microseconds
 from agents_stream.monitor.views import Run
 
 _SCOPE = InstrumentationScope("agents-stream")
+_SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 
 
 def spans_of(trace: Trace, run: Run, resource: Resource) -> Iterator[ReadableSpan]:
     """IDs derive from the record, so one that is sent again has the same ones."""
+    caller = parse_traceparent(run.traceparent)
+    trace_id = int(caller.trace_id, 16) if caller else _trace_id(run.run_id)
+    state = TraceState.from_header([trace.tracestate]) if trace.tracestate else None
+
+    def context(*within: Json, given: str | None = None) -> SpanContext:
+        is_valid = given and re.fullmatch(r"[0-9a-f]{16}", given)
+        span_id = int(given, 16) if given and is_valid else _span_id(run.run_id, *within)
+        return SpanContext(trace_id, span_id, False, _SAMPLED, state)
 
     def convert(span: Span, own: SpanContext, parent: SpanContext | None) -> ReadableSpan:
         is_call = span.attributes.get("gen_ai.operation.name") == "chat"
@@ -32,7 +50,7 @@ def spans_of(trace: Trace, run: Run, resource: Resource) -> Iterator[ReadableSpa
             parent,
             resource,
             _attributes(span.attributes),
-            links=[Link(_context(above))] if above else (),
+            links=[Link(SpanContext(_trace_id(above), _span_id(above), False))] if above else (),
             kind=SpanKind.CLIENT if is_call else SpanKind.INTERNAL,
             status=Status(StatusCode.ERROR, span.error) if span.error else Status(),
             start_time=_nanoseconds(span.started_at),
@@ -40,12 +58,13 @@ def spans_of(trace: Trace, run: Run, resource: Resource) -> Iterator[ReadableSpa
             instrumentation_scope=_SCOPE,
         )
 
-    root, step = _context(run.run_id), _context(run.run_id, trace.step_id, trace.attempt)
+    root, step = context(), context(trace.step_id, trace.attempt)
     yield convert(_step_span(trace), step, root)
     for index, span in enumerate(trace.spans[1:]):
-        yield convert(span, _context(run.run_id, trace.step_id, trace.attempt, index), step)
+        yield convert(span, context(trace.step_id, trace.attempt, index, given=span.span_id), step)
     if trace.ends and trace.ends == run.status:
-        yield convert(_run_span(trace, run), root, None)
+        remote = SpanContext(trace_id, int(caller.span_id, 16), True) if caller else None
+        yield convert(_run_span(trace, run), root, remote)
 
 
 def _step_span(trace: Trace) -> Span:
@@ -86,10 +105,12 @@ def _attributes(values: Mapping[str, Json]) -> dict[str, Any]:
     return {k: v if is_plain(v) else as_text(v) for k, v in values.items() if v is not None}
 
 
-def _context(run_id: str, *within: Json) -> SpanContext:
-    trace_id = run_id if re.fullmatch(r"[0-9a-f]{32}", run_id) else stable_id(run_id)
-    span_id = stable_id(run_id, *within)[:16]
-    return SpanContext(int(trace_id, 16), int(span_id, 16), False, TraceFlags(TraceFlags.SAMPLED))
+def _trace_id(run_id: str) -> int:
+    return int(run_id if re.fullmatch(r"[0-9a-f]{32}", run_id) else stable_id(run_id), 16)
+
+
+def _span_id(run_id: str, *within: Json) -> int:
+    return int(stable_id(run_id, *within)[:16], 16)
 
 
 def _nanoseconds(moment: datetime, later_ms: float = 0) -> int:

@@ -66,6 +66,7 @@ class OpenRun:
             run.usage += Usage(**{name: -amount for name, amount in vars(replaced.usage).items()})
         if trace.event_id is not None:
             run.event_id = trace.event_id
+        run.traceparent = run.traceparent or trace.traceparent
         if end_of(trace) >= run.updated_at:
             run.node, run.updated_at = trace.node, end_of(trace)
         self.terms.discard(tag("status", run.status))

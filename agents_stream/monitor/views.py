@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal, TypeAlias
 
-from agents_stream.core.token import Cause, Data, Status, Usage
+from agents_stream.core.token import Cause, Data, Omissible, Status, Usage
 from agents_stream.flow.records import Trace
 
 RunStatus: TypeAlias = Status | Literal["running", "waiting"]
@@ -32,6 +32,8 @@ class Run(Data):
     parent_flow: str | None = None
     parent_run_id: str | None = None
     """Set on a child run."""
+    traceparent: Omissible = None
+    """The span that it is part of, if its event named one."""
 
 
 class RunPage(Data):

@@ -122,8 +122,9 @@ class Wire:
                 what = f"The message for node '{node}', compressed,"
                 return Outgoing(topic, key.encode(), self._fit(topic, pack(encode(message)), what))
             case End(result):
-                topic, parent = self._topics.results, result.origin.traceparent
-                headers = [("traceparent", parent.encode())] if parent else None
+                topic, origin = self._topics.results, result.origin
+                echoed = {"traceparent": origin.traceparent, "tracestate": origin.tracestate}
+                headers = [(name, text.encode()) for name, text in echoed.items() if text] or None
                 value = self._fit(topic, encode(result), "The result")
                 return Outgoing(topic, result.run_id.encode(), value, headers)
             case Notice(inbox, record):

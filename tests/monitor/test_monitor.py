@@ -195,7 +195,7 @@ def test_spans_are_exported_once_the_receiver_takes_them(cli, kafka, sorter, sto
         taken.append(request)
         return Status(200, "")
 
-    api.script = lambda request: Status(401, "")
+    api.script = lambda request: Status(503, "")
     otlp = {"url": "${API}", "headers": {"api-key": "${OTLP_KEY}"}}
     monitor = started(cli, sorter(otlp=otlp), OTLP_KEY="planted-key")
     messages = [{"role": "user", "parts": []}]
@@ -213,7 +213,7 @@ def test_spans_are_exported_once_the_receiver_takes_them(cli, kafka, sorter, sto
 
     (request,) = taken
     assert (request.path, request.headers["api-key"]) == ("/v1/traces", "planted-key")
-    assert "401" in monitor.events("export paused")[0]["reason"]
+    assert "503" in monitor.events("export paused")[0]["reason"]
     assert "planted-key" not in monitor.output
     (exported,) = ExportTraceServiceRequest.FromString(request.body).resource_spans
     sent = exported.scope_spans[0].spans

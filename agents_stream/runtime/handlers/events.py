@@ -8,10 +8,10 @@ from aiokafka import ConsumerRecord
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import MAX_EVENT_BYTES, Json, decode
 from agents_stream.core.token import Origin, Row
+from agents_stream.core.trace_context import clean_tracestate, parse_traceparent
 from agents_stream.runtime.records import ROW_HEADER
 
 MAX_KEY_BYTES = 1024
-_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _ROW = re.compile(rb"([0-9a-f]{32}):(\d{1,15}):(\d{1,15})")
 
 
@@ -52,9 +52,18 @@ def origin_of(record: ConsumerRecord, *, own_topic: bool) -> Origin:
             origin.key = record.key.decode()
         except UnicodeDecodeError:
             origin.key_base64 = b64encode(record.key).decode()
+    states = []
     for name, value in record.headers:
-        if name.lower() == "traceparent" and _TRACEPARENT.fullmatch(value or b""):
-            origin.traceparent = value.decode()
+        if name.lower() == "traceparent" and parse_traceparent(text := _text(value)):
+            origin.traceparent = text
+        elif name.lower() == "tracestate":
+            states.append(_text(value))
         elif own_topic and name == ROW_HEADER and (row := _ROW.fullmatch(value or b"")):
             origin.row = Row(batch=row[1].decode(), number=int(row[2]), line=int(row[3]))
+    if states and origin.traceparent:
+        origin.tracestate = clean_tracestate(",".join(states))
     return origin
+
+
+def _text(header: bytes | None) -> str:
+    return (header or b"").decode("latin-1").strip(" \t")

@@ -1,0 +1,107 @@
+"""Sends spans to an OTLP/HTTP receiver, and reads its answer as the specification says."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+import requests
+from google.protobuf import json_format, message  # type: ignore[import-untyped]
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.sdk.trace import ReadableSpan
+
+from agents_stream.core.http import retry_after, shown
+from agents_stream.core.secrets import secrets
+from agents_stream.core.wording import clip
+from agents_stream.flow.monitoring import Otlp
+
+RETRYABLE = (429, 502, 503, 504)
+TIMEOUT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Receipt:
+    cause: str = ""
+    """Why spans were refused, or the receiver's warning."""
+    rejected: int = 0
+    """How many are refused for good."""
+    is_retryable: bool = False
+    retry_after: float | None = None
+
+
+class _Session(requests.Session):
+    """Keeps the last answer, since the exporter returns only whether it succeeded."""
+
+    last: requests.Response | OSError | None = None
+
+    def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
+        try:
+            self.last = super().send(request, **options)
+        except OSError as error:
+            self.last = error
+            raise
+        return self.last
+
+
+class Receiver:
+    def __init__(self, settings: Otlp) -> None:
+        url = httpx.URL(settings.url)
+        url = url.copy_with(path="/v1/traces") if url.path == "/" else url
+        headers = {
+            name: value.get_secret_value().strip() for name, value in settings.headers.items()
+        }
+        self.name = shown(url)
+        self._session = _Session()
+        self._exporter = OTLPSpanExporter(
+            str(url), headers=headers, timeout=TIMEOUT_SECONDS, session=self._session
+        )
+        # The exporter would log each retry.
+        logger = logging.getLogger("opentelemetry")
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
+
+    def send(self, spans: Sequence[ReadableSpan]) -> Receipt:
+        """Blocks, for the exporter's own retries too."""
+        self._session.last = None
+        self._exporter.export(spans)
+        return _receipt(self._session.last, len(spans))
+
+    def close(self) -> None:
+        self._exporter.shutdown()  # type: ignore[no-untyped-call]
+
+
+def _receipt(answer: requests.Response | OSError | None, count: int) -> Receipt:
+    if answer is None:
+        return Receipt("they can't be encoded as a request", count)
+    if isinstance(answer, OSError):
+        cause: BaseException = answer
+        while inner := cause.__cause__ or cause.__context__:
+            cause = inner  # the outer ones quote the URL
+        return Receipt(_shown(str(cause)), is_retryable=True)
+    if 200 <= (status := answer.status_code) < 300:
+        partial = _parsed(answer, ExportTraceServiceResponse()).partial_success
+        rejected = min(max(partial.rejected_spans, 0), count)
+        return Receipt(
+            _shown(partial.error_message) or "no reason given" * bool(rejected), rejected
+        )
+    said = f"it answered {status}: {_shown(_parsed(answer, Status()).message)}".rstrip(": ")
+    if status in RETRYABLE:
+        return Receipt(said, is_retryable=True, retry_after=retry_after(answer.headers))
+    return Receipt(said, count)
+
+
+def _parsed(answer: requests.Response, into: Any) -> Any:
+    """Left empty if the body is no such message, as from a proxy."""
+    with suppress(message.DecodeError, json_format.ParseError, UnicodeError):
+        if "json" in answer.headers.get("content-type", ""):
+            json_format.Parse(answer.content, into, ignore_unknown_fields=True)
+        else:
+            into.ParseFromString(answer.content)
+    return into
+
+
+def _shown(text: str) -> str:
+    return clip(" ".join(secrets.hide(text).split()), 300)

@@ -1,0 +1,85 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+from google.rpc import status_pb2
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from agents_stream.monitor import export, receiver
+from agents_stream.monitor.plan import load_plan
+from agents_stream.runtime.embedded.server import free_port
+from tests.monitor.traces import last
+from tests.support.servers import Server, Status
+
+PROTOBUF = {"content-type": "application/x-protobuf"}
+PARTIAL = ExportTraceServiceResponse(partial_success={"rejected_spans": 1, "error_message": "old"})
+
+
+@pytest.fixture
+def exporting(writing, sorter, monkeypatch):
+    monkeypatch.setattr(export, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(export, "backoff", lambda _: 0.01)
+    monkeypatch.setattr(receiver, "TIMEOUT_SECONDS", 0.7)  # too short for the exporter's own retry
+
+    @asynccontextmanager
+    async def exporting(url):
+        plan = load_plan(sorter(otlp={"url": url}))
+        work = asyncio.create_task((running := export.Export(writing.writer, lambda: plan)).run())
+        writing.add(last(1))
+        try:
+            yield running
+        finally:
+            work.cancel()
+
+    return exporting
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not (found := condition()):
+            await asyncio.sleep(0.01)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("reply", "dropped", "words"),
+    [
+        (
+            Status(400, status_pb2.Status(message="bad ID").SerializeToString().decode(), PROTOBUF),
+            2,
+            "400: bad ID",
+        ),
+        *[(Status(code, "<html>"), 2, f"answered {code}") for code in (301, 401, 408, 413, 500)],
+        (Status(200, PARTIAL.SerializeToString().decode(), PROTOBUF), 1, "(old)"),
+        ({"partialSuccess": {"rejectedSpans": "1"}}, 1, "no reason given"),
+    ],
+)
+async def test_refused_spans_are_dropped_and_counted(
+    exporting, writing, api, reply, dropped, words
+):
+    api.reply_with(reply, Status(200))
+    async with exporting(api.url) as running:
+        assert words in await until(lambda: running.loss)
+        writing.add(last(2))
+        await until(lambda: not running.loss)
+    assert (len(api.seen), running.outage) == (2, None)
+    assert api.seen[0].body != api.seen[1].body
+    assert running.dropped == writing.writer.fact("dropped_spans") == dropped
+
+
+@pytest.mark.parametrize(("code", "wait"), [(429, 1), (502, 0), (503, 0), (504, 0)])
+async def test_the_listed_statuses_are_retried(exporting, writing, api, code, wait):
+    api.reply_with(Status(code, "", {"retry-after": str(wait)} if wait else {}), Status(200))
+    async with exporting(api.url) as running:
+        await until(lambda: writing.writer.fact("exported"))
+    first, second = api.seen
+    assert (first.body, running.dropped) == (second.body, 0)
+    assert second.at - first.at >= wait
+
+
+async def test_a_receiver_that_is_down_misses_nothing(exporting, writing):
+    async with exporting(f"http://127.0.0.1:{(port := free_port())}") as running:
+        assert "refused" in await until(lambda: running.outage)
+        with Server(lambda _: Status(200), port) as late:
+            await until(lambda: writing.writer.fact("exported"))
+    assert (len(late.seen), running.dropped, running.outage) == (1, 0, None)
