@@ -1,33 +1,42 @@
 """One thing that can be called, and all that happens around a call."""
 
 import asyncio
+import json
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from agents_stream.core.errors import ToolError
+from agents_stream.core.errors import ToolError, UnknownOutcome
 from agents_stream.core.expressions import SETTLED, Scope
-from agents_stream.core.fields import Schema, Shape
+from agents_stream.core.fields import Schema
 from agents_stream.core.javascript import UNDEFINED
-from agents_stream.core.jsonio import Json
+from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.outcomes import Ask, Publication
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
 from agents_stream.core.spans import Span
 from agents_stream.core.step import Step
+from agents_stream.core.templates import JsonTemplate, expressions_in
 from agents_stream.core.token import Answer
+from agents_stream.core.trace_context import trace_headers
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.guardrails.masks import unmask
 from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import Subject, unwrap, wrap
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
+from agents_stream.tools.arguments import Arguments
 from agents_stream.tools.base import BOUND, DEFAULT_TIMEOUT, Tool
 from agents_stream.tools.timing import timeout_unless
 
 ERROR = "_error"
+UNKNOWN = (
+    "The outcome is unknown: the call may have taken effect. Check first if you can, and repeat "
+    "it only with exactly the same arguments."
+)
 _OPEN_PRE, _OPEN_POST = Screen("tool", "pre"), Screen("tool", "post")
 
 
@@ -39,7 +48,13 @@ class Invocation:
     """The step's scope, with `$args`."""
     key: str
     """The idempotency key."""
+    span: Span
     rails: Sequence[Rail] = ()
+
+    @property
+    def trace_headers(self) -> dict[str, str]:
+        """`traceparent` and `tracestate`, if the run's event had them."""
+        return trace_headers(self.step.token.origin, self.span.span_id)
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,8 @@ class Action:
     """It only returns an ask, so there is nothing to repeat or to time."""
     passes_others: bool = False
     """It takes fixed arguments that its schema doesn't name."""
+    fills_defaults: bool = True
+    """Not if the schema is a server's, which applies its own defaults."""
     in_process: bool = False
     """It runs the user's own code here, where it could take the worker down."""
     times_itself: bool = False
@@ -82,15 +99,24 @@ class Action:
         }
 
     @cached_property
-    def _shape(self) -> Shape:
-        return Shape(self.schema)
+    def _shape(self) -> Arguments:
+        return Arguments(self.schema, fills_defaults=self.fills_defaults)
+
+    def fingerprint(self, chosen: Subject) -> str:
+        """The same for arguments that differ only in order, unset nulls, or as 5 and 5.0 do."""
+        text = encode(self._shape.without_unset(chosen))
+        plain = json.loads(
+            text, parse_float=lambda n: int(x) if (x := float(n)).is_integer() else x
+        )
+        return json.dumps([self.name, plain], sort_keys=True)
 
     async def call(
         self, step: Step, scope: Scope, chosen: Subject, key: str, answer: Answer | None = None
     ) -> Json | Ask:
         """Check, run and check again; or, given the `answer` to its ask, only finish.
 
-        Raises ToolError if the caller might do better, and what guardrails raise.
+        Raises ToolError if the caller might do better, UnknownOutcome if the call may have taken
+        effect all the same, and what guardrails raise.
         """
         attributes = {
             "gen_ai.operation.name": "execute_tool",
@@ -100,6 +126,8 @@ class Action:
             "agents_stream.idempotency_key": key,
         }
         with step.spans.record(f"execute_tool {self.name}", attributes) as span:
+            if step.token.origin.traceparent:
+                span.span_id = os.urandom(8).hex()
             outcome: Subject = {}
             if not self.post.holds(step, key):
                 try:
@@ -117,17 +145,28 @@ class Action:
                         return span.attributes["gen_ai.tool.call.result"]
                     outcome = wrap(secrets.hide_within(result))
                 except ToolError as error:
-                    outcome = {ERROR: secrets.hide(error.message)}
+                    outcome = {ERROR: secrets.hide(self._explain(error))}
                 outcome = wrap(
                     (await step.show("tool", "after", self.name, unwrap(outcome), self, key)).value
                 )
             # An error's text reaches the model as well, so it is screened like a result.
-            failed = outcome.keys() == {ERROR}
+            failed, is_unknown = outcome.keys() == {ERROR}, _is_unknown(outcome)
             outcome = await self.post.apply(step, key, outcome)
             if failed or outcome.keys() == {ERROR}:
-                raise ToolError(outcome.get(ERROR, "The call failed."))
+                # Or a repeat under the same key would get this error back, with no new call.
+                for slot, held in list(step.held.items()):
+                    if (held.index, held.subject) == (len(self.post.rails), outcome):
+                        del step.held[slot]
+                kind = UnknownOutcome if is_unknown or _is_unknown(outcome) else ToolError
+                raise kind(outcome.get(ERROR, "The call failed."))
             result = span.attributes["gen_ai.tool.call.result"] = unwrap(outcome)
             return result
+
+    def _explain(self, error: ToolError) -> str:
+        only_reads = self.repeatable and self.tool.idempotent is not False
+        if only_reads or not isinstance(error, UnknownOutcome):
+            return error.message
+        return f"{error.message.rstrip('.')}. {UNKNOWN}"
 
     async def _screen(
         self, step: Step, scope: Scope, arguments: Subject, key: str
@@ -157,7 +196,11 @@ class Action:
             for name, template in self.tool.args.items()
             if name in self._shape.fields or self.passes_others
         }
-        arguments = self._accept(unmask(chosen | fixed, step.masks, self.tool.unmask))
+        given = chosen | fixed
+        for name in self._shape.fields.keys() & fixed.keys() - set(self._shape.required):
+            if fixed[name] is None and await _is_undefined(self.tool.args[name], scope):
+                del given[name]
+        arguments = self._accept(unmask(given, step.masks, self.tool.unmask))
         span.attributes["gen_ai.tool.call.arguments"] = arguments
         scope = {**scope, "$metadata": scope["$metadata"] | {"idempotency_key": key}}
         arguments, scope = await self._screen(step, scope, arguments, key)
@@ -182,12 +225,23 @@ class Action:
         guard = step.driver.hazard() if self.in_process else nullcontext()
         try:
             async with self.turns or nullcontext(), guard, limit or asyncio.timeout(seconds):
-                return await self.run(Invocation(step, arguments, scope, key, self.rails))
+                return await self.run(Invocation(step, arguments, scope, key, span, self.rails))
         except TimeoutError:
-            raise ToolError(f"'{self.name}' ran past its `timeout` of {seconds:g} s.") from None
+            message = f"'{self.name}' ran past its `timeout` of {seconds:g} s."
+            raise UnknownOutcome(message) from None
 
     def _is_paused(self, step: Step) -> bool:
         return step.driver.is_paused or any(model.outage for model in self.models)
+
+
+def _is_unknown(outcome: Subject) -> bool:
+    """By its text, which is all that outlasts a guardrail's wait or comes from a child run."""
+    return outcome.keys() == {ERROR} and UNKNOWN in str(outcome[ERROR])
+
+
+async def _is_undefined(template: JsonTemplate, scope: Scope) -> bool:
+    """Of one whose value is null: a field that the run lacks is not a null to send."""
+    return UNDEFINED in [await each.evaluate(scope) for _, each in expressions_in(template, "")]
 
 
 async def open_actions(

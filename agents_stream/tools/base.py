@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from pydantic import PositiveInt, field_validator
 
 from agents_stream.core.component import Component, Duration
-from agents_stream.core.errors import RunBlocked, ToolError
+from agents_stream.core.errors import RunBlocked, ToolError, UnknownOutcome
 from agents_stream.core.expressions import Expression
 from agents_stream.core.fields import Field, Schema, object_of
 from agents_stream.core.jsonio import Json
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 BOUND = "_bound"
 DEFAULT_TIMEOUT = 60.0
+MAX_PAGES = 10
 
 
 class Tool(Component):
@@ -102,7 +103,7 @@ class Tool(Component):
         if answer.status == "succeeded":
             return answer.output
         if answer.cause is None:
-            raise ToolError(f"No answer came within the `timeout` of {self.timeout:g} s.")
+            raise UnknownOutcome(f"No answer came within the `timeout` of {self.timeout:g} s.")
         message = f"Node '{answer.cause.node}' of the called flow: {answer.cause.message}"
         if answer.status == "blocked":
             raise RunBlocked(answer.cause.code, message)
@@ -131,3 +132,11 @@ class ServerTool(Tool):
     retry_for: Duration = 900
     """The longest that a call is repeated after a 5xx or a timeout, unless its server is seen to
     be down."""
+
+
+class PagingTool(ServerTool):
+    """Keys of the tools that make HTTP requests."""
+
+    max_pages: PositiveInt | None = None
+    """The most pages that a GET reads, by `Link: rel=next`. If not set: 10 of a JSON list, unless
+    the request names its own page or size, and otherwise 1."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from pydantic import PositiveInt, model_validator
 
@@ -16,21 +16,18 @@ from agents_stream.core.templates import JsonTemplate, Template
 from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import suggest
 from agents_stream.tools.action import Action, Invocation
-from agents_stream.tools.base import ParameterTool, ServerTool
+from agents_stream.tools.base import PagingTool, ParameterTool
 from agents_stream.tools.connections.openapi import Operation
 from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.connections.settings import ConnectionSettings
 from agents_stream.tools.endpoint import Endpoint
 from agents_stream.tools.server import Probe
 
-if TYPE_CHECKING:
-    from agents_stream.tools.connections.api import Api
-
 _QUOTED = re.compile(r"'(?:[^']|'')*'|--[^\n]*")
 _PLACEHOLDER = re.compile(r"(?<![:\w\\]):(\w+)(?!:)")
 
 
-class ConnectorTool(ParameterTool, ServerTool):
+class ConnectorTool(ParameterTool, PagingTool):
     """Does one of three things: calls an API's `operations`, runs `sql`, or writes to a `topic`."""
 
     connection: str | None = None
@@ -97,7 +94,9 @@ class ConnectorTool(ParameterTool, ServerTool):
                         raise ValueError(
                             f"it is unknown. {suggest(name, settings.openapi.names[:2000])}"
                         )
-                    schema = settings.openapi.operation(name).schema
+                    operation = settings.openapi.operation(name)
+                    settings.server_of(operation)
+                    schema = operation.schema
                 except ValueError as error:
                     yield "operations", f"'{name}' can't be called: {str(error).splitlines()[0]}"
                     return
@@ -121,26 +120,43 @@ class ConnectorTool(ParameterTool, ServerTool):
 
             schema = self.declared_arguments()
             return [Action(self, name, self.description, schema, query, times_itself=True)]
-        document, api = (
-            connections.settings[self.connection].openapi,
-            connections.api(self.connection),
-        )
+        document = connections.settings[self.connection].openapi
         assert document
-        return [self._action(api, document.operation(each), resources) for each in self.operations]
+        return [
+            self._action(self.connection, document.operation(each), resources)
+            for each in self.operations
+        ]
 
-    def _action(self, api: "Api", operation: Operation, resources: Resources) -> Action:
+    def _action(self, connection: str, operation: Operation, resources: Resources) -> Action:
+        from agents_stream.tools.connections.request import build_request
+        from agents_stream.tools.paging import fetch_pages
         from agents_stream.tools.web import endpoint_at
 
-        name, schema = operation.name, operation.schema
-        endpoint = endpoint_at(api.base_url, self, name, resources)
+        name, schema, api = operation.name, operation.schema, resources[Connections].api(connection)
+        server = resources[Connections].settings[connection].server_of(operation)
+        endpoint = endpoint_at(server, self, name, resources)
+        repeatable = operation.method in SAFE_METHODS
 
         async def run(call: Invocation) -> Json:
-            request = api.request(operation, call.arguments, call.key, self.idempotent is False)
-            return await endpoint.call(call.step, partial(api.send, request))
+            headers = call.trace_headers
+            if not repeatable or self.idempotent is False:
+                headers["idempotency-key"] = call.key
+            request = build_request(server, operation, call.arguments, headers)
+            return await fetch_pages(
+                request, lambda each: endpoint.call(call.step, partial(api.send, each)), self, call
+            )
 
         description = f"{self.description} {operation.description}".strip()
-        repeatable = operation.method in SAFE_METHODS
-        return Action(self, name, description, schema, run, repeatable, times_itself=True)
+        return Action(
+            self,
+            name,
+            description,
+            schema,
+            run,
+            repeatable,
+            fills_defaults=False,
+            times_itself=True,
+        )
 
     async def _publish(self, call: Invocation) -> Publication:
         assert self.topic

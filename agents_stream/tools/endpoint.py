@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TypeAlias
 
-from agents_stream.core.errors import Fault, ServerError, ToolError
+from agents_stream.core.errors import Fault, ServerError, ToolError, UnknownOutcome
 from agents_stream.core.jsonio import Json
 from agents_stream.core.log import log
 from agents_stream.core.step import Step
@@ -54,6 +54,7 @@ class _Failures:
     began: float = field(default_factory=time.monotonic)
     count: int = 0
     strikes: int = 0
+    may_have_run: bool = False
     last_at: float | None = None
     """Of the last that may have been the call's own fault."""
     while_up: int = 0
@@ -101,7 +102,10 @@ class Endpoint:
         self.server.evidence.raise_if_misconfigured(self.outage)
 
     async def call(self, step: Step, send: Send) -> Json:
-        """Return a result, however long an outage lasts. Raises ToolError."""
+        """Return a result, however long an outage lasts.
+
+        Raises ToolError, which is an UnknownOutcome if any attempt may have run.
+        """
         if not step.waits_out_outages:
             return await self._call_once(step, send)
         step.resources[Endpoints].note_use(step.node, self)
@@ -115,7 +119,13 @@ class Endpoint:
                 except ServerError as error:
                     step.held_up += failures.count == 0
                     failures.count += 1
+                    failures.may_have_run |= not _is_clear_outage(attempt, error)
                     await self._after_failure(attempt, error, failures)
+        except ToolError as error:
+            # A repeat's refusal, such as a 409, says nothing of the attempt that got no answer.
+            if failures.may_have_run:
+                raise UnknownOutcome(error.message) from None
+            raise
         finally:
             step.held_up -= failures.count > 0
             self._unexplained.discard(failures)
@@ -143,6 +153,10 @@ class Endpoint:
             step.held_up -= 1
         try:
             return await self._send(send, attempt, seconds_left())
+        except ServerError as error:
+            if _is_clear_outage(attempt, error):
+                raise
+            raise UnknownOutcome(error.message) from None
         finally:
             server.cap.leave()
 

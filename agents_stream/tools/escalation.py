@@ -79,7 +79,8 @@ class EscalationTool(ParameterTool):
                 priority=priority,
             )
 
-        return [Action(self, name, self.description, self.declared_arguments(), ask, waits=True)]
+        schema = self.declared_arguments()
+        return [Action(self, name, self.description, schema, ask, repeatable=True, waits=True)]
 
     def settle(self, answer: Answer) -> Json:
         if answer.status == "timed_out" and self.on_timeout:

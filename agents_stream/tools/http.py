@@ -12,13 +12,13 @@ from agents_stream.core.secrets import secrets
 from agents_stream.core.templates import JsonTemplate, Template
 from agents_stream.core.urls import SAFE_METHODS, check_url
 from agents_stream.tools.action import Action, Invocation
-from agents_stream.tools.base import ParameterTool, ServerTool
+from agents_stream.tools.base import PagingTool, ParameterTool
 from agents_stream.tools.endpoint import Attempt, Endpoint
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
 
 
-class HttpTool(ParameterTool, ServerTool):
+class HttpTool(ParameterTool, PagingTool):
     """One request. The result is the response's body; a status other than 2xx is an error."""
 
     method: Annotated[Method, BeforeValidator(lambda name: str(name).upper())] = "GET"
@@ -63,10 +63,11 @@ class HttpTool(ParameterTool, ServerTool):
 
         from agents_stream.core.http import Http, basic_auth
         from agents_stream.tools import web
+        from agents_stream.tools.paging import Page, fetch_pages
 
         query = {name: await value.value(call.scope) for name, value in self.query.items()}
         url = web.build_url(await self.url.text(call.scope, web.in_url), query)
-        headers = httpx.Headers()
+        headers = httpx.Headers(call.trace_headers)
         if self.method not in SAFE_METHODS or self.idempotent is False:
             headers["idempotency-key"] = call.key
         if url.userinfo:
@@ -81,7 +82,9 @@ class HttpTool(ParameterTool, ServerTool):
         url = url.copy_with(userinfo=b"")
         request = httpx.Request(self.method, url, headers=headers, content=content)
 
-        async def send(_attempt: Attempt) -> Json:
-            return web.result_of(request, await web.exchange(call.step.resources[Http], request))
+        async def send(request: httpx.Request, _attempt: Attempt) -> Page:
+            return Page.of(request, await web.exchange(call.step.resources[Http], request))
 
-        return await endpoint.call(call.step, send)
+        return await fetch_pages(
+            request, lambda each: endpoint.call(call.step, partial(send, each)), self, call
+        )

@@ -78,7 +78,11 @@ class McpTool(ServerTool):
             described = f"{self.description} {description}".strip()
             safe_name = re.sub(r"[^A-Za-z0-9_-]", "_", each)[:64]
             run = partial(_call, Endpoint(self, safe_name, server, session.probe), session, each)
-            actions.append(Action(self, safe_name, described, schema, run, times_itself=True))
+            actions.append(
+                Action(
+                    self, safe_name, described, schema, run, fills_defaults=False, times_itself=True
+                )
+            )
         return actions
 
     def _server(self, resources: Resources) -> Server:

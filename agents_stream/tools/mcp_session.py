@@ -10,9 +10,9 @@ from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError, S
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import CallToolResult, TextContent
 
-from agents_stream.core.errors import Fault, ServerError, ToolError
+from agents_stream.core.errors import Fault, ServerError, ToolError, UnknownOutcome
 from agents_stream.core.fields import Schema
-from agents_stream.core.jsonio import Json, decode_mended
+from agents_stream.core.jsonio import Json, decode, decode_mended
 from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip, describe
 from agents_stream.tools.action import Invocation
@@ -53,7 +53,7 @@ class Session:
                     return tools
 
     async def call(self, name: str, call: Invocation, attempt: Attempt | None = None) -> Json:
-        meta: Json = {"idempotency_key": call.key}
+        meta: Json = {"idempotency_key": call.key} | call.trace_headers
         async with self._connected(attempt or Attempt()) as client:
             return _read(await client.call_tool(name, call.arguments, meta=meta))
 
@@ -121,10 +121,9 @@ class Session:
                 command=program, args=arguments, env=self._env, cwd=self._folder
             )
         timeout = httpx2.Timeout(None, connect=5)
+        hooks: Json = {"request": [_add_trace_headers], "response": [_raise_if_outage]}
         http = await stack.enter_async_context(
-            httpx2.AsyncClient(
-                headers=self._headers, timeout=timeout, event_hooks={"response": [_raise_if_outage]}
-            )
+            httpx2.AsyncClient(headers=self._headers, timeout=timeout, event_hooks=hooks)
         )
         return streamable_http_client(
             self._server, http_client=http, keep_open_on_network_error=True
@@ -150,6 +149,13 @@ def _read(result: CallToolResult) -> Json:
     return text
 
 
+async def _add_trace_headers(request: httpx2.Request) -> None:
+    """From the call's `_meta`, since the SDK takes no headers for a single call."""
+    if b'"traceparent"' in (content := await request.aread()):
+        meta = decode(content).get("params", {}).get("_meta", {})
+        request.headers.update({k: meta[k] for k in ("traceparent", "tracestate") if k in meta})
+
+
 async def _raise_if_outage(response: httpx2.Response) -> None:
     status = response.status_code
     if response.request.method != "POST" or status < 400:
@@ -173,7 +179,8 @@ def _failure_of(error: Exception, phase: Phase) -> ToolError:
         return ServerError(Fault.UNREACHABLE, message, summary)
     if isinstance(error, ConnectionClosedError | SessionNotFoundError):
         return ServerError(Fault.BROKE_OFF, message, "the MCP server broke off")
-    return ToolError(message)
+    # An error that the server sent is an answer. Any other leaves the call without one.
+    return ToolError(message) if isinstance(error, MCPError) else UnknownOutcome(message)
 
 
 def _innermost(error: Exception) -> Exception:

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt, field_validator
 
-from agents_stream.core.errors import ToolError
+from agents_stream.core.errors import ToolError, UnknownOutcome
 from agents_stream.core.jsonio import Json, decode_mended, encode
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
@@ -31,7 +31,7 @@ class ProcessTool(ParameterTool):
     command: Annotated[list[Template], Field(min_length=1)]
     """The program and its arguments. Put `--` before one that data could start with a dash."""
     env: dict[str, Template] = {}
-    """Its whole environment, beside `PATH`, `LANG` and `IDEMPOTENCY_KEY`."""
+    """Its whole environment, beside `PATH`, `LANG`, `IDEMPOTENCY_KEY` and the trace context."""
     max_output_bytes: PositiveInt = 1024 * 1024
     """A program that prints more is killed."""
     parallel: PositiveInt = 8
@@ -51,7 +51,8 @@ class ProcessTool(ParameterTool):
     async def _run(self, call: Invocation) -> Json:
         program, *arguments = [await part.text(call.scope) for part in self.command]
         own = {name: await value.text(call.scope) for name, value in self.env.items()}
-        environment = clean_environment({"IDEMPOTENCY_KEY": call.key} | own)
+        trace = {name.upper(): value for name, value in call.trace_headers.items()}
+        environment = clean_environment({"IDEMPOTENCY_KEY": call.key} | trace | own)
         # Not asyncio's own pipes: under uvloop they are sockets, which `> /dev/stderr` can't open.
         with ExitStack() as ours:
             try:
@@ -84,7 +85,8 @@ class ProcessTool(ParameterTool):
                 await _kill_tree(process)
                 raise
         if status:
-            raise ToolError(f"'{program}' ended with status {status}: {said}".rstrip(": "))
+            kind = UnknownOutcome if status < 0 else ToolError  # a signal killed it
+            raise kind(f"'{program}' ended with status {status}: {said}".rstrip(": "))
         try:
             return decode_mended(output.removeprefix(b"\xef\xbb\xbf"))
         except ValueError:
@@ -96,7 +98,7 @@ class ProcessTool(ParameterTool):
             output += chunk
             if len(output) > self.max_output_bytes:
                 limit = f"`max_output_bytes: {self.max_output_bytes}`"
-                raise ToolError(f"'{program}' printed more than {limit}, and was killed.")
+                raise UnknownOutcome(f"'{program}' printed more than {limit}, and was killed.")
         return bytes(output)
 
 

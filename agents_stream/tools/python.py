@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, model_validator
 from pydantic_core import to_json
 
-from agents_stream.core.errors import ToolError
+from agents_stream.core.errors import ToolError, UnknownOutcome
 from agents_stream.core.fields import Schema
 from agents_stream.core.functions import Function
 from agents_stream.core.jsonio import Json, decode, well_formed
@@ -18,6 +18,7 @@ from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import Tool
 
 KEY_PARAMETER = "idempotency_key"
+_MAX_CAUSES = 10
 
 
 class PythonTool(Tool):
@@ -88,10 +89,22 @@ class PythonTool(Tool):
         try:
             result = await self.function(*positional, **values)
         except (Exception, SystemExit) as error:
-            raise ToolError(clip(well_formed(describe(error)), 2000)) from error
+            kind = UnknownOutcome if _broke_off(error) else ToolError
+            raise kind(clip(well_formed(describe(error)), 2000)) from error
         try:
             return decode(to_json(result, inf_nan_mode="null"))
         except ValueError as error:
-            raise ToolError(
+            raise UnknownOutcome(
                 f"'{self.function.reference}' returned something that is not JSON: {error}"
             ) from None
+
+
+def _broke_off(error: BaseException | None) -> bool:
+    """HTTP and database clients have errors of their own, which they raise from these."""
+    for _ in range(_MAX_CAUSES):
+        if isinstance(
+            error, UnknownOutcome | TimeoutError | ConnectionResetError | BrokenPipeError
+        ):
+            return True
+        error = error and (error.__cause__ or error.__context__)
+    return False

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from enum import Enum, auto
+from urllib.parse import urlsplit
 
 from agents_stream.core.errors import Fault, ServerError, ToolError
 from agents_stream.models.evidence import Evidence
@@ -103,3 +104,9 @@ class Servers:
         if address not in self._by_address:
             self._by_address[address] = Server(name, max_in_flight)
         return self._by_address[address]
+
+
+def origin_of(url: object) -> str:
+    parts = urlsplit(str(url))
+    host = parts.netloc.rpartition("@")[2].lower()
+    return f"{parts.scheme}://{host.removesuffix(':443' if parts.scheme == 'https' else ':80')}"

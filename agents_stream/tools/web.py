@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from functools import partial
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
 import httpx
 
-from agents_stream.core.errors import Fault, ServerError, ToolError
+from agents_stream.core.errors import Fault, ServerError, ToolError, UnknownOutcome
 from agents_stream.core.http import Http, cause_of, retry_after, shown
 from agents_stream.core.jsonio import Json, as_text, decode_mended
 from agents_stream.core.resources import Resources
@@ -15,7 +15,7 @@ from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import clip
 from agents_stream.tools.base import ServerTool
 from agents_stream.tools.endpoint import Endpoint
-from agents_stream.tools.server import Probe, Server, Servers
+from agents_stream.tools.server import Probe, Server, Servers, origin_of
 
 MAX_REDIRECTS = 5
 _FAULTS = {
@@ -52,12 +52,6 @@ def build_url(text: str, query: dict[str, Json]) -> httpx.URL:
         return httpx.URL(text)
     except httpx.InvalidURL as error:
         raise ToolError(f"The request's URL is not valid: {error}") from None
-
-
-def origin_of(url: httpx.URL | str) -> str:
-    parts = urlsplit(str(url))
-    host = parts.netloc.rpartition("@")[2].lower()
-    return f"{parts.scheme}://{host.removesuffix(':443' if parts.scheme == 'https' else ':80')}"
 
 
 def server_at(url: str, resources: Resources) -> Server:
@@ -100,9 +94,14 @@ async def exchange(http: Http, request: httpx.Request) -> httpx.Response:
             summary = "a server that it redirects to fails"
             raise ServerError(Fault.UNAVAILABLE, error.message, summary) from None
         if not response.has_redirect_location:
+            status = response.status_code
+            if request.method != first.method and status >= 400 and status not in _FAULTS:
+                # The first request was taken. Only the page that shows its result has failed.
+                raise UnknownOutcome(_refusal(request, response).message)
+            response.request = request
             return response
         request = _redirect(request, response)
-    raise ToolError(f"{shown(request.url)} redirected more than {MAX_REDIRECTS} times.")
+    raise UnknownOutcome(f"{shown(request.url)} redirected more than {MAX_REDIRECTS} times.")
 
 
 async def _send(http: Http, request: httpx.Request) -> httpx.Response:
@@ -112,7 +111,7 @@ async def _send(http: Http, request: httpx.Request) -> httpx.Response:
         cause, origin = cause_of(error), secrets.hide(origin_of(request.url))
         failure = f"{request.method} {shown(request.url)} failed: {cause}"
         if isinstance(error, httpx.DecodingError):
-            raise ToolError(failure) from None
+            raise UnknownOutcome(failure) from None
         if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
             summary = f"{origin} can't be reached: {cause}"
             raise ServerError(Fault.UNREACHABLE, failure, summary) from None

@@ -68,7 +68,7 @@ async def test_chosen_operations_become_checked_tools(shop, model, api):
     }
     assert "Invalid arguments for 'refund'" in model.calls[1].tool_results[1]
     looked_up, refunded = api.seen
-    assert looked_up.path == "/v2/orders/7?expand=a%2Cb"
+    assert looked_up.path == "/v2/orders/7?expand=a,b"
     assert (refunded.method, refunded.json) == ("POST", {"amount": 5, "customer": "c1"})
     assert "idempotency-key" in refunded.headers
 

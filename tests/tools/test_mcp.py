@@ -13,7 +13,7 @@ from tests.support.servers import Status, answer, call, calls
 
 SERVER = '''
 import os, signal, sys
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 
 server = MCPServer("stock", log_level="CRITICAL")
@@ -32,6 +32,12 @@ def in_stock(sku: str, shop: str) -> dict:
 @server.tool()
 def delete_all() -> str:
     return "deleted"
+
+@server.tool()
+def update(ctx: Context, bio: str | None = "", plan: str = "free", nick: str = "anon") -> dict:
+    seen = ctx.request_context
+    sent = {"meta": seen.meta["traceparent"], "header": seen.request.headers["traceparent"]}
+    return sent | {"arguments": seen.params["arguments"]}
 
 if sys.argv[1:]:
     server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
@@ -74,7 +80,7 @@ async def test_an_agent_gets_only_the_allowed_tools(bench, model, monkeypatch):
 
 async def test_a_server_that_dies_is_started_again(bench):
     flow = await bench(node(f"{STDIO}, retry_for: 1ms"))
-    assert (await flow.run({"sku": "crash"})).error.code == "tool_error"
+    assert "may have taken effect" in (await flow.run({"sku": "crash"})).error.message
     assert (await flow.run({"sku": "A"})).output["left"] == 3
 
 
@@ -149,3 +155,21 @@ async def test_a_gateways_refusals_are_waited_out(bench, offline, server, api):
     first, second, third = [request for request in api.seen if b"tools/call" in request.body]
     assert second.at - first.at >= 0.99
     assert len({r.json["params"]["_meta"]["idempotency_key"] for r in (first, second, third)}) == 1
+
+
+async def test_a_server_gets_what_was_asked_and_the_trace_context(
+    bench, offline, server, model, traced
+):
+    port = free_port()
+    offline.start(server, port, command=[sys.executable])
+    eventually(lambda: listens(port))
+    model.reply_with(calls(call("update", {"bio": None, "plan": None})), answer("done"))
+    tool = f"{{type: mcp, url: 'http://127.0.0.1:{port}/mcp', allow: [update]}}"
+    flow = await bench(f"nodes: {{a: {{type: agent, prompt: hi, tools: {{t: {tool}}}}}}}")
+    await flow.run()
+    parent = traced.under(flow.spans("execute_tool")[0].span_id)
+    assert json.loads(model.calls[1].tool_results[0]) == {
+        "arguments": {"bio": None},
+        "meta": parent,
+        "header": parent,
+    }

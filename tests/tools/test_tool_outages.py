@@ -9,7 +9,6 @@ from itertools import cycle
 import pytest
 import sqlalchemy
 
-from agents_stream.models import limiter
 from agents_stream.runtime.embedded.server import free_port
 from agents_stream.tools import endpoint
 from tests.models.test_outages import run_together
@@ -35,14 +34,6 @@ def statuses(results):
 async def outage_of(flow, node="a"):
     station = flow.engines[flow.flow.name].stations[node]
     return await asyncio.to_thread(eventually, lambda: station.outage)
-
-
-@pytest.fixture
-def quick(monkeypatch):
-    """Backoffs and the short limit on repeats, at about a fiftieth of their length."""
-    for module in (limiter, endpoint):
-        monkeypatch.setattr(module, "backoff", lambda failures, longest=10: 0.02 * min(failures, 5))
-    monkeypatch.setattr(endpoint, "SHORT_RETRY_SECONDS", 0.5)
 
 
 def test_three_kinds_of_outage_pause_say_why_and_lose_nothing(

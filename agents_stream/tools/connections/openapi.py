@@ -4,21 +4,44 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import unquote
 
+import jsonschema_rs
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from agents_stream.core.fields import Schema, Shape
+from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.wording import describe
+from agents_stream.tools.connections.schemas import Schemas
 
 FORM = "application/x-www-form-urlencoded"
+MULTIPART = "multipart/form-data"
 _METHODS = ("get", "head", "post", "put", "patch", "delete")
 _OUR_HEADERS = {"accept", "authorization", "content-length", "content-type", "cookie", "host"}
-_MAX_REFERENCE_DEPTH = 5
+# Each location's default is first.
+_STYLES = {
+    "path": ("simple", "label", "matrix"),
+    "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
+    "header": ("simple",),
+    "cookie": ("form",),
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """Where a value goes in a request, and how it is written."""
+
+    name: str
+    location: str
+    """`path`, `query`, `header`, `cookie`, a `field` of the body, or the whole `body`."""
+    style: str = ""
+    explode: bool = False
+    allow_reserved: bool = False
+    media_type: str = ""
+    """If set, the value is written in it, and not by a style."""
+    is_file: bool = False
 
 
 @dataclass
@@ -27,26 +50,37 @@ class Operation:
     method: str
     path: str
     description: str
-    schema: Schema = field(default_factory=dict)
-    places: dict[str, str] = field(default_factory=dict)
-    """Where each argument goes: path, query, joined (by commas), header, field or whole body."""
-    media_type: str | None = None
+    servers: list[str]
+    """Its own or its path's. If there are none, the document's hold."""
+    schema: Schema = field(default_factory=lambda: object_of({}))
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    """By the name of the argument."""
+    media_type: str = ""
+    takes_empty_body: bool = False
+    encodings: dict[str, Parameter] = field(default_factory=dict)
+    """Of a form's fields."""
 
 
 class OpenApi:
     def __init__(self, document: dict[str, Json]) -> None:
-        self._document = document
+        self._schemas = Schemas(document)
+        items = {
+            path: self._schemas.resolve(item) if _is_local(item) else item
+            for path, item in document["paths"].items()
+            if item and not path.startswith("x-")
+        }
         self._entries = {
             str(entry.get("operationId") or f"{method.upper()} {path}"): (method, path, item)
-            for path, item in document["paths"].items()
-            for method, entry in (item or {}).items()
+            for path, item in items.items()
+            for method, entry in item.items()
             if method in _METHODS
         }
         self.names = list(self._entries)
-        server = (document.get("servers") or [{}])[0]
-        self.server: str = server.get("url", "")
-        for name, variable in server.get("variables", {}).items():
-            self.server = self.server.replace(f"{{{name}}}", str(variable["default"]))
+        self.server = next(iter(_servers_of(document)), "")
+        self.has_other_servers = any(
+            item.get("servers") or item[method].get("servers")
+            for method, _, item in self._entries.values()
+        )
 
     def operation(self, name: str) -> Operation:
         """Raises ValueError for one that can't be called."""
@@ -56,40 +90,74 @@ class OpenApi:
         # Providers take only ASCII names.
         usable = name if name.isascii() else f"{method} {path}"
         tool_name = re.sub(r"[^A-Za-z0-9_-]+", "_", usable).strip("_")[:64]
-        operation = Operation(tool_name, method.upper(), path, said)
-        operation.schema = {
-            "type": "object",
-            "properties": {},
-            "required": [],
-            "additionalProperties": False,
-        }
         try:
-            for parameter in self._resolve(
-                [*item.get("parameters", ()), *entry.get("parameters", ())]
-            ):
-                _add_parameter(operation, parameter)
-            if body := self._resolve(entry.get("requestBody")):
-                _add_body(operation, body)
+            servers = _servers_of(entry) or _servers_of(item)
+            # Some documents tell apart the operations of one path by a fragment.
+            operation = Operation(tool_name, method.upper(), path.partition("#")[0], said, servers)
+            declared = self._parameters(
+                path, [*item.get("parameters", ()), *entry.get("parameters", ())]
+            )
+            if body := self._schemas.resolve(entry.get("requestBody")):
+                taken = {each["name"] for each in declared if each["in"] != "cookie"}
+                self._add_body(operation, body, taken)
+            self._add_parameters(operation, declared)
             Shape(operation.schema)
         except (LookupError, TypeError, AttributeError) as error:
             raise ValueError(f"its description is malformed ({describe(error)})") from None
         return operation
 
-    def _resolve(self, node: Json, trail: tuple[str, ...] = ()) -> Json:
-        if isinstance(node, list):
-            return [self._resolve(item, trail) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if isinstance(reference := node.get("$ref"), str):
-            if not reference.startswith("#/"):
-                raise ValueError(f"it refers to another file, {reference}. Bundle the document")
-            if reference in trail or len(trail) > _MAX_REFERENCE_DEPTH:
-                return {}  # a recursive schema: the server checks the rest
-            target: Json = self._document
-            for key in reference[2:].split("/"):
-                target = target[unquote(key).replace("~1", "/").replace("~0", "~")]
-            return self._resolve(target, (*trail, reference))
-        return _as_json_schema({key: self._resolve(item, trail) for key, item in node.items()})
+    def _parameters(self, path: str, declared: list[Json]) -> list[Json]:
+        """One for each name and location, where an operation's replaces its path's."""
+        implied = [{"name": name, "in": "path"} for name in re.findall(r"\{([^{}]+)\}", path)]
+        found = {}
+        for each in map(self._schemas.resolve, implied + declared):
+            name = each["name"].lower() if each["in"] == "header" else each["name"]
+            if not (each["in"] == "header" and name in {*_OUR_HEADERS, "idempotency-key"}):
+                found[each["in"], name] = each
+        return list(found.values())
+
+    def _add_parameters(self, operation: Operation, declared: list[Json]) -> None:
+        """Where two share a name, the path's or else the last keeps it. Others get a prefix."""
+        ranked = sorted(declared, key=lambda each: (each["in"] == "path", each["in"] != "cookie"))
+        keepers = {each["name"]: each for each in ranked}
+        for each in declared:
+            name, location = each["name"], each["in"]
+            if each.get("content"):
+                media_type, described = next(iter(each["content"].items()))
+                parameter = Parameter(name, location, media_type=media_type)
+            else:
+                parameter, described = _styled(name, location, each), each
+            schema = self._schemas.for_request(described.get("schema"))
+            if "description" in each:
+                schema["description"] = each["description"]
+            if keepers[name] is not each or name in operation.parameters:
+                said = f"The {location} parameter '{name}'. {schema.get('description', '')}"
+                schema["description"] = said.strip()
+                while name in keepers or name in operation.parameters:
+                    name = f"{location}_{name}"
+            # A required cookie is most often the session's, which `auth` supplies.
+            required = location == "path" or (bool(each.get("required")) and location != "cookie")
+            _add(operation, name, parameter, schema, required)
+
+    def _add_body(self, operation: Operation, body: Json, taken: set[str]) -> None:
+        kinds = body["content"]
+        usable = [kind for mark in ("json", FORM, MULTIPART) for kind in kinds if mark in kind]
+        if not usable:
+            raise ValueError(f"its body is {', '.join(kinds)}, and not JSON or a form")
+        operation.media_type, described = usable[0], kinds[usable[0]] or {}
+        schema = self._schemas.for_request(described.get("schema"))
+        if "json" not in operation.media_type:
+            operation.encodings = _encodings(described.get("encoding") or {}, schema)
+        fields = schema.get("properties", {})
+        # As arguments of their own, the body's fields can be fixed one by one.
+        if fields and not fields.keys() & taken and "allOf" not in schema:
+            operation.takes_empty_body = True
+            for name, each in fields.items():
+                required = name in schema.get("required", ())
+                _add(operation, name, Parameter(name, "field"), each, required)
+        else:
+            _add(operation, "body", Parameter("body", "body"), schema, bool(body.get("required")))
+            operation.takes_empty_body = jsonschema_rs.is_valid(schema, {}, offline=True)
 
     @classmethod
     def __get_pydantic_core_schema__(
@@ -117,47 +185,71 @@ class OpenApi:
             raise ValueError(f"{name} is not an OpenAPI 3 document ({cause})") from None
 
 
-def _as_json_schema(schema: dict[str, Json]) -> dict[str, Json]:
-    """OpenAPI 3.0 has its own words for a few things."""
-    if schema.get("nullable") is True and isinstance(schema.get("type"), str):
-        schema["type"] = [schema["type"], "null"]
-        del schema["nullable"]
-    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
-            schema[flag] = schema.pop(bound)
-    return schema
+def _is_local(item: Json) -> bool:
+    """A path in another file costs only its own operations."""
+    return str(item.get("$ref")).startswith("#/")
 
 
-def _add(operation: Operation, name: str, place: str, schema: Schema, required: bool) -> None:
-    operation.places[name] = place
+def _servers_of(node: Json) -> list[str]:
+    urls = []
+    for server in node.get("servers") or ():
+        url = server.get("url", "")
+        for name, variable in (server.get("variables") or {}).items():
+            url = url.replace(f"{{{name}}}", str(variable.get("default", f"{{{name}}}")))
+        urls.append(url)
+    return urls
+
+
+def _add(
+    operation: Operation, name: str, parameter: Parameter, schema: Schema, required: bool
+) -> None:
+    operation.parameters[name] = parameter
     operation.schema["properties"][name] = schema
-    others = [other for other in operation.schema["required"] if other != name]
-    operation.schema["required"] = others + [name] * required
+    operation.schema["required"] += [name] * required
 
 
-def _add_parameter(operation: Operation, parameter: Json) -> None:
-    name, place = parameter["name"], parameter["in"]
-    ours = place == "header" and name.lower() in {*_OUR_HEADERS, "idempotency-key"}
-    if place == "cookie" or ours:
-        return
-    schema = dict(parameter.get("schema") or {})
-    if "description" in parameter:
-        schema["description"] = parameter["description"]
-    joined = place == "query" and parameter.get("explode") is False
-    required = place == "path" or bool(parameter.get("required"))
-    _add(operation, name, "joined" if joined else place, schema, required)
+def _styled(name: str, location: str, declared: Json) -> Parameter:
+    styles = _STYLES["query" if location == "field" else location]
+    style = declared.get("style") or styles[0]
+    # Generators write these two anywhere, and mean the location's own way.
+    style = styles[0] if style in ("simple", "form", "cookie") else style
+    if style not in styles:
+        raise ValueError(
+            f"'{name}' has `style: {style}`, and its location takes {' or '.join(styles)}"
+        )
+    explode = bool(declared.get("explode", style == "form" and declared.get("style") != "simple"))
+    allow_reserved = bool(declared.get("allowReserved")) and location in ("query", "field")
+    return Parameter(name, location, style, explode, allow_reserved)
 
 
-def _add_body(operation: Operation, body: Json) -> None:
-    usable = [kind for kind in body["content"] if "json" in kind] or {FORM} & body["content"].keys()
-    if not usable:
-        raise ValueError(f"its body is {', '.join(body['content'])}, and not JSON or a form")
-    operation.media_type = next(iter(usable))
-    schema = body["content"][operation.media_type].get("schema") or {}
-    fields = {k: v for k, v in schema.get("properties", {}).items() if not v.get("readOnly")}
-    # As arguments of their own, the body's fields can be fixed one by one.
-    if fields and not fields.keys() & operation.places.keys() and "allOf" not in schema:
-        for name, described in fields.items():
-            _add(operation, name, "field", described, name in schema.get("required", ()))
-    else:
-        _add(operation, "body", "body", schema, bool(body.get("required")))
+def _encodings(declared: dict[str, Json], schema: Schema) -> dict[str, Parameter]:
+    fields, encodings = _fields_of(schema), {}
+    for name in (*fields, *declared):
+        encoding = declared.get(name) or {}
+        if encoding.keys() & {"style", "explode", "allowReserved"} and not _is_file(
+            fields.get(name)
+        ):
+            encodings[name] = _styled(name, "field", encoding)
+            continue
+        first = encoding.get("contentType", "").partition(",")[0].strip()
+        media_type = "" if "*" in first else first
+        encodings[name] = Parameter(
+            name, "field", media_type=media_type, is_file=_is_file(fields.get(name))
+        )
+    return encodings
+
+
+def _fields_of(schema: Json) -> dict[str, Json]:
+    if not isinstance(schema, dict):
+        return {}
+    parts = [part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ())]
+    inner = {name: each for part in parts for name, each in _fields_of(part).items()}
+    return inner | dict(schema.get("properties", {}))
+
+
+def _is_file(schema: Json) -> bool:
+    return isinstance(schema, dict) and (
+        schema.get("format") == "binary"
+        or "contentMediaType" in schema
+        or any(map(_is_file, [schema.get("items"), *schema.get("anyOf", ())]))
+    )

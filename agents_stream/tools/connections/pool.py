@@ -24,7 +24,7 @@ class Connections:
         from agents_stream.core.http import Http
         from agents_stream.tools.connections.api import Api
 
-        return Api(self.settings[name].url, self.settings[name].auth, self._resources[Http])
+        return Api(self.settings[name].auth, self._resources[Http])
 
     def _open_database(self, name: str) -> Database:
         url, resources = reveal(self.settings[name].database), self._resources

@@ -1,13 +1,15 @@
 """One entry under `connections:`."""
 
 from typing import Annotated, Literal, Self
+from urllib.parse import urljoin, urlsplit
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
 from agents_stream.core.component import Component
 from agents_stream.core.secrets import secrets
 from agents_stream.core.urls import check_url
-from agents_stream.tools.connections.openapi import OpenApi
+from agents_stream.tools.connections.openapi import OpenApi, Operation
+from agents_stream.tools.server import origin_of
 
 Url = Annotated[str, AfterValidator(check_url)]
 
@@ -58,17 +60,62 @@ class ConnectionSettings(Component):
     """An HTTP API, with `base_url` or `openapi`, or a database, with `database`."""
 
     base_url: Url | None = None
-    """By default, the first server of the `openapi` document."""
+    """By default, the first server of the `openapi` document. If that is only a path, it is added
+    to a `base_url` that has none."""
     openapi: OpenApi | None = None
     """An OpenAPI 3 document, JSON or YAML, from the flow's folder."""
+    servers: dict[str, Url] = {}
+    """For paths and operations with `servers` of their own: the document's URL, and the one to
+    call in its place, which may be the same. `auth` is sent there too."""
     auth: Auth | None = None
-    """Sent to this API's own host, and to no other."""
+    """Sent to this API's own host and those under `servers`, and to no other."""
     database: SecretStr | None = None
     """A SQLAlchemy URL. A relative SQLite path starts at the flow's folder."""
 
     @property
     def url(self) -> str:
-        return self.base_url or (self.openapi.server if self.openapi else "")
+        declared = self.openapi.server if self.openapi else ""
+        if self.base_url and not urlsplit(self.base_url).path and _is_path(declared):
+            return urljoin(self.base_url, declared)
+        return self.base_url or declared
+
+    def server_of(self, operation: Operation) -> str:
+        """The URL that the operation's path is added to. Raises ValueError."""
+        listed = {name.rstrip("/"): url for name, url in self.servers.items()}
+        for declared in operation.servers:
+            if url := listed.get(declared.rstrip("/")):
+                return url.rstrip("/")
+        urls = [self._placed(each).rstrip("/") for each in operation.servers or [self.url]]
+        own = [url for url in urls if origin_of(url) == origin_of(self.url)]
+        url = (own or urls)[0]
+        if not url.startswith(("http://", "https://")):
+            raise ValueError("its server has no host. Add `base_url` to the connection")
+        declared = (operation.servers or [url])[0]
+        if operation.servers and "{" in url:
+            raise ValueError(
+                f"its server {url} has a variable with no default. "
+                "List it under the connection's `servers`"
+            )
+        if self.auth and not own:
+            raise ValueError(
+                f"its server is on another host, which must not get `auth` unasked. Add "
+                f"`servers: {{'{declared}': '{url}'}}` to the connection, or use one with no `auth`"
+            )
+        return check_url(url)
+
+    def _placed(self, declared: str) -> str:
+        """`base_url` stands in for the document's own host, wherever that is named."""
+        root = (self.openapi.server if self.openapi else "").rstrip("/")
+        if declared == self.url:
+            return declared
+        if root and f"{declared}/".startswith(f"{root}/"):
+            return self.url.rstrip("/") + declared.removeprefix(root)
+        if urlsplit(declared).netloc and origin_of(declared) in (
+            origin_of(root),
+            origin_of(self.url),
+        ):
+            declared = "/" + urlsplit(declared).path.lstrip("/")
+        return urljoin(f"{self.url.rstrip('/')}/", declared)
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -76,9 +123,15 @@ class ConnectionSettings(Component):
             secrets.add_from_url(reveal(self.database))
             if self.base_url or self.openapi or self.auth:
                 raise ValueError("a database's credentials go in its URL. Keep only `database`")
-        elif not self.url.startswith(("http://", "https://")):
+        elif not self.url.startswith(("http://", "https://")) and not (
+            self.openapi and self.openapi.has_other_servers
+        ):
             raise ValueError("it has no address. Add `base_url` for an API, or `database`")
         return self
+
+
+def _is_path(url: str) -> bool:
+    return url.startswith("/") and not url.startswith("//") and "{" not in url
 
 
 def reveal(secret: SecretStr | None) -> str:

@@ -1,0 +1,129 @@
+"""Follows a response's `Link: rel=next` (RFC 8288), or else reports that there is more."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import httpx
+
+from agents_stream.core.errors import ToolError
+from agents_stream.core.http import MAX_RESPONSE_BYTES, shown
+from agents_stream.core.jsonio import Json
+from agents_stream.tools import web
+from agents_stream.tools.action import Invocation
+from agents_stream.tools.base import MAX_PAGES, PagingTool
+from agents_stream.tools.server import origin_of
+
+MORE = "_more"
+_PARAMETER = re.compile(r'\s*;\s*([^\s=;,]+)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s;,]*)))?')
+_LINK = re.compile(rf"<([^<>]*)>((?:{_PARAMETER.pattern})*)")
+_SIZE = re.compile(r"limit|\$?top|count|size|per_?page|page[_\[]?size]?|max_?results", re.I)
+
+
+@dataclass(frozen=True)
+class Page:
+    body: Json
+    size: int
+    url: httpx.URL
+    """Where it came from, after redirects."""
+    next: httpx.URL | None
+
+    @classmethod
+    def of(cls, request: httpx.Request, response: httpx.Response) -> "Page":
+        """Raises ToolError if the response is no success."""
+        body = web.result_of(request, response)
+        return cls(body, len(response.content), response.url, _next_link(response))
+
+
+async def fetch_pages(
+    request: httpx.Request,
+    fetch: Callable[[httpx.Request], Awaitable[Page]],
+    tool: PagingTool,
+    call: Invocation,
+) -> Json:
+    """The body of the first page, with the lists of the pages that follow joined to it."""
+    page = await fetch(request)
+    body, size, read = page.body, page.size, [page]
+    if not page.next:
+        return body
+    for_model = call.step.visit.node_type == "agent"
+    is_automatic = isinstance(body, list) and not _chooses_page(request.url, page.next)
+    limit = (tool.max_pages or (MAX_PAGES if is_automatic else 1)) if request.method == "GET" else 1
+    while page.next:
+        if len(read) >= limit and page.body == []:
+            break  # some servers link on for ever
+        if origin_of(page.next) != origin_of(request.url):
+            why = "the next is on another host"
+        elif len(read) >= limit or not isinstance(body, list | dict):
+            why = f"{len(read)} read"
+        elif size >= (tool.max_result_chars if for_model else MAX_RESPONSE_BYTES):
+            why = f"{size:,} bytes read"
+        else:
+            page = await fetch(
+                httpx.Request("GET", page.next, headers=request.headers, content=request.content)
+            )
+            if page in read:  # its links go round in a circle
+                break
+            read.append(page)
+            body, size = _joined(body, page), size + page.size
+            continue
+        note = f"The result is incomplete: the server has more pages ({why})."
+        call.span.attributes["agents_stream.warning"] = note
+        if is_automatic and limit > 1 and not (for_model or tool.max_pages):
+            # A list that a flow reads has no place for the note.
+            raise ToolError(
+                f"GET {shown(request.url)}: {note} Narrow the request, or set `max_pages` to the "
+                "most that the flow needs."
+            )
+        return _noted(body, note + _how_to_go_on(page), for_model)
+    return body
+
+
+def _next_link(response: httpx.Response) -> httpx.URL | None:
+    """httpx's own parser misreads a `;` in a URL, and `rel="next last"`."""
+    for target, parameters, *_ in _LINK.findall(response.headers.get("link", "")):
+        found = reversed(_PARAMETER.findall(parameters))  # of two with one name, the first counts
+        values = {name.lower(): quoted or plain for name, quoted, plain in found}
+        if "next" in values.get("rel", "").lower().split() and not values.get("anchor"):
+            try:
+                return response.url.join(target.strip()).copy_with(userinfo=b"", fragment=None)
+            except (httpx.InvalidURL, ValueError):
+                continue
+    return None
+
+
+def _chooses_page(url: httpx.URL, following: httpx.URL) -> bool:
+    """Whether the request names its own page or size, as one of a flow's own loop does."""
+    return any(
+        _SIZE.fullmatch(name) or following.params.get(name, value) != value
+        for name, value in url.params.items()
+    )
+
+
+def _joined(body: Json, page: Page) -> Json:
+    if isinstance(body, list) and isinstance(page.body, list | None):
+        return body + (page.body or [])
+    if not (isinstance(body, dict) and isinstance(page.body, dict | None)):
+        raise ToolError(f"The pages of {shown(page.url)} differ in form. Set `max_pages: 1`.")
+    later = page.body or {}
+    lists = {
+        name: items + (later[name] if isinstance(later.get(name), list) else [])
+        for name, items in body.items()
+        if isinstance(items, list)
+    }
+    return body | later | lists
+
+
+def _how_to_go_on(page: Page) -> str:
+    """Only what changes, since the rest of a URL may hold a key."""
+    assert page.next
+    changed = [f"{k}={v}" for k, v in page.next.params.items() if page.url.params.get(k) != v]
+    return f" The next has {', '.join(changed)}." if changed else ""
+
+
+def _noted(body: Json, note: str, for_model: bool) -> Json:
+    if isinstance(body, dict):
+        return body | {MORE: note}
+    if not for_model:
+        return body
+    return [*body, {MORE: note}] if isinstance(body, list) else f"{body or ''}\n[{note}]"
