@@ -74,6 +74,10 @@ class ToolError(RunError):
         super().__init__("tool_error", message)
 
 
+class UnknownOutcome(ToolError):
+    """A call with effects got no answer, so it may have taken effect. A repeat keeps its key."""
+
+
 class Hold(Exception):
     """No failure: a guardrail wants a person's decision. The node turns it into a wait."""
 
@@ -98,6 +102,8 @@ class Fault(StrEnum):
     FILTERED = "filtered"
     TOO_LONG = "too_long"
     REJECTED = "rejected"
+    MALFORMED = "malformed"
+    UNFINISHED = "unfinished"
 
 
 class ModelError(AgentsStreamError):

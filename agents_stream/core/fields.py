@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeAlias
 import jsonschema_rs
 from pydantic import PlainValidator
 
+from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json, decode, encode, kind_of
 from agents_stream.core.wording import clip, suggest
 
@@ -34,8 +35,13 @@ def to_schema(declared: Json) -> Schema:
         schema |= _FILE
     elif name == "array" and schema.get("items") in ("file", {"type": "file"}):
         schema["items"] = _FILE
+    if b'"$ref"' in encode(schema):
+        # With an ID of its own, its `#/$defs/…` still means its own within a larger schema.
+        schema = {"$id": f"urn:field:{stable_id(schema)[:12]}"} | schema
     try:
         validator = jsonschema_rs.validator_for(schema, offline=True)
+        if "$id" in schema:
+            Shape(object_of({"field": schema}))
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ValueError(f"not a valid JSON Schema: {str(error).splitlines()[0]}") from None
     if schema.get("default") is not None and not validator.is_valid(schema["default"]):
@@ -68,12 +74,19 @@ def object_of(fields: Mapping[str, Schema], *, others: bool = False) -> Schema:
 
 
 class Shape:
-    """An object schema, ready to check values against."""
+    """An object schema, ready to check values against.
 
-    def __init__(self, schema: Schema) -> None:
+    Turn `fills_defaults` off for a server's own schema, whose defaults are the server's to apply.
+    """
+
+    def __init__(self, schema: Schema, *, fills_defaults: bool = True) -> None:
         self.schema = schema
         self.fields: Mapping[str, Schema] = schema.get("properties", {})
-        self._defaults = {name: f["default"] for name, f in self.fields.items() if "default" in f}
+        self._defaults = {
+            name: field["default"]
+            for name, field in self.fields.items()
+            if fills_defaults and isinstance(field, dict) and "default" in field
+        }
         self._files = [
             name
             for name, f in self.fields.items()

@@ -15,6 +15,7 @@ from agents_stream.grounding.index.location import model_name
 from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
+from agents_stream.nodes.agent_loop import Agents
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.tools.agent import PublishedAgents
 from agents_stream.tools.connections.pool import Connections
@@ -73,6 +74,7 @@ async def open_engine(
         resources.push_async_callback(http.aclose)
         resources.add(flow.settings.files)
         resources.add(Memories())
+        resources.add(Agents())
         resources.add(upstreams.servers)
         resources.add(Endpoints())
         resources.add(agents or PublishedAgents())

@@ -1,23 +1,27 @@
 """Anthropic's messages API."""
 
-from typing import Literal
+import asyncio
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 import httpx
 
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.token import Usage
 from agents_stream.models.chat import Call, Image, Message, Reply, Request
+from agents_stream.models.dialects import ANTHROPIC_ANSWERS, ANTHROPIC_TOOLS, Dialects
 from agents_stream.models.remote import RemoteProvider, join
 
 DEFAULT_MAX_TOKENS = 4096
 # No model caches a shorter prefix.
 CACHEABLE_CHARS = 2000
 _CACHED = {"cache_control": {"type": "ephemeral"}}
-_FINISH: dict[Json, Literal["length", "filtered"]] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "filtered",
-}
+# Anthropic refuses a turn with no text in it.
+EMPTY = "(empty)"
+# Images' limits, in pixels and in bytes of base64. Bedrock and Vertex take no more than 5 MB.
+MAX_SIDE = 8000  # for up to 20 images, which is all that a tool sends
+MAX_IMAGE_BYTES, MAX_BYTES_OF_ALL = 5 * 2**20, 28_000_000
 
 
 class Anthropic(RemoteProvider):
@@ -27,6 +31,14 @@ class Anthropic(RemoteProvider):
 
     def own_headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+    def dialects(self) -> Dialects:
+        return Dialects(ANTHROPIC_TOOLS, [ANTHROPIC_ANSWERS])
+
+    async def complete(self, request: Request) -> Reply:
+        if request.images:
+            request = replace(request, images=await asyncio.to_thread(_fitted, request.images))
+        return await super().complete(request)
 
     def write(self, request: Request) -> dict[str, Json]:
         turns: list[dict[str, Json]] = []
@@ -43,7 +55,7 @@ class Anthropic(RemoteProvider):
             "max_tokens": self.settings.max_tokens or DEFAULT_MAX_TOKENS,
             "messages": turns,
         }
-        if request.system:
+        if request.system.strip():
             body["system"] = request.system
         if request.tools:
             body["tools"] = [
@@ -52,21 +64,22 @@ class Anthropic(RemoteProvider):
             ]
             if request.must_answer:
                 body["tool_choice"] = {"type": "none"}
-        elif request.schema:
+        if request.schema and not request.offers_tools:
             body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
         _mark_stable_prefix(body, request)
         return body
 
     def _blocks(self, message: Message) -> list[Json]:
         if message.role == "tool":
-            result = {"tool_use_id": message.call_id, "content": message.text}
+            result = {"tool_use_id": _id(message.call_id), "content": message.text}
             return [{"type": "tool_result", **result, "is_error": message.failed}]
         uses = [
-            {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}
+            {"type": "tool_use", "id": _id(call.id), "name": call.name, "input": call.arguments}
             for call in message.calls
         ]
         if message.author != self.settings.model or "content" not in message.native:
-            return [{"type": "text", "text": message.text}] * bool(message.text) + uses
+            text = message.text if message.text.strip() else "" if uses else EMPTY
+            return [{"type": "text", "text": text}] * bool(text) + uses
         # Signed thinking blocks are only valid in their places, so the blocks go back in order.
         # Their text and arguments are the message's, which a guardrail may have changed.
         ours = {"tool_use": iter(uses), "text": iter([{"text": message.text}])}
@@ -74,7 +87,7 @@ class Anthropic(RemoteProvider):
             block | next(ours[block["type"]], {"text": ""}) if block["type"] in ours else block
             for block in message.native["content"]
         ]
-        return [block for block in blocks if block["type"] != "text" or block["text"]]
+        return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
 
     def read(self, body: Json) -> Reply:
         blocks = body["content"]
@@ -98,7 +111,7 @@ class Anthropic(RemoteProvider):
             output_tokens=used.get("output_tokens") or 0,
             cached_tokens=cached,
         )
-        return Reply(message, _FINISH.get(body.get("stop_reason"), "stop"), usage)
+        return Reply(message, self.finish(body.get("stop_reason"), message), usage)
 
 
 def _mark_stable_prefix(body: dict[str, Json], request: Request) -> None:
@@ -112,6 +125,19 @@ def _mark_stable_prefix(body: dict[str, Json], request: Request) -> None:
     rest = request.system[len(stable) :]
     body["system"] = [{"type": "text", "text": stable} | _CACHED]
     body["system"] += [{"type": "text", "text": rest}] * bool(rest.strip())
+
+
+def _id(call_id: str) -> str:
+    """Another model's may hold characters that Anthropic refuses."""
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", call_id)
+
+
+def _fitted(images: Sequence[Image]) -> list[Image]:
+    from agents_stream.models.images import fit
+
+    sizes = [min(len(image.base64), MAX_IMAGE_BYTES) for image in images]
+    share = MAX_BYTES_OF_ALL // len(images) if sum(sizes) > MAX_BYTES_OF_ALL else MAX_IMAGE_BYTES
+    return [fit(image, MAX_SIDE, share) for image in images]
 
 
 def _write_image(image: Image) -> Json:

@@ -11,11 +11,11 @@ from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text, decode_mended, kind_of
 from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip
+from agents_stream.models.finish import Finish
 
 # Providers scale an image down until it costs about this much at most.
 IMAGE_TOKENS = 1600
 _OUTER_FENCE = re.compile(r"\A\s*```[\w-]*\s*(.*?)\s*```\s*\Z", re.DOTALL)
-_LEADING_THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -56,6 +56,8 @@ class Message:
     """The model that wrote it. No other model is sent its native fields."""
     native: dict[str, Json] = field(default_factory=dict)
     """Fields we don't know, such as thought signatures. They go back unchanged."""
+    flaw: str | None = None
+    """Why a reply is neither an answer nor a call, in words for the model."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +87,13 @@ class Request:
     """They open the first message. A Message holds none, since messages are stored in Kafka."""
     varies_from: int | None = None
     """Where the system prompt stops being the same in every run."""
+    is_strict: bool = False
+    """Whether the server is asked to enforce `schema`."""
+
+    @property
+    def text(self) -> str:
+        arguments = (as_text(call.arguments) for each in self.messages for call in each.calls)
+        return "\n".join([self.system, *(each.text for each in self.messages), *arguments])
 
     @property
     def offers_tools(self) -> bool:
@@ -101,8 +110,14 @@ class Request:
 @dataclass(frozen=True, slots=True)
 class Reply:
     message: Message
-    finish: Literal["stop", "length", "filtered"]
+    finish: Finish
     usage: Usage
+    server: Literal["ollama", "llama.cpp"] | None = None
+    """If it is one that is known to leave out parts of a request."""
+    warning: str = ""
+    """Follows the model's name."""
+    complaint: str = ""
+    """The server's own words behind the warning. They may quote a request."""
 
 
 class Provider(Protocol):
@@ -118,9 +133,6 @@ def read_json(text: str) -> Json:
     try:
         return decode_mended(text)
     except ValueError:
-        # Some servers leave a model's reasoning in front of its answer.
-        answer = _LEADING_THOUGHT.sub("", text)
-        fenced = _OUTER_FENCE.match(answer)
-        if fenced or answer != text:
-            return decode_mended(fenced[1] if fenced else answer)
+        if fenced := _OUTER_FENCE.match(text):
+            return decode_mended(fenced[1])
         raise

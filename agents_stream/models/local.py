@@ -14,9 +14,12 @@ from agents_stream.core.log import log
 from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip
 from agents_stream.models.chat import Call, Message, Reply, Request
+from agents_stream.models.dialects import MISTRAL_RS, Dialects
+from agents_stream.models.finish import finish_of
 from agents_stream.models.settings import ModelSettings
 
 DEFAULT_MAX_TOKENS = 512
+_DIALECTS = Dialects(MISTRAL_RS, [MISTRAL_RS])
 # A runner takes one call at a time, and that call uses every core.
 _THREAD = ThreadPoolExecutor(1, thread_name_prefix="local-model")
 
@@ -40,6 +43,7 @@ class Local:
     def _complete(self, request: Request) -> Reply:
         from mistralrs import ChatCompletionRequest
 
+        request = _DIALECTS.translate(request, plainly=False)
         options: dict[str, Any] = {
             "temperature": self._settings.temperature or 0,
             "max_tokens": self._settings.max_tokens or DEFAULT_MAX_TOKENS,
@@ -63,11 +67,10 @@ class Local:
             input_tokens=response.usage.prompt_tokens,
             output_tokens=response.usage.completion_tokens,
         )
-        if choice.finish_reason == "length":
-            return Reply(message, "length", usage)
-        if request.offers_tools:
+        finish = finish_of(choice.finish_reason, self._settings.finish_reasons, has_calls=False)
+        if finish == "stop" and request.offers_tools:
             _read_choice(message)
-        return Reply(message, "stop", usage)
+        return Reply(message, finish, usage)
 
 
 def _choice_schema(request: Request) -> Schema:
@@ -76,8 +79,7 @@ def _choice_schema(request: Request) -> Schema:
         {"tool": {"const": tool.name}, "arguments": tool.parameters} for tool in request.tools
     ]
     choices.append({"answer": request.schema or {"type": "string"}})
-    definitions = {k: v for t in request.tools for k, v in t.parameters.get("$defs", {}).items()}
-    return {"anyOf": list(map(object_of, choices)), "$defs": definitions}
+    return {"anyOf": list(map(object_of, choices))}
 
 
 def _read_choice(message: Message) -> None:

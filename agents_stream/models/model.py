@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +14,8 @@ from agents_stream.models.chat import Message, Provider, Reply, Request
 from agents_stream.models.evidence import Evidence
 from agents_stream.models.hangs import HangWatch
 from agents_stream.models.limiter import Limiter, Outage, Pace, backoff
-from agents_stream.models.quirks import FIXES
+from agents_stream.models.lost_input import falls_short, fills_context, lengthened
+from agents_stream.models.refusals import ENTRA_FIXES, FIXES
 from agents_stream.models.settings import ModelSettings
 
 PROBE = Request("", [Message("user", "Reply with the word OK.")])
@@ -53,7 +55,7 @@ class Model:
         )
         self._hangs.max_silence = max(self._hangs.max_silence, settings.max_silence)
         self._probing = asyncio.Lock()
-        self._warned_of_cut = False
+        self._warned_of: set[str] = set()
 
     @property
     def has_answered(self) -> bool:
@@ -100,7 +102,8 @@ class Model:
         self._evidence.raise_if_misconfigured(self.outage)
 
     def explain(self, error: ModelError) -> str:
-        return f"Model '{self.name}': {error}. {FIXES.get(error.fault, '')}".strip()
+        fixes = FIXES | ENTRA_FIXES if self.settings.auth == "entra" else FIXES
+        return f"Model '{self.name}': {error}. {fixes.get(error.fault, '')}".strip()
 
     async def _complete_or_fall_back(
         self, fallback: "Model", request: Request, estimate: int, span: Span
@@ -145,7 +148,9 @@ class Model:
                 attempts += 1
                 if handed_over and handed_over.is_set():
                     return None
-                if error.fault in _UNCLEAR and await self._others_succeed(error, strikes):
+                if error.fault is Fault.UNFINISHED or (
+                    error.fault in _UNCLEAR and await self._others_succeed(error, strikes)
+                ):
                     strikes += 1
                 self._raise_if_final(error, strikes)
                 continue
@@ -153,7 +158,9 @@ class Model:
                 continue
             if strikes:
                 self._evidence.note_flaky()
-            self._notice_cut_prompt(reply, estimate, span)
+            if reply.warning:
+                self._warn("model refuses a schema", reply.warning, span)
+            await self._notice_cut_prompt(request, reply, span)
             if price := self.settings.price:
                 reply.usage.cost = price.of(reply.usage)
             return reply
@@ -222,6 +229,8 @@ class Model:
             raise RunError("input_too_long", self.explain(error))
         if error.fault is Fault.REJECTED:
             raise RunError("model_rejected", self.explain(error))
+        if error.fault is Fault.UNFINISHED and strikes >= self.settings.max_attempts:
+            raise RunError("model_error", self.explain(error))
         blamed = self._evidence.blames_call(strikes, self.settings.max_attempts)
         if error.fault in _UNCLEAR and blamed:
             raise RunError(
@@ -244,16 +253,32 @@ class Model:
             seconds = round(time.monotonic() - before.since, 1)
             log.info("model resumed", model=self.name, paused_seconds=seconds)
 
-    def _notice_cut_prompt(self, reply: Reply, estimate: int, span: Span) -> None:
-        counted = reply.usage.input_tokens
-        if not (counted and estimate > 1000 and counted < estimate / 2):
+    async def _notice_cut_prompt(self, request: Request, reply: Reply, span: Span) -> None:
+        """Some servers leave cached tokens out of their count, so only Ollama's is proof."""
+        is_short, counted = falls_short(request, reply), reply.usage.input_tokens
+        if not (is_short or fills_context(reply)):
             return
-        warning = (
-            f"Model '{self.name}' counted {counted:,} prompt tokens where about {estimate:,} were "
-            "sent, so its server may have cut the prompt. Raise the server's context length, or "
-            "set `max_input_tokens` to fail such runs."
+        count = f"counted {counted:,} prompt tokens for {len(request.text):,} characters"
+        if reply.server != "ollama":
+            if is_short or request.estimate_tokens() > counted:
+                fix = "Raise its context length, or set `max_input_tokens` to fail such runs."
+                warning = f"{count}, so its server may have cut the prompt. {fix}"
+                self._warn("prompt may have been truncated", warning, span)
+            return
+        if not is_short:
+            with suppress(ModelError):
+                longer = await self._send(lengthened(request))
+                if longer.usage.input_tokens > counted:
+                    return
+        raise RunError(
+            "input_too_long",
+            f"Model '{self.name}' {count}: Ollama has cut the prompt. Shorten it, or raise "
+            "OLLAMA_CONTEXT_LENGTH on the server.",
         )
-        span.attributes["agents_stream.warning"] = warning
-        if not self._warned_of_cut:
-            self._warned_of_cut = True
-            log.warning("prompt may have been truncated", model=self.name, reason=warning)
+
+    def _warn(self, event: str, warning: str, span: Span) -> None:
+        """In each trace, and once in the log."""
+        span.attributes["agents_stream.warning"] = reason = f"Model '{self.name}' {warning}"
+        if event not in self._warned_of:
+            self._warned_of.add(event)
+            log.warning(event, model=self.name, reason=reason)

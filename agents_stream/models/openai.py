@@ -1,5 +1,6 @@
 """OpenAI's chat completions API, as OpenAI, Azure, vLLM, Ollama, llama.cpp and Gemini serve it."""
 
+import re
 from typing import Literal
 
 import httpx
@@ -7,14 +8,14 @@ import httpx
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.token import Usage
 from agents_stream.models.chat import Call, Image, Message, Reply, Request, ToolOffer
+from agents_stream.models.dialects import ANY, OPENAI_STRICT, Dialects
 from agents_stream.models.remote import RemoteProvider, join
 
-_KNOWN_IN_MESSAGE = {"role", "content", "tool_calls", "refusal", "annotations"}
+ITEMS = "responses_output"
+"""Where a message from the Responses API keeps its items, in `native`."""
+_KNOWN_IN_MESSAGE = {"role", "content", "tool_calls", "function_call", "refusal", "annotations"}
 _KNOWN_IN_CALL = {"id", "type", "function", "index"}
-_FINISH: dict[Json, Literal["length", "filtered"]] = {
-    "length": "length",
-    "content_filter": "filtered",
-}
+_JWT = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]+")
 
 
 class OpenAI(RemoteProvider):
@@ -25,9 +26,13 @@ class OpenAI(RemoteProvider):
         if not key:
             return {}
         url = self.endpoint()
-        if url.host.endswith(".azure.com") or "api-version" in url.params:
+        is_azure = url.host.endswith(".azure.com") or "api-version" in url.params
+        if is_azure and not _JWT.fullmatch(key):
             return {"api-key": key}
         return {"authorization": f"Bearer {key}"}
+
+    def dialects(self) -> Dialects:
+        return Dialects(ANY, [OPENAI_STRICT, ANY])
 
     def write(self, request: Request) -> dict[str, Json]:
         messages: list[Json] = (
@@ -45,13 +50,13 @@ class OpenAI(RemoteProvider):
         if request.offers_tools:
             body["tools"] = list(map(_write_tool, request.tools))
         elif request.schema:
-            answer = {"name": "answer", "schema": request.schema, "strict": strict(request.schema)}
+            answer = {"name": "answer", "schema": request.schema, "strict": request.is_strict}
             body["response_format"] = {"type": "json_schema", "json_schema": answer}
         return body
 
     def _write_message(self, message: Message) -> dict[str, Json]:
         written: dict[str, Json] = {"role": message.role, "content": message.text}
-        own = message.author == self.settings.model
+        own = message.author == self.settings.model and ITEMS not in message.native
         if message.role == "tool":
             written["tool_call_id"] = message.call_id
         if message.calls:
@@ -73,28 +78,27 @@ class OpenAI(RemoteProvider):
         text = given.get("content") or ""
         if isinstance(text, list):
             text = "".join(part.get("text", "") for part in text if part.get("type") == "text")
+        calls = given.get("tool_calls") or ()
+        if not calls and given.get("function_call"):
+            calls = [{"function": given["function_call"]}]
         message = Message(
             "assistant",
             as_text(given.get("refusal") or text),
-            [_read_call(call) for call in given.get("tool_calls") or ()],
+            list(map(_read_call, calls)),
             author=self.settings.model,
             native=_unknown(given, _KNOWN_IN_MESSAGE),
         )
-        used = body.get("usage") or {}
-        usage = Usage(
-            model_calls=1,
-            input_tokens=used.get("prompt_tokens") or 0,
-            output_tokens=used.get("completion_tokens") or 0,
-            cached_tokens=(used.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
-        )
-        if given.get("refusal"):
-            return Reply(message, "filtered", usage)
-        return Reply(message, _FINISH.get(choice.get("finish_reason"), "stop"), usage)
+        reason = "refusal" if given.get("refusal") else choice.get("finish_reason")
+        usage = _read_usage(body.get("usage") or {})
+        return Reply(message, self.finish(reason, message), usage, _server_of(body))
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.base64.get_secret_value()}"
 
 
 def _write_image(image: Image) -> Json:
-    url = f"data:{image.media_type};base64,{image.base64.get_secret_value()}"
-    return {"type": "image_url", "image_url": {"url": url}}
+    return {"type": "image_url", "image_url": {"url": data_url(image)}}
 
 
 def _write_tool(tool: ToolOffer) -> Json:
@@ -112,17 +116,19 @@ def _unknown(fields: dict[str, Json], known: set[str]) -> dict[str, Json]:
     return {key: value for key, value in fields.items() if key not in known and value is not None}
 
 
-def strict(schema: Json) -> bool:
-    """Strict mode refuses a schema unless every object is closed and every field is required."""
-    if not isinstance(schema, dict) or not isinstance(schema.get("type"), str):
-        return False
-    if schema["type"] == "array":
-        return strict(schema.get("items"))
-    if schema["type"] != "object":
-        return True
-    fields = schema.get("properties", {})
-    return (
-        schema.get("additionalProperties") is False
-        and set(schema.get("required", ())) == set(fields)
-        and all(map(strict, fields.values()))
+def _read_usage(used: dict[str, Json]) -> Usage:
+    prompt = used.get("prompt_tokens") or 0
+    # Gemini and xAI bill thinking as output, but count it only in the total.
+    beyond_prompt = (used.get("total_tokens") or 0) - prompt if prompt else 0
+    return Usage(
+        model_calls=1,
+        input_tokens=prompt,
+        output_tokens=max(used.get("completion_tokens") or 0, beyond_prompt),
+        cached_tokens=(used.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
     )
+
+
+def _server_of(body: dict[str, Json]) -> Literal["ollama", "llama.cpp"] | None:
+    if body.get("system_fingerprint") == "fp_ollama":
+        return "ollama"
+    return "llama.cpp" if "prompt_n" in (body.get("timings") or ()) else None

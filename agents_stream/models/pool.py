@@ -59,10 +59,15 @@ def _provider(settings: ModelSettings, http: "Http", folder: Path) -> Provider:
     from agents_stream.models.anthropic import Anthropic
     from agents_stream.models.local import Local
     from agents_stream.models.openai import OpenAI
+    from agents_stream.models.responses import ChatOrResponses, Responses
 
     match settings.provider:
-        case "openai":
+        case "openai" if settings.api == "chat":
             return OpenAI(settings, http)
+        case "openai" if settings.api == "responses" or "/responses" in settings.base_url:
+            return Responses(settings, http)
+        case "openai":
+            return ChatOrResponses(settings, http)
         case "anthropic":
             return Anthropic(settings, http)
         case "local":

@@ -1,73 +1,53 @@
-"""What providers' refusals mean, as data."""
+"""Request fields that some servers refuse, and what to send them instead, as data."""
 
-import re
-from collections.abc import Container
 from dataclasses import dataclass
 
-from agents_stream.core.errors import Fault
 from agents_stream.core.jsonio import Json
-
-_CLIENT_ERRORS = range(400, 500)
-
-# The first match counts. Statuses alone mislead: empty credit comes as a 429 or a 400.
-_FAULTS: list[tuple[Fault, Container[int], str]] = [
-    (Fault.QUOTA, {402}, ""),
-    (Fault.QUOTA, _CLIENT_ERRORS, "insufficient_quota|billing_(hard_limit|not_active|error)"),
-    (Fault.QUOTA, _CLIENT_ERRORS, "credit balance|insufficient (credit|balance)|usage limits"),
-    (Fault.FILTERED, {400, 403}, "content_filter|content_policy|ResponsibleAIPolicy|moderation"),
-    (Fault.CREDENTIALS, {401, 407}, ""),
-    (Fault.FORBIDDEN, {403}, ""),  # the key's rights, or a firewall's dislike of one request
-    (Fault.CREDENTIALS, {400}, "API_KEY_INVALID|API key (not valid|expired)|valid API key"),
-    (Fault.TOO_LONG, {429}, "request too large"),
-    (Fault.THROTTLED, {429}, ""),
-    (Fault.NOT_FOUND, {404, 405, 410, *range(300, 400)}, ""),
-    (Fault.NOT_FOUND, {400}, "model_not_found|invalid model"),
-    (Fault.TOO_LONG, {413}, ""),
-    (Fault.TOO_LONG, {400, 422}, "context.(length|size|window)|prompt is too long"),
-    (Fault.SERVER, {408, 409, 425}, ""),
-    (Fault.REJECTED, _CLIENT_ERRORS, ""),
-]
-
-FIXES = {
-    Fault.CREDENTIALS: "Check its `api_key`.",
-    Fault.FORBIDDEN: "Check the rights of its `api_key`, and any firewall.",
-    Fault.QUOTA: "The account is out of credit or quota: top it up.",
-    Fault.NOT_FOUND: "Check its `model`, and its `base_url`, which often ends in /v1.",
-    Fault.UNREACHABLE: "Check its `base_url`, and that the server is running.",
-    Fault.THROTTLED: "It is throttling us; `requests_per_minute` avoids that.",
-    Fault.TOO_LONG: "Shorten the prompt, or use a model with a longer context.",
-    Fault.TIMEOUT: "Raise its `timeout` if calls take that long.",
-}
-
-
-def fault_of(status: int, body: str) -> Fault:
-    for fault, statuses, pattern in _FAULTS:
-        if status in statuses and re.search(pattern, body, re.IGNORECASE):
-            return fault
-    return Fault.SERVER
 
 
 @dataclass(frozen=True)
 class Quirk:
-    """A request field that some servers refuse, and what to send them instead."""
-
     field: str
+    """Dotted."""
     complaint: str
     renamed: str | None = None
 
-    def explains(self, message: str, body: dict[str, Json]) -> bool:
-        return self.field in body and bool(re.search(self.complaint, message, re.IGNORECASE))
+    def apply(self, body: dict[str, Json]) -> dict[str, Json]:
+        name, _, inner = self.field.partition(".")
+        if name not in body:
+            return body
+        rest = {key: value for key, value in body.items() if key != name}
+        if inner:
+            kept = {key: value for key, value in (body[name] or {}).items() if key != inner}
+            return body | {name: kept} if kept else rest
+        return rest | {self.renamed: body[name]} if self.renamed else rest
 
-    def apply(self, body: dict[str, Json]) -> None:
-        value = body.pop(self.field, None)
-        if self.renamed and value is not None:
-            body[self.renamed] = value
 
+_FORMAT = r"(response.format|json.schema|output.format|text.format|structured output)"
+_NO_FORMATS = (
+    rf"{_FORMAT}.*(unavailable|not (supported|available) (with|by|for|on) (this |the )?model)"
+    rf"|(does ?n[o']t support|unknown (field|parameter)|unrecognized request argument).*{_FORMAT}"
+    r"|^output_config(\.format)?: extra inputs"
+)
+_FORMAT_FIELDS = ("response_format", "output_config.format", "text.format")
 
-# Dropping a response format is safe: the schema is in the prompt too, and answers are checked.
+# These hold for the model, whichever agent calls it.
 QUIRKS = (
     Quirk("max_tokens", "max_completion_tokens", renamed="max_completion_tokens"),
     Quirk("temperature", "temperature.*(not support|unsupported|deprecated)|support.*temperature"),
-    Quirk("response_format", "response_format|json_schema|response_schema"),
-    Quirk("output_config", "output_config|output.format"),
+    Quirk("include", "encrypted content is not supported"),
+    *(Quirk(field, _NO_FORMATS) for field in _FORMAT_FIELDS),
 )
+# Doing without a response format is safe: the schema is in the prompt too, and answers are checked.
+NO_FORMAT = tuple(Quirk(field, "") for field in _FORMAT_FIELDS)
+
+SCHEMA_COMPLAINT = (
+    r"response.format|output_config|output.format|text\.format|(json|input|response).schema"
+    r"|invalid schema|schema is too|function_declarations|grammar|generation_config\.response"
+)
+# As after a change of account or of the prompt, or from a fallback with the same model's name.
+FOREIGN_REASONING = (
+    "encrypted content .*could not be (verified|decrypted)"
+    "|bound to a different conversation|invalid .?signature.? in .?thinking"
+)
+NEEDS_RESPONSES = r"(use|only supported in) (the )?/?(v1/responses|responses api)"

@@ -2,18 +2,32 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import httpx
 
 from agents_stream.core.errors import Fault, ModelError
 from agents_stream.core.http import Http, body_of, cause_of, retry_after, shown
-from agents_stream.core.jsonio import Json, as_text, decode_mended, encode
-from agents_stream.core.log import log
+from agents_stream.core.jsonio import Json, decode_mended, encode
 from agents_stream.core.secrets import secrets
+from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip, describe
-from agents_stream.models.chat import Reply, Request
-from agents_stream.models.quirks import QUIRKS, Quirk, fault_of
+from agents_stream.models.adaptation import Adaptation, Adaptations
+from agents_stream.models.chat import Message, Reply, Request
+from agents_stream.models.dialects import Dialects
+from agents_stream.models.entra import EntraTokens
+from agents_stream.models.finish import Finish, finish_of
+from agents_stream.models.refusals import Refusal, parsed
 from agents_stream.models.settings import ModelSettings
+
+# Servers refuse these in a request that has no tools.
+_ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
+
+
+class Refused(ModelError):
+    def __init__(self, refusal: Refusal, message: str, retry_after: float | None) -> None:
+        super().__init__(refusal.fault, message, retry_after)
+        self.refusal = refusal
 
 
 class RemoteProvider(ABC):
@@ -24,7 +38,10 @@ class RemoteProvider(ABC):
         self._headers = httpx.Headers({"content-type": "application/json"})
         self._headers.update(self.own_headers(settings.api_key.get_secret_value()))
         self._headers.update({k: v.get_secret_value() for k, v in settings.headers.items()})
-        self._quirks: set[Quirk] = set()
+        self._entra = EntraTokens(settings.entra_scope) if settings.auth == "entra" else None
+        self._options = self.options()
+        self._dialects = self.dialects()
+        self._adaptations = Adaptations(settings.model)
 
     @abstractmethod
     def endpoint(self) -> httpx.URL: ...
@@ -33,43 +50,88 @@ class RemoteProvider(ABC):
     def own_headers(self, key: str) -> dict[str, str]: ...
 
     @abstractmethod
-    def write(self, request: Request) -> dict[str, Json]: ...
+    def dialects(self) -> Dialects: ...
+
+    @abstractmethod
+    def write(self, request: Request) -> dict[str, Json]:
+        """The request's schemas are in the provider's dialects."""
 
     @abstractmethod
     def read(self, body: Json) -> Reply: ...
+
+    def options(self) -> dict[str, Json]:
+        return self.settings.options
+
+    def status_of(self, error: dict[str, Json]) -> int:
+        """For an error that came inside a 200."""
+        code = error.get("code")
+        return code if isinstance(code, int) and 400 <= code < 600 else 502
+
+    def finish(self, reason: Json, message: Message) -> Finish:
+        return finish_of(reason, self.settings.finish_reasons, has_calls=bool(message.calls))
 
     async def open(self) -> None:  # noqa: B027
         """Connections are made as calls need them."""
 
     async def complete(self, request: Request) -> Reply:
-        body = self.write(request) | self.settings.options
-        if self.settings.temperature is not None:
-            body["temperature"] = self.settings.temperature
-        for quirk in self._quirks:
-            quirk.apply(body)
-        learned = []
+        adaptation = self._adaptations.known(request)
         while True:
+            body = self._body(request, adaptation)
             try:
-                reply = await self._post(body)
+                reply = await self._post(body, request)
                 break
-            except ModelError as error:
-                found = [quirk for quirk in QUIRKS if quirk.explains(str(error), body)]
-                if error.fault is not Fault.REJECTED or not found:
+            except Refused as error:
+                if error.fault is Fault.MALFORMED:
+                    return Reply(self._nothing(), "malformed", Usage(model_calls=1))
+                others = adaptation.alternatives(error.refusal)
+                found = next((each for each in others if self._body(request, each) != body), None)
+                if not found:
                     raise
-                found[0].apply(body)
-                learned.append(found[0])
-        for quirk in set(learned) - self._quirks:
-            log.info("model refuses a field", model=self.settings.model, field=quirk.field)
-            self._quirks.add(quirk)
+                adaptation = found
+        self._adaptations.remember(request, adaptation)
+        self._dialects.restore_keys(reply.message.calls, request)
+        if adaptation.schemas:
+            return replace(reply, warning=adaptation.warning, complaint=adaptation.complaint)
         return reply
 
-    async def _post(self, body: dict[str, Json]) -> Reply:
+    def _body(self, request: Request, adaptation: Adaptation) -> dict[str, Json]:
+        body = merged(self.write(adaptation.request(request, self._dialects)), self._options)
+        if not body.get("tools"):
+            body = {name: value for name, value in body.items() if name not in _ABOUT_TOOLS}
+        if self.settings.temperature is not None:
+            body["temperature"] = self.settings.temperature
+        return adaptation.body(body)
+
+    def _nothing(self) -> Message:
+        return Message("assistant", "", author=self.settings.model)
+
+    async def _post(self, body: dict[str, Json], request: Request) -> Reply:
+        response = await self._send(body)
+        if not response.is_success:
+            response.read()
+            raise self._refused(response.status_code, parsed(response.text), response, request)
+        try:
+            answer = decode_mended(body_of(response))
+            # Gateways report an upstream's error inside a 200, or beside the start of its reply.
+            for part in (answer, *(answer.get("choices") or ())[:1]):
+                if error := part.get("error"):
+                    status = self.status_of(error) if isinstance(error, dict) else 502
+                    raise self._refused(status, {"error": error}, response, request)
+            return self.read(answer)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            if "html" in response.headers.get("content-type", ""):
+                raise self._error(Fault.NOT_FOUND, "answered with a web page") from None
+            raise self._error(Fault.SERVER, f"sent no usable reply ({describe(error)})") from None
+
+    async def _send(self, body: dict[str, Json]) -> httpx.Response:
+        if self._entra:
+            self._headers["authorization"] = f"Bearer {await self._entra.get()}"
         # As a stream, since httpx would otherwise work out headers that the transport sets anyway.
         content = httpx.ByteStream(encode(body))
         request = httpx.Request("POST", self._url, headers=self._headers, stream=content)
         try:
             async with asyncio.timeout(self.settings.timeout):
-                response = await self._http.handle_async_request(request)
+                return await self._http.handle_async_request(request)
         except TimeoutError:
             waited = f"gave no answer in {self.settings.timeout:g} s"
             raise self._error(Fault.TIMEOUT, waited) from None
@@ -77,27 +139,20 @@ class RemoteProvider(ABC):
             raise self._error(Fault.UNREACHABLE, f"can't be reached: {cause_of(error)}") from None
         except httpx.RequestError as error:
             raise self._error(Fault.SERVER, f"broke off: {cause_of(error)}") from None
-        if not response.is_success:
-            raise self._refusal(response.status_code, response)
-        try:
-            answer = decode_mended(body_of(response))
-            # Gateways report an upstream error inside a 200.
-            if isinstance(refusal := answer.get("error"), dict):
-                code = refusal.get("code")
-                raise self._refusal(code if isinstance(code, int) else 502, response)
-            return self.read(answer)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            if "html" in response.headers.get("content-type", ""):
-                raise self._error(Fault.NOT_FOUND, "answered with a web page") from None
-            raise self._error(Fault.SERVER, f"sent no usable reply ({describe(error)})") from None
 
-    def _refusal(self, status: int, response: httpx.Response) -> ModelError:
-        response.read()
-        what = f"answered {status}: {clip(secrets.hide(_reason(response)), 400)}"
-        return self._error(fault_of(status, response.text), what, retry_after(response.headers))
+    def _refused(
+        self, status: int, body: Json, response: httpx.Response, request: Request
+    ) -> Refused:
+        refusal = Refusal(status, body, request.text)
+        what = f"answered {status}: {clip(secrets.hide(refusal.message), 400)}"
+        seconds = retry_after(response.headers) or refusal.retry_delay
+        return Refused(refusal, self._told(what), seconds)
 
-    def _error(self, fault: Fault, what: str, retry_after: float | None = None) -> ModelError:
-        return ModelError(fault, f"{shown(self._url)} {what}".rstrip(". :"), retry_after)
+    def _error(self, fault: Fault, what: str) -> ModelError:
+        return ModelError(fault, self._told(what))
+
+    def _told(self, what: str) -> str:
+        return f"{shown(self._url)} {what}".rstrip(". :")
 
 
 def join(base_url: str, path: str) -> httpx.URL:
@@ -106,14 +161,10 @@ def join(base_url: str, path: str) -> httpx.URL:
     return url.copy_with(path=url.path.rstrip("/").removesuffix(path) + path)
 
 
-def _reason(response: httpx.Response) -> str:
-    try:
-        reason = decode_mended(response.content)
-    except ValueError:
-        reason = response.text
-    if isinstance(reason, list) and reason:
-        reason = reason[0]
-    for key in ("error", "message"):
-        if isinstance(reason, dict) and key in reason:
-            reason = reason[key]
-    return " ".join(as_text(reason).split())
+def merged(ours: Json, theirs: Json) -> Json:
+    """An object with another `type`, or with a `schema` of its own, replaces ours whole."""
+    if not (isinstance(ours, dict) and isinstance(theirs, dict)) or "schema" in theirs:
+        return theirs
+    if "type" in ours and theirs.get("type", ours["type"]) != ours["type"]:
+        return theirs
+    return ours | {key: merged(ours.get(key), value) for key, value in theirs.items()}

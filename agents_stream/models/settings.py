@@ -40,13 +40,19 @@ class ModelSettings(Component):
     """A model that agents can name. Its limits hold for each worker process."""
 
     provider: Literal["openai", "anthropic", "local"]
-    """`openai` is any server with OpenAI's chat completions API."""
+    """`openai` is any server with one of OpenAI's APIs. See [Models](models.md)."""
     model: Annotated[str, Field(min_length=1)]
     """The provider's name for it. For `local`, a Hugging Face name or a folder."""
     base_url: str = ""
     """Where the API is, such as `http://localhost:11434/v1`. Empty means the provider's own."""
     api_key: SecretStr = SecretStr("")
     """Write it as `${VAR}`."""
+    auth: Literal["api_key", "entra"] = "api_key"
+    """`entra` signs in to Azure as the environment's own identity. It needs the `azure` extra."""
+    entra_scope: str = "https://cognitiveservices.azure.com/.default"
+    """What those tokens are asked for. Azure's national clouds have their own."""
+    api: Literal["auto", "chat", "responses"] = "auto"
+    """For `openai`. `auto` uses chat completions until the server asks for the Responses API."""
     headers: dict[str, SecretStr] = {}
     """Sent with every request."""
     temperature: Annotated[float, Field(ge=0)] | None = None
@@ -56,7 +62,9 @@ class ModelSettings(Component):
     max_input_tokens: PositiveInt = 1_000_000
     """A longer conversation, at 4 characters a token, fails its run instead of being sent."""
     options: dict[str, Json] = {}
-    """More fields for the request body, such as `reasoning_effort`."""
+    """More fields for the request body, such as `reasoning_effort`. Objects merge with ours."""
+    finish_reasons: list[str] = []
+    """More finish reasons that mean a whole reply, for a server that has its own."""
     timeout: Duration = 300
     """For one attempt at a call."""
     max_silence: Duration = 45
@@ -85,7 +93,8 @@ class ModelSettings(Component):
     def identity(self) -> Hashable:
         """Is the same for entries that reach one model with one key."""
         headers = frozenset((name.lower(), value) for name, value in self.headers.items())
-        return self.provider, self.base_url.rstrip("/"), self.model, self.api_key, headers
+        login = self.auth, self.api_key, headers
+        return self.provider, self.base_url.rstrip("/"), self.model, login
 
     @field_validator("base_url")
     @classmethod
@@ -99,6 +108,16 @@ class ModelSettings(Component):
         if not (value.isascii() and value.isprintable()):
             raise ValueError("the key holds a line break or a non-ASCII character. Copy it again")
         return SecretStr(value)
+
+    @model_validator(mode="after")
+    def _keys_suit_each_other(self) -> Self:
+        if self.api != "auto" and self.provider != "openai":
+            raise ValueError(f"`api` is for `provider: openai`, not {self.provider}. Remove it")
+        if self.auth == "entra" and self.api_key.get_secret_value():
+            raise ValueError("`auth: entra` takes no `api_key`. Remove one of them")
+        if self.auth == "entra" and not self.base_url:
+            raise ValueError("`auth: entra` needs the `base_url` of your Azure resource")
+        return self
 
     @model_validator(mode="after")
     def _note_secrets(self) -> Self:

@@ -7,9 +7,15 @@ from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.step import Step
 from agents_stream.models.chat import Message, Request, read_json
+from agents_stream.models.markup import is_tool_call, without_reasoning
 from agents_stream.models.model import Model
 
 TYPED_ATTEMPTS = 2
+_MALFORMED = {
+    True: "the server could not read its tool call",
+    False: "the server could not read it",
+}
+_CALL_AS_TEXT = "it is a tool call written as text, and no tool was run"
 
 
 async def traced_call(model: Model, request: Request, step: Step) -> Message:
@@ -28,6 +34,7 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
     with step.spans.record(f"chat {model.settings.model}", attributes) as span:
         reply = await model.complete(request, span)
         step.usage += reply.usage
+        reply.message.text = without_reasoning(reply.message.text, request)
         answered = {
             "gen_ai.response.model": reply.message.author,
             "gen_ai.response.finish_reasons": [reply.finish],
@@ -46,6 +53,11 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
                 f"Model '{model.name}' reached its token cap after {reply.usage.output_tokens:,} "
                 "tokens, reasoning included, before it had finished. Raise its `max_tokens`.",
             )
+        if reply.finish == "malformed":
+            reply.message.text, reply.message.calls, reply.message.native = "", [], {}
+            reply.message.flaw = _MALFORMED[request.offers_tools]
+        elif not reply.message.calls and is_tool_call(reply.message.text, request):
+            reply.message.flaw = _CALL_AS_TEXT
     if step.driver.is_watching:
         said = {"content": reply.message.text, "calls": reply.message.calls}
         moment = await step.show("model", "after", model.name, said)

@@ -22,7 +22,7 @@ from agents_stream.guardrails.screen import Rail
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_context import CITATIONS, AgentContext, ContextSource
 from agents_stream.nodes.agent_guard import AgentGuard
-from agents_stream.nodes.agent_loop import Agent, Conversation
+from agents_stream.nodes.agent_loop import Agent, Agents, Conversation
 from agents_stream.nodes.agent_memory import AgentMemory, Memories
 from agents_stream.nodes.base import KeyPath, Logic, Node
 from agents_stream.tools.action import Action, open_actions
@@ -158,7 +158,7 @@ class AgentNode(Node):
         if memory := await self.open_memory(name, resources) if self.memory else None:
             await memory.load_file()
         guard = AgentGuard(rails, self.outputs)
-        agent = Agent(
+        agent = resources[Agents][name] = Agent(
             model=resources[Models][self.model],
             system=self.system,
             prompt=self.prompt,

@@ -1,14 +1,16 @@
 """The autonomous loop: ask the model, run the tools it picks, repeat until it answers."""
 
 import asyncio
-from dataclasses import dataclass, field
+import sys
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pydantic import TypeAdapter
 
-from agents_stream.core.errors import Hold, RunError, ToolError
+from agents_stream.core.errors import Hold, RunError, ToolError, UnknownOutcome
 from agents_stream.core.expressions import Scope
 from agents_stream.core.fields import Schema, Shape, object_of
+from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.outcomes import Ask, Done, Outcome, Wait
 from agents_stream.core.secrets import secrets
@@ -17,8 +19,9 @@ from agents_stream.core.templates import Template
 from agents_stream.core.token import Answer
 from agents_stream.core.wording import clip, suggest
 from agents_stream.guardrails.masks import mask_known, unmask
+from agents_stream.guardrails.placeholders import mend_placeholders
 from agents_stream.models.chat import Call, Message, Request, ToolOffer, read_json
-from agents_stream.models.model import Model
+from agents_stream.models.model import PROBE, Model
 from agents_stream.models.tracing import traced_call
 from agents_stream.nodes.agent_context import AgentContext
 from agents_stream.nodes.agent_guard import AgentGuard
@@ -70,6 +73,12 @@ class Agent:
         )
         return "\n\n".join(filter(None, parts))
 
+    def sample_requests(self) -> list[Request]:
+        """One of each form that its runs send, with its real tools and schema, and no data."""
+        schema = self.shape.schema if self.shape else None
+        first = Request(self.format_note, PROBE.messages, self.offers, schema)
+        return [first, replace(first, must_answer=True)] if schema and self.offers else [first]
+
     def read_answer(self, text: str) -> dict[str, Json]:
         """The node's output. Raises ValueError with what the model should mend."""
         if not text.strip():
@@ -85,6 +94,10 @@ class Agent:
                 text = given["content"]
             given = {name: value for name, value in given.items() if name in self.outputs}
         return {"content": text} | self.shape.accept(given)
+
+
+class Agents(dict[str, Agent]):
+    """A flow's open agents, by node."""
 
 
 @dataclass
@@ -107,6 +120,10 @@ class Transcript:
     results: dict[str, Message] = field(default_factory=dict)
     """Of the last message's calls, by their index, until they have all joined `messages`."""
     screened: int = 0
+    cut: list[str] = field(default_factory=list)
+    """The `results` that were too long to keep, and so have been screened and cut already."""
+    unsettled: dict[str, str] = field(default_factory=dict)
+    """The idempotency keys of calls whose outcome is unknown, by a hash of tool and arguments."""
     must_answer: bool = False
     iterations: int = 0
     repairs: int = 0
@@ -125,6 +142,7 @@ class Conversation:
         saved = step.continuation
         self._log = _TRANSCRIPT.validate_python(saved) if saved else Transcript()
         self._asks: dict[str, Ask] = {}
+        self._prompts = ("", "")
         if step.answers:
             self._log.answers |= step.answers
             step.continuation = self._continuation()
@@ -141,7 +159,7 @@ class Conversation:
     async def _converse(self) -> dict[str, Json] | None:
         """The output, or None if tool calls are waiting."""
         log, guard = self._log, self._agent.guard
-        system, prompt = await self._open()
+        system, prompt = self._prompts = await self._open()
         await self._recall(system, prompt)
         while True:
             if log.reply is None:
@@ -155,12 +173,15 @@ class Conversation:
             await guard.reply(self._step, log.iterations, reply)
             if reply.calls:
                 log.messages.append(reply)
+            elif reply.flaw:
+                self._ask_again(reply, reply.flaw)
             elif output := self._read(reply):
                 echoes = bool(self._agent.shape) and output["content"] == reply.text
                 output = await guard.output(self._step, log.iterations, output, echoes=echoes)
                 await self._learn(prompt, output)
                 return output | await self._cited()
-            log.reply, log.must_answer = None, not reply.calls and bool(self._agent.shape)
+            log.reply = None
+            log.must_answer = bool(self._agent.shape) and not (reply.calls or reply.flaw)
 
     async def _open(self) -> tuple[str, str]:
         agent, log = self._agent, self._log
@@ -236,12 +257,29 @@ class Conversation:
     def _read(self, reply: Message) -> dict[str, Json] | None:
         """The output, or else None after telling the model what to mend."""
         try:
-            return self._agent.read_answer(reply.text)
+            return self._mended(self._agent.read_answer(reply.text))
         except ValueError as error:
-            self._count_repair("invalid_output", f"The model's answer is not valid: {error}")
-            feedback = Message("user", f"Your answer is not valid: {error}. Answer again.")
-            self._log.messages += [reply, feedback] if reply.text.strip() else [feedback]
+            self._ask_again(reply, str(error))
             return None
+
+    def _ask_again(self, reply: Message, flaw: str) -> None:
+        problem, request = f"The model's answer is not valid: {flaw}", "Answer again."
+        if reply.flaw and self._agent.actions:
+            problem += ". Check that its server has tool calling turned on for this model"
+            request = "Make the call again, as a proper tool call with valid arguments, or answer."
+        self._count_repair("invalid_output", problem)
+        feedback = Message("user", f"Your answer is not valid: {flaw}. {request}")
+        self._log.messages += [reply, feedback] if reply.text.strip() else [feedback]
+
+    def _mended(self, written: dict[str, Json]) -> dict[str, Json]:
+        """Raises ValueError for a placeholder that can't be told."""
+        if not self._step.masks:
+            return written
+        log = self._log
+        told = [m.text for m in (*(log.examples or ()), *log.messages) if not m.author]
+        shown = "\n".join([*self._prompts, as_text(log.passages or ""), *told])
+        mended: dict[str, Json] = mend_placeholders(written, self._step, shown)
+        return mended
 
     async def _use_tools(self, calls: list[Call]) -> None:
         open_calls = {str(i): c for i, c in enumerate(calls) if str(i) not in self._log.results}
@@ -255,35 +293,73 @@ class Conversation:
                 raise failure
 
     async def _use_tool(self, slot: str, call: Call, careful: bool) -> None:
-        step, log = self._step, self._log
+        step = self._step
         try:
-            action = self._action(call, waited=slot in log.answers)
-            key = step.key(log.iterations, slot, call.name, call.arguments)
-            result = await action.call(
-                step, self._scope, call.arguments, key, log.answers.get(slot)
-            )
+            result = await self._call(slot, call)
             if isinstance(result, Ask):
                 self._asks[slot] = result
                 return
-            if self._agent.memory and action.tool.type == "escalation":
-                log.told |= self._agent.memory.told_by(call.arguments, result)
-            log.results[slot] = _result(call, action, mask_known(result, step.masks))
-        except ToolError as error:
-            text = mask_known(f"Error: {error.message}", step.masks)
-            log.results[slot] = Message("tool", text, call_id=call.id, failed=True)
+            await self._keep(slot, call, result)
         except Hold as hold:
             self._asks[hold.slot] = hold.question
         if careful:
             await step.save(self._continuation())
 
+    async def _call(self, slot: str, call: Call) -> Message | Ask:
+        step, log = self._step, self._log
+        try:
+            action = self._action(call, waited=slot in log.answers)
+            try:
+                arguments = self._mended(call.arguments)
+            except ValueError as error:
+                raise ToolError(f"'{call.name}' was not called: {error}") from None
+            alike = stable_id(action.fingerprint(arguments))
+            key = log.unsettled.get(alike) or step.key(
+                log.iterations, slot, call.name, call.arguments
+            )
+            result = await action.call(step, self._scope, arguments, key, log.answers.get(slot))
+        except ToolError as error:
+            if isinstance(error, UnknownOutcome):
+                log.unsettled[alike] = key
+            text = mask_known(f"Error: {error.message}", step.masks)
+            return Message("tool", text, call_id=call.id, failed=True)
+        if isinstance(result, Ask):
+            return result
+        log.unsettled.pop(alike, None)
+        if self._agent.memory and action.tool.type == "escalation":
+            log.told |= self._agent.memory.told_by(call.arguments, result)
+        return Message("tool", as_text(mask_known(result, step.masks)) or "null", call_id=call.id)
+
+    async def _keep(self, slot: str, call: Call, result: Message) -> None:
+        """A long result is screened whole, and at once, so that only its beginning is saved."""
+        log = self._log
+        if len(result.text) > self._limit(call):
+            try:
+                await self._screen(int(slot), call, result)
+            except Hold:
+                # The guardrail keeps what it holds.
+                log.results[slot] = replace(result, text="")
+                raise
+            log.cut.append(slot)
+        log.results[slot] = result
+
+    async def _screen(self, index: int, call: Call, result: Message) -> None:
+        await self._agent.guard.tool_result(self._step, [self._log.iterations, index], result)
+        result.text = _cut(result.text, self._limit(call))
+
+    def _limit(self, call: Call) -> int:
+        action = self._agent.actions.get(call.name)
+        return action.tool.max_result_chars if action else sys.maxsize
+
     async def _close_turn(self) -> None:
         log = self._log
         results = [log.results[str(index)] for index in range(len(log.results))]
-        for result in results[log.screened :]:
-            await self._agent.guard.tool_result(self._step, [log.iterations, log.screened], result)
+        for index in range(log.screened, len(results)):
+            if str(index) not in log.cut:
+                await self._screen(index, log.messages[-1].calls[index], results[index])
             log.screened += 1
         log.messages += results
-        log.results, log.answers, log.screened = {}, {}, 0
+        log.results, log.answers, log.screened, log.cut = {}, {}, 0, []
         if all(result.failed for result in results):
             self._count_repair("tool_error", f"The agent's tool calls fail: {results[0].text}")
         else:
@@ -322,9 +398,8 @@ class Conversation:
         return _TRANSCRIPT.dump_python(self._log, exclude_defaults=True)
 
 
-def _result(call: Call, action: Action, value: Json) -> Message:
-    text, limit = as_text(value) or "null", action.tool.max_result_chars
-    if len(text) > limit:
-        note = f"[Cut: this is the first {limit:,} of {len(text):,} characters. Ask for less.]"
-        text = f"{text[:limit]}\n{note}"
-    return Message("tool", text, call_id=call.id)
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    note = f"[Cut: this is the first {limit:,} of {len(text):,} characters. Ask for less.]"
+    return f"{text[:limit]}\n{note}"

@@ -1,6 +1,12 @@
+import random
+from base64 import b64decode
+from io import BytesIO
+
 import pytest
+from PIL import Image
 
 from agents_stream import SetupError
+from tests.support.providers import anthropic
 from tests.support.servers import answer, call, calls, refusal
 
 AGENT = "nodes: {a: {type: agent, prompt: hi}}"
@@ -150,6 +156,86 @@ async def test_anthropic_tool_turns_keep_thinking_blocks_and_group_results(bench
 async def test_anthropic_stop_reasons(bench, model, stop, code):
     model.reply_with(claude(text("Well"), stop=stop))
     assert (await (await bench(AGENT, provider="anthropic")).run()).error.code == code
+
+
+async def test_options_are_merged_with_our_objects(bench, model):
+    model.reply_with(claude(text('{"ok": true}')))
+    options = {"output_config": {"effort": "low"}}
+    await (await bench(TYPED, provider="anthropic", options=options)).run()
+    sent = model.seen[0].json["output_config"]
+    assert (sent["effort"], sent["format"]["type"]) == ("low", "json_schema")
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        {"type": "json_object"},
+        {"type": "json_schema", "json_schema": {"name": "mine", "schema": {"type": "object"}}},
+    ],
+)
+async def test_an_option_with_another_type_or_schema_replaces_ours(bench, model, theirs):
+    model.reply_with(answer({"ok": True}))
+    await (await bench(TYPED, options={"response_format": theirs})).run()
+    assert model.seen[0].json["response_format"] == theirs
+
+
+async def test_a_refused_format_leaves_the_users_options_beside_it(bench, model):
+    no_formats = anthropic.error("'claude-3-haiku' does not support output format.")
+    model.reply_with(no_formats, claude(text('{"ok": true}')))
+    options = {"output_config": {"effort": "low"}}
+    await (await bench(TYPED, provider="anthropic", options=options)).run()
+    assert model.seen[1].json["output_config"] == {"effort": "low"}
+
+
+async def test_options_about_tools_go_only_with_tools(bench, model):
+    model.reply_with(answer("Yes"), answer({"ok": True}))
+    options = {"parallel_tool_calls": False, "tool_choice": "auto"}
+    assert (await (await bench(WITH_TOOL, options=options)).run()).output["ok"] is True
+    assert [len(request.json.keys() & options) for request in model.seen] == [2, 0]
+
+
+@pytest.mark.parametrize("prompt", ["", " \n"])
+async def test_anthropic_is_sent_no_empty_text(bench, model, prompt):
+    model.reply_with(claude(text("How can I help?")))
+    said = "'{{ $vars.start.output.text }}'"
+    agent = f"nodes: {{a: {{type: agent, system: {said}, prompt: {said}}}}}"
+    result = await (await bench(agent, provider="anthropic")).run({"text": prompt})
+    assert (result.output, model.refused) == ({"content": "How can I help?"}, [])
+
+
+async def test_thinking_that_anthropic_no_longer_takes_is_dropped(bench, model):
+    stale = anthropic.error("messages.1.content.0: Invalid `signature` in `thinking` block")
+    model.reply_with(
+        anthropic.reply(anthropic.thinking("Hm."), anthropic.tool_use("find", {"id": "1"})),
+        lambda request: stale if b"signature" in request.body else claude(text('{"ok": true}')),
+    )
+    assert (await (await bench(WITH_TOOL, provider="anthropic")).run()).output["ok"] is True
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "sent_size"),
+    [
+        ((40, 30), 1, (40, 30)),
+        ((10, 9000), 1, (9, 8000)),
+        ((1500, 1500), 1, (1500, 1500)),
+    ],
+)
+async def test_images_are_scaled_to_anthropics_limits(
+    bench, model, tmp_path, size, count, sent_size
+):
+    noise = random.Random(1).randbytes(size[0] * size[1] * 3)
+    names = [f"scan{number}.png" for number in range(count)]
+    for name in names:
+        Image.frombytes("RGB", size, noise).save(tmp_path / name, compress_level=1)
+    model.reply_with(claude(text("Noise.")))
+    node = f"{{type: analyze_files, args: {{files: {names}, task: Describe}}}}"
+    result = await (
+        await bench(f"files: {{roots: .}}\nnodes: {{a: {node}}}", provider="anthropic")
+    ).run()
+    assert (result.error, model.refused) == (None, [])
+    data = model.seen[0].messages[0]["content"][0]["source"]["data"]
+    assert len(data) <= 5 * 2**20
+    assert Image.open(BytesIO(b64decode(data))).size == sent_size
 
 
 async def test_a_fallback_is_not_sent_another_models_own_fields(bench, model, api):

@@ -1,0 +1,104 @@
+"""How a request is changed for a server that has refused it, and what is remembered of that."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from agents_stream.core.errors import Fault
+from agents_stream.core.ids import stable_id
+from agents_stream.core.jsonio import Json
+from agents_stream.core.log import log
+from agents_stream.core.secrets import secrets
+from agents_stream.core.wording import clip
+from agents_stream.models.chat import Request
+from agents_stream.models.dialects import Dialects
+from agents_stream.models.quirks import (
+    FOREIGN_REASONING,
+    NO_FORMAT,
+    QUIRKS,
+    SCHEMA_COMPLAINT,
+    Quirk,
+)
+from agents_stream.models.refusals import Refusal
+
+MAX_REMEMBERED_SCHEMAS = 1024
+
+
+class Schemas(IntEnum):
+    FULL = 0
+    PLAIN = 1
+    NO_FORMAT = 2
+
+
+_SENT = {
+    Schemas.PLAIN: "it is sent with types and choices only",
+    Schemas.NO_FORMAT: "it stands in the prompt only",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Adaptation:
+    quirks: tuple[Quirk, ...] = ()
+    schemas: Schemas = Schemas.FULL
+    complaint: str = ""
+    """What the server said about the schemas."""
+    drops_reasoning: bool = False
+
+    @property
+    def warning(self) -> str:
+        """Without the complaint, which may quote another run."""
+        return f"refused a schema, so {_SENT[self.schemas]}. Replies are still checked against it."
+
+    def request(self, request: Request, dialects: Dialects) -> Request:
+        if self.drops_reasoning:
+            request = replace(request, messages=[replace(m, native={}) for m in request.messages])
+        return dialects.translate(request, plainly=self.schemas > Schemas.FULL)
+
+    def body(self, body: dict[str, Json]) -> dict[str, Json]:
+        for quirk in self.quirks + NO_FORMAT * (self.schemas is Schemas.NO_FORMAT):
+            body = quirk.apply(body)
+        return body
+
+    def alternatives(self, refusal: Refusal) -> Iterator["Adaptation"]:
+        """What the refusal suggests trying, the least loss first."""
+        if refusal.fault is Fault.REJECTED:
+            for quirk in QUIRKS:
+                if refusal.says(quirk.complaint):
+                    yield replace(self, quirks=(*self.quirks, quirk))
+            if refusal.says(FOREIGN_REASONING):
+                yield replace(self, drops_reasoning=True)
+        # llama.cpp answers 500 as well as 400 to a schema that it can't turn into a grammar.
+        blames_request = refusal.fault is Fault.REJECTED or refusal.status == 500
+        if blames_request and refusal.says(SCHEMA_COMPLAINT):
+            complaint = clip(secrets.hide(refusal.message), 300)
+            for schemas in _SENT:
+                if schemas > self.schemas:
+                    yield replace(self, schemas=schemas, complaint=complaint)
+
+
+class Adaptations:
+    """A refused field holds for the model. A refused schema holds for that schema alone."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._for_all = Adaptation()
+        self._by_schema: dict[str, Adaptation] = {}
+
+    def known(self, request: Request) -> Adaptation:
+        own = self._by_schema.get(_schemas_of(request)) if self._by_schema else None
+        return replace(own, quirks=self._for_all.quirks) if own else self._for_all
+
+    def remember(self, request: Request, taken: Adaptation) -> None:
+        for quirk in taken.quirks:
+            if quirk not in self._for_all.quirks:
+                log.info("model refuses a field", model=self._model, field=quirk.field)
+                self._for_all = Adaptation((*self._for_all.quirks, quirk))
+        if taken.schemas:
+            if len(self._by_schema) >= MAX_REMEMBERED_SCHEMAS:
+                self._by_schema.clear()
+            self._by_schema[_schemas_of(request)] = replace(taken, drops_reasoning=False)
+
+
+def _schemas_of(request: Request) -> str:
+    tools = [tool.parameters for tool in request.tools]
+    return stable_id(tools, None if request.offers_tools else request.schema)

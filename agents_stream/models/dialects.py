@@ -1,0 +1,88 @@
+"""The parts of JSON Schema that each provider takes, as data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from agents_stream.models.chat import Call, Message, Request
+from agents_stream.models.schemas import Dialect, adapt, rename_keys
+
+_STRUCTURE = frozenset({"type", "description", "properties", "required", "items", "enum", "anyOf"})
+_BOUNDS = frozenset({"minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength"})
+_FORMATS = frozenset(
+    {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+)
+_LOOKAROUND_OR_BACKREFERENCE = r"\(\?<?[=!]|\\[1-9]"
+
+ANY = Dialect()
+OPENAI_STRICT = Dialect(
+    _STRUCTURE
+    | _BOUNDS
+    | {"additionalProperties", "const", "$ref", "pattern", "format", "title"}
+    | {"exclusiveMinimum", "exclusiveMaximum", "multipleOf"},
+    _FORMATS,
+    _LOOKAROUND_OR_BACKREFERENCE,
+    closed=True,
+    all_required=True,
+)
+ANTHROPIC_TOOLS = Dialect(key_characters="a-zA-Z0-9_.-")
+ANTHROPIC_ANSWERS = Dialect(
+    _STRUCTURE | {"additionalProperties", "const", "default", "pattern", "format", "minItems"},
+    _FORMATS | {"uri"},
+    rf"{_LOOKAROUND_OR_BACKREFERENCE}|\\[bB]|\{{\d*,?\d{{3,}}\}}",
+    closed=True,
+    max_min_items=1,
+)
+MISTRAL_RS = Dialect(
+    _STRUCTURE
+    | _BOUNDS
+    | {"additionalProperties", "const", "pattern", "format", "prefixItems"}
+    | {"exclusiveMinimum", "exclusiveMaximum"},
+    _FORMATS,
+    rf"{_LOOKAROUND_OR_BACKREFERENCE}|\\[bB]",
+)
+
+
+def plain(dialect: Dialect) -> Dialect:
+    """For a server that has refused a schema: types, names and choices, and nothing else."""
+    basic = _STRUCTURE | {"additionalProperties"} if dialect.closed else _STRUCTURE
+    return replace(dialect, keywords=basic, simple_types=not dialect.closed)
+
+
+@dataclass(frozen=True)
+class Dialects:
+    tools: Dialect
+    answers: Sequence[Dialect]
+    """The first that can express a schema is used. With none, no response format is sent."""
+
+    def translate(self, request: Request, *, plainly: bool) -> Request:
+        if not (request.tools or request.schema):
+            return request
+        tools, aliases = [], {}
+        for tool in request.tools:
+            adapted = adapt(tool.parameters, plain(self.tools) if plainly else self.tools)
+            assert adapted
+            tools.append(replace(tool, parameters=adapted.schema))
+            if adapted.aliases:
+                aliases[tool.name] = adapted.aliases
+        messages = [_aliased(m, aliases) for m in request.messages] if aliases else request.messages
+        request = replace(request, messages=messages, tools=tools)
+        for dialect in self.answers if request.schema else ():
+            assert request.schema
+            if adapted := adapt(request.schema, plain(dialect) if plainly else dialect):
+                return replace(request, schema=adapted.schema, is_strict=dialect.closed)
+        return replace(request, schema=None)
+
+    def restore_keys(self, calls: Sequence[Call], request: Request) -> None:
+        for call in calls if self.tools.key_characters else ():
+            for tool in request.tools:
+                if tool.name == call.name and (adapted := adapt(tool.parameters, self.tools)):
+                    keys = {alias: key for key, alias in adapted.aliases.items()}
+                    call.arguments = rename_keys(call.arguments, keys)
+
+
+def _aliased(message: Message, aliases: Mapping[str, Mapping[str, str]]) -> Message:
+    calls = [
+        replace(call, arguments=rename_keys(call.arguments, aliases.get(call.name, {})))
+        for call in message.calls
+    ]
+    return replace(message, calls=calls)

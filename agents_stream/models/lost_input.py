@@ -1,0 +1,35 @@
+"""Tells from a reply's token count that the server has cut the prompt."""
+
+import re
+from dataclasses import replace
+
+from agents_stream.models.chat import Reply, Request
+
+# No server's context is shorter, and a shorter prompt's count says little.
+_FEWEST_CHARACTERS = 2000
+# Tokenizers split text about like this before they merge its letters, so a piece is a token at
+# least. Scripts without spaces reach three characters a token.
+_PIECE = re.compile(r"[A-Za-zÀ-ӿ']{1,12}|\d{1,3}|[^\W\d_]{1,3}|[^\w\s]{1,8}(?![^\W\d_])")
+# The newest tokenizers join a few pieces.
+_MARGIN = 0.9
+
+
+def falls_short(request: Request, reply: Reply) -> bool:
+    """Whether the count is lower than any tokenizer's would be."""
+    counted, text = reply.usage.input_tokens, request.text
+    if not counted or len(text) < _FEWEST_CHARACTERS or counted > len(text) / 2:
+        return False
+    return counted < _PIECE.subn("", text)[1] * _MARGIN
+
+
+def fills_context(reply: Reply) -> bool:
+    """Ollama cuts a prompt to its context's length, or to half of it: a power of two, mostly."""
+    counted = reply.usage.input_tokens
+    nearest = 1 << max((counted + 1).bit_length() - 1, 10)
+    return -1 <= counted - nearest <= 2
+
+
+def lengthened(request: Request) -> Request:
+    """A few tokens longer. If the server's count stays as it was, it has cut both."""
+    *earlier, last = request.messages
+    return replace(request, messages=[*earlier, replace(last, text=last.text + "\n." * 8)])
