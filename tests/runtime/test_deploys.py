@@ -1,5 +1,5 @@
 from tests.support.kafka import eventually
-from tests.support.servers import refusal
+from tests.support.servers import answer, call, calls, refusal
 
 BEFORE = """
 input: {id: id}
@@ -90,3 +90,32 @@ def test_the_ledger_keeps_the_counts_of_an_earlier_upstream_topic(cli, kafka, fl
     eventually(lambda: f"{name}-old" not in kafka.topics())
     ledger = cli.status(flow)
     assert (ledger["received"], ledger["succeeded"]) == (2, 2)
+
+
+def test_check_live_sends_each_agents_tools_and_schema(cli, model, api, flow_file):
+    flow = flow_file("""
+        nodes:
+          sort: {type: agent, prompt: hi, outputs: {code: {type: string, pattern: x}}, next: reply}
+          reply:
+            type: agent
+            prompt: hi
+            outputs: {sent: boolean}
+            tools: {refund: {type: http, method: POST, url: "${API}"}}
+        """)
+
+    def fussy(request):
+        if b'"pattern":' in request.body:
+            return refusal(400, "Invalid schema for response_format: no patterns")
+        return calls(call("refund", {})) if "tools" in request.json else answer("OK")
+
+    model.script = fussy
+    said = " ".join(cli("check", flow, "--live").stdout.split())
+    assert "For agent 'sort', model 'default' refused a schema" in said
+    assert "takes the tools and schema of agent 'reply'" in said
+    assert ("sent" in str(model.seen[-1].json["response_format"]), api.seen) == (True, [])
+
+    no_tools = refusal(400, "This model does not support tools")
+    model.script = lambda request: no_tools if "tools" in request.json else answer("OK")
+    said = " ".join(cli("check", flow, "--live", expect=2).stdout.split())
+    assert "With the tools and schema of agent 'reply'" in said
+    assert "does not support tools" in said

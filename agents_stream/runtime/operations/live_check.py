@@ -15,7 +15,9 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.flow.variables import Variables
 from agents_stream.flow.wait_state import PARKED, Parked
+from agents_stream.models.chat import Reply, Request
 from agents_stream.models.model import PROBE, Model
+from agents_stream.nodes.agent_loop import Agent, Agents
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import (
     describe_plan,
@@ -39,7 +41,7 @@ class Finding:
 
 
 async def check_live(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
-    """Changes nothing on the cluster. Each model gets one tiny call."""
+    """Changes nothing on the cluster. Each model and each agent makes a tiny call or two."""
     yield Finding("ok", f"Kafka answers at {cluster.connection.bootstrap}.")
     for member in flow.family():
         for check in (_topics, _transactions, _models_and_tools, _open_runs):
@@ -82,18 +84,44 @@ async def _transactions(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
 
 async def _models_and_tools(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     async with open_engine(flow, agents=await published_agents(cluster, [flow])) as engine:
-        for finding in await asyncio.gather(*map(_probe, engine.models.values())):
+        probes = await asyncio.gather(*map(_probe, engine.models.values()))
+        for finding in probes:
             yield finding
+        up = {
+            name for name, probe in zip(engine.models, probes, strict=True) if probe.level == "ok"
+        }
+        for name, agent in engine.resources[Agents].items():
+            for model in filter(None, (agent.model, agent.model.fallback)):
+                if model.name in up and (agent.offers or agent.shape):
+                    yield await _try_agent(name, agent, model)
 
 
 async def _probe(model: Model) -> Finding:
+    reply = await _ask(model, PROBE, PROBE_SECONDS)
+    return reply if isinstance(reply, Finding) else Finding("ok", f"Model '{model.name}' answers.")
+
+
+async def _try_agent(name: str, agent: Agent, model: Model) -> Finding:
+    """No tool is run, whatever the model replies."""
+    sent = " and ".join(["tools"] * bool(agent.offers) + ["schema"] * bool(agent.shape))
+    finding = Finding("ok", f"Model '{model.name}' takes the {sent} of agent '{name}'.")
+    for request in agent.sample_requests():
+        reply = await _ask(model, request, model.settings.timeout)
+        if isinstance(reply, Finding):
+            return Finding(reply.level, f"With the {sent} of agent '{name}': {reply.message}")
+        if reply.warning:
+            said = f"{reply.warning} It said: {reply.complaint}"
+            finding = Finding("note", f"For agent '{name}', model '{model.name}' {said}")
+    return finding
+
+
+async def _ask(model: Model, request: Request, seconds: float) -> Reply | Finding:
     try:
-        await asyncio.wait_for(model.provider.complete(PROBE), PROBE_SECONDS)
+        return await asyncio.wait_for(model.provider.complete(request), seconds)
     except TimeoutError:
-        return Finding("error", f"Model '{model.name}' gave no answer in {PROBE_SECONDS} s.")
+        return Finding("error", f"Model '{model.name}' gave no answer in {seconds:g} s.")
     except ModelError as error:
         return Finding("note" if error.fault is Fault.THROTTLED else "error", model.explain(error))
-    return Finding("ok", f"Model '{model.name}' answers.")
 
 
 async def _open_runs(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
