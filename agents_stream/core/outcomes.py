@@ -1,6 +1,6 @@
 """How a node's work on one token can end, and what it can wait for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from agents_stream.core.fields import Schema
@@ -89,3 +89,4 @@ class Publication:
     key: str | None
     value: Json
     idempotency_key: str
+    headers: dict[str, str] = field(default_factory=dict)

@@ -138,14 +138,13 @@ class Wire:
                 topic = self._topics.memory
                 value = self._fit(topic, encode(example), "The example for memory")
                 return Outgoing(topic, example.key.encode(), value)
-            case Publication(topic, text_key, content, idempotency_key):
+            case Publication(topic, text_key, content, idempotency_key, more):
                 encoded = text_key.encode() if text_key else None
                 self._fit(
                     topic, (encoded or b"") + (value := encode(content)), "The published record"
                 )
-                return Outgoing(
-                    topic, encoded, value, [("idempotency-key", idempotency_key.encode())]
-                )
+                named = {"idempotency-key": idempotency_key} | more
+                return Outgoing(topic, encoded, value, [(k, v.encode()) for k, v in named.items()])
 
     def _dead_letter(self, end: End, source: Position | None, original: bytes | None) -> Outgoing:
         result, topic = end.result, self._topics.dead

@@ -162,4 +162,4 @@ class ConnectorTool(ParameterTool, PagingTool):
         assert self.topic
         key = await self.key.text(call.scope) if self.key else call.step.token.run_id
         value = await self.value.value(call.scope) if self.value else call.arguments
-        return Publication(self.topic, key, value, call.key)
+        return Publication(self.topic, key, value, call.key, call.trace_headers)

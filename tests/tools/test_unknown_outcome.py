@@ -61,6 +61,13 @@ async def test_a_refused_repeat_leaves_the_outcome_unknown(bench, api, model, wr
     assert keys(api) == [0, 0, 0]
 
 
+async def test_a_repeat_that_only_spells_its_arguments_otherwise(bench, api, model):
+    api.reply_with(Status(504), {})
+    model.reply_with(PAYS, calls(call("pay", {"n": 5.0})), answer("done"))
+    await (await bench(agent(PAY))).run()
+    assert keys(api) == [0, 0]
+
+
 async def test_a_read_that_fails_has_only_failed(bench, api, model):
     api.reply_with(Status(504))
     model.reply_with(PAYS, answer("done"))
