@@ -3,7 +3,7 @@ BIN := .venv/bin
 SEED ?= 1
 DATA ?= data
 
-.PHONY: install demo chromium test lint generate chaos chaos-broker-kills bench bench-waits bench-memory bench-retrieval bench-monitor
+.PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills bench bench-waits bench-memory bench-retrieval bench-monitor
 
 install: .venv/installed-local
 
@@ -18,6 +18,10 @@ chromium: .venv/installed-local,dev
 test: .venv/installed-local,dev chromium
 	$(BIN)/pytest -m "not alone" --numprocesses 4 --dist worksteal
 	$(BIN)/pytest -m alone
+
+# tests/conformance/conftest.py says how to name a server other than llama.cpp.
+conformance: .venv/installed-dev,conformance
+	$(BIN)/pytest tests/conformance -o timeout_func_only=true
 
 lint: .venv/installed-local,dev
 	$(BIN)/ruff check .
