@@ -8,13 +8,8 @@ from typing import BinaryIO
 from agents_stream.core.errors import FileError
 
 _CHUNK = 1024 * 1024
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_SAMPLE_BYTES = 64 * 1024
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _NOT_TEXT = {
     b"PK\x03\x04": "an Excel workbook or another zip archive",
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
@@ -25,6 +20,8 @@ _NOT_TEXT = {
 # What the `surrogateescape` error handler leaves in place of a byte.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
+# From `@` on, since a double-byte character may end in any of these.
+_WORD = re.compile(rb"[@-\xff]{2,}")
 
 
 def detect_encoding(path: Path, name: str) -> str:
@@ -33,17 +30,30 @@ def detect_encoding(path: Path, name: str) -> str:
 
 
 def encoding_of(file: BinaryIO, name: str) -> str:
+    """The name of a Python codec. Raises FileError for what is not text."""
     head = file.read(4096)
     for start, what in _NOT_TEXT.items():
         if head.startswith(start):
             raise FileError(f"{name} is {what}. Save it as CSV or JSON Lines.")
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if head[1::2].count(0) > len(head) / 8:
-        return "utf-16-le"
-    if head[::2].count(0) > len(head) / 8:
-        return "utf-16-be"
+    is_unicode = head.startswith(_MARKS) or head.count(0) > len(head) / 8
+    if not is_unicode and _is_utf8(file):
+        return "utf-8"
+    import chardet  # slow to import, and most files have no need of it
+
+    found = chardet.detect(
+        head if is_unicode else _non_ascii_words(file),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        compat_names=False,
+        empty_input_encoding="cp1252",
+    )
+    if found["encoding"] is None:
+        raise FileError(f"{name} is not text. Save it as CSV or JSON Lines, in UTF-8.")
+    return found["encoding"]
+
+
+def _is_utf8(file: BinaryIO) -> bool:
+    """chardet rules UTF-8 out for one damaged row, which should fail alone."""
     file.seek(0)
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     valid = invalid = 0
@@ -52,5 +62,16 @@ def encoding_of(file: BinaryIO, name: str) -> str:
             valid += len(_DECODED.findall(text))
             invalid += len(_UNDECODED.findall(text))
     invalid += len(decoder.decode(b"", final=True))
-    # Windows-1252 text is hardly ever valid UTF-8 by chance. In a mixed file, bad rows fail alone.
-    return "cp1252" if invalid > 20 * valid else "utf-8"
+    return invalid <= 20 * valid
+
+
+def _non_ascii_words(file: BinaryIO) -> bytes:
+    """chardet reads only the start of its input, and IDs and English would fill that."""
+    file.seek(0)
+    words: list[bytes] = []
+    size = 0
+    while size < _SAMPLE_BYTES and (line := file.readline(_CHUNK)):
+        if not line.isascii():
+            words += (found := [word for word in _WORD.findall(line) if not word.isascii()])
+            size += sum(map(len, found))
+    return b" ".join(dict.fromkeys(words))  # or one frequent name would decide
