@@ -26,7 +26,7 @@ class ResultTable:
             yield [*map(event.get, self._inputs), *map(output.get, self._outputs), *own]
 
     def _parts(self) -> Iterator[tuple[dict[str, Json], dict[str, Json], list[Json]]]:
-        for number, (row, stored) in enumerate(self._spool.in_order(), 1):
+        for number, row, stored in self._spool.in_order():
             try:
                 event = dict(decode(row).items())
             except (ValueError, AttributeError):

@@ -65,8 +65,13 @@ class BatchRunner:
         return self._feed.progress
 
     @property
+    def started(self) -> int:
+        """The stored count goes by row numbers, which what is left out has too."""
+        return self.progress.started - sum(map(self.progress.has_sent, self.spool.left_out))
+
+    @property
     def unfinished(self) -> int:
-        return self.progress.started - self.spool.finished
+        return self.started - self.spool.finished
 
     async def run(
         self, report: Callable[[Standing], None], sample: list[int] | None = None
@@ -156,7 +161,7 @@ class BatchRunner:
     def _rest_is_waiting(self, headers: list[WaitHeader]) -> bool:
         runs = waiting_runs(headers, not_before=time.time() + self._limits.patience)
         self.waiting = sum(header.batch == self.progress.batch for header in runs.values())
-        return self._all_sent and self.waiting == self.unfinished
+        return self._all_sent and self.waiting >= self.unfinished
 
     async def _has_unread_answers(self, flows: set[str], headers: list[WaitHeader]) -> bool:
         """A run whose decision is on its way only looks as if it were waiting."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from agents_stream.core.errors import RunError
+from agents_stream.core.jsonio import Json
 from agents_stream.core.token import Usage
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.records import Result
@@ -19,6 +20,8 @@ class Spool:
         self.usage = Usage()
         self.versions: Counter[str] = Counter()
         self.continued_elsewhere = 0
+        self.left_out: set[int] = set()
+        """The numbers of the lines that are no data."""
         self.was_sent: Callable[[int], bool] = lambda _number: True
         # The empty name is SQLite's own temporary file, which goes however the process ends.
         self._db = sqlite3.connect("", check_same_thread=False)
@@ -30,11 +33,19 @@ class Spool:
             """
         )
         try:
-            self._db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", map(_columns, rows))
+            self._db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", self._data_of(rows))
         except BaseException:
             self.close()
             raise
         self.total: int = self._db.execute("SELECT count(*) FROM rows").fetchone()[0]
+        self.last: int = self._db.execute("SELECT max(number) FROM rows").fetchone()[0] or 0
+
+    def _data_of(self, rows: Iterable[FileRow]) -> Iterator[tuple[Json, ...]]:
+        for row in rows:
+            if row.is_data:
+                yield _columns(row)
+            else:
+                self.left_out.add(row.number)
 
     def close(self) -> None:
         self._db.close()
@@ -45,7 +56,7 @@ class Spool:
 
     def chunks(self, after: int = 0) -> Iterator[list[FileRow]]:
         query = "SELECT * FROM rows WHERE number > ? ORDER BY number LIMIT ?"
-        while after < self.total:
+        while after < self.last:
             chunk, size = [], 0
             for columns in self._db.execute(query, (after, CHUNK_ROWS)):
                 chunk.append(row := _row(*columns))
@@ -65,6 +76,8 @@ class Spool:
 
     def add(self, result: Result, value: bytes) -> None:
         assert result.origin.row
+        if result.origin.row.number in self.left_out:  # an earlier release ran footers too
+            return
         entry = (result.origin.row.number, result.status, value)
         if self._db.execute("INSERT OR IGNORE INTO results VALUES (?, ?, ?)", entry).rowcount:
             self.outcomes[result.status] += 1
@@ -72,10 +85,10 @@ class Spool:
             self.versions[result.flow_version] += 1
             self.continued_elsewhere += result.continued_under is not None
 
-    def in_order(self) -> Iterator[tuple[bytes, bytes | None]]:
-        """Each row, and its result if it has one."""
-        query = "SELECT rows.value, results.value FROM rows LEFT JOIN results USING (number)"
-        return self._db.execute(f"{query} ORDER BY number")
+    def in_order(self) -> Iterator[tuple[int, bytes, bytes | None]]:
+        """Each row's number and value, and its result if it has one."""
+        query = "SELECT number, rows.value, results.value FROM rows LEFT JOIN results"
+        return self._db.execute(f"{query} USING (number) ORDER BY number")
 
     def failures(self, limit: int) -> list[Result]:
         query = "SELECT value FROM results WHERE status = 'failed' ORDER BY number LIMIT ?"

@@ -65,7 +65,7 @@ def _write_text(spool: Spool, file: TextIO, suffix: str) -> None:
         table = ResultTable(spool)
         write_table(file, table.header, table.rows(), _DELIMITERS[suffix])
         return
-    results = (result.decode() for _, result in spool.in_order() if result)
+    results = (result.decode() for *_, result in spool.in_order() if result)
     if suffix == ".json":
         file.write("[")
         file.writelines(f"{',' * bool(i)}\n{text}" for i, text in enumerate(results))

@@ -20,9 +20,10 @@ async def try_sample(runner: BatchRunner, size: int | None) -> Estimate:
     """The sample's rows are part of the batch, so none is run or paid for twice."""
     spool = runner.spool
     size = size or min(SAMPLE_ROWS, SAMPLE_TURNS * (runner.calls or SAMPLE_ROWS))
-    unsent = range(runner.progress.rows_sent + 1, spool.total + 1)
-    drawn = random.sample(unsent, min(len(unsent), size + len(runner.progress.sampled)))
-    numbers = [number for number in drawn if not runner.progress.has_sent(number)][:size]
+    unsent = range(runner.progress.rows_sent + 1, spool.last + 1)
+    skipped = {*runner.progress.sampled, *spool.left_out}
+    drawn = random.sample(unsent, min(len(unsent), size + len(skipped)))
+    numbers = [number for number in drawn if number not in skipped][:size]
     # The first rows bear the cost of starting up, so only the others' CPU is counted.
     first, others = numbers[: len(numbers) // 5], numbers[len(numbers) // 5 :]
     await run_with_progress(runner, first)
@@ -32,7 +33,7 @@ async def try_sample(runner: BatchRunner, size: int | None) -> Estimate:
     if not (results := spool.results_of(numbers)):
         why = "Every row of the sample is waiting" if numbers else "Every row has been started"
         raise AgentsStreamError(f"{why}, so there is nothing to go by. Leave out --estimate.")
-    rest, priced = spool.total - runner.progress.started, not unpriced_models(runner.flow)
+    rest, priced = spool.total - runner.started, not unpriced_models(runner.flow)
     return estimate(results, rest, runner.worker, cpu_per_row, priced=priced)
 
 

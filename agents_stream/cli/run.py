@@ -85,7 +85,9 @@ def run(
     output = None if str(output) == "-" else output
     check_output(output, input_file)
     with open_input(input_file, flow.expected_row, ReadOptions(**reading)) as file:
-        digest, spool = file.digest(), Spool(file.rows())
+        digest, spool = file.digest(), Spool(file.all_rows())
+    for note in file.notes():
+        tell(note, "yellow")
 
     async def work(cluster: Cluster) -> int:
         async with (
@@ -93,19 +95,19 @@ def run(
             Feed(cluster, flow.name, await Inlet.open(cluster, flow.name), digest) as feed,
         ):
             await feed.begin(file.name, restart=restart)
-            if feed.resumed:
-                tell(f"Resuming {file.name}: {plural(feed.progress.started, 'row')} already sent.")
             runner = BatchRunner(flow, worker, feed, spool, Limits(wait, budget))
+            if feed.resumed:
+                tell(f"Resuming {file.name}: {plural(runner.started, 'row')} already sent.")
             if estimate:
                 show_estimate(await try_sample(runner, sample), as_json=as_json)
-                return feed.progress.started
+                return runner.started
             await run_with_progress(runner)
             await asyncio.to_thread(
                 write_results, spool, output, for_excel=file.encoding != "utf-8"
             )
             if spool.finished == spool.total:
                 await feed.finish()
-            return feed.progress.started
+            return runner.started
 
     with closing(spool):
         check_room(output, spool.total)

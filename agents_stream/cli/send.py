@@ -29,6 +29,8 @@ def send(flow_file: Path, input_file: Path, bootstrap: str | None, **reading: st
     # Read to the end first, so that a file which turns out to be broken sends nothing.
     with open_input(input_file, flow.expected_row, ReadOptions(**reading)) as file:
         spool = Spool(file.rows())
+    for note in file.notes():
+        tell(note, "yellow")
 
     async def work(cluster: Cluster) -> int:
         await provision(cluster, flow)

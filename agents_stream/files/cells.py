@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 
@@ -15,12 +16,15 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "wahr", "vrai"), True) 
     ("false", "no", "n", "f", "0", "falsch", "faux"), False
 )
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d[\d. ]*,(?:\d{1,2}|\d{4,})")
+_NUMERAL = re.compile(r"-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:[.,]\d{3})+)(?:[.,]\d+)?", re.ASCII)
+_SEPARATORS = re.compile(r"[\W_]+")
 _SPACERS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 
 
 def folded(name: str) -> str:
     """`Ticket ID`, `ticket-id` and `ticketId` all stand for `ticket_id`."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return _SEPARATORS.sub("", name.casefold())
 
 
 class Names:
@@ -51,9 +55,10 @@ def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bo
     """Raises ValueError. `commas` says that the file may be from where `1.234` is a thousand."""
     types = types_of(schema)
     if "string" in types:
-        by_case = {c.casefold(): c for c in schema.get("enum", ()) if isinstance(c, str)}
-        exact = not by_case or text in schema["enum"]
-        return text if exact else by_case.get(text.strip().casefold(), text)
+        if "enum" not in schema or text in schema["enum"]:
+            return text
+        by_case = {c.casefold(): c for c in schema["enum"] if isinstance(c, str)}
+        return by_case.get(text.strip().casefold(), text)
     text = text.strip()
     if "boolean" in types and text.casefold() in _BOOLEANS:
         return _BOOLEANS[text.casefold()]
@@ -69,6 +74,22 @@ def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bo
         return decode(text)
     except ValueError as error:
         raise ValueError(f"an {types[0]} must be written as JSON ({error})") from None
+
+
+def infer_cell(text: str, decimal: str | None = None, commas: bool = False) -> Json:
+    """For a cell with no declared type: a boolean, a number, other JSON, or else text."""
+    bare = text.strip()
+    if bare.casefold() in ("true", "false"):
+        return _BOOLEANS[bare.casefold()]
+    if (decimal or commas) and _NUMERAL.fullmatch(bare):
+        return _parse_number(bare, decimal, commas, whole=False)
+    with suppress(ValueError):
+        return decode(bare)
+    return text
+
+
+def has_decimal_comma(text: str) -> bool:
+    return bool(_DECIMAL_COMMA.fullmatch(text.strip()))
 
 
 def duration_text(duration: timedelta) -> str:

@@ -1,11 +1,17 @@
 """What the readers of all formats are told, and what they yield."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
 from agents_stream.files.cells import Names
+
+NOT_DATA = "not_data"
+"""The code of a line in a table that is no row of it, such as a footer."""
+REPEATED_HEADER = "repeated_header"
+"""The same for an exact copy of the header, which takes no row number."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +21,10 @@ class Expected:
     fields: dict[str, Schema] = field(default_factory=dict)
     also_read: tuple[str, ...] = ()
     """Fields that are read without being declared."""
+    may_lack: frozenset[str] = frozenset()
+    """Fields with no default that still need no column."""
+    is_inferred: Callable[[str], object] | None = None
+    """Picks the undeclared columns whose cells take the type that they look like."""
 
     @property
     def names(self) -> Names:
@@ -22,7 +32,8 @@ class Expected:
 
     @property
     def required(self) -> list[str]:
-        return [name for name, schema in self.fields.items() if "default" not in schema]
+        fields = self.fields.items()
+        return [n for n, schema in fields if "default" not in schema and n not in self.may_lack]
 
 
 @dataclass(frozen=True)
@@ -53,3 +64,7 @@ class FileRow:
     value: bytes
     """The event as JSON or, with a problem, the row as it stood in the file."""
     problem: RunError | None = None
+
+    @property
+    def is_data(self) -> bool:
+        return self.problem is None or self.problem.code != NOT_DATA

@@ -39,7 +39,12 @@ def read_json(file: TextIO, name: str, expected: Expected) -> Iterator[Entry]:
             )
             continue
         if isinstance(event, dict) and names.known and not event.keys() >= set(names.known):
-            event = dict(zip(names.mend(list(event)), event.values(), strict=True))
+            keys = names.mend(list(event))
+            if len(set(keys)) < len(keys):
+                twice = max(keys, key=keys.count)
+                yield Entry(line, problem=f"two keys stand for '{twice}'. Rename one", raw=text)
+                continue
+            event = dict(zip(keys, event.values(), strict=True))
             _refuse_wrapper(event, name, expected)
         yield Entry(line, event)
 

@@ -1,6 +1,5 @@
 """Streams a user's file as rows. A bad row fails alone; a bad file raises FileError."""
 
-import codecs
 import hashlib
 import shutil
 import sys
@@ -14,8 +13,16 @@ from agents_stream.core.errors import FileError, RunError
 from agents_stream.core.fields import Shape, object_of
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import encode
+from agents_stream.core.wording import clip, plural
 from agents_stream.files.encoding import detect_encoding
-from agents_stream.files.entries import Entry, Expected, FileRow, ReadOptions
+from agents_stream.files.entries import (
+    NOT_DATA,
+    REPEATED_HEADER,
+    Entry,
+    Expected,
+    FileRow,
+    ReadOptions,
+)
 from agents_stream.files.json_reader import read_json
 from agents_stream.files.table_reader import read_table
 
@@ -25,6 +32,7 @@ FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"} | dict.fromkeys(
 _SIGNATURES = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
 # These formats have no choice of encoding. A workbook's user will open a CSV in Excel too.
 _ENCODINGS = {"xlsx": "utf-8-sig", "parquet": "utf-8"}
+_SHOWN_LINES = 10
 
 
 class InputFile:
@@ -42,9 +50,14 @@ class InputFile:
         self._path = path
         self._expected = expected
         self._options = options
-        self._shape = Shape(object_of(expected.fields, others=True))
+        self._shape = Shape(
+            object_of(expected.fields, others=True) | {"required": expected.required}
+        )
+        self._unit = "row" if self._binary else "line"
+        self._left_out = 0
+        self._first_left_out: list[str] = []
         try:
-            codecs.lookup(self.encoding)
+            "".encode(self.encoding)
         except LookupError:
             raise FileError(
                 f"--encoding {self.encoding} is unknown. Try utf-8 or cp1252."
@@ -58,8 +71,39 @@ class InputFile:
         return stable_id(content, *others, *[sheet] * bool(sheet))
 
     def rows(self) -> Iterator[FileRow]:
-        for number, entry in enumerate(self._entries(), 1):
-            yield self._row(number, entry)
+        """The data. What is left out, such as a footer, leaves a gap in the numbers."""
+        return (row for row in self.all_rows() if row.is_data)
+
+    def all_rows(self) -> Iterator[FileRow]:
+        """With what is no data, which has a number too: a stored batch counts on those."""
+        number, self._left_out, self._first_left_out = 0, 0, []
+        for entry in self._entries():
+            if entry.code in (NOT_DATA, REPEATED_HEADER):
+                self._note_left_out(entry)
+            if entry.code != REPEATED_HEADER:
+                yield self._row(number := number + 1, entry)
+
+    def notes(self) -> list[str]:
+        """What to tell the user once the rows are read: what was guessed, and what left out."""
+        notes = []
+        if not (self._options.encoding or self.encoding.startswith("utf-8")):
+            notes.append(
+                f"{self.name} is read as {self.encoding}. If its text looks wrong, set --encoding."
+            )
+        if self._left_out:
+            more = self._left_out - len(self._first_left_out)
+            shown = "; ".join([*self._first_left_out, *[f"and {more:,} more"] * bool(more)])
+            notes.append(
+                f"{self.name}: left out {plural(self._left_out, self._unit)} of footers or "
+                f"headers: {shown}. If one is data, move it above another row."
+            )
+        return notes
+
+    def _note_left_out(self, entry: Entry) -> None:
+        self._left_out += 1
+        if self._left_out <= _SHOWN_LINES:
+            text = clip(" ".join(entry.raw.split()), 100)
+            self._first_left_out.append(f"{self._unit} {entry.line}, {text!r}")
 
     def _entries(self) -> Iterator[Entry]:
         # openpyxl and pyarrow are slow to import.
@@ -97,14 +141,15 @@ class InputFile:
             value = entry.raw.encode() if problem else encode(entry.event)
         except ValueError:
             value = (entry.raw or str(entry.event)).encode(errors="surrogateescape")
-            code = "undecodable"
-            problem = f"it has bytes that are not {self.encoding}. Save the file as UTF-8"
+            if code != NOT_DATA:
+                code, fix = "undecodable", "Save the file as UTF-8, or set --encoding"
+                problem = f"it has bytes that are not {self.encoding}. {fix}"
         if not problem:
             try:
                 self._shape.accept(entry.event)
             except ValueError as error:
                 problem = str(error)
-        message = f"{self.name}, {'row' if self._binary else 'line'} {entry.line}: {problem}."
+        message = f"{self.name}, {self._unit} {entry.line}: {problem}."
         return FileRow(number, entry.line, value, RunError(code, message) if problem else None)
 
 

@@ -1,15 +1,17 @@
 """What all tables share, whatever holds them: finding the header, and typing the cells."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, count, islice, pairwise
 
 from agents_stream.core.errors import FileError
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import clip, closest
-from agents_stream.files.cells import parse_cell, types_of
-from agents_stream.files.entries import Entry, Expected
+from agents_stream.files.cells import folded, has_decimal_comma, infer_cell, parse_cell, types_of
+from agents_stream.files.entries import NOT_DATA, REPEATED_HEADER, Entry, Expected
+from agents_stream.files.footers import MAX_FOOTER_ROWS, Footers, is_rule
 
 SAMPLE_ROWS = 200
 HEADER_WITHIN_ROWS = 30
@@ -21,6 +23,8 @@ class Row:
     cells: list[str]
     raw: str
     flaw: str | None = None
+    height: int = 1
+    """How many lines it takes up."""
 
 
 class Stored(str):
@@ -43,15 +47,24 @@ def find_header(rows: Sequence[Row], expected: Expected) -> tuple[tuple[int, boo
     """The row that names most of the flow's fields and then fits the rows best, with that rank."""
     names = expected.names
     filled = [sum(map(bool, _tidy(row.cells))) for row in rows]
-    width, agreeing = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0]
-    usual = max(Counter(reversed(filled)).most_common(1)[0][0], min(width, 2))
+    body = _above_footer(rows)
+    width, agreeing = Counter(len(row.cells) for row in reversed(body)).most_common(1)[0]
+    usual = max(Counter(reversed(filled[: len(body)])).most_common(1)[0][0], min(width, 2))
     ranked = []
     for index, row in enumerate(rows[:HEADER_WITHIN_ROWS]):
         matches = len(set(names.mend(_tidy(row.cells))) & set(names.known))
         # A title above the header fills fewer cells than the rows below it do.
         fits = filled[index] >= min(usual, max(filled))
-        ranked.append(((matches, fits, agreeing / len(rows) if width > 1 else 0.4), row))
+        ranked.append(((matches, fits, agreeing / len(body) if width > 1 else 0.4), row))
     return max(ranked, key=lambda each: each[0])
+
+
+def _above_footer(rows: Sequence[Row]) -> Sequence[Row]:
+    """A long footer would otherwise set the width of a short table."""
+    last = [(row.cells, row.line > above.line + above.height) for above, row in pairwise(rows)]
+    last = last[-MAX_FOOTER_ROWS:]
+    footers = Footers(max((row.cells for row in rows), key=len))
+    return rows[: len(rows) - len(last) + footers.count_data(last)]
 
 
 class Table:
@@ -65,21 +78,42 @@ class Table:
     ) -> None:
         """`delimiter` is None where cells can't run into each other. Raises FileError."""
         self._header = _tidy(header)
+        self._folded = list(map(folded, _trimmed(self._header)))
+        self._where = where
         self._fields = expected.fields
         self._read = set(expected.names.known)
         self._decimal = decimal
         self._delimiter = delimiter
-        self.columns = expected.names.mend(self._header)
-        _check_columns(self.columns, where, expected)
+        self._commas = delimiter == ";"
+        self.columns, self._lists = _name_columns(self._header, where, expected)
+        self._listed = {index for indexes in self._lists.values() for index in indexes}
+        self._inferred = set(filter(expected.is_inferred or (lambda _: False), self.columns))
+        _check_required(self.columns, where, expected)
 
     def entries(self, rows: Iterable[Row], after: int) -> Iterator[Entry]:
-        for row in rows:
-            # Files that were joined end to end repeat their header.
-            if row.line > after and (row.flaw or _tidy(row.cells) != self._header):
-                try:
-                    yield Entry(row.line, self._event(row), raw=row.raw)
-                except ValueError as error:
-                    yield Entry(row.line, problem=str(error), raw=row.raw)
+        """Those below the line `after`. Raises FileError."""
+        below = (row for row in rows if row.line > after)
+        sample = list(islice(below, SAMPLE_ROWS))
+        self._commas = self._commas or self._has_decimal_commas(sample)
+        footers, next_line = Footers(self._header), after + 1
+        # Only the end of the table tells whether these are a footer.
+        last = deque[tuple[Row, bool]]()
+        for index, row in enumerate(chain(sample, below)):
+            after_blank, next_line = row.line > next_line, row.line + row.height
+            if index == 0 and is_rule(row.cells):
+                yield _left_out(row)
+            elif self._repeats_header(row):  # files that were joined end to end
+                yield from self._ending(last, footers)
+                footers, last = Footers(self._header), deque()
+                is_exact = _tidy(row.cells) == self._header
+                yield _left_out(row, REPEATED_HEADER if is_exact else NOT_DATA)
+            else:
+                last.append((row, after_blank))
+                if len(last) > MAX_FOOTER_ROWS:
+                    oldest, after_blank = last.popleft()
+                    footers.note_data(oldest.cells, after_blank)
+                    yield self._entry(oldest)
+        yield from self._ending(last, footers)
 
     def typed(self, column: str, cell: str | None) -> dict[str, Json]:
         """A declared field's entry in the event, or none for its default. Raises ValueError."""
@@ -91,13 +125,44 @@ class Table:
                 raise ValueError(f"column '{column}': {error}") from None
         return {} if "default" in schema else {column: _empty(column, cell, types_of(schema))}
 
+    def _has_decimal_commas(self, rows: Sequence[Row]) -> bool:
+        """Beside `12,5`, the point in `1.250` may mark thousands, whatever the delimiter."""
+        fields = self._fields.items()
+        numeric = {name for name, schema in fields if {"number", "integer"} & {*types_of(schema)}}
+        cells = (pair for row in rows for pair in zip(self.columns, row.cells, strict=False))
+        return any(column in numeric and has_decimal_comma(cell) for column, cell in cells)
+
+    def _repeats_header(self, row: Row) -> bool:
+        if not row.cells or folded(row.cells[0]) not in self._folded:
+            return False
+        if sum(map(bool, self._folded)) < 2:
+            return _tidy(row.cells) == self._header
+        names = list(map(folded, _trimmed(_tidy(row.cells))))
+        if names != self._folded and sorted(names) == sorted(self._folded):
+            raise FileError(
+                f"{self._where}: the header comes again on line {row.line}, with its columns in "
+                "another order. Split the file there."
+            )
+        return names == self._folded
+
+    def _ending(self, last: Sequence[tuple[Row, bool]], footers: Footers) -> Iterator[Entry]:
+        data = footers.count_data([(row.cells, after_blank) for row, after_blank in last])
+        for index, (row, _) in enumerate(last):
+            yield self._entry(row) if index < data else _left_out(row)
+
+    def _entry(self, row: Row) -> Entry:
+        try:
+            return Entry(row.line, self._event(row), raw=row.raw)
+        except ValueError as error:
+            return Entry(row.line, problem=str(error), raw=row.raw)
+
     def _event(self, row: Row) -> dict[str, Json]:
         if row.flaw:
             raise ValueError(row.flaw)
         columns, cells = self.columns, row.cells
         if not self._delimiter:
             columns = [*columns, *[""] * (len(cells) - len(columns))]
-        elif any(cell.strip() for cell in cells[len(columns) :]):
+        elif len(cells) > len(columns) and any(map(str.strip, cells[len(columns) :])):
             raise ValueError(
                 f"it has {len(cells)} cells, and the header has {len(columns)}. "
                 f"Put quotes around a cell that holds {self._delimiter!r}"
@@ -107,15 +172,36 @@ class Table:
             cell = cells[index] if index < len(cells) else None
             if isinstance(cell, Stored) and cell.flaw and column in self._read:
                 raise ValueError(f"column '{column}' {cell.flaw}")
-            if column in self._fields:
+            if index in self._listed:
+                if column in self._lists:
+                    event[column] = self._items(column, cells)
+            elif column in self._fields:
                 event |= self.typed(column, cell)
+            elif cell and column in self._inferred:
+                event[column] = self._infer(column, cell)
             elif column or cell:
                 event[column or f"column_{index + 1}"] = str(cell or "")
         return event
 
+    def _items(self, column: str, cells: list[str]) -> list[Json]:
+        schema = self._fields[column].get("items", {})
+        given = [cells[index] for index in self._lists[column] if index < len(cells)]
+        try:
+            return [self._parse(cell, schema) for cell in given if cell.strip()]
+        except ValueError as error:
+            raise ValueError(f"column '{column}': {error}") from None
+
+    def _infer(self, column: str, cell: str) -> Json:
+        if isinstance(cell, Stored) and cell.number:
+            return infer_cell(str(cell))
+        try:
+            return infer_cell(str(cell), self._decimal, self._commas)
+        except ValueError as error:
+            raise ValueError(f"column '{column}': {error}") from None
+
     def _parse(self, cell: str, schema: Schema) -> Json:
         if not (isinstance(cell, Stored) and cell.number):
-            return parse_cell(str(cell), schema, self._decimal, self._delimiter == ";")
+            return parse_cell(str(cell), schema, self._decimal, self._commas)
         types = types_of(schema)
         if cell.is_rounded and "number" not in types:
             raise ValueError(
@@ -124,10 +210,34 @@ class Table:
         return parse_cell(str(cell) if "string" in types else cell.number, schema, ".")
 
 
-def _check_columns(columns: list[str], where: str, expected: Expected) -> None:
-    for column, count in Counter(filter(None, columns)).items():
-        if count > 1:
-            raise FileError(f"{where}: {count} columns stand for '{column}'. Rename all but one.")
+def _name_columns(
+    header: list[str], where: str, expected: Expected
+) -> tuple[list[str], dict[str, list[int]]]:
+    """A name for each column, as in `Sprint`, `Sprint_2`; and the columns of each list field."""
+    names = expected.names
+    columns = names.mend(header)
+    lists = {}
+    for field, schema in expected.fields.items():
+        alike = [index for index, name in enumerate(columns) if folded(name) == folded(field)]
+        alike = [i for i in alike if columns[i] == field or columns[i] not in names.known]
+        if field in columns and len(alike) > 1 and "array" in types_of(schema):
+            lists[field] = alike
+    for column, copies in Counter(filter(None, columns)).items():
+        for index in [i for i, name in enumerate(columns) if name == column][1:]:
+            taken = set(map(folded, columns))
+            free = next(name for n in count(2) if folded(name := f"{column}_{n}") not in taken)
+            (columns[index],) = names.mend([free])
+        # Which of them the flow means is a guess, unless it reads the second one too.
+        is_told = column in lists or names.mend([f"{column}_2"])[0] in names.known
+        if copies > 1 and column in names.known and not is_told:
+            raise FileError(
+                f"{where}: {copies} columns stand for '{column}'. Rename all but one, or give "
+                "the field the type `array`."
+            )
+    return columns, lists
+
+
+def _check_required(columns: list[str], where: str, expected: Expected) -> None:
     if missing := [field for field in expected.required if field not in columns]:
         near = closest(missing[0], columns)
         fix = f"Rename the column '{near}'" if near else "Add a header row with that name"
@@ -145,6 +255,16 @@ def _empty(column: str, cell: str | None, types: list[str]) -> Json:
         return None
     what = "is empty" if cell is not None else "is missing, as the row ends early"
     raise ValueError(f"column '{column}' {what}. Fill it, or give the field a `default`")
+
+
+def _left_out(row: Row, code: str = NOT_DATA) -> Entry:
+    problem = "it is a footer, a rule or a repeated header, and no data"
+    return Entry(row.line, problem=problem, raw=row.raw, code=code)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    """Without the empty cells at its end."""
+    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
 
 
 def _tidy(cells: list[str]) -> list[str]:

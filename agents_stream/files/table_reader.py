@@ -56,7 +56,7 @@ def _rows(lines: Iterable[str], dialect: _Dialect) -> Iterator[Row]:
         try:
             for cells in reader:
                 if any(cell.strip(" \t\r\n\x1a\u00a0") for cell in cells):
-                    yield Row(line, cells, "".join(taken))
+                    yield Row(line, cells, "".join(taken), height=len(taken))
                 line += len(taken)
                 taken.clear()
             return

@@ -56,6 +56,20 @@ def test_a_budget_stops_the_batch_which_resumes_later(cli, flow_file, model, row
     assert (statuses(), len(model.calls)) == ({"succeeded": 200}, 200)
 
 
+def test_lines_that_are_no_data_start_no_run_and_a_batch_still_resumes(
+    cli, flow_file, model, write
+):
+    parts = ["".join(f"{n},é\n" for n in range(start, start + 10)) for start in (0, 10)]
+    content = f"n,note\n{parts[0]}(10 rows)\nN,Note\n{parts[1]}(10 rows)\n"
+    file = write("in.csv", content.encode("cp1252"))
+    command = ("run", flow_file(FLOW, price=PRICE), "--input", file)
+    said = cli(*command, "--budget", 0.29, expect=3).stderr
+    assert ("read as cp1252" in said, "left out 3 lines" in said) == (True, True)
+    assert "15 succeeded, 0 blocked, 0 failed, 5 not started" in said
+    assert [result["event_id"] for result in cli.json(*command)] == list(map(str, range(20)))
+    assert len(model.calls) == 20
+
+
 def test_a_budget_needs_prices(offline, flow_file, rows):
     done = offline("run", flow_file(FLOW), "--input", rows, "--budget", 1, expect=2)
     assert "what model 'default' costs" in done.stderr

@@ -32,7 +32,8 @@ class Rows:
             table = InputFile(Path(copy.name), file.format_name, Expected(), ReadOptions())
             self.digest = table.digest()
             self._encoding = "utf-8" if table.encoding == "utf-8" else "utf-8-sig"
-            for row in table.rows():
+            # Nobody would see a note, so a footer shows in the result as a failed row.
+            for row in table.all_rows():
                 size += len(row.value)
                 if row.number > max_rows or size > _GROWTH * max_size:
                     limit = "the tool's `max_rows`" if row.number > max_rows else "`files.max_size`"
