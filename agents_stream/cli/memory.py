@@ -9,6 +9,7 @@ from agents_stream.cli.options import (
     broker_options,
     flow_argument,
     json_option,
+    read_options,
     verbose_option,
 )
 from agents_stream.cli.terminal import one_line, say_json, say_table, tell
@@ -103,11 +104,21 @@ def delete(
     type=click.Path(path_type=Path, allow_dash=True),
     help="With the columns of the agent's examples file, or - for stdin.",
 )
+@read_options
 @broker_options
-def add(flow_file: Path, node: str | None, input_file: Path, bootstrap: str | None) -> None:
+def add(
+    flow_file: Path,
+    node: str | None,
+    input_file: Path,
+    bootstrap: str | None,
+    **reading: str | None,
+) -> None:
     """Teach an agent people's answers, such as corrections from a spot check."""
     flow = load_and_warn(flow_file)
     name, agent = _agent(flow, node)
+    assert agent.memory
+    # The flow's own keys are for its own file.
+    agent = agent.model_copy(update={"memory": agent.memory.model_copy(update=reading)})
 
     async def work(cluster: Cluster) -> int:
         examples = await (await _open(flow, name, agent)).lessons_in(input_file)

@@ -68,15 +68,19 @@ def _one_character(
 
 
 def input_options(command: Command) -> Command:
-    """All but --input arrive as the fields of ReadOptions."""
+    file = click.option(
+        "--input",
+        "input_file",
+        required=True,
+        type=click.Path(path_type=Path, allow_dash=True),
+        help="A CSV, TSV, XLSX, Parquet, JSON or JSON Lines file, or - for stdin.",
+    )
+    return file(read_options(command))
+
+
+def read_options(command: Command) -> Command:
+    """They arrive as the fields of ReadOptions."""
     options = (
-        click.option(
-            "--input",
-            "input_file",
-            required=True,
-            type=click.Path(path_type=Path, allow_dash=True),
-            help="A CSV, TSV, XLSX, Parquet, JSON or JSON Lines file, or - for stdin.",
-        ),
         click.option(
             "--format", type=click.Choice(["csv", "tsv", "json"]), help="If not detected."
         ),

@@ -1,9 +1,10 @@
 """An agent's `memory` key, and the file of examples that it names."""
 
+import re
 from collections.abc import Generator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -13,10 +14,11 @@ from agents_stream.core.examples import MAX_EXAMPLE_CHARS
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.core.log import log
-from agents_stream.files.entries import Expected
+from agents_stream.files.entries import Expected, ReadOptions
 from agents_stream.files.reader import open_input
 
 Row: TypeAlias = tuple[str, dict[str, Json]]
+_FLAG = re.compile(r"--(encoding|decimal|sheet)\b")
 
 
 class MemorySettings(Component):
@@ -26,6 +28,16 @@ class MemorySettings(Component):
     """A file of labelled examples, in any format that `run` reads."""
     text: str = "text"
     """Its column for the prompt's text. Columns named after the outputs hold the answers."""
+    format: Literal["csv", "tsv", "json"] | None = None
+    """The file's, if it is not detected."""
+    encoding: str | None = None
+    """The file's, if it is not detected, such as `cp1250`."""
+    delimiter: Annotated[str, Field(pattern=r'^[^"\r\n ]$')] | None = None
+    """The file's, if it is not detected."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark in the file."""
+    sheet: str | None = None
+    """A workbook's sheet, if several could be meant."""
     precision: Annotated[float, Field(ge=0.5, lt=1)] | None = 0.97
     """The share of answers from memory that must be right. `null` always asks the model."""
     in_prompt: NonNegativeInt = 5
@@ -53,16 +65,17 @@ class MemorySettings(Component):
                 with closing(self.read(folder / self.examples, outputs)) as rows:
                     next(rows, None)
             except FileError as error:
-                raise ValueError(str(error).rstrip(".")) from None
+                raise ValueError(_FLAG.sub(r"`memory.\1`", str(error)).rstrip(".")) from None
 
     def usable_rows(self, path: Path, outputs: Mapping[str, Schema]) -> list[Row]:
         """A bad row is reported and left out. Raises FileError if all are bad."""
         read = list(self.read(path, outputs))
         problems = [each for each in read if isinstance(each, str)]
         if problems and len(problems) == len(read):
-            raise FileError(f"No example can be used. {problems[0]}")
+            raise FileError(f"No example can be used. {_with_keys(problems[0])}")
         if problems:
-            log.warning("examples are left out", count=len(problems), first=" ".join(problems[:3]))
+            first = _with_keys(" ".join(problems[:3]))
+            log.warning("examples are left out", count=len(problems), first=first)
         return [each for each in read if not isinstance(each, str)]
 
     def read(self, path: Path, outputs: Mapping[str, Schema]) -> Generator[Row | str, None, None]:
@@ -70,7 +83,9 @@ class MemorySettings(Component):
         columns = answers_of(outputs)
         if not are_labels(outputs):  # the model will be asked anyway, so part of an answer helps
             columns = {name: schema | {"default": None} for name, schema in columns.items()}
-        with open_input(path, Expected({self.text: {"type": "string"}, **columns})) as file:
+        expected = Expected({self.text: {"type": "string"}, **columns})
+        options = ReadOptions(self.format, self.encoding, self.delimiter, self.decimal, self.sheet)
+        with open_input(path, expected, options) as file:
             for row in file.rows():
                 if row.problem:
                     yield row.problem.message
@@ -86,6 +101,13 @@ class MemorySettings(Component):
                     yield f"{file.name}, line {row.line}: it has no {' or '.join(columns)}."
                 else:
                     yield text, answers
+            for note in file.notes():
+                log.warning("reading examples", note=_with_keys(note))
+
+
+def _with_keys(message: str) -> str:
+    """The reader names the flags of `memory add`. The flow's own file has keys for them."""
+    return _FLAG.sub(r"--\1 (in a flow, `memory.\1`)", message)
 
 
 def answers_of(outputs: Mapping[str, Schema]) -> dict[str, Schema]:
