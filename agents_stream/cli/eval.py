@@ -4,13 +4,20 @@ import click
 
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import run_until_signal
-from agents_stream.cli.options import flow_argument, json_option, rehearsal_options, verbose_option
+from agents_stream.cli.options import (
+    flow_argument,
+    json_option,
+    read_options,
+    rehearsal_options,
+    verbose_option,
+)
 from agents_stream.cli.progress import progress_bar
 from agents_stream.cli.terminal import duration, one_line, say, say_json, say_table, tell
 from agents_stream.core.errors import FileError
 from agents_stream.core.wording import plural
 from agents_stream.evaluation import Evaluation, History, evaluate, load_data_set
 from agents_stream.evaluation.junit import junit_xml
+from agents_stream.files.entries import ReadOptions
 
 SHOWN_CASES = 10
 _FILE = click.Path(path_type=Path)
@@ -18,7 +25,10 @@ _FILE = click.Path(path_type=Path)
 
 @click.command()
 @flow_argument
-@click.option("--set", "set_file", required=True, type=_FILE, help="YAML, JSON Lines or CSV.")
+@click.option(
+    "--set", "set_file", required=True, type=_FILE, help="YAML, or a format that `run` reads."
+)
+@read_options
 @click.option(
     "--evaluators", "shared", type=_FILE, help="A YAML file of evaluators and simulations."
 )
@@ -42,13 +52,16 @@ def eval(
     real_tools: bool,
     parallel: int,
     as_json: bool,
+    **reading: str | None,
 ) -> int:
     """Score FLOW, or one of its nodes, on a data set, and store the evaluation.
 
     It exits with 1 if the score is too low, or if a case or a judge could not be run.
     """
     flow, agents = load_and_warn(flow_file), list(map(load_and_warn, agent_files))
-    data_set = load_data_set(set_file, flow, shared)
+    data_set = load_data_set(set_file, flow, shared, node=node, options=ReadOptions(**reading))
+    for note in data_set.source.notes:
+        tell(note, "yellow")
     with progress_bar(flow.name, len(data_set.cases)) as (bar, task):
         work = evaluate(
             flow,

@@ -10,10 +10,12 @@ from ruamel.yaml import YAML
 
 from agents_stream.core.component import Chosen, Reading
 from agents_stream.core.errors import FileError, FlowError, Problem
+from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text, decode, encode
-from agents_stream.files.cells import folded, parse_cell
-from agents_stream.files.entries import Expected
-from agents_stream.files.reader import open_input
+from agents_stream.evaluation.output_schemas import fields_of, output_schemas
+from agents_stream.files.cells import folded, parse_cell, types_of
+from agents_stream.files.entries import Expected, ReadOptions
+from agents_stream.files.reader import FORMATS, open_input
 from agents_stream.flow.document import Document
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.problems import explain
@@ -21,7 +23,7 @@ from agents_stream.nodes.base import KeyPath
 
 _YAML = (".yaml", ".yml")
 _LINES = (".jsonl", ".ndjson")
-_EXPECTED_FIELD = re.compile(r"expected[._ ](.+)", re.IGNORECASE)
+_EXPECTED_FIELD = re.compile(r"expected[-._:\s]+(.+)", re.IGNORECASE)
 _COLUMNS = {"case": "name", "behaviour": "behaviour", "expected": "expected"} | {
     folded(f"expected {written}"): key
     for written, key in {
@@ -41,6 +43,9 @@ class Source:
     document: Document | None = None
     lines: list[int] = field(default_factory=list)
     """Of the cases, where there is no document."""
+    is_table: bool = False
+    notes: list[str] = field(default_factory=list)
+    """What was guessed or left out in reading it."""
 
     def problem(self, at: KeyPath, message: str) -> Problem:
         if self.document:
@@ -72,62 +77,107 @@ class Source:
                     problems.append(self.problem(at, message))
 
 
-def read_source(path: Path, flow: Flow) -> Source:
+def read_source(
+    path: Path, flow: Flow, node: str | None = None, options: ReadOptions | None = None
+) -> Source:
+    """`node` is the one whose outputs are expected, if not the flow's."""
     if path.suffix.lower() in _YAML:
         document = Document(path, None)
         if document.errors:
             raise FlowError([document.problem(*error) for error in document.errors])
         root = document.root
         return Source(path, root if isinstance(root, dict) else {"cases": root or []}, document)
-    is_table = path.suffix.lower() not in (*_LINES, ".json")
-    source = Source(path, {"cases": []})
-    # A node alone may not need every field of the event.
-    optional = {
-        name: schema | {"default": None} for name, schema in flow.settings.input.fields.items()
-    }
-    with open_input(path, Expected(optional if is_table else {})) as file:
+    options = options or ReadOptions()
+    is_table = (options.format or FORMATS.get(path.suffix.lower())) != "json"
+    source = Source(path, {"cases": []}, is_table=is_table)
+    names, outputs = flow.expected_row.names, _outputs(flow, node)
+    with open_input(path, _columns(flow, outputs) if is_table else Expected(), options) as file:
         for row in file.rows():
+            if row.problem:
+                raise FileError(row.problem.message)
+            case = decode(row.value)
             try:
-                if row.problem:
-                    raise FileError(row.problem.message)
-                given = decode(row.value)
-                source.content["cases"].append(_from_cells(given, flow) if is_table else given)
+                case = _from_cells(case, names.known, outputs) if is_table else case
             except ValueError as error:
                 raise FileError(f"{path}, line {row.line}: {error}.") from None
+            if isinstance(event := case.get("input"), dict):
+                mended = dict(zip(names.mend(list(event)), event.values(), strict=True))
+                case["input"] = mended if len(mended) == len(event) else event
+            source.content["cases"].append(case)
             source.lines.append(row.line)
+        source.notes = file.notes()
     return source
 
 
-def _from_cells(cells: dict[str, Json], flow: Flow) -> dict[str, Json]:
-    """`expected.<field>` and a few named columns hold expectations. The rest are the input."""
-    declared = flow.settings.input.fields
-    outputs = {
-        k: v
-        for node in flow.nodes.values()
-        for k, v in node.output_schema().get("properties", {}).items()
+def _outputs(flow: Flow, node: str | None) -> dict[str, Schema]:
+    """By path. Other nodes' come too, since the node may be chosen after the file is read."""
+    schemas = [*(each.output_schema() for each in flow.nodes.values()), *output_schemas(flow, node)]
+    return {path: field for schema in schemas for path, field in fields_of(schema)}
+
+
+def _columns(flow: Flow, outputs: dict[str, Schema]) -> Expected:
+    """Those that `run` reads, and one for each output. A node alone may need only some."""
+    row = flow.expected_row
+    # Only the type: what else an expected value must fit depends on its evaluator.
+    typed = {
+        column: {"type": types_of(schema), "default": None}
+        for path, schema in outputs.items()
+        if schema.keys() & {"type", "enum"} and folded(column := f"expected.{path}") not in _COLUMNS
     }
+    # An empty cell is empty text, as it is for `run`.
+    texts = {n for n, s in row.fields.items() if s.get("type") == "string" and "enum" not in s}
+    inputs = {n: s if n in texts else s | {"default": None} for n, s in row.fields.items()}
+    known = row.names.known
+    taken = set(map(folded, known))
+    untyped = [f"expected.{path}" for path in outputs if folded(f"expected {path}") not in taken]
+    return Expected(
+        {column: schema for column, schema in typed.items() if folded(column) not in taken}
+        | inputs,
+        (*untyped, *row.also_read),
+        may_lack=frozenset(texts),
+        is_inferred=lambda column: column not in known and _output_of(column),
+    )
+
+
+def _output_of(column: str) -> str | None:
+    output = folded(column) not in _COLUMNS and _EXPECTED_FIELD.fullmatch(column)
+    return output[1] if output else None
+
+
+def _from_cells(
+    cells: dict[str, Json], inputs: list[str], outputs: dict[str, Schema]
+) -> dict[str, Json]:
+    """`expected.<field>` and a few named columns hold expectations. The rest are the input."""
     case: dict[str, Json] = {"input": {}}
+    fields = {}
     for column, cell in cells.items():
-        key, output = _COLUMNS.get(folded(column)), _EXPECTED_FIELD.fullmatch(column)
-        try:
-            if column in declared or not (key or output):
-                case["input"][column] = cell
-                continue
-            cell = as_text(cell)  # Parquet's cells are typed
-            if key and cell.strip():
-                case[key] = _json_or_text(cell) if key != "name" else cell
-            elif output and cell.strip():
-                schema = outputs.get(output[1])
-                value = parse_cell(cell, schema) if schema else _json_or_text(cell, scalars=True)
-                case.setdefault("expected", {})[output[1]] = value
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"column '{column}': {error}") from None
+        key, output = _COLUMNS.get(folded(column)), _output_of(column)
+        if column in inputs or not (key or output):
+            case["input"][column] = cell
+        elif not (text := as_text(cell)).strip():
+            continue
+        elif output:
+            is_label = isinstance(cell, str) and "enum" in (schema := outputs.get(output, {}))
+            fields[output] = parse_cell(cell, schema | {"type": "string"}) if is_label else cell
+        elif key in case:
+            raise ValueError(f"two columns stand for '{key}'. Remove '{column}'")
+        elif key == "tool_calls" and not text.lstrip().startswith(("{", "[")):
+            case[key] = [name.strip() for name in re.split("[,;\n]", text) if name.strip()]
+        elif key:
+            case[key] = text if key == "name" else _json_or_text(text)
+    if fields:
+        if not isinstance(whole := case.get("expected", {}), dict):
+            raise ValueError(
+                f"it fills both `expected` and `expected.{next(iter(fields))}`. Name the output "
+                "that `expected` is for, as in `expected.content`"
+            )
+        case["expected"] = whole | fields
     return case
 
 
-def _json_or_text(cell: str, *, scalars: bool = False) -> Json:
+def _json_or_text(cell: str) -> Json:
     with suppress(ValueError):
-        if scalars or cell.lstrip().startswith(("{", "[")):
+        if cell.lstrip().startswith(("{", "[")):
             return decode(cell)
     return cell
 

@@ -1,7 +1,8 @@
 """A data set: cases, and how they are run and scored."""
 
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
@@ -10,14 +11,24 @@ from pydantic import BeforeValidator, PositiveInt, field_validator, model_valida
 
 from agents_stream.core.component import Component, choose_type
 from agents_stream.core.errors import FlowError, Problem
+from agents_stream.core.fields import Schema
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.wording import suggest
 from agents_stream.evaluation.case_files import Source, read_source
-from agents_stream.evaluation.evaluators.base import Evaluator
+from agents_stream.evaluation.evaluators.base import Evaluator, Unscorable
+from agents_stream.evaluation.evaluators.outputs import (
+    ExactMatch,
+    JsonSimilarity,
+    OfOutput,
+    keys_of,
+)
 from agents_stream.evaluation.evaluators.tool_calls import OPERATORS
 from agents_stream.evaluation.evaluators.types import EVALUATORS
+from agents_stream.evaluation.output_schemas import main_output, schema_at
 from agents_stream.evaluation.simulation import SimulatedTool
+from agents_stream.files.cells import parse_cell, types_of
+from agents_stream.files.entries import ReadOptions
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.records import Decision
 from agents_stream.nodes.base import KeyPath
@@ -124,6 +135,8 @@ class Prepared:
     case: Case
     evaluators: dict[str, tuple[Evaluator, Json]]
     """Each with what it expects."""
+    index: int
+    """Of the case in its file."""
 
 
 @dataclass(frozen=True)
@@ -131,22 +144,63 @@ class DataSet:
     path: Path
     settings: Settings
     cases: list[Prepared]
+    source: Source
+    """The file of the cases."""
+    decimal: str | None = None
+
+    def aimed_at(self, outputs: list[Schema]) -> "DataSet":
+        """With each bare expected value given its field, and in a table, that field's type."""
+        cases = []
+        for prepared in self.cases:
+            try:
+                aimed = {n: self._aim(*pair, outputs) for n, pair in prepared.evaluators.items()}
+            except ValueError as error:
+                at = ("cases", prepared.index, "expected")
+                raise FlowError([self.source.problem(at, str(error))]) from None
+            cases.append(replace(prepared, evaluators=aimed))
+        return replace(self, cases=cases)
+
+    def _aim(
+        self, evaluator: Evaluator, expected: Json, outputs: list[Schema]
+    ) -> tuple[Evaluator, Json]:
+        if not isinstance(evaluator, ExactMatch | JsonSimilarity) or isinstance(expected, dict):
+            return evaluator, expected
+        if evaluator.target_output_key == "*" and (main := main_output(outputs)):
+            evaluator = evaluator.model_copy(update={"target_output_key": main})
+        path = evaluator.target_output_key
+        if self.source.is_table and isinstance(expected, str) and isinstance(path, str):
+            targets = []
+            for output in outputs:
+                with suppress(ValueError):
+                    targets.append(output if path == "*" else schema_at(output, keys_of(path)))
+            if targets and not any({"string", "object"} & {*types_of(t)} for t in targets):
+                expected = parse_cell(expected, targets[0], self.decimal, commas=True)
+        return evaluator, expected
 
 
-def load_data_set(path: str | Path, flow: Flow, shared: str | Path | None = None) -> DataSet:
+def load_data_set(
+    path: str | Path,
+    flow: Flow,
+    shared: str | Path | None = None,
+    *,
+    node: str | None = None,
+    options: ReadOptions | None = None,
+) -> DataSet:
     """`shared` is a YAML file of settings, which the set's own replace. Raises FlowError."""
     problems: list[Problem] = []
     settings = Settings()
     definitions: dict[str, tuple[Json, Source]] = {}
     for file in [*([Path(shared)] if shared else []), Path(path)]:
-        source = read_source(file, flow)
+        source = read_source(file, flow, node or settings.node, options)
         if own := source.validate(Settings, source.content, (), problems):
             definitions |= {name: (given, source) for name, given in own.evaluators.items()}
             settings = _merged(settings, own)
     for name, (given, origin) in definitions.items():
         _evaluator(given, origin, ("evaluators", name), origin, problems)
     if isinstance(settings.cases, str):
-        source = read_source(source.path.parent / settings.cases, flow)
+        source = read_source(
+            source.path.parent / settings.cases, flow, node or settings.node, options
+        )
     listed = source.content.get("cases") or []
     if problems or not listed:
         raise FlowError(sorted(set(problems)) or [source.problem((), "it has no cases. Add some")])
@@ -163,10 +217,30 @@ def load_data_set(path: str | Path, flow: Flow, shared: str | Path | None = None
         for number in range(1, case.repeat + 1):
             names = (f"{base}#{n}" if n > 1 or case.repeat > 1 else base for n in count(number))
             name = next(each for each in names if each not in prepared)
-            prepared[name] = Prepared(name, number, case, evaluators)
+            prepared[name] = Prepared(name, number, case, evaluators, index)
     if problems:
         raise FlowError(sorted(set(problems)))
-    return DataSet(Path(path), settings, list(prepared.values()))
+    cases = list(prepared.values())
+    if source.is_table:
+        _skip_empty_cells(cases)
+    return DataSet(Path(path), settings, cases, source, options.decimal if options else None)
+
+
+def _skip_empty_cells(cases: list[Prepared]) -> None:
+    """An evaluator of one column has nothing to compare in a row that fills only others."""
+    scored: list[set[str]] = []
+    for prepared in cases:
+        scored.append(set(prepared.evaluators))
+        for name, (evaluator, expected) in prepared.evaluators.items():
+            try:
+                if isinstance(evaluator, OfOutput):
+                    evaluator.wanted(expected)
+            except Unscorable:
+                scored[-1].remove(name)
+    in_use = set().union(*scored)
+    for prepared, names in zip(cases, scored, strict=True):
+        for name in (in_use - names) & prepared.evaluators.keys() if names else ():
+            del prepared.evaluators[name]
 
 
 def _merged(shared: Settings, own: Settings) -> Settings:

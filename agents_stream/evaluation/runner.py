@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
-from agents_stream.core.errors import RunError, SetupError
+from agents_stream.core.errors import FlowError, RunError, SetupError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.step import Step
 from agents_stream.core.token import Usage
@@ -14,7 +14,9 @@ from agents_stream.core.wording import describe
 from agents_stream.evaluation.dataset import DataSet, Prepared
 from agents_stream.evaluation.evaluators.base import Evaluator, Evidence
 from agents_stream.evaluation.evaluators.judges import Judge
+from agents_stream.evaluation.expectations import tools_on, unmeetable
 from agents_stream.evaluation.history import CaseResult, Evaluation, Grade
+from agents_stream.evaluation.output_schemas import output_schemas
 from agents_stream.evaluation.rehearsal import Rehearsal
 from agents_stream.evaluation.simulation import Simulator, write_input
 from agents_stream.evaluation.stage import Stage, open_stage
@@ -33,9 +35,17 @@ async def evaluate(
     parallel: int = 16,
     on_case: Callable[[CaseResult], None] = lambda _: None,
 ) -> Evaluation:
-    """Without `real_tools`, a tool that is neither simulated nor idempotent is never run."""
+    """Without `real_tools`, a tool that is neither simulated nor idempotent is never run.
+
+    Raises FlowError, before any case runs, for an expectation that can never match.
+    """
     started_at, node = datetime.now(UTC), node or data_set.settings.node
     async with open_stage(flow, node, agents, set(_models(data_set))) as stage:
+        data_set = data_set.aimed_at(outputs := output_schemas(flow, node))
+        needs = {each.needs for case in data_set.cases for each, _ in case.evaluators.values()}
+        tools = await tools_on(stage) if any(need.startswith("tool_") for need in needs) else None
+        if problems := unmeetable(data_set, outputs, tools):
+            raise FlowError(problems)
         run = _Run(stage, data_set, real_tools)
         # With more, a case's latency would be mostly its wait for a turn.
         slowest = [

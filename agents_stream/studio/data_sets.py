@@ -3,14 +3,17 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from agents_stream.core.errors import FileError, FlowError
+from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.core.token import Data
-from agents_stream.evaluation import load_data_set
+from agents_stream.evaluation import DataSet, load_data_set
 from agents_stream.evaluation.case_files import read_source
+from agents_stream.evaluation.expectations import unmeetable
+from agents_stream.evaluation.output_schemas import output_schemas
 from agents_stream.flow.flow import Flow
 from agents_stream.studio.editing.file import EditableFile
 from agents_stream.studio.errors import Conflict, NotFound
@@ -20,13 +23,14 @@ DEPTH = 3
 SHOWN_CASES = 200
 _YAML = (".yaml", ".yml")
 _EXPECTS = rb"expected|behaviou?r|tool_c(?:alls|ounts)"
+_BELOW_TITLE = rb'\A(?:.*\n){1,10}.*[,;\t]"?expected(?:[._ ]\w+)?"?(?:[,;\t]|\r?$)'
 # How each kind of file shows, near its start, that it is a data set.
 _SIGNS = {
     **dict.fromkeys(
         _YAML, rb'(?m)^(?:[^ -~]*|\{)"?(?:cases|evaluators)"?:|^- \{?(?:name|input|generate):'
     ),
     **dict.fromkeys((".jsonl", ".ndjson"), rb'\A.*"(?:input|generate)" ?:'),
-    **dict.fromkeys((".csv", ".tsv"), rb"(?i)\A.*(?:" + _EXPECTS + b")"),
+    **dict.fromkeys((".csv", ".tsv"), rb"(?im)\A.*(?:" + _EXPECTS + b")|" + _BELOW_TITLE),
 }
 _NEVER_DATA = ("node_modules", "venv", "__pycache__")
 
@@ -73,7 +77,9 @@ class DataSets:
             else:
                 cases = read_source(path, self._flow).content["cases"][:SHOWN_CASES]
                 view.content = {"cases": secrets.hide_within(decode(encode(cases)))}
-            view.case_count = len(load_data_set(path, self._flow).cases)
+            data_set = load_data_set(path, self._flow)
+            view.case_count = len(data_set.cases)
+            view.problems = [Finding.of(each, path) for each in _warnings(data_set, self._flow)]
         except FlowError as error:
             view.problems = [Finding.of(problem, path) for problem in error.problems]
         except FileError as error:
@@ -112,6 +118,17 @@ class DataSets:
     def _holds(self, path: Path) -> bool:
         real = path.resolve()
         return real.is_relative_to(self._folder) and real != self._flow.path.resolve()
+
+
+def _warnings(data_set: DataSet, flow: Flow) -> list[Problem]:
+    """No errors yet, since the node to evaluate may still be chosen."""
+    outputs = output_schemas(flow, data_set.settings.node)
+    found = [data_set.source.problem((), note) for note in data_set.source.notes]
+    try:
+        found += unmeetable(data_set.aimed_at(outputs), outputs, None)[:SHOWN_CASES]
+    except FlowError as error:
+        found += error.problems
+    return [replace(each, warning=True) for each in found]
 
 
 def _is_data_set(path: Path) -> bool:

@@ -12,6 +12,8 @@ from agents_stream.core.jsonio import Json, decode
 from agents_stream.evaluation.evaluators.base import Deterministic, Evaluator, Unscorable, same
 
 _MISSING = object()
+_ZERO = 1e-12
+_KEY = re.compile(r"\[(\d+)\]|([^.\[\]]+)")
 
 
 class OfOutput(Evaluator):
@@ -23,20 +25,25 @@ class OfOutput(Evaluator):
     def targets(self, expected: Json, actual: Json) -> tuple[Json, Json]:
         """An expected value that is no object is taken to be the target itself."""
         key = self.target_output_key
+        wanted = self.wanted(expected)
+        if isinstance(key, list):
+            return wanted, {path: _pick(actual, path, "actual") for path in key}
+        return wanted[key], actual if key == "*" else _pick(actual, key, "actual")
+
+    def wanted(self, expected: Json) -> dict[str, Json]:
+        """The expected side of each target, by its path. Raises Unscorable."""
+        key = self.target_output_key
         if key == "*":
-            return expected, actual
+            return {key: expected}
         if isinstance(expected, str):
             with suppress(ValueError):
                 expected = (
                     parsed if isinstance(parsed := decode(expected), dict | list) else expected
                 )
         if isinstance(key, list):
-            wanted = {path: _pick(expected, path, "expected") for path in key}
-            return wanted, {path: _pick(actual, path, "actual") for path in key}
+            return {path: _pick(expected, path, "expected") for path in key}
         is_whole = isinstance(expected, list if key.startswith("[") else dict)
-        return _pick(expected, key, "expected") if is_whole else expected, _pick(
-            actual, key, "actual"
-        )
+        return {key: _pick(expected, key, "expected") if is_whole else expected}
 
 
 class _OfText(OfOutput, Deterministic):
@@ -86,19 +93,28 @@ def _leaf_scores(expected: Json, actual: Json) -> Iterator[float]:
             yield from _leaf_scores(value, items[index] if index < len(items) else _MISSING)
     elif isinstance(expected, str) and isinstance(actual, str):
         yield Levenshtein.normalized_similarity(expected, actual)
-    elif type(expected) in (int, float) and type(actual) in (int, float) and expected:
-        yield max(1 - abs(actual - expected) / abs(expected), 0)
+    elif type(expected) in (int, float) and type(actual) in (int, float):
+        if abs(expected) <= _ZERO:  # where a relative error means nothing
+            yield float(abs(actual) <= _ZERO)
+        else:
+            yield max(1 - abs(actual - expected) / abs(expected), 0)
     else:
         yield float(same(expected, actual))
 
 
+def keys_of(path: str) -> list[str | int]:
+    return [int(index) if index else key for index, key in _KEY.findall(path)]
+
+
 def _pick(value: Json, path: str, side: str) -> Json:
+    if isinstance(value, dict) and path in value:  # as the column `expected.address.city` gives
+        return value[path]
     try:
-        for index, key in re.findall(r"\[(\d+)\]|([^.\[\]]+)", path):
-            if not isinstance(value, list if index else dict):
+        for key in keys_of(path):
+            if isinstance(value, str):  # which an index would cut a letter from
                 raise KeyError(key)
-            value = value[int(index) if index else key]
-    except LookupError:
+            value = value[key]
+    except (LookupError, TypeError):
         raise Unscorable(f"The {side} output has no '{path}'.") from None
     return value
 

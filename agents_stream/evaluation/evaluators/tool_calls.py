@@ -82,11 +82,11 @@ class ToolCallCount(_OfCalls):
         )
 
     def matched(self, expected: Json, actual: Json) -> int:
-        made = Counter(map(_name, actual))
+        made = Counter(map(name_of, actual))
         for sign, _ in expected.values():
             if sign not in OPERATORS:
                 raise Unscorable(f"'{sign}' is no operator. Use one of: {' '.join(OPERATORS)}")
-        return sum(OPERATORS[sign](made[_name(tool)], n) for tool, (sign, n) in expected.items())
+        return sum(OPERATORS[sign](made[name_of(tool)], n) for tool, (sign, n) in expected.items())
 
 
 class ToolCallOrder(_OfCalls):
@@ -94,14 +94,14 @@ class ToolCallOrder(_OfCalls):
 
     def compare(self, expected: Json, actual: Json) -> float:
         if self.strict:
-            return float(list(map(_name, expected)) == list(map(_name, actual)))
+            return float(list(map(name_of, expected)) == list(map(name_of, actual)))
         return super().compare(expected, actual)
 
     def matched(self, expected: Json, actual: Json) -> int:
-        return LCSseq.similarity(list(map(_name, expected)), list(map(_name, actual)))
+        return LCSseq.similarity(list(map(name_of, expected)), list(map(name_of, actual)))
 
 
-def _name(call: Json) -> str:
+def name_of(call: Json) -> str:
     """`Get Weather!` stands for the tool `Get_Weather`."""
     name = call if isinstance(call, str) else call["name"]
     return re.sub(r"[^A-Za-z0-9_-]", "", "_".join(name.split()))[:64]
@@ -112,7 +112,11 @@ def _most_pairs(
 ) -> int:
     """With `subset`, the first call that fits may be the only one that fits another."""
     options = [
-        [i for i, made in enumerate(actual) if _name(made) == _name(wanted) and fits(wanted, made)]
+        [
+            i
+            for i, made in enumerate(actual)
+            if name_of(made) == name_of(wanted) and fits(wanted, made)
+        ]
         for wanted in expected
     ]
     partner: dict[int, int] = {}

@@ -1,0 +1,160 @@
+"""Finds the expectations that no run could meet. They would score 0, and blame the flow."""
+
+import re
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from agents_stream.core.errors import Problem
+from agents_stream.core.fields import Schema
+from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.resources import Resources
+from agents_stream.core.wording import plural, suggest
+from agents_stream.evaluation.dataset import DataSet, Prepared
+from agents_stream.evaluation.evaluators.base import Evaluator, Unscorable
+from agents_stream.evaluation.evaluators.judges import JudgeStrictJson
+from agents_stream.evaluation.evaluators.outputs import (
+    Contains,
+    ExactMatch,
+    JsonSimilarity,
+    OfOutput,
+    keys_of,
+)
+from agents_stream.evaluation.evaluators.tool_calls import OPERATORS, ToolCallArgs, name_of
+from agents_stream.evaluation.output_schemas import check_fit, choices_of, schema_at
+from agents_stream.evaluation.stage import Stage
+from agents_stream.nodes.agent import AgentNode
+from agents_stream.nodes.base import Node
+from agents_stream.tools.mcp import McpTool
+
+Tools = Mapping[str, Sequence[Schema]]
+"""The arguments of the tools that go by each name."""
+
+
+def unmeetable(data_set: DataSet, outputs: Sequence[Schema], tools: Tools | None) -> list[Problem]:
+    """Without `tools`, only the expected outputs are looked at."""
+    cases: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for prepared in data_set.cases:
+        for key, cause in _causes(prepared, outputs, tools):
+            cases[key, cause.rstrip(".")].add(prepared.index)
+    problems = []
+    for (key, cause), indexes in cases.items():
+        others = f", here and in {plural(len(indexes) - 1, 'more case')}" * (len(indexes) > 1)
+        at = ("cases", min(indexes), key)
+        problems.append(data_set.source.problem(at, f"it can never match{others}: {cause}"))
+    return sorted(problems)
+
+
+async def tools_on(stage: Stage) -> Tools:
+    """Those that a run can call, in the flows that it calls too."""
+    found: dict[str, list[Schema]] = defaultdict(list)
+    for engine in stage.engines.values():
+        for name in engine.stations:
+            async for tool, schema in _tools_of(engine.flow.nodes[name], name, engine.resources):
+                found[tool].append(schema)
+    return dict(found)
+
+
+async def _tools_of(
+    node: Node, name: str, resources: Resources
+) -> AsyncIterator[tuple[str, Schema]]:
+    for path, tool in node.all_tools():
+        if isinstance(node, AgentNode) and path[0] == "context":
+            yield node.context[int(path[1])].tool_name, tool.declared_arguments() or {}
+        elif isinstance(tool, McpTool):  # opening it again would start a second server
+            for each in tool.allow:
+                yield re.sub(r"[^A-Za-z0-9_-]", "_", each)[:64], {}
+        else:
+            for action in await tool.open(str(path[1]) if path else name, resources):
+                yield action.name, _arguments(action.schema, list(tool.args))
+
+
+def _arguments(schema: Schema, fixed: list[str]) -> Schema:
+    """A model is offered no argument but those that the schema lists."""
+    if not (listed := schema.get("properties")):
+        return schema
+    fields = {name: {} for name in fixed} | listed
+    return {"additionalProperties": False} | schema | {"properties": fields}
+
+
+def _causes(
+    prepared: Prepared, outputs: Sequence[Schema], tools: Tools | None
+) -> Iterator[tuple[str, str]]:
+    for evaluator, expected in prepared.evaluators.values():
+        try:
+            if isinstance(evaluator, OfOutput):
+                if (status := prepared.case.status) not in (None, "succeeded"):
+                    raise ValueError(f"a run that ends as {status} has no output. Remove one")
+                _in_any(partial(_check_output, evaluator, expected), outputs)
+            elif evaluator.needs.startswith("tool_") and tools is not None:
+                _check_calls(evaluator, expected, tools)
+        except Unscorable as error:
+            yield "expected", f"t{str(error)[1:]} Add it, or change `target_output_key`"
+        except ValueError as error:
+            counts = evaluator.needs == "tool_counts" and prepared.case.tool_counts
+            key = "tool_counts" if counts else "tool_calls"
+            yield "expected" if isinstance(evaluator, OfOutput) else key, str(error)
+
+
+def _in_any(check: partial[None], schemas: Sequence[Schema]) -> None:
+    """If it fails for all, the last one's error is raised."""
+    for schema in schemas[:-1]:
+        with suppress(ValueError):
+            return check(schema)
+    return check(schemas[-1])
+
+
+def _check_output(evaluator: OfOutput, expected: Json, output: Schema) -> None:
+    for path, value in evaluator.wanted(expected).items():
+        where = "the output" if path == "*" else f"'{path}'"
+        keys = [path] if path in output.get("properties", ()) else keys_of(path)
+        schema = output if path == "*" else schema_at(output, keys)
+        texts = [as_text(choice) for choice in choices_of(schema)]
+        if isinstance(evaluator, JudgeStrictJson) and isinstance(value, dict):
+            for key in value:
+                schema_at(schema, [key], where)
+        elif isinstance(evaluator, Contains) and texts and not evaluator.negated:
+            if not any(evaluator.folded(as_text(value)) in evaluator.folded(t) for t in texts):
+                raise ValueError(f"{where} never holds {value!r}. {suggest(as_text(value), texts)}")
+        elif isinstance(evaluator, JsonSimilarity | ExactMatch):
+            is_exact = isinstance(evaluator, ExactMatch)
+            if isinstance(evaluator, ExactMatch) and evaluator.negated:
+                continue
+            if (fields := schema.get("properties")) and isinstance(value, str | int | float):
+                raise ValueError(
+                    f"{where} has the fields {', '.join(fields)}. Name the one that is meant, "
+                    f"as in the column `expected.{list(fields)[-1]}`"
+                )
+            is_lone_text = isinstance(value, str) and evaluator.target_output_key == path
+            if isinstance(evaluator, ExactMatch) and is_lone_text:
+                same = (t for t in texts if evaluator.folded(t) == evaluator.folded(value))
+                value = next(same, value)
+            check_fit(value, schema, where, whole=is_exact)
+
+
+def _check_calls(evaluator: Evaluator, expected: Json, tools: Tools) -> None:
+    def arguments_of(call: Json) -> Sequence[Schema]:
+        if (name := name_of(call)) not in tools:
+            raise ValueError(f"there is no tool '{name}'. {suggest(name, tools)}")
+        return tools[name]
+
+    try:
+        if evaluator.needs == "tool_counts":
+            for name, (sign, times) in expected.items():
+                if not any(
+                    OPERATORS[sign](made, times) for made in (0, abs(times), abs(times) + 1)
+                ):
+                    raise ValueError(f"no count is {sign} {times}. Change that of '{name}'")
+                if not OPERATORS[sign](0, times):
+                    arguments_of(name)
+            return
+        for call in expected:
+            schemas = arguments_of(call)
+            if isinstance(evaluator, ToolCallArgs):
+                where, whole = f"a call of '{name_of(call)}'", not evaluator.subset
+                fit = partial(check_fit, call.get("args") or {}, where=where, whole=whole)
+                _in_any(fit, schemas)
+    except (AttributeError, LookupError, TypeError):  # an evaluator's own `expected` is any JSON
+        key = "tool_counts" if evaluator.needs == "tool_counts" else "tool_calls"
+        raise ValueError(f"write the `expected` of {evaluator.type} as a case's `{key}`") from None
