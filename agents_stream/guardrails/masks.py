@@ -2,18 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.step import Step
 from agents_stream.guardrails.checks.base import Hit
 from agents_stream.guardrails.detectors.base import Match
+from agents_stream.guardrails.detectors.escapes import as_read
 from agents_stream.guardrails.detectors.patterns import without_overlaps
+from agents_stream.guardrails.detectors.scripts import WORD_END, WORD_START
 from agents_stream.guardrails.subject import Subject, map_texts
 
 PLACEHOLDER = re.compile(r"<([A-Z][A-Z0-9_]*)_\d+>")
+_WORD_START, _WORD_END = re.compile(WORD_START), re.compile(WORD_END)
 
 
 def mask(subject: Subject, hits: Sequence[Hit], step: Step) -> Subject:
@@ -38,7 +40,7 @@ def mask(subject: Subject, hits: Sequence[Hit], step: Step) -> Subject:
     def masked(text: str) -> str:
         pieces, position = [], 0
         for match in without_overlaps(matches.get(text, ())):
-            value = text[match.start : match.end]
+            value = match.decoded or text[match.start : match.end]
             if value and not PLACEHOLDER.fullmatch(value):
                 pieces += [text[position : match.start], placeholder_for(value, match.type)]
                 position = match.end
@@ -53,8 +55,7 @@ def mask_known(value: Json, masks: Mapping[str, str]) -> Json:
     if not masks:
         return value
     by_value = {hidden: placeholder for placeholder, hidden in masks.items()}
-    pattern = any_of(frozenset(by_value), whole_words=True)
-    return map_texts(value, lambda text: pattern.sub(lambda m: by_value.get(m[0], m[0]), text))
+    return map_texts(value, KnownValues(by_value, whole_words=True).replace)
 
 
 def unmask(value: Json, masks: Mapping[str, str], types: bool | Iterable[str]) -> Json:
@@ -97,11 +98,39 @@ def label(kind: str) -> str:
     return re.sub(r"[^A-Z0-9]+", "_", kind.upper()).lstrip("_0123456789") or "MATCH"
 
 
-@lru_cache(maxsize=256)
-def any_of(values: frozenset[str], *, whole_words: bool) -> re.Pattern[str]:
-    """Placeholders match too, so that no value is looked for inside one."""
-    alternatives = [
-        rf"(?<!\w){re.escape(value)}(?!\w)" if whole_words or len(value) < 4 else re.escape(value)
-        for value in sorted(values, key=len, reverse=True)
-    ]
-    return re.compile("|".join([PLACEHOLDER.pattern, *alternatives]))
+class KnownValues:
+    """Replaces values by their stand-ins, also where they are escaped or disguised."""
+
+    def __init__(self, stand_ins: Mapping[str, str], *, whole_words: bool) -> None:
+        """A value of under four characters is replaced only as a whole word in any case."""
+        self._as_given = stand_ins
+        self._as_read = {as_read(value).text: name for value, name in stand_ins.items()}
+        self._differ = self._as_read.keys() != stand_ins.keys()
+        self._whole_words = whole_words
+
+    def replace(self, text: str) -> str:
+        found = list(self._find(text, self._as_given))
+        if (read := as_read(text)).text != text or self._differ:
+            found += map(read.restore, self._find(read.text, self._as_read))
+        if not found:
+            return text
+        # Each placeholder stands in for itself, so that no value is replaced inside one.
+        found = [*(Match(*each.span(), each[0]) for each in PLACEHOLDER.finditer(text)), *found]
+        pieces, position = [], 0
+        for match in sorted(found, key=lambda match: (match.start, -match.end)):
+            if match.start >= position:
+                pieces += [text[position : match.start], match.type]
+                position = match.end
+        return "".join([*pieces, text[position:]])
+
+    def _find(self, text: str, stand_ins: Mapping[str, str]) -> Iterator[Match]:
+        """A match's `type` is its stand-in."""
+        for value, stand_in in stand_ins.items():
+            start = text.find(value) if value else -1
+            while start >= 0:
+                end = start + len(value)
+                is_word = _WORD_START.match(text, start) and _WORD_END.match(text, end)
+                counts = is_word or (len(value) >= 4 and not self._whole_words)
+                if counts:
+                    yield Match(start, end, stand_in)
+                start = text.find(value, end if counts else start + 1)

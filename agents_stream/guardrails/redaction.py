@@ -9,13 +9,14 @@ from agents_stream.core.secrets import secrets
 from agents_stream.core.step import Step
 from agents_stream.core.token import Token
 from agents_stream.guardrails.detectors.patterns import find_patterns
-from agents_stream.guardrails.masks import any_of, label
+from agents_stream.guardrails.masks import KnownValues, label
 from agents_stream.guardrails.subject import map_texts
 
 Content: TypeAlias = Literal["masked", "none", "full"]
 
 MAX_TEXT = 8000
 MAX_VALUE_BYTES = 32 * 1024
+_LONGEST_VALUE = 200
 
 
 class Redactor:
@@ -24,12 +25,13 @@ class Redactor:
     def __init__(self, content: Content = "masked", token: Token | Step | None = None) -> None:
         self.content = content
         self._finish: Callable[..., str] = _cut if content == "full" else _cut_and_hide_patterns
-        self._stand_ins: dict[str, str] = {}
+        self._known: KnownValues | None = None
         if token and content != "full" and (token.matched or token.masks):
-            self._stand_ins = {value: f"<{label(kind)}>" for value, kind in token.matched.items()}
-            self._stand_ins |= {value: placeholder for placeholder, value in token.masks.items()}
+            stand_ins = {value: f"<{label(kind)}>" for value, kind in token.matched.items()}
+            stand_ins |= {value: placeholder for placeholder, value in token.masks.items()}
             # As they look inside JSON text, such as a model's typed answer.
-            self._stand_ins |= {encode(v)[1:-1].decode(): s for v, s in self._stand_ins.items()}
+            stand_ins |= {encode(v)[1:-1].decode(): s for v, s in stand_ins.items()}
+            self._known = KnownValues(stand_ins, whole_words=False)
 
     def text(self, text: str, limit: int = MAX_TEXT) -> str:
         return self._finish(self._hide_matches(secrets.hide(text)), limit)
@@ -41,7 +43,7 @@ class Redactor:
         known = secrets.hide_within(value)
         if known is not value:
             known = map_texts(known, secrets.hide)  # a secret may also stand as a number
-        if self._stand_ins:
+        if self._known:
             known = map_texts(known, self._hide_matches)
         if len(encode(value)) <= MAX_VALUE_BYTES:
             return map_texts(known, self._finish)
@@ -49,10 +51,7 @@ class Redactor:
         return known if self.content == "full" else map_texts(known, _hide_patterns)
 
     def _hide_matches(self, text: str) -> str:
-        if not self._stand_ins:
-            return text
-        pattern = any_of(frozenset(self._stand_ins), whole_words=False)
-        return pattern.sub(lambda found: self._stand_ins.get(found[0], found[0]), text)
+        return self._known.replace(text) if self._known else text
 
 
 def _hide_patterns(text: str) -> str:
@@ -67,13 +66,23 @@ def _cut_and_hide_patterns(text: str, limit: int = MAX_TEXT) -> str:
 
 
 def _cut(text: str, limit: int = MAX_TEXT) -> str:
-    """Between words, since half an email address would no longer be recognised."""
+    """Between words and outside values, since half a card number would not be recognised."""
     if len(text) <= limit:
         return text
     head, tail = text[: limit - limit // 4], text[-limit // 4 :]
-    head = head[: max(head.rfind(" "), len(head) - 100)]
-    tail = tail[min(tail.find(" ") + 1 or 100, 100) :]
+    end = max(head.rfind(" "), len(head) - 100, 0)
+    start = len(text) - len(tail) + min(tail.find(" ") + 1 or 100, 100)
+    head, tail = text[: _value_around(text, end)[0]], text[_value_around(text, start)[1] :]
     return f"{head} […{len(text) - len(head) - len(tail):,} characters…] {tail}"
+
+
+def _value_around(text: str, place: int) -> tuple[int, int]:
+    """The span of the value that a cut at this place would split, or else an empty one."""
+    offset = max(0, place - _LONGEST_VALUE)
+    for match in find_patterns(text[offset : place + _LONGEST_VALUE]):
+        if match.start < place - offset < match.end:
+            return offset + match.start, offset + match.end
+    return place, place
 
 
 def _shortened(value: Json) -> Json:

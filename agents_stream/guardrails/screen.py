@@ -241,3 +241,5 @@ def note_matches(step: Step, verdict: Verdict) -> None:
         )
         if hit.value.strip() and not plain:
             step.matched[hit.value] = hit.match.type
+            if hit.match.decoded:
+                step.matched[hit.match.decoded] = hit.match.type

@@ -41,7 +41,7 @@ def texts(subject: Subject) -> Iterator[tuple[Path, str]]:
     for path, value in walk(subject):
         if _is_text(value):
             yield path, str(value)
-        if isinstance(key := path[-1], str) and not key.isidentifier():
+        if isinstance(key := path[-1], str) and not _is_name(key):
             yield path, key
 
 
@@ -49,9 +49,7 @@ def map_texts(value: Json, change: Callable[[str], str]) -> Json:
     if type(value) is str:
         return change(value)
     if isinstance(value, dict):
-        return {
-            k if k.isidentifier() else change(k): map_texts(v, change) for k, v in value.items()
-        }
+        return {k if _is_name(k) else change(k): map_texts(v, change) for k, v in value.items()}
     if isinstance(value, list | tuple):
         return [map_texts(item, change) for item in value]
     if not _is_text(value):
@@ -90,6 +88,11 @@ def without(value: Json, paths: Collection[Path], path: Path = ()) -> Json:
 
 def dotted(path: Path) -> str:
     return ".".join(str(key) for key in path if key != WRAPPER)
+
+
+def _is_name(key: str) -> bool:
+    """In a script without spaces, a word and the number after it make one identifier."""
+    return key.isidentifier() and (key.isascii() or not any(map(str.isdigit, key)))
 
 
 def _is_text(value: Json) -> bool:

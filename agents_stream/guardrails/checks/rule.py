@@ -14,7 +14,9 @@ from agents_stream.core.resources import Resources
 from agents_stream.core.step import Step
 from agents_stream.guardrails.checks.base import Check, Hit, Inspector, Verdict
 from agents_stream.guardrails.detectors.base import Match, without_stalling
+from agents_stream.guardrails.detectors.escapes import as_read
 from agents_stream.guardrails.detectors.folding import fold
+from agents_stream.guardrails.detectors.scripts import WORD_END, WORD_START
 from agents_stream.guardrails.subject import Subject, dotted, is_within, walk
 
 _BOUNDS = {
@@ -75,7 +77,7 @@ class Condition(Component):
     @cached_property
     def _words(self) -> re.Pattern[str]:
         phrases = [r"\s+".join(map(re.escape, fold(word).text.split())) for word in self.contains]
-        return re.compile(rf"(?<!\w)(?:{'|'.join(phrases)})(?!\w)", re.IGNORECASE)
+        return re.compile(rf"{WORD_START}(?i:{'|'.join(phrases)}){WORD_END}")
 
     def _compares(self, value: Json) -> bool:
         if self.equals is not None and not _same(value, self.equals):
@@ -95,7 +97,8 @@ class Condition(Component):
             return [Match(0, len(text), "MATCH")]
         folded, found = fold(text), []
         if self.contains:
-            found.append(list(map(folded.restore, _search(self._words, folded.text))))
+            readings = {each.text: each for each in (as_read(text), folded)}.values()
+            found.append([r.restore(m) for r in readings for m in _search(self._words, r.text)])
         if self.matches:
             # The pattern may be meant for the very characters that folding changes.
             as_given = _search(self._regex, text) if folded.text != text else []

@@ -25,6 +25,8 @@ class Match:
     score: float = 1.0
     source: str | None = None
     """The protected work that the stretch reproduces."""
+    decoded: str | None = None
+    """The value that the stretch stands for, if it is written with escapes."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import re
 
+from agents_stream.guardrails.detectors.scripts import UNSPACED
 from agents_stream.guardrails.detectors.shapes import NAMED, NO, Found, Shape
 
 _ISSUERS = (
@@ -49,7 +50,7 @@ PRIVATE_KEY = Shape(
 URL_PASSWORD = Shape("SECRET", r"://[^\s/:@]{0,200}+:(?P<value>[^\s/@]{1,200}+)@")
 ASSIGNED = Shape(
     "SECRET",
-    rf"""(?i)(?P<name>{_NAME})["']?(?P<link> ?[:=] ?| is:? )(?P<quote>["']?)"""
-    r"""(?P<value>[^\s"',;&]{4,}+)""",
+    rf"""(?P<name>(?i:{_NAME}))["']?(?P<link> ?[:=][ \t]?|:\r?\n| (?i:is):? )(?P<quote>["']?)"""
+    rf"""(?P<value>[^\s"',;&{UNSPACED}]{{4,}}+|[^\s"',;&]{{4,}}+)""",
     _assigned,
 )

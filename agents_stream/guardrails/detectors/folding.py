@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -37,41 +38,54 @@ class Folded:
     """Plain text, and the way back to offsets in the original."""
 
     text: str
-    shifts: list[tuple[int, int]]
-    """Pairs of offsets, here and in the original, from which the two run in step again."""
+    edits: list[tuple[int, int, int]]
+    """Where a replacement of another length ends here, and its span in the original."""
+    earlier: "Folded | None" = None
+    """If the original was itself made from another text."""
 
     def restore(self, match: Match) -> Match:
-        if not self.shifts:
-            return match
-        return replace(match, start=self._origin(match.start), end=self._origin(match.end - 1) + 1)
+        if self.edits:
+            start, end = self._origin(match.start)[0], self._origin(match.end - 1)[1]
+            match = replace(match, start=start, end=end)
+        return self.earlier.restore(match) if self.earlier else match
 
-    def _origin(self, offset: int) -> int:
-        index = bisect_right(self.shifts, offset, key=lambda shift: shift[0])
-        here, there = self.shifts[index - 1] if index else (0, 0)
-        return there + offset - here
+    def after(self, earlier: "Folded") -> "Folded":
+        return replace(self, earlier=earlier) if earlier.edits or earlier.earlier else self
+
+    def _origin(self, offset: int) -> tuple[int, int]:
+        """The span that one character was made from."""
+        index = bisect_right(self.edits, offset, key=lambda edit: edit[0])
+        here, _, there = self.edits[index - 1] if index else (0, 0, 0)
+        place = there + offset - here
+        if index < len(self.edits) and place >= self.edits[index][1]:
+            return self.edits[index][1:]
+        return place, place + 1
+
+
+def rewrite(text: str, pattern: re.Pattern[str], change: Callable[[re.Match[str]], str]) -> Folded:
+    """`pattern.sub`, which remembers the offsets."""
+    edits: list[tuple[int, int, int]] = []
+    growth = 0
+
+    def changed(found: re.Match[str]) -> str:
+        nonlocal growth
+        characters = change(found)
+        if difference := len(characters) - len(found[0]):
+            growth += difference
+            edits.append((found.end() + growth, *found.span()))
+        return characters
+
+    return Folded(pattern.sub(changed, text), edits)
 
 
 def fold(text: str) -> Folded:
     """Drop what is invisible, and write digits, punctuation and look-alike letters in ASCII."""
     if text.isascii() and (text.isprintable() or not _NOT_ASCII.search(text)):
         return Folded(text, [])
-    shifts: list[tuple[int, int]] = []
-    growth = 0
-
-    def plain(found: re.Match[str]) -> str:
-        nonlocal growth
-        characters = _plain(found[0])
-        if len(characters) != 1:
-            here = found.start() + growth
-            shifts.extend((here + step, found.start()) for step in range(1, len(characters)))
-            shifts.append((here + len(characters), found.end()))
-            growth += len(characters) - 1
-        return characters
-
-    text = _NOT_ASCII.sub(plain, text)
-    if text.translate(_LATIN) != text:
-        text = _WORD.sub(_latin, text)
-    return Folded(text, shifts)
+    folded = rewrite(text, _NOT_ASCII, lambda found: _plain(found[0]))
+    if folded.text.translate(_LATIN) != folded.text:
+        return replace(folded, text=_WORD.sub(_latin, folded.text))
+    return folded
 
 
 @lru_cache(maxsize=8192)

@@ -6,6 +6,7 @@ The validators are imported where they are used, since most text never needs the
 import ipaddress
 import re
 
+from agents_stream.guardrails.detectors.scripts import SPACED, UNSPACED
 from agents_stream.guardrails.detectors.shapes import (
     CERTAIN,
     END,
@@ -20,38 +21,22 @@ from agents_stream.guardrails.detectors.shapes import (
     named,
 )
 
-_ISSUED = re.compile(
-    r"4(?:\d{12}|\d{15}|\d{18})|3\d{13,15}|(?:5\d|6\d|2[2-7]|8[12])\d{14}(?:\d{3})?"
-    r"|(?:1800|2131)\d{11}|(?:5[06-8]|6[37])\d{10,17}"
-)
 _TAX_CUE = r"ssn|social.?sec|itin|tax|tin\b"
 # Nothing but the likes of "number is" stands between the cue and its value.
-_ACCOUNT_CUE = r"(?:account|acct|a/c|konto)(?:[\W_]*(?:number|num|no|nr|is|was))*[\W_]*$"
-
-
-def _card(found: Found) -> float:
-    from stdnum import luhn
-
-    number = digits(found[0])
-    issued, valid = _ISSUED.fullmatch(number), luhn.is_valid(number)
-    if issued and valid:
-        return CERTAIN
-    # A mistyped card number gives away as much as a correct one.
-    cued = (issued or valid) and before(found, r"card|cc\b|visa|amex|maestro|mastercard")
-    return NAMED if cued else NO
-
-
-def _iban(found: Found) -> float:
-    from stdnum import iban
-
-    return CERTAIN if iban.is_valid(found[0], check_country=False) else named("iban", 20)(found)
+_LINK = rf"[\W_]*(?:[{UNSPACED}]{{1,6}}[\W_]*)?$"
+_ACCOUNT_CUE = (
+    r"(?:account|acct|a/c|konto|账[号户]|帳[號戶]|口座|계좌|บญช)"
+    rf"(?:[\W_]*(?:number|num|no|nr|is|was))*{_LINK}"
+)
+PASSPORT_CUES = ("passport", "护照", "護照", "パスポート", "旅券", "여권", "พาสปอรต", "หนงสอเดนทาง")
+LICENCE_CUES = ("驾照", "駕照", "驾驶证", "免許", "면허", "ใบขบข")
 
 
 def _swift(found: Found) -> float:
     from stdnum import bic
 
     # Many words in capitals are valid codes, such as CUSTOMER.
-    cue = r"(?:swift|bic)(?:[\W_]*(?:bic|code|number|is))*[\W_]*$"
+    cue = rf"(?:swift|bic)(?:[\W_]*(?:bic|code|number|is))*{_LINK}"
     return NAMED if before(found, cue) and bic.is_valid(found[0]) else NO
 
 
@@ -109,38 +94,29 @@ _SECONDS = r"""(?: ?\d\d?(?:\.\d{1,8})?")? ?"""
 
 EMAIL = Shape(
     "EMAIL",
-    r"(?<![\w.+%-])(?<!\b[OoDd]')(?:[\w.+-]|%(?!40)|(?<=\b[OoDd])')++(?:@|%40)"
-    r"(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24}",
+    # In a text without spaces, an address starts and ends where the script changes.
+    rf"(?:(?<!{SPACED}|[.+%-])(?<!\b[OoDd]')(?:{SPACED}|[.+-]|%(?!40)|(?<=\b[OoDd])')++"
+    rf"|(?<![{UNSPACED}])(?:(?=\w)[{UNSPACED}])++)(?:@|%40)"
+    rf"(?:(?:(?:{SPACED}|-){{1,63}}+\.){{1,8}}[^\W\d_{UNSPACED}]{{2,24}}"
+    r"|(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24})",
     lambda found: NO if before(found, r"\w+://[^\s/]*:$", 80) else CERTAIN,  # a URL's password
-)
-IBAN = Shape(
-    "IBAN",
-    rf"{START}(?:[A-Za-z]{{2}}\d\d[A-Za-z0-9]{{11,27}}"
-    r"|[A-Za-z]{2}\d\d[ -][A-Za-z0-9]{4}(?:[ -](?=[A-Za-z]{0,3}\d)[A-Za-z0-9]{4}){1,6}"
-    r"(?:[ -](?=[A-Za-z]{0,2}\d)[A-Za-z0-9]{1,3})?)(?![^\W_])",
-    _iban,
+    re.UNICODE,
 )
 SWIFT = Shape("SWIFT", r"\b[A-Z]{6}[A-Z0-9]{2}(?:[A-Z0-9]{3})?\b", _swift)
-NUMBERS = (
+TAX_NUMBERS = (Shape("ITIN", _NINE_DIGITS, _itin), Shape("SSN", _NINE_DIGITS, _ssn))
+ROUTING_NUMBER = Shape("ROUTING_NUMBER", rf"{START}\d{{9}}{END}", _routing)
+BANK_ACCOUNTS = (
     Shape(
-        "CREDIT_CARD",
-        rf"{START}(?:\d{{12,19}}"
-        rf"|\d{{4}}([ .-])(?:\d{{4}}\1\d{{4}}\1\d{{1,4}}|\d{{6}}\1\d{{4,5}})){END}",
-        _card,
+        "BANK_ACCOUNT",
+        # One that is written without gaps ends before a short number.
+        rf"{START}(?:\d{{8,20}}(?= \d{{1,5}}\b)|\d(?:[ -]?\d){{5,19}}){END}",
+        named(_ACCOUNT_CUE),
     ),
-    Shape("CREDIT_CARD", rf"{START}(?:\d{{4}}[ -]){{4}}\d{{3}}{END}", _card),
-    Shape("ROUTING_NUMBER", rf"{START}\d{{9}}{END}", _routing),
-    Shape("ITIN", _NINE_DIGITS, _itin),
-    Shape("SSN", _NINE_DIGITS, _ssn),
-    Shape("BANK_ACCOUNT", rf"{START}\d(?:[ -]?\d){{5,19}}{END}", named(_ACCOUNT_CUE)),
     Shape("BANK_ACCOUNT", rf"{START}\d\d[ -]?\d\d[ -]?\d\d{END}", named(r"sort.?code", 20)),
 )
-PASSPORT = Shape("PASSPORT", _DOCUMENT, lambda found: _document(found, "passport"))
-DRIVING_LICENCE = Shape(
-    "DRIVING_LICENCE",
-    _DOCUMENT,
-    lambda found: _document(found, r"driv\w*\W?s?.?licen[cs]e|licen[cs]e.?(?:n[ou]|#)"),
-)
+PASSPORT = Shape("PASSPORT", _DOCUMENT, lambda found: _document(found, "|".join(PASSPORT_CUES)))
+_LICENCE_CUE = "|".join([r"driv\w*\W?s?.?licen[cs]e|licen[cs]e.?(?:n[ou]|#)", *LICENCE_CUES])
+DRIVING_LICENCE = Shape("DRIVING_LICENCE", _DOCUMENT, lambda found: _document(found, _LICENCE_CUE))
 IPV4 = Shape("IP_ADDRESS", r"(?<![^\W_])(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)", _ip_address)
 IPV6 = Shape(
     "IP_ADDRESS",
@@ -176,5 +152,11 @@ ON_REQUEST = (
         rf"|{_MONTH}\.? (?:{_DAY}(?:st|nd|rd|th)?(?:,? \d{{4}})?|\d{{4}}))(?!\w)",
         lambda _: NAMED,
     ),
-    Shape("URL", r"""(?i)\b(?:(?:https?|ftp)://|www\.)[^\s<>"]{0,2000}[^\s<>"'.,;:!?)\]]"""),
+    Shape(
+        "URL",
+        # A path may be in any script, but a change of script within a word ends it.
+        r"""\b(?i:(?:https?|ftp)://|www\.)"""
+        rf"""(?:(?!(?<=[A-Za-z0-9,.;:!?)])[{UNSPACED}])[^\s<>"\\\u3001\u3002]){{1,2000}}"""
+        r"""(?<!['.,;:!?)\]])""",
+    ),
 )

@@ -1,13 +1,14 @@
 """Personal data and secrets that show by their form. No model is involved."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
 
-from agents_stream.guardrails.detectors import credentials, identifiers, phones
+from agents_stream.guardrails.detectors import cards, credentials, ibans, identifiers, phones
 from agents_stream.guardrails.detectors.base import Match
-from agents_stream.guardrails.detectors.folding import fold
-from agents_stream.guardrails.detectors.shapes import LIKELY, Shape
+from agents_stream.guardrails.detectors.escapes import fold_values, may_hold_escapes, unescape
+from agents_stream.guardrails.detectors.scripts import UNSPACED
+from agents_stream.guardrails.detectors.shapes import LIKELY, Finder, Shape
 
 # Every digit becomes 0 and every capital small, so that `in` can rule most shapes out.
 _OUTLINE = bytes.maketrans(
@@ -17,36 +18,128 @@ _OUTLINE = bytes.maketrans(
 _WORDS = bytes(b" "[0] if chr(code).isspace() else b"x"[0] for code in range(256))
 _LONG_WORD = b"x" * 16
 _FOUR_PARTS = re.compile(r"\.0{1,3}\.0{1,3}\.0")
-_SIX_DIGITS = re.compile(r"0(?:[ ().-]{0,2}0){5}")
+_SIX_DIGITS = re.compile(r"0(?:[\s()./_-]{0,3}0){5}")
 _RUN_ID_OR_TIME = re.compile(r"[0-9a-f]{32}|\d{4}-\d\d-\d\dT[\d:.]{5,18}(?:Z|[+-]\d\d:\d\d)?")
+_CUES_OF_PASSPORT = re.compile("|".join(identifiers.PASSPORT_CUES))
+_CUES_OF_LICENCE = re.compile("|".join(identifiers.LICENCE_CUES))
+_LABEL_OR_UNSPACED = re.compile(rf"\b(?:IBAN|iban|BIC|bic)\b|[{UNSPACED}]+", re.ASCII)
+# The surest first. Each sees only the digits that those before it have left.
+_NUMBER_FINDERS: tuple[Finder, ...] = (
+    ibans.find_ibans,
+    ibans.OF_UNKNOWN_LENGTH.find,
+    cards.find_cards,
+    identifiers.ROUTING_NUMBER.find,
+    phones.find_international,
+    *(shape.find for shape in identifiers.TAX_NUMBERS),
+    phones.find_national,
+)
+# In these, what looks like an entity or a percent escape is part of the value.
+_TAKEN_AS_WRITTEN = ("SECRET", "URL")
+
+
+class Reading:
+    """A text, decoded and folded, and the values that show in it by their form."""
+
+    def __init__(self, text: str, requested: Container[str] = ()) -> None:
+        self._text, self._requested = text, requested
+        self._decoded = unescape(text)
+        self._folded = fold_values(self._decoded.text)
+        self.plain = self._folded.text
+        self.candidates = _find(self.plain, requested)
+        """At their offsets in `plain`."""
+
+    def taken(self) -> bytearray:
+        """A mark at each character of `plain` that can be no name and no address."""
+        marks = _marks(len(self.plain), (m for m in self.candidates if m.score >= LIKELY))
+        if not any(marks):
+            return marks
+        # The tagger takes these for a part of the value that they stand beside.
+        for word in _LABEL_OR_UNSPACED.finditer(self.plain):
+            start, end = word.span()
+            reach = 6 if word[0].isascii() else 1
+            if any(marks[max(start - reach, 0) : end + reach]):
+                marks[start:end] = b"\1" * (end - start)
+        return marks
+
+    def locate(self, matches: Iterable[Match], counts: Callable[[Match], bool]) -> list[Match]:
+        """Those that count, at their offsets in the text as given, in order and apart."""
+        found = without_overlaps(map(self._folded.restore, filter(counts, matches)))
+        if self._decoded.text == self._text:
+            return found
+        found = [self._in_original(match) for match in found]
+        # What only looked like an escape must hide nothing, so the undecoded text is read too.
+        covered, written = _marks(len(self._text), found), fold_values(self._text)
+        missed = [
+            match
+            for match in map(written.restore, filter(counts, _find(written.text, self._requested)))
+            if (match.score >= LIKELY and not any(covered[match.start : match.end]))
+            or (match.type in _TAKEN_AS_WRITTEN and "\\" not in self._text[match.start : match.end])
+        ]
+        return without_overlaps([*missed, *found])
+
+    def _in_original(self, match: Match) -> Match:
+        value, located = self._decoded.text[match.start : match.end], self._decoded.restore(match)
+        is_plain = value == self._text[located.start : located.end]
+        return located if is_plain else replace(located, decoded=value)
 
 
 def find_patterns(text: str) -> list[Match]:
     """The matches that are likely or better, in order and without overlaps."""
-    folded = fold(text)
-    if not (shapes := list(_shapes_worth_trying(folded.text))):
-        return []
-    found = (match for shape in shapes for match in shape.find(folded.text))
-    return without_overlaps(folded.restore(match) for match in found if match.score >= LIKELY)
+    if text.isascii() and text.isprintable() and not may_hold_escapes(text):
+        found = _find(text, ())  # most of what a trace holds, so it takes the short way
+        return found and without_overlaps(match for match in found if match.score >= LIKELY)
+    reading = Reading(text)
+    return reading.locate(reading.candidates, lambda match: match.score >= LIKELY)
 
 
-def find_candidates(text: str, requested: Container[str]) -> tuple[list[Match], bytearray]:
-    """All matches in folded text, and a mark at each character that a likely one has taken."""
-    extra = (shape for shape in identifiers.ON_REQUEST if shape.type in requested)
-    found = [match for shape in (*_shapes_worth_trying(text), *extra) for match in shape.find(text)]
-    taken = bytearray(len(text))
-    for match in found:
-        if match.score >= LIKELY:
-            taken[match.start : match.end] = b"\1" * (match.end - match.start)
-    return [match for match in found if match.score >= LIKELY or not taken[match.start]], taken
-
-
-def _shapes_worth_trying(text: str) -> Iterator[Shape]:
-    """Of two matches with the same place and score, that of the earlier shape wins."""
+def _find(text: str, requested: Container[str]) -> list[Match]:
+    """Of two matches with the same place and score, the earlier in the list wins."""
     plain = text.encode("ascii", "replace")
     outline = plain.translate(_OUTLINE).decode()
-    if len(outline) <= 40 and "0" in outline and _RUN_ID_OR_TIME.fullmatch(text):
-        return
+    is_stamp = len(outline) <= 40 and "0" in outline and _RUN_ID_OR_TIME.fullmatch(text)
+    shapes = [] if is_stamp else list(_shapes_worth_trying(text, plain, outline))
+    if requested:
+        shapes += [shape for shape in identifiers.ON_REQUEST if shape.type in requested]
+    found = [match for shape in shapes for match in shape.find(text)]
+    if is_stamp or "0" not in outline or not _SIX_DIGITS.search(outline):
+        return found
+    for shape in identifiers.BANK_ACCOUNTS:
+        found += shape.find(text)
+    numbers = _find_numbers(text, [match for match in found if match.type == "IP_ADDRESS"])
+    found = sorted([*numbers, *found], key=lambda match: match.type == "PHONE")
+    taken = _marks(len(text), (match for match in found if match.score >= LIKELY))
+    return [match for match in found if match.score >= LIKELY or not taken[match.start]]
+
+
+def _find_numbers(text: str, known: Iterable[Match]) -> Iterator[Match]:
+    rest = _blanked(text, known)
+    for find in _NUMBER_FINDERS:
+        yield from (found := list(find(rest)))
+        rest = _blanked(rest, found) if found else rest
+    for match in phones.PHONE.find(rest):
+        # What is left of a row, such as a card's expiry date and code, is a phone only by its cue.
+        around = slice(max(match.start - 2, 0), match.end + 2)
+        if match.score >= LIKELY or rest[around] == text[around]:
+            yield match
+
+
+def _marks(length: int, matches: Iterable[Match]) -> bytearray:
+    marks = bytearray(length)
+    for match in matches:
+        marks[match.start : match.end] = b"\1" * (match.end - match.start)
+    return marks
+
+
+def _blanked(text: str, matches: Iterable[Match]) -> str:
+    """With a word in each one's place, so that its cue names nothing after it."""
+    pieces, position = [], 0
+    for match in without_overlaps(matches):
+        pieces += [text[position : match.start], f";{'z' * (match.end - match.start - 2)};"]
+        position = match.end
+    return "".join([*pieces, text[position:]])
+
+
+def _shapes_worth_trying(text: str, plain: bytes, outline: str) -> Iterator[Shape]:
     if "@" in outline:
         yield credentials.URL_PASSWORD
     if "@" in outline or "%00" in outline:
@@ -64,12 +157,9 @@ def _shapes_worth_trying(text: str) -> Iterator[Shape]:
 
 
 def _numeric_shapes(text: str, outline: str) -> Iterator[Shape]:
-    if has_long_number := _SIX_DIGITS.search(outline):
-        yield identifiers.IBAN
-        yield from identifiers.NUMBERS
-    if "passport" in outline:
+    if "passport" in outline or ("?" in outline and _CUES_OF_PASSPORT.search(text)):
         yield identifiers.PASSPORT
-    if "licen" in outline:
+    if "licen" in outline or ("?" in outline and _CUES_OF_LICENCE.search(text)):
         yield identifiers.DRIVING_LICENCE
     if "0.0" in outline and _FOUR_PARTS.search(outline):
         yield identifiers.IPV4
@@ -79,8 +169,6 @@ def _numeric_shapes(text: str, outline: str) -> Iterator[Shape]:
         yield identifiers.DEGREES
     if "::" in outline or outline.count(":") >= 7:
         yield identifiers.IPV6
-    if has_long_number:
-        yield phones.PHONE
 
 
 def without_overlaps(matches: Iterable[Match]) -> list[Match]:
@@ -92,5 +180,7 @@ def without_overlaps(matches: Iterable[Match]) -> list[Match]:
             continue
         last = merged[-1]
         best = max(last, match, key=lambda match: (match.score, match.end - match.start))
-        merged[-1] = replace(best, start=last.start, end=max(last.end, match.end))
+        if (span := (last.start, max(last.end, match.end))) != (best.start, best.end):
+            best = replace(best, start=span[0], end=span[1], decoded=None)
+        merged[-1] = best
     return merged

@@ -1,13 +1,16 @@
 """The shape of a phone number. Without a country code, the words around it decide."""
 
 import re
+from collections.abc import Iterator
 
+from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.detectors.shapes import (
     CERTAIN,
     END,
     LIKELY,
     NAMED,
     NO,
+    OTHER_NUMBER,
     POSSIBLE,
     START,
     Found,
@@ -17,14 +20,13 @@ from agents_stream.guardrails.detectors.shapes import (
     digits,
 )
 
-_LABEL = r"(?:tele|cell)?phone|tel\b|t[eé]l[eé]f|mobile?|cell\b|fax|desk\b|landline|whatsapp|sms"
+_LABEL = (
+    r"(?:tele|cell)?phone|tel\b|t[eé]l[eé]f|mobile?|cell\b|fax|desk\b|landline|whatsapp|sms"
+    r"|电话|電話|手机|手機|携帯|전화|휴대폰|โทร"
+)
 _ASKING = (
     r"(?:call|ring|dial|text|reach|contact|answer|messag)\w*(?: [a-z]+){0,3} $"
     r"|(?:my|his|her|our|their|new) number(?: is|:)? $"
-)
-_OTHER_NUMBER = (
-    r"(?:order|invoice|ref|reference|tracking|ticket|case|serial|isbn|id|offset|total|sum)"
-    r"(?:[\W_]*(?:number|no|is|of))*[\W_]*$|[$€£#] ?$"
 )
 _UNIT = r"(?:bytes|tokens|rows|ms|km|people|euros?|dollars|pounds|usd|eur|gbp)\b|[$€£%]"
 _NOT_A_PHONE = re.compile(
@@ -45,7 +47,7 @@ def _rate(found: Found) -> float:
         return NO
     if number.startswith("+") and _is_valid(number, None):
         return CERTAIN
-    if before(found, _OTHER_NUMBER) or after(found, _UNIT):
+    if before(found, OTHER_NUMBER) or after(found, _UNIT):
         return NO
     if before(found, f"{_LABEL}|{_ASKING}") or after(found, f"{_LABEL}|office|home|work"):
         return NAMED
@@ -71,10 +73,85 @@ def _is_valid(number: str, region: str | None) -> bool:
         return False
 
 
-PHONE = Shape(
-    "PHONE",
-    rf"{START}(?<!\d:)(?P<number>(?:\+\d{{1,3}}[ .-]?)?(?:\(\d{{1,5}}\)[ .-]?)?"
-    rf"\d{{1,15}}+(?:[ .-]\d{{1,10}}+(?![:/]\d|[^\W\dx])){{0,6}})(?: ?(?:x|ext\.? ?)\d{{1,6}})?"
-    rf"{END}",
-    _rate,
+_EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
+_ROW = (
+    r"(?P<number>(?:\+\d{1,3}[ .-]?)?(?:\(\d{1,5}\)[ .-]?)?"
+    r"\d{1,15}+(?:[ .-]\d{1,10}+(?![:/]\d|[^\W\dx])){0,6})"
+    rf"{_EXTENSION}{END}"
 )
+PHONE = Shape("PHONE", rf"{START}(?<!\d:){_ROW}", _rate)
+"""Takes a whole row of digits."""
+
+_ROW_FROM = re.compile(_ROW, re.ASCII)
+_INTERNATIONAL_START = re.compile(rf"{START}(?=\+\d|(?<!\d )00[1-9])", re.ASCII)
+_NATIONAL_START = re.compile(
+    rf"{START}(?<![+)])(?<!\) )(?<!\d:)"
+    r"(?=0\d|(?:1[ .-])?(?:\(\d|\d{3} \d{3}[ -]|\d[\d.-]{9}))",
+    re.ASCII,
+)
+_NORTH_AMERICAN = re.compile(
+    r"(?:(?:00\d{1,3}|1)[ .-])?(?:\(\d{3}\) ?\d{3}[ .-]|\d{3} \d{3}-|\d{3}([.-])\d{3}\1)\d{4}"
+)
+_PLAIN_NORTH_AMERICAN = re.compile(r"(?:1 )?\d{3}( ?)\d{3}\1\d{4}")
+_WITH_TRUNK_PREFIX = re.compile(r"\(?0[1-9](?:\d{0,3}\)?(?:[ .-]?\d{3,8}){1,2}|(?:[ .-]\d\d){4})")
+
+
+def find_international(text: str) -> Iterator[Match]:
+    """Those with a country code, without the numbers that follow them."""
+    for start in _INTERNATIONAL_START.finditer(text):
+        rows = list(_beginnings(text, start.start()))
+        valid = (row for row in rows if _is_valid(row["number"], "GB"))  # which dials out with 00
+        complete = (row for row in rows if _has_full_length(row["number"]))
+        if (found := next(valid, None) or next(complete, None)) and (score := _rate(found)):
+            yield Match(*found.span(), "PHONE", score)
+
+
+def find_national(text: str) -> Iterator[Match]:
+    """Those that their layout tells from the numbers around them."""
+    position = 0
+    for start in _NATIONAL_START.finditer(text):
+        if start.start() < position:
+            continue
+        found = next(filter(_has_usual_layout, _beginnings(text, start.start())), None)
+        if found and (score := _rate(found)):
+            position = found.end()
+            yield Match(*found.span(), "PHONE", score)
+
+
+def _beginnings(text: str, start: int) -> Iterator[Found]:
+    """The row of digits that starts here, then with ever fewer of its groups."""
+    found = _ROW_FROM.match(text, start)
+    while found and len(found["number"]) >= 8:
+        yield found
+        end = text.rfind(" ", start, found.end("number"))
+        found = _ROW_FROM.match(text, start, end) if end > start else None
+
+
+def _has_full_length(number: str) -> bool:
+    import phonenumbers
+
+    return len(digits(number)) > 10 and phonenumbers.is_possible_number_string(number, "ZZ")
+
+
+def _has_usual_layout(found: Found) -> bool:
+    number = found["number"]
+    if _NORTH_AMERICAN.fullmatch(number):
+        return True
+    if not 10 <= len(digits(number)) <= 12:
+        return False
+    if _PLAIN_NORTH_AMERICAN.fullmatch(number) and _is_valid(number, "US"):
+        return True
+    if _WITH_TRUNK_PREFIX.fullmatch(number) and not _is_within_even_groups(found):
+        return _is_national(number.lstrip("(")) or before(found, f"{_LABEL}|{_ASKING}")
+    follows_area_code = before(found, r"(?<!\d)(?:\d{1,3}|0\d{1,4}) $", 7)
+    return " " not in number and not follows_area_code
+
+
+def _is_within_even_groups(found: Found) -> bool:
+    """Such as a part of a tracking number that is printed in fours."""
+    first, second, *_ = [*map(len, found["number"].split()), 0]
+    if first != second:
+        return False
+    group, another = rf"\d{{{first}}}", r"0[1-9](?: \d\d){4}"
+    leads = before(found, rf"(?<![\d/.:-]){group} $", 8) and not before(found, f"{another} $", 15)
+    return leads or (after(found, rf"{group}\b(?![/.:-]\d)") and not after(found, another))

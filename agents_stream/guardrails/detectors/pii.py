@@ -10,11 +10,11 @@ from pydantic import BeforeValidator, Field, model_validator
 from agents_stream.guardrails.detectors.base import (
     Detector,
     Finding,
+    Match,
     Scanner,
     Threshold,
     without_stalling,
 )
-from agents_stream.guardrails.detectors.folding import fold
 
 EntityName = Literal[
     "PERSON",
@@ -60,9 +60,9 @@ class Pii(Detector):
         return self
 
     async def open(self, folder: Path) -> Scanner:
-        from agents_stream.guardrails.detectors.patterns import find_candidates, without_overlaps
+        from agents_stream.guardrails.detectors.patterns import Reading
 
-        find = partial(find_candidates, requested=self.entities)
+        read = partial(Reading, requested=self.entities)
         limits: dict[str, float] = {
             name: self.thresholds.get(name, self.threshold) for name in self.entities
         }
@@ -72,12 +72,17 @@ class Pii(Detector):
 
             tag = await open_tagger(min(modelled))
 
+        def counts(match: Match) -> bool:
+            return match.score >= limits.get(match.type, inf)
+
         async def scan(text: str) -> Finding:
-            folded = await without_stalling(fold, text)
-            matches, taken = await without_stalling(find, folded.text)
+            reading = await without_stalling(read, text)
+            matches = reading.candidates
             if tag:
-                matches += await tag(folded.text, taken)
-            counted = (match for match in matches if match.score >= limits.get(match.type, inf))
-            return Finding.of(without_overlaps(map(folded.restore, counted)))
+                # With dots, as the other checks have it, so that they share the encoder's pass.
+                matches = [*matches, *await tag(reading.plain.replace("。", "."), reading.taken())]
+            return Finding.of(
+                await without_stalling(lambda _: reading.locate(matches, counts), text)
+            )
 
         return scan

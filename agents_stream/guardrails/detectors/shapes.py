@@ -9,6 +9,7 @@ from typing import TypeAlias
 from agents_stream.guardrails.detectors.base import Match
 
 Found: TypeAlias = re.Match[str]
+Finder: TypeAlias = Callable[[str], Iterator[Match]]
 
 CERTAIN = 1.0
 """A checksum or an unmistakable form."""
@@ -21,9 +22,13 @@ POSSIBLE = 0.5
 NO = 0.0
 
 # A number stands alone: not within a word, a decimal, a UUID or a longer row of digits.
-# In text that is quoted as JSON, it may follow an escaped line break.
-START = r"(?:(?<![^\W_])|(?<=\\[nt]))(?<!\d[.-])(?<!-[0-9a-fA-F]{4}-)"
+START = r"(?<![^\W_])(?<!\d[.-])(?<!-[0-9a-fA-F]{4}-)"
 END = r"(?![^\W_]|[.-]\d)"
+OTHER_NUMBER = (
+    r"(?:order|invoice|ref|reference|tracking|ticket|case|serial|isbn|id|offset|total|sum)"
+    r"(?:[\W_]*(?:number|no|is|of))*[\W_]*$|[$€£#] ?$"
+)
+"""A cue that what follows is no personal number."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,12 @@ class Shape:
     pattern: str
     """It runs in linear time. The group `value`, if there is one, is what gets reported."""
     rate: Callable[[Found], float] = lambda _: CERTAIN
+    flags: re.RegexFlag = re.ASCII
+    """With ASCII, a letter of another script does not join a value into a longer word."""
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
-        return re.compile(self.pattern)
+        return re.compile(self.pattern, self.flags)
 
     def find(self, text: str) -> Iterator[Match]:
         group = self._regex.groupindex.get("value", 0)

@@ -14,11 +14,12 @@ from agents_stream.grounding.encoder import Encoded
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.detectors.head import softmax
+from agents_stream.guardrails.detectors.scripts import UNSPACED
 from agents_stream.guardrails.detectors.windows import Span
 
 TAGS = ("", "PERSON", "ADDRESS")
 DILATIONS = (1, 2, 4, 1)
-_WORD = re.compile(r"[^\W_]+|\S")
+_WORD = re.compile(rf"[^\W_{UNSPACED}]+|(?:(?=\w)[{UNSPACED}])+|\S")
 _MARKS = ".,:'\"-/@(>#"
 
 

@@ -36,12 +36,30 @@ async def open_tagger(threshold: float) -> Callable[[str, bytearray], Awaitable[
             for match in tagger.tag(encoded, taken[start:end], threshold)
         ]
 
-    async def tag(text: str, taken: bytearray) -> list[Match]:
+    async def tag_once(text: str, taken: bytearray) -> list[Match]:
         matches = []
         for spans in groups(await without_stalling(lambda whole: list(windows(whole)), text)):
             encoded = await encoder.encode([text[start:end] for start, end in spans])
             matches += await compute(tag_group, spans, encoded, taken)
         return matches
+
+    async def tag(text: str, taken: bytearray) -> list[Match]:
+        """An address that touches a value counts only if it is still found without the value.
+
+        A card's digits make the words beside them look like an address.
+        """
+
+        def is_doubtful(match: Match) -> bool:
+            return match.type == "ADDRESS" and any(taken[max(match.start - 2, 0) : match.end + 2])
+
+        matches = await tag_once(text, taken)
+        if not any(map(is_doubtful, matches)):
+            return matches
+        blanked = "".join(" " if mark else each for each, mark in zip(text, taken, strict=True))
+        again = {i for m in await tag_once(blanked, taken) for i in range(m.start, m.end)}
+        return [
+            m for m in matches if not (is_doubtful(m) and again.isdisjoint(range(m.start, m.end)))
+        ]
 
     return tag
 

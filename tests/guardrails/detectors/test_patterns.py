@@ -100,7 +100,11 @@ def test_matches_are_in_order_and_apart(parts):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "1", "1 ", "1.", "a@", "a.", "%40", "d'", "a:", "eyJ", "sk-", "token=", "\u200b1"]
+    "unit",
+    [
+        *["a", "1", "1 ", "1.", "a@", "a.", "%40", "d'", "a:", "eyJ", "sk-", "token=", "\u200b1"],
+        *["\\", "&#", "=a+", "C:\\a", "4111 ", "de89 ", "+1 ", "10 ", "卡", "卡@", "://"],
+    ],
 )
 def test_repetition_does_not_make_it_quadratic(unit):
     started = time.process_time()

@@ -35,6 +35,27 @@ async def test_a_disguised_name_is_found_at_the_end_of_a_long_text():
     assert await found(text) == [("PERSON", name)]
 
 
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        ("4111 1111 1111 1111", ["CREDIT_CARD"]),
+        ("Invoice 2024 5555 5555 5555 4444", ["CREDIT_CARD"]),
+        ("카드번호4111111111111111입니다", ["CREDIT_CARD"]),
+        ("IBAN: DE89 3704 0044 0532 0130 00 100 EUR", ["IBAN"]),
+        ("Maria Gonzalez +44 20 7946 0958", ["PERSON", "PHONE"]),
+        ("4111 1111 1111 1111 88 Mill Lane", ["CREDIT_CARD", "ADDRESS"]),
+    ],
+)
+async def test_a_value_makes_no_name_or_address_of_its_neighbours(text, kinds):
+    assert [kind for kind, _ in await found(text)] == kinds
+
+
+async def test_an_escaped_name_stands_for_the_real_one():
+    scan = await Pii().open(Path())
+    (match,) = (await scan(r'"Kind regards,\nJos&eacute; Garc\u00eda"')).matches
+    assert (match.type, match.decoded) == ("PERSON", "José García")
+
+
 async def test_entities_and_thresholds_are_selectable():
     assert await found(LETTER, entities=["email"]) == [("EMAIL", "marta@example.org")]
     assert await found("536-90-4399", entities=["PHONE"]) == []

@@ -1,0 +1,63 @@
+"""Finds IBANs in any case and grouping. The country's length says where one ends."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from agents_stream.guardrails.detectors.base import Match
+from agents_stream.guardrails.detectors.shapes import (
+    CERTAIN,
+    NAMED,
+    START,
+    Shape,
+    before,
+    digits,
+    named,
+)
+
+_GAP = r"[\s./_-]{0,3}+"
+_HEAD = re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=IBAN)|(?<=iban))[A-Za-z]{{2}}(?={_GAP}\d{_GAP}\d)")
+_FEWEST_DIGITS = 10
+
+OF_UNKNOWN_LENGTH = Shape(
+    "IBAN",
+    rf"{START}(?:[A-Za-z]{{2}}\d\d[A-Za-z0-9]{{11,27}}"
+    r"|[A-Za-z]{2}\d\d[ .-][A-Za-z0-9]{4}(?:[ .-](?=[A-Za-z]{0,3}\d)[A-Za-z0-9]{4}){1,6}"
+    r"(?:[ .-](?=[A-Za-z]{0,2}\d)[A-Za-z0-9]{1,3})?)(?![^\W_])",
+    named("iban", 20),
+)
+
+
+def find_ibans(text: str) -> Iterator[Match]:
+    for head in _HEAD.finditer(text):
+        rest = _rest(head[0].upper())
+        if not (rest and (found := rest.match(text, head.end()))):
+            continue
+        from stdnum import iban
+
+        number = "".join(filter(str.isalnum, head[0] + found[0]))
+        # Some countries allow letters throughout, so one sentence in 97 would pass.
+        if len(digits(number)) < _FEWEST_DIGITS:
+            continue
+        if iban.is_valid(number, check_country=False):
+            yield Match(head.start(), found.end(), "IBAN", CERTAIN)
+        elif before(head, r"iban(?:\W+is)?\W*$") and _is_whole(found):
+            yield Match(head.start(), found.end(), "IBAN", NAMED)
+
+
+def _is_whole(found: re.Match[str]) -> bool:
+    """Whether a mistyped one ends with a whole group of digits."""
+    following = found.string[found.end() : found.end() + 1]
+    return found[0][-1].isdigit() and not re.match("[A-Za-z0-9]", following)
+
+
+@cache
+def _rest(country: str) -> re.Pattern[str] | None:
+    """The check digits and the account number."""
+    from stdnum import numdb
+
+    structure = numdb.get("iban").info(country)[0][1].get("bban")  # such as 4!a6!n8!n
+    if not structure:
+        return None
+    length = 2 + sum(map(int, re.findall(r"\d+", structure)))
+    return re.compile(rf"(?:{_GAP}[A-Za-z0-9]){{{length}}}")
