@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import get_args
 
 from agents_stream.core.jsonio import Json
@@ -14,16 +14,8 @@ from agents_stream.guardrails.masks import PLACEHOLDER
 
 _OTHER_NAMES = {"NAME": "PERSON", "FULLNAME": "PERSON", "CARD": "CREDIT_CARD", "IP": "IP_ADDRESS"}
 _JOIN = r"(?:\\?_|[ -])"
-_CANDIDATE = re.compile(
-    r"(?:(?P<open>\\?[<\[«\u2039\u3008《【⟨]|\$?\{\{?) ?"
-    rf"(?P<kind>[A-Za-z]{{1,20}}+(?:{_JOIN}[A-Za-z]{{1,20}}+){{0,2}})"
-    rf"(?:(?P<join>(?:{_JOIN}|[:#]){{0,2}})(?P<number>\d{{1,6}}))?"
-    r" ?/?(?:\\?[>\]»\u203a\u3009》】⟩]|\}\}?))"
-    # Without a pair of brackets, only capitals and an underscore tell it from other words.
-    r"|(?P<lone><)?(?<!\w)(?P<bare>[A-Z]{1,20}+(?:\\?_[A-Z]{1,20}+){0,2})\\?_(?P<index>\d{1,6})\b",
-    re.ASCII,
-)
 _WHOLE_VALUE = re.compile(r"(?P<bare>[A-Z_ ]{2,30}?)[ -]?(?P<index>\d{1,3})")
+_AFTER_NAME = re.compile(r"(?<=[\w\])])", re.ASCII)
 _LISTED = 10
 
 
@@ -44,6 +36,7 @@ class Mender:
         self._issued = {name[1:].rpartition("_")[0] for name in masks}
         kinds = {kind.replace("_", ""): kind for kind in (*get_args(EntityName), *self._issued)}
         self._kinds = _OTHER_NAMES | kinds
+        self._pattern = _pattern_for(frozenset(self._kinds))
 
     def mend(self, value: Json) -> Json:
         if isinstance(value, list):
@@ -57,7 +50,7 @@ class Mender:
 
     def _text(self, text: str) -> str:
         pieces, position = [], 0
-        for found, start, end in _candidates(text):
+        for found, start, end in _candidates(self._pattern, text):
             if text[start:end] in self._masks or not (kind := self._kind_of(found)):
                 continue
             if text[start:end] not in self._quoted:
@@ -72,27 +65,29 @@ class Mender:
         """What only looks like a placeholder: the flow, a user or a tool wrote it."""
         shown = PLACEHOLDER.sub(lambda m: " " if m[0] in self._masks else m[0], self._shown)
         quoted = set()
-        for found, start, end in _candidates(shown):
+        for found, start, end in _candidates(self._pattern, shown):
             quoted |= {found[0], shown[start:end], found[0].strip("<>[]{}$ ")}
         # These are candidates only as a whole value, which `shown` is not.
-        return quoted | set(re.findall(r"\b[A-Z][A-Z_]{1,30}[ -]?\d{1,3}\b", shown))
+        return quoted | set(re.findall(r"\b[A-Z][A-Z_]{1,30}[ -]?\d{1,3}\b", as_read(shown).text))
 
     def _kind_of(self, found: re.Match[str]) -> str | None:
         """None if it is no placeholder, but a tag, a label or a variable."""
         parts, text = found.groupdict(), found.string
         name = parts["bare"] or parts["kind"]
-        letters = re.sub("[^A-Z]", "", name.upper())
+        letters = re.sub("[^A-Z0-9]", "", name.upper())
         shorter = re.sub("(?:ADDRESS|NUMBER|NAME)$", "", letters)
         kind = self._kinds.get(letters) or self._kinds.get(shorter)
+        is_whole = found[0] == text.strip()
         if parts["bare"]:
-            return kind if kind in self._issued and letters not in _OTHER_NAMES else None
+            is_clear = is_whole or letters not in _OTHER_NAMES
+            return kind if is_clear and kind in self._issued else None
         if not kind or f"</{found[0][1:]}" in text:
             return None
-        is_angled, is_whole = "<" in parts["open"], found[0] == text.strip()
+        is_angled = "<" in parts["open"]
         if parts["number"]:
             if name.isupper():
                 return kind if is_angled or kind in self._issued else None
-            is_index = found[0][0] == "[" and re.search(r"[\w\])]$", text[: found.start()][-1:])
+            is_index = found[0][0] == "[" and _AFTER_NAME.match(text, found.start())
             is_marked = is_angled or is_whole or ("_" in parts["join"] and not is_index)
             return kind if is_marked and kind in self._issued else None
         if name.isupper() and not text.startswith("(", found.end()):
@@ -123,11 +118,25 @@ class Mender:
         raise ValueError(f"a placeholder of the type {kind} is altered or made up. {fix}")
 
 
-def _candidates(text: str) -> Iterator[tuple[re.Match[str], int, int]]:
+@lru_cache(maxsize=32)
+def _pattern_for(kinds: frozenset[str]) -> re.Pattern[str]:
+    names = "|".join(f"{_JOIN}?".join(kind) for kind in kinds)
+    return re.compile(
+        r"(?:(?P<open>\\?[<\[«\u2039\u3008《【⟨]|\$?\{\{?) ?"
+        rf"(?P<kind>(?i:(?:{names})(?:{_JOIN}?(?:ADDRESS|NUMBER|NAME))?))"
+        rf"(?:(?P<join>(?:{_JOIN}|[:#]){{0,2}})(?P<number>\d{{1,6}}))?"
+        r" ?/?(?:\\?[>\]»\u203a\u3009》】⟩]|\}\}?))"
+        # Without a pair of brackets, only capitals and an underscore tell it from other words.
+        r"|<?(?<!\w)(?<!</)(?P<bare>[A-Z]{1,20}+(?:\\?_[A-Z]{1,20}+){0,2})\\?_(?P<index>\d{1,6})\b",
+        re.ASCII,
+    )
+
+
+def _candidates(pattern: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], int, int]]:
     """Each in the decoded text, and its span in the text as given."""
     read = as_read(text)
     whole = _WHOLE_VALUE.fullmatch(read.text)
-    for found in [whole] if whole else _CANDIDATE.finditer(read.text):
+    for found in [whole] if whole else pattern.finditer(read.text):
         start, end = found.span()
         # A bracket that has lost its partner belongs to it. One that ends a tag does not.
         if found["bare"] and read.text.startswith(">", end):

@@ -39,7 +39,9 @@ def leaks(*records):
     written = " ".join(
         each if isinstance(each, str) else each.model_dump_json() for each in records
     )
-    return [data for data in ("Maria", "Gonzalez", "gonzalez", "4111") if data in written]
+    # A bare "4111" turns up in random IDs.
+    parts = ("Maria", "Gonzalez", "gonzalez", "4111 1", "1111 1111", "41111111")
+    return [data for data in parts if data in written]
 
 
 async def test_placeholders_are_stable_and_restored_only_where_asked_after_a_wait_too(
@@ -66,10 +68,10 @@ async def test_placeholders_are_stable_and_restored_only_where_asked_after_a_wai
 
 
 async def test_an_output_that_asks_is_restored_and_its_trace_is_not(bench, model):
-    model.reply_with(KIND, answer("Dear <PERSON_1>, <EMAIL_9>"))
+    model.reply_with(KIND, answer("Dear <PERSON_1>, <EMAIL_9>"), answer("Dear <PERSON_1>"))
     flow = await bench(MAILER + "    unmask: true")
-    assert (await flow.run(TICKET)).output == {"content": f"Dear {NAME}, <EMAIL_9>"}
-    assert flow.traces[-1].output == {"content": "Dear <PERSON_1>, <EMAIL_9>"}
+    assert (await flow.run(TICKET)).output == {"content": f"Dear {NAME}"}
+    assert flow.traces[-1].output == {"content": "Dear <PERSON_1>"}
 
 
 async def test_a_placeholder_in_the_data_never_stands_for_a_real_value(bench, model):

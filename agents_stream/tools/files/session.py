@@ -1,6 +1,7 @@
 """A file tool's way to its model. Whatever a file holds passes the guardrails here."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import copy
 from typing import TypeVar
 
@@ -11,7 +12,9 @@ from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.secrets import secrets
 from agents_stream.core.token import Held, Usage
 from agents_stream.core.wording import clip
+from agents_stream.guardrails.detectors.escapes import unescape
 from agents_stream.guardrails.masks import adopt, present_in, unmask
+from agents_stream.guardrails.placeholders import Mender
 from agents_stream.guardrails.screen import Screen
 from agents_stream.guardrails.subject import Subject
 from agents_stream.models.chat import Image, Message, Request, read_json
@@ -97,7 +100,7 @@ class Session:
         for _ in range(ATTEMPTS):
             reply = await self._call(Request(system, messages, schema=schema, images=images))
             try:
-                return read(reply.text)
+                return read(self._mended(reply.text, f"{system}\n{prompt}", bool(schema)))
             except ValueError as error:
                 flaw = clip(str(error), 500)
             feedback = Message("user", f"Your answer is not valid: {flaw}. Answer again.")
@@ -105,6 +108,17 @@ class Session:
         raise ToolError(
             f"Model '{self.model.name}' gave no valid answer in {ATTEMPTS} tries: {flaw}."
         )
+
+    def _mended(self, text: str, shown: str, is_json: bool) -> str:
+        """Raises ValueError for a placeholder that can't be told."""
+        if not self._masks:
+            return text
+        written: Json = text
+        if is_json:
+            with suppress(ValueError):
+                written = read_json(text)
+        mended = Mender(self._masks, shown).mend(written)
+        return text if mended == written else as_text(mended)
 
     async def _call(self, request: Request) -> Message:
         with self.ledger.aside({}, {}) as aside:
@@ -126,7 +140,8 @@ class Session:
             return subject
         # Masking takes time for each known value, so a piece is given only those that it holds.
         text, slot = as_text(subject), f"m{stable_id(screen.stage, point)[:10]}"
-        masks = {k: v for k, v in self._masks.items() if k in text or as_text([v])[2:-2] in text}
+        either = f"{text}\n{unescape(text).text}"
+        masks = {k: v for k, v in self._masks.items() if k in text or as_text([v])[2:-2] in either}
         known = dict(masks)
         if slot in self._held:
             masks = self._held[slot].subject
