@@ -7,7 +7,7 @@ import click
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import run_until_signal
 from agents_stream.cli.debug_console import Console, announce
-from agents_stream.cli.options import broker_options, flow_argument, rehearsal_options
+from agents_stream.cli.options import broker_options, flow_argument, read_options, rehearsal_options
 from agents_stream.cli.terminal import one_line, say_json, tell
 from agents_stream.cli.trace import fetch_history
 from agents_stream.core.errors import FileError
@@ -15,6 +15,7 @@ from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.evaluation import Debugger, open_stage
 from agents_stream.evaluation.recording import Recording
 from agents_stream.evaluation.rehearsal import Performance
+from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
 from agents_stream.flow.document import Document
 from agents_stream.flow.flow import Flow
@@ -26,6 +27,7 @@ _FILE = click.Path(path_type=Path)
 @flow_argument
 @rehearsal_options
 @click.option("--input", "input_file", type=_FILE, help="A file of events, as for `run`.")
+@read_options
 @click.option(
     "--row", type=click.IntRange(1), default=1, help="Which of them. By default the first."
 )
@@ -47,13 +49,14 @@ def debug(
     from_run: str | None,
     breakpoints: tuple[str, ...],
     bootstrap: str | None,
+    **reading: str | None,
 ) -> int:
     """Step through one run of FLOW, in this process. Type `help` at a stop.
 
     With no breakpoint it stops at once. Tools run for real, except in a replay.
     """
     flow, agents = load_and_warn(flow_file), list(map(load_and_warn, agent_files))
-    event = _read_event(input_file, row, flow) if input_file else None
+    event = _read_event(input_file, row, flow, ReadOptions(**reading)) if input_file else None
     upstream = _read_vars(vars_file) if vars_file else None
     recording = Recording(fetch_history(bootstrap, flow.name, from_run)) if from_run else None
     if recording and (altered := recording.altered()):
@@ -85,9 +88,11 @@ def debug(
     return {"failed": 1, "waiting": 3}.get(ended.status, 0)
 
 
-def _read_event(path: Path, number: int, flow: Flow) -> Json:
-    with open_input(path, flow.expected_row) as file:
+def _read_event(path: Path, number: int, flow: Flow, options: ReadOptions) -> Json:
+    with open_input(path, flow.expected_row, options) as file:
         row = next((row for row in file.rows() if row.number == number), None)
+    for note in file.notes():
+        tell(note, "yellow")
     if row is None or row.problem:
         raise FileError(
             row.problem.message if row and row.problem else f"{path} has no row {number}."

@@ -41,7 +41,7 @@ def encoding_of(file: BinaryIO, name: str) -> str:
     import chardet  # slow to import, and most files have no need of it
 
     found = chardet.detect(
-        head if is_unicode else _non_ascii_words(file),
+        head if is_unicode else _sample(file),
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         prefer_superset=True,
         compat_names=False,
@@ -65,13 +65,11 @@ def _is_utf8(file: BinaryIO) -> bool:
     return invalid <= 20 * valid
 
 
-def _non_ascii_words(file: BinaryIO) -> bytes:
-    """chardet reads only the start of its input, and IDs and English would fill that."""
+def _sample(file: BinaryIO) -> bytes:
+    """The words of the lines that are not ASCII. IDs and English would drown them out."""
     file.seek(0)
-    words: list[bytes] = []
-    size = 0
-    while size < _SAMPLE_BYTES and (line := file.readline(_CHUNK)):
-        if not line.isascii():
-            words += (found := [word for word in _WORD.findall(line) if not word.isascii()])
-            size += sum(map(len, found))
-    return b" ".join(dict.fromkeys(words))  # or one frequent name would decide
+    sample = bytearray()
+    while len(sample) < _SAMPLE_BYTES and (line := file.readline(_CHUNK)):
+        if not line.isascii() and not (words := b" ".join(_WORD.findall(line))).isascii():
+            sample += words + b" "
+    return bytes(sample.rstrip())

@@ -25,7 +25,7 @@ class Compared(Data):
 async def start_evaluation(start: EvaluationStart, studio: TheStudio, flow: ValidFlow) -> Job:
     """Score the saved flow, or one of its nodes, on a data set."""
     path = DataSets(flow).path_of(start.data_set)
-    data_set = await asyncio.to_thread(load_data_set, path, flow)
+    data_set = await asyncio.to_thread(load_data_set, path, flow, node=start.node)
     return studio.jobs.start(start, flow, data_set, studio.workspace.agents)
 
 
