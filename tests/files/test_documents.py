@@ -28,6 +28,86 @@ def test_a_pdf_keeps_its_page_numbers_across_a_blank_page():
     assert pages == [Page("A café card.\nIt is free.", 1), Page("The refund is slow.", 3)]
 
 
+@pytest.mark.parametrize(
+    ("printed", "read"),
+    [
+        ("Enter SPRING-\nSALE now.", "Enter SPRING-SALE now."),
+        ("Part ZX-\n4417 and ORD-5521-\nB.", "Part ZX-4417 and ORD-5521-B."),
+        ("Use spring-\nsale24.", "Use spring-sale24."),
+        (
+            "See acme.com/lost-\ncard or jo-\nann@acme.com",
+            "See acme.com/lost-card or jo-ann@acme.com",
+        ),
+        ("By e-\nmail to Baden-\nWürttemberg.", "By e-mail to Baden-Württemberg."),
+        ("It is up-to-\ndate.", "It is up-to-date."),
+        ("A co-pay is a co-\npay.", "A co-pay is a co-pay."),
+        ("A long-\nterm loan has a long term.", "A long-term loan has a long term."),
+        ("Can-\ncellation is pos-\nsible.", "Cancellation is possible."),
+        ("Die Rück-\nzahlung", "Die Rückzahlung"),
+        ("NO WAR-\nRANTY. A warranty.", "NO WARRANTY. A warranty."),
+        ("Debit 100.00-\n200.00 is left", "Debit 100.00-\n200.00 is left"),
+    ],
+)
+def test_a_hyphen_at_a_lines_end_goes_only_where_it_broke_a_word(printed, read):
+    assert read_document(pdf(printed), "a.pdf") == [Page(read, 1)]
+
+
+def widget(line, keys, left=200, width=100):
+    bottom = 748 - 24 * line
+    return f"<< /Subtype /Widget /Rect [{left} {bottom} {left + width} {bottom + 11}] {keys} >>"
+
+
+def button(line, keys, option, state, left=26):
+    looks = f"/AP << /N << /{option} 3 0 R /Off 3 0 R >> >> /AS /{state}"
+    return widget(line, f"{keys} {looks}", left, 10)
+
+
+@pytest.mark.parametrize("fields", ["/AcroForm << /Fields [4 0 R 7 0 R 8 0 R] >>", ""])
+def test_a_pdf_forms_values_come_with_their_labels(fields):
+    annotations = [
+        "<< /FT /Btn /Ff 32768 /T (pay) /TU (Refund to) /V /1 /Kids [5 0 R 6 0 R] >>",
+        button(4, "/Parent 4 0 R", "0", "Off"),
+        button(5, "/Parent 4 0 R", "1", "1"),
+        widget(0, "/FT /Tx /T (Order_number) /V (ORD-5521)"),
+        widget(1, f"/FT /Tx /T (Text7) /V <feff{'Łódź'.encode('utf-16-be').hex()}>"),
+        button(2, "/FT /Btn /T (Box1) /V /Yes", "Yes", "Yes"),
+        button(3, "/FT /Btn /T (urgent) /V /Off", "Yes", "Off"),
+        widget(
+            6, "/FT /Ch /Ff 131072 /T (Country) /Opt [[(AT) (Austria)] [(PL) (Poland)]] /V (PL)"
+        ),
+        widget(7, "/FT /Ch /Ff 2097152 /T (Faults) /Opt [(a) (b) (c)] /V [(a) (c)]"),
+        widget(8, "/FT /Tx /T (Empty)"),
+        widget(9, "/FT /Tx /T (Hidden) /F 2 /V (x)"),
+        widget(10, "/FT /Tx /T (PIN) /Ff 8192 /V (1234)"),
+        "<< /Subtype /FreeText /Rect [0 0 9 9] /Contents (Typed on top) >>",
+    ]
+    printed = ["Order number:", "Town:", "I agree", "Urgent", "Card", "Bank account"]
+    data = pdf("\n\n".join(printed), "Next", annotations=annotations, catalog=fields)
+    first, second = read_document(data, "a.pdf")
+    assert first.text.split("\n") == [
+        *printed,
+        "",
+        "Typed on top",
+        "Refund to: Bank account (1)",
+        "Order number: ORD-5521",
+        "Town (Text7): Łódź",
+        "I agree (Box1): checked",
+        "Urgent: not checked",
+        "Country: Poland",
+        "Faults: a, c",
+    ]
+    assert second == Page("Next", 2)
+
+
+def test_a_caption_may_come_before_its_check_box():
+    boxes = [
+        button(0, "/FT /Btn /T (a) /V /Yes", "Yes", "Yes", left=82),
+        button(0, "/FT /Btn /T (b) /V /Off", "Yes", "Off", left=145),
+    ]
+    (page,) = read_document(pdf("Smoker?        Insured?", annotations=boxes), "a.pdf")
+    assert page.text.endswith("Smoker? (a): checked\nInsured? (b): not checked")
+
+
 def test_pdfs_can_be_read_from_many_threads():
     with ThreadPoolExecutor(8) as threads:
         read = threads.map(lambda n: read_document(pdf(f"Number {n}"), "a.pdf"), range(80))
@@ -147,10 +227,9 @@ def test_an_unreadable_file_is_named_with_cause_and_fix(name):
         read_document(data, name)
 
 
-def test_a_workbook_that_spans_too_many_cells_is_refused(monkeypatch):
-    monkeypatch.setattr("agents_stream.files.documents.office.MAX_CELLS", 20_000)
-    with pytest.raises(FileError, match="sheet 'Wide': the workbook spans over 20,000 cells"):
-        read_document(workbook(Wide=[{"XFD": "a"}, {"XFD": "b"}]), "a.xlsx")
+def test_a_workbook_that_spans_too_many_cells_is_refused():
+    with pytest.raises(FileError, match="sheet 'Wide': the workbook spans over 5,000,000 cells"):
+        read_document(workbook(Wide=[{"XFD": n} for n in range(310)]), "a.xlsx")
 
 
 def test_passages_end_at_paragraphs_then_at_sentences():

@@ -13,7 +13,7 @@ from agents_stream.models.settings import ModelSettings
 from tests.support.documents import pdf
 from tests.support.servers import after, answer, call, calls, refusal
 
-PNG = b"\x89PNG\r\n\x1a\n" + b"planted pixels" * 3
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1" + b"planted pixels" * 3
 ENCODED = base64.b64encode(PNG).decode()
 NODE = """
 files: {roots: [.]}
@@ -96,7 +96,7 @@ async def test_a_model_that_takes_no_images_says_so(bench, model, write, tmp_pat
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (b"word " * 30, "149 characters, and the tool has `max_chars: 100`"),
+        (b"word " * 30, "over 100 characters, and the tool has `max_chars: 100`"),
         (b"", "holds no text"),
         (b"II*\0tiff", "Save it as PNG or JPEG"),
         (b"%PDF-1.4 cut", "damaged"),

@@ -1,7 +1,9 @@
 """Reads documents as pages of plain text, and cuts those into passages."""
 
-from agents_stream.files.documents.formats import SUFFIXES, read_document
+from agents_stream.files.documents.formats import SUFFIXES, TEXT_VERSION
+from agents_stream.files.documents.limits import TextTooLong
 from agents_stream.files.documents.page import Page
 from agents_stream.files.documents.passages import split
+from agents_stream.files.documents.process import read_document
 
-__all__ = ["SUFFIXES", "Page", "read_document", "split"]
+__all__ = ["SUFFIXES", "TEXT_VERSION", "Page", "TextTooLong", "read_document", "split"]

@@ -9,13 +9,17 @@ from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import well_formed
 from agents_stream.core.wording import clip, describe
 from agents_stream.files.documents.html import read_html
+from agents_stream.files.documents.limits import Budget
 from agents_stream.files.documents.office import read_office
 from agents_stream.files.documents.page import Page
 from agents_stream.files.documents.pdf import read_pdf
 from agents_stream.files.documents.tables import read_csv
 from agents_stream.files.documents.text import read_json, read_markdown, read_text
 
-Reader = Callable[[bytes, str], list[Page]]
+TEXT_VERSION = 2
+"""Raise it when a reader's text changes, so that `index build` reads every file again."""
+
+Reader = Callable[[bytes, str, Budget], list[Page]]
 
 _READERS: dict[str, Reader] = {
     ".pdf": read_pdf,
@@ -32,11 +36,11 @@ _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\xad\ufeff]")
 _LINE_ENDS = re.compile("\r\n|[\r\x0b\x0c]")
 
 
-def read_document(data: bytes, name: str) -> list[Page]:
-    """The pages that hold text; none for an empty document. It blocks, in any thread."""
+def extract(data: bytes, name: str, max_chars: int) -> list[Page]:
+    """In this process, with no limit on memory or time. Raises FileError and MemoryError."""
     try:
-        pages = _reader(data, name)(data, name)
-    except FileError:
+        pages = _reader(data, name)(data, name, Budget(name, max_chars))
+    except (FileError, MemoryError):
         raise
     except Exception as error:  # parsers fail on damaged files in every way there is
         raise FileError(
@@ -44,6 +48,8 @@ def read_document(data: bytes, name: str) -> list[Page]:
             "Open it in the program that made it, and save it again."
         ) from None
     tidied = [replace(p, text=_tidy(p.text), section=_tidy(p.section)) for p in pages]
+    # Readers count only the text that can outgrow the file.
+    Budget(name, max_chars).check(sum(len(page.text) for page in tidied))
     return [page for page in tidied if page.text]
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from agents_stream.files.documents.limits import Budget
 from agents_stream.files.documents.page import Outline, Page
 from agents_stream.files.documents.tables import label_rows
 from agents_stream.files.documents.text import decode_text
+from agents_stream.files.merged import Merged
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -17,20 +19,21 @@ _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _BLOCKS = {"p", "div", "section", "article", "main", "header", "footer", "aside", "blockquote"}
 _BLOCKS |= {"ul", "ol", "dl", "table", "figure", "details", "form", "address", "hr", "pre"}
 _LINES = {"br", "li", "dt", "dd", "tr", "td", "th", "summary", "figcaption", "caption"}
+_MAX_COLUMNS = 1000
 _CHARSET = re.compile(rb"""(?i)<meta[^>]+charset=["']?([\w-]+)""")
 
 
-def read_html(data: bytes, name: str) -> list[Page]:
+def read_html(data: bytes, name: str, budget: Budget) -> list[Page]:
     text = decode_text(data, name)
     # A page that was saved again as UTF-8 often keeps its old declaration.
     if (declared := _CHARSET.search(data[:2048])) and not _is_utf8(data):
         with suppress(LookupError, UnicodeError):
             if not re.match(rb"(?i)utf|iso-8859-1$|latin-?1$", declared[1]):
                 text = data.decode(declared[1].decode())
-    return parse_html(text)
+    return parse_html(text, budget)
 
 
-def parse_html(markup: str) -> list[Page]:
+def parse_html(markup: str, budget: Budget) -> list[Page]:
     from selectolax.lexbor import LexborHTMLParser
 
     tree, outline, pending = LexborHTMLParser(markup), Outline(), list[str]()
@@ -38,7 +41,7 @@ def parse_html(markup: str) -> list[Page]:
         outline.heading(0, title.text(), title.text().strip())
 
     def flush() -> None:
-        outline.paragraph(_join(pending))
+        outline.paragraph(budget.spend(_join(pending)))
         pending.clear()
 
     for piece in _walk(tree.body, outlined=True) if tree.body else ():
@@ -49,7 +52,7 @@ def parse_html(markup: str) -> list[Page]:
         if piece.tag == "pre":
             outline.paragraph(piece.text().strip("\n"))
         elif piece.tag == "table":
-            outline.paragraph(_table(piece))
+            outline.paragraph(_table(piece, budget))
         elif text := _text(piece):
             outline.heading(int(str(piece.tag)[1]), text, text)
     flush()
@@ -81,22 +84,34 @@ def _holds_data(node: "LexborNode") -> bool:
     return node.tag == "table" and not node.css_first("td table, td h1, td h2, td h3")
 
 
-def _table(table: "LexborNode") -> str:
-    rows = [
-        [
-            text
-            for cell in row.iter()
-            if cell.tag in ("td", "th")
-            for text in (_text(cell), *[""] * (_width(cell) - 1))
-        ]
-        for row in table.css("tr")
-    ]
-    return "\n\n".join([*map(_text, table.css("caption")), label_rows(rows)])
+def _table(table: "LexborNode", budget: Budget) -> str:
+    rows = (row for group in table.iter() for row in _rows(group))
+    return "\n\n".join([*map(_text, table.css("caption")), label_rows(rows, budget)])
 
 
-def _width(cell: "LexborNode") -> int:
-    span = cell.attributes.get("colspan") or ""
-    return int(span) if re.fullmatch("[0-9]{1,2}", span) else 1
+def _rows(group: "LexborNode") -> Iterator[list[str]]:
+    """Of a `thead`, `tbody` or `tfoot`, with a merged cell in every place that it covers."""
+    rows = [row for row in group.iter() if row.tag == "tr"]
+    covered: dict[int, tuple[str, int]] = {}  # by column: the cell, and the row that it ends before
+    for number, row in enumerate(rows):
+        covered = {column: held for column, held in covered.items() if held[1] > number}
+        column, has_text = 0, False
+        for cell in (cell for cell in row.iter() if cell.tag in ("td", "th")):
+            while column in covered:
+                column += 1
+            width = min(_span(cell, "colspan") or 1, _MAX_COLUMNS)
+            height = _span(cell, "rowspan") or len(rows)
+            text = _text(cell)
+            has_text |= bool(text)
+            held = (Merged(text) if text and width * height > 1 else text, number + height)
+            covered |= dict.fromkeys(range(column, column + width), held)
+        if has_text:
+            yield [covered[at][0] if at in covered else "" for at in range(max(covered) + 1)]
+
+
+def _span(cell: "LexborNode", attribute: str) -> int:
+    span = re.match(r"\s*([0-9]{1,5})", cell.attributes.get(attribute) or "")
+    return int(span[1]) if span else 1
 
 
 def _text(node: "LexborNode") -> str:

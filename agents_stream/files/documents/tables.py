@@ -5,10 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 
+from agents_stream.files.documents.limits import Budget
 from agents_stream.files.documents.page import Page
 from agents_stream.files.documents.text import decode_text
+from agents_stream.files.merged import distinct, header_rows, headings, same
 from agents_stream.files.table import HEADER_WITHIN_ROWS, SAMPLE_ROWS
 from agents_stream.files.table_reader import DELIMITERS
 
@@ -16,36 +18,64 @@ from agents_stream.files.table_reader import DELIMITERS
 _MAX_LABEL_CHARS = 80
 
 
-def label_rows(rows: Iterable[Sequence[str]]) -> str:
+def label_rows(rows: Iterable[Sequence[str]], budget: Budget) -> str:
     """A paragraph for each row, as in `plan: Plus | fee: 4`. Titles above the header are kept."""
-    table = [cells for row in rows if any(cells := [cell.strip() for cell in row])]
-    filled = [sum(map(bool, cells)) for cells in table[:HEADER_WITHIN_ROWS]]
+    return budget.join("\n\n", _lines(row for row in rows if any(map(str.strip, row))))
+
+
+def _lines(rows: Iterator[Sequence[str]]) -> Iterator[str]:
+    sample = list(islice(rows, HEADER_WITHIN_ROWS))
+    found = _find_header(sample)
+    header = sample[found.start : found.stop]
+    columns = headings(header)
+    repeats = [_texts(row) for row in header]
+    body = (row for row in chain(sample[found.stop :], rows) if _texts(row) not in repeats)
+    if any(len(cell) > _MAX_LABEL_CHARS for column in columns for cell in column):
+        yield from (_line([], row) for row in chain(sample, rows))
+    elif first := next(body, None):
+        labels = [" ".join(column) for column in columns]
+        yield from (_line([], row) for row in sample[: found.start])
+        yield from (_line(labels, row) for row in chain([first], body))
+    else:
+        yield from (_line([], row) for row in sample)
+
+
+def _find_header(rows: Sequence[Sequence[str]]) -> range:
+    """Its rows: none, in a table of one column."""
+    # A title fills one cell, however many columns that covers.
+    filled = [sum(map(bool, _texts(row))) if len(distinct(row)) > 1 else 1 for row in rows]
     if max(filled, default=0) < 2:
-        return "\n\n".join(_line([], cells) for cells in table)
+        return range(0)
     usual = Counter(count for count in reversed(filled) if count > 1).most_common(1)[0][0]
     # A matrix leaves the corner of its header empty.
-    top = next(n for n, count in enumerate(filled) if count + (not table[n][0]) >= usual)
-    header = table[top]
-    body = [cells for cells in table[top:] if cells != header]
-    if not body or max(map(len, header)) > _MAX_LABEL_CHARS:
-        return "\n\n".join(_line([], cells) for cells in table)
-    titles = [_line([], cells) for cells in table[:top]]
-    return "\n\n".join([*titles, *(_line(header, cells) for cells in body)])
+    top = next(n for n, count in enumerate(filled) if count + (not rows[n][0].strip()) >= usual)
+    return header_rows(rows, top)
 
 
-def _line(header: Sequence[str], cells: Sequence[str]) -> str:
-    pairs = zip_longest(header, cells, fillvalue="")
-    return " | ".join(f"{label}: {cell}" if label else cell for label, cell in pairs if cell)
+def _texts(cells: Sequence[str]) -> list[str]:
+    return [cell.strip() for cell in cells]
 
 
-def read_csv(data: bytes, name: str) -> list[Page]:
+def _line(labels: Sequence[str], cells: Sequence[str]) -> str:
+    """A merged cell is given under each label that it covers, unless it covers them all."""
+    if len(cells) >= len(labels) > 1 and all(same(cells[0], cell) for cell in cells):
+        return cells[0].strip()
+    parts, last_label, last_cell = [], "", ""
+    for label, cell in zip_longest(labels, cells, fillvalue=""):
+        if (text := cell.strip()) and not (same(cell, last_cell) and label in ("", last_label)):
+            parts.append(f"{label}: {text}" if label else text)
+        last_label, last_cell = label, cell
+    return " | ".join(parts)
+
+
+def read_csv(data: bytes, name: str, budget: Budget) -> list[Page]:
     text = decode_text(data, name)
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     if hint := re.match(r'"?sep=(.)"?\n', text):
         delimiter, text = hint[1], text[hint.end() :]
     else:
         delimiter = max(DELIMITERS, key=lambda delimiter: _fit(text, delimiter))
-    return [Page(label_rows(_rows(text, delimiter)))]
+    return [Page(label_rows(_rows(text, delimiter), budget))]
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:

@@ -4,9 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 from io import BytesIO
+from itertools import chain
 
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import Json, as_text
+from agents_stream.files.documents.limits import Budget
 from agents_stream.files.documents.page import Outline, Page
 from agents_stream.files.encoding import encoding_of
 
@@ -28,14 +30,15 @@ def decode_text(data: bytes, name: str) -> str:
     return re.sub("\r\n?", "\n", text)
 
 
-def read_text(data: bytes, name: str) -> list[Page]:
+def read_text(data: bytes, name: str, budget: Budget) -> list[Page]:
     return [Page(decode_text(data, name))]
 
 
-def read_markdown(data: bytes, name: str) -> list[Page]:
+def read_markdown(data: bytes, name: str, budget: Budget) -> list[Page]:
     from markdown_it import MarkdownIt
 
     text = decode_text(data, name)
+    budget.check(len(text) - sum(map(text.count, " \t\n")))  # parsing is slow
     lines = text.split("\n")
     # Front matter's closing line would make a heading of the line above it.
     front = _FRONT_MATTER.match(text)
@@ -53,7 +56,7 @@ def read_markdown(data: bytes, name: str) -> list[Page]:
     return outline.pages()
 
 
-def read_json(data: bytes, name: str) -> list[Page]:
+def read_json(data: bytes, name: str, budget: Budget) -> list[Page]:
     """One value or many in a row. Each record is a paragraph of `path: value` lines."""
     text, values = decode_text(data, name), []
     # Numbers stay as they were written.
@@ -67,7 +70,7 @@ def read_json(data: bytes, name: str) -> list[Page]:
             f"{name}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
             "Mend it, or name the file .txt to have it read as plain text."
         ) from None
-    return [Page(re.sub("\n{3,}", "\n\n", "\n".join(_lines(values, ""))))]
+    return [Page(re.sub("\n{3,}", "\n\n", budget.join("\n", _lines(values, ""))))]
 
 
 def _lines(value: Json, path: str) -> Iterator[str]:
@@ -77,6 +80,6 @@ def _lines(value: Json, path: str) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             gap = [""] if isinstance(item, dict) or not path else []
-            yield from (*gap, *_lines(item, path), *gap)
+            yield from chain(gap, _lines(item, path), gap)
     elif text := as_text(value):
         yield f"{path}: {text}" if path else text

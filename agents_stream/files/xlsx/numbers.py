@@ -1,7 +1,7 @@
 """A workbook stores dates, durations and padded codes as numbers. Only their format tells."""
 
 import re
-from datetime import time
+from datetime import datetime, time
 from decimal import Decimal
 
 from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
@@ -18,8 +18,11 @@ _PADDED = re.compile(r"0[0 -]*0")
 
 
 class NumberFormat:
-    def __init__(self, id: int, code: str | None, from_1904: bool) -> None:
+    def __init__(self, id: int, code: str | None, from_1904: bool, as_shown: bool) -> None:
+        """`as_shown` is for a person's or a model's eyes: `2.5%` in place of `0.025`."""
         code = code or ("yyyy-mm-dd" if id in _LOCAL_DATES else BUILTIN_FORMATS.get(id, ""))
+        self._as_shown = as_shown
+        self._is_percent = as_shown and code.partition(";")[0].endswith("0%")
         self._epoch = MAC_EPOCH if from_1904 else WINDOWS_EPOCH
         self._is_duration = is_timedelta_format(code)
         self._is_date = self._is_duration or is_date_format(code)
@@ -33,6 +36,8 @@ class NumberFormat:
                 return self._moment(float(stored))
             except (OverflowError, ValueError):
                 return Stored.of(stored, flaw=f"has a date's format, and {stored} is no date")
+        if self._is_percent:
+            return f"{float(stored) * 100:.{DIGITS}g}%"
         if stored.lstrip("-").isdigit():
             # Programs can write more digits than Excel would have kept.
             number = stored
@@ -46,8 +51,10 @@ class NumberFormat:
         moment = from_excel(days, self._epoch, self._is_duration)
         if self._is_duration:
             return duration_text(moment)
-        if not (isinstance(moment, time) or self._has_clock) and moment.time() == time():
-            moment = moment.date()
+        if isinstance(moment, datetime):
+            if moment.time() == time() and (self._as_shown or not self._has_clock):
+                return moment.date().isoformat()
+            return moment.isoformat(" " if self._as_shown else "T")
         return str(moment.isoformat())
 
     def _padded(self, number: str) -> str:

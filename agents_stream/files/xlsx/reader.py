@@ -1,33 +1,47 @@
 """Reads one sheet of a workbook as a table."""
 
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
+from dataclasses import dataclass
+from itertools import islice, pairwise
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile, ZipFile
 
 from agents_stream.core.errors import FileError
 from agents_stream.core.wording import clip, describe, suggest
+from agents_stream.files.cells import types_of
 from agents_stream.files.entries import Entry, Expected, ReadOptions
+from agents_stream.files.merged import distinct, header_rows, headings, same, without_copies
 from agents_stream.files.table import SAMPLE_ROWS, Row, Table, find_header
 from agents_stream.files.xlsx.workbook import Sheet, Workbook
 
 _DAMAGE = (BadZipFile, zlib.error, EOFError, ParseError, LookupError, ValueError, RuntimeError)
+# The first rows are held together, to find the header among them.
+MAX_SAMPLE_CHARS = 64_000_000
+
+
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    """Its last."""
+    names: list[str]
+    continued: frozenset[int]
+    """The columns whose heading is merged with the one before."""
 
 
 def read_xlsx(path: Path, name: str, expected: Expected, options: ReadOptions) -> Iterator[Entry]:
     try:
-        with ZipFile(path) as archive, Workbook(archive) as book:
+        with ZipFile(path) as archive, Workbook(archive, name) as book:
             if not book.sheets:
                 raise ValueError("it has no sheets")
             if not (found := _choose(book, name, expected, options.sheet)):
                 return
             sheet, header = found
             where = f"{name}, sheet '{sheet.name}', row {header.line}"
-            table = Table(header.cells, where, expected, options.decimal)
-            yield from table.entries(_rows(book, sheet, len(header.cells)), after=header.line)
+            table = Table(header.names, where, expected, options.decimal)
+            yield from table.entries(_rows(book, sheet, header), after=header.line)
     except _DAMAGE as error:
         raise FileError(
             f"{name} is not an Excel workbook, or is damaged ({clip(describe(error), 200)}). "
@@ -37,7 +51,7 @@ def read_xlsx(path: Path, name: str, expected: Expected, options: ReadOptions) -
 
 def _choose(
     book: Workbook, name: str, expected: Expected, wanted: str | None
-) -> tuple[Sheet, Row] | None:
+) -> tuple[Sheet, _Header] | None:
     """The sheet that is asked for, or else the one whose header names most of the fields."""
     sheets = [sheet for sheet in book.sheets if sheet.is_visible]
     if wanted is not None:
@@ -47,9 +61,9 @@ def _choose(
             raise FileError(f"{name} has no sheet '{wanted}'. {fix}")
     found = []
     for sheet in sheets:
-        if sample := _sample(book, sheet):
-            (matches, *_), header = find_header(sample, expected)
-            found.append((matches, sheet, header))
+        if sample := _sample(book, sheet, name):
+            header = _header(sample, expected)
+            found.append((_matches(header.names, expected), sheet, header))
     most = max((matches for matches, *_ in found), default=0)
     best = [(sheet, header) for matches, sheet, header in found if matches == most]
     if len(best) > 1:
@@ -61,16 +75,64 @@ def _choose(
     return best[0] if best else None
 
 
-def _sample(book: Workbook, sheet: Sheet) -> list[Row]:
-    with closing(_rows(book, sheet, 0)) as rows:
-        sample = list(islice(rows, SAMPLE_ROWS))
+def _sample(book: Workbook, sheet: Sheet, name: str) -> list[Row]:
+    sample, chars = [], 0
+    with closing(book.rows(sheet)) as rows:
+        for number, cells in islice((row for row in rows if distinct(row[1])), SAMPLE_ROWS):
+            sample.append(Row(number, cells, ""))
+            if (chars := chars + sum(map(len, cells))) > MAX_SAMPLE_CHARS:
+                raise FileError(
+                    f"{name}, sheet '{sheet.name}': the rows up to row {number} have over "
+                    f"{MAX_SAMPLE_CHARS:,} characters. Shorten them, or save the sheet as CSV."
+                )
     width = max((len(row.cells) for row in sample), default=0)
     for row in sample:
         row.cells.extend([""] * (width - len(row.cells)))
     return sample
 
 
-def _rows(book: Workbook, sheet: Sheet, width: int) -> Generator[Row, None, None]:
+def _header(sample: list[Row], expected: Expected) -> _Header:
+    _, row = find_header([Row(row.line, without_copies(row.cells), "") for row in sample], expected)
+    found = [each.line for each in sample].index(row.line)
+    span = header_rows([each.cells for each in sample], found)
+    one, stacked = (
+        _named(rows, expected) for rows in ([sample[found]], sample[span.start : span.stop])
+    )
+    return max(stacked, one, key=lambda header: _matches(header.names, expected))
+
+
+def _named(rows: list[Row], expected: Expected) -> _Header:
+    """A column goes by its lowest heading, or by all of them where that tells more."""
+    columns = headings([row.cells for row in rows])
+    pairs = pairwise(zip(*(row.cells for row in rows), strict=True))
+    continued = frozenset(
+        index
+        for index, (left, right) in enumerate(pairs, 1)
+        if any(right) and all(same(*pair) for pair in zip(left, right, strict=True) if any(pair))
+    )
+    lowest = ["".join(column[-1:]) for column in columns]
+    own = [name for index, name in enumerate(lowest) if index not in continued]
+    names = []
+    for index, name in enumerate(lowest):
+        whole = " ".join(columns[index])
+        name = whole if own.count(name) > 1 or _matches([whole], expected) else name
+        # Only a list has room for all the cells under one heading.
+        is_list = "array" in types_of(expected.fields.get(expected.names.mend([name])[0], {}))
+        names.append(name if is_list or index not in continued else "")
+    return _Header(rows[-1].line, names, continued)
+
+
+def _matches(names: list[str], expected: Expected) -> int:
+    return len(set(expected.names.mend(names)) & set(expected.names.known))
+
+
+def _rows(book: Workbook, sheet: Sheet, header: _Header) -> Iterator[Row]:
     for number, cells in book.rows(sheet):
-        if any(cell.strip() for cell in cells):
-            yield Row(number, cells + [""] * (width - len(cells)), "\t".join(cells))
+        if not any(cell.strip() for cell in cells):
+            continue
+        if any(map(same, cells, cells[1:])):
+            # A note across the table is one cell, and so is one that is merged as its heading is.
+            once = without_copies(cells)
+            columns = header.continued if len(distinct(cells)) > 1 else range(len(cells))
+            cells = [once[index] if index in columns else cell for index, cell in enumerate(cells)]
+        yield Row(number, cells + [""] * (len(header.names) - len(cells)), "\t".join(cells))

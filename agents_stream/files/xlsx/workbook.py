@@ -6,19 +6,30 @@ calculated as an empty cell. So the XML is walked here, and the texts wait on di
 
 import posixpath
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring
+from functools import cache
+from itertools import islice
+from xml.etree.ElementTree import Element
 from zipfile import ZipFile
 
 from openpyxl.utils import column_index_from_string
 from openpyxl.utils.escape import unescape
 
+from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import well_formed
 from agents_stream.files.table import Stored
+from agents_stream.files.xlsx.merges import Merges
 from agents_stream.files.xlsx.numbers import NumberFormat
+from agents_stream.files.xlsx.parts import MAX_PIECE_BYTES, Parts
 
-_CHUNK = 64 * 1024
+# Real workbooks shrink some 5 to 40 times. Smaller ones may do as they like.
+MAX_RATIO = 100
+FREE_BYTES = 256 * 1024 * 1024
+# An empty cell takes no room in the file, but a place in its row's list.
+_CELL_BYTES = 8
+_MAX_STYLES = 200_000
+_TEXTS_AT_ONCE = 100
 _UNCALCULATED = "holds a formula with no stored result. Open the file in a spreadsheet, and save it"
 
 
@@ -30,13 +41,20 @@ class Sheet:
 
 
 class Workbook:
-    """Raises what zipfile and the XML parser raise, and KeyError for a missing part."""
+    """Raises FileError, what zipfile and the XML parser raise, and KeyError for a missing part."""
 
-    def __init__(self, archive: ZipFile) -> None:
-        self._archive = archive
+    def __init__(self, archive: ZipFile, name: str, *, as_shown: bool = False) -> None:
+        """`as_shown` gives cells as a person sees them, and not as values for a flow."""
+        self._parts = Parts(archive, name)
+        self._name = name
+        self._as_shown = as_shown
+        packed = sum(part.compress_size for part in archive.infolist())
+        self._max_bytes = max(FREE_BYTES, MAX_RATIO * packed)
+        if sum(part.file_size for part in archive.infolist()) > self._max_bytes:
+            raise self._too_large(name, "it unpacks")
         main = dict(self._relations("").values())["officeDocument"]
         relations = self._relations(main)
-        parts, book = dict(relations.values()), fromstring(archive.read(main))
+        parts, book = dict(relations.values()), self._parts.whole(main)
         # Strict workbooks have another namespace than the usual ones.
         self._ns = book.tag.removesuffix("workbook")
         self.sheets = []
@@ -47,31 +65,43 @@ class Workbook:
                 is_visible = sheet.get("state", "visible") == "visible"
                 self.sheets.append(Sheet(sheet.attrib["name"], part, is_visible))
         from_1904 = any(e.get("date1904") in ("1", "true") for e in book.iterfind("{*}workbookPr"))
-        self._general = NumberFormat(0, None, from_1904)
+        self._general = NumberFormat(0, None, from_1904, as_shown)
         self._formats = self._read_formats(parts["styles"], from_1904) if "styles" in parts else {}
         self._texts_part = parts.get("sharedStrings")
-        self._texts = sqlite3.connect("", check_same_thread=False)
+        self._merges: dict[Sheet, Merges] = {}
 
     def __enter__(self) -> "Workbook":
-        items = self._stream(self._texts_part, ".") if self._texts_part else ()
-        self._texts.execute("CREATE TABLE texts (number INTEGER PRIMARY KEY, text)")
-        try:
-            self._texts.executemany(
-                "INSERT INTO texts VALUES (?, ?)", enumerate(map(self._rich_text, items))
-            )
-        except BaseException:
-            self._texts.close()
-            raise
+        self._database = sqlite3.connect("", check_same_thread=False)
+        self._database.execute("CREATE TABLE texts (number INTEGER PRIMARY KEY, text)")
+        self._items = self._parts.stream(self._texts_part or "xl/sharedStrings.xml")
+        self._texts = enumerate(map(self._rich_text, self._items))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._texts.close()
+        self._items.close()
+        self._database.close()
 
-    def rows(self, sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
-        """Each with its number, and up to its last cell that is not empty."""
+    def rows(self, sheet: Sheet) -> Generator[tuple[int, list[str]], None, None]:
+        """Each with its number, and up to its last cell that is not empty.
+
+        A merged cell stands in every place that it covers.
+        """
+        if sheet not in self._merges:
+            ranges = self._parts.merged_ranges(sheet.part)
+            self._merges[sheet] = Merges(self._database, sheet.part, ranges)
+        total = 0
+        for number, cells in self._merges[sheet].fill(self._stored_rows(sheet)):
+            # A text is stored once, however many cells have it.
+            total += self._size_of(sheet, number, cells)
+            if total > self._max_bytes:
+                where = f"{self._name}, sheet '{sheet.name}', row {number}"
+                raise self._too_large(where, "the cells so far expand")
+            yield number, cells
+
+    def _stored_rows(self, sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
         number = 0
-        for row in self._stream(sheet.part, f"{self._ns}sheetData"):
-            number, column = int(row.get("r", number + 1)), 0
+        for row in self._parts.stream(sheet.part, "sheetData"):
+            number, column, chars = int(row.get("r", number + 1)), 0, 0
             cells: list[str] = []
             for cell in row.iterfind(f"{self._ns}c"):
                 letters = cell.get("r", "").rstrip("0123456789")
@@ -79,7 +109,33 @@ class Workbook:
                 if text := self._text_of(cell):
                     cells += [""] * (column - len(cells))
                     cells[column - 1] = text
+                    if (chars := chars + len(text)) > MAX_PIECE_BYTES:
+                        self._size_of(sheet, number, cells)
             yield number, cells
+
+    def _size_of(self, sheet: Sheet, number: int, cells: list[str]) -> int:
+        """Raises FileError for a row that is too long to hold."""
+        if (chars := sum(map(len, cells))) > MAX_PIECE_BYTES:
+            raise FileError(
+                f"{self._name}, sheet '{sheet.name}', row {number}: it has over "
+                f"{MAX_PIECE_BYTES:,} characters. Shorten or delete it."
+            )
+        return chars + _CELL_BYTES * len(cells)
+
+    def _too_large(self, where: str, what: str) -> FileError:
+        return FileError(
+            f"{where}: {what} to over {self._max_bytes:,} bytes, the limit for a workbook of its "
+            "size. Split it, or save the sheet as CSV."
+        )
+
+    def _shared_text(self, number: int) -> str:
+        """Texts are read only as far as cells need them."""
+        query = "SELECT text FROM texts WHERE number = ?"
+        while not (found := self._database.execute(query, (number,)).fetchone()):
+            more = islice(self._texts, _TEXTS_AT_ONCE)
+            if self._database.executemany("INSERT INTO texts VALUES (?, ?)", more).rowcount < 1:
+                raise ValueError(f"it has no text number {number}")
+        return str(found[0])
 
     def _text_of(self, cell: Element) -> str:
         kind, value = cell.get("t", "n"), cell.findtext(f"{self._ns}v")
@@ -87,14 +143,12 @@ class Workbook:
             return self._rich_text(inline)
         if not value:
             formula = cell.findtext(f"{self._ns}f")
-            if formula is None or (kind == "str" and value is not None):
+            if formula is None or self._as_shown or (kind == "str" and value is not None):
                 return ""
             return Stored.of(f"={formula}", flaw=_UNCALCULATED)
         match kind:
             case "s":
-                query = "SELECT text FROM texts WHERE number = ?"
-                ((text,),) = self._texts.execute(query, (int(value),))
-                return str(text)
+                return self._shared_text(int(value))
             case "n":
                 return self._formats.get(cell.get("s", "0"), self._general).show(value)
             case "b":
@@ -108,25 +162,10 @@ class Workbook:
         runs = [item, *item.findall(f"{self._ns}r")]
         return _unescaped("".join(run.findtext(f"{self._ns}t") or "" for run in runs))
 
-    def _stream(self, part: str, parent_path: str) -> Iterator[Element]:
-        """The children of one element, each dropped from the tree once it is whole."""
-        builder = TreeBuilder()
-        holder, parser = builder.start("holder", {}), XMLParser(target=builder)
-        parent = None
-        with self._archive.open(part) as file:
-            while chunk := file.read(_CHUNK):
-                parser.feed(chunk)
-                if len(holder) and (parent := holder[0].find(parent_path)) is not None:
-                    yield from parent[:-1]
-                    del parent[:-1]
-        parser.close()
-        if (parent := holder[0].find(parent_path)) is not None:
-            yield from parent
-
     def _relations(self, part: str) -> dict[str, tuple[str, str]]:
         """The kind and the name of each part that this one links to."""
         folder, name = posixpath.split(part)
-        links = fromstring(self._archive.read(posixpath.join(folder, "_rels", f"{name}.rels")))
+        links = self._parts.whole(posixpath.join(folder, "_rels", f"{name}.rels"))
         return {
             link.attrib["Id"]: (
                 link.attrib["Type"].rpartition("/")[2],
@@ -136,13 +175,16 @@ class Workbook:
         }
 
     def _read_formats(self, part: str, from_1904: bool) -> dict[str, NumberFormat]:
-        styles = fromstring(self._archive.read(part))
-        codes = {
-            int(each.attrib["numFmtId"]): each.get("formatCode")
-            for each in styles.iterfind("{*}numFmts/{*}numFmt")
-        }
-        ids = [int(style.get("numFmtId", 0)) for style in styles.iterfind("{*}cellXfs/{*}xf")]
-        return {str(i): NumberFormat(id, codes.get(id), from_1904) for i, id in enumerate(ids)}
+        def listed(section: str) -> Iterator[Element]:
+            return islice(self._parts.stream(part, section), _MAX_STYLES)
+
+        @cache
+        def format_of(id: int) -> NumberFormat:
+            return NumberFormat(id, codes.get(id), from_1904, self._as_shown)
+
+        codes = {int(each.attrib["numFmtId"]): each.get("formatCode") for each in listed("numFmts")}
+        ids = (int(style.get("numFmtId", 0)) for style in listed("cellXfs"))
+        return {str(index): format_of(id) for index, id in enumerate(ids)}
 
 
 def _unescaped(text: str) -> str:

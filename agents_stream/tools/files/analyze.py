@@ -84,6 +84,8 @@ class AnalyzeFiles(FileTool):
         return await session.ask(system, prompt, reader_of(self._shape), self._shape.schema, images)
 
     async def _read(self, job: Job) -> tuple[list[str], list[Image]]:
+        from agents_stream.files.documents import TextTooLong  # `check` has no need of the readers
+
         given = as_reference(job.call.arguments["files"])
         parts: list[str] = []
         images: list[Image] = []
@@ -96,12 +98,14 @@ class AnalyzeFiles(FileTool):
                 images.append(image)
                 parts.append(f"File {number}, {file.name}, is image {len(images)}.")
                 continue
-            passages = await passages_of(file, SCREENED_CHARS, job.call.step)
-            if (characters := characters + sum(len(p.text) for p in passages)) > self.max_chars:
+            try:
+                passages = await passages_of(file, SCREENED_CHARS, self.max_chars - characters)
+            except TextTooLong:
                 raise FileError(
-                    f"With {file.name}, the text is {characters:,} characters, and the tool has "
-                    f"`max_chars: {self.max_chars}`. Raise that, or use `summarize`."
-                )
+                    f"With {file.name}, the text is over {self.max_chars:,} characters, and the "
+                    f"tool has `max_chars: {self.max_chars}`. Raise that, or use `summarize`."
+                ) from None
+            characters += sum(len(each.text) for each in passages)
             place = None
             for each in passages:
                 label = f", page {each.number}" if each.number else ""

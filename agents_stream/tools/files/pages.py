@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from agents_stream.core.errors import FileError
-from agents_stream.core.step import Step
 from agents_stream.files.store import off_loop
 from agents_stream.tools.files.base import File
 
@@ -12,17 +11,15 @@ if TYPE_CHECKING:
     from agents_stream.files.documents import Page
 
 
-async def passages_of(file: File, max_chars: int, step: Step) -> list["Page"]:
-    """Raises FileError."""
+async def passages_of(file: File, passage_chars: int, max_chars: int | None = None) -> list["Page"]:
+    """Raises FileError, which is TextTooLong if the whole text passes `max_chars`."""
 
     def read() -> list["Page"]:
         from agents_stream.files.documents import read_document, split
 
-        return split(read_document(file.data, file.format_name), max_chars)
+        return split(read_document(file.data, file.format_name, max_chars), passage_chars)
 
-    # A parser's native code can take the process down.
-    async with step.driver.hazard():
-        passages = await off_loop(read)
+    passages = await off_loop(read)
     if not passages:
         raise FileError(f"{file.name} holds no text. If it is a scan, run it through OCR first.")
     return passages

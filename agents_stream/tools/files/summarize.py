@@ -68,7 +68,7 @@ class Summarize(FileTool):
     async def _summarize(self, job: Job) -> Json:
         session = job.session
         file = await job.fetch(job.call.arguments["file"])
-        passages = await passages_of(file, PASSAGE_CHARS, job.call.step)
+        passages = await passages_of(file, PASSAGE_CHARS)
         summary = None if session.has_answer else await self._write(job, passages)
         text = as_text(await session.release(summary))
         # A citation is taken from the document. The model only chose among its numbers.

@@ -1,0 +1,136 @@
+"""The values on a PDF's forms. They are annotations, and no part of the text layer."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+from pypdfium2 import PdfDocument, PdfFormEnv, PdfPage, PdfTextPage, raw
+
+from agents_stream.files.cells import folded
+
+Box = tuple[float, float, float, float]
+"""Left, bottom, right and top, in points."""
+
+_UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
+_BUTTONS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
+_CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
+_MAX_LABEL_CHARS = 200
+# A button's caption starts within this many points of it. Text further off is another column's.
+_CAPTION_GAP = 24
+
+
+def open_form(document: PdfDocument) -> None:
+    """Unlike `init_forms`, also where merging PDFs has kept the fields and lost their list."""
+    config = raw.FPDF_FORMFILLINFO(version=2)
+    document.formenv = PdfFormEnv(raw.FPDFDOC_InitFormFillEnvironment(document, config), config)
+
+
+def filled_in(page: PdfPage, layer: PdfTextPage) -> Iterator[str]:
+    """A `label: value` line for each field that has a value, and text typed onto the page."""
+    with ExitStack() as stack:
+        widgets = []
+        for index in range(raw.FPDFPage_GetAnnotCount(page)):
+            annotation = raw.FPDFPage_GetAnnot(page, index)
+            stack.callback(raw.FPDFPage_CloseAnnot, annotation)
+            kind = raw.FPDFAnnot_GetSubtype(annotation)
+            if raw.FPDFAnnot_GetFlags(annotation) & _UNSEEN:
+                continue
+            if kind == raw.FPDF_ANNOT_WIDGET:
+                widgets.append((annotation, _box(annotation)))
+            elif kind == raw.FPDF_ANNOT_FREETEXT:
+                yield _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
+        form, boxes = page.formenv, [box for _, box in widgets]
+        printed = {box: _printed_beside(box, boxes, page, layer) for box in boxes}
+        buttons = sorted(
+            box
+            for widget, box in widgets
+            if raw.FPDFAnnot_GetFormFieldType(form, widget) in _BUTTONS
+        )
+        for widget, box in widgets:
+            label = printed[box][0]
+            if box in buttons:
+                line = [printed[other] for other in buttons if other is box or _in_line(box, other)]
+                # `Yes [ ] No [ ]` begins with a caption and ends without one.
+                last = line[-1][1]
+                if not line[0][0] or (last and not last.endswith((":", "?"))):
+                    label = printed[box][1]
+            if text := _line(form, widget, label.strip(":_. ")):
+                yield text
+
+
+def _line(form: PdfFormEnv, widget: Any, label: str) -> str:
+    kind = raw.FPDFAnnot_GetFormFieldType(form, widget)
+    value = _string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
+    if kind == raw.FPDF_FORMFIELD_CHECKBOX:
+        value = "checked" if raw.FPDFAnnot_IsChecked(form, widget) else "not checked"
+        option = _string(raw.FPDFAnnot_GetFormFieldExportValue, form, widget)
+        # Boxes that share a name differ only in their values.
+        if raw.FPDFAnnot_GetFormControlCount(form, widget) > 1:
+            label = label or option
+    elif kind == raw.FPDF_FORMFIELD_RADIOBUTTON:
+        option = _string(raw.FPDFAnnot_GetFormFieldExportValue, form, widget)
+        label, value = "", _both(label, option) if raw.FPDFAnnot_IsChecked(form, widget) else ""
+    elif kind in _CHOICES:
+        chosen = (
+            _string(raw.FPDFAnnot_GetOptionLabel, form, widget, index)
+            for index in range(raw.FPDFAnnot_GetOptionCount(form, widget))
+            if raw.FPDFAnnot_IsOptionSelected(form, widget, index)
+        )
+        value = ", ".join(chosen) or value
+    elif kind != raw.FPDF_FORMFIELD_TEXTFIELD or (
+        raw.FPDFAnnot_GetFormFieldFlags(form, widget) & raw.FPDF_FORMFLAG_TEXT_PASSWORD
+    ):
+        return ""
+    name = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, widget).rstrip(": ")
+    name = name or _string(raw.FPDFAnnot_GetFormFieldName, form, widget)
+    return value and f"{_both(label, name)}: {value}"
+
+
+def _both(printed: str, stored: str) -> str:
+    """What is stored may be `Text7`, and what is printed nearby may be about something else."""
+    if not printed or folded(stored) == folded(printed) or not stored:
+        return printed or stored
+    return f"{printed} ({stored})"
+
+
+def _printed_beside(
+    box: Box, boxes: list[Box], page: PdfPage, layer: PdfTextPage
+) -> tuple[str, str]:
+    """The text on a field's line before it and right after it, up to the neighbouring fields."""
+    left, bottom, right, top = box
+    middle, (start, _, end, _) = (bottom + top) / 2, page.get_bbox()
+    neighbours = [other for other in boxes if _in_line(box, other)]
+    start = max([start, *(other[2] for other in neighbours if other[0] < left)])
+    end = min([end, *(other[0] for other in neighbours if other[0] > left)])
+
+    def text(start: float, end: float) -> str:
+        # The box's edges may touch the lines above and below.
+        found = layer.get_text_bounded(start, middle - 2, end, middle + 2) if start < end else ""
+        if not found.strip():
+            return ""
+        margin = (top - bottom) / 2 if top - bottom < 24 else 8
+        found = layer.get_text_bounded(start, middle - margin, end, middle + margin)
+        return " ".join(found.split()).strip("_. ") if len(found) <= _MAX_LABEL_CHARS else ""
+
+    if page.get_rotation():
+        return "", ""
+    return text(start, left), text(right, min(end, right + _CAPTION_GAP)) and text(right, end)
+
+
+def _in_line(box: Box, other: Box) -> bool:
+    return other[1] < (box[1] + box[3]) / 2 < other[3]
+
+
+def _box(annotation: Any) -> Box:
+    rect = raw.FS_RECTF()
+    raw.FPDFAnnot_GetRect(annotation, rect)
+    (left, right), (bottom, top) = sorted((rect.left, rect.right)), sorted((rect.bottom, rect.top))
+    return left, bottom, right, top
+
+
+def _string(getter: Callable[..., int], *arguments: Any) -> str:
+    size = getter(*arguments, None, 0)
+    buffer = ctypes.create_string_buffer(size)
+    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
+    return buffer.raw.decode("utf-16-le", "replace").rstrip("\0").strip()
