@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import os
 import shutil
 import sqlite3
@@ -13,6 +14,7 @@ from agents_stream.grounding.index.build import Observer
 from agents_stream.grounding.index.recipe import Embedding
 from agents_stream.grounding.index.search import Index
 from agents_stream.grounding.index.store import Passage
+from tests.support.documents import pdf
 from tests.support.indexes import LOST, REFUND, Shelf, embedded, embeddings
 from tests.support.servers import refusal
 
@@ -121,6 +123,26 @@ async def test_a_build_without_changes_leaves_the_index_alone(shelf):
     assert (await shelf.build()).embedded == 0
     assert shelf.path.stat().st_mtime_ns == before
     assert sorted(path.name for path in shelf.path.parent.iterdir()) == ["help.index", "help.lock"]
+
+
+async def test_a_rebuild_reads_again_what_an_earlier_release_extracted(shelf, opened, provider):
+    await shelf.build({"terms.pdf": (terms := pdf("Enter SPRING-\nSALE."))}, **provider)
+    with closing(sqlite3.connect(shelf.path)) as database, database:
+        digest = hashlib.sha256(terms).hexdigest()
+        database.execute("UPDATE files SET digest = ? WHERE source = 'terms.pdf'", (digest,))
+        database.execute(
+            "UPDATE passages SET text = 'Enter SPRINGSALE.' WHERE source = 'terms.pdf'"
+        )
+    index = await opened()
+    assert (await index.search("enter", 1))[0].passage.text == "Enter SPRINGSALE."
+    assert (await shelf.build()).changed == 1
+    assert (await index.search("enter", 1))[0].passage.text == "Enter SPRING-SALE."
+
+
+async def test_a_word_that_a_line_may_have_broken_is_found_either_way(shelf, opened, provider):
+    await shelf.build({"terms.pdf": pdf("WITHOUT WAR-\nRANTY")}, **provider)
+    for query in ("warranty", "war-ranty"):
+        assert await sources(await opened(), query, threshold=0.3) == ["terms.pdf"]
 
 
 async def test_other_settings_redo_what_they_bear_on(shelf, opened, provider):

@@ -11,7 +11,7 @@ from pathlib import Path
 from agents_stream.core.errors import FileError, SetupError
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json, well_formed
-from agents_stream.files.documents import SUFFIXES, read_document, split
+from agents_stream.files.documents import SUFFIXES, TEXT_VERSION, read_document, split
 from agents_stream.grounding.encoder import DEFAULT_ENCODER
 from agents_stream.grounding.index.draft import (
     Draft,
@@ -127,7 +127,8 @@ async def _read(draft: Draft, listing: Listing, passage_chars: int, observer: Ob
         observer.progress("files", done, len(listing.documents))
         try:
             data = read_source(path, source)
-            if (digest := hashlib.sha256(data).hexdigest()) != known.get(source):
+            digest = f"{hashlib.sha256(data).hexdigest()}.{TEXT_VERSION}"
+            if digest != known.get(source):
                 pages = split(await asyncio.to_thread(read_document, data, source), passage_chars)
                 passages = (Passage(source, each.number, each.section, each.text) for each in pages)
                 draft.put(source, digest, passages)

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import re
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
@@ -22,6 +23,8 @@ from agents_stream.grounding.index.store import (
 )
 from agents_stream.grounding.index.words import write_words
 from agents_stream.grounding.onnx_model import Floats
+
+_HYPHENATED = re.compile(r"\b([^\W\d]{2,})-([^\W\d]{2,})\b")
 
 
 class Draft(Store):
@@ -67,7 +70,7 @@ class Draft(Store):
 
     def finish(self, about: About) -> None:
         by_file = enumerate(groupby(self.passages(), key=lambda passage: passage.source))
-        texts = ((file, each.searched) for file, (_, group) in by_file for each in group)
+        texts = ((file, _words_of(each)) for file, (_, group) in by_file for each in group)
         words = list(write_words(texts, about.recipe.language))
         with self.database as database:
             database.execute("DELETE FROM vectors WHERE key NOT IN (SELECT key FROM passages)")
@@ -133,6 +136,12 @@ async def delete_index(path: Path, on_wait: Callable[[], None]) -> None:
     async with sole_writer(path, on_wait):
         discard_draft(path)
         path.unlink(missing_ok=True)
+
+
+def _words_of(passage: Passage) -> str:
+    """A PDF's `WAR-RANTY` may be one word that a line's end broke, so it is found as that too."""
+    pairs = _HYPHENATED.findall(passage.text) if passage.page else []
+    return " ".join([passage.searched, *map("".join, pairs)])
 
 
 def _locked(descriptor: int) -> bool:
