@@ -1,30 +1,34 @@
 """Events in Confluent's wire format: a zero byte, a schema's ID, then Avro or JSON."""
 
 import asyncio
-import io
-from base64 import b64encode
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import httpx
 import jsonschema_rs
-from pydantic_core import to_json
 
 from agents_stream.core.errors import RunError
+from agents_stream.core.fields import object_of
 from agents_stream.core.http import Http, basic_auth, cause_of, shown
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.core.log import log
 from agents_stream.core.wording import clip, describe
-from agents_stream.flow.settings import SchemaRegistry
+from agents_stream.flow.settings import Input
 from agents_stream.models.limiter import backoff
+
+if TYPE_CHECKING:
+    from agents_stream.runtime.handlers.avro import AvroSchema
 
 Decoder = Callable[[bytes], Json]
 _NO_SUCH_SCHEMA = (40401, 40402, 40403)
+_NOT_OFFERED = (400, 403, 404, 405, 422, 501)
 
 
 class Registry:
-    def __init__(self, settings: SchemaRegistry, http: Http) -> None:
+    def __init__(self, events: Input, http: Http) -> None:
+        settings = events.schema_registry
+        assert settings
         self.outage: str | None = None
         self._url = httpx.URL(settings.url)
         self._http = http
@@ -32,6 +36,8 @@ class Registry:
         password = settings.password.get_secret_value() or self._url.password
         self._headers = {"authorization": basic_auth(username, password)} if username else {}
         self._decoders: dict[int, Decoder] = {}
+        self._topic = events.topic
+        self._required = object_of(events.fields)["required"]
         self._fetching = asyncio.Lock()
 
     async def decode(self, value: bytes) -> Json:
@@ -57,9 +63,31 @@ class Registry:
         kind = entry.get("schemaType") or "AVRO"
         if kind not in ("AVRO", "JSON"):
             raise RunError("undecodable", f"Schema {schema_id} is {kind}. Use Avro or JSON Schema.")
-        referenced = await self._referenced(entry, {})
-        build = _avro_decoder if kind == "AVRO" else _json_decoder
-        return build(decode(entry["schema"]), referenced)
+        if kind == "JSON":
+            return _json_decoder(decode(entry["schema"]), await self._referenced(entry, {}))
+        writer = await self._avro(entry)
+        # Only events that would fail take anything from a later schema.
+        missing = [name for name in self._required if name not in writer.fields]
+        if not (writer.fields and missing and (latest := await self._latest(schema_id))):
+            return writer.read
+        return lambda data: (event := writer.read(data)) | latest.fill(event, missing)
+
+    async def _avro(self, entry: Json) -> "AvroSchema":
+        from agents_stream.runtime.handlers.avro import AvroSchema  # fastavro is slow to import
+
+        return AvroSchema(decode(entry["schema"]), (await self._referenced(entry, {})).values())
+
+    async def _latest(self, schema_id: int) -> "AvroSchema | None":
+        """The newest version of the one subject that has this schema, or else of the topic's."""
+        versions = await self._fetch(f"/schemas/ids/{schema_id}/versions", is_optional=True)
+        subjects = {each["subject"] for each in versions} if isinstance(versions, list) else set()
+        if len(subjects) != 1 and not self._topic:
+            return None
+        subject = subjects.pop() if len(subjects) == 1 else f"{self._topic}-value"
+        path = f"/subjects/{quote(subject, safe='')}/versions/latest"
+        entry = await self._fetch(path, is_optional=True)
+        is_avro = "schema" in entry and (entry.get("schemaType") or "AVRO") == "AVRO"
+        return await self._avro(entry) if is_avro else None
 
     async def _referenced(self, entry: Json, found: dict[str, Json]) -> dict[str, Json]:
         """By name, each after those that it uses."""
@@ -72,21 +100,24 @@ class Registry:
         return found
 
     async def _get(self, path: str, what: str) -> Json:
+        if "schema" not in (entry := await self._fetch(path)):
+            message = f"The registry at {shown(self._url)} has no schema with {what}."
+            raise RunError("unknown_schema", f"{message} Check which registry upstream uses.")
+        return entry
+
+    async def _fetch(self, path: str, is_optional: bool = False) -> Json:
         url = str(self._url.copy_with(userinfo=b"")).rstrip("/") + path
         failures = 0
-        while isinstance(entry := await self._try(url), str):
+        while isinstance(entry := await self._try(url, is_optional), str):
             failures += 1
             if self.outage is None:
                 log.warning("schema registry paused", url=shown(self._url), reason=entry)
             self.outage = f"The schema registry at {shown(self._url)} {entry}."
             await asyncio.sleep(backoff(failures, longest=5))
         self.outage = None
-        if "schema" not in entry:
-            message = f"The registry at {shown(self._url)} has no schema with {what}."
-            raise RunError("unknown_schema", f"{message} Check which registry upstream uses.")
         return entry
 
-    async def _try(self, url: str) -> dict[str, Json] | str:
+    async def _try(self, url: str, is_optional: bool) -> dict[str, Json] | list[Json] | str:
         """The registry's own answer, or else what is wrong with the registry."""
         try:
             response = await self._http.send(httpx.Request("GET", url, headers=self._headers), 10)
@@ -95,38 +126,18 @@ class Registry:
         except httpx.RequestError as error:
             return f"can't be reached: {cause_of(error)}"
         try:
-            entry = dict(decode(response.content))
-        except (ValueError, TypeError):
-            entry = {}
+            body = decode(response.content)
+        except ValueError:
+            body = None
+        entry = body if isinstance(body, dict) else {}
+        # Not every registry has these paths, or lets every client read them.
+        if is_optional and (response.is_success or response.status_code in _NOT_OFFERED):
+            return body if isinstance(body, list) else entry
         # A bare 404 may be a proxy's, or a wrong URL, and says nothing about the schema.
         unknown = response.status_code == 404 and entry.get("error_code") in _NO_SUCH_SCHEMA
         if unknown or (response.is_success and "schema" in entry):
             return entry
         return f"answered {response.status_code}"
-
-
-def _avro_decoder(schema: Json, referenced: dict[str, Json]) -> Decoder:
-    import fastavro
-
-    named: dict[str, Any] = {}
-    for inner in referenced.values():
-        fastavro.parse_schema(inner, named)
-    parsed = fastavro.parse_schema(schema, named)
-
-    def read(data: bytes) -> Json:
-        return decode(to_json(_plain(fastavro.schemaless_reader(io.BytesIO(data), parsed))))
-
-    return read
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    if isinstance(value, float) and value - value != 0:
-        return None  # JSON has no NaN or infinity
-    return b64encode(value).decode() if isinstance(value, bytes) else value
 
 
 def _json_decoder(schema: Json, referenced: dict[str, Json]) -> Decoder:

@@ -43,7 +43,7 @@ class StartHandler(Handler):
         self._entrance = engine.entrance
         self._settings = engine.flow.settings.input
         registry = self._settings.schema_registry
-        self._registry = registry and Registry(registry, engine.resources[Http])
+        self._registry = registry and Registry(self._settings, engine.resources[Http])
 
     async def handle(self, record: ConsumerRecord, job: Job) -> Bundle:
         if record.topic != self.topics.node(START):

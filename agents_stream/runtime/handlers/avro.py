@@ -1,0 +1,105 @@
+"""Reads Avro as JSON values."""
+
+import io
+from base64 import b64encode
+from collections.abc import Iterable
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+import fastavro
+from fastavro.read import LOGICAL_READERS
+from pydantic_core import to_json
+
+from agents_stream.core.jsonio import Json, decode
+
+# fastavro's table of logical types is global. Under other names, ours change nobody else's.
+_OURS = "agents-stream:"
+_DAY = {"time-millis": 86_400_000, "time-micros": 86_400_000_000}
+
+
+class AvroSchema:
+    def __init__(self, schema: Json, referenced: Iterable[Json]) -> None:
+        """Each of `referenced` comes after those that it uses."""
+        self._named: dict[str, Any] = {}
+        for inner in referenced:
+            fastavro.parse_schema(_lenient(inner), self._named)
+        self._parsed = fastavro.parse_schema(_lenient(schema), self._named)
+        fields = schema.get("fields", ()) if isinstance(schema, dict) else ()
+        self.fields = {field["name"]: field for field in fields}
+
+    def read(self, data: bytes) -> Json:
+        return _as_json(fastavro.schemaless_reader(io.BytesIO(data), self._parsed))
+
+    def fill(self, older: dict[str, Json], names: Iterable[str]) -> dict[str, Json]:
+        """These fields for a record of an older schema: from an alias, or else their default."""
+        found = {}
+        for field in (self.fields[name] for name in names if name in self.fields):
+            if aliases := [alias for alias in field.get("aliases", ()) if alias in older]:
+                found[field["name"]] = older[aliases[0]]
+            elif "default" in field:
+                found[field["name"]] = _as_json(self._default(field["default"], field["type"]))
+        return found
+
+    def _default(self, value: Json, kind: Json) -> Any:
+        """As it would be read, had it been written."""
+        if value is None:
+            return None
+        if isinstance(kind, list):
+            kind = next((each for each in kind if each != "null"), "null")
+        kind = self._named.get(kind, {"type": kind}) if isinstance(kind, str) else _lenient(kind)
+        if kind["type"] in ("bytes", "fixed") and isinstance(value, str):
+            value = value.encode("latin-1")
+        reader = LOGICAL_READERS.get(f"{kind['type']}-{kind.get('logicalType')}")
+        return reader(value, kind, None) if reader else value
+
+
+def _lenient(schema: Json) -> Json:
+    """With our logical types, and no defaults.
+
+    Registries hold defaults that don't fit their fields, and no record is read with its own.
+    """
+    if isinstance(schema, list):
+        return list(map(_lenient, schema))
+    if not isinstance(schema, dict):
+        return schema
+    kept = {
+        key: _lenient(value) if key in ("type", "fields", "items", "values") else value
+        for key, value in schema.items()
+        if key != "default"
+    }
+    return kept | (
+        {"logicalType": f"{_OURS}{kept['logicalType']}"} if "logicalType" in kept else {}
+    )
+
+
+def _logical(key: str, value: Any, schema: Json, _: Json) -> Any:
+    """What its type can't hold stays as it was stored, such as 2**63 - 1 for "never"."""
+    name = key.partition("-")[2]
+    with suppress(ArithmeticError, ValueError, TypeError):
+        if name == "decimal":  # fastavro would round to the declared precision
+            digits = int.from_bytes(value, "big", signed=True)
+            return Decimal(f"{digits}E{-int(schema.get('scale', 0))}")
+        if name not in _DAY or 0 <= value < _DAY[name]:
+            return LOGICAL_READERS[key](value, schema, None)
+    return value
+
+
+LOGICAL_READERS.update(
+    {key.replace("-", f"-{_OURS}", 1): partial(_logical, key) for key in LOGICAL_READERS}
+)
+
+
+def _as_json(value: Any) -> Json:
+    return decode(to_json(_plain(value)))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, float) and value - value != 0:
+        return None  # JSON has no NaN or infinity
+    return b64encode(value).decode() if isinstance(value, bytes) else value
