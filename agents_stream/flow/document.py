@@ -1,21 +1,26 @@
 """Reads a flow file's YAML into plain values that remember their lines."""
 
-import codecs
 import re
 from collections.abc import Iterator, Mapping
+from io import BytesIO
 from pathlib import Path
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from agents_stream.core.errors import FlowError, Problem
+from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.jsonio import MAX_DEPTH, Json, well_formed
 from agents_stream.core.secrets import secrets
 from agents_stream.core.source import Place, Text
+from agents_stream.files.encoding import encoding_of
+from agents_stream.flow.pasted import look_alike_in, mend_pasted
 from agents_stream.nodes.base import KeyPath
 
 MAX_VALUES = 200_000
+# What a word processor makes of quotes, and of a list's dashes. YAML takes both for text.
+_CURLY_QUOTED = re.compile("[\u2018\u201a\u201c-\u201e][^\u201c\u201d]*[\u2018\u2019\u201c\u201d]")
+_BULLETED = re.compile("[\u2010-\u2015\u2022\u2212]\\s")
 
 
 class Document:
@@ -26,10 +31,11 @@ class Document:
         self.path = path
         self.texts: list[Text] = []
         self.errors: list[tuple[Place, str]] = []
+        self.warnings: list[tuple[Place, str]] = []
         self._environment = environment
         self._places: dict[KeyPath, Place] = {}
         self._yaml = YAML(typ="safe", pure=True)
-        root = self._compose(self._read() if text is None else text)
+        root = self._compose(mend_pasted(self._read() if text is None else text))
         self.root: Json = self._build(root, ()) if root else None
 
     def problem(self, place: Place, message: str, *, warning: bool = False) -> Problem:
@@ -55,23 +61,25 @@ class Document:
             data = self.path.read_bytes()
         except OSError as error:
             raise self._fail(1, f"can't read the file: {error.strerror}. Check the path.") from None
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            return data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
+            text = data.decode(encoding := encoding_of(BytesIO(data), str(self.path)))
+        except FileError:
+            raise self._fail(1, "this file is not text. Save it as plain text, in UTF-8.") from None
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise self._fail(line, "this line is not UTF-8. Save the file as UTF-8.") from None
+        if not encoding.lower().startswith("utf"):
+            guess = f"the file is not UTF-8, and was read as {encoding}. Save it as UTF-8"
+            self.warnings.append((Place(), guess))
+        return re.sub("\r\n?", "\n", text).removesuffix("\x1a")
 
     def _compose(self, text: str) -> Node | None:
         try:
             return self._yaml.compose(text)  # type: ignore[no-any-return]
         except MarkedYAMLError as error:
             mark = error.problem_mark
-            line = "".join(text.split("\n")[mark.line : mark.line + 1])
-            fix = "Check the indentation, and put text that holds `: `, `#` or braces in quotes."
-            if re.match(r" *\t", line):
-                fix = "Indent with spaces, not tabs."
-            raise self._fail(mark.line + 1, f"not valid YAML: {error.problem}. {fix}") from None
+            line, fix = _fix(text.split("\n"), mark.line, (error.context_mark or mark).line)
+            raise self._fail(line + 1, f"not valid YAML: {error.problem}. {fix}") from None
         except (YAMLError, RecursionError) as error:
             line_number = text.count("\n", 0, getattr(error, "position", 0)) + 1
             cause = str(error).splitlines()[0]
@@ -95,9 +103,19 @@ class Document:
         written = well_formed(node.value)
         if self._environment is None:
             return Text.literal(written, place.below(int(block)))
+        if not getattr(node, "style", None):
+            self._note_typography(written, place)
         text = Text.parse(written, place.below(int(block)), self._environment)
         self.texts.append(text)
         return text
+
+    def _note_typography(self, plain: str, place: Place) -> None:
+        if _CURLY_QUOTED.fullmatch(plain) or _BULLETED.match(plain):
+            problem = (
+                f"the {look_alike_in(plain)} is read as part of the text. Type a plain quote or "
+                "dash in its place, or put plain quotes around it all"
+            )
+            self.warnings.append((place, problem))
 
     def _build_mapping(self, node: MappingNode, path: KeyPath) -> Json:
         if any(isinstance(key, MappingNode | SequenceNode) for key, _ in node.value):
@@ -107,6 +125,8 @@ class Document:
         built: dict[str, Json] = {}
         for key_node, value_node, inherited in _entries(node, 0):
             key = Text.literal(str(key_node.value), _place(key_node, (*path, key_node.value)))
+            if self._environment is not None:
+                self._note_typography(key, key.place)
             if key not in built:
                 self._places[key.place.path] = key.place
                 built[key] = self._build(value_node, key.place.path)
@@ -127,6 +147,19 @@ def read_flow_document(
         problem = "a flow file is a mapping with `name` and `nodes`. Try `init`"
         raise FlowError([document.problem(Place(), problem)])
     return document
+
+
+def _fix(lines: list[str], line: int, context: int) -> tuple[int, str]:
+    """The line to blame for a syntax error, and what to do. A parser may notice it a line late."""
+    text = "".join(lines[line : line + 1])
+    if re.match(r" *\t", text):
+        return line, "Indent with spaces, not tabs."
+    if text.startswith("```"):
+        return line, "Remove the lines of backticks, which are Markdown."
+    for number in (line, line - 1, context):
+        if odd := look_alike_in("".join(lines[number : number + 1])):
+            return number, f"This line has a {odd}. If that is not in a text, type it again plain."
+    return line, "Check the indentation, and put text that holds `: `, `#` or braces in quotes."
 
 
 def _entries(node: Node, depth: int) -> Iterator[tuple[Node, Node, bool]]:

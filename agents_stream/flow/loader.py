@@ -87,7 +87,9 @@ class _Loader:
         """The files of the flows that it calls, by `path`."""
         self._environment = environment
         self._document = document = read_flow_document(file, environment, text)
-        self._reading = Reading(file.parent.resolve(), errors=document.errors)
+        self._reading = Reading(
+            file.parent.resolve(), errors=document.errors, warnings=document.warnings
+        )
         self._nodes: dict[str, Node] = {}
         self._vertices: dict[str, Vertex] = {}
         self.content_hash = ""
