@@ -18,7 +18,7 @@ from agents_stream.core.step import Step
 from agents_stream.core.templates import Template
 from agents_stream.core.token import Answer
 from agents_stream.core.wording import clip, suggest
-from agents_stream.guardrails.masks import mask_known, unmask
+from agents_stream.guardrails.masks import PLACEHOLDER, mask_known, unmask
 from agents_stream.guardrails.placeholders import mend_placeholders
 from agents_stream.models.chat import Call, Message, Request, ToolOffer, read_json
 from agents_stream.models.model import PROBE, Model
@@ -257,7 +257,14 @@ class Conversation:
     def _read(self, reply: Message) -> dict[str, Json] | None:
         """The output, or else None after telling the model what to mend."""
         try:
-            return self._mended(self._agent.read_answer(reply.text))
+            output = self._agent.read_answer(reply.text)
+            if not (self._agent.shape and output["content"] == reply.text):
+                return self._mended(output)
+            # `content` only repeats the fields, and guardrails must still see that it does.
+            fields = {name: value for name, value in output.items() if name != "content"}
+            if (mended := self._mended(fields)) != fields:
+                reply.text = as_text(mended)
+            return {"content": reply.text} | mended
         except ValueError as error:
             self._ask_again(reply, str(error))
             return None
@@ -276,8 +283,15 @@ class Conversation:
         if not self._step.masks:
             return written
         log = self._log
-        told = [m.text for m in (*(log.examples or ()), *log.messages) if not m.author]
-        shown = "\n".join([*self._prompts, as_text(log.passages or ""), *told])
+        # Not memory's examples, which hold `<EMAIL>`, nor feedback, which quotes the model.
+        told = [m.text for m in log.messages if m.role == "tool" and not m.failed]
+        errors = [
+            name
+            for name in self._step.masks
+            if any(m.failed and name in m.text for m in log.messages)
+        ]
+        offered = [[offer.description, offer.parameters] for offer in self._agent.offers]
+        shown = "\n".join([*self._prompts, as_text([log.passages, offered]), *told, *errors])
         mended: dict[str, Json] = mend_placeholders(written, self._step, shown)
         return mended
 
@@ -401,5 +415,8 @@ class Conversation:
 def _cut(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
+    for found in PLACEHOLDER.finditer(text, max(limit - 64, 0), limit + 64):
+        if found.start() < limit < found.end():
+            limit = found.start()
     note = f"[Cut: this is the first {limit:,} of {len(text):,} characters. Ask for less.]"
     return f"{text[:limit]}\n{note}"

@@ -42,7 +42,6 @@ async def test_a_value_across_the_cut_is_masked(agent, model):
     assert kept(model) == "x" * 87 + " <EMAIL_1> wo"
 
 
-@pytest.mark.xfail(strict=True, reason="the cut does not look for placeholders")
 async def test_the_cut_splits_no_placeholder(agent, model):
     text = "x" * 94 + f" {EMAIL} " + "word " * 50
     await agent(f"{{{PII}, scope: llm, stage: pre, action: mask}}", text)

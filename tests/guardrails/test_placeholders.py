@@ -186,3 +186,25 @@ async def test_a_rules_words_are_found_without_spaces_and_after_escapes(bench, m
     agent = f"{{type: agent, prompt: '{{{{ $vars.start.output.text }}}}', guardrails: [{rule}]}}"
     await (await bench(f"nodes: {{a: {agent}}}")).run({"text": text})
     assert model.calls[0].prompt == masked
+
+
+async def test_a_filter_drops_its_field_from_the_content_of_a_mended_answer(bench, model):
+    model.reply_with(answer({"to": "[EMAIL_1]", "note": "internal"}))
+    drop = "{check: rule, contains: internal, field: note, stage: post, action: filter}"
+    flow = await bench(
+        MAILER.replace(MASK, f"{MASK}, {drop}") + "    outputs: {to: string, note: string}"
+    )
+    output = (await flow.run({"text": EMAIL})).output
+    assert output == {"content": f'{{"to":"{EMAIL}"}}', "to": EMAIL}
+
+
+async def test_feedback_that_quotes_a_made_up_placeholder_does_not_let_it_pass(bench, model, api):
+    model.reply_with(answer({"n": "<EMAIL_2>"}), calls(call("mail", {"to": "<EMAIL_2>"})))
+    result = await (await bench(MAILER + "    outputs: {n: integer}")).run({"text": EMAIL})
+    assert (result.status, api.seen) == ("failed", [])
+
+
+async def test_a_tools_own_parameter_is_no_placeholder(bench, model, api):
+    model.reply_with(calls(call("mail", {"EMAIL_1": "<EMAIL_1>"})), answer("Sent."))
+    await (await bench(MAILER.replace("{to: string}", "{EMAIL_1: string}"))).run({"text": EMAIL})
+    assert [request.json for request in api.seen] == [{"EMAIL_1": EMAIL}]
