@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -86,7 +86,9 @@ def read_source(
         if document.errors:
             raise FlowError([document.problem(*error) for error in document.errors])
         root = document.root
-        return Source(path, root if isinstance(root, dict) else {"cases": root or []}, document)
+        content = root if isinstance(root, dict) else {"cases": root or []}
+        notes = [str(replace(document.problem(*each), warning=True)) for each in document.warnings]
+        return Source(path, content, document, notes=notes)
     options = options or ReadOptions()
     is_table = (options.format or FORMATS.get(path.suffix.lower())) != "json"
     source = Source(path, {"cases": []}, is_table=is_table)

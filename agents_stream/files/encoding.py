@@ -20,8 +20,8 @@ _NOT_TEXT = {
 # What the `surrogateescape` error handler leaves in place of a byte.
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
-# From `@` on, since a double-byte character may end in any of these.
-_WORD = re.compile(rb"[@-\xff]{2,}")
+# Curly quotes, dashes and the like end a word in every Windows code page.
+_WORD = re.compile(rb"[^\x00-?\x80\x84\x85\x91-\x97\x99]{2,}")
 
 
 def detect_encoding(path: Path, name: str) -> str:

@@ -133,7 +133,7 @@ class Table:
         return any(column in numeric and has_decimal_comma(cell) for column, cell in cells)
 
     def _repeats_header(self, row: Row) -> bool:
-        if not row.cells or folded(row.cells[0]) not in self._folded:
+        if not row.cells or folded(row.cells[0][:500]) not in self._folded:
             return False
         if sum(map(bool, self._folded)) < 2:
             return _tidy(row.cells) == self._header

@@ -15,8 +15,8 @@ from agents_stream.grounding.index.location import model_name
 from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
-from agents_stream.nodes.agent_loop import Agents
 from agents_stream.nodes.agent_memory import Memories
+from agents_stream.nodes.agent_state import Agents
 from agents_stream.tools.agent import PublishedAgents
 from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.endpoint import Endpoints

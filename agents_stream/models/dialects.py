@@ -42,6 +42,15 @@ MISTRAL_RS = Dialect(
 )
 
 
+def portable(dialect: Dialect) -> Dialect:
+    """For a server that may be llama.cpp or Ollama, which can't be told before it has answered.
+
+    Given more than this, they drop the whole schema with no word, garble the value, or crash.
+    """
+    all_but_simple = r"\A(?!\^)|(?<!\$)\Z|.[$^](?<!\[\^).|\\|\(\?|\d{3}[,}]|\A[^(]*\||\|[^)]*\Z"
+    return replace(dialect, refused_patterns=all_but_simple, max_length=1999)
+
+
 def plain(dialect: Dialect) -> Dialect:
     """For a server that has refused a schema: types, names and choices, and nothing else."""
     basic = _STRUCTURE | {"additionalProperties"} if dialect.closed else _STRUCTURE

@@ -23,10 +23,9 @@ def falls_short(request: Request, reply: Reply) -> bool:
 
 
 def fills_context(reply: Reply) -> bool:
-    """Ollama cuts a prompt to its context's length, or to half of it: a power of two, mostly."""
+    """Ollama cuts a prompt to its context's length, or to half of it, and people set round ones."""
     counted = reply.usage.input_tokens
-    nearest = 1 << max((counted + 1).bit_length() - 1, 10)
-    return -1 <= counted - nearest <= 2
+    return counted > 500 and min((counted + 1) % 512, (counted + 1) % 1000) <= 3
 
 
 def lengthened(request: Request) -> Request:

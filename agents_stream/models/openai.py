@@ -5,20 +5,40 @@ from typing import Literal
 
 import httpx
 
+from agents_stream.core.errors import Fault, ModelError
+from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.token import Usage
 from agents_stream.models.chat import Call, Image, Message, Reply, Request, ToolOffer
-from agents_stream.models.dialects import ANY, OPENAI_STRICT, Dialects
+from agents_stream.models.dialects import ANY, OPENAI_STRICT, Dialects, portable
+from agents_stream.models.llama_cpp import DROPS_TOOLS, Template
 from agents_stream.models.remote import RemoteProvider, join
+from agents_stream.models.settings import ModelSettings
 
 ITEMS = "responses_output"
 """Where a message from the Responses API keeps its items, in `native`."""
 _KNOWN_IN_MESSAGE = {"role", "content", "tool_calls", "function_call", "refusal", "annotations"}
 _KNOWN_IN_CALL = {"id", "type", "function", "index"}
+_LLAMA_BUILD = re.compile(r"b\d+-\w+")
 _JWT = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]+")
 
 
 class OpenAI(RemoteProvider):
+    def __init__(self, settings: ModelSettings, http: Http) -> None:
+        super().__init__(settings, http)
+        self._template = Template(self._url, settings.model, http)
+
+    async def complete(self, request: Request) -> Reply:
+        reply = await super().complete(request)
+        may_lack_tools = reply.server == "llama.cpp" and not reply.message.calls
+        if (
+            request.offers_tools
+            and may_lack_tools
+            and await self._template.drops_tools(self._headers)
+        ):
+            raise ModelError(Fault.REJECTED, DROPS_TOOLS)
+        return reply
+
     def endpoint(self) -> httpx.URL:
         return join(self.settings.base_url or "https://api.openai.com/v1", "/chat/completions")
 
@@ -32,7 +52,9 @@ class OpenAI(RemoteProvider):
         return {"authorization": f"Bearer {key}"}
 
     def dialects(self) -> Dialects:
-        return Dialects(ANY, [OPENAI_STRICT, ANY])
+        if self._url.host.endswith((".openai.com", ".azure.com")):
+            return Dialects(ANY, [OPENAI_STRICT, ANY])
+        return Dialects(portable(ANY), [portable(OPENAI_STRICT), portable(ANY)])
 
     def write(self, request: Request) -> dict[str, Json]:
         messages: list[Json] = (
@@ -129,6 +151,7 @@ def _read_usage(used: dict[str, Json]) -> Usage:
 
 
 def _server_of(body: dict[str, Json]) -> Literal["ollama", "llama.cpp"] | None:
-    if body.get("system_fingerprint") == "fp_ollama":
+    fingerprint = as_text(body.get("system_fingerprint"))
+    if fingerprint == "fp_ollama":
         return "ollama"
-    return "llama.cpp" if "prompt_n" in (body.get("timings") or ()) else None
+    return "llama.cpp" if "timings" in body or _LLAMA_BUILD.fullmatch(fingerprint) else None

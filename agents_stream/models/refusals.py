@@ -36,7 +36,7 @@ _RULES = (
         Fault.MALFORMED,
         {400, 500},
         {"tool_use_failed", "json_validate_failed", "output_parse_failed"},
-        "^error parsing tool call|^failed to parse tool call",
+        "^error parsing tool call|^failed to parse input at pos",
     ),
     _Rule(
         Fault.FILTERED,
@@ -63,6 +63,7 @@ _RULES = (
         {"context_length_exceeded", "exceed_context_size_error"},
         "context.(length|size|window)|prompt is too long|input token count .* exceeds",
     ),
+    _Rule(Fault.REJECTED, {500}, phrase="^tools param requires|^image input is not supported"),
     _Rule(Fault.SERVER, {408, 409, 425}),
     _Rule(Fault.REJECTED, _CLIENT_ERRORS),
 )

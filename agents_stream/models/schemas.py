@@ -43,6 +43,8 @@ class Dialect:
     simple_types: bool = False
     """Every value needs a type, and a list of types is written as `anyOf`."""
     max_min_items: int | None = None
+    max_length: int | None = None
+    """The highest bound on a text's or a list's length."""
     key_characters: str | None = None
     """A character class. Other keys, and those of over 64 characters, get an alias."""
 
@@ -184,7 +186,7 @@ class _Rewriter:
 
     def rewrite(self, node: Schema) -> Schema:
         dialect = self._dialect
-        node = dict(node) if dialect.takes("allOf") else _without_all_of(node)
+        node = _without_all_of(node)
         if "oneOf" in node and not dialect.takes("oneOf"):
             node.setdefault("anyOf", node.pop("oneOf"))
         if "const" in node and not dialect.takes("const"):
@@ -204,6 +206,7 @@ class _Rewriter:
             node["properties"] = node["properties"] | {key: {} for key in unlisted}
         if dialect.simple_types and not node.keys() - _ANNOTATIONS:
             node |= _ANY_VALUE
+        node = node or {"description": "Any value."}  # llama.cpp takes `{}` for an object
         left_out = {k: v for k, v in left_out.items() if k not in ("title", "additionalProperties")}
         return _noting(self._aliased(_map_parts(node, self.rewrite)), left_out)
 
@@ -218,6 +221,8 @@ class _Rewriter:
                 return not re.search(dialect.refused_patterns, value)
             case "minItems" if dialect.max_min_items is not None:
                 return bool(value <= dialect.max_min_items)
+            case "minLength" | "maxLength" | "minItems" | "maxItems" if dialect.max_length:
+                return bool(value <= dialect.max_length)
             case "anyOf" if dialect.keywords is not None:
                 return "type" not in node or ("properties" not in node and _all_typed(value))
         return True

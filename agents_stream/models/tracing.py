@@ -51,7 +51,8 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
             raise RunError(
                 "output_truncated",
                 f"Model '{model.name}' reached its token cap after {reply.usage.output_tokens:,} "
-                "tokens, reasoning included, before it had finished. Raise its `max_tokens`.",
+                "tokens, reasoning included, before it had finished. Raise its `max_tokens`, or "
+                "its server's context length.",
             )
         if reply.finish == "malformed":
             reply.message.text, reply.message.calls, reply.message.native = "", [], {}

@@ -22,8 +22,9 @@ from agents_stream.guardrails.screen import Rail
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_context import CITATIONS, AgentContext, ContextSource
 from agents_stream.nodes.agent_guard import AgentGuard
-from agents_stream.nodes.agent_loop import Agent, Agents, Conversation
+from agents_stream.nodes.agent_loop import Conversation
 from agents_stream.nodes.agent_memory import AgentMemory, Memories
+from agents_stream.nodes.agent_state import Agent, Agents
 from agents_stream.nodes.base import KeyPath, Logic, Node
 from agents_stream.tools.action import Action, open_actions
 from agents_stream.tools.base import Tool

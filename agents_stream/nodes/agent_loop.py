@@ -2,134 +2,24 @@
 
 import asyncio
 import sys
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 from pydantic import TypeAdapter
 
 from agents_stream.core.errors import Hold, RunError, ToolError, UnknownOutcome
 from agents_stream.core.expressions import Scope
-from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.outcomes import Ask, Done, Outcome, Wait
 from agents_stream.core.secrets import secrets
 from agents_stream.core.step import Step
-from agents_stream.core.templates import Template
-from agents_stream.core.token import Answer
 from agents_stream.core.wording import clip, suggest
 from agents_stream.guardrails.masks import PLACEHOLDER, mask_known, unmask
 from agents_stream.guardrails.placeholders import mend_placeholders
-from agents_stream.models.chat import Call, Message, Request, ToolOffer, read_json
-from agents_stream.models.model import PROBE, Model
+from agents_stream.models.chat import Call, Message, Request
 from agents_stream.models.tracing import traced_call
-from agents_stream.nodes.agent_context import AgentContext
-from agents_stream.nodes.agent_guard import AgentGuard
-from agents_stream.nodes.agent_memory import AgentMemory
+from agents_stream.nodes.agent_state import Agent, Transcript
 from agents_stream.tools.action import Action
-
-
-@dataclass
-class Agent:
-    """What all runs of one agent share."""
-
-    model: Model
-    system: Template | None
-    prompt: Template
-    actions: dict[str, Action]
-    outputs: dict[str, Schema]
-    guard: AgentGuard
-    memory: AgentMemory | None
-    context: AgentContext | None
-    unmask: bool | list[str]
-    max_iterations: int
-    max_repairs: int
-
-    @cached_property
-    def offers(self) -> list[ToolOffer]:
-        return [ToolOffer(a.name, a.description, a.offered_schema) for a in self.actions.values()]
-
-    @cached_property
-    def shape(self) -> Shape | None:
-        return Shape(object_of(self.outputs)) if self.outputs else None
-
-    @cached_property
-    def format_note(self) -> str:
-        if not self.shape:
-            return ""
-        schema = as_text(self.shape.schema)
-        return f"Give your final answer as one JSON object that fits this schema:\n{schema}"
-
-    @cached_property
-    def varies_from(self) -> int | None:
-        """Where a run's data first shows in the system prompt. Providers can cache up to there."""
-        if not self.system or all(isinstance(part, str) for part in self.system.parts):
-            return None
-        return len(self.format_note) + 2 * bool(self.format_note) + len(self.system.prefix)
-
-    def with_format_note(self, system: str) -> str:
-        parts = (
-            (system, self.format_note) if self.varies_from is None else (self.format_note, system)
-        )
-        return "\n\n".join(filter(None, parts))
-
-    def sample_requests(self) -> list[Request]:
-        """One of each form that its runs send, with its real tools and schema, and no data."""
-        schema = self.shape.schema if self.shape else None
-        first = Request(self.format_note, PROBE.messages, self.offers, schema)
-        return [first, replace(first, must_answer=True)] if schema and self.offers else [first]
-
-    def read_answer(self, text: str) -> dict[str, Json]:
-        """The node's output. Raises ValueError with what the model should mend."""
-        if not text.strip():
-            raise ValueError("it is empty")
-        if not self.shape:
-            return {"content": text}
-        try:
-            given = read_json(text)
-        except ValueError as error:
-            raise ValueError(f"it is not JSON ({error})") from None
-        if isinstance(given, dict):
-            if isinstance(given.get("content"), str):
-                text = given["content"]
-            given = {name: value for name, value in given.items() if name in self.outputs}
-        return {"content": text} | self.shape.accept(given)
-
-
-class Agents(dict[str, Agent]):
-    """A flow's open agents, by node."""
-
-
-@dataclass
-class Transcript:
-    """The continuation: enough to go on from any point at which the agent saves or waits."""
-
-    opening: dict[str, Json] | None = None
-    """The prompts, if guardrails have seen them. Otherwise `$vars` gives them again."""
-    examples: list[Message] | None = None
-    """What memory puts before the prompt, once it has been consulted."""
-    told: dict[str, Json] = field(default_factory=dict)
-    """The outputs that people gave in escalations, for memory."""
-    passages: list[Json] | None = None
-    """What `context` puts into the prompt, once it has been searched."""
-    messages: list[Message] = field(default_factory=list)
-    reply: Message | None = None
-    """The model's last, until guardrails have let it pass."""
-    answers: dict[str, Answer] = field(default_factory=dict)
-    """To the last message's calls that waited, by their index."""
-    results: dict[str, Message] = field(default_factory=dict)
-    """Of the last message's calls, by their index, until they have all joined `messages`."""
-    screened: int = 0
-    cut: list[str] = field(default_factory=list)
-    """The `results` that were too long to keep, and so have been screened and cut already."""
-    unsettled: dict[str, str] = field(default_factory=dict)
-    """The idempotency keys of calls whose outcome is unknown, by a hash of tool and arguments."""
-    must_answer: bool = False
-    iterations: int = 0
-    repairs: int = 0
-    retried_at: int = 0
-    """The iterations before this count against an earlier attempt."""
-
 
 _TRANSCRIPT = TypeAdapter(Transcript)
 

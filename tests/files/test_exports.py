@@ -150,6 +150,8 @@ def test_a_point_is_ambiguous_beside_decimal_commas(read):
         ("cp1250", "Vraťte mi peníze, děkuji"),
         ("cp1253", "Χάθηκε κάρτα μου"),
         ("cp1252", "£5"),
+        ("cp1252", "I\u2019m owed £5"),
+        ("cp1250", "Paweł Kowalski"),
         ("cp1252", "Café, £5"),
         ("cp1252", "It\u2019s 20°C in São Paulo"),
         ("utf-16", "£5"),

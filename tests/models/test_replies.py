@@ -169,6 +169,7 @@ GROQ = {"message": "Failed to call a function.", "code": "tool_use_failed"}
         answer("Let me look.", "tool_calls"),
         gemini.reply(finish="function_call_filter: MALFORMED_FUNCTION_CALL"),
         Status(400, {"error": GROQ | {"failed_generation": "<function=find_order{"}}),
+        Status(500, {"error": {"message": "Failed to parse input at pos 22: <tool_call>{"}}),
         Status(500, {"error": {"message": "error parsing tool call: raw='{'"}}),
     ],
 )
@@ -232,6 +233,29 @@ async def test_an_empty_account_pauses_though_the_ticket_says_the_same(bench, mo
     model.reply_with(anthropic.error(said), anthropic.reply(anthropic.text("Sorry.")))
     flow = await bench(AGENT, provider="anthropic")
     assert (await flow.run({"text": said})).output == {"content": "Sorry."}
+
+
+@pytest.mark.parametrize(
+    ("props", "code"),
+    [
+        ({"chat_template_caps": {"supports_tools": False}}, "model_rejected"),
+        ({"chat_template_caps": {"supports_tools": True}}, None),
+        (Status(404, "Not found"), None),
+    ],
+)
+async def test_an_answer_from_llama_cpp_counts_only_if_it_saw_the_tools(bench, model, props, code):
+    guess = answer("Soon.") | {"timings": {"prompt_n": 9}}
+    model.script = lambda request: props if request.path.startswith("/props") else guess
+    flow = await bench(WITH_TOOL % "")
+    errors = [(await flow.run(HI)).error for _ in range(2)]
+    assert [error and error.code for error in errors] == [code] * 2
+    assert [request.method for request in model.seen] == ["POST", "GET", "POST"]
+
+
+async def test_a_server_that_is_not_set_up_for_tools_has_no_outage(bench, model):
+    model.reply_with(Status(500, {"error": {"message": "tools param requires --jinja flag"}}))
+    error = (await (await bench(WITH_TOOL % "")).run(HI)).error
+    assert (error.code, "--jinja" in error.message) == ("model_rejected", True)
 
 
 LONG = {"text": "My parcel has not come, and nobody answers the phone. " * 400}  # 4,800 tokens

@@ -9,7 +9,14 @@ from hypothesis import strategies as st
 
 from agents_stream import FlowError
 from agents_stream.core.fields import object_of, to_schema
-from agents_stream.models.dialects import ANTHROPIC_ANSWERS, ANY, MISTRAL_RS, OPENAI_STRICT, plain
+from agents_stream.models.dialects import (
+    ANTHROPIC_ANSWERS,
+    ANY,
+    MISTRAL_RS,
+    OPENAI_STRICT,
+    plain,
+    portable,
+)
 from agents_stream.models.schemas import adapt
 from tests.support.providers import anthropic, responses
 from tests.support.servers import Status, answer, call, calls, refusal
@@ -147,6 +154,21 @@ async def test_keys_that_anthropic_refuses_reach_the_tool_as_they_were_declared(
     assert again["messages"][1]["content"][0]["input"].keys() == offered.keys()
 
 
+@pytest.mark.parametrize(
+    ("limit", "is_sent"),
+    [
+        *(({"pattern": each}, True) for each in ("^[A-Z]{2}-[0-9]+$", "^(ab|cd)$", "^[^x]$")),
+        *(({"pattern": each}, False) for each in ("", "a$", "^a", r"^\d$", "^(?!a).$", "^a$|^b$")),
+        *(({"pattern": each}, False) for each in ("^a|b$", "^a{1,5000}$")),
+        ({"maxLength": 1999}, True),
+        ({"maxLength": 2000}, False),
+    ],
+)
+def test_a_server_that_may_be_llama_cpp_gets_only_limits_that_it_keeps(limit, is_sent):
+    field = adapt(object_of({"x": {"type": "string"} | limit}), portable(ANY)).schema["properties"]
+    assert (limit.items() <= field["x"].items(), "description" not in field["x"]) == (is_sent,) * 2
+
+
 def test_a_choice_at_the_top_becomes_one_object():
     by_name = {"properties": {"name": {"type": "string"}}, "required": ["name"]}
     schema = adapt({"allOf": [{"required": []}], "anyOf": [LINE, by_name]}, ANY).schema
@@ -166,7 +188,7 @@ def test_references_that_multiply_are_not_all_written_out():
 
 TWO_AGENTS = """
 nodes:
-  a: {type: agent, prompt: one, outputs: {code: {type: string, pattern: '\\d'}}, next: b}
+  a: {type: agent, prompt: one, outputs: {code: {type: string, pattern: '^[0-9]$'}}, next: b}
   b: {type: agent, prompt: two, outputs: {count: {type: integer, minimum: 1}}}
 """
 
@@ -177,16 +199,15 @@ def formats(model):
 
 
 async def test_a_refused_schema_is_simplified_for_its_own_agent_alone(bench, model):
-    def llama_cpp(request):
+    def no_patterns(request):
         if b'"pattern":' in request.body:
-            said = "JSON schema conversion failed:\nPattern must start with '^' and end with '$'"
-            return Status(500, {"error": {"code": 500, "message": said}})
+            return Status(500, {"error": {"message": "invalid JSON schema in format"}})
         return answer({"code": "7", "count": 1})
 
-    model.script = llama_cpp
+    model.script = no_patterns
     flow = await bench(TWO_AGENTS)
     assert [(await flow.run()).output["count"] for _ in range(2)] == [1, 1]
-    simple = {"code": {"type": "string", "description": '{"pattern":"\\\\d"}'}}
+    simple = {"code": {"type": "string", "description": '{"pattern":"^[0-9]$"}'}}
     full = {"count": {"type": "integer", "minimum": 1}}
     assert formats(model)[1:] == [simple, full, simple, full]
     assert ["agents_stream.warning" in s.attributes for s in flow.spans("chat")] == [
@@ -232,6 +253,6 @@ def test_no_dialect_rules_out_a_value_that_the_users_schema_allows(pair):
     schema, value = object_of({"x": to_schema(pair[0])}), {"x": pair[1]}
     assert jsonschema_rs.is_valid(schema, value)
     for dialect in (ANY, OPENAI_STRICT, ANTHROPIC_ANSWERS, MISTRAL_RS):
-        for each in (dialect, plain(dialect)):
+        for each in (dialect, plain(dialect), portable(dialect)):
             if adapted := adapt(schema, each):
                 assert jsonschema_rs.is_valid(adapted.schema, value)

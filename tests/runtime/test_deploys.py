@@ -95,7 +95,7 @@ def test_the_ledger_keeps_the_counts_of_an_earlier_upstream_topic(cli, kafka, fl
 def test_check_live_sends_each_agents_tools_and_schema(cli, model, api, flow_file):
     flow = flow_file("""
         nodes:
-          sort: {type: agent, prompt: hi, outputs: {code: {type: string, pattern: x}}, next: reply}
+          sort: {type: agent, prompt: hi, outputs: {code: {type: string, pattern: "^x$"}}, next: reply}
           reply:
             type: agent
             prompt: hi

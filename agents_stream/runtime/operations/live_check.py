@@ -17,7 +17,7 @@ from agents_stream.flow.variables import Variables
 from agents_stream.flow.wait_state import PARKED, Parked
 from agents_stream.models.chat import Reply, Request
 from agents_stream.models.model import PROBE, Model
-from agents_stream.nodes.agent_loop import Agent, Agents
+from agents_stream.nodes.agent_state import Agent, Agents
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import (
     describe_plan,

@@ -8,6 +8,7 @@ from pathlib import Path
 from agents_stream.core.errors import FileError, FlowError
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.flow.document import Document
+from agents_stream.flow.pasted import mend_pasted
 from agents_stream.studio.editing.rewrite import rewrite, same
 from agents_stream.studio.editing.vault import Vault, fingerprint
 from agents_stream.studio.errors import Conflict
@@ -32,7 +33,7 @@ class EditableFile:
         self.revision = revision_of(self._data)
         self._encoding = _encoding_of(self._data)
         try:
-            self.text = self._data.decode(self._encoding).replace("\r\n", "\n")
+            self.text = mend_pasted(self._data.decode(self._encoding).replace("\r\n", "\n"))
         except UnicodeError:
             raise FileError(f"{path} is not UTF-8. Save it as UTF-8.") from None
         self._content = self._parse(self.text)
