@@ -48,13 +48,13 @@ def portable(dialect: Dialect) -> Dialect:
     Given more than this, they drop the whole schema with no word, garble the value, or crash.
     """
     all_but_simple = r"\A(?!\^)|(?<!\$)\Z|.[$^](?<!\[\^).|\\|\(\?|\d{3}[,}]|\A[^(]*\||\|[^)]*\Z"
-    return replace(dialect, refused_patterns=all_but_simple, max_length=1999)
+    return replace(dialect, refused_patterns=all_but_simple, max_length=1999, needs_types=True)
 
 
 def plain(dialect: Dialect) -> Dialect:
     """For a server that has refused a schema: types, names and choices, and nothing else."""
     basic = _STRUCTURE | {"additionalProperties"} if dialect.closed else _STRUCTURE
-    return replace(dialect, keywords=basic, simple_types=not dialect.closed)
+    return replace(dialect, keywords=basic, needs_types=True, splits_types=not dialect.closed)
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,8 @@ _HOLDS_ONE = {"items", "additionalProperties", "contains", "propertyNames", "not
 _HOLDS_ONE |= {"if", "then", "else", "unevaluatedProperties", "unevaluatedItems"}
 _HOLDS_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
 _HOLDS_MAP = {"properties", "patternProperties", "dependentSchemas"}
-_ANY_VALUE = {
-    "anyOf": [{"type": kind} for kind in ("string", "number", "boolean", "object", "null")]
-}
+_NO_ARRAYS = [{"type": kind} for kind in ("string", "number", "boolean", "object", "null")]
+_ANY_VALUE = {"anyOf": [*_NO_ARRAYS, {"type": "array", "items": {"anyOf": _NO_ARRAYS}}]}
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,10 @@ class Dialect:
     closed: bool = False
     """Every value needs a type, and an object can hold only the keys that it lists."""
     all_required: bool = False
-    simple_types: bool = False
-    """Every value needs a type, and a list of types is written as `anyOf`."""
+    needs_types: bool = False
+    """A value that may be anything is written as a choice of all types."""
+    splits_types: bool = False
+    """A list of types is written as `anyOf`."""
     max_min_items: int | None = None
     max_length: int | None = None
     """The highest bound on a text's or a list's length."""
@@ -191,7 +192,7 @@ class _Rewriter:
             node.setdefault("anyOf", node.pop("oneOf"))
         if "const" in node and not dialect.takes("const"):
             node["enum"] = [node.pop("const")]
-        if dialect.simple_types and len(_types(node)) > 1 and "enum" not in node:
+        if dialect.splits_types and len(_types(node)) > 1 and "enum" not in node:
             node = {"anyOf": [node | {"type": kind} for kind in _types(node)]}
         if isinstance(node.get("items"), list):  # a tuple, as drafts before 2020 wrote it
             node["prefixItems"] = node.pop("items")
@@ -204,9 +205,8 @@ class _Rewriter:
         elif "properties" in node:
             unlisted = [key for key in node.get("required", ()) if key not in node["properties"]]
             node["properties"] = node["properties"] | {key: {} for key in unlisted}
-        if dialect.simple_types and not node.keys() - _ANNOTATIONS:
+        if dialect.needs_types and not node.keys() - _ANNOTATIONS:
             node |= _ANY_VALUE
-        node = node or {"description": "Any value."}  # llama.cpp takes `{}` for an object
         left_out = {k: v for k, v in left_out.items() if k not in ("title", "additionalProperties")}
         return _noting(self._aliased(_map_parts(node, self.rewrite)), left_out)
 
