@@ -37,6 +37,8 @@ def to_schema(declared: Json) -> Schema:
         schema["items"] = _FILE
     if b'"$ref"' in encode(schema):
         # With an ID of its own, its `#/$defs/…` still means its own within a larger schema.
+        if "$ref" in schema:  # beside which older drafts ignore the ID
+            schema["allOf"] = [*schema.get("allOf", ()), {"$ref": schema.pop("$ref")}]
         schema = {"$id": f"urn:field:{stable_id(schema)[:12]}"} | schema
     try:
         validator = jsonschema_rs.validator_for(schema, offline=True)
@@ -79,7 +81,9 @@ class Shape:
     Turn `fills_defaults` off for a server's own schema, whose defaults are the server's to apply.
     """
 
-    def __init__(self, schema: Schema, *, fills_defaults: bool = True) -> None:
+    def __init__(
+        self, schema: Schema, *, fills_defaults: bool = True, checks_formats: bool = False
+    ) -> None:
         self.schema = schema
         self.fields: Mapping[str, Schema] = schema.get("properties", {})
         self._defaults = {
@@ -92,7 +96,9 @@ class Shape:
             for name, f in self.fields.items()
             if is_file(f) or (isinstance(f, dict) and is_file(f.get("items")))
         ]
-        self._validator = jsonschema_rs.validator_for(schema, offline=True)
+        self._validator = jsonschema_rs.validator_for(
+            schema, offline=True, validate_formats=checks_formats or None
+        )
 
     def accept(self, value: Json) -> dict[str, Json]:
         """The value with its defaults filled in. Raises ValueError with what doesn't fit."""
@@ -109,6 +115,11 @@ class Shape:
 
 
 def _word(error: jsonschema_rs.ValidationError) -> str:
+    if branches := [each for each in getattr(error.kind, "context", ()) if each]:
+        # Of the choices, the one that the value fits furthest says most.
+        best = max(branches, key=lambda found: (len(found[0].instance_path), -len(found)))
+        if len(best[0].instance_path) > len(error.instance_path):
+            return _word(best[0])
     path = ".".join(map(str, error.instance_path))
     message = error.message
     if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Enum):

@@ -43,12 +43,17 @@ class Names:
         return mended
 
 
-def types_of(schema: Schema) -> list[str]:
+def types_of(schema: Schema, definitions: Schema | None = None) -> list[str]:
     declared = schema.get("type")
     if declared is None and (choices := schema.get("enum")):
         kinds = {bool: "boolean", int: "integer", float: "number"}
         return [kinds.get(type(choice), "string") for choice in choices]
-    return declared if isinstance(declared, list) else [declared or "string"]
+    if declared is None:
+        known = dict(definitions or schema.get("$defs") or schema.get("definitions") or {})
+        parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, ())]
+        parts.append(known.pop(schema.get("$ref", "").rpartition("/")[2], None))
+        declared = [t for part in parts if isinstance(part, dict) for t in types_of(part, known)]
+    return declared if isinstance(declared, list) and declared else [declared or "string"]
 
 
 def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bool = False) -> Json:

@@ -87,6 +87,8 @@ class Request:
     """They open the first message. A Message holds none, since messages are stored in Kafka."""
     varies_from: int | None = None
     """Where the system prompt stops being the same in every run."""
+    has_placeholders: bool = False
+    """Masks stand in the text, so the model must be free to write one for an address or an ID."""
     is_strict: bool = False
     """Whether the server is asked to enforce `schema`."""
 

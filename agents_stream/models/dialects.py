@@ -66,9 +66,15 @@ class Dialects:
     def translate(self, request: Request, *, plainly: bool) -> Request:
         if not (request.tools or request.schema):
             return request
+
+        def chosen(dialect: Dialect) -> Dialect:
+            if request.has_placeholders:
+                dialect = replace(dialect, formats=frozenset(), refused_patterns="^")
+            return plain(dialect) if plainly else dialect
+
         tools, aliases = [], {}
         for tool in request.tools:
-            adapted = adapt(tool.parameters, plain(self.tools) if plainly else self.tools)
+            adapted = adapt(tool.parameters, chosen(self.tools))
             assert adapted
             tools.append(replace(tool, parameters=adapted.schema))
             if adapted.aliases:
@@ -77,7 +83,7 @@ class Dialects:
         request = replace(request, messages=messages, tools=tools)
         for dialect in self.answers if request.schema else ():
             assert request.schema
-            if adapted := adapt(request.schema, plain(dialect) if plainly else dialect):
+            if adapted := adapt(request.schema, chosen(dialect)):
                 return replace(request, schema=adapted.schema, is_strict=dialect.closed)
         return replace(request, schema=None)
 

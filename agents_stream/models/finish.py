@@ -44,3 +44,8 @@ def finish_of(reason: Json, also_complete: Collection[str], *, has_calls: bool) 
             return finish
     fault = Fault.SERVER if name in _SERVER_FAULTS else Fault.UNFINISHED
     raise ModelError(fault, f"the reply ended with the finish reason '{clip(given, 80)}'")
+
+
+def is_cut_short(reason: Json) -> bool:
+    """For a second reason beside the main one, where an unknown word is no cause for doubt."""
+    return as_text(reason).casefold() in _MEANINGS["length"] | _MEANINGS["filtered"]

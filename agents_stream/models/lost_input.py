@@ -25,7 +25,8 @@ def falls_short(request: Request, reply: Reply) -> bool:
 def fills_context(reply: Reply) -> bool:
     """Ollama cuts a prompt to its context's length, or to half of it, and people set round ones."""
     counted = reply.usage.input_tokens
-    return counted > 500 and min((counted + 1) % 512, (counted + 1) % 1000) <= 3
+    steps = (512, 1000) if reply.server == "ollama" else (2048,)
+    return counted > 500 and any((counted + 1) % step <= 3 for step in steps)
 
 
 def lengthened(request: Request) -> Request:

@@ -13,11 +13,15 @@ _OTHER_TAGS = (
     ("<seed:think>", "</seed:think>"),
     ("[THINK]", "[/THINK]"),
     ("◁think▷", "◁/think▷"),
+    ("<|channel>thought", "<channel|>"),
     ("<|channel|>analysis", "<|channel|>final<|message|>"),
 )
 _ANY_TAG = re.compile(
     "|".join(re.escape(tag) for pair in (_THINK, *_OTHER_TAGS) for tag in pair), re.IGNORECASE
 )
+_CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
+# As in "it writes a <think> block".
+_IN_A_SENTENCE = r"(?<=[^\s.!?] |.[(\"'])TAG(?= [a-z]|[,.:;)\"'])"
 
 _CALL_MARKUP = (
     r"<[|｜]?(?:\w+:)?(?:tool[_▁]?(?:calls?|use|code)|function_?calls?|python_tag)"  # noqa: RUF001
@@ -26,10 +30,16 @@ _CALL_MARKUP = (
 )
 _MARKUP = re.compile(_CALL_MARKUP, re.IGNORECASE)
 _MARKUP_OPENS_A_LINE = re.compile(rf"^[ \t]*(?:{_CALL_MARKUP})", re.IGNORECASE | re.MULTILINE)
+_NAME = r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["']"""
+_ARGUMENTS = re.compile(r"""["'](?:arguments|parameters|args|(?:action_|tool_)?input)["']\s*:""")
 _CALL_FORMS = (
-    r"""["'](?:name|tool|tool_name|function|action)["']\s*:\s*["'](?:functions\.)?TOOL["']""",
-    r"^[\s\[`]*(?:print\()?(?:\w+\.)?TOOL\s*(?:\(.*\)|\{.*\})[\s\]`;]*$",
-    r"^\s*(?:Action: *TOOL\s*$|<TOOL[ >])",
+    # A call in code that ends the reply, unless words introduce it as an example.
+    r"(?:\A\s*```[^`]*?|\A(?!.*```).*?)(?<![\w`])TOOL"
+    r"""(?:\((?:(?:\w+\s*=|[{"'])[^()`]*)?\)|\s*\{"[^`]*\})[\s)\];]*(?:```)?\s*\Z""",
+    r'\A\W*TOOL"\s*:\s*\{',
+    r"Action: *TOOL\s+Action Input:",
+    r"(?:\A|\n)\s*<TOOL[ >]",
+    r"(?i:calling (?:the )?(?:tool|function):? )\W?TOOL\W? with (?:arg|param)",
 )
 
 
@@ -37,43 +47,59 @@ def without_reasoning(text: str, request: Request) -> str:
     if not _ANY_TAG.search(text):
         return text
     sent = request.text.lower()
-    for tags in (_THINK, *_OTHER_TAGS):
-        is_quoted = any(tag.lower() in sent for tag in tags)
-        if tags is _THINK or not is_quoted:
-            text = _strip(text, *map(re.escape, tags), is_quoted=is_quoted)
+    for opening, closing in (_THINK, *_OTHER_TAGS):
+        is_quoted = opening.lower() in sent or closing.lower() in sent
+        if _as_object(text) is not None:
+            # A model that is held to a schema can think only within its first text.
+            block = rf'(?<="){re.escape(opening)}(?:[^"\\]|\\.)*?{re.escape(closing)}(?:\\n| )*'
+            text = text if is_quoted else re.sub(block, "", text)
+        elif (opening, closing) == _THINK or not is_quoted:
+            text = _strip(text, opening, closing, first_only=is_quoted)
     return text
 
 
-def _strip(text: str, opening: str, closing: str, *, is_quoted: bool) -> str:
-    """`is_quoted`: the conversation holds the tags, so the answer may well mention them."""
-    opening, closing = f"(?<!`){opening}", f"(?<!`){closing}"
-    # The chat template may have written the opening tag, and a cut reply has no closing one.
-    if _as_object(text) is not None:
-        patterns = [] if is_quoted else [rf'(?<="){opening}(?:[^"\\]|\\.)*?{closing}(?:\\n| )*']
-    elif is_quoted:
-        patterns = [rf"\A.*?^{closing}\s*$|\A\s*{opening}.*?(?:{closing}|\Z)"]
-    else:
-        patterns = [rf"{opening}.*?(?:{closing}|\Z)\s*", rf"\A.*{closing}"]
-    stripped = text
-    for pattern in patterns:
-        stripped = re.sub(pattern, "", stripped, flags=re.DOTALL | re.IGNORECASE | re.MULTILINE)
-    return text if stripped == text else stripped.strip()
+def _strip(text: str, opening: str, closing: str, *, first_only: bool) -> str:
+    """The chat template may have written the opening tag, and a cut reply has no closing one."""
+    tag = f"(?i:({re.escape(opening)})|{re.escape(closing)})"
+    code = [range(*found.span()) for found in _CODE.finditer(text)]
+    mentions = {found.start() for found in re.finditer(_IN_A_SENTENCE.replace("TAG", tag), text)}
+    tags = list(re.finditer(tag, text))
+    kept, position, is_thinking = "", 0, False
+    for found in tags:
+        if is_thinking:
+            if found[1] or (found.start() in mentions and found is not tags[-1]):
+                continue
+        elif found.start() in mentions or any(found.start() in span for span in code):
+            continue
+        if found[1]:
+            kept += text[position : found.start()]
+        else:
+            kept, position = kept if is_thinking else "", found.end()
+        if not (is_thinking := bool(found[1])) and first_only:
+            break
+    if is_thinking:
+        return kept.strip()
+    return (kept + text[position:]).strip() if position else text
 
 
 def is_tool_call(text: str, request: Request) -> bool:
     """Whether the model meant to call a tool. Text is never run: it may quote a customer."""
     if not request.tools:
         return False
-    named = [re.escape(tool.name) for tool in request.tools if tool.name in text]
     if _MARKUP_OPENS_A_LINE.search(text):
         return True
-    if not named:
+    named = "|".join(re.escape(tool.name) for tool in request.tools if tool.name in text)
+    has_arguments = _ARGUMENTS.search(text)
+    if not (named or has_arguments):
         return False
     fields = _as_object(text)
     if fields and request.schema and fields.keys() <= request.schema.get("properties", {}).keys():
         return False
-    forms = "|".join(_CALL_FORMS).replace("TOOL", f"(?:{'|'.join(named)})")
-    return bool(_MARKUP.search(text) or re.search(forms, text, re.MULTILINE))
+    if has_arguments and fields and len(fields) == 2 and re.search(_NAME, text):
+        return True  # whatever it takes the tool to be called
+    forms = [*_CALL_FORMS, *[rf"{_NAME}(?:functions\.)?TOOL\b"] * bool(has_arguments)]
+    pattern = "|".join(forms).replace("TOOL", f"(?:{named})")
+    return bool(named and (_MARKUP.search(text) or re.search(pattern, text, re.DOTALL)))
 
 
 def _as_object(text: str) -> dict[str, Json] | None:

@@ -260,7 +260,7 @@ class Model:
             return
         count = f"counted {counted:,} prompt tokens for {len(request.text):,} characters"
         if reply.server != "ollama":
-            if is_short or request.estimate_tokens() > counted > 2000:
+            if is_short or request.estimate_tokens() > counted:
                 fix = "Raise its context length, or set `max_input_tokens` to fail such runs."
                 warning = f"{count}, so its server may have cut the prompt. {fix}"
                 self._warn("prompt may have been truncated", warning, span)

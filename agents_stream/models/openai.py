@@ -11,6 +11,7 @@ from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.token import Usage
 from agents_stream.models.chat import Call, Image, Message, Reply, Request, ToolOffer
 from agents_stream.models.dialects import ANY, OPENAI_STRICT, Dialects, portable
+from agents_stream.models.finish import is_cut_short
 from agents_stream.models.llama_cpp import DROPS_TOOLS, Template
 from agents_stream.models.remote import RemoteProvider, join
 from agents_stream.models.settings import ModelSettings
@@ -111,6 +112,8 @@ class OpenAI(RemoteProvider):
             native=_unknown(given, _KNOWN_IN_MESSAGE),
         )
         reason = "refusal" if given.get("refusal") else choice.get("finish_reason")
+        if is_cut_short(upstreams := choice.get("native_finish_reason")):  # as OpenRouter gives it
+            reason = upstreams
         usage = _read_usage(body.get("usage") or {})
         return Reply(message, self.finish(reason, message), usage, _server_of(body))
 

@@ -61,6 +61,8 @@ class Responses(OpenAI):
             for key in reversed(_MOVED.get(name, (name,))):
                 value = {key: value}
             options = merged(options, value)
+        if isinstance(choice := options.get("tool_choice"), dict) and "function" in choice:
+            options["tool_choice"] = {"type": "function", **choice["function"]}
         return options
 
     def status_of(self, error: dict[str, Json]) -> int:
@@ -151,6 +153,8 @@ class Responses(OpenAI):
             cached_tokens=(used.get("input_tokens_details") or {}).get("cached_tokens") or 0,
         )
         reason = (body.get("incomplete_details") or {}).get("reason") or body.get("status")
+        if reason == "completed" and any(item.get("status") == "incomplete" for item in items):
+            reason = "incomplete"
         if any(part["type"] == "refusal" for part in parts):
             reason = "refusal"
         return Reply(message, self.finish(reason, message), usage)

@@ -48,11 +48,12 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
             refusal = f"Model '{model.name}' refused, or its provider's filter did."
             raise RunBlocked("content_filter", f"{refusal} {reply.message.text}".strip())
         if reply.finish == "length":
+            spent = reply.usage.output_tokens
+            after = f" after {spent:,} tokens, reasoning included," if spent else ""
             raise RunError(
                 "output_truncated",
-                f"Model '{model.name}' reached its token cap after {reply.usage.output_tokens:,} "
-                "tokens, reasoning included, before it had finished. Raise its `max_tokens`, or "
-                "its server's context length.",
+                f"Model '{model.name}' reached its token cap{after} before it had finished. "
+                "Raise its `max_tokens`, or its server's context length.",
             )
         if reply.finish == "malformed":
             reply.message.text, reply.message.calls, reply.message.native = "", [], {}

@@ -133,7 +133,13 @@ class Conversation:
         messages = [*(log.examples or ()), Message("user", prompt), *log.messages]
         schema = agent.shape.schema if agent.shape else None
         request = Request(
-            system, messages, agent.offers, schema, log.must_answer, varies_from=agent.varies_from
+            system,
+            messages,
+            agent.offers,
+            schema,
+            log.must_answer,
+            varies_from=agent.varies_from,
+            has_placeholders=bool(self._step.masks),
         )
         reply = await traced_call(agent.model, request, self._step)
         taken = {call.id for message in log.messages for call in message.calls}
@@ -147,7 +153,7 @@ class Conversation:
     def _read(self, reply: Message) -> dict[str, Json] | None:
         """The output, or else None after telling the model what to mend."""
         try:
-            output = self._agent.read_answer(reply.text)
+            output = self._agent.read_answer(reply.text, self._step.masks)
             if not (self._agent.shape and output["content"] == reply.text):
                 return self._mended(output)
             # `content` only repeats the fields, and guardrails must still see that it does.

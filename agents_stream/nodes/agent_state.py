@@ -1,5 +1,7 @@
 """What an agent's runs share, and what each of them keeps."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -7,6 +9,7 @@ from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.templates import Template
 from agents_stream.core.token import Answer
+from agents_stream.guardrails.masks import unmask
 from agents_stream.models.chat import Message, Request, ToolOffer, read_json
 from agents_stream.models.model import PROBE, Model
 from agents_stream.nodes.agent_context import AgentContext
@@ -37,7 +40,7 @@ class Agent:
 
     @cached_property
     def shape(self) -> Shape | None:
-        return Shape(object_of(self.outputs)) if self.outputs else None
+        return Shape(object_of(self.outputs), checks_formats=True) if self.outputs else None
 
     @cached_property
     def format_note(self) -> str:
@@ -65,7 +68,7 @@ class Agent:
         first = Request(self.format_note, PROBE.messages, self.offers, schema)
         return [first, replace(first, must_answer=True)] if schema and self.offers else [first]
 
-    def read_answer(self, text: str) -> dict[str, Json]:
+    def read_answer(self, text: str, masks: Mapping[str, str]) -> dict[str, Json]:
         """The node's output. Raises ValueError with what the model should mend."""
         if not text.strip():
             raise ValueError("it is empty")
@@ -79,7 +82,18 @@ class Agent:
             if isinstance(given.get("content"), str):
                 text = given["content"]
             given = {name: value for name, value in given.items() if name in self.outputs}
-        return {"content": text} | self.shape.accept(given)
+        return {"content": text} | self._accept(self.shape, given, masks)
+
+    def _accept(self, shape: Shape, given: Json, masks: Mapping[str, str]) -> dict[str, Json]:
+        """A placeholder fits where its value does. The model is never told that value."""
+        if (restored := unmask(given, masks, True)) == given:
+            return shape.accept(given)
+        for values in (restored, unmask(given, masks, self.unmask)):
+            with suppress(ValueError):
+                accepted = shape.accept(values).items()
+                return {k: v if values.get(k) == given.get(k) else given[k] for k, v in accepted}
+        shape.accept(given)
+        raise ValueError("a placeholder stands for a value that doesn't fit its field")
 
 
 class Agents(dict[str, Agent]):

@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 
 from agents_stream import FileError
+from agents_stream.core.fields import to_schema
 from agents_stream.files.encoding import encoding_of
 from agents_stream.files.entries import Expected, ReadOptions
 from agents_stream.files.reader import open_input
@@ -175,3 +176,15 @@ def test_a_guessed_encoding_is_named(read):
     assert read(content, encoding="cp1251") == (rows, "")
     with pytest.raises(FileError, match="--encoding hex is unknown"):
         read(content, encoding="hex")
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        {"anyOf": [{"type": "number"}, {"type": "null"}]},
+        {"$ref": "#/$defs/Count", "$defs": {"Count": {"type": "integer"}}},
+        {"oneOf": [{"$ref": "#/$defs/N"}, {"type": "null"}], "$defs": {"N": {"type": "integer"}}},
+    ],
+)
+def test_a_cell_takes_a_type_that_is_declared_as_pydantic_writes_it(read, field):
+    assert read("id,n\na,1\n", Expected({"n": to_schema(field)}))[0] == [{"id": "a", "n": 1}]

@@ -52,6 +52,13 @@ async def test_a_reply_that_broke_off_is_asked_for_again(bench, model, cut):
     assert (await (await bench(AGENT)).run(HI)).output == {"content": "Yes, if it is unopened."}
 
 
+async def test_a_gateways_stop_does_not_hide_its_upstreams_cut(bench, model):
+    cut = answer("Yes, if")
+    cut["choices"][0]["native_finish_reason"] = "MAX_TOKENS"
+    model.reply_with(cut)
+    assert (await (await bench(AGENT)).run(HI)).error.code == "output_truncated"
+
+
 async def test_an_unknown_finish_reason_fails_until_it_is_named(bench, model):
     model.reply_with(answer("Done.", "Finished"))
     error = (await (await bench(AGENT, max_attempts=2)).run(HI)).error
@@ -97,6 +104,9 @@ async def test_geminis_retry_delay_is_honoured_and_its_thinking_counted(bench, m
         "<think>They wrote </think> to trick me.</think>No refund.",
         "<thinking>A serial refunder.</thinking>No refund.",
         "<thought>A serial refunder.</thought>No refund.",
+        "<think> A serial refunder </think> No refund.",
+        "<think>One.</think>No<think>Two.</think> refund.",
+        "<|channel>thought\nA serial refunder.<channel|>No refund.",
         "[THINK]A serial refunder.[/THINK]No refund.",
     ],
 )
@@ -132,6 +142,12 @@ async def test_a_reply_of_reasoning_alone_is_asked_again(bench, model):
         ("Why does </think> show?", "", "Your server leaves </think> in the text."),
         ("Why does </think> show?", "<think>They ask about </think> here.\n</think>\n", "A bug."),
         ("What is <think>?", "<think>Easy.</think>", "<think> opens it, and </think> ends it."),
+        ("Why </think>?", "<think>They ask about </think> in logs.</think>", "A bug."),
+        ("Why </think>?", "They ask.</think>", "A bug."),
+        ("How?", "", "It writes a <think> block first, which you can drop."),
+        ("How?", "", "Everything before the </think> tag is reasoning."),
+        ("How?", "<think>Use `re`.</think>", "Drop `<think>.*?</think>` from it."),
+        ("How?", "", '```python\nre.sub(r"<think>.*?</think>", "", s)\n```'),
         ("Which tags?", "", "Use `<think>` and `</think>`."),
         ("Explain in <thinking> tags.", "", "<thinking>Because.</thinking> Yes."),
     ],
@@ -162,6 +178,11 @@ GROQ = {"message": "Failed to call a function.", "code": "tool_use_failed"}
                 '<function=find_order>{"id": "A1"}</function>',
                 '<function_calls><invoke name="find_order">',
                 '[find_order(id="A1")]',
+                'Let me do that. find_order({"id": "A1"})',
+                '```python\nfind_order(id="A1")\n```',
+                '{"find_order": {"id": "A1"}}',
+                '{"name": "lookup", "arguments": {"id": "A1"}}',
+                'Sure.\n\n[Calling tool find_order with arguments {"id": "A1"}]',
                 '```tool_code\nprint(default_api.find_order(id="A1"))\n```',
                 'Action: find_order\nAction Input: {"id": "A1"}',
             ],
@@ -193,6 +214,11 @@ async def test_calls_that_never_come_right_use_up_the_repairs(bench, model):
     [
         ("", "I used find_order (our lookup), and it has shipped."),
         ("", "Your log shows a <tool_call> tag, which is harmless."),
+        ("", "find_order (done)"),
+        ("", "Action: find_order\nReason: late"),
+        ("", '{"name": "find_order", "amount": 12}'),
+        ("", 'Call it like this:\n```python\nfind_order(id="A1")\n```'),
+        ("", 'I ran find_order(id="A1"), and it has shipped (today)\n'),
         ("outputs: {name: string}", '{"name": "find_order"}'),
     ],
 )

@@ -85,6 +85,13 @@ async def test_a_model_that_needs_it_for_tools_gets_it_unasked(bench, model, bas
     assert [request.path for request in model.seen[1:]] == [path] * 2
 
 
+async def test_a_tool_choice_is_written_as_this_api_takes_it(bench, model):
+    model.reply_with(reply(message("A")))
+    options = {"tool_choice": {"type": "function", "function": {"name": "find"}}}
+    await (await bench(WITH_TOOLS, api="responses", options=options)).run()
+    assert model.seen[0].json["tool_choice"] == {"type": "function", "name": "find"}
+
+
 async def test_but_not_against_the_users_choice(bench, model):
     model.reply_with(answer("A"))
     error = (await (await bench(WITH_TOOLS, model="gpt-5.6", api="chat")).run()).error
@@ -102,6 +109,7 @@ FAILED = reply() | {"status": "failed"}
         (reply(message("I can't.", refused=True)), "content_filter"),
         (FAILED | {"error": {"code": "invalid_image", "message": "Bad."}}, "model_rejected"),
         (FAILED | {"error": {"code": "server_error", "message": "Oops."}}, None),
+        (reply(message({"ok": False}, status="incomplete")), None),
         (reply(message({"ok": False})) | {"status": "in_progress"}, None),
         (reply(message({"ok": False})) | {"status": "incomplete"}, None),
     ],

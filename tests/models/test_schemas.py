@@ -37,6 +37,7 @@ FIELDS = {
         [{}],
     ),
     "reference at the top": ({"$defs": {"L": LINE}, "$ref": "#/$defs/L"}, {"sku": "K1"}, {}),
+    "the same, as zod writes it": (DRAFT_7 | {"$ref": "#/definitions/Line"}, {"sku": "K1"}, {}),
     "recursive": (NODE, {"parts": [{"parts": []}]}, {"parts": [{"parts": 1}]}),
     "array without items": ({"type": "array"}, [1, "a"], "a"),
     "any object": ({"type": "object"}, {"a": 1}, []),
@@ -122,6 +123,39 @@ async def test_definitions_of_one_name_stay_apart_in_every_place_that_has_fields
 async def test_a_reference_to_nothing_is_refused_with_its_line(bench):
     with pytest.raises(FlowError, match=r"flow.yaml:4:.*not a valid JSON Schema"):
         await bench(agent(outputs={"x": {"$ref": "#/$defs/Gone"}}))
+
+
+async def test_an_answer_must_have_the_declared_format(bench, model):
+    model.reply_with(answer({"x": "next Tuesday"}), answer({"x": "2026-03-03"}))
+    flow = await bench(agent(outputs={"x": {"type": "string", "format": "date"}}))
+    assert (await flow.run()).output["x"] == "2026-03-03"
+
+
+async def test_the_model_is_told_what_fails_within_a_choice(bench, model):
+    cat = {"type": "object", "properties": {"lives": {"maximum": 9}}}
+    model.reply_with(answer({"x": {"lives": 10}}), answer({"x": "none"}))
+    await (await bench(agent(outputs={"x": {"oneOf": [{"type": "string"}, cat]}}))).run()
+    assert "'x.lives': 10 is greater than the maximum of 9" in model.seen[1].messages[-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "unmask", "output"),
+    [
+        ({"format": "email"}, True, "ann@example.org"),
+        ({"pattern": "^[^@]+@[^@]+$"}, True, "ann@example.org"),
+        ({"format": "email"}, False, "<EMAIL_1>"),
+        ({"maxLength": 12}, False, "<EMAIL_1>"),
+        ({"maxLength": 12}, True, None),
+    ],
+)
+async def test_a_placeholder_fits_where_its_value_does(bench, model, limit, unmask, output):
+    model.reply_with(answer({"x": "<EMAIL_1>"}))
+    mask = {"check": "pii", "entities": ["EMAIL"], "scope": "llm", "stage": "pre", "action": "mask"}
+    keys = {"outputs": {"x": {"type": "string"} | limit}, "guardrails": [mask], "unmask": unmask}
+    result = await (await bench(agent(prompt="Mail ann@example.org", **keys))).run()
+    assert (result.output or {}).get("x") == output
+    assert not formats(model)[0]["x"].keys() & {"format", "pattern"}
+    assert not any(b"ann@" in request.body for request in model.seen)
 
 
 async def test_what_anthropic_cannot_enforce_is_put_into_words(bench, model):
