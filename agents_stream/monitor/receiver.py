@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,25 +81,36 @@ def _receipt(answer: requests.Response | OSError | None, count: int) -> Receipt:
             cause = inner  # the outer ones quote the URL
         return Receipt(_shown(str(cause)), is_retryable=True)
     if 200 <= (status := answer.status_code) < 300:
-        partial = _parsed(answer, ExportTraceServiceResponse()).partial_success
+        if not _parse(answer, response := ExportTraceServiceResponse()):
+            kind = _shown(answer.headers.get("content-type", "a body").partition(";")[0])
+            return Receipt(f"it answered {status} with {kind}, which is no OTLP response", count)
+        partial = response.partial_success
         rejected = min(max(partial.rejected_spans, 0), count)
         return Receipt(
             _shown(partial.error_message) or "no reason given" * bool(rejected), rejected
         )
-    said = f"it answered {status}: {_shown(_parsed(answer, Status()).message)}".rstrip(": ")
+    reason = failure.message if _parse(answer, failure := Status()) else ""
+    said = f"it answered {status}: {_shown(reason)}".rstrip(": ")
     if status in RETRYABLE:
         return Receipt(said, is_retryable=True, retry_after=retry_after(answer.headers))
     return Receipt(said, count)
 
 
-def _parsed(answer: requests.Response, into: Any) -> Any:
-    """Left empty if the body is no such message, as from a proxy."""
-    with suppress(message.DecodeError, json_format.ParseError, UnicodeError):
-        if "json" in answer.headers.get("content-type", ""):
-            json_format.Parse(answer.content, into, ignore_unknown_fields=True)
+def _parse(answer: requests.Response, into: Any) -> bool:
+    """False if the body is no such message, as a proxy's sign-in page is not."""
+    kind, text = answer.headers.get("content-type", ""), answer.content.strip()
+    if text.lower() in (b"", b"ok", b"accepted"):  # as lax receivers answer
+        return True
+    if text.startswith(b"<") and "protobuf" not in kind:
+        return False  # it might parse by chance
+    try:
+        if "json" in kind or text == b"{}":
+            json_format.Parse(text, into, ignore_unknown_fields=True)
         else:
             into.ParseFromString(answer.content)
-    return into
+    except (message.DecodeError, json_format.ParseError, UnicodeError):
+        return False
+    return True
 
 
 def _shown(text: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import Subject, unwrap, wrap
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
-from agents_stream.tools.arguments import Arguments
+from agents_stream.tools.arguments import Arguments, Patch
 from agents_stream.tools.base import BOUND, DEFAULT_TIMEOUT, Tool
 from agents_stream.tools.timing import timeout_unless
 
@@ -38,6 +38,7 @@ UNKNOWN = (
     "it only with exactly the same arguments."
 )
 _OPEN_PRE, _OPEN_POST = Screen("tool", "pre"), Screen("tool", "post")
+_NO_PATCH = Patch()
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +73,7 @@ class Action:
     """It takes fixed arguments that its schema doesn't name."""
     fills_defaults: bool = True
     """Not if the schema is a server's, which applies its own defaults."""
+    patch: Patch = _NO_PATCH
     in_process: bool = False
     """It runs the user's own code here, where it could take the worker down."""
     times_itself: bool = False
@@ -183,8 +185,10 @@ class Action:
         passed = arguments.pop(BOUND, {})
         return arguments, {**scope, SETTLED: {bindings[name]: passed.get(name) for name in bound}}
 
-    def _accept(self, arguments: Json) -> Subject:
+    def _accept(self, arguments: Json, changes: Collection[str] = ()) -> Subject:
         try:
+            if changes:
+                self._shape.check_patch(arguments, changes)
             return self._shape.accept(arguments)
         except ValueError as error:
             raise ToolError(f"Invalid arguments for '{self.name}': {error}") from None
@@ -200,7 +204,14 @@ class Action:
         for name in self._shape.fields.keys() & fixed.keys() - set(self._shape.required):
             if fixed[name] is None and await _is_undefined(self.tool.args[name], scope):
                 del given[name]
-        arguments = self._accept(unmask(given, step.masks, self.tool.unmask))
+        for name in self.patch.names & fixed.keys() & given.keys():
+            # A field that the run lacks is no request to clear one.
+            tree = self.tool.args[name].tree
+            if self.patch.merges or isinstance(tree, dict):
+                await _drop_undefined(given, name, tree, scope)
+        # What the flow fixes doesn't make up for a change that the model asked for.
+        changes = self.patch.names & (chosen.keys() - fixed.keys()) or self.patch.names
+        arguments = self._accept(unmask(given, step.masks, self.tool.unmask), changes)
         span.attributes["gen_ai.tool.call.arguments"] = arguments
         scope = {**scope, "$metadata": scope["$metadata"] | {"idempotency_key": key}}
         arguments, scope = await self._screen(step, scope, arguments, key)
@@ -242,6 +253,14 @@ def _is_unknown(outcome: Subject) -> bool:
 async def _is_undefined(template: JsonTemplate, scope: Scope) -> bool:
     """Of one whose value is null: a field that the run lacks is not a null to send."""
     return UNDEFINED in [await each.evaluate(scope) for _, each in expressions_in(template, "")]
+
+
+async def _drop_undefined(values: dict[str, Json], name: str, tree: Json, scope: Scope) -> None:
+    if isinstance(tree, dict):
+        for key, part in tree.items():
+            await _drop_undefined(values[name], key, part, scope)
+    elif values[name] is None and await _is_undefined(JsonTemplate(tree), scope):
+        del values[name]
 
 
 async def open_actions(

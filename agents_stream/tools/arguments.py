@@ -1,16 +1,37 @@
 """Checks a tool's arguments, and decides what a null or a missing one means."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import getitem
+from typing import TypeAlias
 
 import jsonschema_rs
 
 from agents_stream.core.fields import Schema, Shape
 from agents_stream.core.jsonio import Json
 
+MERGE_PATCH = "merge-patch+json"
 _TYPING = {"type", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}
+_EXACT = 2**53
+"""From here on, a float may not be the integer that was written."""
+_Parts: TypeAlias = list[tuple[Schema, Schema]]
+"""The schemas that may apply to a value, each with the one in which its `$ref` is looked up."""
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The arguments that make up the body of a PATCH, where a null may be a request to clear."""
+
+    names: frozenset[str] = frozenset()
+    merges: bool = False
+    """It is a merge patch, so a null deletes."""
+
+    @property
+    def note(self) -> str:
+        """For the model, which might else write null for what it has nothing to say about."""
+        return " A null deletes a field. Leave out what is to stay." * self.merges
 
 
 class Arguments:
@@ -19,6 +40,7 @@ class Arguments:
     def __init__(self, schema: Schema, *, fills_defaults: bool) -> None:
         self._shape = Shape(schema, fills_defaults=False)
         self.fields = self._shape.fields
+        self._parts = _parts_of(schema, schema)
         self.required: list[str] = schema.get("required", [])
         self._defaults = {
             name: field["default"]
@@ -32,8 +54,19 @@ class Arguments:
 
     def accept(self, given: Json) -> dict[str, Json]:
         """Raises ValueError with what doesn't fit."""
-        accepted = self._shape.accept(self.without_unset(given))
+        checked = self._shape.accept(self.without_unset(given))
+        accepted: dict[str, Json] = _with_integers(checked, self._parts)
         return accepted | {k: v for k, v in self._defaults.items() if k not in accepted}
+
+    def check_patch(self, given: dict[str, Json], names: Collection[str]) -> None:
+        """Raises ValueError where leaving out a null would leave out the change that was asked."""
+        kept = self._defaults | self.without_unset(given)
+        asked = {name: value for name, value in given.items() if name in names}
+        if lost := [".".join(path) for path in _lost_nulls(asked, kept, self._parts)]:
+            raise ValueError(
+                f"{', '.join(map(repr, lost))} can't be null, so this call can't clear it. Give a "
+                "value, or leave it out to keep it as it is"
+            )
 
     def without_unset(self, given: Json) -> Json:
         """Without the nulls that mean "not given", at any depth."""
@@ -48,6 +81,59 @@ class Arguments:
             if within or name not in self.required:
                 reduce(getitem, within, given).pop(name, None)
         return given
+
+
+def _parts_of(schema: Json, root: Schema, seen: tuple[str, ...] = ()) -> _Parts:
+    if not isinstance(schema, dict):
+        return []
+    root = schema if "$id" in schema else root
+    inner = [part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ())]
+    if (reference := str(schema.get("$ref"))).startswith("#") and reference not in seen:
+        target: Json = root
+        for key in reference.split("/")[1:]:
+            target = target.get(key) if isinstance(target, dict) else None
+        inner, seen = [*inner, target], (*seen, reference)
+    return [(schema, root), *(part for each in inner for part in _parts_of(each, root, seen))]
+
+
+def _within(parts: _Parts, key: str | int) -> _Parts:
+    """Those for a field of the value, or for an item."""
+    found = []
+    for schema, root in parts:
+        if isinstance(key, str):
+            inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+        else:
+            inner = next(iter(schema.get("prefixItems", ())[key:]), schema.get("items"))
+        found += _parts_of(inner, root)
+    return found
+
+
+def _with_integers(value: Json, parts: _Parts) -> Json:
+    """JSON Schema takes 5.0 as an integer. Servers and programs don't."""
+    if parts and isinstance(value, dict):
+        return {key: _with_integers(item, _within(parts, key)) for key, item in value.items()}
+    if parts and isinstance(value, list):
+        return [_with_integers(item, _within(parts, index)) for index, item in enumerate(value)]
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < _EXACT
+    if is_whole and any(
+        "integer" in schema.get("type", ()) or any(type(n) is int for n in schema.get("enum", ()))
+        for schema, _ in parts
+    ):
+        return int(value)
+    return value
+
+
+def _lost_nulls(
+    given: dict[str, Json], kept: dict[str, Json], parts: _Parts
+) -> Iterator[list[str]]:
+    """A null may stand for "not given" only in a declared field, beside one that is given."""
+    for name, value in given.items():
+        if name not in kept:
+            is_declared = any(name in schema.get("properties", ()) for schema, _ in parts)
+            if not (is_declared and given.keys() & kept.keys()):
+                yield [name]
+        elif isinstance(value, dict):
+            yield from ([name, *p] for p in _lost_nulls(value, kept[name], _within(parts, name)))
 
 
 def _holds_null(value: Json) -> bool:

@@ -16,6 +16,7 @@ from agents_stream.core.templates import JsonTemplate, Template
 from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import suggest
 from agents_stream.tools.action import Action, Invocation
+from agents_stream.tools.arguments import MERGE_PATCH, Patch
 from agents_stream.tools.base import PagingTool, ParameterTool
 from agents_stream.tools.connections.openapi import Operation
 from agents_stream.tools.connections.pool import Connections
@@ -146,7 +147,12 @@ class ConnectorTool(ParameterTool, PagingTool):
                 request, lambda each: endpoint.call(call.step, partial(api.send, each)), self, call
             )
 
-        description = f"{self.description} {operation.description}".strip()
+        merges = MERGE_PATCH in operation.media_type
+        in_body = [k for k, p in operation.parameters.items() if p.location in ("field", "body")]
+        patch = (
+            Patch(frozenset(in_body), merges) if merges or operation.method == "PATCH" else Patch()
+        )
+        description = (f"{self.description} {operation.description}".strip() + patch.note).strip()
         return Action(
             self,
             name,
@@ -155,6 +161,7 @@ class ConnectorTool(ParameterTool, PagingTool):
             run,
             repeatable,
             fills_defaults=False,
+            patch=patch,
             times_itself=True,
         )
 

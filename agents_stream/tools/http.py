@@ -9,10 +9,12 @@ from pydantic import BeforeValidator, field_validator, model_validator
 from agents_stream.core.jsonio import Json, as_text, encode
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
-from agents_stream.core.templates import JsonTemplate, Template
+from agents_stream.core.templates import JsonTemplate, Template, expressions_in
 from agents_stream.core.urls import SAFE_METHODS, check_url
 from agents_stream.tools.action import Action, Invocation
+from agents_stream.tools.arguments import MERGE_PATCH, Patch
 from agents_stream.tools.base import PagingTool, ParameterTool
+from agents_stream.tools.connections.schemas import deletable
 from agents_stream.tools.endpoint import Attempt, Endpoint
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
@@ -56,7 +58,22 @@ class HttpTool(ParameterTool, PagingTool):
 
         run = partial(self._request, web.endpoint_at(self.url.prefix, self, name, resources))
         schema, repeatable = self.declared_arguments(), self.method in SAFE_METHODS
-        return [Action(self, name, self.description, schema, run, repeatable, times_itself=True)]
+        if (patch := self._patch()).merges:
+            schema["properties"] |= {k: deletable(self.parameters[k]) for k in patch.names}
+        said = (self.description + patch.note).strip()
+        return [Action(self, name, said, schema, run, repeatable, patch=patch, times_itself=True)]
+
+    def _patch(self) -> Patch:
+        """The body's parameters are those that the rest of the request doesn't name."""
+        merges = any(
+            name.lower() == "content-type" and MERGE_PATCH in value.prefix
+            for name, value in self.headers.items()
+        )
+        if self.body is None or not (merges or self.method == "PATCH"):
+            return Patch()
+        rest = expressions_in([self.url, self.query, self.headers], "")
+        named = re.findall(r"\$args\W+(\w+)", " ".join(each.source for _, each in rest))
+        return Patch(frozenset(self.parameters.keys() - named), merges)
 
     async def _request(self, endpoint: Endpoint, call: Invocation) -> Json:
         import httpx

@@ -12,9 +12,11 @@ from agents_stream.core.jsonio import Json
 from agents_stream.tools import web
 from agents_stream.tools.action import Invocation
 from agents_stream.tools.base import MAX_PAGES, PagingTool
+from agents_stream.tools.joining import joined
 from agents_stream.tools.server import origin_of
 
 MORE = "_more"
+_FIRST_ALONE = "`max_pages: 1` takes the first page alone."
 _PARAMETER = re.compile(r'\s*;\s*([^\s=;,]+)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s;,]*)))?')
 _LINK = re.compile(rf"<([^<>]*)>((?:{_PARAMETER.pattern})*)")
 _SIZE = re.compile(r"limit|\$?top|count|size|per_?page|page[_\[]?size]?|max_?results", re.I)
@@ -43,19 +45,28 @@ async def fetch_pages(
 ) -> Json:
     """The body of the first page, with the lists of the pages that follow joined to it."""
     page = await fetch(request)
-    body, size, read = page.body, page.size, [page]
+    first, size, read = page.body, page.size, [page]
     if not page.next:
-        return body
+        return first
     for_model = call.step.visit.node_type == "agent"
-    is_automatic = isinstance(body, list) and not _chooses_page(request.url, page.next)
-    limit = (tool.max_pages or (MAX_PAGES if is_automatic else 1)) if request.method == "GET" else 1
+    # Whether all pages are wanted. An object is exempt, since it has a place for the note.
+    wants_all = not (
+        tool.max_pages or isinstance(first, dict) or _chooses_page(request.url, page.next)
+    )
+    limit = tool.max_pages or (MAX_PAGES if wants_all else 1)
+    if request.method != "GET":
+        wants_all, limit = False, 1
     while page.next:
-        if len(read) >= limit and page.body == []:
-            break  # some servers link on for ever
-        if origin_of(page.next) != origin_of(request.url):
-            why = "the next is on another host"
-        elif len(read) >= limit or not isinstance(body, list | dict):
-            why = f"{len(read)} read"
+        is_chosen, fix = False, "Narrow the request."
+        if len(read) >= limit:
+            if page.body == []:
+                break  # some servers link on for ever
+            why, is_chosen = f"{len(read)} read", not wants_all
+            fix = "Narrow the request, or set `max_pages` to the most that the flow needs."
+        elif origin_of(page.next) != origin_of(request.url):
+            why, fix = "the next is on another host", "Call the host that the link names."
+        elif not isinstance(first, list | dict | None):
+            why, fix = "only JSON lists and objects can be joined", "Ask for JSON, or for one page."
         elif size >= (tool.max_result_chars if for_model else MAX_RESPONSE_BYTES):
             why = f"{size:,} bytes read"
         else:
@@ -65,18 +76,15 @@ async def fetch_pages(
             if page in read:  # its links go round in a circle
                 break
             read.append(page)
-            body, size = _joined(body, page), size + page.size
+            size += page.size
             continue
         note = f"The result is incomplete: the server has more pages ({why})."
         call.span.attributes["agents_stream.warning"] = note
-        if is_automatic and limit > 1 and not (for_model or tool.max_pages):
-            # A list that a flow reads has no place for the note.
-            raise ToolError(
-                f"GET {shown(request.url)}: {note} Narrow the request, or set `max_pages` to the "
-                "most that the flow needs."
-            )
-        return _noted(body, note + _how_to_go_on(page), for_model)
-    return body
+        if not (for_model or is_chosen):
+            # No one reads a note in a node's result.
+            raise ToolError(f"GET {shown(request.url)}: {note} {fix} {_FIRST_ALONE}")
+        return _noted(_body_of(read), note + _how_to_go_on(page), for_model)
+    return _body_of(read)
 
 
 def _next_link(response: httpx.Response) -> httpx.URL | None:
@@ -100,18 +108,11 @@ def _chooses_page(url: httpx.URL, following: httpx.URL) -> bool:
     )
 
 
-def _joined(body: Json, page: Page) -> Json:
-    if isinstance(body, list) and isinstance(page.body, list | None):
-        return body + (page.body or [])
-    if not (isinstance(body, dict) and isinstance(page.body, dict | None)):
-        raise ToolError(f"The pages of {shown(page.url)} differ in form. Set `max_pages: 1`.")
-    later = page.body or {}
-    lists = {
-        name: items + (later[name] if isinstance(later.get(name), list) else [])
-        for name, items in body.items()
-        if isinstance(items, list)
-    }
-    return body | later | lists
+def _body_of(pages: list[Page]) -> Json:
+    try:
+        return joined([page.body for page in pages])
+    except ValueError as error:
+        raise ToolError(f"The pages of {shown(pages[0].url)} {error}. {_FIRST_ALONE}") from None
 
 
 def _how_to_go_on(page: Page) -> str:

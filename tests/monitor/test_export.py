@@ -51,6 +51,14 @@ async def until(condition):
         ),
         *[(Status(code, "<html>"), 2, f"answered {code}") for code in (301, 401, 408, 413, 500)],
         (Status(200, PARTIAL.SerializeToString().decode(), PROTOBUF), 1, "(old)"),
+        *[
+            (Status(200, page, {"content-type": kind}), 2, f"200 with {kind}, which is no OTLP")
+            for page, kind in [
+                ("\n<!DOCTYPE html><title>Sign in</title>", "text/html"),
+                ("<html>Sign in</html>", "application/json"),
+                ("Please sign in.", "text/plain"),
+            ]
+        ],
         ({"partialSuccess": {"rejectedSpans": "1"}}, 1, "no reason given"),
     ],
 )
@@ -83,3 +91,11 @@ async def test_a_receiver_that_is_down_misses_nothing(exporting, writing):
         with Server(lambda _: Status(200), port) as late:
             await until(lambda: writing.writer.fact("exported"))
     assert (len(late.seen), running.dropped, running.outage) == (1, 0, None)
+
+
+@pytest.mark.parametrize("body", ["", "OK", "{}"])
+async def test_a_lax_receiver_has_taken_the_spans(exporting, writing, api, body):
+    api.reply_with(Status(200, body, {"content-type": "text/html"}))
+    async with exporting(api.url) as running:
+        await until(lambda: writing.writer.fact("exported"))
+    assert (running.dropped, running.loss) == (0, None)

@@ -314,3 +314,76 @@ async def test_credentials_go_to_another_host_only_if_the_flow_lists_it(ask):
         ("/x", None),
         ("/v2/x", "Bearer t"),
     ]
+
+
+@pytest.mark.parametrize(("kind", "sent"), [(FORM, b"f=5"), ("application/json", b'{"f":5}')])
+async def test_an_integer_is_sent_as_one(ask, kind, sent):
+    integer = {"type": "integer"}
+    declared = [
+        parameter("p", "path", schema=integer),
+        parameter("q", "query", schema={"type": "array", "items": {"allOf": [integer]}}),
+        parameter("x", "query", schema={"type": "number"}),
+        parameter("h", "header", schema=integer | {"nullable": True}),
+    ]
+    given = {"p": 5.0, "q": [5.0], "x": 5.0, "h": 5.0, "f": 5.0}
+    operation = {"parameters": declared, **body(fields(f=integer), kind)}
+    (seen,) = await ask(operation, given, path="/{p}")
+    assert (seen.path, seen.headers["h"], seen.body) == ("/5?q=5&x=5.0", "5", sent)
+
+
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        (parameter("v", "header"), ["a,b", "c"]),
+        (parameter("v", "header", explode=True), {"k": "a,b"}),
+        (parameter("v", "query", explode=False, allowReserved=True), ["a,b"]),
+        (parameter("v", "path", style="label", explode=True), ["1.5", "2"]),
+    ],
+)
+async def test_an_item_that_would_read_as_two_is_refused(ask, model, declared, value):
+    path = "/{v}" if declared["in"] == "path" else "/x"
+    assert len(await ask({"parameters": [declared]}, {"v": value}, {"v": "a,b.c"}, path=path)) == 1
+    assert "none can hold one" in model.calls[1].tool_results[0]
+
+
+USER = fields(
+    role=TEXT | {"enum": ["a"]},
+    by=TEXT,
+    meta={"type": "object", "additionalProperties": TEXT},
+    home={"oneOf": [fields(zip=TEXT), fields(["box"], box=TEXT)]},
+)
+
+
+@pytest.mark.parametrize("is_whole", [False, True])
+async def test_a_merge_patch_sends_every_null(ask, model, is_whole):
+    patch = {"role": None, "meta": {"k": None}, "home": {"zip": None, "box": None}}
+    operation = body({"allOf": [USER]} if is_whole else USER, "application/merge-patch+json")
+    given = [{"body": each} if is_whole else each for each in (patch, {"meta": {"k": 1}})]
+    (seen,) = await ask(operation, *given)
+    assert seen.json == patch
+    assert "A null deletes" in model.calls[0].json["tools"][0]["function"]["description"]
+
+
+async def test_a_field_that_the_run_lacks_deletes_nothing(ask):
+    lacking = "'{{ $vars.start.output.lacking }}'"
+    args = f"{{by: {lacking}, meta: {{a: {lacking}, b: null}}}}"
+    (seen,) = await ask(body(USER, "application/merge-patch+json"), {}, args=args)
+    assert seen.json == {"meta": {"b": None}}
+
+
+async def test_a_field_that_the_run_lacks_is_no_null_to_refuse(ask):
+    (seen,) = await ask(body(USER), {}, args="{meta: {a: '{{ $vars.start.output.a }}', b: x}}")
+    assert seen.json == {"meta": {"b": "x"}}
+
+
+@pytest.mark.parametrize(
+    ("given", "field"),
+    [
+        ({"role": None}, "role"),
+        ({"role": "a", "home": {"zip": None}}, "home.zip"),
+        ({"meta": {"k": None, "j": "1"}}, "meta.k"),
+    ],
+)
+async def test_a_patch_does_not_succeed_without_the_null_that_it_was_for(ask, model, given, field):
+    assert await ask(body(USER), given | {"id": "1"}, path="/{id}", args="{by: me}") == []
+    assert f"'{field}' can't be null" in model.calls[1].tool_results[0]

@@ -3,6 +3,7 @@ import json
 import httpx
 import pytest
 
+from agents_stream.tools import paging
 from tests.support.servers import Server, Status, answer, call, calls
 from tests.tools.test_connector import GET_ORDER, OPENAPI
 
@@ -92,3 +93,57 @@ async def test_a_page_that_links_to_itself_is_the_last(run, api):
 async def test_a_page_that_fails_fails_the_call(run, api):
     api.reply_with(pages(2), Status(403))
     assert "answered 403" in (await run()).error.message
+
+
+@pytest.mark.parametrize(
+    ("bodies", "whole"),
+    [
+        (
+            [{"data": {"items": [n], "n": n}} for n in (1, 2, 3)],
+            {"data": {"items": [1, 2, 3], "n": 3}},
+        ),
+        ([{"data": {"items": [1]}}, {"data": None}], {"data": {"items": [1]}}),
+        (
+            [{"items": None, "next": {"n": 2}}, {"items": [2], "next": None}],
+            {"items": [2], "next": None},
+        ),
+        ([{"rows": [n], "columns": ["a"]} for n in (1, 2)], {"rows": [1, 2], "columns": ["a"]}),
+        ([{"at": [n], "value": [0]} for n in (1, 2)], {"at": [1, 2], "value": [0, 0]}),
+        ([{"items": ["a"], "errors": []}] * 2, {"items": ["a", "a"], "errors": []}),
+        ([["a"], ["a"]], ["a", "a"]),
+    ],
+)
+async def test_lists_are_joined_at_any_depth_and_headings_kept_once(run, api, bodies, whole):
+    api.script = pages(len(bodies), lambda n: bodies[n - 1])
+    assert (await run("max_pages: 5")).output == whole
+
+
+@pytest.mark.parametrize(
+    ("bodies", "words"),
+    [
+        (["a,b\n1,x", "a,b\n2,x"], "only JSON lists and objects can be joined"),
+        ([[1], "<html>"], "differ in form"),
+        ([{"data": {"items": [1]}}, {"data": "oops"}], "differ in form at 'data'"),
+        ([{"text": "a"}, {"text": "b"}], "hold no list"),
+    ],
+)
+async def test_pages_that_cannot_be_joined_fail(run, api, bodies, words):
+    api.script = pages(2, lambda n: bodies[n - 1])
+    assert words in (await run("max_pages: 5")).error.message
+
+
+@pytest.mark.parametrize(
+    ("body", "keys"),
+    [([1], ""), ([1], "max_pages: 50"), ({"items": [1]}, "max_pages: 50"), ("a,b", "")],
+)
+async def test_a_node_fails_at_a_limit_that_is_not_its_own(run, api, monkeypatch, body, keys):
+    monkeypatch.setattr(paging, "MAX_RESPONSE_BYTES", 1)
+    with Server(lambda _: []) as other:
+        for host in (other.url, ""):
+            api.script = pages(3, lambda _: body, f"<{host}/?page={{}}>; rel=next")
+            message = (await run(keys)).error.message
+            assert "more pages" in message
+            assert "`max_pages: 1` takes the first page alone" in message
+            output = (await run("max_pages: 1")).output
+            assert output == (body | {"_more": output["_more"]} if isinstance(body, dict) else body)
+    assert other.seen == []

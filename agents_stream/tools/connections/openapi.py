@@ -14,7 +14,8 @@ from ruamel.yaml.error import YAMLError
 from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.wording import describe
-from agents_stream.tools.connections.schemas import Schemas
+from agents_stream.tools.arguments import MERGE_PATCH
+from agents_stream.tools.connections.schemas import Schemas, as_merge_patch
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
@@ -146,7 +147,9 @@ class OpenApi:
             raise ValueError(f"its body is {', '.join(kinds)}, and not JSON or a form")
         operation.media_type, described = usable[0], kinds[usable[0]] or {}
         schema = self._schemas.for_request(described.get("schema"))
-        if "json" not in operation.media_type:
+        if MERGE_PATCH in operation.media_type:
+            schema = as_merge_patch(schema)
+        elif "json" not in operation.media_type:
             operation.encodings = _encodings(described.get("encoding") or {}, schema)
         fields = schema.get("properties", {})
         # As arguments of their own, the body's fields can be fixed one by one.

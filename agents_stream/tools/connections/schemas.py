@@ -22,7 +22,7 @@ _ONE = (
 )
 _LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
 _MAPS = ("properties", "patternProperties", "dependentSchemas")
-_COMBINING = {"allOf", "anyOf", "oneOf", "not", "const"}
+_COMBINING = {"allOf", "anyOf", "oneOf", "not", "const", "$ref"}
 _ANNOTATIONS = ("description", "default", "readOnly")
 _Trail: TypeAlias = tuple[str, ...]
 
@@ -84,8 +84,7 @@ class Schemas:
                 schema[key] = [self._convert(each, trail, shared) for each in part]
         if "oneOf" in schema and (self._loosened > before or "discriminator" in schema):
             # A valid value may now fit two of the branches.
-            choice = {"anyOf": schema.pop("oneOf")}
-            schema |= {"allOf": [*schema.get("allOf", ()), choice]} if "anyOf" in schema else choice
+            _allow_several(schema)
         for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
             if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
                 schema[flag] = schema.pop(bound)
@@ -128,6 +127,35 @@ class Schemas:
             for name, field in part.get("properties", {}).items()
             if any(each.get("readOnly") is True for each in self._parts(field, ()))
         )
+
+
+def deletable(schema: Json) -> Json:
+    """For a field of a merge patch (RFC 7396): it takes a null, as do the fields within it."""
+    return _or_null(as_merge_patch(schema)) if isinstance(schema, dict) else schema
+
+
+def as_merge_patch(schema: Json) -> Json:
+    """Lists stay as they are, since a merge patch replaces a list whole."""
+    if not isinstance(schema, dict):
+        return schema
+    schema = dict(schema)
+    for key, part in schema.items():
+        if key in ("properties", "patternProperties"):
+            schema[key] = {name: deletable(each) for name, each in part.items()}
+        elif key in ("additionalProperties", "unevaluatedProperties"):
+            schema[key] = deletable(part)
+        elif key in ("allOf", "anyOf", "oneOf"):
+            schema[key] = list(map(as_merge_patch, part))
+        elif key in ("$defs", "definitions"):
+            schema[key] = {name: as_merge_patch(each) for name, each in part.items()}
+    if "oneOf" in schema:
+        _allow_several(schema)
+    return schema
+
+
+def _allow_several(schema: Schema) -> None:
+    choice = {"anyOf": schema.pop("oneOf")}
+    schema |= {"allOf": [*schema.get("allOf", ()), choice]} if "anyOf" in schema else choice
 
 
 def _or_null(schema: Schema) -> Schema:

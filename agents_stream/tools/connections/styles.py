@@ -21,12 +21,12 @@ def for_path(parameter: Parameter, value: Json) -> str:
         return "".join(f";{name}={text}" if text else f";{name}" for name, text in found)
     is_label = parameter.style == "label"
     separator = "." if is_label and parameter.explode else ","
-    text = separator.join(_items(value, in_url, parameter.explode))
+    text = _joined(parameter, value, in_url, separator)
     return f".{text}" if is_label and text else text
 
 
 def for_header(parameter: Parameter, value: Json) -> str:
-    return ",".join(_items(_content(parameter, value), in_header, parameter.explode)).strip()
+    return _joined(parameter, _content(parameter, value), in_header, ",").strip()
 
 
 def for_query(parameter: Parameter, value: Json) -> list[tuple[str, str]]:
@@ -49,18 +49,22 @@ def pairs(parameter: Parameter, value: Json, escape: Escape) -> list[tuple[str, 
             if field is not None or in_form
             for item in (field if isinstance(field, list) else [field])
         ]
-    items = _items(value, escape, explode=False)
     if parameter.explode:
-        return [(escape(name), item) for item in items]
-    delimiter = _DELIMITERS.get(parameter.style, ",")
-    if delimiter != "," and isinstance(value, list | dict):
-        # Unlike a comma, these look the same as data and as a delimiter.
-        if any(delimiter in item for item in _items(value, str, explode=False)):
-            raise ToolError(
-                f"The items of '{name}' are separated by '{delimiter}', so none can hold one."
-            )
-        delimiter = escape(delimiter)
-    return [(escape(name), delimiter.join(items))]
+        return [(escape(name), item) for item in _items(value, escape, explode=False)]
+    return [
+        (escape(name), _joined(parameter, value, escape, _DELIMITERS.get(parameter.style, ",")))
+    ]
+
+
+def _joined(parameter: Parameter, value: Json, escape: Escape, delimiter: str) -> str:
+    """Refuses an item in which data, once escaped, looks the same as the delimiter."""
+    written = delimiter if delimiter == "," else escape(delimiter)
+    items = _items(value, str, explode=False) if isinstance(value, list | dict) else []
+    if escape(delimiter) == written and any(delimiter in item for item in items):
+        raise ToolError(
+            f"The items of '{parameter.name}' are separated by '{delimiter}', so none can hold one."
+        )
+    return written.join(_items(value, escape, parameter.explode))
 
 
 def _content(parameter: Parameter, value: Json) -> Json:
