@@ -19,7 +19,7 @@ from agents_stream.guardrails.placeholders import mend_placeholders
 from agents_stream.models.chat import Call, Message, Request
 from agents_stream.models.tracing import traced_call
 from agents_stream.nodes.agent_state import Agent, Transcript
-from agents_stream.tools.action import Action
+from agents_stream.tools.action import UNKNOWN, Action
 
 _TRANSCRIPT = TypeAdapter(Transcript)
 
@@ -216,7 +216,7 @@ class Conversation:
             await step.save(self._continuation())
 
     async def _call(self, slot: str, call: Call) -> Message | Ask:
-        step, log = self._step, self._log
+        step, log, alike = self._step, self._log, ""
         try:
             action = self._action(call, waited=slot in log.answers)
             try:
@@ -229,9 +229,13 @@ class Conversation:
             )
             result = await action.call(step, self._scope, arguments, key, log.answers.get(slot))
         except ToolError as error:
+            message = error.message
             if isinstance(error, UnknownOutcome):
                 log.unsettled[alike] = key
-            text = mask_known(f"Error: {error.message}", step.masks)
+            elif alike in log.unsettled:
+                # A repeat's refusal, such as a 409, says nothing of the call that got no answer.
+                message = f"{message.rstrip('.')}. {UNKNOWN}"
+            text = mask_known(f"Error: {message}", step.masks)
             return Message("tool", text, call_id=call.id, failed=True)
         if isinstance(result, Ask):
             return result

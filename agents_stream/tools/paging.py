@@ -19,6 +19,7 @@ MORE = "_more"
 _FIRST_ALONE = "`max_pages: 1` takes the first page alone."
 _PARAMETER = re.compile(r'\s*;\s*([^\s=;,]+)\s*(?:=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s;,]*)))?')
 _LINK = re.compile(rf"<([^<>]*)>((?:{_PARAMETER.pattern})*)")
+_WEB_PAGE = re.compile(r"\s*<(?:!doctype )?html", re.I)
 _SIZE = re.compile(r"limit|\$?top|count|size|per_?page|page[_\[]?size]?|max_?results", re.I)
 
 
@@ -49,10 +50,9 @@ async def fetch_pages(
     if not page.next:
         return first
     for_model = call.step.visit.node_type == "agent"
-    # Whether all pages are wanted. An object is exempt, since it has a place for the note.
-    wants_all = not (
-        tool.max_pages or isinstance(first, dict) or _chooses_page(request.url, page.next)
-    )
+    # An object has a place for the note, and a web page is whole though another follows it.
+    is_enough = isinstance(first, dict) or (isinstance(first, str) and _WEB_PAGE.match(first))
+    wants_all = not (tool.max_pages or is_enough or _chooses_page(request.url, page.next))
     limit = tool.max_pages or (MAX_PAGES if wants_all else 1)
     if request.method != "GET":
         wants_all, limit = False, 1

@@ -118,6 +118,11 @@ async def test_lists_are_joined_at_any_depth_and_headings_kept_once(run, api, bo
     assert (await run("max_pages: 5")).output == whole
 
 
+async def test_a_web_page_is_whole_though_it_links_to_the_next(run, api):
+    api.script = pages(2, lambda n: f"<!DOCTYPE html><p>Post {n}")
+    assert (await run("")).output == "<!DOCTYPE html><p>Post 1"
+
+
 @pytest.mark.parametrize(
     ("bodies", "words"),
     [

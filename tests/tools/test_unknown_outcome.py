@@ -61,6 +61,15 @@ async def test_a_refused_repeat_leaves_the_outcome_unknown(bench, api, model, wr
     assert keys(api) == [0, 0, 0]
 
 
+async def test_the_models_own_repeat_that_is_refused_is_still_unknown(bench, api, model):
+    api.reply_with(lambda _: after(60, {}), Status(409, "in progress"), Status(400), {})
+    model.reply_with(PAYS, PAYS, calls(call("pay", {"n": 6})), PAYS, answer("done"))
+    await (await bench(agent(f"{PAY}, timeout: 500ms", keys="on_error: b, max_repairs: 9"))).run()
+    _, repeat, other, _ = model.calls[4].tool_results
+    assert "409: in progress. The outcome is unknown" in repeat
+    assert (UNKNOWN in other, keys(api)) == (False, [0, 0, 2, 0])
+
+
 async def test_a_repeat_that_only_spells_its_arguments_otherwise(bench, api, model):
     api.reply_with(Status(504), {})
     model.reply_with(PAYS, calls(call("pay", {"n": 5.0})), answer("done"))
