@@ -7,12 +7,14 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
 from agents_stream.core.step import Step
 from agents_stream.core.wording import describe
-from agents_stream.guardrails.checks.base import Inspector
-from agents_stream.guardrails.checks.detection import inspector_of
+from agents_stream.guardrails.checks.base import Hit, Inspector, Verdict
+from agents_stream.guardrails.checks.detection import open_inspector
+from agents_stream.guardrails.detectors.keys import names_data
+from agents_stream.guardrails.detectors.patterns import find_patterns
 from agents_stream.guardrails.detectors.pii import Pii
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.guardrails.screen import note_matches
-from agents_stream.guardrails.subject import wrap
+from agents_stream.guardrails.subject import cue_at, texts, wrap
 
 
 class Lookahead:
@@ -25,7 +27,7 @@ class Lookahead:
         checks = {
             g.settings.model_dump_json(): g.settings for g in ahead if isinstance(g.settings, Pii)
         }
-        return cls([inspector_of(await check.open(resources.folder)) for check in checks.values()])
+        return cls([await open_inspector(check, resources.folder) for check in checks.values()])
 
     async def learn(self, step: Step, value: Json) -> None:
         """Raises RunError."""
@@ -36,3 +38,14 @@ class Lookahead:
                 raise RunError(
                     "guardrail_error", f"The pii check failed: {describe(error)}"
                 ) from error
+
+
+def note_named(step: Step, value: Json) -> None:
+    """Remember what shows by its key, so that it is known in a prompt that leaves the key out."""
+    hits = [
+        Hit(path, text, match)
+        for path, text in texts(wrap(value))
+        if text != path[-1] and names_data(cue := cue_at(path))
+        for match in find_patterns(text, cue)
+    ]
+    note_matches(step, Verdict(bool(hits), hits))

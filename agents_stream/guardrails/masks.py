@@ -108,11 +108,15 @@ class KnownValues:
         self._differ = self._as_read.keys() != stand_ins.keys()
         self._whole_words = whole_words
 
-    def replace(self, text: str) -> str:
+    def find(self, text: str) -> list[Match]:
+        """A match's `type` is its stand-in."""
         found = list(self._find(text, self._as_given))
         if (read := as_read(text)).text != text or self._differ:
             found += map(read.restore, self._find(read.text, self._as_read))
-        if not found:
+        return found
+
+    def replace(self, text: str) -> str:
+        if not (found := self.find(text)):
             return text
         # Each placeholder stands in for itself, so that no value is replaced inside one.
         found = [*(Match(*each.span(), each[0]) for each in PLACEHOLDER.finditer(text)), *found]
@@ -124,7 +128,6 @@ class KnownValues:
         return "".join([*pieces, text[position:]])
 
     def _find(self, text: str, stand_ins: Mapping[str, str]) -> Iterator[Match]:
-        """A match's `type` is its stand-in."""
         for value, stand_in in stand_ins.items():
             start = text.find(value) if value else -1
             while start >= 0:

@@ -16,6 +16,7 @@ _OTHER_NAMES = {"NAME": "PERSON", "FULLNAME": "PERSON", "CARD": "CREDIT_CARD", "
 _JOIN = r"(?:\\?_|[ -])"
 _WHOLE_VALUE = re.compile(r"(?P<bare>[A-Z_ ]{2,30}?)[ -]?(?P<index>\d{1,3})")
 _AFTER_NAME = re.compile(r"(?<=[\w\])])", re.ASCII)
+_EMPTY_ELEMENT = re.compile(r"<(([A-Z][A-Z0-9_]*)_\d+)>\s*</\1>")
 _LISTED = 10
 
 
@@ -49,6 +50,7 @@ class Mender:
         return self._text(value) if isinstance(value, str) else value
 
     def _text(self, text: str) -> str:
+        text = _EMPTY_ELEMENT.sub(self._without_end_tag, text)
         pieces, position = [], 0
         for found, start, end in _candidates(self._pattern, text):
             if text[start:end] in self._masks or not (kind := self._kind_of(found)):
@@ -58,7 +60,24 @@ class Mender:
                 is_link = found[0][0] == "[" and found.string.startswith("(", found.end())
                 pieces += [text[position:start], f"[{meant}]" if is_link else meant]
                 position = end
-        return "".join([*pieces, text[position:]])
+        text = "".join([*pieces, text[position:]])
+        if any(map(self._is_invented, PLACEHOLDER.finditer(text))):
+            choices = [name for name in self._masks if name in self._shown]
+            raise ValueError(f"a placeholder is altered or made up. {_fix(choices)}")
+        return text
+
+    def _without_end_tag(self, found: re.Match[str]) -> str:
+        is_ours = found[2] in self._kinds.values() and found[0] not in self._shown
+        return f"<{found[1]}>" if is_ours else found[0]
+
+    def _is_invented(self, found: re.Match[str]) -> bool:
+        """One of an unknown type, such as a translated one, or ours used as a tag."""
+        name = found[0][1:-1]
+        end_tag = f"</{name}>"
+        if found[0] in self._masks:
+            return end_tag in found.string and end_tag not in self._shown
+        is_quoted = re.search(rf"(?<![A-Z_]){name}(?!\d)", self._shown)
+        return not (is_quoted or end_tag in found.string)
 
     @cached_property
     def _quoted(self) -> set[str]:
@@ -108,14 +127,15 @@ class Mender:
         # In a sentence, `[SECRET]` may be meant to withhold the value.
         elif len(choices) == 1 and ("<" in parts["open"] or found[0] == found.string.strip()):
             return choices[0]
-        # The flaw is not quoted: it would then count as shown, and pass the next time.
-        fix = (
-            f"Write one exactly as you were given it: {', '.join(choices[:_LISTED])}"
-            + ", …" * (len(choices) > _LISTED)
-            if choices
-            else "You were given none of that type, so leave it out"
-        )
-        raise ValueError(f"a placeholder of the type {kind} is altered or made up. {fix}")
+        raise ValueError(f"a placeholder of the type {kind} is altered or made up. {_fix(choices)}")
+
+
+def _fix(choices: list[str]) -> str:
+    """The flaw is not quoted: it would then count as shown, and pass the next time."""
+    if not choices:
+        return "You were given none of that type, so leave it out"
+    listed = ", ".join(choices[:_LISTED]) + ", …" * (len(choices) > _LISTED)
+    return f"Write one exactly as you were given it: {listed}"
 
 
 @lru_cache(maxsize=32)
@@ -127,7 +147,8 @@ def _pattern_for(kinds: frozenset[str]) -> re.Pattern[str]:
         rf"(?:(?P<join>(?:{_JOIN}|[:#]){{0,2}})(?P<number>\d{{1,6}}))?"
         r" ?/?(?:\\?[>\]»\u203a\u3009》】⟩]|\}\}?))"
         # Without a pair of brackets, only capitals and an underscore tell it from other words.
-        r"|<?(?<!\w)(?<!</)(?P<bare>[A-Z]{1,20}+(?:\\?_[A-Z]{1,20}+){0,2})\\?_(?P<index>\d{1,6})\b",
+        r"|<?(?<!\w)(?<!</)(?P<stress>_{0,2})(?P<bare>[A-Z]{1,20}+(?:\\?_[A-Z]{1,20}+){0,2})"
+        r"\\?_(?P<index>\d{1,6})(?P=stress)\b",
         re.ASCII,
     )
 

@@ -10,7 +10,7 @@ from agents_stream.core.step import Step
 from agents_stream.core.token import Token
 from agents_stream.guardrails.detectors.patterns import find_patterns
 from agents_stream.guardrails.masks import KnownValues, label
-from agents_stream.guardrails.subject import map_texts
+from agents_stream.guardrails.subject import map_cued, map_texts
 
 Content: TypeAlias = Literal["masked", "none", "full"]
 
@@ -24,7 +24,7 @@ class Redactor:
 
     def __init__(self, content: Content = "masked", token: Token | Step | None = None) -> None:
         self.content = content
-        self._finish: Callable[..., str] = _cut if content == "full" else _cut_and_hide_patterns
+        self._finish: Callable[..., str] = _only_cut if content == "full" else _cut_and_hide
         self._known: KnownValues | None = None
         if token and content != "full" and (token.matched or token.masks):
             stand_ins = {value: f"<{label(kind)}>" for value, kind in token.matched.items()}
@@ -34,7 +34,7 @@ class Redactor:
             self._known = KnownValues(stand_ins, whole_words=False)
 
     def text(self, text: str, limit: int = MAX_TEXT) -> str:
-        return self._finish(self._hide_matches(secrets.hide(text)), limit)
+        return self._finish(self._hide_matches(secrets.hide(text)), "", limit)
 
     def value(self, value: Json) -> Json:
         if self.content == "none" or value is None:
@@ -46,23 +46,27 @@ class Redactor:
         if self._known:
             known = map_texts(known, self._hide_matches)
         if len(encode(value)) <= MAX_VALUE_BYTES:
-            return map_texts(known, self._finish)
+            return map_cued(known, self._finish)
         known = _shortened(known)
-        return known if self.content == "full" else map_texts(known, _hide_patterns)
+        return known if self.content == "full" else map_cued(known, _hide_patterns)
 
     def _hide_matches(self, text: str) -> str:
         return self._known.replace(text) if self._known else text
 
 
-def _hide_patterns(text: str) -> str:
-    for match in reversed(find_patterns(text)):
+def _hide_patterns(text: str, cue: str) -> str:
+    for match in reversed(find_patterns(text, cue)):
         text = f"{text[: match.start]}<{match.type}>{text[match.end :]}"
     return text
 
 
 @lru_cache(maxsize=256)  # system prompts and roles come in every trace, and answers twice
-def _cut_and_hide_patterns(text: str, limit: int = MAX_TEXT) -> str:
-    return _hide_patterns(_cut(text, limit))
+def _cut_and_hide(text: str, cue: str, limit: int = MAX_TEXT) -> str:
+    return _hide_patterns(_cut(text, limit), cue)
+
+
+def _only_cut(text: str, _: str, limit: int = MAX_TEXT) -> str:
+    return _cut(text, limit)
 
 
 def _cut(text: str, limit: int = MAX_TEXT) -> str:

@@ -18,7 +18,7 @@ from agents_stream.core.token import Held
 from agents_stream.core.wording import describe
 from agents_stream.guardrails import masks
 from agents_stream.guardrails.checks.base import Inspector, Verdict
-from agents_stream.guardrails.checks.detection import inspector_of
+from agents_stream.guardrails.checks.detection import open_inspector
 from agents_stream.guardrails.checks.judge import Judge
 from agents_stream.guardrails.detectors.base import Detector
 from agents_stream.guardrails.detectors.prompt_attack import PromptAttack
@@ -51,9 +51,10 @@ class Rail:
         if not isinstance(check := declared.settings, Detector):
             return cls(declared, await check.open(resources))
         hidden = authored if isinstance(check, PromptAttack) else ()
-        return cls(
-            declared, inspector_of(await check.open(resources.folder), declared.paths, hidden)
+        inspect = await open_inspector(
+            check, resources.folder, declared.paths, hidden, masks=declared.action == "mask"
         )
+        return cls(declared, inspect)
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache, reduce
 from typing import TypeAlias
 
 from agents_stream.core.jsonio import Json
+from agents_stream.guardrails.detectors.keys import cue_of, names_data
 
 Subject: TypeAlias = dict[str, Json]
 Path: TypeAlias = tuple[str | int, ...]
 
 # Holds a value that is no object. Paths look through it.
 WRAPPER = "_result"
+# Holds the text of a tool's error.
+ERROR = "_error"
 _LONG_NUMBER = 10**8
 
 
@@ -39,22 +43,35 @@ def walk(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
 def texts(subject: Subject) -> Iterator[tuple[Path, str]]:
     """Strings, and also numbers and keys that could be data: a card's number, an address."""
     for path, value in walk(subject):
-        if _is_text(value):
+        if isinstance(value, str) or _is_data(value, cue_at(path)):
             yield path, str(value)
         if isinstance(key := path[-1], str) and not _is_name(key):
             yield path, key
 
 
+def cue_at(path: Path) -> str:
+    """What the keys above a value say of it."""
+    return reduce(lambda outer, key: cue_of(key, outer), path, "")
+
+
 def map_texts(value: Json, change: Callable[[str], str]) -> Json:
+    return map_cued(value, lambda text, _: change(text))
+
+
+def map_cued(value: Json, change: Callable[[str, str], str], cue: str = "") -> Json:
+    """`change` is given each text and its cue."""
     if type(value) is str:
-        return change(value)
+        return change(value, cue)
     if isinstance(value, dict):
-        return {k if _is_name(k) else change(k): map_texts(v, change) for k, v in value.items()}
-    if isinstance(value, list | tuple):
-        return [map_texts(item, change) for item in value]
-    if not _is_text(value):
+        return {
+            k if _is_name(k) else change(k, ""): map_cued(v, change, cue_of(k, cue))
+            for k, v in value.items()
+        }
+    if isinstance(value, (list, tuple)):
+        return [map_cued(item, change, cue) for item in value]
+    if not (isinstance(value, str) or _is_data(value, cue)):
         return value
-    changed = change(text := str(value))
+    changed = change(text := str(value), cue)
     return value if changed == text else changed
 
 
@@ -90,10 +107,13 @@ def dotted(path: Path) -> str:
     return ".".join(str(key) for key in path if key != WRAPPER)
 
 
+@lru_cache(maxsize=1024)
 def _is_name(key: str) -> bool:
     """In a script without spaces, a word and the number after it make one identifier."""
     return key.isidentifier() and (key.isascii() or not any(map(str.isdigit, key)))
 
 
-def _is_text(value: Json) -> bool:
-    return isinstance(value, str) or (type(value) is int and value >= _LONG_NUMBER)
+def _is_data(number: Json, cue: str) -> bool:
+    if type(number) is int:
+        return number >= _LONG_NUMBER or names_data(cue)
+    return type(number) is float and cue == "latitude"

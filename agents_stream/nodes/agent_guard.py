@@ -7,6 +7,7 @@ from dataclasses import replace
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.step import Step
+from agents_stream.guardrails.lookahead import note_named
 from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import Subject, unwrap, wrap
 from agents_stream.models.chat import Message, read_json
@@ -32,6 +33,7 @@ class AgentGuard:
 
     async def opening(self, step: Step, inputs: Json, system: list[str], prompt: str) -> Subject:
         """Of the system prompt, only the data put into it: the rest is the flow's author's."""
+        note_named(step, inputs)
         given = {"inputs": inputs, "system": system, "prompt": prompt}
         subject = await self._agent_pre.apply(
             step, "opening", {k: v for k, v in given.items() if v}

@@ -44,6 +44,7 @@ def mended(written, also_shown=""):
         *[r"<EMAIL\_1>", r"\<EMAIL\_1\>", r"EMAIL\_1", "<EMAIL_1", "EMAIL_1>", "<Email1>"],
         *["<EMAIL-1>", "<EMAIL_01>", "<EMAIL_1/>", "<E-MAIL_1>", "<EMAIL_ADDRESS_1>"],
         *["[email_1]", "«EMAIL_1»", "【EMAIL_1】"],
+        *["_EMAIL_1_", "__EMAIL_1__", "<EMAIL_1></EMAIL_1>"],
         *["<EMAIL 1>", "< EMAIL_1 >", "{{ EMAIL_1 }}", "[EMAIL 1]", "\uff1cEMAIL_1\uff1e"],
     ],
 )
@@ -73,6 +74,8 @@ def test_what_surrounds_it_stays(written, meant):
     [
         *["<EMAIL_2>", "EMAIL_2", "[EMAIL_2]", "<PERSON>", "<PHONE_1>", "<PHONE>"],
         *["EMAIL_1@example.com", "Sent to [EMAIL].", {"<EMAIL_1>": 1, "[EMAIL_1]": 2}],
+        *["<CORREO_1>", "Hola <PERSONA_1>", "<STEP_1>", "_EMAIL_2_", "<EMAIL_2></EMAIL_2>"],
+        *["<MAIL_1>", "<EMAIL_1>dana</EMAIL_1>"],
     ],
 )
 def test_one_that_cannot_be_told_is_refused_also_after_the_refusal_was_shown(written):
@@ -91,7 +94,7 @@ def test_one_that_cannot_be_told_is_refused_also_after_the_refusal_was_shown(wri
         "email_1",
         "EMAIL",
         "Send an EMAIL 1 day later. See [Email 1], row[email_1] and [EMAIL](https://example.org).",
-        "MY_EMAIL_1 EMAIL_1_FILE STEP_1 <STEP_1> NAME_1 PHONE_1 curl <URL>",
+        "MY_EMAIL_1 EMAIL_1_FILE STEP_1 <STEP_1>x</STEP_1> _EMAIL_1 NAME_1 PHONE_1 curl <URL>",
         "Dear {{name}}, type <email> &amp; 100%25",
     ],
 )
@@ -100,7 +103,17 @@ def test_other_text_is_untouched(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["[EMAIL_1]", "EMAIL_1", "<EMAIL>", "<EMAIL_2>", "ADDRESS 1", "ADDRESS_2"]
+    "text",
+    [
+        "[EMAIL_1]",
+        "EMAIL_1",
+        "<EMAIL>",
+        "<EMAIL_2>",
+        "ADDRESS 1",
+        "ADDRESS_2",
+        "<STEP_1>",
+        "_EMAIL_1_",
+    ],
 )
 def test_what_a_user_or_a_tool_wrote_is_untouched(text):
     assert mended(text, json.dumps({"text": f"The form says:\n{text} here"})) == text

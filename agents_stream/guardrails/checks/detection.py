@@ -1,41 +1,74 @@
 """Runs a detector over each text in a subject."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path as Folder
 
 from agents_stream.core.step import Step
 from agents_stream.guardrails.checks.base import Hit, Inspector, Verdict
-from agents_stream.guardrails.detectors.base import Scanner
-from agents_stream.guardrails.subject import Subject, is_within, texts
+from agents_stream.guardrails.detectors.base import Detector, Finding
+from agents_stream.guardrails.detectors.pii import Pii
+from agents_stream.guardrails.detectors.shapes import NAMED
+from agents_stream.guardrails.masks import KnownValues
+from agents_stream.guardrails.subject import ERROR, WRAPPER, Path, Subject, cue_at, is_within, texts
+
+# Those that may show only by a word nearby.
+_BY_CUE = {"BANK_ACCOUNT", "ROUTING_NUMBER", "SWIFT", "SSN", "ITIN", "PASSPORT", "DRIVING_LICENCE"}
+_BY_CUE |= {"PHONE", "SECRET"}
 
 
-def inspector_of(
-    scan: Scanner, paths: Sequence[str] = (), authored: Sequence[str] = ()
+async def open_inspector(
+    detector: Detector,
+    folder: Folder,
+    paths: Sequence[str] = (),
+    authored: Sequence[str] = (),
+    *,
+    masks: bool = False,
 ) -> Inspector:
     """`authored`: pieces of the prompt that the detector is not to see."""
+    scan: Callable[..., Awaitable[Finding]] = await detector.open(folder)
+    is_pii = isinstance(detector, Pii)
+    recalled = _BY_CUE & detector.counted_at(NAMED) if isinstance(detector, Pii) else set()
+
+    def is_chosen(path: Path) -> bool:
+        # An error or a result that is only a text has no fields, but may well quote one.
+        is_whole = not paths or (masks and path in ((ERROR,), (WRAPPER,)))
+        return is_whole or any(is_within(path, each) for each in paths)
+
+    def shown_as(path: Path, text: str) -> tuple[str, ...]:
+        if is_pii:
+            return text, "" if text == path[-1] else cue_at(path)
+        return (_blanked(text, authored) if path == ("prompt",) else text,)
 
     async def inspect(subject: Subject, step: Step) -> Verdict:
-        chosen = [
-            (path, text)
-            for path, text in texts(subject)
-            if text.strip() and (not paths or any(is_within(path, each) for each in paths))
-        ]
-        shown = [_blanked(text, authored) if path == ("prompt",) else text for path, text in chosen]
+        chosen = [(path, text) for path, text in texts(subject) if text.strip() and is_chosen(path)]
+        shown = [shown_as(path, text) for path, text in chosen]
         distinct = list(set(shown))
-        findings = dict(zip(distinct, await asyncio.gather(*map(scan, distinct)), strict=True))
+        scans = await asyncio.gather(*(scan(*each) for each in distinct))
+        findings = dict(zip(distinct, scans, strict=True))
         hits = [
             Hit(path, text, match)
             for (path, text), scanned in zip(chosen, shown, strict=True)
             for match in findings[scanned].matches
         ]
+        if known := {value: kind for value, kind in step.matched.items() if kind in recalled}:
+            hits += _in_prompts(chosen, KnownValues(known, whole_words=True))
         found = {
             f"{hit.match.type} from {hit.match.source}" if hit.match.source else hit.match.type
             for hit in hits
         }
-        score = max((finding.score for finding in findings.values()), default=0)
+        score = max([0, *(each.score for each in scans), *(hit.match.score for hit in hits)])
         return Verdict(bool(hits), hits, f"it found {', '.join(sorted(found))}", score)
 
     return inspect
+
+
+def _in_prompts(chosen: Sequence[tuple[Path, str]], known: KnownValues) -> Iterator[Hit]:
+    """A template puts a value into a prompt without the key by which it was found."""
+    for path, text in chosen:
+        if path[0] in ("prompt", "system"):
+            yield from (Hit(path, text, replace(m, score=NAMED)) for m in known.find(text))
 
 
 def _blanked(text: str, pieces: Sequence[str]) -> str:

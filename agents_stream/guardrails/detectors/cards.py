@@ -12,6 +12,7 @@ from agents_stream.guardrails.detectors.shapes import (
     OTHER_NUMBER,
     START,
     Found,
+    after,
     before,
     digits,
 )
@@ -23,7 +24,7 @@ _ISSUED = re.compile(
 # Visa, Mastercard, JCB, Discover and UnionPay; American Express; Diners Club.
 _COMMON = re.compile(r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}")
 _CUE = r"card|cc\b|visa|amex|maestro|mastercard|卡|カード|카드|บตร"
-_GAP = r"(?: ?[.-] ?|  ?| ?\r?\n)"
+_GAP = r"(?: ?[.-] ?|  ?| ?\r?\n| ?\t)"
 _FIRST_GROUP = re.compile(
     rf"(?:(?<![A-Za-z0-9])|(?<=(?i:card|visa|amex)))(?=\d{{12}}|\d{{4}}{_GAP}\d{{4}})"
 )
@@ -66,19 +67,25 @@ def _is_common(found: Found) -> bool:
     return bool(_COMMON.fullmatch(digits(found[0])))
 
 
+def _is_in_longer_row(found: Found) -> bool:
+    """Such as a table's row of figures."""
+    return before(found, r"\b\d{3,5}\t$", 7) or after(found, r"\t\d{4,5}\b")
+
+
 def _rate(found: Found) -> float:
     from stdnum import luhn
 
     number, text = digits(found[0]), found.string
     gaps = re.findall(r"\D+", found[0])
-    in_line = [gap for gap in gaps if "\n" not in gap]
-    if len(set(in_line)) > 1 or len(gaps) - len(in_line) > 1:
+    in_line = [gap for gap in gaps if "\n" not in gap and "\t" not in gap]
+    if len(set(in_line)) > 1 or found[0].count("\n") > 1:
         return NO
     if before(found, r"\+(?:\d{1,3}[ .-]?)?$", 5) and not _is_common(found):
         return NO  # a phone number
     issued, valid = _ISSUED.fullmatch(number), luhn.is_valid(number)
     if len(in_line) < len(gaps):
-        return CERTAIN if valid and _is_common(found) and before(found, _CUE) else NO
+        is_meant = before(found, _CUE) or ("\n" not in found[0] and not _is_in_longer_row(found))
+        return CERTAIN if valid and _is_common(found) and is_meant else NO
     if not (_START.match(text, found.start()) and _END.match(text, found.end())):
         is_fraction = not gaps and before(found, r"\d\.$", 2)
         return CERTAIN if valid and _is_common(found) and not is_fraction else NO

@@ -21,17 +21,39 @@ _NAME = (
     r"|(?:api|access|private|account)[_ -]?key"
 )
 
+_NO_VALUES = ("string", "required", "missing", "invalid", "null", "none", "true", "false")
+_WORD = re.compile(r"[A-Z]?[a-z_'&-]+[.!?:]*|[A-Z_]{1,15}")
+_STAND_IN = re.compile(r"<.*>|\[.*\]|\$?\{.*\}|\$[A-Z_]+|[*•]+")
+# What a form's validation says of a password stands under the same key.
+_COMPLAINT = re.compile(
+    r"(?i)(?:(?:the|this|your|password|field) )*(?:is|must|should|may|can|can't|does|too|invalid) "
+)
+# Punctuation belongs to a secret, unless the next parameter, an entity or a word starts there.
+_INNER = r"""(?:&(?!#?\w{1,32};)|[,;](?![A-Za-z]++(?!\d)))(?![\w.\[\]-]{1,64}+[=:])(?=[^\s"'])"""
+_TAG_AFTER = r"(?!</|<br\b)"
+
 
 def _assigned(found: Found) -> float:
     """Tells `password: hunter22` from `my password is wrong` and from a placeholder."""
     value = found["value"]
-    if value[0] in "<[{$*" or value.lower() in ("string", "required", "missing", "invalid"):
+    if value[0] in "<[{$*&,;" or value.lower() in _NO_VALUES:
         return NO
+    if found["link"] == "\t" and not any(map(str.isdigit, value)):
+        return NO  # the next column's heading
     is_password = found["name"].lower().startswith(("pass", "pwd"))
     if is_password and (found["quote"] or found["link"] == "="):
         return NAMED
-    is_word = re.fullmatch(r"[A-Z]?[a-z_'-]+[.!?:]*|[A-Z_]{1,15}", value)
-    return NAMED if not is_word and (is_password or len(value) >= 8) else NO
+    return NAMED if not _WORD.fullmatch(value) and (is_password or len(value) >= 8) else NO
+
+
+def is_secret(value: str, *, is_password: bool) -> bool:
+    """Of the whole value under a key such as `password` or `api_key`."""
+    if len(value) < 4 or value.lower() in _NO_VALUES or _STAND_IN.fullmatch(value):
+        return False
+    if is_password:
+        return not _COMPLAINT.match(value)
+    is_word = _WORD.fullmatch(value) and not (value.isalpha() and len(value) >= 16)
+    return len(value) >= 8 and " " not in value and not is_word
 
 
 LONG_KEYS = (
@@ -50,7 +72,8 @@ PRIVATE_KEY = Shape(
 URL_PASSWORD = Shape("SECRET", r"://[^\s/:@]{0,200}+:(?P<value>[^\s/@]{1,200}+)@")
 ASSIGNED = Shape(
     "SECRET",
-    rf"""(?P<name>(?i:{_NAME}))["']?(?P<link> ?[:=][ \t]?|:\r?\n| (?i:is):? )(?P<quote>["']?)"""
-    rf"""(?P<value>[^\s"',;&{UNSPACED}]{{4,}}+|[^\s"',;&]{{4,}}+)""",
+    rf"""(?P<name>(?i:{_NAME}))["']?(?P<link> ?[:=][ \t]?|:\r?\n|\t| (?i:is):? )"""
+    rf"""(?P<quote>["']?)(?P<value>(?:{_TAG_AFTER}[^\s"',;&{UNSPACED}]|{_INNER}){{4,}}+"""
+    rf"""|(?:{_TAG_AFTER}[^\s"',;&]){{4,}}+)""",
     _assigned,
 )

@@ -5,6 +5,7 @@ The validators are imported where they are used, since most text never needs the
 
 import ipaddress
 import re
+from dataclasses import replace
 
 from agents_stream.guardrails.detectors.scripts import SPACED, UNSPACED
 from agents_stream.guardrails.detectors.shapes import (
@@ -101,6 +102,10 @@ EMAIL = Shape(
     r"|(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24})",
     lambda found: NO if before(found, r"\w+://[^\s/]*:$", 80) else CERTAIN,  # a URL's password
     re.UNICODE,
+)
+# `=` mostly ends a parameter's name, but after a `+` it is part of the address.
+TAGGED_EMAIL = replace(
+    EMAIL, pattern=r"(?a:(?<![\w.+-])[\w.-]{1,64}+\+(?:[\w.+-]{1,64}+=){1,3})" + EMAIL.pattern
 )
 SWIFT = Shape("SWIFT", r"\b[A-Z]{6}[A-Z0-9]{2}(?:[A-Z0-9]{3})?\b", _swift)
 TAX_NUMBERS = (Shape("ITIN", _NINE_DIGITS, _itin), Shape("SSN", _NINE_DIGITS, _ssn))

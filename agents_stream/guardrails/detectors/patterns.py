@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
 
-from agents_stream.guardrails.detectors import cards, credentials, ibans, identifiers, phones
+from agents_stream.guardrails.detectors import cards, credentials, ibans, identifiers, keys, phones
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.detectors.escapes import fold_values, may_hold_escapes, unescape
+from agents_stream.guardrails.detectors.markup import holds_markup, without_markup
 from agents_stream.guardrails.detectors.scripts import UNSPACED
-from agents_stream.guardrails.detectors.shapes import LIKELY, Finder, Shape
+from agents_stream.guardrails.detectors.shapes import LIKELY, NAMED, Finder, Shape
 
 # Every digit becomes 0 and every capital small, so that `in` can rule most shapes out.
 _OUTLINE = bytes.maketrans(
@@ -19,6 +20,7 @@ _WORDS = bytes(b" "[0] if chr(code).isspace() else b"x"[0] for code in range(256
 _LONG_WORD = b"x" * 16
 _FOUR_PARTS = re.compile(r"\.0{1,3}\.0{1,3}\.0")
 _SIX_DIGITS = re.compile(r"0(?:[\s()./_-]{0,3}0){5}")
+_NUMBER = re.compile(r"[\d .-]+")
 _RUN_ID_OR_TIME = re.compile(r"[0-9a-f]{32}|\d{4}-\d\d-\d\dT[\d:.]{5,18}(?:Z|[+-]\d\d:\d\d)?")
 _CUES_OF_PASSPORT = re.compile("|".join(identifiers.PASSPORT_CUES))
 _CUES_OF_LICENCE = re.compile("|".join(identifiers.LICENCE_CUES))
@@ -40,12 +42,13 @@ _TAKEN_AS_WRITTEN = ("SECRET", "URL")
 class Reading:
     """A text, decoded and folded, and the values that show in it by their form."""
 
-    def __init__(self, text: str, requested: Container[str] = ()) -> None:
-        self._text, self._requested = text, requested
+    def __init__(self, text: str, requested: Container[str] = (), cue: str = "") -> None:
+        """`cue`: what the text's key says of it."""
+        self._text, self._requested, self._cue = text, requested, cue
         self._decoded = unescape(text)
         self._folded = fold_values(self._decoded.text)
         self.plain = self._folded.text
-        self.candidates = _find(self.plain, requested)
+        self.candidates = _find(self.plain, requested, cue)
         """At their offsets in `plain`."""
 
     def taken(self) -> bytearray:
@@ -63,36 +66,83 @@ class Reading:
 
     def locate(self, matches: Iterable[Match], counts: Callable[[Match], bool]) -> list[Match]:
         """Those that count, at their offsets in the text as given, in order and apart."""
+        matches = [*matches, *self._across_markup()]
         found = without_overlaps(map(self._folded.restore, filter(counts, matches)))
         if self._decoded.text == self._text:
             return found
         found = [self._in_original(match) for match in found]
         # What only looked like an escape must hide nothing, so the undecoded text is read too.
         covered, written = _marks(len(self._text), found), fold_values(self._text)
+        as_written = _find(written.text, self._requested, self._cue)
         missed = [
             match
-            for match in map(written.restore, filter(counts, _find(written.text, self._requested)))
+            for match in map(written.restore, filter(counts, as_written))
             if (match.score >= LIKELY and not any(covered[match.start : match.end]))
             or (match.type in _TAKEN_AS_WRITTEN and "\\" not in self._text[match.start : match.end])
         ]
         return without_overlaps([*missed, *found])
 
+    def _across_markup(self) -> Iterator[Match]:
+        """A second reading, since a tag's attributes can hold values too."""
+        if not holds_markup(self.plain):
+            return
+        shown = without_markup(self.plain)
+        for match in _find(shown.text, (), self._cue):
+            if match.score >= LIKELY:
+                value, located = shown.text[match.start : match.end], shown.restore(match)
+                is_split = value != self.plain[located.start : located.end]
+                value = value if match.type == "SECRET" else " ".join(value.split())
+                yield replace(located, decoded=value) if is_split else located
+
     def _in_original(self, match: Match) -> Match:
-        value, located = self._decoded.text[match.start : match.end], self._decoded.restore(match)
+        value = match.decoded or self._decoded.text[match.start : match.end]
+        located = self._decoded.restore(match)
         is_plain = value == self._text[located.start : located.end]
         return located if is_plain else replace(located, decoded=value)
 
 
-def find_patterns(text: str) -> list[Match]:
+def find_patterns(text: str, cue: str = "") -> list[Match]:
     """The matches that are likely or better, in order and without overlaps."""
-    if text.isascii() and text.isprintable() and not may_hold_escapes(text):
-        found = _find(text, ())  # most of what a trace holds, so it takes the short way
+    if text.isascii() and text.isprintable() and not (may_hold_escapes(text) or holds_markup(text)):
+        found = _find(text, (), cue)  # most of what a trace holds, so it takes the short way
         return found and without_overlaps(match for match in found if match.score >= LIKELY)
-    reading = Reading(text)
+    reading = Reading(text, cue=cue)
     return reading.locate(reading.candidates, lambda match: match.score >= LIKELY)
 
 
-def _find(text: str, requested: Container[str]) -> list[Match]:
+def _find(text: str, requested: Container[str], cue: str) -> list[Match]:
+    found = _find_named(text, requested, cue) if cue else _find_by_form(text, requested)
+    if '":' not in text or not keys.holds_named_values(text):
+        return found
+    named = [
+        _moved(match, start)
+        for inner, start, end in keys.named_values(text)
+        for match in _find_named(text[start:end], (), inner)
+    ]
+    return [*named, *found]
+
+
+def _find_named(text: str, requested: Container[str], cue: str) -> list[Match]:
+    if cue in (keys.PASSWORD, keys.TOKEN):
+        is_secret = credentials.is_secret(text, is_password=cue == keys.PASSWORD)
+        return [Match(0, len(text), "SECRET", NAMED)] * is_secret + _find_by_form(text, requested)
+    # A `ticket` may be a whole letter, and a `sender_id` a phone number in its usual layout.
+    if (cue == keys.ORDER and not _NUMBER.fullmatch(text)) or (
+        cue == keys.ID and not text.isdigit()
+    ):
+        return _find_by_form(text, requested)
+    if cue in ("passport", "driving licence", "swift") and text.isascii() and text.isalnum():
+        text = text.upper()  # in prose, only capitals tell these from words
+    lead = f"{cue}: "
+    found = _find_by_form(lead + text, requested)
+    return [_moved(match, -len(lead)) for match in found if match.start >= len(lead)]
+
+
+def _moved(match: Match, distance: int) -> Match:
+    return replace(match, start=match.start + distance, end=match.end + distance)
+
+
+def _find_by_form(text: str, requested: Container[str]) -> list[Match]:
     """Of two matches with the same place and score, the earlier in the list wins."""
     plain = text.encode("ascii", "replace")
     outline = plain.translate(_OUTLINE).decode()
@@ -144,11 +194,19 @@ def _shapes_worth_trying(text: str, plain: bytes, outline: str) -> Iterator[Shap
         yield credentials.URL_PASSWORD
     if "@" in outline or "%00" in outline:
         yield identifiers.EMAIL
+        if "+" in outline and "=" in outline:
+            yield identifiers.TAGGED_EMAIL
     if _LONG_WORD in plain.translate(_WORDS):
         yield from credentials.LONG_KEYS
     if "private key" in outline:
         yield credentials.PRIVATE_KEY
-    if any(map(outline.__contains__, ("pass", "pwd", "secret", "token", "key"))):
+    if (
+        "pass" in outline
+        or "pwd" in outline
+        or "secret" in outline
+        or "token" in outline
+        or "key" in outline
+    ):
         yield credentials.ASSIGNED
     if "swift" in outline or "bic" in outline:
         yield identifiers.SWIFT

@@ -1,9 +1,10 @@
 """The `pii` check."""
 
+from collections.abc import Awaitable
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Protocol, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -11,7 +12,6 @@ from agents_stream.guardrails.detectors.base import (
     Detector,
     Finding,
     Match,
-    Scanner,
     Threshold,
     without_stalling,
 )
@@ -40,6 +40,11 @@ Entity = Annotated[EntityName, BeforeValidator(lambda name: str(name).upper())]
 DEFAULT_ENTITIES = [name for name in get_args(EntityName) if name not in ("DATE", "URL")]
 
 
+class CuedScanner(Protocol):
+    def __call__(self, text: str, cue: str = "") -> Awaitable[Finding]:
+        """`cue`: what the text's key says of it."""
+
+
 class Pii(Detector):
     """Personal data and secrets."""
 
@@ -59,10 +64,15 @@ class Pii(Detector):
                 )
         return self
 
-    async def open(self, folder: Path) -> Scanner:
+    def counted_at(self, score: float) -> set[str]:
+        """The entities of which a match with this score counts."""
+        return {
+            each for each in self.entities if score >= self.thresholds.get(each, self.threshold)
+        }
+
+    async def open(self, folder: Path) -> CuedScanner:
         from agents_stream.guardrails.detectors.patterns import Reading
 
-        read = partial(Reading, requested=self.entities)
         limits: dict[str, float] = {
             name: self.thresholds.get(name, self.threshold) for name in self.entities
         }
@@ -75,7 +85,8 @@ class Pii(Detector):
         def counts(match: Match) -> bool:
             return match.score >= limits.get(match.type, inf)
 
-        async def scan(text: str) -> Finding:
+        async def scan(text: str, cue: str = "") -> Finding:
+            read = partial(Reading, requested=self.entities, cue=cue)
             reading = await without_stalling(read, text)
             matches = reading.candidates
             if tag:

@@ -104,6 +104,7 @@ def test_matches_are_in_order_and_apart(parts):
     [
         *["a", "1", "1 ", "1.", "a@", "a.", "%40", "d'", "a:", "eyJ", "sk-", "token=", "\u200b1"],
         *["\\", "&#", "=a+", "C:\\a", "4111 ", "de89 ", "+1 ", "10 ", "卡", "卡@", "://"],
+        *["<b>", "<b ", "<b> ", "<b>1 ", "\n>", "a+a=", '"ssn":[', '"pwd":"', "token=&", "4111\t"],
     ],
 )
 def test_repetition_does_not_make_it_quadratic(unit):

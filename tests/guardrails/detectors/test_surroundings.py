@@ -244,3 +244,65 @@ def test_a_mistyped_iban_counts_after_its_name():
 )
 def test_other_numbers_are_left_alone(text):
     assert found(text) == []
+
+
+CELL = '<td style="padding:4px;font-family:Arial,sans-serif;color:#333">'
+
+
+@pytest.mark.parametrize(
+    "gap", ["</span> <span>", "</span><span class=n>", f"</td>\n  {CELL}", "<br>", "<BR />"]
+)
+def test_tags_between_a_cards_groups_hide_nothing(gap):
+    text = f"<p>{CARD.replace(' ', gap)}</p>"
+    assert found(text) == found(json.dumps(text)) == [("CREDIT_CARD", CARD)]
+
+
+def test_a_cue_and_its_value_may_stand_in_neighbouring_cells():
+    for kind, cue, value in VALUES:
+        for label in (cue, cue.strip(": ")):
+            assert found(f"<tr>{CELL}<b>{label}</b></td>{CELL}{value}</td></tr>") == [(kind, value)]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("4111\t1111\t1111\t1111\t12/29", "4111\t1111\t1111\t1111"),
+        ("> my card is 4111 1111\n> 1111 1111 thanks", CARD),
+        (">> card 4111 1111 1111\r\n> > 1111", CARD),
+        ("> DE89 3704 0044\n> 0532 0130 00", "DE89 3704 0044 0532 0130 00"),
+        ("<b>ann</b>@example.org", "ann@example.org"),
+        ("<b>ann</b>.lee@<wbr>example.co<wbr>.uk", "ann.lee@example.co.uk"),
+        ("<span>Mail</span><span>ann@example.org</span><span>Thanks</span>", "ann@example.org"),
+        ('<a href="mailto:ann@example.org">Write</a>', "ann@example.org"),
+        ("<p>Ann <a@example.org></p>", "a@example.org"),
+        ("<p>Ann <b.lee@example.org></p>", "b.lee@example.org"),
+        ("ann+a=3Db@example.org", "ann+a=b@example.org"),
+        ("to=list+ann=example.com@example.org", "list+ann=example.com@example.org"),
+        ("?q=a+b&to=ann@example.org", "ann@example.org"),
+        ("password: S3cr3t&x!", "S3cr3t&x!"),
+        ("password: S3cr3t&amp;x!", "S3cr3t&x!"),
+        ("password: a1;b2,c3, thanks", "a1;b2,c3"),
+        ("password: hunter22,thanks", "hunter22"),
+        ("password: hunter22&nbsp;thanks", "hunter22"),
+        ("?password=hunter22&user=ann", "hunter22"),
+        ("Pwd=hunter22;User Id=ann", "hunter22"),
+        ("<p>password: hunter22</p>", "hunter22"),
+    ],
+)
+def test_a_value_is_found_whole_and_no_further(text, value):
+    assert [each for _, each in found(text)] == [value]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<p>4111 <PHONE_1> 1111 <ADDRESS> 1111 1111 ann<EMAIL_1>@example.org</p>",
+        "<td>020</td><td>7946</td><td>0958</td>",
+        "<tr><td>4111</td><td>1111</td></tr><tr><td>1111</td><td>1111</td></tr>",
+        "1200\t4111\t1111\t1111\t1111\t3400",
+        "user\tpassword\tLastLogin",
+        "my password is wrong,please help",
+    ],
+)
+def test_tables_and_placeholders_make_no_value(text):
+    assert found(text) == []
