@@ -21,6 +21,12 @@ MAX_VALUES = 200_000
 # What a word processor makes of quotes, and of a list's dashes. YAML takes both for text.
 _CURLY_QUOTED = re.compile("[\u2018\u201a\u201c-\u201e][^\u201c\u201d]*[\u2018\u2019\u201c\u201d]")
 _BULLETED = re.compile("[\u2010-\u2015\u2022\u2212]\\s")
+# A comment that was more likely meant as text: `Ticket #5`, `No. # {{ … }}`.
+_CUT_OFF = re.compile(r"[ \t]+#(?:[^\s#]|.*\{\{)")
+_FOLDERS = (("files", "roots"), ("files", "output"))
+_BACKSLASHES = (
+    "In double quotes, a backslash starts an escape. Use single quotes, or write / in a path."
+)
 
 
 class Document:
@@ -35,7 +41,8 @@ class Document:
         self._environment = environment
         self._places: dict[KeyPath, Place] = {}
         self._yaml = YAML(typ="safe", pure=True)
-        root = self._compose(mend_pasted(self._read() if text is None else text))
+        self._text = mend_pasted(self._read() if text is None else text)
+        root = self._compose(self._text)
         self.root: Json = self._build(root, ()) if root else None
 
     def problem(self, place: Place, message: str, *, warning: bool = False) -> Problem:
@@ -79,6 +86,8 @@ class Document:
         except MarkedYAMLError as error:
             mark = error.problem_mark
             line, fix = _fix(text.split("\n"), mark.line, (error.context_mark or mark).line)
+            if "double-quoted" in str(error.context) and "escape" in str(error.problem):
+                line, fix = mark.line, _BACKSLASHES
             raise self._fail(line + 1, f"not valid YAML: {error.problem}. {fix}") from None
         except (YAMLError, RecursionError) as error:
             line_number = text.count("\n", 0, getattr(error, "position", 0)) + 1
@@ -94,6 +103,8 @@ class Document:
             return [self._build(item, (*path, index)) for index, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             return self._build_mapping(node, path)
+        if self._environment is not None and not getattr(node, "style", None):
+            self._note_comment(node, place)
         if str(node.tag).endswith((":null", ":bool", ":int", ":float")):
             try:
                 return self._yaml.constructor.construct_object(node)
@@ -105,9 +116,19 @@ class Document:
             return Text.literal(written, place.below(int(block)))
         if not getattr(node, "style", None):
             self._note_typography(written, place)
+        elif path[:2] in _FOLDERS and re.search("[\x00-\x1f]", written) and not block:
+            self.warnings.append((place, f"this path holds a control character. {_BACKSLASHES}"))
         text = Text.parse(written, place.below(int(block)), self._environment)
         self.texts.append(text)
         return text
+
+    def _note_comment(self, plain: Node, place: Place) -> None:
+        if plain.value and _CUT_OFF.match(self._text, plain.end_mark.index):
+            problem = (
+                "YAML reads the `#` and the rest of the line as a comment. If that is part of the "
+                "value, put the whole value in quotes. If not, put it on a line of its own"
+            )
+            self.warnings.append((place, problem))
 
     def _note_typography(self, plain: str, place: Place) -> None:
         if _CURLY_QUOTED.fullmatch(plain) or _BULLETED.match(plain):

@@ -10,6 +10,7 @@ from agents_stream.core.references import Reference
 from agents_stream.core.step import METADATA
 from agents_stream.core.wording import closest, suggest
 from agents_stream.flow.graph import START, Graph
+from agents_stream.flow.pasted import look_alike_in
 from agents_stream.nodes.base import Node
 
 _ERROR = object_of({name: {"type": "string"} for name in ("code", "message", "node")})
@@ -35,6 +36,8 @@ class ExpressionCheck:
         if failure := syntax_error(script.body):
             line, cause = failure
             problem = f"JavaScript syntax error: {cause.removeprefix('SyntaxError: ')}"
+            if odd := look_alike_in("".join(script.body.split("\n")[line : line + 1])):
+                problem += f". This line has a {odd}. If that is not in a text, type it again plain"
             self._reading.errors.append((script.place.below(line), problem))
             return
         for reference in script.references:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from agents_stream.core.errors import FileError
 from agents_stream.files.documents import Page, read_document, split
-from tests.support.documents import pdf, saved, word, workbook
+from tests.support.documents import pdf, repacked, saved, scan, word, workbook
 
 FEES = "plan: Plus | fee: 4\n\nplan: Métal | fee: 14"
 
@@ -45,6 +45,9 @@ def test_a_pdf_keeps_its_page_numbers_across_a_blank_page():
         ("Can-\ncellation is pos-\nsible.", "Cancellation is possible."),
         ("Die Rück-\nzahlung", "Die Rückzahlung"),
         ("NO WAR-\nRANTY. A warranty.", "NO WARRANTY. A warranty."),
+        ("Both short-\nand long-term.", "Both short- and long-term."),
+        ("A two-\nor three-day trip in col-\nor.", "A two- or three-day trip in color."),
+        ("Ein-\nund Ausgang", "Ein- und Ausgang"),
         ("Debit 100.00-\n200.00 is left", "Debit 100.00-\n200.00 is left"),
     ],
 )
@@ -106,6 +109,74 @@ def test_a_caption_may_come_before_its_check_box():
     ]
     (page,) = read_document(pdf("Smoker?        Insured?", annotations=boxes), "a.pdf")
     assert page.text.endswith("Smoker? (a): checked\nInsured? (b): not checked")
+
+
+def test_a_radio_button_that_has_lost_its_field_is_still_read():
+    buttons = [button(0, "/FT /Btn", "0", "Off"), button(1, "/FT /Btn", "1", "1")]
+    (page,) = read_document(pdf("Card\n\nCash", annotations=buttons), "a.pdf")
+    assert page.text == "Card\nCash\n\nCash (1): checked"
+
+
+@pytest.mark.parametrize(
+    ("printed", "values"),
+    [
+        ("First\n\nLast", "First (a): Ann\nLast (b): Lee"),
+        ("Applicant\n\nFirst\n\nLast", "a: Ann\nb: Lee"),  # these are below their fields
+    ],
+)
+def test_a_label_may_be_above_its_field(printed, values):
+    fields = [
+        widget(0.5, "/FT /Tx /T (a) /V (Ann)", left=40),
+        widget(1.5, "/FT /Tx /T (b) /V (Lee)", left=40),
+    ]
+    (page,) = read_document(pdf(printed, annotations=fields), "a.pdf")
+    assert page.text.split("\n\n")[1] == values
+
+
+def test_a_scanned_page_among_others_says_that_it_was_not_read():
+    note = "[This page is a picture, such as a scan. Any text in the picture was not read.]"
+    data = pdf(scan(50, 50, "Letter"), scan(), "", scan(text="Page 4"))
+    assert read_document(data, "a.pdf") == [
+        Page("Letter", 1),
+        Page(note, 2),
+        Page(f"Page 4\n\n{note}", 4),
+    ]
+    with pytest.raises(FileError, match="holds no text"):
+        read_document(pdf(scan(), scan()), "a.pdf")
+
+
+@pytest.mark.parametrize(
+    ("markup", "read"),
+    [
+        ("5<sup>1</sup> EUR. Now <del>10</del><ins>8</ins> EUR", "5^(1) EUR. Now 8 EUR"),
+        ("10<sup>-6</sup>, <sup>2</sup>5 EUR", "10^(-6), ^(2)5 EUR"),
+        ("1<sup>st</sup> Acme<sup>®</sup> 5<sup><a>[1]</a></sup>", "1st Acme® 5[1]"),
+        ("H<sub>2</sub>O, 101<sub>2</sub>", "H2O, 101_(2)"),
+        ("<s>10</s>8", "[struck out: 10] 8"),
+        ("<span style='text-decoration: line-through'>10</span>8", "[struck out: 10] 8"),
+        (
+            "<table><tr><th>a<th>b<tr><td style=text-decoration:line-through>1<td>2<sup>3</table>",
+            "a: [struck out: 1] | b: 2^(3)",
+        ),
+    ],
+)
+def test_raised_and_struck_text_runs_into_no_number(markup, read):
+    assert read_document(markup.encode(), "a.html") == [Page(read)]
+
+
+@pytest.mark.parametrize(
+    ("look", "read"),
+    [
+        ('vertAlign w:val="superscript"', "5^(1)0"),
+        ("strike", "5 [struck out: 1] 0"),
+        ("dstrike", "5 [struck out: 1] 0"),
+        ('dstrike w:val="0"', "510"),
+    ],
+)
+def test_raised_and_struck_text_in_word(look, read):
+    runs = f"5</w:t></w:r><w:r><w:rPr><w:{look}/></w:rPr><w:t>1</w:t></w:r><w:r><w:t>0".encode()
+    data = repacked(word("HERE"), {"word/document.xml": lambda xml: xml.replace(b"HERE", runs)})
+    assert read_document(data, "a.docx") == [Page(read)]
 
 
 def test_pdfs_can_be_read_from_many_threads():

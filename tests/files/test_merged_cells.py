@@ -91,6 +91,76 @@ def test_a_merged_cell_counts_wherever_it_is_shown(table, name):
     assert read(WRITERS[name](rows_of(rows), merged.split()), name) == expected
 
 
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize(
+    ("rows", "merged", "expected"),
+    [
+        ("Name,Ann Lee; Town,Leeds; Phone,0113", "", "Name | Ann Lee; Town | Leeds; Phone | 0113"),
+        ("Town,Leeds; Age,42", "", "Town | Leeds; Age | 42"),
+        ("Name:,Ann; Town:,Leeds", "", "Name: Ann; Town: Leeds"),
+        ("Name:,Ann,Age:,4; Fax:,,Town:,Rome", "", "Name: Ann | Age: 4; Fax: | Town: Rome"),
+        (
+            "Name,Ann,Town,Rome; Fax,01,Job,Cook",
+            "",
+            "Name | Ann | Town | Rome; Fax | 01 | Job | Cook",
+        ),
+        ("Pen,red,2; Ink,blue,5", "", "Pen | red | 2; Ink | blue | 5"),
+        ("Buyer,Name,Ann; ,Town,Rome", "A1:A2", "Buyer | Name | Ann; Buyer | Town | Rome"),
+        ("Name,Ann,,; Town,Rome,Zip,R1", "B1:D1", "Name | Ann; Town | Rome | Zip | R1"),
+        ("Question,Answer; Why?,Because", "", "Question: Why? | Answer: Because"),
+        ("Plan,2030,2031; Plus,4,5", "", "Plan: Plus | 2030: 4 | 2031: 5"),
+        (
+            "Tarif,Preis; A,1; B,2; C,3",
+            "",
+            "Tarif: A | Preis: 1; Tarif: B | Preis: 2; Tarif: C | Preis: 3",
+        ),
+    ],
+)
+def test_a_first_row_labels_the_others_only_if_it_is_a_header(rows, merged, expected, name):
+    assert read(WRITERS[name](rows_of(rows), merged.split()), name) == expected
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        "<th>",
+        "<td><b>",
+        "<td bgcolor=silver>",
+        "<td style='background-color: #eee'>",
+        "<td style='font-weight: 700'>",
+    ],
+)
+def test_a_web_page_marks_its_labels_or_its_header(mark):
+    labels = f"<table><tr>{mark}Land<td>Wales<tr>{mark}Ort<td>Bangor</table>"
+    header = f"<table><tr>{mark}Land{mark}Ort<tr>{mark}Wales<td>Bangor</table>"
+    assert read(labels.encode(), "a.html") == "Land: Wales; Ort: Bangor"
+    assert read(header.encode(), "a.html") == "Land: Wales | Ort: Bangor"
+
+
+@pytest.mark.parametrize("mark", ["bold", "shaded"])
+def test_word_marks_its_labels_or_its_header(mark):
+    def marked(rows):
+        def edited(xml):
+            if mark == "bold":
+                return xml.replace(b"<w:t>*", b"<w:rPr><w:b/></w:rPr><w:t>")
+            start = b"</w:tcPr><w:p><w:r><w:t>"
+            shade = b'<w:shd w:val="clear" w:fill="D9D9D9"/><w:vAlign w:val="top"/>'
+            return xml.replace(start + b"*", shade + start)
+
+        return read(repacked(word(rows_of(rows)), {"word/document.xml": edited}), "a.docx")
+
+    assert marked("*Land,Wales; *Ort,Bangor") == "Land: Wales; Ort: Bangor"
+    assert marked("*Land,*Ort; Wales,Bangor") == "Land: Wales | Ort: Bangor"
+    assert marked("*Plan,Card,Fee; *Plus,red,4") == "Plan: Plus | Card: red | Fee: 4"
+    stripes = "*Land,*Wales; Ort,Bangor; *Weg,*Ufer"
+    assert marked(stripes) == "Land | Wales; Ort | Bangor; Weg | Ufer"
+
+
+def test_a_csv_file_has_a_header_unless_it_plainly_has_none():
+    assert read(b"Land,Ort\nWales,Bangor", "a.csv") == "Land: Wales | Ort: Bangor"
+    assert read(b"Ann,a@b.uk\nBo,b@b.uk", "a.csv") == "Ann | a@b.uk; Bo | b@b.uk"
+
+
 def test_a_span_ends_with_its_group_of_rows():
     markup = """<table><thead><tr><th rowspan=9>Plan<th>Fee
         <tbody><tr><td rowspan=0>Basic<td>1<tr><td>2<tbody><tr><td>Plus<td>3</table>"""

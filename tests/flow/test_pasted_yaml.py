@@ -101,3 +101,37 @@ def test_a_flow_in_a_windows_code_page_is_read_with_a_warning(write, text, encod
     flow = load_flow(write("flow.yaml", f"{FLOW}description: {text}\r\n\x1a".encode(encoding)))
     assert flow.settings.description == text
     assert f"was read as {encoding}" in flow.warnings[0].message
+
+
+@pytest.mark.parametrize(
+    ("written", "warned"),
+    [
+        ("Ticket #{{ $vars.start.output.id }}", True),
+        ("Ticket # {{ $vars.start.output.id }}", True),
+        ("Ticket #5 is late", True),
+        ("Ticket  # a remark", False),
+        ("Ticket ## a remark", False),
+        ("Ticket\n#a remark", False),
+        ('"Ticket" #5', False),
+    ],
+)
+def test_a_value_that_a_comment_may_have_cut_gets_a_warning(write, written, warned):
+    flow = load_flow(write("flow.yaml", f"{FLOW}description: {written}\n".encode()))
+    assert flow.settings.description == "Ticket"
+    assert ["as a comment" in each.message for each in flow.warnings] == [True] * warned
+
+
+@pytest.mark.parametrize("path", [r"C:\Users\me", r"C:\data"])
+def test_backslashes_in_double_quotes_are_named(write, path):
+    with pytest.raises(FlowError, match=r"flow.yaml:17:1: .*backslash.*single quotes"):
+        load_flow(write("flow.yaml", f'{FLOW}files: {{roots: ["{path}"]}}\n'.encode()))
+
+
+def test_a_folder_whose_backslash_was_read_as_an_escape_gets_a_warning(write):
+    flow = load_flow(write("flow.yaml", (FLOW + r'files: {roots: ["docs\new"]}').encode()))
+    assert "backslash" in flow.warnings[0].message
+
+
+def test_a_curly_quote_in_a_script_is_named(write):
+    with pytest.raises(FlowError, match=r"flow.yaml:15:.*U\+201C left double quotation mark"):
+        load_flow(write("flow.yaml", FLOW.replace("1,", "\u201ca\u201d,").encode()))

@@ -62,6 +62,26 @@ def test_a_default_that_does_not_fit_its_field_stops_no_record(kind, default):
     assert schema.read(data) == {"v": "a"}
 
 
+def test_a_records_default_has_the_defaults_of_its_fields():
+    day = {"type": "int", "logicalType": "date"}
+    fields = [
+        {"name": "country", "type": "string", "default": "GB"},
+        {"name": "since", "type": day, "default": 1},
+        {"name": "before", "type": ["null", "Address"], "default": None},
+    ]
+    address = {"type": "record", "name": "Address", "fields": fields}
+    many = {"type": "array", "items": "Address"}
+    others = {"name": "others", "type": many, "default": [{"country": "FR", "since": 2}]}
+    shop = {"namespace": "shop"}
+    inline = record({"name": "home", "type": address, "default": {}}, others)
+    named = record({"name": "home", "type": "shop.Address", "default": {}}, others)
+    for schema in (AvroSchema(inline | shop, []), AvroSchema(named | shop, [address | shop])):
+        assert schema.fill({}, ["home", "others"]) == {
+            "home": {"country": "GB", "since": "1970-01-02", "before": None},
+            "others": [{"country": "FR", "since": "1970-01-03", "before": None}],
+        }
+
+
 OLD = record({"name": "body", "type": "string"})
 NEW = record(
     {"name": "text", "type": "string", "aliases": ["body"]},

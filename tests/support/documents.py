@@ -43,6 +43,12 @@ def pdf(*pages, trailer="", annotations=(), catalog=""):
     return f"{body}xref\n0 {size}\n{table}{end}".encode("latin-1")
 
 
+def scan(width=612, height=792, text=""):
+    """A page's stream, with a picture of this size."""
+    picture = f"q {width} 0 0 {height} 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q"
+    return zlib.compress(f"{picture} BT /F1 10 Tf 40 750 Td ({text}) Tj ET".encode())
+
+
 def word(*blocks, merged=()):
     """A block is a paragraph, a heading that starts with `#`, or a table's rows.
 

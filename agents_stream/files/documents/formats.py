@@ -16,7 +16,7 @@ from agents_stream.files.documents.pdf import read_pdf
 from agents_stream.files.documents.tables import read_csv
 from agents_stream.files.documents.text import read_json, read_markdown, read_text
 
-TEXT_VERSION = 2
+TEXT_VERSION = 3
 """Raise it when a reader's text changes, so that `index build` reads every file again."""
 
 Reader = Callable[[bytes, str, Budget], list[Page]]

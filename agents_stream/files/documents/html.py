@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from agents_stream.files.documents.headers import Stress, Stressed
 from agents_stream.files.documents.limits import Budget
 from agents_stream.files.documents.page import Outline, Page
 from agents_stream.files.documents.tables import label_rows
@@ -14,12 +15,19 @@ from agents_stream.files.merged import Merged
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
 
-_UNSEEN = {"script", "style", "template", "noscript", "svg", "nav", "iframe", "select"}
+_UNSEEN = {"script", "style", "template", "noscript", "svg", "nav", "iframe", "select", "del"}
 _HEADINGS = {"h1", "h2", "h3", "h4", "h5", "h6"}
 _BLOCKS = {"p", "div", "section", "article", "main", "header", "footer", "aside", "blockquote"}
 _BLOCKS |= {"ul", "ol", "dl", "table", "figure", "details", "form", "address", "hr", "pre"}
 _LINES = {"br", "li", "dt", "dd", "tr", "td", "th", "summary", "figcaption", "caption"}
 _MAX_COLUMNS = 1000
+# Raised text that can't be taken for part of a number: `1st`, `[2]`, a sign.
+_CLEAR_WHEN_RAISED = re.compile(r"st|nd|rd|th|er?|re|[\[(].*|\W*")
+_STRUCK = re.compile(r"(?i)text-decoration[^;]*line-through")
+_BOLD_OR_SHADED = re.compile(
+    r"(?i)font-weight\s*:\s*(?:bold|[6-9]00)"
+    r"|background(?:-color)?\s*:\s*+(?!none|transparent|inherit|white\b|#fff\b|#ffffff)"
+)
 _CHARSET = re.compile(rb"""(?i)<meta[^>]+charset=["']?([\w-]+)""")
 
 
@@ -63,20 +71,37 @@ def _walk(root: "LexborNode", outlined: bool) -> Iterator["str | LexborNode"]:
     """Text in order and, if `outlined`, whole headings, tables and code."""
     # A page may nest too deep for recursion.
     stack: list[str | LexborNode] = [*reversed(list(root.iter(include_text=True)))]
+    last = ""
     while stack:
         node = stack.pop()
         if isinstance(node, str):
             yield node
         elif node.is_text_node:
-            yield re.sub(r"\s+", " ", node.text_content or "")
+            yield (last := re.sub(r"\s+", " ", node.text_content or ""))
         elif not node.is_element_node or node.tag in _UNSEEN or "hidden" in node.attributes:
             continue
         elif outlined and (node.tag in _HEADINGS or node.tag == "pre" or _holds_data(node)):
             yield node
         else:
             gap = "\n\n" if node.tag in _BLOCKS | _HEADINGS else ""
-            stack += [gap, *reversed(list(node.iter(include_text=True)))]
+            opening, closing = _marks(node, last)
+            stack += [closing + gap, *reversed(list(node.iter(include_text=True))), opening]
             yield "\n- " if node.tag == "li" else "\n" if node.tag in _LINES else gap
+
+
+def _marks(node: "LexborNode", before: str) -> tuple[str, str]:
+    """Around text whose look is part of its meaning."""
+    if _is_struck(node) and node.text().strip():
+        return " [struck out: ", "] "
+    if node.tag == "sup" and not _CLEAR_WHEN_RAISED.fullmatch(node.text().strip()):
+        return "^(", ")"
+    if node.tag == "sub" and before[-1:].isdigit():
+        return "_(", ")"
+    return "", ""
+
+
+def _is_struck(node: "LexborNode") -> bool:
+    return node.tag in ("s", "strike") or bool(_STRUCK.search(node.attributes.get("style") or ""))
 
 
 def _holds_data(node: "LexborNode") -> bool:
@@ -102,11 +127,29 @@ def _rows(group: "LexborNode") -> Iterator[list[str]]:
             width = min(_span(cell, "colspan") or 1, _MAX_COLUMNS)
             height = _span(cell, "rowspan") or len(rows)
             text = _text(cell)
+            if text and (_is_struck(cell) or _is_struck(row)):
+                text = f"[struck out: {text}]"
             has_text |= bool(text)
-            held = (Merged(text) if text and width * height > 1 else text, number + height)
-            covered |= dict.fromkeys(range(column, column + width), held)
+            if text and (stress := _stress(cell, row, group)):
+                text = Stressed(text)
+                text.stress = stress
+            elif text and width * height > 1:
+                text = Merged(text)
+            covered |= dict.fromkeys(range(column, column + width), (text, number + height))
         if has_text:
             yield [covered[at][0] if at in covered else "" for at in range(max(covered) + 1)]
+
+
+def _stress(cell: "LexborNode", row: "LexborNode", group: "LexborNode") -> Stress:
+    if cell.tag == "th" or group.tag == "thead":
+        return Stress.DECLARED
+    for attributes in (cell.attributes, row.attributes):
+        shade = attributes.get("bgcolor") or "none"
+        if _BOLD_OR_SHADED.search(f"{attributes.get('style')};background:{shade}"):
+            return Stress.LOOKS
+    bold = "".join(node.text() for node in cell.css("b, strong"))
+    is_bold = bold and re.sub(r"[\s:*]", "", bold) == re.sub(r"[\s:*]", "", cell.text())
+    return Stress.LOOKS if is_bold else Stress.NONE
 
 
 def _span(cell: "LexborNode", attribute: str) -> int:

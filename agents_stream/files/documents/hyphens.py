@@ -6,6 +6,8 @@ import re
 # give for every hyphen; and a hyphen and a line break that PDFium left as they were.
 _BREAK = re.compile("[\x02\ufffe]|\xad\n?|[-\u2010\u2011]\n")
 _TOKEN = re.compile(rf"\w+(?:(?:{_BREAK.pattern}|[-./@:=])\w+)*")
+# After a hyphen that stands for a word to come. `or` and `to` end words too, as in `col-or`.
+_CONJUNCTION = re.compile(rf"(?:and|und|oder|bzw|sowie)\b|(?:or|to)\s+\w+(?:-|{_BREAK.pattern})\w")
 
 
 def mend_line_breaks(pages: list[str]) -> list[str]:
@@ -24,6 +26,9 @@ def mend_line_breaks(pages: list[str]) -> list[str]:
             return token[0].replace("\xad", "-")  # it may be an amount with its minus sign last
         if hyphenated.casefold() in whole:
             return hyphenated
+        last = token.end() - len(parts[-1])
+        if joined.casefold() not in whole and _CONJUNCTION.match(token.string, last):
+            return f"{'-'.join(parts[:-1])}- {parts[-1]}"
         return joined if joined.casefold() in whole or _is_word(parts, whole) else hyphenated
 
     return [_TOKEN.sub(mend, page) for page in pages]

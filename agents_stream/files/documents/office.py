@@ -36,6 +36,12 @@ _NO_TEXT = re.compile(
 # It also overlooks that a row may start in a later column.
 _LATE_START = re.compile(rb'<w:gridBefore w:val="([1-9]\d?)"/>(?:<[^<>]*/>|\s)*</w:trPr>')
 _EMPTY_CELL = rb'\g<0><w:tc><w:tcPr><w:gridSpan w:val="\1"/></w:tcPr></w:tc>'
+# It knows no shading either, so a character that no text has carries that through it.
+_SHADED = re.compile(
+    rb'<w:shd [^<>]*w:fill="(?!auto|FFFFFF|ffffff)[^<>]*/>'
+    rb"(?:</?w:(?!tcPr|p\b|r\b|tr\b|tc\b)[^<>]*>|\s)*+</w:tcPr>"
+)
+_SHADE = "<w:t>\ufdd0</w:t>".encode()
 
 
 def read_office(data: bytes, name: str, budget: Budget) -> list[Page]:
@@ -70,13 +76,16 @@ def _read_word(archive: zipfile.ZipFile, name: str, budget: Budget) -> list[Page
     elements = 0
     with zipfile.ZipFile(mended := BytesIO(), "w") as copy:
         for part in parts:
-            xml = _NO_TEXT.sub(b"", archive.read(part)).replace(b"<w:rPr></w:rPr>", b"")
+            marked = _NO_TEXT.sub(b"", _SHADED.sub(rb"\g<0>" + _SHADE, archive.read(part)))
+            marked = marked.replace(b"<w:rPr></w:rPr>", b"")
+            marked = re.sub(rb'<w:dstrike(?: w:val="(?:1|true|on)")?/>', b"<w:strike/>", marked)
+            xml = marked.replace(_SHADE, b"")
             # mammoth can't be stopped halfway.
             if part.filename.startswith("word/document"):
                 budget.check(_least_chars(xml))
             if (elements := elements + xml.count(b"<") - xml.count(b"</")) > MAX_WORD_ELEMENTS:
                 raise _too_much(name, f"{MAX_WORD_ELEMENTS:,} elements")
-            copy.writestr(part.filename, _LATE_START.sub(_EMPTY_CELL, xml))
+            copy.writestr(part.filename, _LATE_START.sub(_EMPTY_CELL, marked))
     converted = mammoth.convert_to_html(
         mended,
         style_map="p[style-name='Title'] => h1:fresh",
@@ -85,7 +94,8 @@ def _read_word(archive: zipfile.ZipFile, name: str, budget: Budget) -> list[Page
         external_file_access=False,
     )
     # In Word, unlike HTML, a cell can span from the header's rows into the others.
-    return parse_html(re.sub("</?t(?:head|body)>", "", converted.value), budget)
+    markup = re.sub("</?t(?:head|body)>", "", converted.value)
+    return parse_html(markup.replace(">\ufdd0", " bgcolor=gray>"), budget)
 
 
 def _too_much(name: str, limit: str) -> FileError:

@@ -18,6 +18,8 @@ _CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
 _MAX_LABEL_CHARS = 200
 # A button's caption starts within this many points of it. Text further off is another column's.
 _CAPTION_GAP = 24
+# A label above or below a field reaches to within this many points of it.
+_LINE_GAP = 10
 
 
 def open_form(document: PdfDocument) -> None:
@@ -45,8 +47,9 @@ def filled_in(page: PdfPage, layer: PdfTextPage) -> Iterator[str]:
         buttons = sorted(
             box
             for widget, box in widgets
-            if raw.FPDFAnnot_GetFormFieldType(form, widget) in _BUTTONS
+            if raw.FPDFAnnot_GetFormFieldType(form, widget) in _BUTTONS or _loose(form, widget)
         )
+        above = _printed_above(boxes, layer) if not page.get_rotation() else {}
         for widget, box in widgets:
             label = printed[box][0]
             if box in buttons:
@@ -55,11 +58,21 @@ def filled_in(page: PdfPage, layer: PdfTextPage) -> Iterator[str]:
                 last = line[-1][1]
                 if not line[0][0] or (last and not last.endswith((":", "?"))):
                     label = printed[box][1]
+            elif not label:
+                label = above.get(box, "")
             if text := _line(form, widget, label.strip(":_. ")):
                 yield text
 
 
+def _loose(form: PdfFormEnv, widget: Any) -> str:
+    """The state of a button that has lost its field, as when a page is copied to another PDF."""
+    has_field = raw.FPDFAnnot_GetFormFieldType(form, widget) > raw.FPDF_FORMFIELD_UNKNOWN
+    return "" if has_field else _string(raw.FPDFAnnot_GetStringValue, widget, b"AS")
+
+
 def _line(form: PdfFormEnv, widget: Any, label: str) -> str:
+    if state := _loose(form, widget):
+        return "" if state == "Off" else f"{_both(label, state)}: checked"
     kind = raw.FPDFAnnot_GetFormFieldType(form, widget)
     value = _string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
     if kind == raw.FPDF_FORMFIELD_CHECKBOX:
@@ -116,6 +129,23 @@ def _printed_beside(
     if page.get_rotation():
         return "", ""
     return text(start, left), text(right, min(end, right + _CAPTION_GAP)) and text(right, end)
+
+
+def _printed_above(boxes: list[Box], layer: PdfTextPage) -> dict[Box, str]:
+    """Text between two fields is the lower one's only if the lowest field has none below it."""
+
+    def text(left: float, bottom: float, right: float) -> str:
+        return " ".join(layer.get_text_bounded(left, bottom, right, bottom + _LINE_GAP).split())
+
+    found: dict[Box, str] = {}
+    for box in sorted(boxes, key=lambda box: box[1]):
+        left, bottom, right, top = box
+        label = text(left - 4, top, right)
+        is_whole = label == text(left - 12, top, right + 8) and len(label) <= _MAX_LABEL_CHARS
+        below = text(left - 4, bottom - _LINE_GAP, right)
+        if label and is_whole and (not below or below in found.values()):
+            found[box] = label
+    return found
 
 
 def _in_line(box: Box, other: Box) -> bool:

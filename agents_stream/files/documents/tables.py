@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
 from itertools import chain, islice, zip_longest
 
+from agents_stream.files.documents.headers import is_header, is_label
 from agents_stream.files.documents.limits import Budget
 from agents_stream.files.documents.page import Page
 from agents_stream.files.documents.text import decode_text
@@ -18,26 +19,30 @@ from agents_stream.files.table_reader import DELIMITERS
 _MAX_LABEL_CHARS = 80
 
 
-def label_rows(rows: Iterable[Sequence[str]], budget: Budget) -> str:
+def label_rows(rows: Iterable[Sequence[str]], budget: Budget, header_is_usual: bool = False) -> str:
     """A paragraph for each row, as in `plan: Plus | fee: 4`. Titles above the header are kept."""
-    return budget.join("\n\n", _lines(row for row in rows if any(map(str.strip, row))))
+    filled = (row for row in rows if any(map(str.strip, row)))
+    return budget.join("\n\n", _lines(filled, header_is_usual))
 
 
-def _lines(rows: Iterator[Sequence[str]]) -> Iterator[str]:
+def _lines(rows: Iterator[Sequence[str]], header_is_usual: bool) -> Iterator[str]:
     sample = list(islice(rows, HEADER_WITHIN_ROWS))
     found = _find_header(sample)
     header = sample[found.start : found.stop]
     columns = headings(header)
     repeats = [_texts(row) for row in header]
     body = (row for row in chain(sample[found.stop :], rows) if _texts(row) not in repeats)
-    if any(len(cell) > _MAX_LABEL_CHARS for column in columns for cell in column):
-        yield from (_line([], row) for row in chain(sample, rows))
+    below = [row for row in sample[found.stop :] if _texts(row) not in repeats]
+    if any(len(cell) > _MAX_LABEL_CHARS for column in columns for cell in column) or (
+        header and below and not is_header(header, below, header_is_usual)
+    ):
+        yield from map(_pairs, chain(sample, rows))
     elif first := next(body, None):
         labels = [" ".join(column) for column in columns]
         yield from (_line([], row) for row in sample[: found.start])
         yield from (_line(labels, row) for row in chain([first], body))
     else:
-        yield from (_line([], row) for row in sample)
+        yield from map(_pairs, sample)
 
 
 def _find_header(rows: Sequence[Sequence[str]]) -> range:
@@ -54,6 +59,18 @@ def _find_header(rows: Sequence[Sequence[str]]) -> range:
 
 def _texts(cells: Sequence[str]) -> list[str]:
     return [cell.strip() for cell in cells]
+
+
+def _pairs(row: Sequence[str]) -> str:
+    """Of a table with no header. A label is joined only to a value that is alone after it."""
+    cells, parts = distinct(row), list[str]()
+    labels = [*map(is_label, cells), True]
+    for at, text in enumerate(_texts(cells)):
+        if at and labels[at - 1 : at + 2] == [True, False, True]:
+            parts[-1] = parts[-1].rstrip(": \uff1a") + f": {text}"
+        else:
+            parts.append(text)
+    return " | ".join(parts)
 
 
 def _line(labels: Sequence[str], cells: Sequence[str]) -> str:
@@ -75,7 +92,7 @@ def read_csv(data: bytes, name: str, budget: Budget) -> list[Page]:
         delimiter, text = hint[1], text[hint.end() :]
     else:
         delimiter = max(DELIMITERS, key=lambda delimiter: _fit(text, delimiter))
-    return [Page(label_rows(_rows(text, delimiter), budget))]
+    return [Page(label_rows(_rows(text, delimiter), budget, header_is_usual=True))]
 
 
 def _rows(text: str, delimiter: str) -> Iterator[list[str]]:

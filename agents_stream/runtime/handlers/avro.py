@@ -17,15 +17,22 @@ from agents_stream.core.jsonio import Json, decode
 # fastavro's table of logical types is global. Under other names, ours change nobody else's.
 _OURS = "agents-stream:"
 _DAY = {"time-millis": 86_400_000, "time-micros": 86_400_000_000}
+_NESTING = ("type", "fields", "items", "values")
+# A record's default can hold the record itself.
+_MAX_DEFAULT_DEPTH = 8
 
 
 class AvroSchema:
     def __init__(self, schema: Json, referenced: Iterable[Json]) -> None:
         """Each of `referenced` comes after those that it uses."""
         self._named: dict[str, Any] = {}
+        self._fields_of: dict[str, Json] = {}
         for inner in referenced:
             fastavro.parse_schema(_lenient(inner), self._named)
+            self._note_records(inner, "")
         self._parsed = fastavro.parse_schema(_lenient(schema), self._named)
+        self._note_records(schema, "")
+        self._namespace = _namespace(_full_name(schema, "")) if isinstance(schema, dict) else ""
         fields = schema.get("fields", ()) if isinstance(schema, dict) else ()
         self.fields = {field["name"]: field for field in fields}
 
@@ -39,20 +46,53 @@ class AvroSchema:
             if aliases := [alias for alias in field.get("aliases", ()) if alias in older]:
                 found[field["name"]] = older[aliases[0]]
             elif "default" in field:
-                found[field["name"]] = _as_json(self._default(field["default"], field["type"]))
+                default = self._default(field["default"], field["type"], self._namespace)
+                found[field["name"]] = _as_json(default)
         return found
 
-    def _default(self, value: Json, kind: Json) -> Any:
+    def _note_records(self, kind: Json, namespace: str) -> None:
+        """With their fields' defaults, which fastavro is not given."""
+        if isinstance(kind, list):
+            for each in kind:
+                self._note_records(each, namespace)
+        elif isinstance(kind, dict):
+            if "fields" in kind:
+                self._fields_of[name := _full_name(kind, namespace)] = kind["fields"]
+                namespace = _namespace(name)
+            self._note_records([kind.get(key) for key in _NESTING], namespace)
+
+    def _default(self, value: Json, kind: Json, namespace: str, depth: int = 0) -> Any:
         """As it would be read, had it been written."""
-        if value is None:
-            return None
+        if value is None or depth > _MAX_DEFAULT_DEPTH:
+            return value
         if isinstance(kind, list):
             kind = next((each for each in kind if each != "null"), "null")
-        kind = self._named.get(kind, {"type": kind}) if isinstance(kind, str) else _lenient(kind)
+        name = _full_name({"name": kind} if isinstance(kind, str) else kind, namespace)
+        inner = partial(self._default, namespace=_namespace(name), depth=depth + 1)
+        if name in self._fields_of and isinstance(value, dict):
+            return {
+                field["name"]: inner(value.get(field["name"], field.get("default")), field["type"])
+                for field in self._fields_of[name]
+                if field["name"] in value or "default" in field
+            }
+        if isinstance(kind, dict) and "items" in kind and isinstance(value, list):
+            return [inner(item, kind["items"]) for item in value]
+        if isinstance(kind, dict) and "values" in kind and isinstance(value, dict):
+            return {key: inner(item, kind["values"]) for key, item in value.items()}
+        kind = self._named.get(name, {"type": kind}) if isinstance(kind, str) else _lenient(kind)
         if kind["type"] in ("bytes", "fixed") and isinstance(value, str):
             value = value.encode("latin-1")
         reader = LOGICAL_READERS.get(f"{kind['type']}-{kind.get('logicalType')}")
         return reader(value, kind, None) if reader else value
+
+
+def _full_name(kind: Json, namespace: str) -> str:
+    name, namespace = str(kind.get("name", "")), kind.get("namespace", namespace)
+    return name if "." in name or not namespace else f"{namespace}.{name}"
+
+
+def _namespace(full_name: str) -> str:
+    return full_name.rpartition(".")[0]
 
 
 def _lenient(schema: Json) -> Json:
@@ -65,7 +105,7 @@ def _lenient(schema: Json) -> Json:
     if not isinstance(schema, dict):
         return schema
     kept = {
-        key: _lenient(value) if key in ("type", "fields", "items", "values") else value
+        key: _lenient(value) if key in _NESTING else value
         for key, value in schema.items()
         if key != "default"
     }
