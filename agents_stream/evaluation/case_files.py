@@ -13,7 +13,7 @@ from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text, decode, encode
 from agents_stream.evaluation.output_schemas import fields_of, output_schemas
-from agents_stream.files.cells import folded, parse_cell, types_of
+from agents_stream.files.cells import folded, is_date, parse_cell, types_of
 from agents_stream.files.entries import Expected, ReadOptions
 from agents_stream.files.reader import FORMATS, open_input
 from agents_stream.flow.document import Document
@@ -23,9 +23,13 @@ from agents_stream.nodes.base import KeyPath
 
 _YAML = (".yaml", ".yml")
 _LINES = (".jsonl", ".ndjson")
-_EXPECTED_FIELD = re.compile(r"expected[-._:\s]+(.+)", re.IGNORECASE)
+_EXPECTED_FIELD = re.compile(
+    r"expected[-._:\s]+(.+)|(.+?)[-._:\s(\[]+expected[)\]]?", re.IGNORECASE
+)
+_SPELLINGS = ("expected.{}", "{}.expected")
 _COLUMNS = {"case": "name", "behaviour": "behaviour", "expected": "expected"} | {
-    folded(f"expected {written}"): key
+    folded(spelling.format(written)): key
+    for spelling in _SPELLINGS
     for written, key in {
         "output": "expected",
         "behaviour": "behaviour",
@@ -121,17 +125,19 @@ def _columns(flow: Flow, outputs: dict[str, Schema]) -> Expected:
     """Those that `run` reads, and one for each output. A node alone may need only some."""
     row = flow.expected_row
     # Only the type: what else an expected value must fit depends on its evaluator.
+    columns = {each.format(path): schema for path, schema in outputs.items() for each in _SPELLINGS}
     typed = {
         column: {"type": types_of(schema), "default": None}
-        for path, schema in outputs.items()
-        if schema.keys() & {"type", "enum"} and folded(column := f"expected.{path}") not in _COLUMNS
+        | ({"format": "date"} if is_date(schema) else {})
+        for column, schema in columns.items()
+        if (schema.keys() & {"type", "enum"} or is_date(schema)) and folded(column) not in _COLUMNS
     }
     # An empty cell is empty text, as it is for `run`.
     texts = {n for n, s in row.fields.items() if s.get("type") == "string" and "enum" not in s}
     inputs = {n: s if n in texts else s | {"default": None} for n, s in row.fields.items()}
     known = row.names.known
     taken = set(map(folded, known))
-    untyped = [f"expected.{path}" for path in outputs if folded(f"expected {path}") not in taken]
+    untyped = [column for column in columns if folded(column) not in taken]
     return Expected(
         {column: schema for column, schema in typed.items() if folded(column) not in taken}
         | inputs,
@@ -143,7 +149,7 @@ def _columns(flow: Flow, outputs: dict[str, Schema]) -> Expected:
 
 def _output_of(column: str) -> str | None:
     output = folded(column) not in _COLUMNS and _EXPECTED_FIELD.fullmatch(column)
-    return output[1] if output else None
+    return (output[1] or output[2]) if output else None
 
 
 def _from_cells(
@@ -151,13 +157,15 @@ def _from_cells(
 ) -> dict[str, Json]:
     """`expected.<field>` and a few named columns hold expectations. The rest are the input."""
     case: dict[str, Json] = {"input": {}}
-    fields = {}
+    fields: dict[str, Json] = {}
     for column, cell in cells.items():
         key, output = _COLUMNS.get(folded(column)), _output_of(column)
         if column in inputs or not (key or output):
             case["input"][column] = cell
         elif not (text := as_text(cell)).strip():
             continue
+        elif output in fields:
+            raise ValueError(f"two columns stand for `expected.{output}`. Remove one")
         elif output:
             is_label = isinstance(cell, str) and "enum" in (schema := outputs.get(output, {}))
             fields[output] = parse_cell(cell, schema | {"type": "string"}) if is_label else cell

@@ -14,10 +14,11 @@ from agents_stream.core.errors import FlowError, Problem
 from agents_stream.core.fields import Schema
 from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import Json, decode, encode
-from agents_stream.core.wording import suggest
+from agents_stream.core.wording import plural, suggest
 from agents_stream.evaluation.case_files import Source, read_source
 from agents_stream.evaluation.evaluators.base import Evaluator, Unscorable
 from agents_stream.evaluation.evaluators.outputs import (
+    Contains,
     ExactMatch,
     JsonSimilarity,
     OfOutput,
@@ -27,12 +28,15 @@ from agents_stream.evaluation.evaluators.tool_calls import OPERATORS
 from agents_stream.evaluation.evaluators.types import EVALUATORS
 from agents_stream.evaluation.output_schemas import main_output, schema_at
 from agents_stream.evaluation.simulation import SimulatedTool
-from agents_stream.files.cells import parse_cell, types_of
+from agents_stream.files.cells import is_date, parse_cell, types_of
 from agents_stream.files.entries import ReadOptions
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.records import Decision
 from agents_stream.nodes.base import KeyPath
 
+_NOTHING_TO_COMPARE = (
+    "no evaluator has anything to compare. Add `expected`, `behaviour` or `tool_calls`"
+)
 Plain: TypeAlias = Annotated[Json, BeforeValidator(lambda value: decode(encode(value)))]
 Decisions: TypeAlias = dict[
     str, Annotated[Decision, BeforeValidator(lambda d: {"outcome": d} if isinstance(d, str) else d)]
@@ -163,6 +167,11 @@ class DataSet:
     def _aim(
         self, evaluator: Evaluator, expected: Json, outputs: list[Schema]
     ) -> tuple[Evaluator, Json]:
+        if isinstance(evaluator, Contains) and evaluator.target_output_key == "*":
+            # As one text, with its braces, an object is no part of an output that has more fields.
+            if isinstance(expected, dict) and expected:
+                evaluator = evaluator.model_copy(update={"target_output_key": list(expected)})
+            return evaluator, expected
         if not isinstance(evaluator, ExactMatch | JsonSimilarity) or isinstance(expected, dict):
             return evaluator, expected
         if evaluator.target_output_key == "*" and (main := main_output(outputs)):
@@ -173,7 +182,8 @@ class DataSet:
             for output in outputs:
                 with suppress(ValueError):
                     targets.append(output if path == "*" else schema_at(output, keys_of(path)))
-            if targets and not any({"string", "object"} & {*types_of(t)} for t in targets):
+            are_typed = (is_date(t) or not {"string", "object"} & {*types_of(t)} for t in targets)
+            if targets and all(are_typed):
                 expected = parse_cell(expected, targets[0], self.decimal, commas=True)
         return evaluator, expected
 
@@ -211,6 +221,8 @@ def load_data_set(
         if not (case := source.validate(Case, given, at, problems)):
             continue
         evaluators = _evaluators_for(case, definitions, source, at, problems)
+        if not (evaluators or case.status or source.is_table or problems):
+            problems.append(source.problem(at, _NOTHING_TO_COMPARE))
         base = case.name or stable_id(case.input, case.generate, case.vars)[:8]
         if case.name and (base in prepared or f"{base}#1" in prepared):
             problems.append(source.problem(at, f"another case is named '{base}'. Rename one"))
@@ -223,6 +235,7 @@ def load_data_set(
     cases = list(prepared.values())
     if source.is_table:
         _skip_empty_cells(cases)
+        cases = _without_unscored(cases, source)
     return DataSet(Path(path), settings, cases, source, options.decimal if options else None)
 
 
@@ -239,8 +252,22 @@ def _skip_empty_cells(cases: list[Prepared]) -> None:
                 scored[-1].remove(name)
     in_use = set().union(*scored)
     for prepared, names in zip(cases, scored, strict=True):
-        for name in (in_use - names) & prepared.evaluators.keys() if names else ():
+        for name in (in_use - names) & prepared.evaluators.keys():
             del prepared.evaluators[name]
+
+
+def _without_unscored(cases: list[Prepared], source: Source) -> list[Prepared]:
+    """A row that no evaluator scores is not run, and is named. Raises FlowError if all are so."""
+    lines = [str(source.lines[each.index]) for each in cases if not each.evaluators]
+    if len(lines) == len(cases):
+        raise FlowError([source.problem(("cases", 0), _NOTHING_TO_COMPARE)])
+    if lines:
+        shown = ", ".join(lines[:10]) + ", …" * (len(lines) > 10)
+        source.notes.append(
+            f"{source.path}: left out {plural(len(lines), 'case')} in which no evaluator has "
+            f"anything to compare, on line{'s' * (len(lines) > 1)} {shown}."
+        )
+    return [each for each in cases if each.evaluators]
 
 
 def _merged(shared: Settings, own: Settings) -> Settings:
@@ -282,11 +309,6 @@ def _evaluators_for(
             expected = case.expectation(evaluator.needs) if own is None else decode(encode(own))
             if expected is not None or not evaluator.needs:
                 chosen[name] = evaluator, expected
-    if not (chosen or case.status or problems):
-        problem = (
-            "no evaluator has anything to compare. Add `expected`, `behaviour` or `tool_calls`"
-        )
-        problems.append(source.problem(at, problem))
     return chosen
 
 

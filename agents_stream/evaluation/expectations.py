@@ -130,7 +130,7 @@ def _check_output(evaluator: OfOutput, expected: Json, output: Schema) -> None:
             if isinstance(evaluator, ExactMatch) and is_lone_text:
                 same = (t for t in texts if evaluator.folded(t) == evaluator.folded(value))
                 value = next(same, value)
-            check_fit(value, schema, where, whole=is_exact)
+            check_fit(value, schema, where, whole=is_exact, option="target_output_key")
 
 
 def _check_calls(evaluator: Evaluator, expected: Json, tools: Tools) -> None:
@@ -153,7 +153,8 @@ def _check_calls(evaluator: Evaluator, expected: Json, tools: Tools) -> None:
             schemas = arguments_of(call)
             if isinstance(evaluator, ToolCallArgs):
                 where, whole = f"a call of '{name_of(call)}'", not evaluator.subset
-                fit = partial(check_fit, call.get("args") or {}, where=where, whole=whole)
+                args = call.get("args") or {}
+                fit = partial(check_fit, args, where=where, whole=whole, option="subset")
                 _in_any(fit, schemas)
     except (AttributeError, LookupError, TypeError):  # an evaluator's own `expected` is any JSON
         key = "tool_counts" if evaluator.needs == "tool_counts" else "tool_calls"

@@ -11,18 +11,21 @@ from agents_stream.core.templates import Template
 from agents_stream.core.wording import clip, suggest
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
+from agents_stream.nodes.agent import AgentNode
+from agents_stream.nodes.base import Node
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_CHECKED_FORMAT = "x-checked-format"
 
 
 def output_schemas(flow: Flow, node: str | None) -> list[Schema]:
     """One for each way in which the flow, or this node alone, can end. `{}` allows anything."""
     if node and node in flow.nodes:
-        return [flow.nodes[node].output_schema()]
+        return [_of_node(flow.nodes[node])]
     if flow.settings.output:
         return [_of_template(flow.settings.output.tree, flow)]
     return [
-        each.output_schema()
+        _of_node(each)
         for name, each in flow.nodes.items()
         if flow.graph.vertices[name].loop is None
         and any(not targets for key, targets in each.exits() if key != ("on_error",))
@@ -61,8 +64,10 @@ def schema_at(schema: Schema, keys: Iterable[str | int], where: str = "the outpu
     return schema
 
 
-def check_fit(value: Json, schema: Schema, where: str, *, whole: bool) -> None:
-    """Raises ValueError. `whole` says that the value must have all of an object's fields."""
+def check_fit(value: Json, schema: Schema, where: str, *, whole: bool, option: str) -> None:
+    """Raises ValueError. `whole` says that the value must be there exactly, and with all of an
+    object's fields. `option` is the evaluator's own for comparing a part.
+    """
     if value is None and schema.get("default", ...) is None:
         return
     shown = clip(encode(value).decode(), 80)
@@ -79,20 +84,41 @@ def check_fit(value: Json, schema: Schema, where: str, *, whole: bool) -> None:
     if bounds and not _is_valid(value, bounds):
         limits = ", ".join(f"{key} {limit}" for key, limit in bounds.items())
         raise ValueError(f"{where} is never {shown}. Keep within its {limits}")
+    form = whole and value != schema.get("default") and schema.get(_CHECKED_FORMAT)
+    if form and not _is_valid(value, {"format": form}):
+        example = ", as in 2026-12-31" * (form == "date")
+        raise ValueError(f"{where} is never {shown}. Write it in the format `{form}`{example}")
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             inner = f"'{key}'" if isinstance(key, str) else f"an item of {where}"
-            check_fit(item, schema_at(schema, [key], where), inner, whole=whole)
+            check_fit(item, schema_at(schema, [key], where), inner, whole=whole, option=option)
     missing = isinstance(value, dict) and [k for k in schema.get("required", ()) if k not in value]
     if whole and missing:
         raise ValueError(
             f"there is always '{missing[0]}' in {where} too. Expect it, or compare a part, with "
-            "`target_output_key` or `subset`"
+            f"`{option}`"
         )
 
 
 def choices_of(schema: Schema) -> list[Json]:
     return [schema["const"]] if "const" in schema else list(schema.get("enum", ()))
+
+
+def _of_node(node: Node) -> Schema:
+    """Only an agent's answer is held to its `format`s."""
+    schema = node.output_schema()
+    return _with_checked_formats(schema) if isinstance(node, AgentNode) else schema
+
+
+def _with_checked_formats(given: Json) -> Schema:
+    schema = dict(_as_schema(given))
+    if "format" in schema:
+        schema[_CHECKED_FORMAT] = schema["format"]
+    if "items" in schema:
+        schema["items"] = _with_checked_formats(schema["items"])
+    if fields := schema.get("properties"):
+        schema["properties"] = {name: _with_checked_formats(each) for name, each in fields.items()}
+    return schema
 
 
 def _of_template(tree: Json, flow: Flow) -> Schema:
@@ -109,7 +135,7 @@ def _of_template(tree: Json, flow: Flow) -> Schema:
         if read.keys[1:2] != ("output",) or read.keys[0] not in (START, *flow.nodes):
             continue
         source = flow.nodes.get(str(read.keys[0]))
-        schema = source.output_schema() if source else flow.input_shape.schema
+        schema = _of_node(source) if source else flow.input_shape.schema
         try:
             # It is null in a run that didn't pass that node.
             return schema_at(schema, read.keys[2:]) | {"default": None}
@@ -133,4 +159,4 @@ def _as_schema(given: Json) -> Schema:
 
 
 def _is_valid(value: Json, schema: Schema) -> bool:
-    return jsonschema_rs.validator_for(schema, offline=True).is_valid(value)
+    return jsonschema_rs.validator_for(schema, offline=True, validate_formats=True).is_valid(value)

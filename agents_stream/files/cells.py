@@ -18,6 +18,7 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "wahr", "vrai"), True) 
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d[\d. ]*,(?:\d{1,2}|\d{4,})")
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:[.,]\d{3})+)(?:[.,]\d+)?", re.ASCII)
+_MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00(?::00(?:\.0+)?)?")
 _SEPARATORS = re.compile(r"[\W_]+")
 _SPACERS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 
@@ -56,10 +57,18 @@ def types_of(schema: Schema, definitions: Schema | None = None) -> list[str]:
     return declared if isinstance(declared, list) and declared else [declared or "string"]
 
 
+def is_date(schema: Schema) -> bool:
+    parts = (schema, *schema.get("anyOf", ()))
+    return any(isinstance(part, dict) and part.get("format") == "date" for part in parts)
+
+
 def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bool = False) -> Json:
     """Raises ValueError. `commas` says that the file may be from where `1.234` is a thousand."""
     types = types_of(schema)
     if "string" in types:
+        # A spreadsheet has no type for a date alone.
+        if is_date(schema) and (midnight := _MIDNIGHT.fullmatch(text)):
+            return midnight[1]
         if "enum" not in schema or text in schema["enum"]:
             return text
         by_case = {c.casefold(): c for c in schema["enum"] if isinstance(c, str)}

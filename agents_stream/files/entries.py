@@ -25,6 +25,8 @@ class Expected:
     """Fields with no default that still need no column."""
     is_inferred: Callable[[str], object] | None = None
     """Picks the undeclared columns whose cells take the type that they look like."""
+    mends_labels: bool = False
+    """In JSON too, as in a table, `Card` stands for an enum's `card`."""
 
     @property
     def names(self) -> Names:

@@ -1,13 +1,14 @@
 """Tells a table's data from what an export writes below it: totals, counts and notices."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from agents_stream.files.cells import parse_cell
 
 MAX_FOOTER_ROWS = 30
-# A total with no label is known by its sum, and adding up slows the reading down.
+# A total is known by its sum, and adding up slows the reading down.
 _SUMMED_ROWS = 5000
 _THINGS = r"(?:rows?|row\(s\)|records?|results?|issues?|tickets?|items?|entries)"
 _COUNT = re.compile(
@@ -25,11 +26,23 @@ _NOTICE = re.compile(
     rf"|(?:showing|displaying) \d+\b|\d[\d,.]* {_THINGS}$):?",
     re.IGNORECASE,
 )
+_REMARK = re.compile(r"(?:source|note)s? ?:|\*", re.IGNORECASE)
+_SUM = (
+    r"(?:total(?:s|e|es|t)?|sum|totaal|razem|suma|(?:gesamt)?(?:summe|ergebnis)|gesamt"
+    r"|итого?|всего|合計|合计|总计|総計)"
+)
 _TOTAL = re.compile(
-    r"(?:(?:grand |sub-?)?total(?:s|e|es|t)?|sum|average|count|totaal|total général|razem|suma"
-    r"|(?:gesamt)?(?:summe|ergebnis)|gesamt|итого?|всего|合計|合计|总计|総計)(?: ?\(.*\))? ?:?",
+    rf"(?:(?:grand |sub-?)?{_SUM}|average|count|total général)"
+    r"(?: (?:in )?(?:eur|usd|gbp|chf|[$€£]))?(?: ?\(.*\))? ?:?",
     re.IGNORECASE,
 )
+# `Total` may be a supplier and `Sum` a surname, as `Grand Total` and `Total:` can't.
+_NAME_TOO = re.compile(rf"{_SUM}(?: ?\(.*\))?", re.IGNORECASE)
+_LIKE_TOTAL = re.compile(
+    rf"(?:grand |sub-?)?{_SUM}(?: \S+){{0,3}} ?:?|(?:\S+ ){{1,2}}(?:sub-?)?{_SUM} ?:?",
+    re.IGNORECASE,
+)
+_MAYBE_THOUSANDS = re.compile(r"\D*[1-9]\d{0,2}\.\d{3}\D*")
 _AMOUNT = re.compile(r"\W*+\d[\d\W]*+(?:[A-Z]{3}|zł|kr|Kč|h)?|-|=.*|#[A-Z/0]+[!?]?")
 _RULE = re.compile(r"[-=+:]+")
 
@@ -43,12 +56,17 @@ def is_rule(cells: Sequence[str]) -> bool:
 class Footers:
     """Judges a table's last rows by their wording, and by how they differ from the data above."""
 
-    def __init__(self, header: Sequence[str]) -> None:
+    def __init__(self, header: Sequence[str], enough: Container[int] = ()) -> None:
+        """`enough` has the columns in which one cell alone makes an event for the flow."""
+        self._enough = enough
         self._width = len(header)
         self._columns = len(_filled(header))
         self._rows = 0
         self._is_spaced = self._is_sparse = self._is_ragged = False
-        self._sums = dict.fromkeys(range(1, self._width), 0.0)
+        self._sums = dict.fromkeys(range(self._width), 0.0)
+        self._at_subtotal: dict[int, float] = {}
+        self._unsure: set[int] = set()
+        self._patterns = {_places(header)}
 
     def note_data(self, cells: Sequence[str], after_blank: bool) -> None:
         self._is_spaced = after_blank and self._rows > 0
@@ -58,11 +76,17 @@ class Footers:
         if self._rows > _SUMMED_ROWS:
             self._sums.clear()
             return
+        if self._adds_up(cells):  # a subtotal, which the total doesn't count again
+            self._at_subtotal = dict(self._sums)
+            return
+        self._patterns.add(_places(cells))
         for index in [index for index in self._sums if index < len(cells) and cells[index]]:
             if (number := _number(cells[index])) is None:
                 del self._sums[index]
             else:
                 self._sums[index] += number
+                if _MAYBE_THOUSANDS.fullmatch(cells[index]):
+                    self._unsure.add(index)
 
     def count_data(self, last: Sequence[tuple[Sequence[str], bool]]) -> int:
         """How many of the last rows are data. Each comes with whether a blank line is above it."""
@@ -77,8 +101,21 @@ class Footers:
         # Salesforce puts the report's name above its notices, and the company's below.
         if is_apart and any(_NOTICE.match(cell) for row in rows[:2] for cell in _filled(row)[:1]):
             return all(len(_filled(row)) == 1 or self._says_so(row, True) for row in rows)
-        begins = self._says_so(rows[0], is_apart) or (is_apart and self._stands_out(rows[0]))
+        begins = self._says_so(rows[0], is_apart) or (is_apart and self._is_remark(rows[0]))
         return begins and all(self._stands_out(row) or self._says_so(row, True) for row in rows[1:])
+
+    def _is_remark(self, cells: Sequence[str]) -> bool:
+        """A lone cell that could be a row of data is one."""
+        if not self._stands_out(cells):
+            return False
+        (index,) = _places(cells)
+        is_usable = index in self._enough and not self._is_misplaced(cells)
+        return len(cells) < self._width or not is_usable or bool(_REMARK.match(cells[index]))
+
+    def _is_misplaced(self, cells: Sequence[str]) -> bool:
+        """It begins with text in a column of numbers."""
+        index = _places(cells)[0]
+        return bool(self._sums.get(index)) and _number(cells[index]) is None
 
     def _stands_out(self, cells: Sequence[str]) -> bool:
         """It fills one cell of several, as no row of data does."""
@@ -95,9 +132,42 @@ class Footers:
             is_label = notice[0] == first and len(others) == 1
             is_odd = self._stands_out(cells) or (bool(others) and len(cells) != self._width)
             return is_label or is_odd or (is_apart and len(others) < 2)
+        are_amounts = all(map(_AMOUNT.fullmatch, others))
+        if self._rows > 1 and self._adds_up(cells) and (are_amounts or self._is_misplaced(cells)):
+            return True
         if _TOTAL.fullmatch(first):
-            return all(map(_AMOUNT.fullmatch, others)) if others else self._stands_out(cells)
+            if not others:
+                return self._stands_out(cells)
+            return are_amounts and (is_apart or not self._is_namesake(cells))
         return not cells[0] and self._is_sum(cells)
+
+    def _adds_up(self, cells: Sequence[str]) -> bool:
+        """It is labelled somewhat like a total, and holds a column's sum."""
+        label = "".join(_filled(cells)[:1])
+        return bool(_LIKE_TOTAL.fullmatch(label)) and any(self._agreement(cells, 0).values())
+
+    def _is_namesake(self, cells: Sequence[str]) -> bool:
+        """It is only called `Total`: it is filled as the data is, and has none of their sums."""
+        if not _NAME_TOO.fullmatch(_filled(cells)[0]) or self._is_misplaced(cells):
+            return False
+        agrees = self._agreement(cells, 0.01)  # the rows may be rounded
+        is_known = any(
+            index not in self._unsure and not _MAYBE_THOUSANDS.fullmatch(cells[index])
+            for index in agrees
+        )
+        return is_known and not any(agrees.values()) and _places(cells) in self._patterns
+
+    def _agreement(self, cells: Sequence[str], tolerance: float) -> dict[int, bool]:
+        """By column, whether its number is the sum of all rows, or of those since a subtotal."""
+        return {
+            index: any(
+                math.isclose(number, total - before, rel_tol=tolerance, abs_tol=0.005)
+                for before in (0, self._at_subtotal.get(index, 0))
+            )
+            for index, total in self._sums.items()
+            if index < len(cells) and (number := _number(cells[index])) is not None
+            if number or total
+        }
 
     def _is_sum(self, cells: Sequence[str]) -> bool:
         return self._rows > 1 and all(
@@ -109,6 +179,10 @@ class Footers:
 
 def _filled(cells: Sequence[str]) -> list[str]:
     return list(filter(None, map(str.strip, cells)))
+
+
+def _places(cells: Sequence[str]) -> tuple[int, ...]:
+    return tuple(index for index, cell in enumerate(cells) if cell.strip())
 
 
 def _number(cell: str) -> float | None:

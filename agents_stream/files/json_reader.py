@@ -8,6 +8,7 @@ from typing import TextIO
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import MAX_EVENT_BYTES, decode
 from agents_stream.core.wording import clip
+from agents_stream.files.cells import parse_cell, types_of
 from agents_stream.files.entries import Entry, Expected
 
 _CHUNK = 256 * 1024
@@ -29,6 +30,8 @@ def read_json(file: TextIO, name: str, expected: Expected) -> Iterator[Entry]:
     is_pretty = first.startswith("{") and first[-1] in "{[," and not _has_events(lines[1:2])
     pieces = _values(file, name) if is_list or is_pretty else _lines(file)
     names = expected.names
+    fields = expected.fields if expected.mends_labels else {}
+    labels = {name: s for name, s in fields.items() if "enum" in s and "string" in types_of(s)}
     for line, text in pieces:
         try:
             event = decode(text)
@@ -46,6 +49,9 @@ def read_json(file: TextIO, name: str, expected: Expected) -> Iterator[Entry]:
                 continue
             event = dict(zip(keys, event.values(), strict=True))
             _refuse_wrapper(event, name, expected)
+        for label, schema in labels.items():
+            if isinstance(event, dict) and isinstance(event.get(label), str):
+                event[label] = parse_cell(event[label], schema)
         yield Entry(line, event)
 
 

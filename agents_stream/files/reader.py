@@ -93,9 +93,10 @@ class InputFile:
         if self._left_out:
             more = self._left_out - len(self._first_left_out)
             shown = "; ".join([*self._first_left_out, *[f"and {more:,} more"] * bool(more)])
+            fix = "unmerge it and move" if self._binary == "xlsx" else "move"
             notes.append(
                 f"{self.name}: left out {plural(self._left_out, self._unit)} of footers or "
-                f"headers: {shown}. If one is data, move it above another row."
+                f"headers: {shown}. If one is data, {fix} it above another row."
             )
         return notes
 
@@ -126,10 +127,16 @@ class InputFile:
                     raise FileError(f"{message} Save it as UTF-8, or set --encoding.") from None
 
     def _text_entries(self, file: TextIO) -> Iterator[Entry]:
-        kind = self._options.format or FORMATS.get(Path(self.name).suffix.lower())
+        suffix = Path(self.name).suffix.lower()
+        kind = self._options.format or FORMATS.get(suffix)
         if kind is None:
             kind = "json" if file.read(4096).lstrip().startswith(("{", "[")) else "csv"
             file.seek(0)
+            if kind == "csv" and suffix in (".yaml", ".yml"):
+                raise FileError(
+                    f"{self.name} is YAML, which is not read as rows. Save it as CSV, TSV, XLSX, "
+                    "Parquet, JSON Lines or a JSON list."
+                )
         if kind == "json":
             return read_json(file, self.name, self._expected)
         options = ReadOptions(**vars(self._options) | {"format": kind})

@@ -1,5 +1,6 @@
 """What all tables share, whatever holds them: finding the header, and typing the cells."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,9 @@ class Row:
     flaw: str | None = None
     height: int = 1
     """How many lines it takes up."""
+    once: list[str] | None = None
+    """Its cells with each merged one in its first column only, if it has any."""
+    is_heading: bool = False
 
 
 class Stored(str):
@@ -89,13 +93,14 @@ class Table:
         self._listed = {index for indexes in self._lists.values() for index in indexes}
         self._inferred = set(filter(expected.is_inferred or (lambda _: False), self.columns))
         _check_required(self.columns, where, expected)
+        self._enough = _enough_alone(self.columns, expected)
 
     def entries(self, rows: Iterable[Row], after: int) -> Iterator[Entry]:
         """Those below the line `after`. Raises FileError."""
         below = (row for row in rows if row.line > after)
         sample = list(islice(below, SAMPLE_ROWS))
         self._commas = self._commas or self._has_decimal_commas(sample)
-        footers, next_line = Footers(self._header), after + 1
+        footers, next_line = Footers(self._header, self._enough), after + 1
         # Only the end of the table tells whether these are a footer.
         last = deque[tuple[Row, bool]]()
         for index, row in enumerate(chain(sample, below)):
@@ -104,14 +109,15 @@ class Table:
                 yield _left_out(row)
             elif self._repeats_header(row):  # files that were joined end to end
                 yield from self._ending(last, footers)
-                footers, last = Footers(self._header), deque()
+                footers, last = Footers(self._header, self._enough), deque()
                 is_exact = _tidy(row.cells) == self._header
                 yield _left_out(row, REPEATED_HEADER if is_exact else NOT_DATA)
             else:
                 last.append((row, after_blank))
                 if len(last) > MAX_FOOTER_ROWS:
                     oldest, after_blank = last.popleft()
-                    footers.note_data(oldest.cells, after_blank)
+                    if not oldest.is_heading:
+                        footers.note_data(oldest.once or oldest.cells, after_blank)
                     yield self._entry(oldest)
         yield from self._ending(last, footers)
 
@@ -146,11 +152,15 @@ class Table:
         return names == self._folded
 
     def _ending(self, last: Sequence[tuple[Row, bool]], footers: Footers) -> Iterator[Entry]:
-        data = footers.count_data([(row.cells, after_blank) for row, after_blank in last])
-        for index, (row, _) in enumerate(last):
-            yield self._entry(row) if index < data else _left_out(row)
+        rows = [(row, after_blank) for row, after_blank in last if not row.is_heading]
+        data = footers.count_data([(row.once or row.cells, blank) for row, blank in rows])
+        footer = {row.line for row, _ in rows[data:]}
+        for row, _ in last:
+            yield _left_out(row) if row.line in footer else self._entry(row)
 
     def _entry(self, row: Row) -> Entry:
+        if row.is_heading:
+            return _left_out(row)
         try:
             return Entry(row.line, self._event(row), raw=row.raw)
         except ValueError as error:
@@ -216,6 +226,9 @@ def _name_columns(
     """A name for each column, as in `Sprint`, `Sprint_2`; and the columns of each list field."""
     names = expected.names
     columns = names.mend(header)
+    # Beside `text`, `Text` is a second column of that name. `amount %` is no second `amount`.
+    exact = {_plain(name): name for name in columns if name in names.known}
+    columns = [name if name in names.known else exact.get(_plain(name), name) for name in columns]
     lists = {}
     for field, schema in expected.fields.items():
         alike = [index for index, name in enumerate(columns) if folded(name) == folded(field)]
@@ -235,6 +248,24 @@ def _name_columns(
                 "the field the type `array`."
             )
     return columns, lists
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_.-]", "", name.casefold())
+
+
+def _enough_alone(columns: list[str], expected: Expected) -> set[int]:
+    """The columns that the flow reads, and beside which all others may be empty."""
+    known = expected.names.known
+    needed = {
+        name
+        for name in expected.required
+        if "enum" in (schema := expected.fields[name])
+        or not {"string", "null"} & {*types_of(schema)}
+    }
+    return {
+        i for i, name in enumerate(columns) if (name in known or not known) and needed <= {name}
+    }
 
 
 def _check_required(columns: list[str], where: str, expected: Expected) -> None:

@@ -1,10 +1,13 @@
 """A data set means what its author meant, or is refused before any case runs."""
 
+from datetime import datetime
+
 import pytest
 
 from agents_stream import FileError, FlowError, load_flow
 from agents_stream.evaluation import evaluate, load_data_set, score
 from agents_stream.files.entries import ReadOptions
+from tests.support.documents import workbook
 from tests.support.servers import answer
 
 PLAIN = "nodes: {a: {type: agent, prompt: '{{ $vars.start.output.text }}'}}"
@@ -25,6 +28,7 @@ nodes:
 SHAPED = (
     TYPED + "output: {label: '{{ $vars.a.output.topic }}', note: 'A {{ $vars.a.output.topic }}'}"
 )
+DUE = PLAIN.replace("agent,", "agent, outputs: {due: {type: string, format: date}},")
 SCRIPT = "nodes: {a: {type: script, code: 'return {n: 1250, ok: true, code: \"007\"}'}}"
 REPLY = {"topic": "card", "refund": 1250, "to": {"zip": "10115", "city": "Berlin"}}
 
@@ -33,7 +37,9 @@ REPLY = {"topic": "card", "refund": 1250, "to": {"zip": "10115", "city": "Berlin
 def run(flow_file, write, api, model):
     async def run(body, file, data, **options):
         flow = load_flow(flow_file(body), {"API": api.url})
-        reply = {PLAIN: "Merci", REFUND: {"refund": 1250}}.get(body, REPLY)
+        reply = {PLAIN: "Merci", REFUND: {"refund": 1250}, DUE: {"due": "2026-03-01"}}.get(
+            body, REPLY
+        )
         model.script = lambda _: answer(reply)
         data_set = load_data_set(write(file, data), flow, options=ReadOptions(**options))
         return await evaluate(flow, data_set)
@@ -93,6 +99,10 @@ async def test_an_evaluator_skips_the_rows_that_leave_its_column_empty(run, writ
         (TYPED, "", "expected: {to: {zip: 10115}}", "'zip' has the type string.*in quotes"),
         (TYPED, "", "expected: card", "has the fields .*Name the one"),
         (TYPED, "", "expected: {topic: card}, status: failed", "has no output"),
+        (DUE, "", "expected: 01/03/2026", "format `date`"),
+        (DUE, "", "expected: {due: '2026-02-30'}", "format `date`"),
+        (TYPED, "contains", "expected: {topic: loan}", "never holds 'loan'"),
+        (TYPED, "exact_match", "expected: {topic: card}", r"with `target_output_key`\.$"),
         (PLAIN, "", "expected: 42", "'content' has the type string"),
         (SHAPED, "", "expected: {topic: card}", "has no 'topic'"),
         (SHAPED, "", "expected: {label: other}", 'never "other"'),
@@ -147,3 +157,47 @@ nodes:
 )
 def test_numbers_near_zero_are_alike(expected, actual, result):
     assert score("json_similarity", {"n": expected}, {"n": actual}) == result
+
+
+async def test_contains_looks_in_each_expected_field(run, write):
+    write("rows.csv", "text,expected.topic,expected.to.city\nx,card,\ny,card,Berl\nz,fee,Berl\n")
+    done = await run(TYPED, "set.yaml", "cases: rows.csv\nevaluators: {c: {type: contains}}")
+    assert [case.score for case in done.cases] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("column", ["refund_expected", "Refund (expected)", "refundExpected"])
+async def test_a_column_that_ends_in_expected_is_an_expectation(run, column):
+    done = await run(TYPED, "set.csv", f"text,expected.topic,{column}\nx,card,6\ny,card,1250\n")
+    assert [(case.input, case.score) for case in done.cases] == [
+        ({"text": "x"}, 0),
+        ({"text": "y"}, 1),
+    ]
+
+
+async def test_a_column_that_the_flow_reads_is_input(run):
+    body = TYPED.replace("{text: string}", "{text: string, refund_expected: number}")
+    done = await run(body, "set.csv", "text,expected.topic,refund_expected\nx,card,6\n")
+    assert (done.score, done.cases[0].input) == (1, {"text": "x", "refund_expected": 6})
+
+
+@pytest.mark.parametrize("column", ["expected.due", "expected"])
+async def test_a_workbooks_midnight_is_the_date(run, column):
+    book = workbook(Cases=[["text", column], ["x", datetime(2026, 3, 1)]])
+    assert (await run(DUE, "set.xlsx", book)).score == 1
+
+
+async def test_a_format_that_is_not_enforced_refuses_nothing(run):
+    body = """nodes: {a: {type: script, code: "return {due: 'May'}",
+        outputs: {due: {type: string, format: date}}}}"""
+    assert (await run(body, "set.csv", "text,expected.due\nx,May\n")).score == 1
+
+
+def test_a_row_that_no_evaluator_scores_is_left_out_and_named(flow_file, write, api):
+    flow = load_flow(flow_file(TYPED), {"API": api.url})
+    shared = write("shared.yaml", "evaluators: {c: {type: exact_match, target_output_key: topic}}")
+    rows = write("rows.csv", "text,expected.topic,expected.refund\nx,card,5\ny,,5\nz,,\n")
+    data_set = load_data_set(rows, flow, shared)
+    assert [each.case.input for each in data_set.cases] == [{"text": "x"}]
+    assert data_set.source.notes[0].endswith("anything to compare, on lines 3, 4.")
+    with pytest.raises(FlowError, match="no evaluator has anything to compare"):
+        load_data_set(write("none.csv", "text,expected.topic\nx,\n"), flow, shared)

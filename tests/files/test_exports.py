@@ -2,6 +2,7 @@
 
 import io
 import json
+from datetime import datetime
 
 import openpyxl
 import pytest
@@ -11,6 +12,7 @@ from agents_stream.core.fields import to_schema
 from agents_stream.files.encoding import encoding_of
 from agents_stream.files.entries import Expected, ReadOptions
 from agents_stream.files.reader import open_input
+from tests.support.documents import workbook
 
 TEXT = {"type": "string"}
 SUBJECT = Expected({"subject": TEXT})
@@ -188,3 +190,76 @@ def test_a_guessed_encoding_is_named(read):
 )
 def test_a_cell_takes_a_type_that_is_declared_as_pydantic_writes_it(read, field):
     assert read("id,n\na,1\n", Expected({"n": to_schema(field)}))[0] == [{"id": "a", "n": 1}]
+
+
+FUEL = "subject,amount\nShell,100\nBP,250\n"
+NUMBERED = "id,subject,amount\n1,Shell,100\n2,BP,250\n"
+
+
+@pytest.mark.parametrize(
+    ("table", "last", "is_data"),
+    [
+        (FUEL, "Total,75", True),
+        (FUEL, "Sum,28", True),
+        (FUEL + "Total,50\n", "Total,75", True),
+        (FUEL, "Total loss,75", True),
+        (FUEL, "\nPlease call me back,", True),
+        (NUMBERED, "\n,Please call me back,", True),
+        (FUEL, "Total,350", False),
+        (FUEL, "Total,351", False),
+        (FUEL, "Net total,350", False),
+        (FUEL, "Grand Total,75", False),
+        (FUEL, "Average,175", False),
+        (FUEL, "\nTotal,75", False),
+        (FUEL, "\nSource: the ledger,", False),
+        (FUEL + "Subtotal,350\nEsso,50\nEsso total,50\nAral,9\n", "Total,409", False),
+        (FUEL + "Esso,1.250\n", "Total,1.600", False),
+        (NUMBERED, "Total EUR,,350", False),
+        (NUMBERED, "Total,2 tickets,350", False),
+        (NUMBERED, "Total,,75", False),
+        (NUMBERED, "\nPrices exclude VAT,,", False),
+    ],
+)
+def test_a_last_row_is_judged_by_more_than_its_label(read, table, last, is_data):
+    rows, notes = read(f"{table}{last}\n")
+    assert (len(rows), "left out 1 line" in notes) == (table.count("\n") - 1 + is_data, not is_data)
+
+
+def numbered(write, rows, merged, fields):
+    path = write("in.xlsx", workbook(merged.split(), Data=rows))
+    with open_input(path, Expected(fields)) as file:
+        return {row.number: json.loads(row.value) for row in file.rows()}, " ".join(file.notes())
+
+
+@pytest.mark.parametrize("count", [2, 40])
+def test_banners_and_a_merged_total_are_left_out_and_keep_their_numbers(write, count):
+    rows = [["id", "subject", "n"], ["North"], *[[1, "a", 3]] * count, ["South"], [2, "b", 4]]
+    rows += [["Total", None, 3 * count + 4], ["Prices exclude VAT"]]
+    merged = "A2:C2 A{0}:C{0} A{1}:B{1} A{2}:C{2}".format(count + 3, count + 5, count + 6)
+    events, notes = numbered(write, rows, merged, {"subject": TEXT})
+    found = {number: event["subject"] for number, event in events.items()}
+    assert found == dict.fromkeys(range(2, count + 2), "a") | {count + 3: "b"}
+    assert "left out 4 rows of footers or headers: row 2, 'North'" in notes
+
+
+@pytest.mark.parametrize("merged", ["A1:A2 B1:C1", "B1:C1"])
+def test_a_field_that_names_an_upper_heading(write, merged):
+    rows = [["id", "Address"], [None, "Street", "Town"], [1, "High St", "Leeds"]]
+    with pytest.raises(FileError, match="2 columns stand for 'address'"):
+        numbered(write, rows, merged, {"id": TEXT, "address": TEXT})
+    events, _ = numbered(write, rows, merged, {"id": TEXT, "address": {"type": "array"}})
+    assert events == {2: {"id": "1", "address": ["High St", "Leeds"]}}
+
+
+@pytest.mark.parametrize("header", ["subject,Subject", "SUBJECT,subject"])
+def test_a_column_in_another_case_is_a_repeated_one(read, header):
+    with pytest.raises(FileError, match="2 columns stand for 'subject'"):
+        read(f"{header}\n,there\n")
+    assert read("subject,subject #\na,1\n")[0] == [{"subject": "a", "subject #": "1"}]
+
+
+def test_midnight_is_a_date_only_for_a_date_field(write):
+    rows = [["due", "at"], [datetime(2026, 3, 1)] * 2, [datetime(2026, 3, 1, 9)] * 2]
+    events, _ = numbered(write, rows, "", {"due": TEXT | {"format": "date"}, "at": TEXT})
+    assert events[1] == {"due": "2026-03-01", "at": "2026-03-01T00:00:00"}
+    assert events[2]["due"] == "2026-03-01T09:00:00"

@@ -17,3 +17,23 @@ def test_a_fix_names_the_flows_own_key(write, tmp_path):
     write("past.csv", "text,topic\nLost,card\n")
     with pytest.raises(ValueError, match=r"`memory\.encoding` klingon is unknown"):
         MemorySettings(examples="past.csv", encoding="klingon").check(OUTPUTS, tmp_path)
+
+
+def test_a_label_in_json_may_differ_in_case(write):
+    path = write("past.jsonl", [{"Text": "Lost", "Topic": "Card"}])
+    assert MemorySettings().usable_rows(path, OUTPUTS) == [("Lost", {"topic": "card"})]
+
+
+def test_check_needs_one_example_that_can_be_used(write, tmp_path):
+    settings, bad = MemorySettings(examples="past.csv"), "text,topic,refund\nA,loan,1\nB,loan,1\n"
+    write("past.csv", bad)
+    with pytest.raises(ValueError, match=r"no example can be used.*line 2.*loan"):
+        settings.check(OUTPUTS, tmp_path)
+    write("past.csv", bad + "C,card,1\n")
+    settings.check(OUTPUTS, tmp_path)
+
+
+def test_yaml_is_told_which_formats_are_read(write, tmp_path):
+    write("past.yml", "- text: Lost\n  topic: card\n")
+    with pytest.raises(ValueError, match=r"is YAML.*CSV, TSV, XLSX, Parquet, JSON Lines"):
+        MemorySettings(examples="past.yml").check(OUTPUTS, tmp_path)

@@ -60,8 +60,11 @@ class Contains(_OfText):
     """1 if the expected text stands anywhere in the output."""
 
     def compare(self, expected: Json, actual: Json) -> float:
-        needle, haystack = (self.folded(_text(side)) for side in self.targets(expected, actual))
-        return float((needle in haystack) != self.negated)
+        wanted, given = self.targets(expected, actual)
+        is_many = isinstance(self.target_output_key, list)
+        pairs = [(wanted[path], given[path]) for path in wanted] if is_many else [(wanted, given)]
+        found = all(self.folded(_text(part)) in self.folded(_text(text)) for part, text in pairs)
+        return float(found != self.negated)
 
 
 class ExactMatch(_OfText):

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -13,7 +13,7 @@ from agents_stream.core.errors import FileError
 from agents_stream.core.wording import clip, describe, suggest
 from agents_stream.files.cells import types_of
 from agents_stream.files.entries import Entry, Expected, ReadOptions
-from agents_stream.files.merged import distinct, header_rows, headings, same, without_copies
+from agents_stream.files.merged import Merged, distinct, header_rows, headings, same, without_copies
 from agents_stream.files.table import SAMPLE_ROWS, Row, Table, find_header
 from agents_stream.files.xlsx.workbook import Sheet, Workbook
 
@@ -29,6 +29,8 @@ class _Header:
     names: list[str]
     continued: frozenset[int]
     """The columns whose heading is merged with the one before."""
+    counted_after: int
+    """The line below which rows have a number."""
 
 
 def read_xlsx(path: Path, name: str, expected: Expected, options: ReadOptions) -> Iterator[Entry]:
@@ -41,7 +43,7 @@ def read_xlsx(path: Path, name: str, expected: Expected, options: ReadOptions) -
             sheet, header = found
             where = f"{name}, sheet '{sheet.name}', row {header.line}"
             table = Table(header.names, where, expected, options.decimal)
-            yield from table.entries(_rows(book, sheet, header), after=header.line)
+            yield from table.entries(_rows(book, sheet, header), after=header.counted_after)
     except _DAMAGE as error:
         raise FileError(
             f"{name} is not an Excel workbook, or is damaged ({clip(describe(error), 200)}). "
@@ -98,7 +100,10 @@ def _header(sample: list[Row], expected: Expected) -> _Header:
     one, stacked = (
         _named(rows, expected) for rows in ([sample[found]], sample[span.start : span.stop])
     )
-    return max(stacked, one, key=lambda header: _matches(header.names, expected))
+    header = max(stacked, one, key=lambda header: _matches(header.names, expected))
+    # A stored batch may have been read with this row alone as its header, and counts from it.
+    is_enough = set(expected.required) <= set(expected.names.mend(one.names))
+    return replace(header, counted_after=one.line) if is_enough else header
 
 
 def _named(rows: list[Row], expected: Expected) -> _Header:
@@ -112,14 +117,27 @@ def _named(rows: list[Row], expected: Expected) -> _Header:
     )
     lowest = ["".join(column[-1:]) for column in columns]
     own = [name for index, name in enumerate(lowest) if index not in continued]
+    chosen = [
+        whole if own.count(name) > 1 or _matches([whole], expected) else name
+        for name, whole in zip(lowest, map(" ".join, columns), strict=True)
+    ]
     names = []
-    for index, name in enumerate(lowest):
-        whole = " ".join(columns[index])
-        name = whole if own.count(name) > 1 or _matches([whole], expected) else name
+    for index, name in enumerate(_under_fields(chosen, rows, expected)):
         # Only a list has room for all the cells under one heading.
         is_list = "array" in types_of(expected.fields.get(expected.names.mend([name])[0], {}))
         names.append(name if is_list or index not in continued else "")
-    return _Header(rows[-1].line, names, continued)
+    return _Header(rows[-1].line, names, continued, rows[-1].line)
+
+
+def _under_fields(names: list[str], rows: list[Row], expected: Expected) -> Iterator[str]:
+    """An upper heading that names a field with no column yet stands for all those under it."""
+    matched = _matches(names, expected)
+    # With nothing merged downwards, the row below a plain heading may well be data.
+    is_sure = any(any(map(same, upper.cells, lower.cells)) for upper, lower in pairwise(rows))
+    for index, name in enumerate(names):
+        cells = (row.cells[index] for row in rows[:-1])
+        above = (cell.strip() for cell in cells if is_sure or isinstance(cell, Merged))
+        yield next((c for c in above if c and _matches([*names, c], expected) > matched), name)
 
 
 def _matches(names: list[str], expected: Expected) -> int:
@@ -127,12 +145,17 @@ def _matches(names: list[str], expected: Expected) -> int:
 
 
 def _rows(book: Workbook, sheet: Sheet, header: _Header) -> Iterator[Row]:
+    named = [i for i, name in enumerate(header.names) if name and i not in header.continued]
     for number, cells in book.rows(sheet):
         if not any(cell.strip() for cell in cells):
             continue
+        once, is_heading = None, number <= header.line
         if any(map(same, cells, cells[1:])):
+            is_across = len(named) > 1 and named[-1] < len(cells)
+            is_heading |= is_across and same(cells[named[0]], cells[named[-1]])
             # A note across the table is one cell, and so is one that is merged as its heading is.
             once = without_copies(cells)
             columns = header.continued if len(distinct(cells)) > 1 else range(len(cells))
             cells = [once[index] if index in columns else cell for index, cell in enumerate(cells)]
-        yield Row(number, cells + [""] * (len(header.names) - len(cells)), "\t".join(cells))
+        rest, raw = [""] * (len(header.names) - len(cells)), "\t".join(once or cells)
+        yield Row(number, cells + rest, raw, once=once and once + rest, is_heading=is_heading)

@@ -52,7 +52,7 @@ class MemorySettings(Component):
     """An ONNX sentence encoder, by hub name or folder. By default, Xenova/all-MiniLM-L6-v2."""
 
     def check(self, outputs: Mapping[str, Schema], folder: Path) -> None:
-        """Raises ValueError for what `check` can see without reading the whole file."""
+        """Raises ValueError for what `check` can see by reading up to the first good example."""
         if self.text in answers_of(outputs):
             raise ValueError(f"`text` names the output '{self.text}'. Name the prompt's column")
         if self.audit and not (self.precision and are_labels(outputs)):
@@ -63,7 +63,9 @@ class MemorySettings(Component):
         if self.examples:
             try:
                 with closing(self.read(folder / self.examples, outputs)) as rows:
-                    next(rows, None)
+                    first = next(rows, None)
+                    if isinstance(first, str) and all(isinstance(row, str) for row in rows):
+                        raise FileError(f"no example can be used. {first}")
             except FileError as error:
                 raise ValueError(_FLAG.sub(r"`memory.\1`", str(error)).rstrip(".")) from None
 
@@ -83,7 +85,7 @@ class MemorySettings(Component):
         columns = answers_of(outputs)
         if not are_labels(outputs):  # the model will be asked anyway, so part of an answer helps
             columns = {name: schema | {"default": None} for name, schema in columns.items()}
-        expected = Expected({self.text: {"type": "string"}, **columns})
+        expected = Expected({self.text: {"type": "string"}, **columns}, mends_labels=True)
         options = ReadOptions(self.format, self.encoding, self.delimiter, self.decimal, self.sheet)
         with open_input(path, expected, options) as file:
             for row in file.rows():
