@@ -150,13 +150,13 @@ async def test_a_late_answer_counts_if_the_fallback_refuses(bench, model, api):
 
 async def test_a_fallback_with_other_options_is_not_paused_with_its_model(bench, model):
     model.script = lambda r: (
-        answer("fine") if "tier" in r.json else refusal(429, "", retry_after=900)
+        answer("fine") if "service_tier" in r.json else refusal(429, "", retry_after=900)
     )
     same = f'provider: openai, model: one, base_url: "{model.url}"'
     flow = await bench(f"""
         models:
           default: {{{same}, fallback: spare}}
-          spare: {{{same}, options: {{tier: priority}}}}
+          spare: {{{same}, options: {{service_tier: priority}}}}
         {AGENT}
         """)
     assert contents([await flow.run()]) == ["fine"]
