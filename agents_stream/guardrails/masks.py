@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import count
 
 from agents_stream.core.jsonio import Json, as_text
@@ -15,7 +16,6 @@ from agents_stream.guardrails.detectors.scripts import WORD_END, WORD_START
 from agents_stream.guardrails.subject import Subject, map_texts
 
 PLACEHOLDER = re.compile(r"<([A-Z][A-Z0-9_]*)_\d+>")
-_WORD_START, _WORD_END = re.compile(WORD_START), re.compile(WORD_END)
 
 
 def mask(subject: Subject, hits: Sequence[Hit], step: Step) -> Subject:
@@ -132,8 +132,15 @@ class KnownValues:
             start = text.find(value) if value else -1
             while start >= 0:
                 end = start + len(value)
-                is_word = _WORD_START.match(text, start) and _WORD_END.match(text, end)
+                word_start, word_end = _word_edges()
+                is_word = word_start.match(text, start) and word_end.match(text, end)
                 counts = is_word or (len(value) >= 4 and not self._whole_words)
                 if counts:
                     yield Match(start, end, stand_in)
                 start = text.find(value, end if counts else start + 1)
+
+
+@cache
+def _word_edges() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """Slow to compile, and most commands have no need of them."""
+    return re.compile(WORD_START), re.compile(WORD_END)

@@ -16,9 +16,8 @@ from agents_stream.core.wording import clip
 from agents_stream.models.chat import Call, Message, Reply, Request
 from agents_stream.models.dialects import MISTRAL_RS, Dialects
 from agents_stream.models.finish import finish_of
-from agents_stream.models.settings import ModelSettings
+from agents_stream.models.settings import LOCAL_MAX_TOKENS, ModelSettings
 
-DEFAULT_MAX_TOKENS = 512
 _DIALECTS = Dialects(MISTRAL_RS, [MISTRAL_RS])
 # A runner takes one call at a time, and that call uses every core.
 _THREAD = ThreadPoolExecutor(1, thread_name_prefix="local-model")
@@ -46,7 +45,7 @@ class Local:
         request = _DIALECTS.translate(request, plainly=False)
         options: dict[str, Any] = {
             "temperature": self._settings.temperature or 0,
-            "max_tokens": self._settings.max_tokens or DEFAULT_MAX_TOKENS,
+            "max_tokens": self._settings.max_tokens or LOCAL_MAX_TOKENS,
         }
         if grammar := _choice_schema(request) if request.offers_tools else request.schema:
             # Left free to write white space, a small model may write nothing else.

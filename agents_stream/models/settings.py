@@ -19,6 +19,8 @@ from agents_stream.core.secrets import secrets
 from agents_stream.core.token import Usage
 from agents_stream.core.urls import check_url
 
+LOCAL_MAX_TOKENS = 512
+
 
 class Price(Component):
     """For a million tokens, in any one currency."""

@@ -12,7 +12,7 @@ from agents_stream.core.errors import FileError
 from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.resources import Resources
-from agents_stream.models.local import DEFAULT_MAX_TOKENS
+from agents_stream.models.settings import LOCAL_MAX_TOKENS
 from agents_stream.tools.files.base import FileTool, Job, Work
 from agents_stream.tools.files.pages import packed, passages_of
 from agents_stream.tools.files.session import Session, reader_of
@@ -133,7 +133,7 @@ class Summarize(FileTool):
         # Limits steer a local model. Some providers refuse a schema that has them.
         if (settings := session.model.settings).provider != "local":
             return await session.ask(system, prompt, read, _ANSWER)
-        tokens = settings.max_tokens or DEFAULT_MAX_TOKENS
+        tokens = settings.max_tokens or LOCAL_MAX_TOKENS
         return await session.ask(
             system, prompt, read, _limited(len(given), self.max_points, tokens)
         )
