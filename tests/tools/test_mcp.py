@@ -80,7 +80,8 @@ async def test_an_agent_gets_only_the_allowed_tools(bench, model, monkeypatch):
 
 async def test_a_server_that_dies_is_started_again(bench):
     flow = await bench(node(f"{STDIO}, retry_for: 1ms"))
-    assert "may have taken effect" in (await flow.run({"sku": "crash"})).error.message
+    error = (await flow.run({"sku": "crash"})).error
+    assert (error.code, "may have taken effect" in error.message) == ("tool_error", True)
     assert (await flow.run({"sku": "A"})).output["left"] == 3
 
 
