@@ -18,6 +18,13 @@ _FILE: Schema = {
     "properties": {name: {"type": "string"} for name in ("uri", "name", "media_type")},
     "required": ["uri"],
 }
+# The keywords that hold other schemas: one, a list of them, or a map from names.
+HOLD_ONE = frozenset(
+    {"items", "additionalProperties", "contains", "propertyNames", "contentSchema", "not"}
+    | {"if", "then", "else", "unevaluatedProperties", "unevaluatedItems"}
+)
+HOLD_LIST = frozenset({"anyOf", "oneOf", "allOf", "prefixItems"})
+HOLD_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
 TYPE_NAMES = ("string", "number", "integer", "boolean", "array", "object", "file")
 
 
@@ -76,42 +83,42 @@ def object_of(fields: Mapping[str, Schema], *, others: bool = False) -> Schema:
 
 
 class Shape:
-    """An object schema, ready to check values against.
+    """An object schema, ready to check values against."""
 
-    Turn `fills_defaults` off for a server's own schema, whose defaults are the server's to apply.
-    """
-
-    def __init__(
-        self, schema: Schema, *, fills_defaults: bool = True, checks_formats: bool = False
-    ) -> None:
+    def __init__(self, schema: Schema, *, checks_formats: bool = False) -> None:
         self.schema = schema
         self.fields: Mapping[str, Schema] = schema.get("properties", {})
-        self._defaults = {
+        self.defaults = {
             name: field["default"]
             for name, field in self.fields.items()
-            if fills_defaults and isinstance(field, dict) and "default" in field
+            if isinstance(field, dict) and "default" in field
         }
         self._files = [
             name
             for name, f in self.fields.items()
             if is_file(f) or (isinstance(f, dict) and is_file(f.get("items")))
         ]
-        self._validator = jsonschema_rs.validator_for(
+        self.validator = jsonschema_rs.validator_for(
             schema, offline=True, validate_formats=checks_formats or None
         )
 
     def accept(self, value: Json) -> dict[str, Json]:
         """The value with its defaults filled in. Raises ValueError with what doesn't fit."""
+        if self.defaults and isinstance(value, dict):
+            value = {k: v for k, v in value.items() if v is not None or k not in self.defaults}
+        given = self.check(value)
+        return given | {name: v for name, v in self.defaults.items() if name not in given}
+
+    def check(self, value: Json) -> dict[str, Json]:
+        """As `accept`, but nulls stay, and no default is filled in."""
         if not isinstance(value, dict):
             raise ValueError(f"expected an object, got {kind_of(value)}")
         given = value
-        if self._defaults:
-            given = {k: v for k, v in value.items() if v is not None or k not in self._defaults}
         if self._files:
             given = given | {k: as_reference(given[k]) for k in self._files if k in given}
-        if not self._validator.is_valid(given):
-            raise ValueError("; ".join(map(_word, islice(self._validator.iter_errors(given), 5))))
-        return given | {name: v for name, v in self._defaults.items() if name not in given}
+        if not self.validator.is_valid(given):
+            raise ValueError("; ".join(map(_word, islice(self.validator.iter_errors(given), 5))))
+        return given
 
 
 def _word(error: jsonschema_rs.ValidationError) -> str:

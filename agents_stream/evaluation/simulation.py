@@ -15,10 +15,10 @@ from agents_stream.evaluation.evaluators.base import same
 from agents_stream.evaluation.stage import Stage
 from agents_stream.flow import escalations
 from agents_stream.flow.records import Decision
+from agents_stream.guardrails.subject import ERROR
 from agents_stream.models.chat import Message, Request, read_json
 from agents_stream.models.pool import Models
 from agents_stream.models.tracing import ask_typed, traced_call
-from agents_stream.tools.action import ERROR
 
 
 class _Fixed(Component):

@@ -67,7 +67,7 @@ class Adaptation:
                     yield replace(self, quirks=(*self.quirks, quirk))
             if refusal.says(FOREIGN_REASONING):
                 yield replace(self, drops_reasoning=True)
-        # llama.cpp answers 500 as well as 400 to a schema that it can't turn into a grammar.
+        # Ollama answers 500 to a schema that it can't turn into a grammar.
         blames_request = refusal.fault is Fault.REJECTED or refusal.status == 500
         if blames_request and refusal.says(SCHEMA_COMPLAINT):
             complaint = clip(secrets.hide(refusal.message), 300)

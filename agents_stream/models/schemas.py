@@ -13,7 +13,7 @@ from typing import Any
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
 
-from agents_stream.core.fields import Schema
+from agents_stream.core.fields import HOLD_LIST, HOLD_MAP, HOLD_ONE, Schema
 from agents_stream.core.jsonio import Json, as_text, decode, encode
 
 # References are written out, since many servers drop them. This bounds how far that can grow.
@@ -21,10 +21,6 @@ MAX_EXPANSIONS = 300
 MAX_KEY_LENGTH = 64
 _FOR_VALIDATORS = {"$schema", "$id", "$anchor", "$comment", "$defs", "definitions"}
 _ANNOTATIONS = {"description", "title", "default"}
-_HOLDS_ONE = {"items", "additionalProperties", "contains", "propertyNames", "not"}
-_HOLDS_ONE |= {"if", "then", "else", "unevaluatedProperties", "unevaluatedItems"}
-_HOLDS_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
-_HOLDS_MAP = {"properties", "patternProperties", "dependentSchemas"}
 _NO_ARRAYS = [{"type": kind} for kind in ("string", "number", "boolean", "object", "null")]
 _ANY_VALUE = {"anyOf": [*_NO_ARRAYS, {"type": "array", "items": {"anyOf": _NO_ARRAYS}}]}
 
@@ -93,11 +89,11 @@ def _map_parts(node: Schema, change: Callable[[Json], Schema]) -> Schema:
     """The node, with each schema that it holds passed through `change`."""
 
     def changed(keyword: str, value: Json) -> Json:
-        if keyword in _HOLDS_MAP and isinstance(value, dict):
+        if keyword in HOLD_MAP and isinstance(value, dict):
             return {name: change(part) for name, part in value.items()}
-        if keyword in _HOLDS_LIST | {"items"} and isinstance(value, list):
+        if keyword in HOLD_LIST | {"items"} and isinstance(value, list):
             return list(map(change, value))
-        return change(value) if keyword in _HOLDS_ONE and isinstance(value, dict) else value
+        return change(value) if keyword in HOLD_ONE and isinstance(value, dict) else value
 
     return {keyword: changed(keyword, value) for keyword, value in node.items()}
 

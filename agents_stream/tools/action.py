@@ -25,14 +25,13 @@ from agents_stream.core.trace_context import trace_headers
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.guardrails.masks import unmask
 from agents_stream.guardrails.screen import Rail, Screen
-from agents_stream.guardrails.subject import Subject, unwrap, wrap
+from agents_stream.guardrails.subject import ERROR, Subject, unwrap, wrap
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
 from agents_stream.tools.arguments import Arguments, Patch
 from agents_stream.tools.base import BOUND, DEFAULT_TIMEOUT, Tool
 from agents_stream.tools.timing import timeout_unless
 
-ERROR = "_error"
 UNKNOWN = (
     "The outcome is unknown: the call may have taken effect. Check first if you can, and repeat "
     "it only with exactly the same arguments."

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from operator import getitem
 from typing import TypeAlias
 
@@ -38,23 +38,15 @@ class Arguments:
     """A null is kept where the schema allows one. Elsewhere it means "not given"."""
 
     def __init__(self, schema: Schema, *, fills_defaults: bool) -> None:
-        self._shape = Shape(schema, fills_defaults=False)
+        self._shape = Shape(schema)
         self.fields = self._shape.fields
         self._parts = _parts_of(schema, schema)
         self.required: list[str] = schema.get("required", [])
-        self._defaults = {
-            name: field["default"]
-            for name, field in self.fields.items()
-            if fills_defaults and isinstance(field, dict) and "default" in field
-        }
-
-    @cached_property
-    def _validator(self) -> jsonschema_rs.Validator:
-        return jsonschema_rs.validator_for(self._shape.schema, offline=True)
+        self._defaults = self._shape.defaults if fills_defaults else {}
 
     def accept(self, given: Json) -> dict[str, Json]:
         """Raises ValueError with what doesn't fit."""
-        checked = self._shape.accept(self.without_unset(given))
+        checked = self._shape.check(self.without_unset(given))
         accepted: dict[str, Json] = _with_integers(checked, self._parts)
         return accepted | {k: v for k, v in self._defaults.items() if k not in accepted}
 
@@ -77,7 +69,7 @@ class Arguments:
             # A field of no declared type doesn't ask for a null in place of its default.
             if given.get(name) is None and not _TYPING & self.fields[name].keys():
                 given.pop(name, None)
-        for *within, name in _refused_nulls(self._validator.iter_errors(given))[1]:
+        for *within, name in _refused_nulls(self._shape.validator.iter_errors(given))[1]:
             if within or name not in self.required:
                 reduce(getitem, within, given).pop(name, None)
         return given

@@ -3,25 +3,10 @@
 from typing import TypeAlias
 from urllib.parse import unquote
 
-from agents_stream.core.fields import Schema
+from agents_stream.core.fields import HOLD_LIST, HOLD_MAP, HOLD_ONE, Schema
 from agents_stream.core.jsonio import Json
 
 _MAX_REFERENCE_DEPTH = 5
-_ONE = (
-    "items",
-    "additionalProperties",
-    "not",
-    "if",
-    "then",
-    "else",
-    "contains",
-    "propertyNames",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-    "contentSchema",
-)
-_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
-_MAPS = ("properties", "patternProperties", "dependentSchemas")
 _COMBINING = {"allOf", "anyOf", "oneOf", "not", "const", "$ref"}
 _ANNOTATIONS = ("description", "default", "readOnly")
 _Trail: TypeAlias = tuple[str, ...]
@@ -75,11 +60,11 @@ class Schemas:
             for part in schema.get("allOf", ())
         )
         for key, part in schema.items():
-            if key in _ONE:
+            if key in HOLD_ONE:
                 schema[key] = self._convert(part, trail)
-            elif key in _MAPS:
+            elif key in HOLD_MAP:
                 schema[key] = {name: self._convert(each, trail) for name, each in part.items()}
-            elif key in _LISTS:
+            elif key in HOLD_LIST:
                 shared = frozenset() if key == "prefixItems" else read_only
                 schema[key] = [self._convert(each, trail, shared) for each in part]
         if "oneOf" in schema and (self._loosened > before or "discriminator" in schema):
