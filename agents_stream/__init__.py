@@ -12,9 +12,9 @@ from agents_stream.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from agents_stream.engine.records import Result, Trace
     from agents_stream.flow.flow import Flow
     from agents_stream.flow.loader import load_flow
-    from agents_stream.flow.records import Result, Trace
 
 __all__ = [
     "AgentsStreamError",
@@ -29,7 +29,12 @@ __all__ = [
 ]
 
 # Imported on first use, so that `--help` and the broker's keeper start quickly.
-_MODULES = {"Flow": "flow", "load_flow": "loader", "Result": "records", "Trace": "records"}
+_MODULES = {
+    "Flow": "flow.flow",
+    "load_flow": "flow.loader",
+    "Result": "engine.records",
+    "Trace": "engine.records",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -37,4 +42,4 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("agents_stream.evaluation")
     if name not in _MODULES:
         raise AttributeError(f"module 'agents_stream' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"agents_stream.flow.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"agents_stream.{_MODULES[name]}"), name)

@@ -16,8 +16,8 @@ from confluent_kafka import Producer
 from agents_stream.monitor.plan import load_plan
 from agents_stream.monitor.store import Store
 from agents_stream.monitor.writer import Record, Writer
-from agents_stream.runtime.embedded.home import Home
-from agents_stream.runtime.embedded.shared import embedded_broker
+from agents_stream.runtime.kafka.embedded.home import Home
+from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from tests.monitor.traces import ago, run_id, trace
 from tests.support.kafka import Kafka, eventually
 from tests.support.processes import Shell

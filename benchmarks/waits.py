@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from agents_stream.runtime.embedded.home import Home
-from agents_stream.runtime.embedded.shared import embedded_broker
+from agents_stream.runtime.kafka.embedded.home import Home
+from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from tests.support.kafka import Kafka, eventually
 from tests.support.processes import Shell
 

@@ -11,8 +11,8 @@ import pytest
 import uvloop
 
 from agents_stream import load_flow
-from agents_stream.runtime.embedded.home import Home
-from agents_stream.runtime.embedded.shared import embedded_broker
+from agents_stream.runtime.kafka.embedded.home import Home
+from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from tests.support.bench import open_bench
 from tests.support.kafka import Kafka
 from tests.support.processes import Shell

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agents_stream.runtime.embedded.server import free_port
+from agents_stream.runtime.kafka.embedded.server import free_port
 from tests.support.kafka import eventually
 from tests.support.servers import answer, call, calls
 

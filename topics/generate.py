@@ -6,13 +6,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from agents_stream.core.examples import Example
-from agents_stream.core.token import Token
-from agents_stream.flow.messages import ChildStart, Decided, Reply
-from agents_stream.flow.records import Decision, Escalation, Refusal, Result, Trace
-from agents_stream.flow.wait_state import Answered, Parked, WaitHeader
+from agents_stream.engine.messages import ChildStart, Decided, Reply
+from agents_stream.engine.packing import Packed
+from agents_stream.engine.records import Decision, Escalation, Refusal, Result, Trace
+from agents_stream.engine.wait_state import Answered, Parked, WaitHeader
 from agents_stream.monitor.alert import Alert
-from agents_stream.runtime.packing import Packed
 from agents_stream.runtime.records import (
     AgentCard,
     BatchProgress,
@@ -24,6 +22,8 @@ from agents_stream.runtime.records import (
     Served,
     Source,
 )
+from agents_stream.steps.context import RunContext
+from agents_stream.steps.examples import Example
 
 FOLDER = Path(__file__).parent
 DRAFT = "http://json-schema.org/draft-07/schema#"
@@ -39,8 +39,8 @@ RECORDS: dict[str, Any] = {
     "alert": Alert,
     "example": Example,
     "agent_card": AgentCard,
-    "node_message": Token | Reply | Decided | RetryRequest | Candidate | ChildStart | Packed,
-    "state": Checkpoint | WaitHeader | Parked | Answered | Mark | Token | Packed,
+    "node_message": RunContext | Reply | Decided | RetryRequest | Candidate | ChildStart | Packed,
+    "state": Checkpoint | WaitHeader | Parked | Answered | Mark | RunContext | Packed,
     "meta": BatchProgress | Served | Source,
 }
 

@@ -4,9 +4,10 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
-from agents_stream.core.token import Data, Usage
-from agents_stream.flow.records import Result
-from agents_stream.runtime.worker import Worker
+from agents_stream.core.data import Data
+from agents_stream.engine.records import Result
+from agents_stream.runtime.kafka.worker.worker import Worker
+from agents_stream.steps.context import Usage
 
 
 class Estimate(Data):

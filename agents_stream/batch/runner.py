@@ -11,16 +11,16 @@ from agents_stream.batch.pace import FEWEST_ROWS, LIVE_FOR_SECONDS, Pace
 from agents_stream.batch.spool import Spool
 from agents_stream.core.errors import BrokerError, Fault, SetupError
 from agents_stream.core.log import log
+from agents_stream.engine.records import Result
+from agents_stream.engine.wait_state import WaitHeader, waiting_runs
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS
-from agents_stream.flow.records import Result
-from agents_stream.flow.wait_state import WaitHeader, waiting_runs
-from agents_stream.runtime.operations.feed import Feed
-from agents_stream.runtime.operations.survey import Survey, WaitWatcher
+from agents_stream.runtime.kafka.batch_producer import BatchProducer
+from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
+from agents_stream.runtime.kafka.worker.worker import Worker
 from agents_stream.runtime.records import BatchProgress
 from agents_stream.runtime.topics import Topics
-from agents_stream.runtime.worker import Worker
 
 # A resumed batch reads old results again. Those of live runs say nothing about now.
 JUST_NOW_SECONDS = 30
@@ -44,14 +44,14 @@ class Limits:
 
 class BatchRunner:
     def __init__(
-        self, flow: Flow, worker: Worker, feed: Feed, spool: Spool, limits: Limits
+        self, flow: Flow, worker: Worker, producer: BatchProducer, spool: Spool, limits: Limits
     ) -> None:
         self.flow = flow
         self.worker = worker
         self.spool = spool
         self.waiting = 0
         self.calls = sum(model.settings.concurrency for _, model in worker.models)
-        self._feed = feed
+        self._producer = producer
         self._limits = limits
         self._cluster = worker.shared.cluster
         self._pace = Pace(self.calls, time.monotonic())
@@ -62,7 +62,7 @@ class BatchRunner:
 
     @property
     def progress(self) -> BatchProgress:
-        return self._feed.progress
+        return self._producer.progress
 
     @property
     def started(self) -> int:
@@ -101,12 +101,12 @@ class BatchRunner:
         if sample is not None:
             chunks = [self.spool.rows(sample)]
         if self.spool.total > FEWEST_ROWS:
-            self._note_live(await self._feed.latest_live_results(), within=LIVE_FOR_SECONDS)
+            self._note_live(await self._producer.latest_live_results(), within=LIVE_FOR_SECONDS)
         for chunk in chunks:
             rows = [row for row in chunk if not self.progress.has_sent(row.number)]
             while rows and (room := await self._room(len(rows))):
                 self._pace.note_sent()
-                await self._feed.send(rows[:room], as_sample=sample is not None)
+                await self._producer.send(rows[:room], as_sample=sample is not None)
                 del rows[:room]
             if rows:
                 break
@@ -132,7 +132,7 @@ class BatchRunner:
             await self._moved.wait()
 
     async def _collect(self) -> None:
-        async for ours, live in self._feed.results():
+        async for ours, live in self._producer.results():
             for result, value in ours:
                 self.spool.add(result, value)
             self._note_live(live, within=JUST_NOW_SECONDS)
@@ -167,9 +167,9 @@ class BatchRunner:
         """A run whose decision is on its way only looks as if it were waiting."""
         parked = {header.run_id.encode() for header in headers}
         for flow in flows:
-            survey = await Survey.of(self._cluster, flow)
-            for node in sorted(survey.nodes, key=lambda name: name != DECISIONS):
-                keys = [record.key async for record in survey.all_unfinished(node)]
+            reader = await StateReader.of(self._cluster, flow)
+            for node in sorted(reader.nodes, key=lambda name: name != DECISIONS):
+                keys = [record.key async for record in reader.all_unfinished(node)]
                 if parked.intersection(keys) or (
                     keys and node == DECISIONS and flow == self.flow.name
                 ):
@@ -185,8 +185,8 @@ class BatchRunner:
             except SetupError as error:
                 advice = "Nothing is lost: repeat the command to resume."
                 raise SetupError(f"{error} {advice}") from None
-            for station in engine.stations.values():
-                reason = station.outage or reason
+            for executor in engine.executors.values():
+                reason = executor.outage or reason
         for _, model in self.worker.models:
             if not (outage := model.outage) or model.seems_misconfigured:
                 continue

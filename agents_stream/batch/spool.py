@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json
-from agents_stream.core.token import Usage
+from agents_stream.engine.records import Result
 from agents_stream.files.entries import FileRow
-from agents_stream.flow.records import Result
+from agents_stream.steps.context import Usage
 
 CHUNK_ROWS = 500
 CHUNK_BYTES = 2 * 1024 * 1024

@@ -5,7 +5,7 @@ import click
 
 from agents_stream.cli.options import verbose_option
 from agents_stream.cli.terminal import say, tell
-from agents_stream.runtime.embedded.shared import embedded_broker
+from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 
 
 @click.command()

@@ -31,7 +31,7 @@ def _check_live(flow: Flow, bootstrap: str | None) -> int:
     from agents_stream.cli import logs
     from agents_stream.cli.common import on_cluster
     from agents_stream.runtime.kafka.cluster import Cluster
-    from agents_stream.runtime.operations.live_check import check_live
+    from agents_stream.runtime.kafka.live_check import check_live
 
     logs.configure(verbose=click.get_current_context().meta["verbose"])
 

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import click
 import uvloop
 
-from agents_stream.runtime.embedded.shared import embedded_broker
 from agents_stream.runtime.kafka.cluster import Cluster, is_client_error
 from agents_stream.runtime.kafka.connection import Connection
+from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 
 Returned = TypeVar("Returned")
 

@@ -6,17 +6,12 @@ import click
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import Command, broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import one_line, say, say_json, tell
+from agents_stream.client.dead_letters import Selection, can_retry, open_letters, retry_letters
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.wording import plural
 from agents_stream.flow.outline import load_outline
 from agents_stream.runtime.handlers.start import retry_id
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.operations.dead import (
-    Selection,
-    can_retry,
-    open_letters,
-    retry_letters,
-)
 from agents_stream.runtime.records import DeadLetter
 
 

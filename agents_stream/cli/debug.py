@@ -13,8 +13,8 @@ from agents_stream.cli.trace import fetch_history
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.evaluation import Debugger, open_stage
+from agents_stream.evaluation.local_run import RunOutcome
 from agents_stream.evaluation.recording import Recording
-from agents_stream.evaluation.rehearsal import Performance
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
 from agents_stream.flow.document import Document
@@ -65,7 +65,7 @@ def debug(
             "yellow",
         )
 
-    async def work() -> Performance:
+    async def work() -> RunOutcome:
         async with open_stage(flow, node, agents) as stage:
             debugger = Debugger(stage, event, upstream, recording, announce)
             for each in breakpoints:

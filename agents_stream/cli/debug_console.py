@@ -8,13 +8,13 @@ import click
 
 from agents_stream.cli.terminal import one_line, tell
 from agents_stream.cli.trace import span_lines, step_lines
+from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError, ToolError
-from agents_stream.core.javascript import UNDEFINED
 from agents_stream.core.jsonio import Json, decode
-from agents_stream.core.step import Moment
 from agents_stream.core.wording import suggest
 from agents_stream.evaluation import Debugger
-from agents_stream.runtime.operations.history import History
+from agents_stream.expressions.javascript import UNDEFINED
+from agents_stream.steps.step import Moment
 
 HELP = {
     "step": "go on to the next node, model call, tool call or guardrail (or just Enter)",
@@ -108,7 +108,7 @@ class Console:
             tell(f"It will not be called. It gives: {one_line(given)}")
 
     def _show_trace(self) -> None:
-        for line in step_lines(History(self._debugger.performance.traces, None, {})):
+        for line in step_lines(RunHistory(self._debugger.performance.traces, None, {})):
             tell(line)
         if (moment := self._debugger.moment) and moment.step:
             tell(f"{moment.step.node}  under way")

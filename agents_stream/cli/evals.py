@@ -7,6 +7,8 @@ from agents_stream.cli.common import on_cluster
 from agents_stream.cli.eval import shown
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, say_table, tell
+from agents_stream.client.history import read_history
+from agents_stream.client.review import read_escalations
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import plural
@@ -16,9 +18,7 @@ from agents_stream.evaluation.case_files import add_cases
 from agents_stream.evaluation.recording import Recording
 from agents_stream.flow.outline import load_outline
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.operations.history import read_history
-from agents_stream.runtime.operations.review import read_escalations
-from agents_stream.runtime.worker import check_nodes
+from agents_stream.runtime.kafka.worker.worker import check_nodes
 
 
 @click.group()

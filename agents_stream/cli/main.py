@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import click
 
 from agents_stream.cli import stdout
-from agents_stream.core import descriptions
+from agents_stream.core import settings
 from agents_stream.core.errors import AgentsStreamError, FlowError
 
 # Each has a module of its name, which is imported only when it runs, to start quickly.
@@ -77,7 +77,7 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    descriptions.wanted = "studio" in sys.argv
+    settings.field_descriptions = "studio" in sys.argv
     exit_with(lambda: cli.main(prog_name="agents-stream", standalone_mode=False))
 
 

@@ -14,7 +14,6 @@ from agents_stream.cli.options import (
 )
 from agents_stream.cli.terminal import one_line, say_json, say_table, tell
 from agents_stream.core.errors import AgentsStreamError
-from agents_stream.core.examples import Example
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import plural, suggest
 from agents_stream.flow.flow import Flow
@@ -22,8 +21,9 @@ from agents_stream.flow.outline import load_outline
 from agents_stream.nodes.agent import AgentNode
 from agents_stream.nodes.agent_memory import AgentMemory, Memories
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.memory import read_examples, write_examples
 from agents_stream.runtime.kafka.provisioning import provision
-from agents_stream.runtime.operations.memory import read_examples, write_examples
+from agents_stream.steps.examples import Example
 
 PRECISIONS = (0.9, 0.95, 0.97, 0.98, 0.99)
 _node_option = click.option("--node", metavar="ID", help="The agent, if several have a memory.")

@@ -9,8 +9,8 @@ from agents_stream.core.log import log
 from agents_stream.monitor.metrics import MonitorMetrics, health_of
 from agents_stream.monitor.plan import Plan, load_plan
 from agents_stream.monitor.service import Monitor
-from agents_stream.runtime.health import serve_pages
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.worker.health import serve_pages
 
 
 @click.command()

@@ -6,7 +6,7 @@ from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options
 from agents_stream.cli.terminal import tell
-from agents_stream.runtime.operations import registry
+from agents_stream.runtime.kafka import registry
 
 
 @click.command()

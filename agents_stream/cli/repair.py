@@ -5,8 +5,8 @@ from agents_stream.cli.options import broker_options
 from agents_stream.cli.terminal import say, tell
 from agents_stream.core.errors import SetupError
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.operations.hanging import stuck_in
-from agents_stream.runtime.operations.repair import Repair
+from agents_stream.runtime.kafka.transactions.checks import stuck_in
+from agents_stream.runtime.kafka.transactions.repair import Repair
 
 
 @click.command()

@@ -8,14 +8,14 @@ import click
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, tell
+from agents_stream.client import review as queue
 from agents_stream.core.errors import DecisionError
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.wording import suggest
+from agents_stream.engine.records import Decision, Escalation
 from agents_stream.files.cells import parse_cell
 from agents_stream.flow.outline import load_outline
-from agents_stream.flow.records import Decision, Escalation
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.operations import review as queue
 
 _id_argument = click.argument("escalation_id", metavar="ID")
 

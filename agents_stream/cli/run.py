@@ -20,9 +20,9 @@ from agents_stream.core.wording import plural
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
 from agents_stream.flow.flow import Flow
+from agents_stream.runtime.kafka.batch_producer import BatchProducer, EventEncoder
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.operations.feed import Feed, Inlet
-from agents_stream.runtime.worker import Role, serve
+from agents_stream.runtime.kafka.worker.worker import Role, serve
 
 SHOWN_FAILURES = 10
 GRACE_SECONDS = 5
@@ -92,7 +92,9 @@ def run(
     async def work(cluster: Cluster) -> int:
         async with (
             serve(cluster, flow, upstream=False, grace=GRACE_SECONDS, role=Role.TRIAL) as worker,
-            Feed(cluster, flow.name, await Inlet.open(cluster, flow.name), digest) as feed,
+            BatchProducer(
+                cluster, flow.name, await EventEncoder.open(cluster, flow.name), digest
+            ) as feed,
         ):
             await feed.begin(file.name, restart=restart)
             runner = BatchRunner(flow, worker, feed, spool, Limits(wait, budget))

@@ -11,9 +11,9 @@ from agents_stream.cli.terminal import one_line, tell
 from agents_stream.core.wording import plural
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
+from agents_stream.runtime.kafka.batch_producer import send_rows
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import provision
-from agents_stream.runtime.operations.feed import send_rows
 from agents_stream.runtime.topics import Topics
 
 SHOWN_PROBLEMS = 20

@@ -6,7 +6,7 @@ from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, memory_summary, say, say_json, say_table
 from agents_stream.flow.outline import load_outline
-from agents_stream.runtime.operations.ledger import read_ledger
+from agents_stream.runtime.kafka.ledger import read_ledger
 
 _LINES = ("received", "succeeded", "blocked", "failed", "waiting", "running", "backlog")
 

@@ -7,12 +7,12 @@ import click
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json
+from agents_stream.client.history import RunHistory, children_of, read_history
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
-from agents_stream.core.spans import Span
 from agents_stream.core.wording import plural
 from agents_stream.flow.outline import load_outline
-from agents_stream.runtime.operations.history import History, children_of, read_history
+from agents_stream.steps.spans import Span
 
 
 @click.command()
@@ -31,7 +31,7 @@ def trace(flow_file: Path, run_id: str, as_json: bool, bootstrap: str | None) ->
         say(line)
 
 
-def fetch_history(bootstrap: str | None, flow: str, run_id: str) -> History:
+def fetch_history(bootstrap: str | None, flow: str, run_id: str) -> RunHistory:
     advice = "Copy a `run_id` from the results, or from `dead list`."
     if not re.fullmatch(r"[0-9a-f]{32}", run_id):
         raise AgentsStreamError(f"'{run_id}' is not a run ID, which has 32 hex digits. {advice}")
@@ -41,7 +41,7 @@ def fetch_history(bootstrap: str | None, flow: str, run_id: str) -> History:
     return history
 
 
-def _heading(run_id: str, history: History) -> Iterator[str]:
+def _heading(run_id: str, history: RunHistory) -> Iterator[str]:
     if not (result := history.result):
         yield f"Run {run_id}: no result yet"
         return
@@ -53,7 +53,7 @@ def _heading(run_id: str, history: History) -> Iterator[str]:
         yield f"A retry of {result.retry_of}"
 
 
-def step_lines(history: History) -> Iterator[str]:
+def step_lines(history: RunHistory) -> Iterator[str]:
     for step in history.steps:
         name = step.node + "".join(f"[{index}]" for index in step.place)
         attempt = f"  (attempt {step.attempt})" if step.attempt > 1 else ""

@@ -14,10 +14,10 @@ from agents_stream.core.component import parse_duration
 from agents_stream.core.log import log
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.loader import load_flow
-from agents_stream.runtime.embedded.shared import embedded_broker
-from agents_stream.runtime.health import serve_health
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.worker import GRACE_SECONDS, Role, Worker, check_nodes
+from agents_stream.runtime.kafka.embedded.shared import embedded_broker
+from agents_stream.runtime.kafka.worker.health import serve_health
+from agents_stream.runtime.kafka.worker.worker import GRACE_SECONDS, Role, Worker, check_nodes
 
 
 @click.command()

@@ -1,1 +1,1 @@
-"""What every other package builds on: tokens, outcomes, errors and expressions."""
+"""What every other package builds on: errors, JSON, logging, secrets, and declarations."""

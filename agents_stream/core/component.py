@@ -18,8 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from agents_stream.core import descriptions
-from agents_stream.core.expressions import Script
+from agents_stream.core import settings
 from agents_stream.core.jsonio import Json, kind_of
 from agents_stream.core.source import Place, Text
 from agents_stream.core.wording import closest, suggest
@@ -29,11 +28,12 @@ _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w) ?")
 
 
 @dataclass
-class Reading:
+class LoadContext:
     """What validators learn while one flow file is read."""
 
     folder: Path
-    scripts: list[Script] = field(default_factory=list)
+    scripts: list[Any] = field(default_factory=list)
+    """Each `Script` that was found, to be checked once the whole file is read."""
     errors: list[tuple[Place, str]] = field(default_factory=list)
     warnings: list[tuple[Place, str]] = field(default_factory=list)
 
@@ -54,7 +54,7 @@ class Component(BaseModel):
         extra="forbid",
         frozen=True,
         defer_build=True,
-        use_attribute_docstrings=descriptions.wanted,
+        use_attribute_docstrings=settings.field_descriptions,
         hide_input_in_errors=True,
     )
 

@@ -3,10 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from agents_stream.core.outcomes import Question
 
 
 class AgentsStreamError(Exception):
@@ -76,14 +72,6 @@ class ToolError(RunError):
 
 class UnknownOutcome(ToolError):
     """A call with effects got no answer, so it may have taken effect. A repeat keeps its key."""
-
-
-class Hold(Exception):
-    """No failure: a guardrail wants a person's decision. The node turns it into a wait."""
-
-    def __init__(self, slot: str, question: "Question") -> None:
-        self.slot = slot
-        self.question = question
 
 
 class Fault(StrEnum):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeAlias
 import jsonschema_rs
 from pydantic import PlainValidator
 
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, decode, encode, kind_of
 from agents_stream.core.wording import clip, suggest
 

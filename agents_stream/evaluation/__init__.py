@@ -5,8 +5,11 @@ from agents_stream.evaluation.dataset import DataSet, load_data_set
 from agents_stream.evaluation.debugger import Debugger
 from agents_stream.evaluation.evaluators.types import score
 from agents_stream.evaluation.history import Evaluation, History
+from agents_stream.evaluation.local_flow import open_local_flow
 from agents_stream.evaluation.runner import evaluate
-from agents_stream.evaluation.stage import open_stage
+
+open_stage = open_local_flow
+"""Its name in earlier releases."""
 
 __all__ = [
     "Comparison",
@@ -17,6 +20,7 @@ __all__ = [
     "compare",
     "evaluate",
     "load_data_set",
+    "open_local_flow",
     "open_stage",
     "score",
 ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from agents_stream.core.component import Chosen, Reading
+from agents_stream.core.component import Chosen, LoadContext
 from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text, decode, encode
@@ -67,7 +67,7 @@ class Source:
         problems: list[Problem],
         folder: Path | None = None,
     ) -> Chosen | None:
-        reading = Reading((folder or self.path.parent).resolve())
+        reading = LoadContext((folder or self.path.parent).resolve())
         try:
             return kind.model_validate(given, context=reading)
         except ValueError as error:

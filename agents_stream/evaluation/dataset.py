@@ -12,9 +12,10 @@ from pydantic import BeforeValidator, PositiveInt, field_validator, model_valida
 from agents_stream.core.component import Component, choose_type
 from agents_stream.core.errors import FlowError, Problem
 from agents_stream.core.fields import Schema
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.wording import plural, suggest
+from agents_stream.engine.records import Decision
 from agents_stream.evaluation.case_files import Source, read_source
 from agents_stream.evaluation.evaluators.base import Evaluator, Unscorable
 from agents_stream.evaluation.evaluators.outputs import (
@@ -31,7 +32,6 @@ from agents_stream.evaluation.simulation import SimulatedTool
 from agents_stream.files.cells import is_date, parse_cell, types_of
 from agents_stream.files.entries import ReadOptions
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.records import Decision
 from agents_stream.nodes.base import KeyPath
 
 _NOTHING_TO_COMPARE = (

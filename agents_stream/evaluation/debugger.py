@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from typing import Self
 
 from agents_stream.core.errors import AgentsStreamError, RunError, ToolError
-from agents_stream.core.expressions import Expression
-from agents_stream.core.javascript import UNDEFINED
 from agents_stream.core.jsonio import Json, decode, encode
-from agents_stream.core.references import find_references
 from agents_stream.core.source import Place
-from agents_stream.core.step import Moment
 from agents_stream.core.wording import suggest
+from agents_stream.engine import escalations
+from agents_stream.engine.records import Decision
+from agents_stream.evaluation.local_flow import LocalFlow
+from agents_stream.evaluation.local_run import LocalRun, RunOutcome
 from agents_stream.evaluation.recording import Recording
-from agents_stream.evaluation.rehearsal import Performance, Rehearsal
-from agents_stream.evaluation.stage import Stage
-from agents_stream.flow import escalations
-from agents_stream.flow.records import Decision
+from agents_stream.expressions.expression import Expression
+from agents_stream.expressions.javascript import UNDEFINED
+from agents_stream.expressions.references import find_references
+from agents_stream.steps.step import Moment
 
 KINDS = ("node", "model", "tool", "guardrail")
 
@@ -55,7 +55,7 @@ class Debugger:
 
     def __init__(
         self,
-        stage: Stage,
+        stage: LocalFlow,
         event: Json = None,
         upstream: dict[str, Json] | None = None,
         recording: Recording | None = None,
@@ -71,9 +71,9 @@ class Debugger:
             before = stage.flow.graph.before(stage.node) if stage.node else ()
             recorded = {n: {"output": out} for n, out in recording.outputs.items() if n in before}
             upstream = recorded | (upstream or {})
-        self._rehearsal = Rehearsal(stage, self._watch)
+        self._run = LocalRun(stage, self._watch)
         self._given = event, upstream
-        self._running: asyncio.Task[Performance] | None = None
+        self._running: asyncio.Task[RunOutcome] | None = None
         self._stepping = False
         self._stopped, self._released, self._one_stop = (
             asyncio.Event(),
@@ -82,9 +82,9 @@ class Debugger:
         )
 
     @property
-    def performance(self) -> Performance:
+    def performance(self) -> RunOutcome:
         """Its traces grow as the run goes."""
-        return self._rehearsal.performance
+        return self._run.performance
 
     def break_at(self, text: str) -> None:
         nodes = [name for engine in self._stage.engines.values() for name in engine.flow.nodes]
@@ -130,7 +130,7 @@ class Debugger:
         ):
             moment.value = value
             return
-        target: Json = moment.step.token.vars if name == "$vars" else moment.value
+        target: Json = moment.step.context.vars if name == "$vars" else moment.value
         try:
             for key in keys[:-1]:
                 target = target.setdefault(key, {}) if type(target) is dict else target[key]
@@ -165,7 +165,7 @@ class Debugger:
         self._stopped.clear()
         self._released.set()
         if self._running is None:
-            self._running = asyncio.create_task(self._rehearsal.run(*self._given))
+            self._running = asyncio.create_task(self._run.run(*self._given))
             self._running.add_done_callback(lambda _: self._stopped.set())
         if not self._running.done():
             await self._stage.watching_models(self._stopped.wait())
@@ -182,11 +182,11 @@ class Debugger:
         async with self._one_stop:  # parallel tool calls stop in turn
             self._on_moment(moment)
             if must_stop or self._stepping or any(each.is_at(moment) for each in self.breakpoints):
-                self.moment, self._rehearsal.is_paused = moment, True
+                self.moment, self._run.is_paused = moment, True
                 self._released.clear()
                 self._stopped.set()
                 await self._released.wait()
-                self._rehearsal.is_paused = False
+                self._run.is_paused = False
 
     def _here(self, kind: str | None = None) -> Moment:
         if self.moment is None or (

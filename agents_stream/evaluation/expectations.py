@@ -22,8 +22,8 @@ from agents_stream.evaluation.evaluators.outputs import (
     keys_of,
 )
 from agents_stream.evaluation.evaluators.tool_calls import OPERATORS, ToolCallArgs, name_of
+from agents_stream.evaluation.local_flow import LocalFlow
 from agents_stream.evaluation.output_schemas import check_fit, choices_of, schema_at
-from agents_stream.evaluation.stage import Stage
 from agents_stream.nodes.agent import AgentNode
 from agents_stream.nodes.base import Node
 from agents_stream.tools.mcp import McpTool
@@ -46,11 +46,11 @@ def unmeetable(data_set: DataSet, outputs: Sequence[Schema], tools: Tools | None
     return sorted(problems)
 
 
-async def tools_on(stage: Stage) -> Tools:
+async def tools_on(stage: LocalFlow) -> Tools:
     """Those that a run can call, in the flows that it calls too."""
     found: dict[str, list[Schema]] = defaultdict(list)
     for engine in stage.engines.values():
-        for name in engine.stations:
+        for name in engine.executors:
             async for tool, schema in _tools_of(engine.flow.nodes[name], name, engine.resources):
                 found[tool].append(schema)
     return dict(found)

@@ -5,10 +5,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Literal
 
+from agents_stream.core.data import Data
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import Json
-from agents_stream.core.token import Cause, Data, Usage
-from agents_stream.runtime.embedded.home import Home
+from agents_stream.runtime.kafka.embedded.home import Home
+from agents_stream.steps.context import Cause, Usage
 
 
 class Grade(Data):

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import jsonschema_rs
 
-from agents_stream.core.expressions import Expression
 from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.jsonio import Json, encode, kind_of
-from agents_stream.core.templates import Template
 from agents_stream.core.wording import clip, suggest
+from agents_stream.expressions.expression import Expression
+from agents_stream.expressions.templates import Template
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.nodes.agent import AgentNode

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError, ToolError
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.step import Moment
+from agents_stream.engine.records import Trace
 from agents_stream.flow.graph import START
-from agents_stream.flow.records import Trace
 from agents_stream.guardrails.subject import dotted, walk
-from agents_stream.runtime.operations.history import History
+from agents_stream.steps.step import Moment
 
 _ALTERED = re.compile(r"<[A-Z][A-Z0-9_]{2,}>|\[secret\]|\[…[\d,]+ characters…\]|\[left out")
 
@@ -25,7 +25,7 @@ class RecordedCall:
 
 
 class Recording:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: RunHistory) -> None:
         # Of a step that was tried twice, the later attempt is the one that counted.
         attempts = sorted(history.steps, key=lambda step: step.attempt)
         steps = sorted({s.step_id: s for s in attempts}.values(), key=lambda step: step.started_at)

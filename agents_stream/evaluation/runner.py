@@ -8,21 +8,21 @@ from datetime import UTC, datetime
 
 from agents_stream.core.errors import FlowError, RunError, SetupError
 from agents_stream.core.jsonio import Json
-from agents_stream.core.step import Step
-from agents_stream.core.token import Usage
 from agents_stream.core.wording import describe
+from agents_stream.engine.records import Trace
 from agents_stream.evaluation.dataset import DataSet, Prepared
 from agents_stream.evaluation.evaluators.base import Evaluator, Evidence
 from agents_stream.evaluation.evaluators.judges import Judge
 from agents_stream.evaluation.expectations import tools_on, unmeetable
 from agents_stream.evaluation.history import CaseResult, Evaluation, Grade
+from agents_stream.evaluation.local_flow import LocalFlow, open_local_flow
+from agents_stream.evaluation.local_run import LocalRun
 from agents_stream.evaluation.output_schemas import output_schemas
-from agents_stream.evaluation.rehearsal import Rehearsal
 from agents_stream.evaluation.simulation import Simulator, write_input
-from agents_stream.evaluation.stage import Stage, open_stage
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
-from agents_stream.flow.records import Trace
+from agents_stream.steps.context import Usage
+from agents_stream.steps.step import Step
 
 
 async def evaluate(
@@ -40,7 +40,7 @@ async def evaluate(
     Raises FlowError, before any case runs, for an expectation that can never match.
     """
     started_at, node = datetime.now(UTC), node or data_set.settings.node
-    async with open_stage(flow, node, agents, set(_models(data_set))) as stage:
+    async with open_local_flow(flow, node, agents, set(_models(data_set))) as stage:
         data_set = data_set.aimed_at(outputs := output_schemas(flow, node))
         needs = {each.needs for case in data_set.cases for each, _ in case.evaluators.values()}
         tools = await tools_on(stage) if any(need.startswith("tool_") for need in needs) else None
@@ -75,7 +75,7 @@ async def evaluate(
 
 
 class _Run:
-    def __init__(self, stage: Stage, data_set: DataSet, real_tools: bool) -> None:
+    def __init__(self, stage: LocalFlow, data_set: DataSet, real_tools: bool) -> None:
         self.usage, self.overhead = Usage(), Usage()
         self.cost: float | None = 0
         self._stage, self._settings, self._real_tools = stage, data_set.settings, real_tools
@@ -105,7 +105,7 @@ class _Run:
             tools, settings.decisions | case.decisions, side, real_tools=self._real_tools
         )
         began = time.perf_counter()
-        run = await Rehearsal(self._stage, simulator.watch).run(result.input, case.vars)
+        run = await LocalRun(self._stage, simulator.watch).run(result.input, case.vars)
         result.seconds = round(time.perf_counter() - began, 4)
         result.status, result.output, result.cause = run.status, run.output, run.error
         self.usage += run.usage

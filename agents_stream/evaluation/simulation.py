@@ -7,18 +7,18 @@ from pydantic import model_validator
 
 from agents_stream.core.component import Component
 from agents_stream.core.errors import RunError, ToolError
-from agents_stream.core.expressions import Condition
 from agents_stream.core.fields import object_of
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.step import Moment, Step
+from agents_stream.engine import escalations
+from agents_stream.engine.records import Decision
 from agents_stream.evaluation.evaluators.base import same
-from agents_stream.evaluation.stage import Stage
-from agents_stream.flow import escalations
-from agents_stream.flow.records import Decision
+from agents_stream.evaluation.local_flow import LocalFlow
+from agents_stream.expressions.expression import Condition
 from agents_stream.guardrails.subject import ERROR
 from agents_stream.models.chat import Message, Request, read_json
 from agents_stream.models.pool import Models
 from agents_stream.models.tracing import ask_typed, traced_call
+from agents_stream.steps.step import Moment, Step
 
 
 class _Fixed(Component):
@@ -143,7 +143,9 @@ class Simulator:
             moment.result = decision
 
 
-async def write_input(stage: Stage, instructions: str, number: int, model: str, side: Step) -> Json:
+async def write_input(
+    stage: LocalFlow, instructions: str, number: int, model: str, side: Step
+) -> Json:
     """An event, written by a model to fit the flow's `input.fields`."""
     if not (fields := stage.flow.settings.input.fields):
         raise ValueError("a model can write an input only if the flow declares `input.fields`")

@@ -11,7 +11,7 @@ from typing import TextIO
 
 from agents_stream.core.errors import FileError, RunError
 from agents_stream.core.fields import Shape, object_of
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import encode
 from agents_stream.core.wording import clip, plural
 from agents_stream.files.encoding import detect_encoding

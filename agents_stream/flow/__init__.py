@@ -1,1 +1,1 @@
-"""Loading and checking a flow file, and routing a run between its nodes."""
+"""A flow's definition: reading its file, its settings and graph, and checking them."""

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 
-from agents_stream.core.component import Reading
-from agents_stream.core.expressions import Script
+from agents_stream.core.component import LoadContext
 from agents_stream.core.fields import Schema, object_of
-from agents_stream.core.javascript import syntax_error
-from agents_stream.core.references import Reference
-from agents_stream.core.step import METADATA
 from agents_stream.core.wording import closest, suggest
+from agents_stream.expressions.expression import Script
+from agents_stream.expressions.javascript import syntax_error
+from agents_stream.expressions.references import Reference
 from agents_stream.flow.graph import START, Graph
 from agents_stream.flow.pasted import look_alike_in
 from agents_stream.nodes.base import Node
+from agents_stream.steps.step import METADATA
 
 _ERROR = object_of({name: {"type": "string"} for name in ("code", "message", "node")})
 _WHERE = {
@@ -24,7 +24,7 @@ _WHERE = {
 
 class ExpressionCheck:
     def __init__(
-        self, reading: Reading, graph: Graph, nodes: Mapping[str, Node], event: Schema
+        self, reading: LoadContext, graph: Graph, nodes: Mapping[str, Node], event: Schema
     ) -> None:
         self._reading = reading
         self._graph = graph

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agents_stream.core.errors import Problem
 from agents_stream.core.fields import Shape, object_of
-from agents_stream.core.references import Reference
+from agents_stream.expressions.references import Reference
 from agents_stream.files.entries import Expected
 from agents_stream.flow.graph import START, Graph
 from agents_stream.flow.settings import FlowSettings

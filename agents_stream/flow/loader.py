@@ -6,15 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from agents_stream.core.component import Reading, check_name
+from agents_stream.core.component import LoadContext, check_name
 from agents_stream.core.errors import FlowError, Problem
 from agents_stream.core.fields import Schema, object_of, to_schema
-from agents_stream.core.fingerprints import fingerprint
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import fingerprint, stable_id
 from agents_stream.core.jsonio import Json
-from agents_stream.core.references import Reference
 from agents_stream.core.wording import suggest
-from agents_stream.flow.content import Content
+from agents_stream.expressions.references import Reference
 from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.expression_check import ExpressionCheck
 from agents_stream.flow.flow import Flow
@@ -23,7 +21,7 @@ from agents_stream.flow.monitoring import Spending, choices_of
 from agents_stream.flow.named_files import named_files
 from agents_stream.flow.problems import explain
 from agents_stream.flow.settings import FlowSettings
-from agents_stream.flow.version import version_of
+from agents_stream.flow.version import Content, version_of
 from agents_stream.nodes.base import KeyPath, Node
 from agents_stream.nodes.types import read_node
 from agents_stream.tools.connector import ConnectorTool
@@ -87,7 +85,7 @@ class _Loader:
         """The files of the flows that it calls, by `path`."""
         self._environment = environment
         self._document = document = read_flow_document(file, environment, text)
-        self._reading = Reading(
+        self._reading = LoadContext(
             file.parent.resolve(), errors=document.errors, warnings=document.warnings
         )
         self._nodes: dict[str, Node] = {}

@@ -8,9 +8,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from agents_stream.core.component import Component
-from agents_stream.core.functions import Function
 from agents_stream.core.jsonio import Json
-from agents_stream.core.python_sources import (
+from agents_stream.functions.function import Function
+from agents_stream.functions.sources import (
     sources_of_main_module,
     sources_of_module,
     sources_of_script,

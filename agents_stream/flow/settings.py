@@ -9,8 +9,8 @@ from agents_stream.core.component import Component, Duration, Name, TopicName
 from agents_stream.core.fields import Field
 from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
-from agents_stream.core.templates import JsonTemplate
 from agents_stream.core.urls import check_url
+from agents_stream.expressions.templates import JsonTemplate
 from agents_stream.files.access import FileAccess
 from agents_stream.flow.monitoring import Monitoring
 from agents_stream.guardrails.redaction import Content

@@ -1,18 +1,18 @@
 """Masks text that outlives its run, such as a memory's examples. Nothing can restore it."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import TypeVar, cast
 
+from agents_stream.core import clock
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
-from agents_stream.core.step import Driver, Step
-from agents_stream.core.token import Origin, Token, Usage
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.guardrails.masks import PLACEHOLDER
 from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import map_texts
+from agents_stream.steps.context import Origin, RunContext, Usage
+from agents_stream.steps.step import Driver, Step
 
 Value = TypeVar("Value")
 
@@ -32,10 +32,10 @@ class Anonymizer:
     async def mask(self, value: Value) -> Value:
         """Raises RunError if a check fails."""
         # A run of its own, so that no other run's placeholders come to stand for these values.
-        nobody = Token(
+        nobody = RunContext(
             run_id="",
             flow_version="",
-            started_at=datetime.now(UTC),
+            started_at=clock.now(),
             origin=Origin(),
             vars={},
             usage=Usage(),

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
-from agents_stream.core.step import Step
 from agents_stream.core.wording import describe
 from agents_stream.guardrails.checks.base import Hit, Inspector, Verdict
 from agents_stream.guardrails.checks.detection import open_inspector
@@ -15,6 +14,7 @@ from agents_stream.guardrails.detectors.pii import Pii
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.guardrails.screen import note_matches
 from agents_stream.guardrails.subject import cue_at, texts, wrap
+from agents_stream.steps.step import Step
 
 
 class Lookahead:

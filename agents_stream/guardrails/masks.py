@@ -7,13 +7,13 @@ from functools import cache
 from itertools import count
 
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.step import Step
 from agents_stream.guardrails.checks.base import Hit
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.detectors.escapes import as_read
 from agents_stream.guardrails.detectors.patterns import without_overlaps
 from agents_stream.guardrails.detectors.scripts import WORD_END, WORD_START
 from agents_stream.guardrails.subject import Subject, map_texts
+from agents_stream.steps.step import Step
 
 PLACEHOLDER = re.compile(r"<([A-Z][A-Z0-9_]*)_\d+>")
 
@@ -23,7 +23,7 @@ def mask(subject: Subject, hits: Sequence[Hit], step: Step) -> Subject:
     # A placeholder that the data already holds must never come to stand for a real value.
     taken = {
         *step.masks,
-        *(m[0] for m in PLACEHOLDER.finditer(as_text([subject, step.token.vars]))),
+        *(m[0] for m in PLACEHOLDER.finditer(as_text([subject, step.context.vars]))),
     }
     numbers: dict[str, count[int]] = defaultdict(lambda: count(1))
     matches: dict[str, list[Match]] = defaultdict(list)

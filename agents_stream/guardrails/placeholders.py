@@ -6,11 +6,11 @@ from functools import cached_property, lru_cache
 from typing import get_args
 
 from agents_stream.core.jsonio import Json
-from agents_stream.core.step import Step
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.detectors.escapes import as_read
 from agents_stream.guardrails.detectors.pii import EntityName
 from agents_stream.guardrails.masks import PLACEHOLDER
+from agents_stream.steps.step import Step
 
 _OTHER_NAMES = {"NAME": "PERSON", "FULLNAME": "PERSON", "CARD": "CREDIT_CARD", "IP": "IP_ADDRESS"}
 _JOIN = r"(?:\\?_|[ -])"

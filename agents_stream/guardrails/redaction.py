@@ -6,11 +6,11 @@ from typing import Literal, TypeAlias
 
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.secrets import secrets
-from agents_stream.core.step import Step
-from agents_stream.core.token import Token
 from agents_stream.guardrails.detectors.patterns import find_patterns
 from agents_stream.guardrails.masks import KnownValues, label
 from agents_stream.guardrails.subject import map_cued, map_texts
+from agents_stream.steps.context import RunContext
+from agents_stream.steps.step import Step
 
 Content: TypeAlias = Literal["masked", "none", "full"]
 
@@ -22,7 +22,7 @@ _LONGEST_VALUE = 200
 class Redactor:
     """Hides secrets always; and unless `content` is full, personal data and guardrails' matches."""
 
-    def __init__(self, content: Content = "masked", token: Token | Step | None = None) -> None:
+    def __init__(self, content: Content = "masked", token: RunContext | Step | None = None) -> None:
         self.content = content
         self._finish: Callable[..., str] = _only_cut if content == "full" else _cut_and_hide
         self._known: KnownValues | None = None

@@ -3,18 +3,14 @@
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
-from agents_stream.core.errors import Hold, RunBlocked, RunError
+from agents_stream.core import clock
+from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.fields import Schema
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.log import log
-from agents_stream.core.outcomes import Question
 from agents_stream.core.resources import Resources
-from agents_stream.core.spans import Span
-from agents_stream.core.step import Step
-from agents_stream.core.token import Held
 from agents_stream.core.wording import describe
 from agents_stream.guardrails import masks
 from agents_stream.guardrails.checks.base import Inspector, Verdict
@@ -24,6 +20,10 @@ from agents_stream.guardrails.detectors.base import Detector
 from agents_stream.guardrails.detectors.prompt_attack import PromptAttack
 from agents_stream.guardrails.guardrail import Guardrail, Scope, Stage
 from agents_stream.guardrails.subject import Subject, dotted, is_within, walk, without
+from agents_stream.steps.context import Held
+from agents_stream.steps.outcomes import Hold, Question
+from agents_stream.steps.spans import Span
+from agents_stream.steps.step import Step
 
 _JSON_TYPES = {
     str: "string",
@@ -124,7 +124,7 @@ class Screen:
                     log.info(
                         "guardrail matched",
                         guardrail=rail.declared.label,
-                        run_id=step.token.run_id,
+                        run_id=step.context.run_id,
                         **where,
                     )
         if held:
@@ -134,7 +134,7 @@ class Screen:
     async def _inspect(self, rail: Rail, subject: Subject, step: Step) -> Verdict:
         if isinstance(rail.declared.settings, Judge) and self.before_models:
             subject = await Screen("llm", "pre", self.before_models).apply(step, "judge", subject)
-        started_at, began = datetime.now(UTC), time.perf_counter()
+        started_at, began = clock.now(), time.perf_counter()
         try:
             verdict = await rail.inspect(subject, step)
         except RunBlocked:
@@ -188,7 +188,7 @@ class Screen:
             and not (self.scope != "tool" and self.stage == "pre" and name in _NOT_EDITABLE)
         }
         return Question(
-            deadline=time.time() + declared.timeout if declared.timeout else None,
+            deadline=clock.time() + declared.timeout if declared.timeout else None,
             name=declared.label,
             description="Approve the content as it is, edit some of its fields, or reject it.",
             details={

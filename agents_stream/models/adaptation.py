@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from agents_stream.core.errors import Fault
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json
 from agents_stream.core.log import log
 from agents_stream.core.secrets import secrets

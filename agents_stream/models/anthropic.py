@@ -8,10 +8,10 @@ from dataclasses import replace
 import httpx
 
 from agents_stream.core.jsonio import Json, encode
-from agents_stream.core.token import Usage
 from agents_stream.models.chat import Call, Image, Message, Reply, Request
 from agents_stream.models.dialects import ANTHROPIC_ANSWERS, ANTHROPIC_TOOLS, Dialects
 from agents_stream.models.remote import RemoteProvider, join
+from agents_stream.steps.context import Usage
 
 DEFAULT_MAX_TOKENS = 4096
 # No model caches a shorter prefix.

@@ -9,9 +9,9 @@ from pydantic import SecretStr
 
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text, decode_mended, kind_of
-from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip
 from agents_stream.models.finish import Finish
+from agents_stream.steps.context import Usage
 
 # Providers scale an image down until it costs about this much at most.
 IMAGE_TOKENS = 1600

@@ -11,12 +11,12 @@ from agents_stream.core.errors import Fault, ModelError, SetupError
 from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.jsonio import Json, as_text, decode_mended
 from agents_stream.core.log import log
-from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip
 from agents_stream.models.chat import Call, Message, Reply, Request
 from agents_stream.models.dialects import MISTRAL_RS, Dialects
 from agents_stream.models.finish import finish_of
 from agents_stream.models.settings import LOCAL_MAX_TOKENS, ModelSettings
+from agents_stream.steps.context import Usage
 
 _DIALECTS = Dialects(MISTRAL_RS, [MISTRAL_RS])
 # A runner takes one call at a time, and that call uses every core.

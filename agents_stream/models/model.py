@@ -9,7 +9,6 @@ from typing import Any
 
 from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError
 from agents_stream.core.log import log
-from agents_stream.core.spans import Span
 from agents_stream.models.chat import Message, Provider, Reply, Request
 from agents_stream.models.evidence import Evidence
 from agents_stream.models.hangs import HangWatch
@@ -17,6 +16,7 @@ from agents_stream.models.limiter import Limiter, Outage, Pace, backoff
 from agents_stream.models.lost_input import falls_short, fills_context, lengthened
 from agents_stream.models.refusals import ENTRA_FIXES, FIXES
 from agents_stream.models.settings import ModelSettings
+from agents_stream.steps.spans import Span
 
 PROBE = Request("", [Message("user", "Reply with the word OK.")])
 _OUTAGES = {Fault.THROTTLED, Fault.QUOTA, Fault.CREDENTIALS, Fault.NOT_FOUND, Fault.UNREACHABLE}

@@ -8,13 +8,13 @@ import httpx
 from agents_stream.core.errors import Fault, ModelError
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.token import Usage
 from agents_stream.models.chat import Call, Image, Message, Reply, Request, ToolOffer
 from agents_stream.models.dialects import ANY, OPENAI_STRICT, Dialects, portable
 from agents_stream.models.finish import is_cut_short
 from agents_stream.models.llama_cpp import DROPS_TOOLS, Template
 from agents_stream.models.remote import RemoteProvider, join
 from agents_stream.models.settings import ModelSettings
+from agents_stream.steps.context import Usage
 
 ITEMS = "responses_output"
 """Where a message from the Responses API keeps its items, in `native`."""

@@ -21,10 +21,12 @@ class Models(dict[str, Model]):
         http: "Http",
         folder: Path,
         opened: dict[Hashable, Model] | None = None,
+        stand_ins: Mapping[str, Provider] | None = None,
     ) -> "Models":
         """Open the models in `used` and their fallbacks. A local one is slow to load.
 
         `opened` holds the process's models by identity. Entries with the same share their pauses.
+        `stand_ins` take the place of the providers that those models declare.
         """
         models, twins = cls(), {} if opened is None else opened
         # A fallback that differs only in its `options` is there to be called during such a pause.
@@ -38,7 +40,7 @@ class Models(dict[str, Model]):
             if name not in models:
                 settings = declared[name]
                 identity = settings.identity, name if name in apart else None
-                provider = _provider(settings, http, folder)
+                provider = (stand_ins or {}).get(name) or _provider(settings, http, folder)
                 model = models[name] = Model(name, settings, provider, twins.get(identity))
                 twins.setdefault(identity, model)
                 await model.provider.open()

@@ -10,7 +10,6 @@ from agents_stream.core.errors import Fault, ModelError
 from agents_stream.core.http import Http, body_of, cause_of, retry_after, shown
 from agents_stream.core.jsonio import Json, decode_mended, encode
 from agents_stream.core.secrets import secrets
-from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip, describe
 from agents_stream.models.adaptation import Adaptation, Adaptations
 from agents_stream.models.chat import Message, Reply, Request
@@ -19,6 +18,7 @@ from agents_stream.models.entra import EntraTokens
 from agents_stream.models.finish import Finish, finish_of
 from agents_stream.models.refusals import Refusal, parsed
 from agents_stream.models.settings import ModelSettings
+from agents_stream.steps.context import Usage
 
 # Servers refuse these in a request that has no tools.
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")

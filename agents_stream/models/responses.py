@@ -7,12 +7,12 @@ import httpx
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.log import log
-from agents_stream.core.token import Usage
 from agents_stream.models.chat import Call, Message, Reply, Request
 from agents_stream.models.openai import ITEMS, OpenAI, data_url
 from agents_stream.models.quirks import NEEDS_RESPONSES
 from agents_stream.models.remote import Refused, join, merged
 from agents_stream.models.settings import ModelSettings
+from agents_stream.steps.context import Usage
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)")
 # Chat completions' options, where this API has them.

@@ -16,8 +16,8 @@ from pydantic import (
 from agents_stream.core.component import Component, Duration
 from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
-from agents_stream.core.token import Usage
 from agents_stream.core.urls import check_url
+from agents_stream.steps.context import Usage
 
 LOCAL_MAX_TOKENS = 512
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.step import Step
 from agents_stream.models.chat import Message, Request, read_json
 from agents_stream.models.markup import is_tool_call, without_reasoning
 from agents_stream.models.model import Model
+from agents_stream.steps.step import Step
 
 TYPED_ATTEMPTS = 2
 _MALFORMED = {

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from agents_stream.core.token import Data
+from agents_stream.core.data import Data
 
 
 class Alert(Data):

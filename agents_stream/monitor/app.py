@@ -20,7 +20,7 @@ from agents_stream.monitor.windows import Recent
 from agents_stream.monitor.writer import Record, Writer
 from agents_stream.runtime.kafka.cluster import raise_if_lasting
 from agents_stream.runtime.kafka.connection import REQUEST_TIMEOUT_MS, Connection
-from agents_stream.runtime.operations.faust_driver import mend_for_faust
+from agents_stream.runtime.kafka.patches import mend_for_faust
 from agents_stream.runtime.topics import Topics
 
 BATCH_RECORDS = 2000

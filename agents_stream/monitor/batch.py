@@ -7,7 +7,7 @@ from typing import TypeAlias
 from pydantic_core import from_json
 
 from agents_stream.core.jsonio import encode
-from agents_stream.flow.records import Trace
+from agents_stream.engine.records import Trace
 from agents_stream.monitor.runs import Notes, OpenRun, end_of
 from agents_stream.monitor.schema import ALL_TIME, LAST_ID, WIDTHS, microseconds
 from agents_stream.monitor.tally import FLOW, Labels, Tally, add, of_step, of_work

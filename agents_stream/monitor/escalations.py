@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from agents_stream.flow.records import Escalation
+from agents_stream.engine.records import Escalation
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import read
 from agents_stream.runtime.topics import Topics

@@ -9,8 +9,8 @@ from itertools import accumulate
 from opentelemetry.sdk.resources import Resource
 
 from agents_stream.core.log import log
+from agents_stream.engine.records import Trace
 from agents_stream.flow.monitoring import Otlp
-from agents_stream.flow.records import Trace
 from agents_stream.models.limiter import LONGEST_RETRY_AFTER, backoff
 from agents_stream.monitor.otlp import spans_of
 from agents_stream.monitor.plan import Plan

@@ -11,7 +11,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.monitor.service import Monitor
 from agents_stream.monitor.store import MAX_PAGE
 from agents_stream.monitor.tally import ENDINGS, FLOW, figures, finished, label_mix, percentile
-from agents_stream.runtime.health import counter, gauge
+from agents_stream.runtime.kafka.worker.metrics import counter, gauge
 
 RECENT_SECONDS = 300
 _Samples: TypeAlias = Mapping[Any, float]

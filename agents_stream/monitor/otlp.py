@@ -18,13 +18,12 @@ from opentelemetry.trace import (
     TraceState,
 )
 
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.spans import Span
-from agents_stream.core.trace_context import parse_traceparent
-from agents_stream.flow.records import Trace
+from agents_stream.engine.records import Trace
 from agents_stream.monitor.schema import microseconds
 from agents_stream.monitor.views import Run
+from agents_stream.steps.spans import Span, parse_traceparent
 
 _SCOPE = InstrumentationScope("agents-stream")
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)

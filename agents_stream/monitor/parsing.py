@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from agents_stream.core.component import check_name
 from agents_stream.core.wording import clip
-from agents_stream.flow.records import Trace
+from agents_stream.engine.records import Trace
 
 _EARLIEST, _LATEST = datetime(2000, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 _MOST = 10**12

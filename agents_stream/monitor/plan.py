@@ -4,13 +4,13 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from agents_stream.core.component import Reading
+from agents_stream.core.component import LoadContext
 from agents_stream.core.errors import FlowError
 from agents_stream.core.jsonio import as_text
+from agents_stream.engine.records import Trace
 from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.monitoring import Choices, Monitoring, choices_of
 from agents_stream.flow.problems import explain
-from agents_stream.flow.records import Trace
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.monitor.tally import Labels
 
@@ -40,7 +40,7 @@ class Plan:
 def load_plan(path: Path) -> Plan:
     """Raises FlowError."""
     document = read_flow_document(path, os.environ)
-    reading = Reading(path.parent, errors=document.errors)
+    reading = LoadContext(path.parent, errors=document.errors)
     root = reading.mend_keys(document.root, FlowSettings.known_keys())
     choices = choices_of(root)
     try:

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from agents_stream.core.token import Data, Usage
+from agents_stream.core.data import Data
+from agents_stream.engine.records import Trace
 from agents_stream.flow.graph import START
-from agents_stream.flow.records import Trace
 from agents_stream.monitor.tally import ENDINGS, Tally, of_ending
 from agents_stream.monitor.terms import tag, text_of, words
 from agents_stream.monitor.views import Run
+from agents_stream.steps.context import Usage
 
 MAX_WORDS = 500
 PREVIEW_CHARACTERS = 200

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from agents_stream.core.errors import SetupError
-from agents_stream.core.home import home_folder
+from agents_stream.core.settings import home_folder
 
 FORMAT = 1
 WIDTHS = (5, 60, 3600)

@@ -15,7 +15,7 @@ from pydantic_core import from_json
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import well_formed
 from agents_stream.core.wording import clip, suggest
-from agents_stream.flow.records import Trace
+from agents_stream.engine.records import Trace
 from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.schema import (
     ALL_TIME,

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias, get_args
 
-from agents_stream.core.token import Status, Usage
-from agents_stream.flow.records import Trace
+from agents_stream.engine.records import Trace
 from agents_stream.monitor.views import Figures
+from agents_stream.steps.context import Status, Usage
 
 Tally: TypeAlias = dict[str, float]
 Labels: TypeAlias = dict[str, str]

@@ -3,8 +3,9 @@
 from datetime import datetime
 from typing import Literal, TypeAlias
 
-from agents_stream.core.token import Cause, Data, Omissible, Status, Usage
-from agents_stream.flow.records import Trace
+from agents_stream.core.data import Data, Omissible
+from agents_stream.engine.records import Trace
+from agents_stream.steps.context import Cause, Status, Usage
 
 RunStatus: TypeAlias = Status | Literal["running", "waiting"]
 

@@ -8,13 +8,11 @@ from pydantic import NonNegativeInt, PositiveInt, ValidationInfo, field_validato
 
 from agents_stream.core.component import Component
 from agents_stream.core.errors import RunError, SetupError
-from agents_stream.core.expressions import Scope
 from agents_stream.core.fields import Field, Schema, Shape, object_of
 from agents_stream.core.jsonio import Json
-from agents_stream.core.outcomes import Outcome
 from agents_stream.core.resources import Resources
-from agents_stream.core.step import Step
-from agents_stream.core.templates import JsonTemplate, Template
+from agents_stream.expressions.expression import Scope
+from agents_stream.expressions.templates import JsonTemplate, Template
 from agents_stream.grounding.memory.settings import MemorySettings
 from agents_stream.guardrails.anonymizer import Anonymizer
 from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail, Stage
@@ -26,6 +24,8 @@ from agents_stream.nodes.agent_loop import Conversation
 from agents_stream.nodes.agent_memory import AgentMemory, Memories
 from agents_stream.nodes.agent_state import Agent, Agents
 from agents_stream.nodes.base import KeyPath, Logic, Node
+from agents_stream.steps.outcomes import Outcome
+from agents_stream.steps.step import Step
 from agents_stream.tools.action import Action, open_actions
 from agents_stream.tools.base import Tool
 from agents_stream.tools.types import AnyTool

@@ -9,17 +9,17 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agents_stream.core.component import Component, Name, as_list
-from agents_stream.core.expressions import Scope
 from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.jsonio import Json, as_text, decode, encode
-from agents_stream.core.step import Step
-from agents_stream.core.templates import Template
+from agents_stream.expressions.expression import Scope
+from agents_stream.expressions.templates import Template
 from agents_stream.grounding.index.location import check_index_name
 from agents_stream.guardrails.guardrail import AnyGuardrail
 from agents_stream.guardrails.masks import mask_known
 from agents_stream.models.chat import Message
 from agents_stream.nodes.agent_guard import AgentGuard
 from agents_stream.nodes.search_tool import SearchTool
+from agents_stream.steps.step import Step
 from agents_stream.tools.action import Action
 
 _CITATION: dict[str, Schema] = {

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.step import Step
 from agents_stream.guardrails.lookahead import note_named
 from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import Subject, unwrap, wrap
 from agents_stream.models.chat import Message, read_json
+from agents_stream.steps.step import Step
 
 
 class AgentGuard:

@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
-from agents_stream.core.errors import Hold, RunError, ToolError, UnknownOutcome
-from agents_stream.core.expressions import Scope
-from agents_stream.core.ids import stable_id
+from agents_stream.core.errors import RunError, ToolError, UnknownOutcome
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.outcomes import Ask, Done, Outcome, Wait
 from agents_stream.core.secrets import secrets
-from agents_stream.core.step import Step
 from agents_stream.core.wording import clip, suggest
+from agents_stream.expressions.expression import Scope
 from agents_stream.guardrails.masks import PLACEHOLDER, mask_known, unmask
 from agents_stream.guardrails.placeholders import mend_placeholders
 from agents_stream.models.chat import Call, Message, Request
 from agents_stream.models.tracing import traced_call
 from agents_stream.nodes.agent_state import Agent, Transcript
+from agents_stream.steps.outcomes import Ask, Done, Hold, Outcome, Wait
+from agents_stream.steps.step import Step
 from agents_stream.tools.action import UNKNOWN, Action
 
 _TRANSCRIPT = TypeAdapter(Transcript)

@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agents_stream.core.errors import RunError
-from agents_stream.core.examples import MAX_EXAMPLE_CHARS, Example, Source
 from agents_stream.core.fields import Shape, object_of
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.step import Step
-from agents_stream.core.templates import Template
-from agents_stream.core.token import Usage
 from agents_stream.core.wording import clip
+from agents_stream.expressions.templates import Template
 from agents_stream.grounding.memory.settings import is_label
 from agents_stream.guardrails.anonymizer import Anonymizer, unnumbered
 from agents_stream.guardrails.masks import mask_known
 from agents_stream.models.chat import Message, Request, read_json
 from agents_stream.models.model import Model
 from agents_stream.models.tracing import traced_call
+from agents_stream.steps.context import Usage
+from agents_stream.steps.examples import MAX_EXAMPLE_CHARS, Example, Source
+from agents_stream.steps.step import Step
 
 if TYPE_CHECKING:
     from agents_stream.grounding.memory.memory import Memory
@@ -130,7 +130,7 @@ class AgentMemory:
         text = self._text_of(mask_known(prompt, step.masks))
         if text and len(as_text(answers)) <= MAX_EXAMPLE_CHARS:
             answers = mask_known(answers, step.masks)
-            step.learned.append(await self._example(text, answers, source, step.token.run_id))
+            step.learned.append(await self._example(text, answers, source, step.context.run_id))
 
     async def _example(
         self, text: str, answers: dict[str, Json], source: Source, run_id: str | None

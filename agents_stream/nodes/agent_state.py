@@ -7,14 +7,14 @@ from functools import cached_property
 
 from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, as_text
-from agents_stream.core.templates import Template
-from agents_stream.core.token import Answer
+from agents_stream.expressions.templates import Template
 from agents_stream.guardrails.masks import unmask
 from agents_stream.models.chat import Message, Request, ToolOffer, read_json
 from agents_stream.models.model import PROBE, Model
 from agents_stream.nodes.agent_context import AgentContext
 from agents_stream.nodes.agent_guard import AgentGuard
 from agents_stream.nodes.agent_memory import AgentMemory
+from agents_stream.steps.context import Answer
 from agents_stream.tools.action import Action
 
 

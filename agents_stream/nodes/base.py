@@ -9,10 +9,10 @@ from pydantic import BeforeValidator, PositiveInt, model_validator
 from agents_stream.core.component import Component, Duration
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
-from agents_stream.core.outcomes import Outcome
 from agents_stream.core.resources import Resources
-from agents_stream.core.step import Step
 from agents_stream.guardrails.guardrail import Guardrail
+from agents_stream.steps.outcomes import Outcome
+from agents_stream.steps.step import Step
 from agents_stream.tools.base import Tool
 
 Logic: TypeAlias = Callable[[Step], Awaitable[Outcome]]

@@ -1,18 +1,18 @@
 """The `delay` node."""
 
-import time
 from datetime import UTC, datetime
 from typing import Self
 
 from pydantic import Field, model_validator
 
+from agents_stream.core import clock
 from agents_stream.core.component import parse_duration
 from agents_stream.core.fields import Schema, object_of
-from agents_stream.core.outcomes import Done, Failed, Outcome, Timer, Wait
-from agents_stream.core.step import Step
-from agents_stream.core.templates import Template
 from agents_stream.core.wording import clip
+from agents_stream.expressions.templates import Template
 from agents_stream.nodes.base import PlainNode
+from agents_stream.steps.outcomes import Done, Failed, Outcome, Timer, Wait
+from agents_stream.steps.step import Step
 
 
 class DelayNode(PlainNode):
@@ -43,13 +43,13 @@ class DelayNode(PlainNode):
                 step.continuation = self._deadline(await given.text(step.scope))
             except ValueError as error:
                 return Failed("invalid_delay", clip(str(error), 500))
-        if step.answers is None and step.continuation > time.time():
+        if step.answers is None and step.continuation > clock.time():
             return Wait({"0": Timer(deadline=step.continuation)})
         return Done({"until": datetime.fromtimestamp(step.continuation, UTC).isoformat()})
 
     def _deadline(self, text: str) -> float:
         if self.duration:
-            return time.time() + parse_duration(text)
+            return clock.time() + parse_duration(text)
         try:
             moment = datetime.fromisoformat(text.strip())
         except ValueError:

@@ -6,11 +6,11 @@ from pydantic import Field, PositiveInt
 
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, kind_of
-from agents_stream.core.outcomes import Ask, Blocked, Done, Failed, LoopItem, Outcome, Wait
-from agents_stream.core.step import Step
-from agents_stream.core.templates import JsonTemplate
-from agents_stream.core.token import Answer
+from agents_stream.expressions.templates import JsonTemplate
 from agents_stream.nodes.base import PlainNode
+from agents_stream.steps.context import Answer
+from agents_stream.steps.outcomes import Ask, Blocked, Done, Failed, LoopItem, Outcome, Wait
+from agents_stream.steps.step import Step
 
 MAX_ITEMS = 10_000
 

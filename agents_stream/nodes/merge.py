@@ -1,8 +1,8 @@
 """The `merge` node."""
 
-from agents_stream.core.outcomes import Done, Outcome
-from agents_stream.core.step import Step
 from agents_stream.nodes.base import PlainNode
+from agents_stream.steps.outcomes import Done, Outcome
+from agents_stream.steps.step import Step
 
 
 class MergeNode(PlainNode):
@@ -13,5 +13,5 @@ class MergeNode(PlainNode):
 
     async def run(self, step: Step) -> Outcome:
         # The branches were collected by a wait, before this runs.
-        known = step.token.vars
-        return Done({name: known.get(name, {}).get("output") for name in step.token.last})
+        known = step.context.vars
+        return Done({name: known.get(name, {}).get("output") for name in step.context.last})

@@ -5,12 +5,12 @@ from functools import cached_property
 from pydantic import PositiveInt
 
 from agents_stream.core.component import Duration
-from agents_stream.core.expressions import Script
 from agents_stream.core.fields import Field, Schema, Shape, object_of
-from agents_stream.core.javascript import UNDEFINED, Limits
-from agents_stream.core.outcomes import Done, Failed, Outcome
-from agents_stream.core.step import Step
+from agents_stream.expressions.expression import Script
+from agents_stream.expressions.javascript import UNDEFINED, Limits
 from agents_stream.nodes.base import PlainNode
+from agents_stream.steps.outcomes import Done, Failed, Outcome
+from agents_stream.steps.step import Step
 
 
 class ScriptNode(PlainNode):
@@ -33,7 +33,7 @@ class ScriptNode(PlainNode):
         return object_of(self.outputs) if self.outputs else {}
 
     async def run(self, step: Step) -> Outcome:
-        async with step.driver.hazard():
+        async with step.driver.crash_guard():
             output = await self.code.run(step.scope, Limits(self.time_limit, self.memory_mb))
         if output is UNDEFINED:
             return Failed("script_error", "The script returned nothing. End it with `return {…}`.")

@@ -6,11 +6,11 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from agents_stream.core.component import Component
-from agents_stream.core.expressions import Condition
 from agents_stream.core.fields import Schema, object_of
-from agents_stream.core.outcomes import Done, Outcome
-from agents_stream.core.step import Step
+from agents_stream.expressions.expression import Condition
 from agents_stream.nodes.base import KeyPath, PlainNode, Targets
+from agents_stream.steps.outcomes import Done, Outcome
+from agents_stream.steps.step import Step
 
 
 class Case(Component):

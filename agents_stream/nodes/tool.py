@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from agents_stream.core.errors import Hold, SetupError, ToolError
+from agents_stream.core.errors import SetupError, ToolError
 from agents_stream.core.fields import Schema
-from agents_stream.core.outcomes import Ask, Done, Outcome, Wait
 from agents_stream.core.resources import Resources
-from agents_stream.core.step import Step
 from agents_stream.nodes.base import KeyPath, Logic, Node
+from agents_stream.steps.outcomes import Ask, Done, Hold, Outcome, Wait
+from agents_stream.steps.step import Step
 from agents_stream.tools.action import open_actions
 from agents_stream.tools.base import Tool
 

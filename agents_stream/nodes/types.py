@@ -1,6 +1,6 @@
 """The node types that a flow file can name."""
 
-from agents_stream.core.component import Component, Reading, choose_type
+from agents_stream.core.component import Component, LoadContext, choose_type
 from agents_stream.core.jsonio import Json
 from agents_stream.nodes.agent import AgentNode
 from agents_stream.nodes.base import Node
@@ -24,7 +24,7 @@ NODE_TYPES: dict[str, type[Node]] = {
 _ROUTING_KEYS = ("next", "on_error", "retry")
 
 
-def read_node(given: Json, reading: Reading) -> Node:
+def read_node(given: Json, reading: LoadContext) -> Node:
     """Raises ValueError, or pydantic's subclass of it."""
     kinds: dict[str, type[Component]] = {**NODE_TYPES, **TOOL_TYPES, "agent": AgentNode}
     kind = choose_type(kinds, given, "node")

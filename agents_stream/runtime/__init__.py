@@ -1,1 +1,1 @@
-"""Runs a flow on Kafka: records, tasks, checkpoints and the embedded broker."""
+"""Runs the engine over topics: on Kafka, or in this process."""

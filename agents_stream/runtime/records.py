@@ -5,11 +5,12 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, TypeAdapter
 
+from agents_stream.core.data import Data
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
-from agents_stream.core.token import Cause, Data, Delivery, Origin, Token
-from agents_stream.flow.messages import ChildStart, Decided, Reply
-from agents_stream.runtime.packing import Blob
+from agents_stream.engine.messages import ChildStart, Decided, Reply
+from agents_stream.engine.packing import Blob
+from agents_stream.steps.context import Cause, Delivery, Origin, RunContext
 
 # Headers that `run` and `send` put on events. They count on `<flow>.input` alone.
 ROW_HEADER = "agents-stream-row"
@@ -71,7 +72,7 @@ class Candidate(Data):
 
     v: Literal[1] = 1
     kind: Literal["candidate"] = "candidate"
-    token: Token
+    context: RunContext = Field(alias="token")
     event: dict[str, Json]
 
 
@@ -177,14 +178,17 @@ class AgentCard(Data):
     output_schema: Schema
 
 
-def is_live(token: Token) -> bool:
+def is_live(context: RunContext) -> bool:
     """Whether its run began with an event that came from no file."""
-    return not (token.origin.row or token.parent)
+    return not (context.origin.row or context.parent)
 
 
-NodeMessage: TypeAlias = Annotated[Token | Reply | Decided, Field(discriminator="kind")]
+NodeMessage: TypeAlias = Annotated[RunContext | Reply | Decided, Field(discriminator="kind")]
 StartMessage: TypeAlias = Annotated[
     RetryRequest | Candidate | ChildStart, Field(discriminator="kind")
 ]
 NODE_MESSAGE = TypeAdapter[NodeMessage](NodeMessage, config={"defer_build": True})
 START_MESSAGE = TypeAdapter[StartMessage](StartMessage, config={"defer_build": True})
+
+
+CHECKPOINT = "checkpoint"

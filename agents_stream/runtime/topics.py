@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from aiokafka import TopicPartition
+
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 
@@ -103,3 +105,9 @@ def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
             TopicPlan(topics.state(DECISIONS), partitions, _COMPACTED, _QUICK_TO_READ),
         ]
     return plans
+
+
+def task_name(topics: Topics, node: str, source: TopicPartition) -> str:
+    if node != START or source.topic == topics.node(START):
+        return str(source.partition)
+    return f"{source.topic}.{source.partition}"

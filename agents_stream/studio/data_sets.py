@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from agents_stream.core.data import Data
 from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.secrets import secrets
-from agents_stream.core.token import Data
 from agents_stream.evaluation import DataSet, load_data_set
 from agents_stream.evaluation.case_files import read_source
 from agents_stream.evaluation.expectations import unmeetable

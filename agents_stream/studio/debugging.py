@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from typing import Literal
 
+from agents_stream.core.data import Data
 from agents_stream.core.errors import ToolError
-from agents_stream.core.javascript import UNDEFINED
 from agents_stream.core.jsonio import Json, decode, encode
-from agents_stream.core.spans import Span
-from agents_stream.core.step import Moment
-from agents_stream.core.token import Cause, Data
+from agents_stream.engine.records import Decision, Escalation, Trace
 from agents_stream.evaluation import Debugger, open_stage
 from agents_stream.evaluation.recording import Recording
+from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.records import Decision, Escalation, Trace
+from agents_stream.steps.context import Cause
+from agents_stream.steps.spans import Span
+from agents_stream.steps.step import Moment
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import Conflict, NotFound
 
@@ -173,7 +174,7 @@ def _stop_at(moment: Moment) -> Stop:
         name=moment.name,
         node=step.node if step else moment.subject.node,
         value=decode(encode(moment.value)),
-        vars=step.token.vars if step else None,
+        vars=step.context.vars if step else None,
         spans=step.spans[1:] if step else [],
         escalation=moment.subject if moment.kind == "escalation" else None,
         answer=answer,

@@ -12,12 +12,12 @@ from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
 from agents_stream.core import fields
-from agents_stream.core.expressions import Expression, Script
+from agents_stream.core.data import Data
 from agents_stream.core.jsonio import Json
-from agents_stream.core.templates import JsonTemplate, Template
-from agents_stream.core.token import Data
 from agents_stream.evaluation.dataset import Case, Settings
 from agents_stream.evaluation.evaluators.types import EVALUATORS
+from agents_stream.expressions.expression import Expression, Script
+from agents_stream.expressions.templates import JsonTemplate, Template
 from agents_stream.flow.monitoring import RULE_TYPES, Rule
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.guardrails.guardrail import CHECKS, Guardrail

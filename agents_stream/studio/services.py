@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal, NoReturn
 
+from agents_stream.core.data import Data
 from agents_stream.core.jsonio import decode
 from agents_stream.core.log import log
-from agents_stream.core.token import Data
 from agents_stream.core.wording import clip
-from agents_stream.runtime.trial import MET_WORKERS
+from agents_stream.runtime.kafka.worker.trial import MET_WORKERS
 from agents_stream.studio import tether
 from agents_stream.studio.access import TOKEN_VARIABLES
 

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
+from agents_stream.client.review import read_escalations
 from agents_stream.monitor.store import Store, store_path
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.operations.ledger import read_ledger
-from agents_stream.runtime.operations.review import read_escalations
+from agents_stream.runtime.kafka.ledger import read_ledger
 from agents_stream.studio.debugging import DebugSessions
 from agents_stream.studio.evaluating import EvaluationJobs
 from agents_stream.studio.recent import Recent

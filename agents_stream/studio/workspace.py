@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from agents_stream.core.data import Data
 from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.fields import Schema
-from agents_stream.core.fingerprints import fingerprint
+from agents_stream.core.hashes import fingerprint
 from agents_stream.core.jsonio import Json
-from agents_stream.core.token import Data
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.flow.loader import load_flow

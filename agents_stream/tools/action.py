@@ -10,24 +10,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from agents_stream.core.errors import ToolError, UnknownOutcome
-from agents_stream.core.expressions import SETTLED, Scope
 from agents_stream.core.fields import Schema
-from agents_stream.core.javascript import UNDEFINED
 from agents_stream.core.jsonio import Json, encode
-from agents_stream.core.outcomes import Ask, Publication
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
-from agents_stream.core.spans import Span
-from agents_stream.core.step import Step
-from agents_stream.core.templates import JsonTemplate, expressions_in
-from agents_stream.core.token import Answer
-from agents_stream.core.trace_context import trace_headers
+from agents_stream.expressions.expression import SETTLED, Scope
+from agents_stream.expressions.javascript import UNDEFINED
+from agents_stream.expressions.templates import JsonTemplate, expressions_in
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.guardrails.masks import unmask
 from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import ERROR, Subject, unwrap, wrap
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
+from agents_stream.steps.context import Answer
+from agents_stream.steps.outcomes import Ask, Publication
+from agents_stream.steps.spans import Span, trace_headers
+from agents_stream.steps.step import Step
 from agents_stream.tools.arguments import Arguments, Patch
 from agents_stream.tools.base import BOUND, DEFAULT_TIMEOUT, Tool
 from agents_stream.tools.timing import timeout_unless
@@ -54,7 +53,7 @@ class Invocation:
     @property
     def trace_headers(self) -> dict[str, str]:
         """`traceparent` and `tracestate`, if the run's event had them."""
-        return trace_headers(self.step.token.origin, self.span.span_id)
+        return trace_headers(self.step.context.origin, self.span.span_id)
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ class Action:
             "agents_stream.idempotency_key": key,
         }
         with step.spans.record(f"execute_tool {self.name}", attributes) as span:
-            if step.token.origin.traceparent:
+            if step.context.origin.traceparent:
                 span.span_id = os.urandom(8).hex()
             outcome: Subject = {}
             if not self.post.holds(step, key):
@@ -232,7 +231,7 @@ class Action:
             if self.models and seconds
             else None
         )
-        guard = step.driver.hazard() if self.in_process else nullcontext()
+        guard = step.driver.crash_guard() if self.in_process else nullcontext()
         try:
             async with self.turns or nullcontext(), guard, limit or asyncio.timeout(seconds):
                 return await self.run(Invocation(step, arguments, scope, key, span, self.rails))

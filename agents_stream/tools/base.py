@@ -9,13 +9,13 @@ from pydantic import PositiveInt, field_validator
 
 from agents_stream.core.component import Component, Duration
 from agents_stream.core.errors import RunBlocked, ToolError, UnknownOutcome
-from agents_stream.core.expressions import Expression
 from agents_stream.core.fields import Field, Schema, object_of
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
-from agents_stream.core.templates import JsonTemplate, expressions_in
-from agents_stream.core.token import Answer
+from agents_stream.expressions.expression import Expression
+from agents_stream.expressions.templates import JsonTemplate, expressions_in
 from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail
+from agents_stream.steps.context import Answer
 
 if TYPE_CHECKING:
     from agents_stream.tools.action import Action

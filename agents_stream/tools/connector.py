@@ -10,11 +10,11 @@ from pydantic import PositiveInt, model_validator
 from agents_stream.core.component import TopicName
 from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.jsonio import Json
-from agents_stream.core.outcomes import Publication
 from agents_stream.core.resources import Resources
-from agents_stream.core.templates import JsonTemplate, Template
 from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import suggest
+from agents_stream.expressions.templates import JsonTemplate, Template
+from agents_stream.steps.outcomes import Publication
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.arguments import MERGE_PATCH, Patch
 from agents_stream.tools.base import PagingTool, ParameterTool
@@ -167,6 +167,6 @@ class ConnectorTool(ParameterTool, PagingTool):
 
     async def _publish(self, call: Invocation) -> Publication:
         assert self.topic
-        key = await self.key.text(call.scope) if self.key else call.step.token.run_id
+        key = await self.key.text(call.scope) if self.key else call.step.context.run_id
         value = await self.value.value(call.scope) if self.value else call.arguments
         return Publication(self.topic, key, value, call.key, call.trace_headers)

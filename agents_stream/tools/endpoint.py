@@ -11,9 +11,9 @@ from typing import TypeAlias
 from agents_stream.core.errors import Fault, ServerError, ToolError, UnknownOutcome
 from agents_stream.core.jsonio import Json
 from agents_stream.core.log import log
-from agents_stream.core.step import Step
 from agents_stream.models.evidence import Evidence
 from agents_stream.models.limiter import Limiter, Outage, backoff
+from agents_stream.steps.step import Step
 from agents_stream.tools.base import DEFAULT_TIMEOUT, ServerTool
 from agents_stream.tools.server import Liveness, Probe, Server
 

@@ -1,19 +1,19 @@
 """The `escalation` tool."""
 
-import time
 from typing import Annotated, Literal, Self
 
 from pydantic import Field as Constraint
 from pydantic import model_validator
 
+from agents_stream.core import clock
 from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.fields import Field, Schema, object_of
 from agents_stream.core.jsonio import Json
-from agents_stream.core.outcomes import Question
 from agents_stream.core.resources import Resources
-from agents_stream.core.templates import Template
-from agents_stream.core.token import Answer
 from agents_stream.core.wording import suggest
+from agents_stream.expressions.templates import Template
+from agents_stream.steps.context import Answer
+from agents_stream.steps.outcomes import Question
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import ParameterTool
 
@@ -69,7 +69,7 @@ class EscalationTool(ParameterTool):
             except ValueError as error:
                 raise RunError("expression_error", str(error)) from None
             return Question(
-                deadline=time.time() + self.timeout if self.timeout else None,
+                deadline=clock.time() + self.timeout if self.timeout else None,
                 name=name,
                 description=self.description,
                 details=call.arguments,

@@ -1,13 +1,13 @@
 """The `flow` tool, and what it shares with the `agent` tool: a child run."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from agents_stream.core import clock
 from agents_stream.core.errors import ToolError
 from agents_stream.core.fields import Schema
-from agents_stream.core.outcomes import ChildRun
 from agents_stream.core.resources import Resources
+from agents_stream.steps.outcomes import ChildRun
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import Tool
 
@@ -42,13 +42,13 @@ class FlowTool(Tool):
 
 def child_action(tool: Tool, name: str, callee: Callee) -> Action:
     async def start(call: Invocation) -> ChildRun:
-        parent = call.step.token.parent
+        parent = call.step.context.parent
         if parent and parent.depth >= MAX_DEPTH:
             raise ToolError(
                 f"Calling '{callee.flow}' would pass the depth limit of {MAX_DEPTH} nested runs. "
                 "Give the recursion an end."
             )
-        deadline = time.time() + tool.timeout if tool.timeout else None
+        deadline = clock.time() + tool.timeout if tool.timeout else None
         return ChildRun(
             deadline=deadline, flow=callee.flow, event=call.arguments, key_seed=call.key
         )

@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, field_validator, model_validator
 from agents_stream.core.jsonio import Json, as_text, encode
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
-from agents_stream.core.templates import JsonTemplate, Template, expressions_in
 from agents_stream.core.urls import SAFE_METHODS, check_url
+from agents_stream.expressions.templates import JsonTemplate, Template, expressions_in
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.arguments import MERGE_PATCH, Patch
 from agents_stream.tools.base import PagingTool, ParameterTool

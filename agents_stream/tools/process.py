@@ -14,7 +14,7 @@ from agents_stream.core.errors import ToolError, UnknownOutcome
 from agents_stream.core.jsonio import Json, decode_mended, encode
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
-from agents_stream.core.templates import Template
+from agents_stream.expressions.templates import Template
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import ParameterTool
 

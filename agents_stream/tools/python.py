@@ -10,10 +10,10 @@ from pydantic_core import to_json
 
 from agents_stream.core.errors import ToolError, UnknownOutcome
 from agents_stream.core.fields import Schema
-from agents_stream.core.functions import Function
 from agents_stream.core.jsonio import Json, decode, well_formed
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import clip, describe, suggest
+from agents_stream.functions.function import Function
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import Tool
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from agents_stream.runtime.embedded.server import free_port
+from agents_stream.runtime.kafka.embedded.server import free_port
 from benchmarks.speed.workload import ticket
 from tests.chaos.brokers import Brokers
 from tests.support.kafka import Kafka, eventually

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
-from agents_stream.runtime.embedded.server import (
+from agents_stream.runtime.kafka.embedded.server import (
     KafkaServer,
     free_port,
     new_cluster_id,

@@ -21,8 +21,7 @@ from pathlib import Path
 
 from confluent_kafka import Consumer, Producer
 
-from agents_stream.runtime.kafka.connection import TRANSACTION_TIMEOUT_MS
-from agents_stream.runtime.tasks.consumer import SESSION_TIMEOUT_MS
+from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
 from tests.chaos.audit import audit
 from tests.chaos.brokers import Brokers
 from tests.chaos.diagnosis import diagnose

@@ -13,7 +13,7 @@ from pathlib import Path
 from aiokafka import AIOKafkaProducer
 
 from agents_stream.cli.main import main
-from agents_stream.runtime.tasks.progress import Progress
+from agents_stream.runtime.kafka.worker.committer import OffsetTracker
 
 COMMIT = AIOKafkaProducer.commit_transaction
 AIM, HELD = "aim", "held-"
@@ -61,5 +61,5 @@ if __name__ == "__main__":
     signal.signal(signal.SIGUSR1, arm)
     AIOKafkaProducer.commit_transaction = commit_unless_aimed_at
     if breakage := os.environ.get("BREAK_CHECKPOINT"):
-        Progress.unfinished = BREAKAGES[breakage]
+        OffsetTracker.unfinished = BREAKAGES[breakage]
     main()

@@ -1,6 +1,6 @@
 import psutil
 
-from agents_stream.runtime.embedded.server import free_port
+from agents_stream.runtime.kafka.embedded.server import free_port
 from tests.support.kafka import eventually
 
 ONE = "nodes: {a: {type: script, code: return 1}}"

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from agents_stream.runtime.embedded.server import free_port
+from agents_stream.runtime.kafka.embedded.server import free_port
 from tests.support.processes import COMMAND
 from tests.support.servers import after, answer, refusal
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agents_stream.flow.wait_state import waiting_runs
+from agents_stream.engine.wait_state import waiting_runs
 from tests.support.servers import answer, call, calls
 
 NODE = """

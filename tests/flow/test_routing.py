@@ -1,6 +1,6 @@
 import pytest
 
-from agents_stream.flow.messages import Send
+from agents_stream.engine.messages import Send
 from tests.support.servers import Status, answer, refusal
 
 FORK = """

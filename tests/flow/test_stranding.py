@@ -1,7 +1,7 @@
 import pytest
 
 from agents_stream import load_flow
-from agents_stream.flow.variables import Variables
+from agents_stream.engine.variables import Variables
 
 BEFORE = """
 nodes:
@@ -33,5 +33,5 @@ async def test_which_edits_strand_a_failed_run(bench, flow_file, b, why):
       added: {{type: script, code: return 1, next: b}}
       b: {b}
     """
-    found = Variables(load_flow(flow_file(edited))).stranding(delivery.token, "b")
+    found = Variables(load_flow(flow_file(edited))).stranding(delivery.context, "b")
     assert found is None if why is None else why in found

@@ -3,8 +3,8 @@
 import pytest
 
 from agents_stream import load_flow
-from agents_stream.flow.engine import open_engine
-from agents_stream.flow.variables import Variables
+from agents_stream.engine.engine import open_engine
+from agents_stream.engine.variables import Variables
 
 WIDE = {f"field{index:03}": "x" * 100 for index in range(150)} | {"id": 1, "vip": True}
 NARROW = {"id": 1, "text": "x" * 10_000, "vip": True}

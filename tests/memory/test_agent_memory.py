@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from agents_stream import FlowError, load_flow
-from agents_stream.core.examples import Example
 from agents_stream.nodes.agent_memory import Memories
+from agents_stream.steps.examples import Example
 from tests.memory.tickets import REVIEW, TICKETS, flow, table
 from tests.support.servers import answer, call, calls, refusal
 

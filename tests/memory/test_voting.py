@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from agents_stream.core.examples import Example
 from agents_stream.grounding.memory.collection import Collection
+from agents_stream.steps.examples import Example
 
 
 def clusters(random, centres, count, spread):

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 
 from agents_stream.core.errors import Fault
-from agents_stream.runtime.embedded.server import free_port
+from agents_stream.runtime.kafka.embedded.server import free_port
 from tests.support.kafka import eventually
 from tests.support.servers import Server, Status, after, answer, refusal
 

@@ -7,7 +7,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from agents_stream.monitor import export, receiver
 from agents_stream.monitor.plan import load_plan
-from agents_stream.runtime.embedded.server import free_port
+from agents_stream.runtime.kafka.embedded.server import free_port
 from tests.monitor.traces import last
 from tests.support.servers import Server, Status
 

@@ -235,7 +235,7 @@ async def test_progress_is_saved_around_a_tool_that_is_not_idempotent(bench, mod
     flow = await bench(PAYING)
     await flow.run()
     before, behind = flow.saves
-    station = flow.engines[flow.flow.name].stations["a"]
+    station = flow.engines[flow.flow.name].executors["a"]
 
     await station.handle(before, {}, flow)  # as if it had crashed during the call
     first, repeated = (request.headers["idempotency-key"] for request in api.seen)

@@ -151,8 +151,8 @@ async def test_citations_outlast_a_wait_a_crash_and_a_rebuild(bench, model, shel
     await shelf.build()
     await flow.decide(flow.open[0], "approve")
     assert cited(flow.results[0]) == [LOST] and LOST in shown(model)
-    repeated = await flow.engines[flow.flow.name].stations["a"].handle(flow.saves[0], {}, flow)
-    assert cited(repeated.moves[0].result) == [LOST]
+    repeated = await flow.engines[flow.flow.name].executors["a"].handle(flow.saves[0], {}, flow)
+    assert cited(repeated.outputs[0].result) == [LOST]
     assert len(flow.spans("execute_tool search_help")) == 1
 
 
@@ -175,7 +175,7 @@ async def test_a_provider_sees_masked_queries_and_its_outage_fails_no_run(bench,
     flow = await bench(agent(QUERY, masking, "timeout: 5s"))
     api.reply_with(refusal(429, "slow down", retry_after_ms=200))
     run = asyncio.ensure_future(flow.run({"text": "stolen card, says kim@example.org"}))
-    _, provider = flow.engines[flow.flow.name].stations["a"].models
+    _, provider = flow.engines[flow.flow.name].executors["a"].models
     async with asyncio.timeout(30):
         while not provider.outage:
             await asyncio.sleep(0.01)

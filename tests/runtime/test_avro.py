@@ -9,8 +9,8 @@ import pytest
 
 from agents_stream.core.http import Http
 from agents_stream.flow.settings import Input
-from agents_stream.runtime.handlers.avro import AvroSchema
-from agents_stream.runtime.handlers.schema_registry import Registry
+from agents_stream.runtime.avro import AvroSchema
+from agents_stream.runtime.schema_registry import Registry
 from tests.support.servers import Status
 
 NEVER = 2**63 - 1

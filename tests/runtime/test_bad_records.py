@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import encode
-from agents_stream.runtime.handlers.events import decode_event, origin_of
-from agents_stream.runtime.packing import Blob, pack, unpack
+from agents_stream.engine.packing import Blob, pack, unpack
+from agents_stream.runtime.events import decode_event, origin_of
 from tests.support.kafka import eventually
 from tests.support.servers import answer, call, calls, refusal
 

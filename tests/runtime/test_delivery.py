@@ -9,7 +9,7 @@ from collections import Counter
 
 from confluent_kafka import ConsumerGroupTopicPartitions
 
-from agents_stream.runtime.tasks.consumer import MAX_POLL_INTERVAL_MS
+from agents_stream.runtime.kafka.worker.consumer import MAX_POLL_INTERVAL_MS
 from tests.support.gates import when
 from tests.support.kafka import eventually
 from tests.support.servers import after, answer, call, calls

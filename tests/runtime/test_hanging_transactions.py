@@ -10,7 +10,7 @@ from confluent_kafka.admin import NewTopic
 
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
-from agents_stream.runtime.operations.hanging import hanging_on
+from agents_stream.runtime.kafka.transactions.checks import hanging_on
 from tests.chaos.brokers import Brokers
 from tests.chaos.run import WORKER
 from tests.chaos.worker import aim_at, held_file

@@ -11,7 +11,7 @@ from confluent_kafka import TopicPartition
 from agents_stream import load_flow
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
-from agents_stream.runtime.worker import serve
+from agents_stream.runtime.kafka.worker.worker import serve
 from tests.support.kafka import eventually
 from tests.support.servers import Status
 
@@ -132,7 +132,7 @@ def test_input_that_expired_unread_is_reported(cli, kafka, flow_file, name):
 
 
 async def test_node_topics_are_trimmed_below_what_is_finished(kafka, flow_file, name, monkeypatch):
-    monkeypatch.setattr("agents_stream.runtime.tasks.consumer.TRIM_SECONDS", 1)
+    monkeypatch.setattr("agents_stream.runtime.kafka.worker.consumer.TRIM_SECONDS", 1)
     async with (
         Cluster.open(Connection(kafka.bootstrap)) as cluster,
         serve(cluster, load_flow(flow_file(ECHO))),

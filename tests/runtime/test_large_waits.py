@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from agents_stream.core.errors import RunError
+from agents_stream.runtime.serializer import Serializer, SizeLimits
 from agents_stream.runtime.topics import Topics
-from agents_stream.runtime.wire import SizeLimits, Wire
 from tests.support.kafka import eventually
 
 NOISE = os.urandom(30_000).hex()
@@ -57,7 +57,7 @@ def limited(bench):
         apply = flow._apply
 
         def apply_what_fits(place, effects):
-            wire = Wire(Topics(flow.flow.name), place[1] if place else "start", limits)
+            wire = Serializer(Topics(flow.flow.name), place[1] if place else "start", limits)
             while not fits(wire, effects):
                 effects = effects.instead(RunError("too_large", "It is too large."))
             apply(place, effects)
@@ -70,7 +70,7 @@ def limited(bench):
 
 def fits(wire, effects):
     try:
-        return bool(wire.bundle(replace(effects, instead=None)))
+        return bool(wire.serialize(replace(effects, instead=None)))
     except RunError:
         return False
 

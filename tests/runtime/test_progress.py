@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from agents_stream.runtime.kafka.worker.committer import OffsetTracker
 from agents_stream.runtime.records import Checkpoint
-from agents_stream.runtime.tasks.progress import Progress
 
 
 @pytest.mark.parametrize("seed", range(200))
@@ -14,7 +14,7 @@ def test_each_record_commits_once_whatever_the_order_gaps_and_crashes(seed):
     stored, committed = Checkpoint(topic="t", partition=0, next=0).model_dump_json(), []
     while (checkpoint := Checkpoint.model_validate_json(stored)).low < end:
         assert [offset for offset in log if checkpoint.is_finished(offset)] == sorted(committed)
-        progress = Progress(checkpoint.next, checkpoint.unfinished)
+        progress = OffsetTracker(checkpoint.next, checkpoint.unfinished)
         unread, running, finished = [offset for offset in log if offset >= progress.low], [], []
         while (
             action := dice.choices(["read", "finish", "commit", "crash"], [10, 8, 4, 1])[0]
@@ -35,7 +35,7 @@ def test_each_record_commits_once_whatever_the_order_gaps_and_crashes(seed):
 
 
 def test_the_checkpoint_stays_small_behind_one_slow_record():
-    progress = Progress(0)
+    progress = OffsetTracker(0)
     progress.admit(0)
     for offset in range(2, 100_000, 2):
         progress.admit(offset)
@@ -44,6 +44,6 @@ def test_the_checkpoint_stays_small_behind_one_slow_record():
 
 
 def test_records_that_expired_while_unfinished_are_counted():
-    progress = Progress(10, [(2, 3), (8, 8)])
+    progress = OffsetTracker(10, [(2, 3), (8, 8)])
     assert (progress.pass_to(5), progress.low) == (2, 8)
     assert (progress.pass_to(12), progress.low) == (3, 12)

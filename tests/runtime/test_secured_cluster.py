@@ -21,16 +21,16 @@ from cryptography.hazmat.primitives import serialization
 
 from agents_stream import SetupError, load_flow
 from agents_stream.monitor.store import Store
-from agents_stream.runtime.embedded.server import (
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.connection import Connection
+from agents_stream.runtime.kafka.embedded.server import (
     KafkaServer,
     free_port,
     new_cluster_id,
     single_node,
 )
-from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.reading import is_empty_marker, read_latest
-from agents_stream.runtime.operations.repair import Repair
+from agents_stream.runtime.kafka.transactions.repair import Repair
 from agents_stream.runtime.topics import REGISTRY_PLAN, plan_topics
 from tests.support.kafka import Kafka, eventually
 

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 import pytest
 
 from agents_stream.core.jsonio import encode
-from agents_stream.flow.wait_state import WaitHeader
-from agents_stream.runtime.embedded.server import KafkaServer, free_port, single_node
+from agents_stream.engine.wait_state import WaitHeader
 from agents_stream.runtime.kafka import reading
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
-from agents_stream.runtime.operations.survey import WaitWatcher
+from agents_stream.runtime.kafka.embedded.server import KafkaServer, free_port, single_node
+from agents_stream.runtime.kafka.state_reader import WaitWatcher
 from tests.support.kafka import Kafka, eventually
 
 CLOSED, OPEN = b"0/wait/closed", b"0/wait/open"

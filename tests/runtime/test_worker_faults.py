@@ -10,11 +10,10 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from agents_stream import load_flow
-from agents_stream.runtime import health
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
-from agents_stream.runtime.tasks import removed
-from agents_stream.runtime.worker import serve
+from agents_stream.runtime.kafka.worker import health, removed
+from agents_stream.runtime.kafka.worker.worker import serve
 from tests.support.kafka import eventually
 from tests.support.servers import answer
 

@@ -5,17 +5,17 @@ import time
 from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from agents_stream.core.examples import Example
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import encode
-from agents_stream.core.outcomes import Publication
-from agents_stream.core.step import Driver
-from agents_stream.core.token import Origin
-from agents_stream.flow import escalations
-from agents_stream.flow.engine import open_engine
-from agents_stream.flow.messages import ChildStart, Decided, End, Notice, Send
-from agents_stream.flow.records import Decision, Escalation
-from agents_stream.flow.wait_state import WAIT, WaitHeader
+from agents_stream.engine import escalations
+from agents_stream.engine.engine import open_engine
+from agents_stream.engine.messages import ChildStart, Decided, End, Notice, Send
+from agents_stream.engine.records import Decision, Escalation
+from agents_stream.engine.wait_state import WAIT, WaitHeader
+from agents_stream.steps.context import Origin
+from agents_stream.steps.examples import Example
+from agents_stream.steps.outcomes import Publication
+from agents_stream.steps.step import Driver
 
 
 class State(dict):
@@ -36,8 +36,8 @@ class Bench(Driver):
         self._random = random.Random(seed)
         self._runs = 0
 
-    async def save(self, token, publications):
-        self.saves.append(type(token).model_validate_json(encode(token)))
+    async def save(self, context, publications):
+        self.saves.append(type(context).model_validate_json(encode(context)))
         self.published += publications
 
     @property
@@ -59,10 +59,10 @@ class Bench(Driver):
 
     async def start(self, event):
         self._runs += 1
-        entrance = self.engines[self.flow.name].entrance
-        token = entrance.new_token(stable_id(self._runs), Origin(), event)
-        self._apply(None, entrance.admit(token, await entrance.accept(token, event)))
-        return token.run_id
+        starter = self.engines[self.flow.name].starter
+        context = starter.new_context(stable_id(self._runs), Origin(), event)
+        self._apply(None, starter.admit(context, await starter.accept(context, event)))
+        return context.run_id
 
     async def run(self, event=None):
         """The run's result, or None while it waits."""
@@ -78,9 +78,9 @@ class Bench(Driver):
         message = type(send.message).model_validate_json(encode(send.message))
         engine, place = self.engines[send.flow], (send.flow, send.node)
         if isinstance(message, ChildStart):
-            return self._apply(place, await engine.entrance.admit_child(message))
-        station = engine.stations.get(send.node) or engine.removed(send.node)
-        return self._apply(place, await station.handle(message, self.states[place], self))
+            return self._apply(place, await engine.starter.admit_child(message))
+        executor = engine.executors.get(send.node) or engine.removed(send.node)
+        return self._apply(place, await executor.handle(message, self.states[place], self))
 
     def send_decision(self, escalation, outcome, **more):
         to = escalations.address_of(escalation.id)
@@ -96,8 +96,8 @@ class Bench(Driver):
         now = time.time() + seconds
         for (flow, node), header in self.waits:
             if header.due and header.due <= now:
-                station = self.engines[flow].stations[node]
-                self._apply((flow, node), station.on_due(header, now, self.states[flow, node]))
+                executor = self.engines[flow].executors[node]
+                self._apply((flow, node), executor.on_due(header, now, self.states[flow, node]))
 
     def spans(self, starting):
         return [s for trace in self.traces for s in trace.spans if s.name.startswith(starting)]
@@ -109,16 +109,16 @@ class Bench(Driver):
                 del self.states[place][key]
             else:
                 self.states[place][key] = encode(stored)
-        for move in effects.moves:
-            match move:
+        for output in effects.outputs:
+            match output:
                 case Send():
-                    self.pending.append(move)
+                    self.pending.append(output)
                 case End():
-                    self.ends.append(move)
+                    self.ends.append(output)
                 case Example():
-                    self.learned.append(move)
+                    self.learned.append(output)
                 case Publication():
-                    self.published.append(move)
+                    self.published.append(output)
                 case Notice(record=Escalation() as record):
                     self.escalations[record.id] = record
                 case Notice(record=record):

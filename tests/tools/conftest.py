@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from agents_stream.core.token import Origin
 from agents_stream.models import limiter
+from agents_stream.steps.context import Origin
 from agents_stream.tools import endpoint
 from tests.support import bench
 

@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from agents_stream import SetupError
-from agents_stream.runtime.embedded.server import free_port
+from agents_stream.runtime.kafka.embedded.server import free_port
 from agents_stream.tools import mcp_session
 from tests.support.kafka import eventually
 from tests.support.servers import Status, answer, call, calls

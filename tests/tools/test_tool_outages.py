@@ -9,7 +9,7 @@ from itertools import cycle
 import pytest
 import sqlalchemy
 
-from agents_stream.runtime.embedded.server import free_port
+from agents_stream.runtime.kafka.embedded.server import free_port
 from agents_stream.tools import endpoint
 from tests.models.test_outages import run_together
 from tests.support.kafka import eventually
@@ -32,7 +32,7 @@ def statuses(results):
 
 
 async def outage_of(flow, node="a"):
-    station = flow.engines[flow.flow.name].stations[node]
+    station = flow.engines[flow.flow.name].executors[node]
     return await asyncio.to_thread(eventually, lambda: station.outage)
 
 
@@ -139,7 +139,7 @@ async def test_bad_records_fail_though_they_are_all_the_traffic(bench, api, quic
     flow = await bench(node(f"retry_for: 300ms, timeout: {0.05 if reply == 'silence' else 60}"))
     results = await run_together(flow, ["bad"] * count)
     assert [result.error.code for result in results] == ["tool_error"] * count
-    assert flow.engines[flow.flow.name].stations["a"].outage is None
+    assert flow.engines[flow.flow.name].executors["a"].outage is None
 
 
 async def test_a_lone_500_fails_long_before_retry_for(bench, api, quick):

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 from opentelemetry.sdk.resources import Resource
 
-from agents_stream.flow.messages import Effects
+from agents_stream.engine.messages import Effects
 from agents_stream.monitor.otlp import spans_of
 from agents_stream.monitor.runs import OpenRun
-from agents_stream.runtime.handlers.events import origin_of
+from agents_stream.runtime.events import origin_of
+from agents_stream.runtime.serializer import Serializer, SizeLimits
 from agents_stream.runtime.topics import Topics
-from agents_stream.runtime.wire import SizeLimits, Wire
 from tests.support.servers import answer, call, calls
 from tests.tools.test_connector import GET_ORDER, OPENAPI
 
@@ -67,8 +67,8 @@ async def test_tools_and_child_runs_stand_under_the_events_span(
 async def test_a_published_record_carries_it(bench, traced):
     flow = await bench("nodes: {a: {type: connector, topic: refunds}}")
     await flow.run()
-    wire = Wire(Topics("flow"), "a", SizeLimits())
-    (record,) = wire.bundle(Effects(flow.published)).records
+    wire = Serializer(Topics("flow"), "a", SizeLimits())
+    (record,) = wire.serialize(Effects(flow.published)).records
     parent = traced.under(flow.spans("execute_tool")[0].span_id)
     assert dict(record.headers)["traceparent"] == parent.encode()
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from agents_stream.core.component import Component
 from agents_stream.core.jsonio import Json
-from agents_stream.core.step import Step
+from agents_stream.steps.step import Step
 
 
 @dataclass

@@ -3,10 +3,10 @@
 from copy import deepcopy
 from typing import ClassVar
 
-from agents_stream.core.functions import Function
 from agents_stream.core.jsonio import Json
-from agents_stream.core.step import Step
 from agents_stream.evaluation.evaluators.base import Evaluator, Evidence, Score
+from agents_stream.functions.function import Function
+from agents_stream.steps.step import Step
 
 
 class PythonEvaluator(Evaluator):

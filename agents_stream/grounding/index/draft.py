@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from agents_stream.core.errors import SetupError
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.grounding.index.location import FOLDER_VARIABLE, missing
 from agents_stream.grounding.index.recipe import About
 from agents_stream.grounding.index.store import (

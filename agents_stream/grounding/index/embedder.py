@@ -11,13 +11,13 @@ import numpy as np
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.http import Http
-from agents_stream.core.spans import Spans
 from agents_stream.grounding.encoder import Encoder
 from agents_stream.grounding.index.location import model_name
 from agents_stream.grounding.index.provider import EmbeddingModel, Vectors
 from agents_stream.grounding.index.recipe import Embedding
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.models.chat import Message, Request
+from agents_stream.steps.spans import Spans
 
 Embed: TypeAlias = Callable[[Sequence[str]], Awaitable[Floats]]
 Result = TypeVar("Result")

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from agents_stream.core.errors import SetupError
-from agents_stream.core.home import home_folder
+from agents_stream.core.settings import home_folder
 from agents_stream.core.wording import closest
 
 FOLDER_VARIABLE = "AGENTS_STREAM_INDEXES"

@@ -10,7 +10,6 @@ from pydantic import SecretStr, ValidationError
 from agents_stream.core.errors import Fault, ModelError, SetupError
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json
-from agents_stream.core.token import Usage
 from agents_stream.grounding.index.recipe import Embedding
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.models.chat import Message, Reply, Request
@@ -18,6 +17,7 @@ from agents_stream.models.model import Model
 from agents_stream.models.openai import OpenAI
 from agents_stream.models.remote import join
 from agents_stream.models.settings import ModelSettings
+from agents_stream.steps.context import Usage
 
 # Not the index's choice: whoever can write to a shared folder could then name any secret.
 KEY_VARIABLE = "AGENTS_STREAM_EMBEDDING_KEY"

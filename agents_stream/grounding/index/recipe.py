@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Literal
 
-from agents_stream.core.token import Data
+from agents_stream.core.data import Data
 
 Language = Literal[
     "arabic", "danish", "dutch", "english", "finnish", "french", "german", "greek", "hungarian",

@@ -7,7 +7,6 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from agents_stream.core.examples import Example, gist
 from agents_stream.core.jsonio import encode
 from agents_stream.grounding.memory.voting import (
     VOTERS,
@@ -18,6 +17,7 @@ from agents_stream.grounding.memory.voting import (
     vote,
 )
 from agents_stream.grounding.onnx_model import Floats
+from agents_stream.steps.examples import Example, gist
 
 Doubt: TypeAlias = Literal["not_allowed", "too_few_examples", "unfamiliar", "unsure", "corrected"]
 

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from agents_stream.core.examples import Example, gist
 from agents_stream.core.fields import Schema, Shape, object_of
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json
 from agents_stream.core.log import log
 from agents_stream.grounding.arithmetic import compute
@@ -18,6 +17,7 @@ from agents_stream.grounding.memory.collection import Collection, Recall
 from agents_stream.grounding.memory.settings import MemorySettings, answers_of, are_labels
 from agents_stream.grounding.memory.vector_cache import VectorCache
 from agents_stream.grounding.onnx_model import Floats
+from agents_stream.steps.examples import Example, gist
 
 _TEXTS_AT_ONCE = 500
 _REPORT_SECONDS = 10

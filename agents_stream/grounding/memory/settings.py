@@ -10,12 +10,12 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from agents_stream.core.component import Component
 from agents_stream.core.errors import FileError
-from agents_stream.core.examples import MAX_EXAMPLE_CHARS
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.core.log import log
 from agents_stream.files.entries import Expected, ReadOptions
 from agents_stream.files.reader import open_input
+from agents_stream.steps.examples import MAX_EXAMPLE_CHARS
 
 Row: TypeAlias = tuple[str, dict[str, Json]]
 _FLAG = re.compile(r"--(encoding|decimal|sheet)\b")

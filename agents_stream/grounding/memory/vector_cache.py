@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from agents_stream.core.home import home_folder
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.log import log
+from agents_stream.core.settings import home_folder
 from agents_stream.core.wording import describe
 from agents_stream.grounding.onnx_model import Floats
 

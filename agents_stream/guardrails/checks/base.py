@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 from agents_stream.core.component import Component
 from agents_stream.core.resources import Resources
-from agents_stream.core.step import Step
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.subject import Path, Subject
+from agents_stream.steps.step import Step
 
 
 @dataclass(frozen=True, slots=True)

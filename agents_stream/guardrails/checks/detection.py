@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path as Folder
 
-from agents_stream.core.step import Step
 from agents_stream.guardrails.checks.base import Hit, Inspector, Verdict
 from agents_stream.guardrails.detectors.base import Detector, Finding
 from agents_stream.guardrails.detectors.pii import Pii
 from agents_stream.guardrails.detectors.shapes import NAMED
 from agents_stream.guardrails.masks import KnownValues
 from agents_stream.guardrails.subject import ERROR, WRAPPER, Path, Subject, cue_at, is_within, texts
+from agents_stream.steps.step import Step
 
 # Those that may show only by a word nearby.
 _BY_CUE = {"BANK_ACCOUNT", "ROUTING_NUMBER", "SWIFT", "SSN", "ITIN", "PASSPORT", "DRIVING_LICENCE"}

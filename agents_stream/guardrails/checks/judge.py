@@ -2,11 +2,11 @@
 
 from agents_stream.core.fields import object_of
 from agents_stream.core.resources import Resources
-from agents_stream.core.step import Step
 from agents_stream.guardrails.checks.base import Check, Inspector, Verdict
 from agents_stream.guardrails.subject import Subject
 from agents_stream.models.pool import Models
 from agents_stream.models.tracing import ask_typed
+from agents_stream.steps.step import Step
 
 _INSTRUCTIONS = """You check content against this policy:
 

@@ -3,12 +3,12 @@
 import asyncio
 from copy import deepcopy
 
-from agents_stream.core.functions import Function
 from agents_stream.core.resources import Resources
-from agents_stream.core.step import Step
+from agents_stream.functions.function import Function
 from agents_stream.guardrails.checks.base import Check, Hit, Inspector, Verdict
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.subject import Subject, texts
+from agents_stream.steps.step import Step
 
 SECONDS = 60
 
@@ -27,7 +27,7 @@ class PythonCheck(Check):
         return self._inspect
 
     async def _inspect(self, subject: Subject, step: Step) -> Verdict:
-        async with step.driver.hazard(), asyncio.timeout(SECONDS):
+        async with step.driver.crash_guard(), asyncio.timeout(SECONDS):
             said = await self.function(deepcopy(subject))
         default = f"{self.function.reference} objected"
         if isinstance(said, bool | str | None):

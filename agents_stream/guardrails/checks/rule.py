@@ -11,13 +11,13 @@ from pydantic import BeforeValidator, field_validator, model_validator
 from agents_stream.core.component import Component
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.resources import Resources
-from agents_stream.core.step import Step
 from agents_stream.guardrails.checks.base import Check, Hit, Inspector, Verdict
 from agents_stream.guardrails.detectors.base import Match, without_stalling
 from agents_stream.guardrails.detectors.escapes import as_read
 from agents_stream.guardrails.detectors.folding import fold
 from agents_stream.guardrails.detectors.scripts import WORD_END, WORD_START
 from agents_stream.guardrails.subject import Subject, dotted, is_within, walk
+from agents_stream.steps.step import Step
 
 _BOUNDS = {
     "above": operator.gt,

@@ -7,15 +7,15 @@ from aiokafka import ConsumerRecord
 from pydantic import ValidationError
 
 from agents_stream.core.wording import clip
-from agents_stream.flow import escalations
-from agents_stream.flow.engine import Engine
+from agents_stream.engine import escalations
+from agents_stream.engine.engine import Engine
+from agents_stream.engine.messages import Decided, Effects, Output, Send
+from agents_stream.engine.records import Decision
 from agents_stream.flow.graph import DECISIONS
-from agents_stream.flow.messages import Decided, Effects, Move, Send
-from agents_stream.flow.records import Decision
 from agents_stream.runtime.handlers.base import Handler, Job
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.serializer import SizeLimits, Writes
 from agents_stream.runtime.topics import Topics
-from agents_stream.runtime.wire import Bundle, SizeLimits
 
 MAX_DECISION_BYTES = 64 * 1024
 
@@ -27,12 +27,12 @@ class DecisionsHandler(Handler):
         self._known_topics: set[str] = set()
         self._in_order = asyncio.Lock()
 
-    async def handle(self, record: ConsumerRecord, job: Job) -> Bundle:
+    async def handle(self, record: ConsumerRecord, job: Job) -> Writes:
         # Of two decisions on one escalation, the earlier must arrive first.
         async with self._in_order:
-            return self.wire.bundle(Effects([await self._route(record)]))
+            return self.serializer.serialize(Effects([await self._route(record)]))
 
-    async def _route(self, record: ConsumerRecord) -> Move:
+    async def _route(self, record: ConsumerRecord) -> Output:
         inbox = self.topics.flow
         try:
             decision = read_decision(record)

@@ -1,23 +1,20 @@
 """The `start` node: every run begins here, so here the ledger counts it as received."""
 
-import time
-
 from aiokafka import ConsumerRecord, TopicPartition
 
+from agents_stream.core import clock
 from agents_stream.core.errors import RunBlocked, RunError
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.http import Http
-from agents_stream.core.ids import stable_id
 from agents_stream.core.jsonio import MAX_EVENT_BYTES, Json, encode
-from agents_stream.core.token import Delivery, Origin, Token, Usage
-from agents_stream.flow.engine import Engine
+from agents_stream.engine.engine import Engine
+from agents_stream.engine.messages import ChildStart, Effects, Send, send_context
+from agents_stream.engine.packing import load, unpack
 from agents_stream.flow.graph import START
-from agents_stream.flow.messages import ChildStart, Effects, Send, send_token
+from agents_stream.runtime.events import decode_event, origin_of
 from agents_stream.runtime.handlers.base import Handler, Job, position_of
-from agents_stream.runtime.handlers.events import decode_event, origin_of
-from agents_stream.runtime.handlers.schema_registry import Registry
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import read_all
-from agents_stream.runtime.packing import load, unpack
 from agents_stream.runtime.records import (
     NODE_MESSAGE,
     PACKED_HEADER,
@@ -29,8 +26,10 @@ from agents_stream.runtime.records import (
     Position,
     RetryRequest,
 )
-from agents_stream.runtime.tasks.store import Store
-from agents_stream.runtime.wire import Bundle, SizeLimits
+from agents_stream.runtime.schema_registry import Registry
+from agents_stream.runtime.serializer import SizeLimits, Writes
+from agents_stream.runtime.state_store import StateStore
+from agents_stream.steps.context import Delivery, Origin, RunContext, Usage
 
 SEEN = "seen/"
 RETRIED = "retried/"
@@ -40,24 +39,24 @@ class StartHandler(Handler):
     def __init__(self, engine: Engine, limits: SizeLimits, cluster: Cluster) -> None:
         super().__init__(engine, START, limits)
         self._cluster = cluster
-        self._entrance = engine.entrance
+        self._starter = engine.starter
         self._settings = engine.flow.settings.input
         registry = self._settings.schema_registry
         self._registry = registry and Registry(self._settings, engine.resources[Http])
 
-    async def handle(self, record: ConsumerRecord, job: Job) -> Bundle:
+    async def handle(self, record: ConsumerRecord, job: Job) -> Writes:
         if record.topic != self.topics.node(START):
             return await self._on_event(record, job)
         try:
             message = START_MESSAGE.validate_json(unpack(record.value or b""))
         except ValueError as error:
             return self.unreadable(record, error)
-        if not (isinstance(message, Candidate) and message.token.origin.row):
+        if not (isinstance(message, Candidate) and message.context.origin.row):
             await job.admit(live=isinstance(message, Candidate))
         if isinstance(message, RetryRequest):
             return await self._on_retry(message.letter, job.store)
         if isinstance(message, ChildStart):
-            return self.wire.bundle(await self._entrance.admit_child(message))
+            return self.serializer.serialize(await self._starter.admit_child(message))
         return self._on_candidate(message, job.store, position_of(record))
 
     def due_of(self, key: str, value: bytes) -> float | None:
@@ -67,7 +66,7 @@ class StartHandler(Handler):
     def outage(self) -> str | None:
         return self._registry.outage if self._registry else None
 
-    async def _on_event(self, record: ConsumerRecord, job: Job) -> Bundle:
+    async def _on_event(self, record: ConsumerRecord, job: Job) -> Writes:
         own_topic = record.topic == self.topics.input
         origin = origin_of(record, own_topic=own_topic)
         if not (row := origin.row):
@@ -86,71 +85,75 @@ class StartHandler(Handler):
         value: bytes | None,
         source: Position | None,
         problem: RunError | None = None,
-    ) -> Bundle:
+    ) -> Writes:
         event = None
         try:
             event = None if problem else await self._decode(value)
         except RunError as error:
             problem = error
-        token = self._entrance.new_token(run_id, origin, event)
+        context = self._starter.new_context(run_id, origin, event)
         try:
             if problem:
                 raise problem
-            event = await self._entrance.accept(token, event)
+            event = await self._starter.accept(context, event)
         except RunError as error:
-            effects = self._entrance.turn_away(token, error)
-            return _received(self.wire.bundle(effects, source, value))
-        if not self._settings.dedupe or token.event_id is None:
-            return _received(self.wire.bundle(self._entrance.admit(token, event), source, value))
+            effects = self._starter.turn_away(context, error)
+            return _received(self.serializer.serialize(effects, source, value))
+        if not self._settings.dedupe or context.event_id is None:
+            return _received(
+                self.serializer.serialize(self._starter.admit(context, event), source, value)
+            )
         # Duplicates may arrive on any partition, so one more hop brings them together.
         send = Send(
-            self.topics.flow, START, str(token.event_id), Candidate(token=token, event=event)
+            self.topics.flow, START, str(context.event_id), Candidate(context=context, event=event)
         )
-        effects = Effects([send], instead=lambda error: self._entrance.turn_away(token, error))
-        bundle = self.wire.bundle(effects, source, value)
-        return _received(bundle) if bundle.counts["failed"] else bundle
+        effects = Effects([send], instead=lambda error: self._starter.turn_away(context, error))
+        writes = self.serializer.serialize(effects, source, value)
+        return _received(writes) if writes.counts["failed"] else writes
 
     async def _decode(self, value: bytes | None) -> Json:
         if self._registry and value and value[0] == 0 and len(value) <= MAX_EVENT_BYTES:
             return await self._registry.decode(value)
         return decode_event(value)
 
-    def _on_candidate(self, candidate: Candidate, store: Store, source: Position) -> Bundle:
-        token = candidate.token.replace(flow_version=self.engine.flow.version)
-        key, now = f"{SEEN}{token.event_id}", time.time()
+    def _on_candidate(self, candidate: Candidate, store: StateStore, source: Position) -> Writes:
+        context = candidate.context.replace(flow_version=self.engine.flow.version)
+        key, now = f"{SEEN}{context.event_id}", clock.time()
         seen = store.get(key, Mark)
-        if seen is None or (seen.due or 0) <= now or token.origin.retry_of:
-            effects = self._entrance.admit(token, candidate.event)
-            effects.state[key] = Mark(run_id=token.run_id, due=now + (self._settings.dedupe or 0))
-        elif token.origin.row:
+        if seen is None or (seen.due or 0) <= now or context.origin.retry_of:
+            effects = self._starter.admit(context, candidate.event)
+            effects.state[key] = Mark(run_id=context.run_id, due=now + (self._settings.dedupe or 0))
+        elif context.origin.row:
             # `run` owes each row a result.
             message = f"An event with this ID has already started run {seen.run_id}."
-            effects = self._entrance.turn_away(token, RunBlocked("duplicate", message))
+            effects = self._starter.turn_away(context, RunBlocked("duplicate", message))
         else:
-            bundle = Bundle()
-            bundle.counts["duplicates"] += 1
-            return bundle
-        return _received(self.wire.bundle(effects, source, encode(candidate.event)))
+            writes = Writes()
+            writes.counts["duplicates"] += 1
+            return writes
+        return _received(self.serializer.serialize(effects, source, encode(candidate.event)))
 
-    async def _on_retry(self, letter: DeadLetter, store: Store) -> Bundle:
+    async def _on_retry(self, letter: DeadLetter, store: StateStore) -> Writes:
         run_id, key = retry_id(letter.run_id), f"{RETRIED}{letter.run_id}"
         origin = letter.origin.model_copy(update={"retry_of": letter.run_id, "row": None})
         if deliveries := letter.deliveries():
-            bundle = self._restart(run_id, origin, deliveries)
+            writes = self._restart(run_id, origin, deliveries)
         else:
-            bundle = await self._read_again(run_id, origin, letter)
+            writes = await self._read_again(run_id, origin, letter)
         if key in store:
-            return Bundle()
-        bundle.state[key] = encode(Mark(run_id=run_id))
-        return bundle
+            return Writes()
+        writes.state[key] = encode(Mark(run_id=run_id))
+        return writes
 
-    def _restart(self, run_id: str, origin: Origin, deliveries: list[Delivery]) -> Bundle:
-        flow, fresh = self.engine.flow, self._entrance.new_token(run_id, origin)
-        stranded = any(self.engine.router.variables.stranding(d.token, d.node) for d in deliveries)
-        effects = Effects(instead=lambda error: self._entrance.turn_away(fresh, error))
+    def _restart(self, run_id: str, origin: Origin, deliveries: list[Delivery]) -> Writes:
+        flow, fresh = self.engine.flow, self._starter.new_context(run_id, origin)
+        stranded = any(
+            self.engine.router.variables.stranding(d.context, d.node) for d in deliveries
+        )
+        effects = Effects(instead=lambda error: self._starter.turn_away(fresh, error))
         for delivery in deliveries:
-            old = delivery.token
-            token = old.replace(
+            old = delivery.context
+            context = old.replace(
                 run_id=run_id,
                 origin=origin,
                 key_seed=old.key_seed or old.run_id,
@@ -160,10 +163,10 @@ class StartHandler(Handler):
                 usage=Usage(),
                 visit=old.visit and old.visit.model_copy(update={"failures": 0}),
             )
-            effects.moves.append(send_token(flow.name, delivery.node, token))
-        return _received(self.wire.bundle(effects))
+            effects.outputs.append(send_context(flow.name, delivery.node, context))
+        return _received(self.serializer.serialize(effects))
 
-    async def _read_again(self, run_id: str, origin: Origin, letter: DeadLetter) -> Bundle:
+    async def _read_again(self, run_id: str, origin: Origin, letter: DeadLetter) -> Writes:
         source = letter.source
         value = letter.original.open() if letter.original else await self._fetch(source)
         if source and letter.error.code == "unreadable_record" and letter.error.node != START:
@@ -173,9 +176,9 @@ class StartHandler(Handler):
                 pass  # it may be an event that was sent to the wrong topic
             else:
                 # A newer release wrote it. Its own run is still open, and now goes on.
-                key = message.run_id if isinstance(message, Token) else message.to.run_id
+                key = message.run_id if isinstance(message, RunContext) else message.to.run_id
                 send = Send(self.topics.flow, letter.error.node, key, message)
-                return self.wire.bundle(Effects([send]))
+                return self.serializer.serialize(Effects([send]))
         return await self._begin(run_id, origin, value, source)
 
     async def _fetch(self, source: Position | None) -> bytes | None:
@@ -208,6 +211,6 @@ def _as_sent(record: ConsumerRecord) -> tuple[bytes | None, RunError | None]:
         return record.value, RunError("undecodable", f"The packed event is damaged: {error}.")
 
 
-def _received(bundle: Bundle) -> Bundle:
-    bundle.counts["received"] += 1
-    return bundle
+def _received(writes: Writes) -> Writes:
+    writes.counts["received"] += 1
+    return writes

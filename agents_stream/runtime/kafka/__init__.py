@@ -1,1 +1,1 @@
-"""Clients, with the deadlines and workarounds that aiokafka needs."""
+"""The Kafka runtime. Nothing else uses aiokafka."""

@@ -14,13 +14,13 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 from aiokafka.partitioner import murmur2
 
+from agents_stream.core.data import Data
 from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.jsonio import encode
-from agents_stream.core.token import Data
 from agents_stream.core.wording import describe
-from agents_stream.runtime.kafka.closed_sockets import mend_for_uvloop
 from agents_stream.runtime.kafka.connection import PREFIX, Connection
-from agents_stream.runtime.kafka.transaction_admin import TransactionAdmin
+from agents_stream.runtime.kafka.patches import mend_for_uvloop
+from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
 
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 20

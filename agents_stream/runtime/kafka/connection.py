@@ -84,3 +84,9 @@ def _choice(given: dict[str, str], name: str, choices: tuple[str, ...], default:
     if value not in choices:
         raise BrokerError(f"{PREFIX}{name} is '{value}'. {suggest(value, choices)}")
     return value
+
+
+SESSION_TIMEOUT_MS = 10_000
+
+
+SWEEPER_CLIENT_ID = "agents-stream-sweeper"

@@ -2,12 +2,12 @@ import asyncio
 
 from fastapi import APIRouter
 
-from agents_stream.core.token import Data
+from agents_stream.client.history import read_history
+from agents_stream.core.data import Data
 from agents_stream.evaluation.capture import case_of, node_of
 from agents_stream.evaluation.case_files import add_cases
 from agents_stream.evaluation.recording import Recording
-from agents_stream.runtime.operations.history import read_history
-from agents_stream.runtime.worker import check_nodes
+from agents_stream.runtime.kafka.worker.worker import check_nodes
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.data_sets import DataSets, DataSetView
 from agents_stream.studio.routes.common import AsWritten, Edit, TheStudio, ValidFlow

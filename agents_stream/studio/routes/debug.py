@@ -2,11 +2,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends
 
+from agents_stream.client.history import read_history
+from agents_stream.core.data import Data
 from agents_stream.core.errors import ToolError
 from agents_stream.core.jsonio import Json
-from agents_stream.core.token import Data
 from agents_stream.evaluation.recording import Recording
-from agents_stream.runtime.operations.history import read_history
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.debugging import DebugSession, DebugStart, DebugState
 from agents_stream.studio.routes.common import TheStudio, ValidFlow

@@ -2,8 +2,8 @@ import asyncio
 
 from fastapi import APIRouter
 
+from agents_stream.core.data import Data
 from agents_stream.core.jsonio import Json
-from agents_stream.core.token import Data
 from agents_stream.evaluation import History, compare, load_data_set
 from agents_stream.studio.data_sets import DataSets
 from agents_stream.studio.evaluating import EvaluationStart, Job

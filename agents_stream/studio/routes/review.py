@@ -1,10 +1,10 @@
 from fastapi import APIRouter
 
+from agents_stream.client import review as queue
+from agents_stream.core.data import Data
 from agents_stream.core.errors import DecisionError
 from agents_stream.core.jsonio import Json
-from agents_stream.core.token import Data
-from agents_stream.flow.records import Decision, Escalation
-from agents_stream.runtime.operations import review as queue
+from agents_stream.engine.records import Decision, Escalation
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
 from agents_stream.studio.routes.common import TheStudio

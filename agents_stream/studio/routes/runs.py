@@ -6,19 +6,20 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
+from agents_stream.client import dead_letters as dead
+from agents_stream.client.history import read_history, read_result
+from agents_stream.core.data import Data
 from agents_stream.core.errors import AgentsStreamError
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, encode
-from agents_stream.core.token import Cause, Data
+from agents_stream.engine.records import Result, Trace
 from agents_stream.files.entries import FileRow
-from agents_stream.flow.records import Result, Trace
 from agents_stream.monitor.views import RunPage
 from agents_stream.runtime.handlers.start import retry_id
+from agents_stream.runtime.kafka.batch_producer import EventEncoder
 from agents_stream.runtime.kafka.provisioning import provision
-from agents_stream.runtime.kafka.transactions import PlainProducer
-from agents_stream.runtime.operations import dead
-from agents_stream.runtime.operations.feed import Inlet
-from agents_stream.runtime.operations.history import read_history, read_result
+from agents_stream.runtime.kafka.transactions.producer import PlainProducer
+from agents_stream.steps.context import Cause
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
 from agents_stream.studio.routes.common import TheStudio, ValidFlow
@@ -107,7 +108,7 @@ async def start_run(start: RunStart, studio: TheStudio, flow: ValidFlow) -> Star
         raise AgentsStreamError(f"The event doesn't fit the flow's input: {error}.") from None
     await provision(studio.cluster, flow)
     # As a batch of one row, since that makes its run's ID known beforehand.
-    inlet, batch = await Inlet.open(studio.cluster, flow.name), uuid.uuid4().hex
+    inlet, batch = await EventEncoder.open(studio.cluster, flow.name), uuid.uuid4().hex
     record, problem = inlet.record(row, batch)
     if problem:
         raise problem

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import httpx
 
 from agents_stream.core.errors import ToolError
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, as_text, encode
 from agents_stream.tools.connections import styles
 from agents_stream.tools.connections.openapi import FORM, MULTIPART, Operation, Parameter

@@ -14,8 +14,8 @@ from agents_stream.core.errors import FileError, ToolError
 from agents_stream.core.fields import Schema, as_reference, object_of, to_schema
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
-from agents_stream.core.templates import expressions_in
 from agents_stream.core.wording import suggest
+from agents_stream.expressions.templates import expressions_in
 from agents_stream.files.access import FileAccess
 from agents_stream.files.store import Sources, off_loop
 from agents_stream.guardrails.masks import unmask

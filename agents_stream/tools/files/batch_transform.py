@@ -10,16 +10,17 @@ from typing import ClassVar
 
 from pydantic import PositiveInt
 
-from agents_stream.core.errors import FileError, Hold, RunBlocked, SetupError, ToolError
+from agents_stream.core.errors import FileError, RunBlocked, SetupError, ToolError
 from agents_stream.core.fields import Field, Schema, Shape, object_of, to_schema
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, as_text, decode
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
-from agents_stream.core.token import Status
 from agents_stream.files.access import FileAccess
 from agents_stream.files.entries import FileRow
 from agents_stream.files.store import Outbox, off_loop
+from agents_stream.steps.context import Status
+from agents_stream.steps.outcomes import Hold
 from agents_stream.tools.files.base import FileTool, Job, Work
 from agents_stream.tools.files.progress import Progress, RowResult
 from agents_stream.tools.files.rows import Rows
@@ -82,11 +83,11 @@ class BatchTransform(FileTool):
         columns = self.columns or {name: {"type": "string"} for name in call.arguments["columns"]}
         system = _INSTRUCTIONS.format(instruction=await self.instruction(job, "instruction"))
         file = await job.fetch(call.arguments["file"])
-        async with call.step.driver.hazard():
+        async with call.step.driver.crash_guard():
             rows = await off_loop(Rows, file, self.max_rows, job.sources.max_size)
         # Rows are reused only for the same call, on the same content, with the same question.
         folder = stable_id(call.key, rows.digest, system, columns)
-        attempt = stable_id(call.step.token.run_id, call.step.visit.failures)
+        attempt = stable_id(call.step.context.run_id, call.step.visit.failures)
         progress = Progress(outbox, folder, attempt)
         await progress.load()
         session.ledger.usage += progress.recovered

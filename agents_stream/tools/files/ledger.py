@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from datetime import UTC, datetime
 
-from agents_stream.core.spans import Span, Spans
-from agents_stream.core.step import Step
-from agents_stream.core.token import Usage
+from agents_stream.core import clock
+from agents_stream.steps.context import Usage
+from agents_stream.steps.spans import Span, Spans
+from agents_stream.steps.step import Step
 
 TRACED_SPANS = 20
 # They hold a file's text, or may quote it.
@@ -26,7 +26,7 @@ class Ledger:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.usage = Usage()
-        self._began = datetime.now(UTC), time.perf_counter()
+        self._began = clock.now(), time.perf_counter()
         self._traced = 0
         self._untraced: Counter[str] = Counter()
         self._tokens: Counter[str] = Counter()

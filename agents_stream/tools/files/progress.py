@@ -5,9 +5,10 @@ import uuid
 from contextlib import suppress
 from typing import Literal
 
+from agents_stream.core.data import Data
 from agents_stream.core.jsonio import Json, encode
-from agents_stream.core.token import Data, Status, Usage
 from agents_stream.files.store import Outbox
+from agents_stream.steps.context import Status, Usage
 
 SAVE_SECONDS = 1.0
 

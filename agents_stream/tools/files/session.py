@@ -5,12 +5,11 @@ from contextlib import suppress
 from copy import copy
 from typing import TypeVar
 
-from agents_stream.core.errors import Hold, RunBlocked, RunError, ToolError
+from agents_stream.core.errors import RunBlocked, RunError, ToolError
 from agents_stream.core.fields import Schema, Shape
-from agents_stream.core.ids import stable_id
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.secrets import secrets
-from agents_stream.core.token import Held, Usage
 from agents_stream.core.wording import clip
 from agents_stream.guardrails.detectors.escapes import unescape
 from agents_stream.guardrails.masks import adopt, present_in, unmask
@@ -20,6 +19,8 @@ from agents_stream.guardrails.subject import Subject
 from agents_stream.models.chat import Image, Message, Request, read_json
 from agents_stream.models.model import Model
 from agents_stream.models.tracing import traced_call
+from agents_stream.steps.context import Held, Usage
+from agents_stream.steps.outcomes import Hold
 from agents_stream.tools.files.gate import Gate
 from agents_stream.tools.files.ledger import Ledger
 
@@ -160,7 +161,7 @@ class Session:
             finally:
                 self.usage += aside.usage
         new = {name: value for name, value in masks.items() if known.get(name) != value}
-        in_use = text + as_text(self._step.token.vars) if new else ""
+        in_use = text + as_text(self._step.context.vars) if new else ""
         return adopt(subject, new, self._masks, in_use)  # type: ignore[no-any-return]
 
 

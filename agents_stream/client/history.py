@@ -1,0 +1,60 @@
+"""What the topics hold about one run."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from agents_stream.core.data import Stored
+from agents_stream.engine.packing import load
+from agents_stream.engine.records import Result, Trace
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.reading import read_key
+from agents_stream.runtime.topics import Topics
+
+
+@dataclass(frozen=True)
+class RunHistory:
+    steps: list[Trace]
+    result: Result | None
+    children: dict[str, "RunHistory"]
+    """By run ID."""
+
+    @property
+    def status(self) -> str:
+        """A result's, or else `queued`, `running` or `waiting`."""
+        if self.result or not self.steps:
+            return self.result.status if self.result else "queued"
+        latest = {(step.node, *step.place): step.status for step in self.steps}
+        ends = next((step.ends for step in self.steps if step.ends), None)
+        return ends or ("waiting" if "waiting" in latest.values() else "running")
+
+
+async def read_history(cluster: Cluster, flow: str, run_id: str) -> RunHistory:
+    traces = _loaded(await read_key(cluster, Topics(flow).traces, run_id), Trace)
+    # A producer's retry can write a trace twice.
+    unique = {(trace.step_id, trace.attempt): trace for trace in traces}
+    steps = sorted(unique.values(), key=lambda trace: trace.started_at)
+    result = await read_result(cluster, flow, run_id)
+    children = {
+        child["run_id"]: await read_history(cluster, child["flow"], child["run_id"])
+        for step in steps
+        for child in children_of(step)
+    }
+    return RunHistory(steps, result, children)
+
+
+async def read_result(cluster: Cluster, flow: str, run_id: str) -> Result | None:
+    results = _loaded(await read_key(cluster, Topics(flow).results, run_id), Result)
+    return results[0] if results else None
+
+
+def children_of(step: Trace) -> list[dict[str, str]]:
+    waits = step.status == "waiting" and isinstance(step.output, dict)
+    return step.output.get("children", []) if waits else []
+
+
+def _loaded(values: list[bytes], kind: type[Stored]) -> list[Stored]:
+    records = []
+    for value in values:
+        with suppress(ValueError):
+            records.append(load(value, kind))
+    return records

@@ -1,0 +1,118 @@
+"""What a flow publishes for others to read. `topics/` is generated from these models."""
+
+from datetime import datetime
+from typing import Literal
+
+from agents_stream.core.data import Data, Omissible
+from agents_stream.core.fields import Schema
+from agents_stream.core.jsonio import Json
+from agents_stream.steps.context import Address, Cause, Origin, Status, Usage
+from agents_stream.steps.spans import Span
+
+
+class Result(Data):
+    """How a run ended. There is exactly one for each run."""
+
+    v: Literal[1] = 1
+    run_id: str
+    event_id: str | int | None
+    flow_version: str
+    """The version that the run began under."""
+    continued_under: str | None = None
+    """The latest other version that ran a step of it, outside its loops and child runs."""
+    status: Status
+    output: Json
+    error: Cause | None
+    usage: Usage
+    started_at: datetime
+    finished_at: datetime
+    retry_of: str | None
+    """The failed run that this one retried."""
+    origin: Origin
+
+
+class Trace(Data):
+    """One attempt at one step. Of a step's attempts, the highest is the one that counted."""
+
+    v: Literal[1] = 1
+    run_id: str
+    event_id: str | int | None = None
+    flow: str
+    flow_version: str
+    """The version that ran this step."""
+    node: str
+    step_id: str
+    attempt: int = 1
+    """One more for each crash or failed commit that the step may have been caught in."""
+    status: Status | Literal["waiting", "resumed", "refused"]
+    """`resumed`: a decision or a timeout came. `refused`: a decision did, and changed nothing."""
+    ends: Status | None = None
+    """How the run ended, if this step wrote its result or answered its parent."""
+    started_at: datetime
+    duration_ms: float
+    place: list[int] = []
+    """The index in each `for_each` around the step."""
+    parent: Address | None = None
+    """For a child run, the wait that it answers."""
+    traceparent: Omissible = None
+    """The span that the run is part of: its event's, or for a child run the call's."""
+    tracestate: Omissible = None
+    output: Json = None
+    error: Cause | None = None
+    usage: Usage
+    spans: list[Span] = []
+
+
+class Decision(Data):
+    """A person's answer to an escalation. Any system may publish one."""
+
+    v: Literal[1] = 1
+    id: str | None = None
+    """The escalation's ID, unless the record's key holds it."""
+    outcome: str
+    fields: dict[str, Json] = {}
+    by: str | None = None
+    """Who decided. It is recorded, not verified."""
+    comment: str | None = None
+    decision_id: str | None = None
+    """Any text, echoed when the decision is accepted or refused."""
+    decided_at: datetime | None = None
+    """Set from the record's timestamp."""
+
+
+class Escalation(Data):
+    """A question for a person. A second record with the same key closes it."""
+
+    v: Literal[1] = 1
+    id: str
+    status: Literal["open", "decided", "timed_out", "cancelled"]
+    flow: str
+    node: str
+    run_id: str
+    root_run_id: str
+    """The run that an event started. It differs from `run_id` inside a child run."""
+    event_id: str | int | None
+    name: str
+    """Of the tool or node that asks."""
+    description: str
+    details: dict[str, Json]
+    """The arguments, such as `question`."""
+    outcomes: dict[str, Literal["continue", "end"]]
+    fields: dict[str, Schema]
+    """What to give with an outcome that continues."""
+    assignee: str | None
+    priority: str
+    opened_at: datetime
+    deadline: datetime | None
+    decision: Decision | None = None
+
+
+class Refusal(Data):
+    """A decision that changed nothing, and why."""
+
+    v: Literal[1] = 1
+    id: str | None
+    """The escalation's ID."""
+    decision_id: str | None
+    reason: str
+    refused_at: datetime

@@ -1,0 +1,161 @@
+"""Builds trace records and causes. Whatever text they hold passes through a redactor."""
+
+from functools import lru_cache
+
+from agents_stream.core import clock
+from agents_stream.core.hashes import stable_id
+from agents_stream.core.jsonio import Json
+from agents_stream.engine.escalations import id_of
+from agents_stream.engine.messages import ChildStart, Reply
+from agents_stream.engine.records import Decision, Result, Trace
+from agents_stream.flow.flow import Flow
+from agents_stream.guardrails.redaction import Redactor
+from agents_stream.steps.context import Address, Cause, RunContext, Usage
+from agents_stream.steps.spans import Span, trace_headers
+from agents_stream.steps.step import Step
+
+MAX_MESSAGE = 2000
+# These hold names, IDs and counts. Any other attribute is taken to hold content.
+_NOT_CONTENT = (
+    "gen_ai.operation.",
+    "gen_ai.provider.",
+    "gen_ai.request.",
+    "gen_ai.response.",
+    "gen_ai.usage.",
+    "gen_ai.tool.name",
+    "gen_ai.tool.type",
+    "agents_stream.attempts",
+    "agents_stream.fallback",
+    "agents_stream.idempotency_key",
+    "agents_stream.warning",
+    *(
+        f"agents_stream.memory.{key}"
+        for key in ("source", "doubt", "confidence", "threshold", "agrees")
+    ),
+    *(
+        f"agents_stream.guardrail.{key}"
+        for key in ("check", "scope", "stage", "action", "score", "types")
+    ),
+)
+
+
+def cause_of(flow: Flow, context: RunContext | None, code: str, message: str, node: str) -> Cause:
+    redactor = Redactor(flow.settings.traces.content, context)
+    return Cause(code=code, message=redactor.text(message, MAX_MESSAGE), node=node)
+
+
+def trace_of_step(flow: Flow, step: Step, status: Json, output: Json, cause: Cause | None) -> Trace:
+    context, whole = step.context, step.spans[0]
+    redactor = Redactor(flow.settings.traces.content, step)
+    if cause or whole.error:
+        whole.error = cause.message if cause else None
+    event_id, place = context.event_id, context.place
+    return Trace(
+        run_id=context.run_id,
+        event_id=redactor.text(event_id) if isinstance(event_id, str) else event_id,
+        flow=flow.name,
+        flow_version=flow.version,
+        node=step.node,
+        step_id=stable_id(context.run_id, step.node, place, step.visit.waits)[:16],
+        status=status,
+        started_at=whole.started_at,
+        duration_ms=whole.duration_ms,
+        place=place,
+        parent=context.parent.reply_to if context.parent else None,
+        traceparent=context.origin.traceparent,
+        tracestate=context.origin.tracestate,
+        # A wait's output is only links to escalations and child runs.
+        output=output if status == "waiting" else redactor.value(output),
+        error=cause.model_copy(update={"message": _error(cause.message, redactor)})
+        if cause
+        else None,
+        usage=step.usage,
+        spans=[_exported(span, redactor) for span in step.spans],
+    )
+
+
+def trace_of_answer(
+    flow: Flow,
+    to: Address,
+    decision: Decision | None,
+    refusal: str | None,
+    context: RunContext | None,
+) -> Trace:
+    """Who decided what, and when; or that nobody did."""
+    now, redactor = clock.now(), Redactor(flow.settings.traces.content, context)
+    told: dict[str, Json] = {"timed_out": True}
+    if decision:
+        told = decision.model_dump(mode="json", include={"outcome", "by", "decided_at"})
+        told |= redactor.value(decision.model_dump(include={"fields", "comment"})) or {}
+    error = refusal and _error(refusal, redactor)
+    attributes = {"agents_stream.escalation.id": id_of(to)}
+    return Trace(
+        run_id=to.run_id,
+        flow=flow.name,
+        flow_version=flow.version,
+        node=to.node,
+        step_id=stable_id(id_of(to), refusal and told)[:16],
+        status="refused" if refusal else "resumed",
+        started_at=now,
+        duration_ms=0,
+        output=told,
+        error=Cause(code="refused", message=error, node=to.node) if error else None,
+        usage=Usage(),
+        spans=[Span(name="decision", started_at=now, error=error, attributes=attributes)],
+    )
+
+
+def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:
+    """Mark the step that ended a run. A run that fails inside a wait has none, and gets one."""
+    if not traces:
+        step = Trace(
+            run_id=result.run_id,
+            flow=flow,
+            flow_version=result.flow_version,
+            node=node,
+            step_id=stable_id(result.run_id, "end")[:16],
+            status=result.status,
+            started_at=result.finished_at,
+            duration_ms=0,
+            traceparent=result.origin.traceparent,
+            tracestate=result.origin.tracestate,
+            error=result.error,
+            usage=Usage(),
+        )
+        traces.append(step)
+    traces[-1].ends = result.status
+
+
+def note_answer(traces: list[Trace], reply: Reply) -> None:
+    """A child run ends with the step that answers its parent."""
+    if traces and reply.to == traces[-1].parent and reply.answer.status != "timed_out":
+        traces[-1].ends = reply.answer.status
+
+
+def note_caller(start: ChildStart, step: Step) -> None:
+    """Make the span of the tool call that starts a child run that run's parent."""
+    for span in step.spans:
+        if span.attributes.get("agents_stream.idempotency_key") == start.key_seed:
+            headers = trace_headers(step.context.origin, span.span_id)
+            start.origin = start.origin.model_copy(update=headers)
+
+
+def _exported(span: Span, redactor: Redactor) -> Span:
+    attributes = span.attributes
+    for key in list(filter(_holds_content, attributes)):
+        attributes[key] = redactor.value(attributes[key])
+    if None in attributes.values():
+        span.attributes = {key: value for key, value in attributes.items() if value is not None}
+    if span.error:
+        span.error = _error(span.error, redactor)
+    return span
+
+
+@lru_cache(maxsize=256)
+def _holds_content(attribute: str) -> bool:
+    return not attribute.startswith(_NOT_CONTENT)
+
+
+def _error(message: str, redactor: Redactor) -> str:
+    """An exception's text often quotes the data that caused it."""
+    return "[left out]" if redactor.content == "none" else redactor.text(message, MAX_MESSAGE)

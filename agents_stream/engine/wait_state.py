@@ -1,0 +1,111 @@
+"""How a wait is stored, and which runs do nothing but wait."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from fractions import Fraction
+from typing import Annotated, Literal, Protocol
+
+from pydantic import Field
+
+from agents_stream.core.data import Data, Stored
+from agents_stream.steps.context import Address, Answer, Branch, RunContext
+from agents_stream.steps.outcomes import Ask
+
+WAIT = "wait/"
+PARKED = "parked/"
+
+
+class State(Protocol):
+    """One node's stored records, for the runs of one partition."""
+
+    def get(self, key: str, kind: type[Stored]) -> Stored | None: ...
+
+
+class Slot(Data):
+    waits_for: Literal["timer", "question", "child_run", "loop_item", "timeout"]
+    """`timeout`: its deadline has passed, and the message that says so is on its way."""
+    deadline: float | None
+    flow: str | None = None
+    """Of a child run."""
+
+
+class WaitHeader(Data):
+    """The small part of a wait, which changes with each answer."""
+
+    v: Literal[1] = 1
+    kind: Literal["wait"] = "wait"
+    run_id: str
+    wait_id: str
+    started_at: datetime
+    opened_at: datetime
+    batch: str | None
+    within: str | None
+    """The slot that the parked token will answer, if it is in a loop or a child run."""
+    share: str
+    """How much of that, or of the run, is parked here: a fraction, below 1 inside a fork."""
+    open: dict[str, Slot]
+    total: int
+    begun: int
+    """How many slots have been opened; at a merge, how many branches have arrived."""
+
+    @property
+    def due(self) -> float | None:
+        return min((slot.deadline for slot in self.open.values() if slot.deadline), default=None)
+
+
+class Parked(Data):
+    """The large part of a wait, which is written once."""
+
+    v: Literal[1] = 1
+    kind: Literal["parked"] = "parked"
+    context: RunContext = Field(alias="token")
+    asks: dict[str, Annotated[Ask, Field(discriminator="kind")]] = {}
+
+
+class Answered(Data):
+    """An answer, kept until the wait has them all."""
+
+    v: Literal[1] = 1
+    kind: Literal["answered"] = "answered"
+    answer: Answer
+
+
+def key_of(prefix: str, run_id: str, wait_id: str, slot: str | int | None = None) -> str:
+    return f"{prefix}{run_id}/{wait_id}" + ("" if slot is None else f"/{slot}")
+
+
+def position_of(context: RunContext) -> tuple[str | None, Fraction]:
+    """A header's `within` and `share`."""
+    share = Fraction(1)
+    answers: Address | None = context.parent.reply_to if context.parent else None
+    for frame in context.frames:
+        if isinstance(frame, Branch):
+            share /= frame.count
+        else:
+            answers, share = frame.reply_to, Fraction(1)
+    return key_of("", answers.run_id, answers.wait_id, answers.slot) if answers else None, share
+
+
+def waiting_runs(headers: Iterable[WaitHeader], not_before: float = 0) -> dict[str, WaitHeader]:
+    """The runs in which nothing is left to do until a person decides or a time comes.
+
+    A deadline earlier than `not_before` counts as work to do.
+    """
+    groups: dict[str, list[WaitHeader]] = defaultdict(list)
+    for header in headers:
+        groups[header.within or header.run_id].append(header)
+
+    def is_idle(header: WaitHeader, name: str, slot: Slot) -> bool:
+        if slot.waits_for == "timeout" or (slot.deadline and slot.deadline < not_before):
+            return False
+        inner = key_of("", header.run_id, header.wait_id, name)
+        return slot.waits_for in ("timer", "question") or all_parked(groups.get(inner, []))
+
+    def all_parked(group: list[WaitHeader]) -> bool:
+        idle = [h for h in group if all(is_idle(h, name, slot) for name, slot in h.open.items())]
+        if len(idle) == 1:
+            return idle[0].share == "1"
+        return sum(Fraction(header.share) for header in idle) == 1
+
+    return {key: g[0] for key, g in groups.items() if not g[0].within and all_parked(g)}

@@ -1,0 +1,1 @@
+"""JavaScript in a flow file: expressions, templates, and what they read."""

@@ -1,0 +1,119 @@
+"""JavaScript in a flow file: an expression, or a script's whole body."""
+
+from collections.abc import Mapping
+from typing import Any, Self, TypeAlias
+
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import core_schema
+
+from agents_stream.core.errors import RunError
+from agents_stream.core.jsonio import Json, as_text, kind_of
+from agents_stream.core.source import Place, Text
+from agents_stream.core.wording import clip
+from agents_stream.expressions import javascript
+from agents_stream.expressions.javascript import UNDEFINED, Limits
+from agents_stream.expressions.references import Reference, find_references
+
+Scope: TypeAlias = Mapping[str, Json]
+
+# In a scope: the values that guardrails have settled on, by expression.
+SETTLED = "settled"
+_NEEDS_ENGINE = object()
+
+
+class Script:
+    """The body of a function."""
+
+    def __init__(self, source: str, place: Place) -> None:
+        self.source = source
+        self.place = place
+        self.references = find_references(source)
+        self._names = {reference.name for reference in self.references}
+
+    @property
+    def body(self) -> str:
+        return self.source
+
+    async def run(self, scope: Scope, limits: Limits) -> Json:
+        visible = {name: value for name, value in scope.items() if name in self._names}
+        return await javascript.call(self.body, visible, limits)
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, _source: Any, _handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        return core_schema.with_info_plain_validator_function(cls._validate)
+
+    @classmethod
+    def _validate(cls, value: Json, info: core_schema.ValidationInfo) -> Self:
+        if isinstance(value, dict | list) or value is None:
+            raise ValueError(f"expected JavaScript as text, got {kind_of(value)}. Put it in quotes")
+        text = Text.of(as_text(value))
+        text.unset.clear()  # `${name}` is JavaScript's own here
+        text.is_script = True
+        script = cls(text.written, text.place)
+        if info.context:
+            info.context.scripts.append(script)
+        return script
+
+
+class Expression(Script):
+    """One value. A plain path is resolved without the engine."""
+
+    def __init__(self, source: str, place: Place) -> None:
+        super().__init__(source, place)
+        whole = [found for found in self.references if found.text == source.strip()]
+        self._path = whole[0] if whole else None
+
+    @property
+    def body(self) -> str:
+        return f"return ({self.source}\n);"
+
+    @property
+    def may_be_missing(self) -> bool:
+        return "?." in self.source
+
+    async def evaluate(self, scope: Scope) -> Json:
+        """The value, or UNDEFINED."""
+        if SETTLED in scope and self in scope[SETTLED]:
+            return scope[SETTLED][self]
+        if self._path and (value := _look_up(self._path, scope)) is not _NEEDS_ENGINE:
+            return value
+        try:
+            return await self.run(scope, Limits())
+        except RunError as error:
+            cause = error.message.split(". ")[0].removesuffix(" (line 1)")
+            raise RunError("expression_error", f"{self} failed: {cause}.") from None
+
+    def __str__(self) -> str:
+        return f"{{{{ {clip(self.source.strip(), 200)} }}}} on line {self.place.line}"
+
+
+class Condition(Expression):
+    def __init__(self, source: str, place: Place) -> None:
+        bare = source.strip()
+        # Braces are needed everywhere else, so people write them here too.
+        wrapped = bare.startswith("{{") and bare.endswith("}}") and bare.count("{{") == 1
+        super().__init__(bare[2:-2] if wrapped else source, place)
+
+    @property
+    def body(self) -> str:
+        return f"return !!({self.source}\n);"
+
+    async def holds(self, scope: Scope) -> bool:
+        value = await self.evaluate(scope)
+        return isinstance(value, dict | list) or (value is not UNDEFINED and bool(value))
+
+
+def _look_up(path: Reference, scope: Scope) -> Json:
+    value = scope.get(path.name, UNDEFINED)
+    for index, key in enumerate(path.keys):
+        if isinstance(value, dict):
+            value = value.get(str(key), UNDEFINED)
+        elif isinstance(value, list) and isinstance(key, int):
+            value = value[key] if key < len(value) else UNDEFINED
+        elif (value is None or value is UNDEFINED) and index in path.optional:
+            return UNDEFINED
+        else:
+            return _NEEDS_ENGINE  # for `.length`, or for JavaScript's own error
+    return value

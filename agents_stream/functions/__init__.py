@@ -1,0 +1,1 @@
+"""Users' Python functions, which tools, checks and evaluators name as `module:name`."""

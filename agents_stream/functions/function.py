@@ -1,0 +1,123 @@
+"""A user's Python function, as a flow file names it and as a worker calls it."""
+
+import asyncio
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import core_schema
+
+from agents_stream.core.hashes import fingerprint, stable_id
+from agents_stream.core.wording import describe, suggest
+from agents_stream.functions.sources import sources_of_module
+
+# By flow folder: each source file's fingerprint when it was imported.
+_imported: dict[Path, dict[Path, str]] = {}
+
+
+def import_function(reference: str, folder: Path) -> Callable[..., Any]:
+    """Looks in the flow's folder first, then in installed packages. Raises ValueError."""
+    module_name, _, name = reference.partition(":")
+    if not (module_name and name):
+        raise ValueError(f"'{reference}' must be written as module:name, such as tools:find_order")
+    _unload_if_edited(module_name, folder)
+    try:
+        module = _import(module_name, folder)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and module_name.startswith(error.name or "?"):
+            file = module_name.replace(".", "/") + ".py"
+            raise ValueError(f"there is no module '{module_name}'. Add {folder / file}") from None
+        raise ValueError(f"importing '{module_name}' raised {describe(error)}") from None
+    function = getattr(module, name, None)
+    if not callable(function):
+        known = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+        raise ValueError(f"'{module_name}' has no function '{name}'. {suggest(name, known)}")
+    return function  # type: ignore[no-any-return]
+
+
+def _unload_if_edited(name: str, folder: Path) -> None:
+    """So that a flow that is loaded again runs the source that its version stands for."""
+    imported = _imported.setdefault(folder, {})
+    now = {path: fingerprint(path) for path in sources_of_module(name, folder)}
+    if any(imported.get(path, current) != current for path, current in now.items()):
+        # All of them, since one that is unchanged may hold functions of one that has changed.
+        files = set(map(str, imported))
+        for key, module in list(sys.modules.items()):
+            if key != "__main__" and getattr(module, "__dict__", {}).get("__file__") in files:
+                del sys.modules[key]
+        for file in files:
+            # Bytecode goes by whole seconds and size, so it can hide a quick edit.
+            with suppress(OSError):
+                Path(importlib.util.cache_from_source(file)).unlink()
+        imported.clear()
+    imported |= now
+
+
+def _import(name: str, folder: Path) -> ModuleType:
+    # Last on the path, so that a user's `email.py` can't break the standard library.
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    importlib.invalidate_caches()
+    top, dot, rest = name.partition(".")
+    own = PathFinder.find_spec(top, [str(folder)])
+    usual = importlib.util.find_spec(top)
+    if not (own and own.origin) or (usual and usual.origin == own.origin):
+        return importlib.import_module(name)
+    # The name is taken, by a library or by another flow's module.
+    alias = f"{top}_{stable_id(own.origin)[:8]}"
+    if alias not in sys.modules:
+        spec = importlib.util.spec_from_file_location(alias, own.origin)
+        assert spec and spec.loader
+        module = sys.modules[alias] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[alias]
+            raise
+    return importlib.import_module(alias + dot + rest)
+
+
+# Threads start only as needed. So many, because a call's timeout also runs while it queues.
+_THREADS = ThreadPoolExecutor(1024, thread_name_prefix="user-function")
+
+
+class Function:
+    def __init__(self, reference: str, target: Callable[..., Any]) -> None:
+        self.reference = reference
+        self.target = target
+
+    async def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """An async function runs on the event loop, any other in a thread."""
+        bound = partial(self.target, *args, **kwargs)
+        if inspect.iscoroutinefunction(self.target):
+            return await bound()
+        result = await asyncio.get_running_loop().run_in_executor(_THREADS, _call, bound)
+        return await result if inspect.isawaitable(result) else result
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, _source: Any, _handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        return core_schema.with_info_after_validator_function(cls._find, core_schema.str_schema())
+
+    @classmethod
+    def _find(cls, reference: str, info: core_schema.ValidationInfo) -> Self:
+        folder = info.context.folder if info.context else Path.cwd()
+        return cls(reference, import_function(reference, folder))
+
+
+def _call(bound: Callable[[], Any]) -> Any:
+    try:
+        return bound()
+    except StopIteration as error:  # a future can't hold it, and would never finish
+        raise RuntimeError("the function raised StopIteration") from error

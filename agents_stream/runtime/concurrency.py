@@ -1,0 +1,54 @@
+"""Lets many callers share one slow read, without giving any of them a stale answer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Generic, TypeVar
+
+Returned = TypeVar("Returned")
+
+
+class Background:
+    def __init__(self, on_error: Callable[[BaseException], None]) -> None:
+        self._on_error = on_error
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, Returned]) -> asyncio.Task[Returned]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+        return task
+
+    def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def wait(self) -> None:
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._on_error(error)
+
+
+Value = TypeVar("Value")
+
+
+class Coalesced(Generic[Value]):
+    """Each caller gets the result of a read that began after it asked. Reads need a deadline."""
+
+    def __init__(self, read: Callable[[], Awaitable[Value]]) -> None:
+        self._read = read
+        self._reading = asyncio.Lock()
+        self._next: asyncio.Task[Value] | None = None
+
+    async def __call__(self) -> Value:
+        if self._next is None:
+            self._next = asyncio.create_task(self._read_in_turn())
+            # Its callers may all have been cancelled by the time that it fails.
+            self._next.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(self._next)
+
+    async def _read_in_turn(self) -> Value:
+        async with self._reading:
+            self._next = None
+            return await self._read()

@@ -1,0 +1,207 @@
+"""Puts a file's rows on a flow's input topic, each exactly once, and follows their results."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, aclosing, suppress
+
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+
+from agents_stream.core.errors import BrokerError, RunError, SetupError
+from agents_stream.core.jsonio import MAX_EVENT_BYTES, encode
+from agents_stream.core.log import log
+from agents_stream.core.wording import clip, describe
+from agents_stream.engine.packing import load, pack
+from agents_stream.engine.records import Result
+from agents_stream.files.entries import FileRow
+from agents_stream.runtime.events import too_large
+from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting, started
+from agents_stream.runtime.kafka.reading import FOREVER, read, read_all, read_latest
+from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
+from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer, fence, send_all
+from agents_stream.runtime.records import (
+    BATCH,
+    PACKED_HEADER,
+    PROBLEM_HEADER,
+    ROW_HEADER,
+    BatchProgress,
+)
+from agents_stream.runtime.serializer import Outgoing, SizeLimits
+from agents_stream.runtime.topics import Topics
+
+_LIVE_SAMPLE = 40
+
+
+class EventEncoder:
+    """Makes records of rows. A row that can't be an event still gets its failed result."""
+
+    def __init__(self, topic: str, partitions: int, limits: SizeLimits) -> None:
+        self.limits = limits
+        self._topic = topic
+        self._partitions = partitions
+
+    @classmethod
+    async def open(cls, cluster: Cluster, flow: str) -> "EventEncoder":
+        topic, limits = Topics(flow).input, SizeLimits()
+        if most := (await cluster.configs([topic])).get(topic, {}).get("max.message.bytes"):
+            limits.learn(topic, int(most))
+        return cls(topic, len(await cluster.partitions(topic)), limits)
+
+    def record(self, row: FileRow, batch: str | None) -> tuple[Outgoing, RunError | None]:
+        limit, value, problem = self.limits.of(self._topic), row.value, row.problem
+        headers = [(ROW_HEADER, f"{batch}:{row.number}:{row.line}".encode())] if batch else []
+        if limit < len(value) <= MAX_EVENT_BYTES and len(packed := pack(value)) <= limit:
+            value = packed
+            headers.append((PACKED_HEADER, b"1"))
+        elif len(value) > limit:
+            error = too_large(
+                len(value), MAX_EVENT_BYTES if len(value) > MAX_EVENT_BYTES else limit
+            )
+            problem = problem or RunError(error.code, f"Line {row.line}: {error.message}")
+            value = value[: limit // 100]
+        if problem:
+            said = f"{problem.code} {clip(problem.message, 500)}"
+            headers.append((PROBLEM_HEADER, said.encode(errors="replace")))
+        return Outgoing(self._topic, None, value, headers, row.number % self._partitions), problem
+
+
+async def send_rows(
+    cluster: Cluster, flow: str, chunks: Iterable[Sequence[FileRow]]
+) -> AsyncIterator[RunError]:
+    """Publish as any upstream system would. Yields the problems of the rows that will fail."""
+    encoder = await EventEncoder.open(cluster, flow)
+    producer = cluster.producer(enable_idempotence=True, max_batch_size=encoder.limits.batch_bytes)
+    async with started(cluster, producer):
+        for rows in chunks:
+            made = [encoder.record(row, None) for row in rows]
+            async with cluster.answering():
+                await send_all(producer, [record for record, _ in made], encoder.limits)
+            for _, problem in made:
+                if problem:
+                    yield problem
+
+
+class BatchProducer(AsyncExitStack):
+    """Rows commit together with the count of rows sent, so a repeat sends none twice."""
+
+    progress: BatchProgress
+    resumed: bool
+
+    def __init__(self, cluster: Cluster, flow: str, encoder: EventEncoder, digest: str) -> None:
+        super().__init__()
+        self._cluster = cluster
+        self._topics = Topics(flow)
+        self._encoder = encoder
+        self._digest = digest
+        self._guard = TransactionGuard(
+            cluster.transactions, [self._topics.input, self._topics.meta]
+        )
+        self._owner = uuid.uuid4().hex
+        self._transactions: TransactionalProducer | None = None
+
+    async def begin(self, file: str, *, restart: bool) -> None:
+        """Take up the file's unfinished batch, or else start a new one."""
+        stored = await self._reconnect()
+        spans = await self._cluster.spans(await self._cluster.partitions(self._topics.results))
+        self.resumed = stored is not None and not restart
+        if stored and self.resumed:
+            if any(s.start > stored.results_from.get(p.partition, 0) for p, s in spans.items()):
+                raise SetupError(
+                    f"An unfinished batch of {file} is so old that {self._topics.results} may have "
+                    "dropped some of its results. Add --restart to run all rows again."
+                )
+            self.progress = stored.model_copy(update={"owner": self._owner})
+        else:
+            ends = {partition.partition: span.stop for partition, span in spans.items()}
+            self.progress = BatchProgress(
+                batch=uuid.uuid4().hex, file=file, rows_sent=0, results_from=ends, owner=self._owner
+            )
+        assert self._transactions
+        async with self._cluster.answering():
+            await self._transactions.commit([self._note(self.progress)])
+
+    async def send(self, rows: Sequence[FileRow], *, as_sample: bool = False) -> None:
+        """The next rows that have not been sent; or for a sample, any that have not."""
+        last = self.progress.rows_sent if as_sample else rows[-1].number
+        ahead = [n for n in (*self.progress.sampled, *(row.number for row in rows)) if n > last]
+        after = self.progress.model_copy(update={"rows_sent": last, "sampled": ahead})
+        await self._commit(rows, after)
+        self.progress = after
+
+    async def finish(self) -> None:
+        """The next `run` of this file starts afresh."""
+        await self._commit([], None)
+
+    async def latest_live_results(self) -> list[Result]:
+        spans = await self._cluster.spans(
+            await self._cluster.partitions(self._topics.results), settled=True
+        )
+        tails = {partition: span[-_LIVE_SAMPLE:] for partition, span in spans.items()}
+        return _live([record.value for record in await read_all(self._cluster, tails)])
+
+    async def results(self) -> AsyncIterator[tuple[list[tuple[Result, bytes]], list[Result]]]:
+        """The batch's results, from its first on, for ever; and some of live events.
+
+        After an outage some may repeat.
+        """
+        topic, batch = self._topics.results, self.progress.batch
+        positions = dict(self.progress.results_from)
+        while True:
+            spans = {TopicPartition(topic, p): range(at, FOREVER) for p, at in positions.items()}
+            try:
+                async with aclosing(read(self._cluster, spans)) as batches:
+                    async for records in batches:
+                        ours = [r.value for r in records if batch.encode() in (r.value or b"")]
+                        found = [(load(value, Result), value) for value in ours]
+                        found = [
+                            f for f in found if (row := f[0].origin.row) and row.batch == batch
+                        ]
+                        yield found, _live([record.value for record in records])
+                        positions |= {last.partition: last.offset + 1 for last in records[-1:]}
+            except BrokerError as error:
+                raise_if_lasting(error)
+                await asyncio.sleep(1)
+
+    async def _commit(self, rows: Sequence[FileRow], after: BatchProgress | None) -> None:
+        while True:
+            try:
+                if self._transactions is None:
+                    stored = await self._reconnect()
+                    if stored == after:
+                        return None  # the commit that seemed to fail went through
+                    if stored is None or stored.owner != self._owner:
+                        raise SetupError(
+                            "Another `run` of the same file has taken this batch over."
+                        )
+                assert self._transactions
+                records = [self._encoder.record(row, self.progress.batch)[0] for row in rows]
+                return await self._transactions.commit([*records, self._note(after)])
+            except (KafkaError, BrokerError, TimeoutError) as error:
+                raise_if_lasting(error)
+                log.debug("sending will be retried", reason=describe(error))
+                self._transactions = None
+                await asyncio.sleep(1)
+
+    async def _reconnect(self) -> BatchProgress | None:
+        await self.aclose()
+        cluster, name = self._cluster, f"{self._topics.flow}.batch.{self._digest}"
+        self._transactions = await self.enter_async_context(
+            fence(cluster, name, self._encoder.limits, self._guard)
+        )
+        spans = await cluster.spans([TopicPartition(self._topics.meta, 0)])
+        stored = (await read_latest(cluster, spans, BATCH)).get(self._digest)
+        return load(stored, BatchProgress) if stored else None
+
+    def _note(self, progress: BatchProgress | None) -> Outgoing:
+        key = f"{BATCH}{self._digest}".encode()
+        return Outgoing(self._topics.meta, key, encode(progress) if progress else None, partition=0)
+
+
+def _live(values: Sequence[bytes | None]) -> list[Result]:
+    """Of the runs that succeeded and came from no file, the last few."""
+    found = []
+    for value in [each for each in values if each and b'"row":null' in each][-_LIVE_SAMPLE:]:
+        with suppress(ValueError):
+            found.append(load(value, Result))
+    return [result for result in found if result.status == "succeeded" and not result.origin.row]

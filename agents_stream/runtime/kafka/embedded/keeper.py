@@ -1,0 +1,47 @@
+"""The process that owns the shared broker, and stops it once no command uses it.
+
+The broker can't belong to the command that started it, since others may outlive that one.
+The keeper's first line of output is READY, or else the reason why not.
+"""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from agents_stream.core.errors import SetupError
+from agents_stream.runtime.kafka.embedded.home import Home
+from agents_stream.runtime.kafka.embedded.server import KafkaServer, free_port, single_node
+
+READY = "ready"
+
+
+def keep(home: Home, port: int) -> None:
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    server = KafkaServer(home.kafka, single_node(port, free_port()))
+    with home.keeper.held():
+        home.pid_file.write_text(str(os.getpid()))
+        home.port_file.write_text(str(port))
+        try:
+            server.launch()
+            server.wait_until_ready()
+            print(READY, flush=True)
+            while not stopping.wait(0.25):
+                with home.control.held(wait=False) as in_control:
+                    if in_control and not home.users.is_held():
+                        # Nobody can join while we hold control, nor before we have gone.
+                        server.stop()
+                        os._exit(0)
+                if not server.running:
+                    server.launch()
+                    server.wait_until_ready()
+        except SetupError as error:
+            print(error, flush=True)
+        finally:
+            server.stop()
+
+
+if __name__ == "__main__":
+    keep(Home(Path(sys.argv[1])), int(sys.argv[2]))

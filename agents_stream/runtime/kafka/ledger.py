@@ -1,0 +1,116 @@
+"""The ledger: where every event that a flow has received now stands."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from agents_stream.core.data import Data
+from agents_stream.core.errors import BrokerError
+from agents_stream.engine.packing import load
+from agents_stream.engine.wait_state import waiting_runs
+from agents_stream.flow.graph import START
+from agents_stream.flow.outline import Outline
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.state_reader import Checkpoints, StateReader, WaitWatcher
+from agents_stream.runtime.kafka.transactions.checks import hanging_on, stuck_in
+from agents_stream.runtime.records import MEMORY_COUNTS, Checkpoint
+from agents_stream.steps.context import RunContext
+
+# Offsets count transaction markers too, so this far into a partition lag is counted by reading.
+EXACT_OFFSETS = 3000
+_COUNTED = ("received", "succeeded", "blocked", "failed", "duplicates", "expired")
+
+
+class NodeStatus(Data):
+    lag: int
+    """Records that are unread or under way."""
+    waits: int
+    paused: str | None
+    degraded: str | None = None
+    oldest_run_started_at: datetime | None
+
+
+class Ledger(Data):
+    flow: str
+    received: int
+    succeeded: int
+    blocked: int
+    failed: int
+    waiting: int
+    running: int
+    backlog: int
+    duplicates: int
+    expired: int
+    memory_answers: int
+    audits: int
+    audits_agreed: int
+    oldest_unfinished_seconds: float | None
+    nodes: dict[str, NodeStatus]
+
+
+async def read_ledger(cluster: Cluster, flow: Outline) -> Ledger:
+    reader = await StateReader.of(cluster, flow.name)
+    own = [topic for topic in await cluster.partition_counts() if topic.startswith(f"{flow.name}.")]
+    # Counters behind one would be out of date, or could not be read at all.
+    if found_open := await hanging_on(cluster, own) or await stuck_in(cluster, [flow.name]):
+        raise BrokerError(str(found_open[0]))
+    others = sorted(set(reader.nodes) - {START}, key=[*flow.nodes, *reader.nodes].index)
+    # Ends, then waits, then beginnings: a run that moves on meanwhile is never counted twice.
+    found = dict(zip(others, await asyncio.gather(*map(reader.checkpoints, others)), strict=True))
+    with_waits = [node for node in others if any(each.waits for each in found[node].values())]
+    headers = await WaitWatcher(cluster, map(reader.topics.state, with_waits)).refresh()
+    found = {START: await reader.checkpoints(START)} | found
+
+    statuses = await asyncio.gather(*(_status(reader, flow, *item) for item in found.items()))
+    nodes = dict(zip(found, statuses, strict=True))
+    counts: Counter[str] = Counter()
+    for checkpoints in found.values():
+        for checkpoint in checkpoints.values():
+            counts.update(checkpoint.counts)
+    waiting = len(waiting_runs(headers))
+    ended = counts["succeeded"] + counts["blocked"] + counts["failed"]
+    starts = [node.oldest_run_started_at for node in statuses if node.oldest_run_started_at]
+    oldest = min(starts + [header.started_at for header in headers], default=None)
+    return Ledger(
+        flow=flow.name,
+        **{name: counts[name] for name in (*_COUNTED, *MEMORY_COUNTS)},
+        waiting=waiting,
+        running=counts["received"] - ended - waiting,
+        backlog=nodes[START].lag,
+        oldest_unfinished_seconds=oldest and round((datetime.now(UTC) - oldest).total_seconds(), 1),
+        nodes=nodes,
+    )
+
+
+async def _status(
+    reader: StateReader, flow: Outline, node: str, checkpoints: Checkpoints
+) -> NodeStatus:
+    sources = {*reader.sources(node), *[flow.upstream or ""] * (node == START)}
+    spans = await reader.unread_spans(sources, checkpoints)
+    samples = {partition: span[:EXACT_OFFSETS] for partition, span in spans.items()}
+    seen: Counter[tuple[str, int]] = Counter()
+    starts = []
+    async for record in reader.unfinished(samples, checkpoints):
+        seen[record.topic, record.partition] += 1
+        # The oldest run is at the head of a partition, or near it.
+        if node != START and seen[record.topic, record.partition] <= 200:
+            with suppress(ValueError):
+                starts.append(load(record.value or b"", RunContext).started_at)
+    beyond = sum(_offsets_left(s[EXACT_OFFSETS:], checkpoints.get(p)) for p, s in spans.items())
+    return NodeStatus(
+        lag=seen.total() + beyond,
+        waits=sum(checkpoint.waits for checkpoint in checkpoints.values()),
+        paused=next((c.paused for c in checkpoints.values() if c.paused and c.owner), None),
+        degraded=next((c.degraded for c in checkpoints.values() if c.degraded and c.owner), None),
+        oldest_run_started_at=min(starts, default=None),
+    )
+
+
+def _offsets_left(span: range, checkpoint: Checkpoint | None) -> int:
+    if checkpoint is None:
+        return len(span)
+    ranges = [*checkpoint.unfinished, (checkpoint.next, span.stop - 1)]
+    return sum(
+        len(range(max(first, span.start), min(last + 1, span.stop))) for first, last in ranges
+    )

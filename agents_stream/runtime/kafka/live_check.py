@@ -1,0 +1,151 @@
+"""`check --live`: would this flow work here and now, and what would deploying it strand?"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from agents_stream.core.errors import Fault, ModelError, SetupError
+from agents_stream.core.wording import plural
+from agents_stream.engine.engine import open_engine
+from agents_stream.engine.packing import load
+from agents_stream.engine.variables import Variables
+from agents_stream.engine.wait_state import PARKED, Parked
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.models.chat import Reply, Request
+from agents_stream.models.model import PROBE, Model
+from agents_stream.nodes.agent_state import Agent, Agents
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.provisioning import (
+    describe_plan,
+    risky_settings,
+    shared_partition_count,
+)
+from agents_stream.runtime.kafka.registry import published_agents
+from agents_stream.runtime.kafka.state_reader import StateReader
+from agents_stream.runtime.kafka.transactions.checks import hanging_on, stuck_in, written_topics
+from agents_stream.runtime.topics import plan_topics
+from agents_stream.steps.context import RunContext
+
+PROBE_SECONDS = 20
+NAMED_RUNS = 20
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "note", "error"]
+    message: str
+
+
+async def check_live(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    """Changes nothing on the cluster. Each model and each agent makes a tiny call or two."""
+    yield Finding("ok", f"Kafka answers at {cluster.connection.bootstrap}.")
+    for member in flow.family():
+        for check in (_topics, _transactions, _models_and_tools, _open_runs):
+            try:
+                async for finding in check(cluster, member):
+                    yield finding
+            except SetupError as error:
+                yield Finding("error", str(error))
+
+
+async def _topics(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    counts = await cluster.partition_counts()
+    partitions = shared_partition_count(flow, counts)
+    plans = plan_topics(flow, partitions)
+    if missing := [plan for plan in plans if plan.name not in counts]:
+        listed = "".join(f"\n  {describe_plan(plan)}" for plan in missing)
+        yield Finding("note", f"A worker will create {plural(len(missing), 'topic')}:{listed}")
+    else:
+        yield Finding(
+            "ok", f"All topics of '{flow.name}' exist; nodes have {partitions} partitions."
+        )
+    if present := [plan.name for plan in plans if plan.name in counts]:
+        for risk in risky_settings(plans, await cluster.configs(present)):
+            yield Finding("error", risk)
+
+
+async def _transactions(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    found = await hanging_on(cluster, written_topics(flow, await cluster.partition_counts()))
+    for hanging in found or ():
+        yield Finding("error", str(hanging))
+    for stuck in await stuck_in(cluster, [member.name for member in flow.family()]):
+        yield Finding("error", str(stuck))
+    if found == []:
+        yield Finding(
+            "note",
+            f"'{flow.name}' has no hanging transaction, but these brokers may leave one "
+            "(KAFKA-20734, from Kafka 4.3 on). Workers would stop there until it is repaired.",
+        )
+
+
+async def _models_and_tools(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    async with open_engine(flow, agents=await published_agents(cluster, [flow])) as engine:
+        probes = await asyncio.gather(*map(_probe, engine.models.values()))
+        for finding in probes:
+            yield finding
+        up = {
+            name for name, probe in zip(engine.models, probes, strict=True) if probe.level == "ok"
+        }
+        for name, agent in engine.resources[Agents].items():
+            for model in filter(None, (agent.model, agent.model.fallback)):
+                if model.name in up and (agent.offers or agent.shape):
+                    yield await _try_agent(name, agent, model)
+
+
+async def _probe(model: Model) -> Finding:
+    reply = await _ask(model, PROBE, PROBE_SECONDS)
+    return reply if isinstance(reply, Finding) else Finding("ok", f"Model '{model.name}' answers.")
+
+
+async def _try_agent(name: str, agent: Agent, model: Model) -> Finding:
+    """No tool is run, whatever the model replies."""
+    sent = " and ".join(["tools"] * bool(agent.offers) + ["schema"] * bool(agent.shape))
+    finding = Finding("ok", f"Model '{model.name}' takes the {sent} of agent '{name}'.")
+    for request in agent.sample_requests():
+        reply = await _ask(model, request, model.settings.timeout)
+        if isinstance(reply, Finding):
+            return Finding(reply.level, f"With the {sent} of agent '{name}': {reply.message}")
+        if reply.warning:
+            said = f"{reply.warning} It said: {reply.complaint}"
+            finding = Finding("note", f"For agent '{name}', model '{model.name}' {said}")
+    return finding
+
+
+async def _ask(model: Model, request: Request, seconds: float) -> Reply | Finding:
+    try:
+        return await asyncio.wait_for(model.provider.complete(request), seconds)
+    except TimeoutError:
+        return Finding("error", f"Model '{model.name}' gave no answer in {seconds:g} s.")
+    except ModelError as error:
+        return Finding("note" if error.fault is Fault.THROTTLED else "error", model.explain(error))
+
+
+async def _open_runs(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    reader, variables = await StateReader.of(cluster, flow.name), Variables(flow)
+    stranded: dict[str, dict[str, None]] = defaultdict(dict)
+    for node in sorted(set(reader.nodes) - {START, DECISIONS}):
+        async for context in _tokens_at(reader, node):
+            if why := variables.stranding(context, node):
+                stranded[why][context.run_id] = None
+    for why, runs in stranded.items():
+        named = "".join(f"\n  {run_id}" for run_id in list(runs)[:NAMED_RUNS])
+        more = f"\n  and {len(runs) - NAMED_RUNS:,} more" if len(runs) > NAMED_RUNS else ""
+        yield Finding(
+            "error",
+            f"{plural(len(runs), 'open run')} would fail as flow_changed, because {why}. "
+            f"Let them finish first, or deploy and lose their progress:{named}{more}",
+        )
+    if not stranded:
+        yield Finding("ok", f"No open run of '{flow.name}' would be stranded.")
+
+
+async def _tokens_at(reader: StateReader, node: str) -> AsyncIterator[RunContext]:
+    async for record in reader.all_unfinished(node):
+        with suppress(ValueError):  # replies are no tokens
+            yield load(record.value or b"", RunContext)
+    for value in (await reader.stored(node, PARKED)).values():
+        yield load(value, Parked).context

@@ -1,0 +1,90 @@
+"""The examples that a flow's agents have learnt, on their compacted topic."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import aclosing
+from typing import NoReturn
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from agents_stream.core.errors import BrokerError
+from agents_stream.core.jsonio import encode
+from agents_stream.core.log import log
+from agents_stream.engine.packing import load
+from agents_stream.nodes.agent_memory import Memories
+from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
+from agents_stream.runtime.kafka.reading import FOREVER, read, read_all
+from agents_stream.runtime.kafka.transactions.producer import PlainProducer
+from agents_stream.runtime.serializer import Outgoing, SizeLimits
+from agents_stream.runtime.topics import Topics
+from agents_stream.steps.examples import Example
+
+
+class MemoryFollower:
+    """Brings one worker's memories what any worker has learnt."""
+
+    def __init__(self, cluster: Cluster, flow: str, memories: Memories) -> None:
+        self._cluster = cluster
+        self._topic = Topics(flow).memory
+        self._memories = memories
+        self._positions: dict[TopicPartition, int] = {}
+
+    async def catch_up(self) -> None:
+        spans = await self._cluster.spans(await self._cluster.partitions(self._topic))
+        await self._teach(await read_all(self._cluster, spans))
+        self._positions = {partition: span.stop for partition, span in spans.items()}
+
+    async def follow(self) -> NoReturn:
+        while True:
+            spans = {partition: range(at, FOREVER) for partition, at in self._positions.items()}
+            try:
+                async with aclosing(read(self._cluster, spans)) as batches:
+                    async for records in batches:
+                        await self._teach(records)
+            except BrokerError as error:
+                raise_if_lasting(error)
+            await asyncio.sleep(1)
+
+    async def _teach(self, records: Sequence[ConsumerRecord]) -> None:
+        for node, changes in _by_node(records).items():
+            if node in self._memories:
+                await self._memories[node].learn(changes)
+        self._positions |= {TopicPartition(r.topic, r.partition): r.offset + 1 for r in records}
+
+
+async def read_examples(cluster: Cluster, flow: str) -> list[Example]:
+    spans = await cluster.spans(await cluster.partitions(Topics(flow).memory))
+    nodes = _by_node(await read_all(cluster, spans)).values()
+    return [example for changes in nodes for example in changes.values() if example]
+
+
+async def write_examples(
+    cluster: Cluster, flow: str, changes: Mapping[str, Example | None]
+) -> None:
+    """By key; None deletes."""
+    topic, producer = Topics(flow).memory, PlainProducer(cluster, SizeLimits())
+    records = [
+        Outgoing(topic, key.encode(), encode(e) if e else None) for key, e in changes.items()
+    ]
+    try:
+        for start in range(0, len(records), 1000):
+            async with cluster.answering():
+                await producer.send(records[start : start + 1000])
+    finally:
+        await producer.aclose()
+
+
+def _by_node(records: Iterable[ConsumerRecord]) -> dict[str, dict[str, Example | None]]:
+    changes: dict[str, dict[str, Example | None]] = defaultdict(dict)
+    for record in records:
+        node, _, name = (record.key or b"").decode(errors="replace").partition("/")
+        try:
+            example = None if record.value is None else load(record.value, Example)
+            if example and example.key != f"{node}/{name}":
+                raise ValueError(f"its key must be {example.key}")
+            changes[node][name] = example
+        except ValueError as error:
+            where = {"topic": record.topic, "offset": record.offset}
+            log.warning("example is unreadable", reason=str(error).splitlines()[0], **where)
+    return changes

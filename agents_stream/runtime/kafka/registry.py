@@ -1,0 +1,71 @@
+"""The registry of standalone agents."""
+
+from contextlib import suppress
+
+from agents_stream.core.errors import SetupError
+from agents_stream.core.log import log
+from agents_stream.engine.packing import load
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import START
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.provisioning import create_missing, provision
+from agents_stream.runtime.kafka.reading import read_latest
+from agents_stream.runtime.records import AgentCard
+from agents_stream.runtime.topics import REGISTRY, REGISTRY_PLAN, Topics
+from agents_stream.tools.agent import PublishedAgents
+from agents_stream.tools.flow import Callee
+
+
+def card_of(flow: Flow) -> AgentCard:
+    settings = flow.settings
+    if settings.version is None:
+        raise SetupError(f"{flow.path} has no `version`. Add `version: 1` to publish it.")
+    only = list(flow.nodes.values()) if len(flow.nodes) == 1 and not settings.output else []
+    return AgentCard(
+        name=settings.name,
+        version=settings.version,
+        flow=flow.name,
+        description=settings.description,
+        input_schema=flow.input_shape.schema,
+        output_schema=only[0].output_schema() if only else {},
+    )
+
+
+async def publish(cluster: Cluster, flow: Flow) -> AgentCard:
+    """A version's prompts may change, but not the schemas that its callers rely on."""
+    card = card_of(flow)
+    await create_missing(cluster, [REGISTRY_PLAN])
+    for old in await read_cards(cluster):
+        same_schemas = (old.input_schema, old.output_schema) == (
+            card.input_schema,
+            card.output_schema,
+        )
+        if old.flow == card.flow and not same_schemas:
+            raise SetupError(
+                f"Version {card.version} of '{card.name}' is published with other inputs or "
+                f"outputs, which its callers rely on. Raise `version` in {flow.path}."
+            )
+    await provision(cluster, flow)
+    await cluster.publish(REGISTRY, f"{card.name}:{card.version}", card)
+    return card
+
+
+async def read_cards(cluster: Cluster) -> list[AgentCard]:
+    stored = await read_latest(cluster, await cluster.spans(await cluster.partitions(REGISTRY)))
+    cards = []
+    for value in stored.values():
+        with suppress(ValueError):  # one team's bad record must not stop another's workers
+            cards.append(load(value, AgentCard))
+    return cards
+
+
+async def published_agents(cluster: Cluster, flows: list[Flow]) -> PublishedAgents:
+    cards = await read_cards(cluster) if any(flow.names_used("agent") for flow in flows) else []
+    for name in {name for flow in flows for name in flow.names_used("agent")}:
+        groups = [Topics(card.flow).group(START) for card in cards if card.name == name]
+        with suppress(SetupError):  # its groups may be another team's, and closed to us
+            if groups and not await cluster.group_members(*groups):
+                log.warning("no worker serves this agent yet, so calls to it will wait", agent=name)
+    return PublishedAgents(
+        {(c.name, c.version): Callee(c.flow, c.description, c.input_schema) for c in cards}
+    )

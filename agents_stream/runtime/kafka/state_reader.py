@@ -1,0 +1,158 @@
+"""Reads a flow's committed state from outside: checkpoints, unfinished records and waits."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import aclosing
+
+from aiokafka import ConsumerRecord, TopicPartition
+
+from agents_stream.engine.packing import load
+from agents_stream.engine.wait_state import WAIT, WaitHeader
+from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.reading import may_have_missed_tombstones, read, read_latest
+from agents_stream.runtime.records import CHECKPOINT, SOURCE, Checkpoint
+from agents_stream.runtime.topics import Topics, task_name
+
+Checkpoints = dict[TopicPartition, Checkpoint]
+
+
+class StateReader:
+    def __init__(self, cluster: Cluster, flow: str, counts: dict[str, int]) -> None:
+        self.cluster = cluster
+        self.topics = Topics(flow)
+        self.nodes = self.topics.nodes_among(list(counts))
+        self._counts = counts
+
+    @classmethod
+    async def of(cls, cluster: Cluster, flow: str) -> "StateReader":
+        return cls(cluster, flow, await cluster.partition_counts())
+
+    def partitions(self, *topics: str) -> list[TopicPartition]:
+        return [TopicPartition(t, p) for t in topics for p in range(self._counts.get(t, 0))]
+
+    def sources(self, node: str) -> list[str]:
+        """Of the flow's own topics."""
+        if node == DECISIONS:
+            return [self.topics.decisions]
+        return [self.topics.node(node), *[self.topics.input] * (node == START)]
+
+    async def checkpoints(self, node: str) -> Checkpoints:
+        """Looks at the end of the state topic first, so the time doesn't grow with the topic."""
+        sources, state = self.sources(node), self.partitions(self.topics.state(node))
+        upstream = await self._upstream_topics() if node == START else []
+        gone = tuple(f"{topic}.".encode() for topic in upstream if topic not in self._counts)
+        wanted = {
+            f"{task_name(self.topics, node, source)}/{CHECKPOINT}".encode(): source
+            for source in self.partitions(*sources, *upstream)
+        }
+        # `start` tasks share partitions, where one's open transaction would hide another's counts.
+        spans = await self.cluster.spans(state, settled=node != START)
+        found: dict[bytes, bytes] = {}
+        reach = 32
+        while spans:
+            newest = {}
+            async for records in read(self.cluster, {p: s[-reach:] for p, s in spans.items()}):
+                for record in records:
+                    key = record.key or b""
+                    if key in wanted or (key.startswith(gone) and key.endswith(b"/checkpoint")):
+                        newest[key] = record.value
+            found = newest | found
+            lacking = {s.partition % len(state) for key, s in wanted.items() if key not in found}
+            spans = {p: s[:-reach] for p, s in spans.items() if gone or p.partition in lacking}
+            spans, reach = {p: span for p, span in spans.items() if span}, reach * 16
+        loaded = [load(value, Checkpoint) for value in found.values()]
+        return {TopicPartition(each.topic, each.partition): each for each in loaded}
+
+    async def unread_spans(
+        self, sources: Iterable[str], checkpoints: Checkpoints
+    ) -> dict[TopicPartition, range]:
+        spans = await self.cluster.spans(self.partitions(*sources), settled=True)
+        lows = {partition: checkpoint.low for partition, checkpoint in checkpoints.items()}
+        return {p: range(max(span.start, lows.get(p, 0)), span.stop) for p, span in spans.items()}
+
+    async def unfinished(
+        self, spans: Mapping[TopicPartition, range], checkpoints: Checkpoints
+    ) -> AsyncIterator[ConsumerRecord]:
+        async with aclosing(read(self.cluster, spans)) as batches:
+            async for records in batches:
+                for record in records:
+                    checkpoint = checkpoints.get(TopicPartition(record.topic, record.partition))
+                    if not (checkpoint and checkpoint.is_finished(record.offset)):
+                        yield record
+
+    async def all_unfinished(self, node: str) -> AsyncIterator[ConsumerRecord]:
+        """Of the node's first source: for `start`, not the input that nobody has read yet."""
+        checkpoints = await self.checkpoints(node)
+        spans = await self.unread_spans(self.sources(node)[:1], checkpoints)
+        async for record in self.unfinished(spans, checkpoints):
+            yield record
+
+    async def stored(self, node: str, prefix: str) -> dict[str, bytes]:
+        """A node's state records whose keys start so, by the rest of the key."""
+        spans = await self.cluster.spans(self.partitions(self.topics.state(node)), settled=True)
+        parts = await asyncio.gather(
+            *(
+                read_latest(self.cluster, {p: s}, f"{p.partition}/{prefix}")
+                for p, s in spans.items()
+            )
+        )
+        return {key: value for part in parts for key, value in part.items()}
+
+    async def _upstream_topics(self) -> list[str]:
+        spans = await self.cluster.spans(self.partitions(self.topics.meta))
+        return list(await read_latest(self.cluster, spans, SOURCE))
+
+
+class WaitWatcher:
+    """The open waits of some nodes and of the child runs they wait for, read as they change."""
+
+    def __init__(self, cluster: Cluster, state_topics: Iterable[str]) -> None:
+        self.flows: set[str] = set()
+        """Those found through child runs."""
+        self._cluster = cluster
+        self._topics = set(state_topics)
+        self._positions: dict[TopicPartition, int] = {}
+        self._caught_up_at: float | None = None
+        self._headers: dict[tuple[str, bytes], WaitHeader] = {}
+
+    async def refresh(self) -> list[WaitHeader]:
+        while True:
+            await self._catch_up()
+            headers = list(self._headers.values())
+            called = {slot.flow for header in headers for slot in header.open.values() if slot.flow}
+            if called <= self.flows:
+                return headers
+            existing = list(await self._cluster.partition_counts())
+            for flow in map(Topics, called - self.flows):
+                self._topics |= {flow.state(node) for node in flow.nodes_among(existing)}
+            self.flows |= called
+
+    async def _catch_up(self) -> None:
+        began = time.time()
+        partitions = await self._cluster.partitions(*self._topics)
+        spans = await self._cluster.spans(partitions, settled=True)
+        fresh = {p: range(self._positions.get(p, s.start), s.stop) for p, s in spans.items()}
+        for key, value in (await self._changes(fresh)).items():
+            if value is None:
+                self._headers.pop(key, None)
+            else:
+                self._headers[key] = load(value, WaitHeader)
+        since = self._caught_up_at or began
+        if self._headers and await may_have_missed_tombstones(self._cluster, spans, since):
+            still_there = await self._changes(spans)
+            self._headers = {k: header for k, header in self._headers.items() if still_there.get(k)}
+        self._positions |= {partition: span.stop for partition, span in spans.items()}
+        self._caught_up_at = began
+
+    async def _changes(
+        self, spans: Mapping[TopicPartition, range]
+    ) -> dict[tuple[str, bytes], bytes | None]:
+        """The newest value of each wait's header, by topic and key."""
+        return {
+            (record.topic, record.key): record.value
+            async for records in read(self._cluster, spans)
+            for record in records
+            if (record.key or b"").partition(b"/")[2].startswith(WAIT.encode())
+        }

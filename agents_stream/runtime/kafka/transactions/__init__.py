@@ -1,0 +1,1 @@
+"""Kafka transactions: writing them, and finding and ending those that hang."""

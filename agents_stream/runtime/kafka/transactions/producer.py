@@ -1,0 +1,157 @@
+"""A transactional producer, with the care that aiokafka's needs."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
+
+from agents_stream.runtime.kafka.cluster import Cluster, close
+from agents_stream.runtime.kafka.connection import COMMIT_SECONDS, TRANSACTION_TIMEOUT_MS
+from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
+from agents_stream.runtime.kafka.transactions.hanging import (
+    HangingTransactionError,
+    TransactionGuard,
+    ended,
+)
+from agents_stream.runtime.kafka.transactions.stuck import stuck_transaction
+from agents_stream.runtime.serializer import Outgoing, SizeLimits
+
+
+class TransactionalProducer:
+    def __init__(
+        self,
+        producer: AIOKafkaProducer,
+        transactional_id: str,
+        limits: SizeLimits,
+        guard: TransactionGuard,
+    ) -> None:
+        self._producer = producer
+        self._id = transactional_id
+        self._limits = limits
+        self._guard = guard
+        self._admin = TransactionAdmin(producer.client)
+        self._checked_topics = set(guard.topics)
+        self._awaiting_markers: set[TopicPartition] = set()
+        self._timestamp = 0
+
+    async def commit(
+        self, records: Sequence[Outgoing], outside: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
+        """All or none, once `outside` has succeeded. After an error, start a new producer."""
+        await self.confirm_markers()
+        async with asyncio.timeout(COMMIT_SECONDS):
+            if self._guard.is_needed and (new := {r.topic for r in records} - self._checked_topics):
+                await self._guard.check_topics(self._id, new)
+                self._checked_topics |= new
+            # One for all its records, by which a repair tells which belong together.
+            self._timestamp = max(time.time_ns() // 1_000_000, self._timestamp + 1)
+            await self._producer.begin_transaction()
+            written = await send_all(self._producer, records, self._limits, self._timestamp)
+            if outside:
+                await outside()
+            await self._producer.commit_transaction()
+        self._awaiting_markers = written
+
+    async def confirm_markers(self) -> None:
+        """See the last transaction closed on all its partitions. Raises HangingTransactionError."""
+        partitions, self._awaiting_markers = self._awaiting_markers, set()
+        if partitions and self._guard.is_needed:
+            async with asyncio.timeout(COMMIT_SECONDS):
+                # The coordinator first: a marker that only a leader has can still be lost.
+                if transaction := await ended(self._admin, self._id):
+                    producers = await self._admin.producers(partitions)
+                    await self._guard.raise_if_hanging(transaction, producers)
+
+
+@asynccontextmanager
+async def fence(
+    cluster: Cluster,
+    transactional_id: str,
+    limits: SizeLimits,
+    guard: TransactionGuard | None = None,
+) -> AsyncIterator[TransactionalProducer]:
+    """Starting the producer shuts out its predecessor, and settles any transaction left open.
+
+    Raises HangingTransactionError.
+    """
+    guard = guard or TransactionGuard(cluster.transactions)
+    async with cluster.answering():
+        if stuck := await stuck_transaction(cluster.transactions, transactional_id):
+            raise HangingTransactionError(str(stuck))
+    async with cluster.answering():
+        await guard.look_at_brokers()
+        # Also before it, since fencing makes the coordinator forget how the last one ended.
+        await guard.check(transactional_id)
+    producer = cluster.producer(
+        transactional_id=transactional_id,
+        transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
+        max_batch_size=limits.batch_bytes,
+    )
+    try:
+        async with cluster.answering():
+            await producer.start()
+            transactions = TransactionalProducer(producer, transactional_id, limits, guard)
+            await guard.check(transactional_id)
+        yield transactions
+    finally:
+        await close(producer, seconds=0.5)
+
+
+async def send_all(
+    producer: AIOKafkaProducer,
+    records: Iterable[Outgoing],
+    limits: SizeLimits,
+    timestamp: int | None = None,
+) -> set[TopicPartition]:
+    """Await every send, since `commit_transaction` returns normally after one has failed."""
+    sends = [
+        (r, await producer.send(r.topic, r.value, r.key, r.partition, timestamp, r.headers))
+        for r in records
+    ]
+    written = set()
+    for record, sent in sends:
+        try:
+            written.add((await sent).topic_partition)
+        except (MessageSizeTooLargeError, RecordListTooLargeError):
+            limits.refused(record)
+            raise
+    return written
+
+
+class PlainProducer:
+    """Outside any transaction, for what may be repeated."""
+
+    def __init__(self, cluster: Cluster, limits: SizeLimits) -> None:
+        self._cluster = cluster
+        self._limits = limits
+        self._producer: AIOKafkaProducer | None = None
+        self._starting = asyncio.Lock()
+
+    async def send(self, records: Sequence[Outgoing]) -> None:
+        producer = self._producer or await self._start()
+        try:
+            await send_all(producer, records, self._limits)
+        except Exception:
+            if producer is self._producer:
+                await self.aclose()
+            raise
+
+    async def aclose(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            await close(producer, seconds=0.5)
+
+    async def _start(self) -> AIOKafkaProducer:
+        async with self._starting:
+            if self._producer is None:
+                producer = self._cluster.producer(max_batch_size=self._limits.batch_bytes)
+                try:
+                    await producer.start()
+                except BaseException:
+                    await close(producer, seconds=0)
+                    raise
+                self._producer = producer
+            return self._producer

@@ -1,0 +1,1 @@
+"""A worker: a consumer for each node, and a task for each partition."""

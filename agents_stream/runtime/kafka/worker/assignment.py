@@ -1,0 +1,56 @@
+"""One partition of one node: what a task is given to do, and what it has to do it with."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from aiokafka import TopicPartition
+
+from agents_stream.runtime.handlers.base import Handler
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
+from agents_stream.runtime.kafka.worker.barrier import DecisionBarrier
+from agents_stream.runtime.kafka.worker.limits import StartThrottle
+from agents_stream.runtime.kafka.worker.meters import Meters
+from agents_stream.runtime.kafka.worker.quarantine import IsolationLock
+from agents_stream.runtime.kafka.worker.trace_writer import TraceWriter
+from agents_stream.runtime.kafka.worker.trial import Trial
+from agents_stream.runtime.serializer import Outgoing, SizeLimits
+from agents_stream.runtime.topics import task_name
+
+
+@dataclass
+class WorkerContext:
+    """What all tasks of a worker use."""
+
+    cluster: Cluster
+    limits: SizeLimits
+    traces: TraceWriter
+    guard: TransactionGuard
+    barrier: Callable[[str], DecisionBarrier]
+    """By the name of the flow whose `decisions` it waits for."""
+    trials: dict[str, Trial] = field(default_factory=dict)
+    """By flow, if this process gives way to workers."""
+    meters: Meters = field(default_factory=Meters)
+    isolation: IsolationLock = field(default_factory=IsolationLock)
+    start_throttle: StartThrottle = field(default_factory=StartThrottle)
+    worker_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+
+
+class Assignment:
+    def __init__(
+        self, source: TopicPartition, handler: Handler, state_partitions: int, shared: WorkerContext
+    ) -> None:
+        self.source = source
+        self.handler = handler
+        self.shared = shared
+        topics, node = handler.topics, handler.node
+        name = task_name(topics, node, source)
+        self.transactional_id = f"{topics.flow}.{node}.{name}"
+        self.key_prefix = f"{name}/"
+        # Upstream's topic has its own partition count, so `start` tasks may share one.
+        self.state = TopicPartition(topics.state(node), source.partition % state_partitions)
+
+    def state_record(self, key: str, value: bytes | None) -> Outgoing:
+        full_key = (self.key_prefix + key).encode()
+        return Outgoing(self.state.topic, full_key, value, partition=self.state.partition)

@@ -1,0 +1,55 @@
+"""Starts records a few at a time, so that a busy worker's event loop keeps turning.
+
+A commit takes dozens of turns of the loop. With thousands of records started at once, each turn
+takes a second, commits miss their deadline, and the same work is begun again and again.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+# Each partition may have this many whatever the others do, since they take little memory.
+ASSURED = 500
+
+
+class InFlightLimit:
+    """One busy partition can have them all, and yet a latecomer gets its share at once."""
+
+    def __init__(self, capacity: int) -> None:
+        self.taken = self.tasks = 0
+        self._capacity = capacity
+
+    def has_room(self, own: int) -> bool:
+        """For a task that has `own` records under way."""
+        share = max(self._capacity // max(self.tasks, 1), ASSURED)
+        return own < self._capacity and (own < share or self.taken < self._capacity)
+
+
+# Long turns cost less CPU per record, since the same code runs many times in a row.
+TURN_SECONDS = 0.15
+FEWEST, MOST = 4, 128
+
+
+class StartThrottle:
+    """One for the worker. Its tasks take turns, so none starves another."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[Callable[[int], None], None] = {}  # a set that keeps its order
+        self._records = 16
+
+    def queue(self, start: Callable[[int], None]) -> None:
+        """`start` will be called with the number of records that it may start."""
+        if not self._waiting:
+            self._schedule()
+        self._waiting[start] = None
+
+    def _schedule(self) -> None:
+        asyncio.get_running_loop().call_soon(self._turn, time.monotonic())
+
+    def _turn(self, scheduled_at: float) -> None:
+        is_slow = time.monotonic() - scheduled_at > TURN_SECONDS
+        self._records = max(self._records // 2, FEWEST) if is_slow else min(self._records + 2, MOST)
+        del self._waiting[start := next(iter(self._waiting))]
+        if self._waiting:
+            self._schedule()
+        start(self._records)

@@ -1,0 +1,80 @@
+"""Acts on a task's stored records as they fall due."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import NoReturn
+
+from agents_stream.runtime.concurrency import Background
+from agents_stream.runtime.kafka.worker.assignment import Assignment
+from agents_stream.runtime.kafka.worker.committer import Committer
+from agents_stream.runtime.state_store import StateStore
+
+_AT_ONCE = 500
+
+
+class Timers:
+    def __init__(
+        self,
+        task: Assignment,
+        store: StateStore,
+        committer: Committer,
+        on_error: Callable[[BaseException], None],
+    ) -> None:
+        self.changed = asyncio.Event()
+        """To be set when the store has changed."""
+        self._task = task
+        self._store = store
+        self._committer = committer
+        self._background = Background(on_error)
+        self._overdue: dict[str, list[str]] = {}
+        """The keys of escalations that have yet to pass a barrier, by the flow that has it."""
+
+    @property
+    def held_up(self) -> str | None:
+        reasons = (self._task.shared.barrier(inbox).held_up for inbox in list(self._overdue))
+        return next(filter(None, reasons), None)
+
+    async def run(self) -> NoReturn:
+        try:
+            while True:
+                self.changed.clear()
+                if (due := self._store.next_due) is not None and due <= (now := time.time()):
+                    await self._take_due(now)
+                    continue
+                # Capped, since the wall clock can jump.
+                seconds = None if due is None else min(due - time.time(), 60)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.changed.wait(), seconds)
+        finally:
+            self._background.cancel()
+
+    async def _take_due(self, now: float) -> None:
+        unhindered = []
+        for key in islice(self._store.take_due(now), _AT_ONCE):
+            if (inbox := self._task.handler.inbox_of(key, self._store, now)) is None:
+                unhindered.append(key)
+                continue
+            if inbox not in self._overdue:
+                self._background.spawn(self._time_out(inbox))
+            self._overdue.setdefault(inbox, []).append(key)
+        await self._fire(unhindered, now)
+
+    async def _time_out(self, inbox: str) -> None:
+        while keys := self._overdue[inbox]:
+            # Only what was due before the barrier has passed it.
+            self._overdue[inbox], now = [], time.time()
+            await self._task.shared.barrier(inbox).wait()
+            for start in range(0, len(keys), _AT_ONCE):
+                await self._fire(keys[start : start + _AT_ONCE], now)
+        del self._overdue[inbox]
+
+    async def _fire(self, keys: Iterable[str], now: float) -> None:
+        if not (present := [key for key in keys if key in self._store]):
+            return await asyncio.sleep(0)
+        for key in dict.fromkeys(present):
+            self._committer.add(self._task.handler.on_due(key, self._store, now))
+        self.changed.set()
+        return await self._committer.commit()

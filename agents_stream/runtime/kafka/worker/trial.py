@@ -1,0 +1,133 @@
+"""Keeps `run` and the studio from answering live events with a version that workers don't serve.
+
+They join the same consumer groups as `worker`. Each member's client ID gives its version.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+from typing import NoReturn
+
+from agents_stream.core.errors import BrokerError, SetupError
+from agents_stream.core.log import log
+from agents_stream.engine.packing import load
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.runtime.concurrency import Coalesced
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS, SWEEPER_CLIENT_ID
+from agents_stream.runtime.kafka.reading import read_latest
+from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
+from agents_stream.runtime.records import ROW_HEADER, SERVED, Served, is_live
+from agents_stream.runtime.topics import Topics, sources_of
+from agents_stream.steps.context import RunContext
+
+WATCH_SECONDS = 2
+MET_WORKERS = "other workers serve this flow too"
+_WORKER, _TRIAL = "agents-stream.worker.", "agents-stream.trial."
+_ANOTHER_WAY = (
+    "Nothing is lost. To try this file, use `debug` or `eval`, another broker, or another `name` "
+    "and no `input.topic`. To deploy it, start `agents-stream worker` with it."
+)
+
+
+def worker_client_id(flow: Flow) -> str:
+    return _WORKER + flow.version
+
+
+class Trial:
+    """One flow, served by a process that gives way to workers. Its checks raise SetupError."""
+
+    def __init__(self, cluster: Cluster, flow: Flow, worker_id: str) -> None:
+        self.flow = flow
+        self.client_id = f"{_TRIAL}{flow.version}.{worker_id}"
+        self._cluster = cluster
+        self._topics = Topics(flow.name)
+        self._nodes = [START]
+        self._last_served: str | None = None
+        self._has_met_workers = False
+        self._members: dict[str, Coalesced[set[str]]] = {}
+
+    async def begin(self, *, upstream: bool, heed_stopped_workers: bool) -> None:
+        reader = await StateReader.of(self._cluster, self.flow.name)
+        self._nodes = list(dict.fromkeys([START, *reader.nodes, *self.flow.nodes]))
+        # Another trial may have been killed just now, and stays a member for a while.
+        deadline = time.monotonic() + SESSION_TIMEOUT_MS / 1000 + 3
+        while True:
+            members = await self._read_members(self._nodes)
+            self._refuse_workers(members)
+            if not (rivals := [each for each in members if _version_of(each) != self.flow.version]):
+                break
+            if time.monotonic() > deadline:
+                raise self._refusal("another `run` or a studio serves", _version_of(rivals[0]))
+            await asyncio.sleep(1)
+        if heed_stopped_workers:
+            spans = await self._cluster.spans(reader.partitions(self._topics.meta))
+            if stored := (await read_latest(self._cluster, spans, SERVED)).get(""):
+                self._last_served = load(stored, Served).version
+        if self._stands_in(members) and await self._has_live_work(reader, upstream):
+            raise self._stand_in_refusal()
+
+    async def admit(self, node: str, *, live: bool) -> None:
+        """Before work that this process did not begin. A worker may have joined a moment ago."""
+        if node not in self._members:
+            self._members[node] = Coalesced(partial(self._read_members, [START, node]))
+        self._refuse_workers(members := await self._members[node]())
+        if live and self._stands_in(members):
+            raise self._stand_in_refusal()
+
+    async def watch(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            with suppress(BrokerError):
+                self._refuse_workers(await self._read_members(self._nodes))
+
+    async def _read_members(self, nodes: list[str]) -> set[str]:
+        members = await self._cluster.group_members(*map(self._topics.group, nodes))
+        return set(members) - {self.client_id, SWEEPER_CLIENT_ID}
+
+    def _refuse_workers(self, members: set[str]) -> None:
+        workers = [member for member in members if not member.startswith(_TRIAL)]
+        if workers and not self._has_met_workers:
+            self._has_met_workers = True
+            log.info(MET_WORKERS, flow=self.flow.name)
+        for member in workers:
+            if _version_of(member) != self.flow.version:
+                raise self._refusal("live workers serve", _version_of(member))
+
+    def _stands_in(self, members: set[str]) -> bool:
+        """For workers of another version that are down, perhaps only to restart."""
+        return not members and self._last_served not in (None, self.flow.version)
+
+    async def _has_live_work(self, reader: StateReader, upstream: bool) -> bool:
+        """Whether any unread event, run under way or wait came from no file."""
+        checkpoints = await reader.checkpoints(START)
+        inputs = sources_of(self.flow, START, upstream=upstream)[1:]
+        spans = await reader.unread_spans(inputs, checkpoints)
+        async for event in reader.unfinished(spans, checkpoints):
+            if ROW_HEADER not in dict(event.headers):
+                return True
+        nodes = [node for node in reader.nodes if node not in (START, DECISIONS)]
+        for node in nodes:
+            async for record in reader.all_unfinished(node):
+                with suppress(ValueError):  # replies are no tokens
+                    if is_live(load(record.value or b"", RunContext)):
+                        return True
+        headers = await WaitWatcher(self._cluster, map(self._topics.state, nodes)).refresh()
+        return any(not (header.batch or header.within) for header in headers)
+
+    def _stand_in_refusal(self) -> SetupError:
+        return self._refusal("live events are waiting for stopped workers of", self._last_served)
+
+    def _refusal(self, others: str, version: str | None) -> SetupError:
+        theirs = f"version {version}" if version else "a version that their release doesn't tell"
+        return SetupError(
+            f"{self.flow.path} is version {self.flow.version} of '{self.flow.name}', but {others} "
+            f"{theirs}, so live events could be answered by this file. A version also covers "
+            f"variables' values, child flows and the files that a flow names. {_ANOTHER_WAY}"
+        )
+
+
+def _version_of(client_id: str) -> str | None:
+    return client_id.split(".")[2] if client_id.startswith((_WORKER, _TRIAL)) else None

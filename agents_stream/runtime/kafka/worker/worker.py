@@ -1,0 +1,235 @@
+"""A worker: one process's consumers for the nodes of a flow, and of the flows that it calls."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
+from enum import Enum, auto
+from functools import cache, partial
+from typing import NoReturn
+
+from agents_stream.core.data import Data
+from agents_stream.core.errors import BrokerError, SetupError
+from agents_stream.core.log import log
+from agents_stream.core.wording import suggest
+from agents_stream.engine.engine import Engine, open_engines
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.models.model import Model
+from agents_stream.nodes.agent_memory import Memories
+from agents_stream.runtime.concurrency import Background
+from agents_stream.runtime.handlers.base import Handler
+from agents_stream.runtime.handlers.decisions import DecisionsHandler
+from agents_stream.runtime.handlers.node import NodeHandler
+from agents_stream.runtime.handlers.start import StartHandler
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.connection import SWEEPER_CLIENT_ID
+from agents_stream.runtime.kafka.memory import MemoryFollower
+from agents_stream.runtime.kafka.provisioning import provision, risky_settings
+from agents_stream.runtime.kafka.registry import published_agents
+from agents_stream.runtime.kafka.transactions.checks import written_topics
+from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
+from agents_stream.runtime.kafka.worker import removed
+from agents_stream.runtime.kafka.worker.assignment import WorkerContext
+from agents_stream.runtime.kafka.worker.barrier import DecisionBarrier
+from agents_stream.runtime.kafka.worker.consumer import NodeConsumer
+from agents_stream.runtime.kafka.worker.trace_writer import TraceWriter
+from agents_stream.runtime.kafka.worker.trial import Trial, worker_client_id
+from agents_stream.runtime.records import SERVED, SOURCE, Served, Source
+from agents_stream.runtime.serializer import SizeLimits
+from agents_stream.runtime.topics import Topics, plan_topics, sources_of
+
+GRACE_SECONDS = 20.0
+
+
+class Role(Enum):
+    WORKER = auto()
+    """Its version is the one that live events are to get."""
+    TRIAL = auto()
+    """Gives way to workers of another version, and leaves them live events while they are down."""
+    LOCAL_TRIAL = auto()
+    """Gives way only to running ones: a studio on the embedded broker, until it meets one."""
+
+
+class Worker:
+    def __init__(self, cluster: Cluster, grace: float) -> None:
+        limits = SizeLimits()
+        traces, guard = (
+            TraceWriter(cluster, limits, self._fail),
+            TransactionGuard(cluster.transactions),
+        )
+        self.shared = WorkerContext(
+            cluster, limits, traces, guard, cache(partial(DecisionBarrier, cluster))
+        )
+        self.preparing: str | None = "Connecting to Kafka."
+        """What it is doing, until it joins its groups."""
+        self.grace = grace
+        """How long running records get to finish when the worker stops."""
+        self.engines: list[Engine] = []
+        self.consumers: list[NodeConsumer] = []
+        self.failure: asyncio.Future[NoReturn] = asyncio.get_running_loop().create_future()
+        """Gets the error, if one comes that no retry can mend."""
+        self.ticked_at = time.monotonic()
+        self.broker_down_since: float | None = None
+        self._background = Background(self._fail)
+
+    @property
+    def models(self) -> list[tuple[str, Model]]:
+        return [(e.flow.name, model) for e in self.engines for model in e.models.values()]
+
+    @asynccontextmanager
+    async def serving(
+        self,
+        flow: Flow,
+        nodes: Collection[str] | None = None,
+        *,
+        upstream: bool = True,
+        role: Role = Role.WORKER,
+    ) -> AsyncIterator["Worker"]:
+        """Serve the named nodes, or else the flow and those it calls, until the block ends.
+
+        Without `upstream`, the topic under `input.topic` is left to other workers.
+        """
+        check_nodes(flow, nodes or ())
+        cluster, flows = self.shared.cluster, [flow] if nodes else flow.family()
+        for each in flows if role is not Role.WORKER else ():
+            trial = self.shared.trials[each.name] = Trial(cluster, each, self.shared.worker_id)
+            await trial.begin(
+                upstream=upstream, heed_stopped_workers=role is Role.TRIAL and each is flow
+            )
+        async with AsyncExitStack() as stack:
+            agents = await published_agents(cluster, flows)
+            self.preparing = "Loading models, indexes, memory and tools."
+            engines = await stack.enter_async_context(open_engines(flows, nodes, agents))
+            self.preparing = "Creating topics, and reading what memory has learnt."
+            for called in flow.family()[len(flows) :]:
+                await provision(cluster, called)
+            stack.push_async_callback(self.stop)
+            for engine in engines:
+                await self.add(engine, nodes, upstream and engine.flow is flow)
+            self.start()
+            yield self
+
+    async def add(self, engine: Engine, nodes: Collection[str] | None, upstream: bool) -> None:
+        flow, cluster, limits = engine.flow, self.shared.cluster, self.shared.limits
+        topics = Topics(flow.name)
+        partitions = await provision(cluster, flow)
+        await self._inspect_topics(flow, partitions)
+        existing = await cluster.partition_counts()
+        self.shared.guard.topics |= written_topics(flow, existing)
+
+        if trial := self.shared.trials.get(flow.name):
+            self._background.spawn(trial.watch())
+        else:
+            await self._note(topics.meta, SERVED, Served(version=flow.version))
+        own_id = trial.client_id if trial else worker_client_id(flow)
+
+        def consumer(handler: Handler, client_id: str = own_id) -> NodeConsumer:
+            sources = sources_of(flow, handler.node, upstream=upstream)
+            return NodeConsumer(handler, sources, partitions, self.shared, self._fail, client_id)
+
+        self.engines.append(engine)
+        if memories := engine.resources[Memories]:
+            follower = MemoryFollower(cluster, flow.name, memories)
+            await follower.catch_up()
+            self._background.spawn(follower.follow())
+        handlers: list[Handler] = [
+            NodeHandler(engine, s, limits) for s in engine.executors.values()
+        ]
+        if topics.decisions in existing and (nodes is None or DECISIONS in nodes):
+            handlers.append(DecisionsHandler(engine, limits, cluster))
+        if nodes is None or START in nodes:
+            handlers.append(StartHandler(engine, limits, cluster))
+            for topic in sources_of(flow, START, upstream=upstream)[2:]:
+                await self._note(topics.meta, SOURCE + topic, Source(topic=topic))
+            for node in set(topics.nodes_among(list(existing))) - {START, *flow.nodes}:
+                if topics.node(node) in existing:
+                    handler = NodeHandler(engine, engine.removed(node), limits)
+                    new = partial(consumer, handler, SWEEPER_CLIENT_ID)
+                    self._background.spawn(removed.sweep(cluster, topics.group(node), new))
+        self.consumers += map(consumer, handlers)
+
+    def start(self) -> None:
+        self.preparing, self.ticked_at = None, time.monotonic()
+        self._background.spawn(self._watch_broker())
+        self._background.spawn(self._tick())
+        for consumer in self.consumers:
+            consumer.start()
+
+    async def stop(self) -> None:
+        self._background.cancel()
+        await asyncio.gather(*(consumer.stop(self.grace) for consumer in self.consumers))
+        await self._background.wait()
+        await self.shared.traces.aclose()
+
+    def _fail(self, error: BaseException) -> None:
+        if not self.failure.done():
+            self.failure.set_exception(error)
+
+    async def _note(self, topic: str, key: str, record: Data) -> None:
+        """Waits out a broker that is down, as tasks do."""
+        while True:
+            try:
+                return await self.shared.cluster.publish(topic, key, record)
+            except BrokerError as error:
+                self.preparing = f"Writing to {topic}. {error}"
+                log.warning("waiting for Kafka", topic=topic, reason=str(error))
+                await asyncio.sleep(1)
+
+    async def _inspect_topics(self, flow: Flow, partitions: int) -> None:
+        cluster, plans = self.shared.cluster, plan_topics(flow, partitions)
+        configs = await cluster.configs(plan.name for plan in plans)
+        for topic, config in configs.items():
+            if most := config.get("max.message.bytes"):
+                self.shared.limits.learn(topic, int(most))
+        for risk in risky_settings(plans, configs):
+            log.warning("topic setting is unsafe", reason=risk)
+        if (
+            "partitions" in flow.settings.model_fields_set
+            and flow.settings.partitions != partitions
+        ):
+            log.warning("topics exist, so `partitions` has no effect", partitions=partitions)
+
+    async def _tick(self) -> NoReturn:
+        while True:
+            self.ticked_at = time.monotonic()
+            await asyncio.sleep(1)
+
+    async def _watch_broker(self) -> NoReturn:
+        cluster = self.shared.cluster
+        while True:
+            await asyncio.sleep(5)
+            try:
+                async with cluster.answering():
+                    await cluster.admin.describe_topics([])
+                    await self.shared.guard.look_at_brokers()
+            except BrokerError as error:
+                if self.broker_down_since is None:
+                    self.broker_down_since = time.monotonic()
+                    log.warning("broker paused; nothing is lost", reason=str(error))
+            else:
+                if self.broker_down_since is not None:
+                    self.broker_down_since = None
+                    log.info("broker resumed")
+
+
+@asynccontextmanager
+async def serve(
+    cluster: Cluster,
+    flow: Flow,
+    nodes: Collection[str] | None = None,
+    *,
+    upstream: bool = True,
+    grace: float = GRACE_SECONDS,
+    role: Role = Role.WORKER,
+) -> AsyncIterator[Worker]:
+    """A new worker, `serving` until the block ends."""
+    async with Worker(cluster, grace).serving(flow, nodes, upstream=upstream, role=role) as worker:
+        yield worker
+
+
+def check_nodes(flow: Flow, nodes: Collection[str]) -> None:
+    known = [START, *flow.nodes, *[DECISIONS] * flow.may_escalate]
+    for node in nodes:
+        if node not in known:
+            raise SetupError(f"{flow.path} has no node '{node}'. {suggest(node, known)}")

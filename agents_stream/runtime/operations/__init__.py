@@ -1,1 +1,0 @@
-"""What commands do to a flow's topics from outside its workers."""

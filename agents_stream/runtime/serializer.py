@@ -1,0 +1,178 @@
+"""Turns effects into bytes, before the transaction, so that one bad record can't fail its group."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from agents_stream.core.errors import RunError
+from agents_stream.core.jsonio import encode
+from agents_stream.engine.messages import Effects, End, Notice, Output, Reply, Send
+from agents_stream.engine.packing import PACK_OVER_BYTES, Blob, pack
+from agents_stream.engine.records import Escalation, Trace
+from agents_stream.engine.tracing import note_answer, note_end
+from agents_stream.runtime.records import MEMORY_COUNTS, DeadLetter, Position, is_live
+from agents_stream.runtime.topics import Topics
+from agents_stream.steps.context import RunContext
+from agents_stream.steps.examples import Example
+from agents_stream.steps.outcomes import Publication
+
+DEFAULT_MAX_BYTES = 1024 * 1024
+_BATCH_BYTES = 256 * 1024
+_SMALLEST_BATCH = 1024
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes]] | None = None
+    partition: int | None = None
+
+
+@dataclass(slots=True)
+class Writes:
+    """What one finished record adds to a transaction."""
+
+    records: list[Outgoing] = field(default_factory=list)
+    state: dict[str, bytes | None] = field(default_factory=dict)
+    traces: list[Trace] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)
+    is_live: bool = False
+    """It moves on a run that came from no file."""
+
+
+class SizeLimits:
+    """What each topic takes, as its settings say or as its refusals show."""
+
+    def __init__(self) -> None:
+        self._bytes: dict[str, int] = {}
+        self.batch_bytes = _BATCH_BYTES
+
+    def of(self, topic: str) -> int:
+        """For a value, which leaves room for its key, headers and batch."""
+        most = self._bytes.get(topic, DEFAULT_MAX_BYTES)
+        return most - min(2048, most // 8)
+
+    def learn(self, topic: str, most: int) -> None:
+        self._bytes[topic] = min(most, 16 * DEFAULT_MAX_BYTES)
+        self.batch_bytes = min(self.batch_bytes, most // 2)
+
+    def refused(self, record: Outgoing) -> None:
+        # The broker refuses a whole batch. Only with tiny batches is the record itself to blame.
+        if self.batch_bytes > _SMALLEST_BATCH:
+            self.batch_bytes = _SMALLEST_BATCH
+        elif len(record.value or b"") > _SMALLEST_BATCH:
+            self._bytes[record.topic] = len(record.value or b"")
+
+
+class Serializer:
+    def __init__(self, topics: Topics, node: str, limits: SizeLimits) -> None:
+        self._topics = topics
+        self._node = node
+        self._state_topic = topics.state(node)
+        self._limits = limits
+
+    def serialize(
+        self, effects: Effects, source: Position | None = None, original: bytes | None = None
+    ) -> Writes:
+        """What is too large fails its run. Raises RunError if the effects have no `instead`."""
+        while True:
+            try:
+                return self._bundle(effects, source, original)
+            except RunError as error:
+                if effects.instead is None:
+                    raise
+                effects = effects.instead(error)
+
+    def trace(self, trace: Trace) -> Outgoing:
+        topic = self._topics.traces
+        if len(value := encode(trace)) > self._limits.of(topic):
+            bare = [span.model_copy(update={"attributes": {}}) for span in trace.spans[:100]]
+            note = "[left out: the trace is too large]"
+            value = encode(trace.model_copy(update={"output": note, "spans": bare}))
+            if len(value) > self._limits.of(topic):
+                value = encode(trace.model_copy(update={"output": note, "spans": []}))
+        return Outgoing(topic, trace.run_id.encode(), value)
+
+    def _bundle(self, effects: Effects, source: Position | None, original: bytes | None) -> Writes:
+        writes = Writes(traces=effects.traces)
+        for output in effects.outputs:
+            writes.records.append(self._write(output))
+            if isinstance(output, End):
+                writes.is_live = not output.result.origin.row
+                writes.counts[output.result.status] += 1
+                if (usage := output.result.usage).memory_answers:
+                    writes.counts.update(usage.model_dump(include=set(MEMORY_COUNTS)))
+                note_end(writes.traces, self._topics.flow, self._node, output.result)
+                if output.result.status == "failed":
+                    writes.records.append(self._dead_letter(output, source, original))
+            elif isinstance(output, Send) and isinstance(output.message, RunContext):
+                writes.is_live = is_live(output.message)
+            elif isinstance(output, Send) and isinstance(output.message, Reply):
+                note_answer(writes.traces, output.message)
+        for key, stored in effects.state.items():
+            value = pack(encode(stored)) if stored else None
+            writes.state[key] = value and self._fit(self._state_topic, value, "The run's state")
+        return writes
+
+    def _write(self, output: Output) -> Outgoing:
+        match output:
+            case Send(flow, node, key, message):
+                topic = Topics(flow).node(node)
+                what = f"The message for node '{node}', compressed,"
+                return Outgoing(topic, key.encode(), self._fit(topic, pack(encode(message)), what))
+            case End(result):
+                topic, origin = self._topics.results, result.origin
+                echoed = {"traceparent": origin.traceparent, "tracestate": origin.tracestate}
+                headers = [(name, text.encode()) for name, text in echoed.items() if text] or None
+                value = self._fit(topic, encode(result), "The result")
+                return Outgoing(topic, result.run_id.encode(), value, headers)
+            case Notice(inbox, record):
+                topics = Topics(inbox)
+                topic = topics.escalations if isinstance(record, Escalation) else topics.refusals
+                # An open one leaves room for the decision that will close it.
+                room = 2 if isinstance(record, Escalation) and record.status == "open" else 1
+                value = self._fit(topic, encode(record), "The escalation", room)
+                return Outgoing(topic, record.id.encode() if record.id else None, value)
+            case Example() as example:
+                topic = self._topics.memory
+                value = self._fit(topic, encode(example), "The example for memory")
+                return Outgoing(topic, example.key.encode(), value)
+            case Publication(topic, text_key, content, idempotency_key, more):
+                encoded = text_key.encode() if text_key else None
+                self._fit(
+                    topic, (encoded or b"") + (value := encode(content)), "The published record"
+                )
+                named = {"idempotency-key": idempotency_key} | more
+                return Outgoing(topic, encoded, value, [(k, v.encode()) for k, v in named.items()])
+
+    def _dead_letter(self, end: End, source: Position | None, original: bytes | None) -> Outgoing:
+        result, topic = end.result, self._topics.dead
+        assert result.error
+        restart = encode(end.restart)
+        letter = DeadLetter(
+            run_id=result.run_id,
+            event_id=result.event_id,
+            flow_version=result.flow_version,
+            error=result.error,
+            failed_at=result.finished_at,
+            origin=result.origin,
+            source=source,
+            restart=Blob.of(restart) if len(restart) > PACK_OVER_BYTES else end.restart,
+            original=None if original is None else Blob.of(original),
+        )
+        if len(value := encode(letter)) > self._limits.of(topic) and letter.original:
+            value = encode(letter.model_copy(update={"original": None}))
+        return Outgoing(topic, result.run_id.encode(), self._fit(topic, value, "The dead letter"))
+
+    def _fit(self, topic: str, value: bytes, what: str, room: int = 1) -> bytes:
+        limit = self._limits.of(topic) // room
+        if ".node." in topic:
+            limit -= limit // 32  # so that a token still fits once a dead letter wraps it
+        if len(value) > limit:
+            raise RunError(
+                "too_large",
+                f"{what} is {len(value):,} bytes, and the limit on {topic} is {limit:,}. Pass a "
+                "reference in place of the content, or raise the topics' max.message.bytes.",
+            )
+        return value

@@ -1,0 +1,69 @@
+"""One task's share of a state topic, in memory, and the times at which its records fall due."""
+
+import heapq
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import cast
+
+from agents_stream.core.data import Data, Stored
+from agents_stream.engine.packing import PACK_OVER_BYTES, is_packed, load
+from agents_stream.engine.wait_state import WAIT
+
+# A long loop reads its parked token once for each item.
+_load_large = lru_cache(maxsize=16)(load)
+
+
+class StateStore:
+    """Values stay bytes, which take a fraction of the memory that objects would."""
+
+    def __init__(
+        self, values: dict[str, bytes], due_of: Callable[[str, bytes], float | None]
+    ) -> None:
+        self._values: dict[str, bytes] = {}
+        self._due_of = due_of
+        self._due: dict[str, float] = {}
+        self._timers: list[tuple[float, str]] = []
+        self.waits = 0
+        self.apply(values)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
+    def get(self, key: str, kind: type[Stored]) -> Stored | None:
+        if (value := self._values.get(key)) is None:
+            return None
+        if len(value) > PACK_OVER_BYTES or is_packed(value):
+            return cast(Stored, _load_large(value, cast(type[Data], kind)))
+        return load(value, kind)
+
+    def apply(self, changes: Mapping[str, bytes | None]) -> None:
+        for key, value in changes.items():
+            if key.startswith(WAIT):
+                self.waits += (value is not None) - (key in self._values)
+            if value is None:
+                self._values.pop(key, None)
+            else:
+                self._values[key] = value
+            self._schedule(key, None if value is None else self._due_of(key, value))
+
+    @property
+    def next_due(self) -> float | None:
+        while self._timers and self._due.get(self._timers[0][1]) != self._timers[0][0]:
+            heapq.heappop(self._timers)
+        return self._timers[0][0] if self._timers else None
+
+    def take_due(self, now: float) -> Iterator[str]:
+        while (due := self.next_due) is not None and due <= now:
+            _, key = heapq.heappop(self._timers)
+            del self._due[key]
+            yield key
+
+    def _schedule(self, key: str, due: float | None) -> None:
+        if due is None:
+            self._due.pop(key, None)
+        elif self._due.get(key) != due:
+            self._due[key] = due
+            heapq.heappush(self._timers, (due, key))
+        # A wait that is answered early leaves its timer behind.
+        if len(self._timers) > 2 * len(self._due) + 1000:
+            self._timers = sorted((when, name) for name, when in self._due.items())

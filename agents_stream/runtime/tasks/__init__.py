@@ -1,1 +1,0 @@
-"""Exactly-once work on partitions: consumer, task, tenure and journal, outermost first."""

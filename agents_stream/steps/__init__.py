@@ -1,0 +1,1 @@
+"""What a node's logic works with: the run's context, the step, its spans and its outcome."""

@@ -1,0 +1,220 @@
+"""The token: all that a run carries from node to node."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from agents_stream.core.data import Data, Omissible
+from agents_stream.core.jsonio import Json
+
+Status: TypeAlias = Literal["succeeded", "blocked", "failed"]
+
+
+class Usage(Data):
+    """What was spent on models."""
+
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of `input_tokens` that the provider read from its prompt cache."""
+    cost: float = 0
+    """Of the calls to models that have a `price`, in its currency."""
+    memory_answers: int = 0
+    """How often an agent answered from its memory, and not from its model."""
+    audits: int = 0
+    """How many of those answers also went to the model."""
+    audits_agreed: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        if self is NOTHING_SPENT or other is NOTHING_SPENT:
+            return other if self is NOTHING_SPENT else self
+        return Usage(
+            model_calls=self.model_calls + other.model_calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
+            cost=self.cost + other.cost,
+            memory_answers=self.memory_answers + other.memory_answers,
+            audits=self.audits + other.audits,
+            audits_agreed=self.audits_agreed + other.audits_agreed,
+        )
+
+
+NOTHING_SPENT = Usage()
+
+
+class Cause(Data):
+    """Why a run failed or was blocked."""
+
+    code: str
+    message: str
+    node: str
+
+
+class Row(Data):
+    """The row of a file that a run came from."""
+
+    batch: str
+    number: int
+    """Counted from 1 over the rows of data."""
+    line: int
+    """Where the row starts in the file."""
+
+
+class Origin(Data):
+    """Where a run came from. It is echoed in the result."""
+
+    key: str | None = None
+    """The event's Kafka key, if that is UTF-8."""
+    key_base64: str | None = None
+    """The event's Kafka key, if it is not."""
+    traceparent: str | None = None
+    """The event's W3C `traceparent` header."""
+    tracestate: Omissible = None
+    """The event's W3C `tracestate` header."""
+    row: Row | None = None
+    retry_of: str | None = None
+    """The failed run that this one retries."""
+
+
+class Address(Data):
+    """One slot of one wait: where an answer goes."""
+
+    flow: str
+    node: str
+    run_id: str
+    wait_id: str
+    slot: str
+
+
+class Branch(Data):
+    """The token is inside a fork."""
+
+    kind: Literal["branch"] = "branch"
+    fork: str
+    merge: str
+    index: int
+    count: int
+
+
+class Iteration(Data):
+    """The token is inside a `for_each`."""
+
+    kind: Literal["iteration"] = "iteration"
+    reply_to: Address
+    index: int
+    item: Json
+
+
+class Parent(Data):
+    """The run that started this one, and waits for its answer."""
+
+    reply_to: Address
+    root_flow: str
+    """The flow at the top of the chain. Its topics carry the escalations of the whole chain."""
+    root_run_id: str
+    depth: int
+
+
+class Answer(Data):
+    """What fills one slot of a wait."""
+
+    status: Status | Literal["timed_out"]
+    output: Json = None
+    cause: Cause | None = None
+    usage: Usage = Field(default_factory=Usage)
+    masks: dict[str, str] = Field(default_factory=dict)
+    """Those in the output. A child run keeps the values, and maps each placeholder to itself."""
+    matched: dict[str, str] = Field(default_factory=dict)
+
+
+class Held(Data):
+    """Content that a guardrail keeps back until a person decides."""
+
+    index: int
+    """Of that guardrail, among those of its scope and stage."""
+    subject: dict[str, Json]
+    answer: Answer | None = None
+
+
+class Visit(Data):
+    """How far a node has come with a token that it has not yet passed on."""
+
+    node_type: str
+    continuation: Json = None
+    """Only that node reads it."""
+    answers: dict[str, Answer] | None = None
+    """By slot, if the token has just come out of a wait."""
+    held: dict[str, Held] = Field(default_factory=dict)
+    waits: int = 0
+    failures: int = 0
+
+    @property
+    def has_progress(self) -> bool:
+        """If not, a node of any type can take the token."""
+        return self.continuation is not None or bool(self.answers or self.held)
+
+
+class Delivery(Data):
+    """A token and the node it is for."""
+
+    node: str
+    context: "RunContext" = Field(alias="token")
+
+
+class Halt(Data):
+    """A block or a failure on its way to a merge, which waits for the other branches."""
+
+    status: Literal["blocked", "failed"]
+    cause: Cause
+    restart: list[Delivery]
+    """What a retry would deliver."""
+
+
+class RunContext(Data):
+    """A run on its way to a node."""
+
+    v: Literal[1] = 1
+    kind: Literal["token"] = "token"
+    run_id: str
+    event_id: str | int | None = None
+    flow_version: str
+    """The version of the flow that the run began under."""
+    continued_under: str | None = None
+    """The latest other version that has run a step of it."""
+    started_at: datetime
+    origin: Origin
+    parent: Parent | None = None
+    key_seed: str | None = None
+    """Idempotency keys derive from this, if not from `run_id`. A retry inherits it."""
+    vars: dict[str, Json]
+    """`$vars`, less what nothing further on reads."""
+    dropped: tuple[str, ...] = ()
+    """What was left out of `vars`, as `node` or `node.field`: the first 100 fields of each."""
+    kept: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Of each output that lost fields, those that were spared. If one is absent, it always was."""
+    last: tuple[str, ...] = ()
+    """The node that ran last; after a fork, the last of each branch."""
+    usage: Usage
+    masks: dict[str, str] = Field(default_factory=dict)
+    """The value behind each placeholder."""
+    matched: dict[str, str] = Field(default_factory=dict)
+    """What guardrails have found, and its type. Traces and errors hide it."""
+    frames: tuple[Branch | Iteration, ...] = ()
+    """The forks and loops that the token is in, outermost first."""
+    halt: Halt | None = None
+    visit: Visit | None = None
+
+    def replace(self, **changes: Json) -> "RunContext":
+        return self.model_copy(update=changes)
+
+    @property
+    def iterations(self) -> list[Iteration]:
+        return [frame for frame in self.frames if isinstance(frame, Iteration)]
+
+    @property
+    def place(self) -> list[int]:
+        """Tells apart the times that one run passes through a node inside a loop."""
+        return [iteration.index for iteration in self.iterations]

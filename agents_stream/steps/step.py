@@ -1,0 +1,147 @@
+"""A step: one node's work on one token, and all that the node may ask of whoever drives it."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from agents_stream.core.hashes import stable_id
+from agents_stream.core.jsonio import Json
+from agents_stream.core.resources import Resources
+from agents_stream.expressions.javascript import UNDEFINED
+from agents_stream.steps.context import NOTHING_SPENT, RunContext, Visit
+from agents_stream.steps.examples import Example
+from agents_stream.steps.outcomes import Publication
+from agents_stream.steps.spans import Spans
+
+METADATA = ("run_id", "event_id", "flow", "flow_version", "node", "started_at")
+
+
+@dataclass
+class Moment:
+    """Just before or after a piece of work, where a driver may look on and step in."""
+
+    kind: Literal["node", "model", "tool", "guardrail", "escalation"]
+    stage: Literal["before", "after"]
+    name: str
+    step: "Step | None"
+    value: Json
+    """What goes in or came out. A change takes effect, except in a model's request."""
+    subject: Json = None
+    """For a tool, its action; after a node, its outcome."""
+    key: str = ""
+    """For a tool, the call's idempotency key."""
+    result: Json = UNDEFINED
+    """If set before a tool, it stands in for the call. A ToolError makes the call fail."""
+
+
+class Driver:
+    """Whoever runs a step. This one keeps nothing; the Kafka runtime's survives a crash."""
+
+    is_watching = False
+    is_paused = False
+
+    async def reach(self, moment: Moment) -> None:
+        """Called only if `is_watching`."""
+
+    async def save(self, context: RunContext, publications: Sequence[Publication]) -> None:
+        """Return once a repeat of this step would be given `token`."""
+
+    def note_progress(self) -> None:
+        """Tells a long step from a stalled one."""
+
+    def crash_guard(self) -> AbstractAsyncContextManager[None]:
+        """Wraps code that could take the process down, so that a crash is laid at its door."""
+        return nullcontext()
+
+
+class Step:
+    def __init__(
+        self,
+        flow: str,
+        node: str,
+        kind: str,
+        context: RunContext,
+        resources: Resources,
+        driver: Driver,
+    ) -> None:
+        self.flow = flow
+        self.node = node
+        self.context = context
+        self.resources = resources
+        self.driver = driver
+        self.visit = context.visit or Visit(node_type=kind)
+        if self.visit.node_type != kind and not self.visit.has_progress:
+            self.visit = self.visit.model_copy(update={"node_type": kind})
+        self.masks = dict(context.masks)
+        self.matched = dict(context.matched)
+        self.held = dict(self.visit.held)
+        self.answers = None if self.visit.answers is None else dict(self.visit.answers)
+        """To the node's own asks. Those to guardrails' questions go to `held`."""
+        for slot in self.held.keys() & (self.answers or {}).keys():
+            assert self.answers
+            self.held[slot] = self.held[slot].model_copy(update={"answer": self.answers.pop(slot)})
+        self.continuation: Json = self.visit.continuation
+        """Comes back to the node after a wait, in a retry and, once saved, after a crash."""
+        self.spans = Spans()
+        self.usage = NOTHING_SPENT
+        self.publications: list[Publication] = []
+        self.learned: list[Example] = []
+        """For the node's memory. They count only if the step succeeds."""
+        self.waits_out_outages = True
+        """Those of tools. A node with `on_error` does not."""
+        self.held_up = 0
+        """Above 0 while a tool call queues or is repeated. The node's `timeout` doesn't run."""
+
+    @cached_property
+    def scope(self) -> dict[str, Json]:
+        return scope_of(self.flow, self.node, self.context)
+
+    @property
+    def so_far(self) -> RunContext:
+        """The token, with what this step has spent and done."""
+        progress = {"continuation": self.continuation, "held": self.held, "answers": None}
+        return self.context.replace(
+            usage=self.context.usage + self.usage,
+            masks=self.masks,
+            matched=self.matched,
+            visit=self.visit.model_copy(update=progress),
+        )
+
+    @property
+    def finished(self) -> RunContext:
+        """The token, with what this step has spent, for another node."""
+        usage = self.context.usage + self.usage
+        return self.context.replace(usage=usage, masks=self.masks, matched=self.matched)
+
+    async def save(self, continuation: Json) -> None:
+        self.continuation = continuation
+        publications, self.publications = self.publications, []
+        await self.driver.save(self.so_far, publications)
+
+    async def show(
+        self, kind: Json, stage: Json, name: str, value: Json, subject: Json = None, key: str = ""
+    ) -> Moment:
+        moment = Moment(kind, stage, name, self, value, subject, key)
+        if self.driver.is_watching:
+            await self.driver.reach(moment)
+        return moment
+
+    def key(self, *parts: Json) -> str:
+        """An idempotency key: the same after a crash, and in a retry of the run."""
+        context = self.context
+        return stable_id(context.key_seed or context.run_id, self.node, context.place, *parts)
+
+
+def scope_of(flow: str, node: str, context: RunContext) -> dict[str, Json]:
+    """The names that expressions see."""
+    started_at = context.started_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    metadata = (context.run_id, context.event_id, flow, context.flow_version, node, started_at)
+    scope: dict[str, Json] = {
+        "$vars": context.vars,
+        "$metadata": dict(zip(METADATA, metadata, strict=True)),
+    }
+    for iteration in context.iterations:
+        scope |= {"$item": iteration.item, "$index": iteration.index}
+    return scope
