@@ -7,9 +7,9 @@ from agents_stream.core import clock
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
+from agents_stream.guardrails.chain import GuardrailChain, LoadedGuardrail
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.guardrails.masks import PLACEHOLDER
-from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import map_texts
 from agents_stream.steps.context import Origin, RunContext, Usage
 from agents_stream.steps.step import Driver, Step
@@ -18,16 +18,16 @@ Value = TypeVar("Value")
 
 
 class Anonymizer:
-    def __init__(self, screen: Screen, resources: Resources) -> None:
-        self._screen = screen
+    def __init__(self, chain: GuardrailChain, resources: Resources) -> None:
+        self._chain = chain
         self._resources = resources
 
     @classmethod
     async def open(cls, guardrails: Iterable[Guardrail], resources: Resources) -> "Anonymizer":
         """Every guardrail that masks applies, whatever its scope, stage and paths."""
         masking = [g.model_copy(update={"paths": []}) for g in guardrails if g.action == "mask"]
-        rails = [await Rail.open(declared, resources) for declared in masking]
-        return cls(Screen("llm", "pre", rails), resources)
+        loaded = [await LoadedGuardrail.open(declared, resources) for declared in masking]
+        return cls(GuardrailChain("llm", "pre", loaded), resources)
 
     async def mask(self, value: Value) -> Value:
         """Raises RunError if a check fails."""
@@ -41,7 +41,7 @@ class Anonymizer:
             usage=Usage(),
         )
         step = Step("", "", "agent", nobody, self._resources, Driver())
-        masked = await self._screen.apply(step, "example", {"prompt": secrets.hide_within(value)})
+        masked = await self._chain.apply(step, "example", {"prompt": secrets.hide_within(value)})
         return cast(Value, unnumbered(masked["prompt"]))
 
 

@@ -6,13 +6,13 @@ from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import describe
+from agents_stream.guardrails.chain import note_matches
 from agents_stream.guardrails.checks.base import Hit, Inspector, Verdict
 from agents_stream.guardrails.checks.detection import open_inspector
 from agents_stream.guardrails.detectors.keys import names_data
 from agents_stream.guardrails.detectors.patterns import find_patterns
 from agents_stream.guardrails.detectors.pii import Pii
 from agents_stream.guardrails.guardrail import Guardrail
-from agents_stream.guardrails.screen import note_matches
 from agents_stream.guardrails.subject import cue_at, texts, wrap
 from agents_stream.steps.step import Step
 

@@ -15,8 +15,8 @@ from agents_stream.expressions.expression import Scope
 from agents_stream.expressions.templates import JsonTemplate, Template
 from agents_stream.grounding.memory.settings import MemorySettings
 from agents_stream.guardrails.anonymizer import Anonymizer
+from agents_stream.guardrails.chain import LoadedGuardrail
 from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail, Stage
-from agents_stream.guardrails.screen import Rail
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_context import CITATIONS, AgentContext, ContextSource
 from agents_stream.nodes.agent_guard import AgentGuard
@@ -26,8 +26,8 @@ from agents_stream.nodes.agent_state import Agent, Agents
 from agents_stream.nodes.base import KeyPath, Logic, Node
 from agents_stream.steps.outcomes import Outcome
 from agents_stream.steps.step import Step
-from agents_stream.tools.action import Action, open_actions
-from agents_stream.tools.base import Tool
+from agents_stream.tools.action import Action
+from agents_stream.tools.base import Tool, open_actions
 from agents_stream.tools.types import AnyTool
 
 
@@ -84,7 +84,7 @@ class AgentNode(Node):
     @model_validator(mode="after")
     def _guardrails_have_their_fields(self) -> Self:
         entering = [*(f"inputs.{name}" for name in self.inputs), "prompt", "system"]
-        taken = [tool.screened_fields() for _, tool in self.all_tools()]
+        taken = [tool.guardrail_fields() for _, tool in self.all_tools()]
         arguments = None if None in taken else [name for names in taken for name in names or ()]
         sees: dict[str, dict[Stage, list[str] | None]] = {
             "agent": {"pre": entering, "post": list(self.outputs or ["content"])},
@@ -155,19 +155,22 @@ class AgentNode(Node):
 
     async def open(self, name: str, resources: Resources) -> Logic:
         authored = [part for part in self.prompt.parts if isinstance(part, str)]
-        rails = [await Rail.open(declared, resources, authored) for declared in self.guardrails]
+        guardrails = [
+            await LoadedGuardrail.open(declared, resources, authored)
+            for declared in self.guardrails
+        ]
         if memory := await self.open_memory(name, resources) if self.memory else None:
             await memory.load_file()
-        guard = AgentGuard(rails, self.outputs)
+        guard = AgentGuard(guardrails, self.outputs)
         agent = resources[Agents][name] = Agent(
             model=resources[Models][self.model],
             system=self.system,
             prompt=self.prompt,
-            actions=await self._open_tools(name, resources, rails),
+            actions=await self._open_tools(name, resources, guardrails),
             outputs=self.outputs,
             guard=guard,
             memory=memory,
-            context=await self._open_context(resources, rails, guard),
+            context=await self._open_context(resources, guardrails, guard),
             unmask=self.unmask,
             max_iterations=self.max_iterations,
             max_repairs=self.max_repairs,
@@ -203,12 +206,12 @@ class AgentNode(Node):
             raise RunError("invalid_input", f"The agent's `inputs` don't fit: {error}") from None
 
     async def _open_tools(
-        self, node: str, resources: Resources, rails: list[Rail]
+        self, node: str, resources: Resources, guardrails: list[LoadedGuardrail]
     ) -> dict[str, Action]:
         actions: dict[str, Action] = {}
         searches = {each.tool_name: self._search(each) for each in self.context if not each.query}
         for name, tool in (self.tools | searches).items():
-            for action in await open_actions(tool, name, resources, rails):
+            for action in await open_actions(tool, name, resources, guardrails):
                 if actions.setdefault(action.name, action) is not action:
                     raise SetupError(
                         f"Agent '{node}' has two tools named '{action.name}', one from '{name}'. "
@@ -217,7 +220,7 @@ class AgentNode(Node):
         return actions
 
     async def _open_context(
-        self, resources: Resources, rails: list[Rail], guard: AgentGuard
+        self, resources: Resources, guardrails: list[LoadedGuardrail], guard: AgentGuard
     ) -> AgentContext | None:
         if not self.context:
             return None
@@ -226,7 +229,7 @@ class AgentNode(Node):
             for source in self.context
             if source.query
             for action in await open_actions(
-                self._search(source), source.tool_name, resources, rails
+                self._search(source), source.tool_name, resources, guardrails
             )
         ]
         return AgentContext(guard, up_front, [source.tool_name for source in self.context])

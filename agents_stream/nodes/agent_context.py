@@ -93,8 +93,8 @@ class AgentContext:
             for query, action in self._up_front:
                 arguments, key = {"query": await query.text(scope)}, step.key(action.name)
                 found += _passages_in(await action.call(step, scope, arguments, key))
-        screened = await self._guard.passages(step, {"passages": mask_known(found, step.masks)})
-        return list(_passages_in(screened))
+        checked = await self._guard.passages(step, {"passages": mask_known(found, step.masks)})
+        return list(_passages_in(checked))
 
     def grounded(self, prompt: str, passages: Sequence[Json]) -> str:
         """The question comes last, where a model heeds it most."""

@@ -6,27 +6,31 @@ from dataclasses import replace
 
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text
+from agents_stream.guardrails.chain import GuardrailChain, LoadedGuardrail
 from agents_stream.guardrails.lookahead import note_named
-from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import Subject, unwrap, wrap
 from agents_stream.models.chat import Message, read_json
 from agents_stream.steps.step import Step
 
 
 class AgentGuard:
-    def __init__(self, rails: Sequence[Rail], outputs: Mapping[str, Schema]) -> None:
+    def __init__(
+        self, guardrails: Sequence[LoadedGuardrail], outputs: Mapping[str, Schema]
+    ) -> None:
         self._outputs = outputs
-        self.is_active = bool(rails)
-        entering = Screen.of(rails, "agent", "pre")
+        self.is_active = bool(guardrails)
+        entering = GuardrailChain.of(guardrails, "agent", "pre")
         # Fields are dropped before the prompt is made of them, and so before the other checks.
-        filters = [rail for rail in entering.rails if rail.declared.action == "filter"]
-        self._inputs = replace(entering, rails=filters)
-        self._agent_pre = replace(entering, rails=[r for r in entering.rails if r not in filters])
-        self._agent_post = Screen.of(rails, "agent", "post")
-        self._llm_pre = Screen.of(rails, "llm", "pre")
-        self._llm_post = Screen.of(rails, "llm", "post")
-        masks = [rail for rail in self._agent_post.rails if rail.declared.action == "mask"]
-        self._citations = replace(self._agent_post, rails=masks)
+        filters = [each for each in entering.guardrails if each.declared.action == "filter"]
+        self._inputs = replace(entering, guardrails=filters)
+        self._agent_pre = replace(
+            entering, guardrails=[r for r in entering.guardrails if r not in filters]
+        )
+        self._agent_post = GuardrailChain.of(guardrails, "agent", "post")
+        self._llm_pre = GuardrailChain.of(guardrails, "llm", "pre")
+        self._llm_post = GuardrailChain.of(guardrails, "llm", "post")
+        masks = [each for each in self._agent_post.guardrails if each.declared.action == "mask"]
+        self._citations = replace(self._agent_post, guardrails=masks)
 
     async def inputs(self, step: Step, inputs: dict[str, Json]) -> Json:
         return (await self._inputs.apply(step, "inputs", {"inputs": inputs})).get("inputs", {})
@@ -42,7 +46,7 @@ class AgentGuard:
         return await self._llm_pre.apply(step, "opening", subject)
 
     async def tool_result(self, step: Step, point: Json, message: Message) -> None:
-        if not (self._llm_pre.rails or step.held):
+        if not (self._llm_pre.guardrails or step.held):
             return
         value = _as_value(message.text)
         message.text = as_text(unwrap(await self._llm_pre.apply(step, point, wrap(value))))
@@ -55,7 +59,7 @@ class AgentGuard:
         return await self._llm_pre.apply(step, "passages", found)
 
     async def reply(self, step: Step, point: Json, reply: Message) -> None:
-        if not (self._llm_post.rails or step.held):
+        if not (self._llm_post.guardrails or step.held):
             return
         content = _as_value(reply.text)
         arguments = [call.arguments for call in reply.calls]
@@ -69,7 +73,7 @@ class AgentGuard:
 
     async def output(self, step: Step, point: Json, output: Subject, *, echoes: bool) -> Subject:
         """`echoes`: `content` is only the other fields' JSON, so it must change with them."""
-        if not (self._agent_post.rails or step.held):
+        if not (self._agent_post.guardrails or step.held):
             return output
         if not echoes:
             return {"content": ""} | await self._agent_post.apply(
@@ -89,7 +93,7 @@ class AgentGuard:
 
 
 def _as_value(text: str) -> Json:
-    """JSON is screened as the values in it: an escape such as \\n would hide the word after it."""
+    """JSON is checked as the values in it: an escape such as \\n would hide the word after it."""
     with suppress(ValueError):
         if isinstance(value := read_json(text), dict | list):
             return value

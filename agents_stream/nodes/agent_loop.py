@@ -245,11 +245,11 @@ class Conversation:
         return Message("tool", as_text(mask_known(result, step.masks)) or "null", call_id=call.id)
 
     async def _keep(self, slot: str, call: Call, result: Message) -> None:
-        """A long result is screened whole, and at once, so that only its beginning is saved."""
+        """A long result is checked whole, and at once, so that only its beginning is saved."""
         log = self._log
         if len(result.text) > self._limit(call):
             try:
-                await self._screen(int(slot), call, result)
+                await self._check_and_cut(int(slot), call, result)
             except Hold:
                 # The guardrail keeps what it holds.
                 log.results[slot] = replace(result, text="")
@@ -257,7 +257,7 @@ class Conversation:
             log.cut.append(slot)
         log.results[slot] = result
 
-    async def _screen(self, index: int, call: Call, result: Message) -> None:
+    async def _check_and_cut(self, index: int, call: Call, result: Message) -> None:
         await self._agent.guard.tool_result(self._step, [self._log.iterations, index], result)
         result.text = _cut(result.text, self._limit(call))
 
@@ -270,7 +270,7 @@ class Conversation:
         results = [log.results[str(index)] for index in range(len(log.results))]
         for index in range(log.screened, len(results)):
             if str(index) not in log.cut:
-                await self._screen(index, log.messages[-1].calls[index], results[index])
+                await self._check_and_cut(index, log.messages[-1].calls[index], results[index])
             log.screened += 1
         log.messages += results
         log.results, log.answers, log.screened, log.cut = {}, {}, 0, []

@@ -121,7 +121,7 @@ class Transcript:
     """Of the last message's calls, by their index, until they have all joined `messages`."""
     screened: int = 0
     cut: list[str] = field(default_factory=list)
-    """The `results` that were too long to keep, and so have been screened and cut already."""
+    """The `results` that were too long to keep, and so have been checked and cut already."""
     unsettled: dict[str, str] = field(default_factory=dict)
     """The idempotency keys of calls whose outcome is unknown, by a hash of tool and arguments."""
     must_answer: bool = False

@@ -8,8 +8,7 @@ from agents_stream.core.resources import Resources
 from agents_stream.nodes.base import KeyPath, Logic, Node
 from agents_stream.steps.outcomes import Ask, Done, Hold, Outcome, Wait
 from agents_stream.steps.step import Step
-from agents_stream.tools.action import open_actions
-from agents_stream.tools.base import Tool
+from agents_stream.tools.base import Tool, open_actions
 
 
 class ToolNode(Node):

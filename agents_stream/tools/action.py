@@ -6,37 +6,56 @@ import os
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 from agents_stream.core.errors import ToolError, UnknownOutcome
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, encode
-from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
-from agents_stream.expressions.expression import SETTLED, Scope
+from agents_stream.expressions.expression import SETTLED, Expression, Scope
 from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.expressions.templates import JsonTemplate, expressions_in
-from agents_stream.guardrails.guardrail import Guardrail
+from agents_stream.guardrails.chain import GuardrailChain, LoadedGuardrail
 from agents_stream.guardrails.masks import unmask
-from agents_stream.guardrails.screen import Rail, Screen
 from agents_stream.guardrails.subject import ERROR, Subject, unwrap, wrap
 from agents_stream.models.model import Model
-from agents_stream.models.pool import Models
 from agents_stream.steps.context import Answer
 from agents_stream.steps.outcomes import Ask, Publication
 from agents_stream.steps.spans import Span, trace_headers
 from agents_stream.steps.step import Step
 from agents_stream.tools.arguments import Arguments, Patch
-from agents_stream.tools.base import BOUND, DEFAULT_TIMEOUT, Tool
 from agents_stream.tools.timing import timeout_unless
 
+BOUND = "_bound"
+DEFAULT_TIMEOUT = 60.0
 UNKNOWN = (
     "The outcome is unknown: the call may have taken effect. Check first if you can, and repeat "
     "it only with exactly the same arguments."
 )
-_OPEN_PRE, _OPEN_POST = Screen("tool", "pre"), Screen("tool", "post")
+_EMPTY_PRE, _EMPTY_POST = GuardrailChain("tool", "pre"), GuardrailChain("tool", "post")
 _NO_PATCH = Patch()
+
+
+class ToolSettings(Protocol):
+    """What an action reads from the `Tool` that opened it. base.py documents each member."""
+
+    @property
+    def type(self) -> str: ...
+    @property
+    def args(self) -> dict[str, JsonTemplate]: ...
+    @property
+    def idempotent(self) -> bool | None: ...
+    @property
+    def timeout(self) -> float | None: ...
+    @property
+    def max_result_chars(self) -> int: ...
+    @property
+    def unmask(self) -> bool | list[str]: ...
+    @property
+    def bindings(self) -> dict[str, Expression]: ...
+    def settle(self, answer: Answer) -> Json: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +67,7 @@ class Invocation:
     key: str
     """The idempotency key."""
     span: Span
-    rails: Sequence[Rail] = ()
+    guardrails: Sequence[LoadedGuardrail] = ()
 
     @property
     def trace_headers(self) -> dict[str, str]:
@@ -58,7 +77,7 @@ class Invocation:
 
 @dataclass(frozen=True)
 class Action:
-    tool: Tool
+    tool: ToolSettings
     name: str
     description: str
     schema: Schema
@@ -78,9 +97,9 @@ class Action:
     """It calls an `Endpoint`, which applies the timeout to each attempt."""
     turns: asyncio.Semaphore | None = None
     """Bounds its calls. Time spent queuing for a turn doesn't count against the timeout."""
-    pre: Screen = _OPEN_PRE
-    post: Screen = _OPEN_POST
-    rails: Sequence[Rail] = ()
+    pre: GuardrailChain = _EMPTY_PRE
+    post: GuardrailChain = _EMPTY_POST
+    guardrails: Sequence[LoadedGuardrail] = ()
     """All its guardrails, for a tool that calls models."""
     models: Sequence[Model] = ()
     """Those that it calls. Their outages don't count against the timeout."""
@@ -149,13 +168,13 @@ class Action:
                 outcome = wrap(
                     (await step.show("tool", "after", self.name, unwrap(outcome), self, key)).value
                 )
-            # An error's text reaches the model as well, so it is screened like a result.
+            # An error's text reaches the model as well, so it is checked like a result.
             failed, is_unknown = outcome.keys() == {ERROR}, _is_unknown(outcome)
             outcome = await self.post.apply(step, key, outcome)
             if failed or outcome.keys() == {ERROR}:
                 # Or a repeat under the same key would get this error back, with no new call.
                 for slot, held in list(step.held.items()):
-                    if (held.index, held.subject) == (len(self.post.rails), outcome):
+                    if (held.index, held.subject) == (len(self.post.guardrails), outcome):
                         del step.held[slot]
                 kind = UnknownOutcome if is_unknown or _is_unknown(outcome) else ToolError
                 raise kind(outcome.get(ERROR, "The call failed."))
@@ -168,11 +187,11 @@ class Action:
             return error.message
         return f"{error.message.rstrip('.')}. {UNKNOWN}"
 
-    async def _screen(
+    async def _check_arguments(
         self, step: Step, scope: Scope, arguments: Subject, key: str
     ) -> tuple[Subject, Scope]:
         """Guardrails see the arguments, and also what the tool's templates take from `$vars`."""
-        bindings = self.tool.bindings if self.pre.rails or self.tool.unmask else {}
+        bindings = self.tool.bindings if self.pre.guardrails or self.tool.unmask else {}
         values = {
             name: await each.evaluate({**scope, "$args": arguments})
             for name, each in bindings.items()
@@ -212,7 +231,7 @@ class Action:
         arguments = self._accept(unmask(given, step.masks, self.tool.unmask), changes)
         span.attributes["gen_ai.tool.call.arguments"] = arguments
         scope = {**scope, "$metadata": scope["$metadata"] | {"idempotency_key": key}}
-        arguments, scope = await self._screen(step, scope, arguments, key)
+        arguments, scope = await self._check_arguments(step, scope, arguments, key)
         if step.driver.is_watching:
             moment = await step.show("tool", "before", self.name, deepcopy(arguments), self, key)
             if moment.value != arguments:
@@ -234,7 +253,9 @@ class Action:
         guard = step.driver.crash_guard() if self.in_process else nullcontext()
         try:
             async with self.turns or nullcontext(), guard, limit or asyncio.timeout(seconds):
-                return await self.run(Invocation(step, arguments, scope, key, span, self.rails))
+                return await self.run(
+                    Invocation(step, arguments, scope, key, span, self.guardrails)
+                )
         except TimeoutError:
             message = f"'{self.name}' ran past its `timeout` of {seconds:g} s."
             raise UnknownOutcome(message) from None
@@ -259,19 +280,3 @@ async def _drop_undefined(values: dict[str, Json], name: str, tree: Json, scope:
             await _drop_undefined(values[name], key, part, scope)
     elif values[name] is None and await _is_undefined(JsonTemplate(tree), scope):
         del values[name]
-
-
-async def open_actions(
-    tool: Tool, name: str, resources: Resources, of_agent: Sequence[Rail] = ()
-) -> list[Action]:
-    """With the tool's own guardrails, followed by those that its agent has for all tools."""
-    own = [await Rail.open(declared, resources) for declared in tool.guardrails]
-    rails = [*own, *(rail for rail in of_agent if rail.declared.scope in ("tool", "llm"))]
-    pre, post = Screen.of(rails, "tool", "pre", "tool"), Screen.of(rails, "tool", "post", "tool")
-    parts: list[Tool | Guardrail] = [tool, *(rail.declared for rail in rails)] * tool.calls_models
-    named = [used for part in parts for _, kind, used in part.names_used() if kind == "model"]
-    models = [resources[Models][model] for model in named]
-    return [
-        replace(action, pre=pre, post=post, rails=rails, models=models)
-        for action in await tool.open(name, resources)
-    ]

@@ -1,9 +1,10 @@
 """What every tool type declares, and how one of its actions is called."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from pydantic import PositiveInt, field_validator
 
@@ -14,14 +15,12 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
 from agents_stream.expressions.expression import Expression
 from agents_stream.expressions.templates import JsonTemplate, expressions_in
+from agents_stream.guardrails.chain import GuardrailChain, LoadedGuardrail
 from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail
+from agents_stream.models.pool import Models
 from agents_stream.steps.context import Answer
+from agents_stream.tools.action import BOUND, Action
 
-if TYPE_CHECKING:
-    from agents_stream.tools.action import Action
-
-BOUND = "_bound"
-DEFAULT_TIMEOUT = 60.0
 MAX_PAGES = 10
 
 
@@ -75,16 +74,16 @@ class Tool(Component):
             if each.scope == "llm":
                 each.check_paths({"pre": ["prompt", "system"], "post": ["content"]})
             else:
-                each.check_paths({"pre": self.screened_fields(), "post": None})
+                each.check_paths({"pre": self.guardrail_fields(), "post": None})
 
-    def screened_fields(self) -> list[str] | None:
+    def guardrail_fields(self) -> list[str] | None:
         """What a `pre` guardrail sees, if the flow file shows it."""
         schema = self.declared_arguments() or {}
         closed = schema.get("additionalProperties") is False
         return [*schema["properties"], *[BOUND] * bool(self.bindings)] if closed else None
 
     @abstractmethod
-    async def open(self, name: str, resources: Resources) -> list["Action"]:
+    async def open(self, name: str, resources: Resources) -> list[Action]:
         """What the model is offered: one action, or several for a server's tools."""
 
     def declared_arguments(self) -> Schema | None:
@@ -140,3 +139,25 @@ class PagingTool(ServerTool):
     max_pages: PositiveInt | None = None
     """The most pages that a GET reads, by `Link: rel=next`. If not set: 10 of a JSON list, unless
     the request names its own page or size, and otherwise 1."""
+
+
+async def open_actions(
+    tool: Tool, name: str, resources: Resources, of_agent: Sequence[LoadedGuardrail] = ()
+) -> list[Action]:
+    """With the tool's own guardrails, followed by those that its agent has for all tools."""
+    own = [await LoadedGuardrail.open(declared, resources) for declared in tool.guardrails]
+    guardrails = [*own, *(each for each in of_agent if each.declared.scope in ("tool", "llm"))]
+    pre, post = (
+        GuardrailChain.of(guardrails, "tool", "pre", "tool"),
+        GuardrailChain.of(guardrails, "tool", "post", "tool"),
+    )
+    parts: list[Tool | Guardrail] = [
+        tool,
+        *(each.declared for each in guardrails),
+    ] * tool.calls_models
+    named = [used for part in parts for _, kind, used in part.names_used() if kind == "model"]
+    models = [resources[Models][model] for model in named]
+    return [
+        replace(action, pre=pre, post=post, guardrails=guardrails, models=models)
+        for action in await tool.open(name, resources)
+    ]

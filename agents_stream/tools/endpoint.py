@@ -14,7 +14,8 @@ from agents_stream.core.log import log
 from agents_stream.models.evidence import Evidence
 from agents_stream.models.limiter import Limiter, Outage, backoff
 from agents_stream.steps.step import Step
-from agents_stream.tools.base import DEFAULT_TIMEOUT, ServerTool
+from agents_stream.tools.action import DEFAULT_TIMEOUT
+from agents_stream.tools.base import ServerTool
 from agents_stream.tools.server import Liveness, Probe, Server
 
 # More calls than this, failing with no success between them, look like an outage of the endpoint.

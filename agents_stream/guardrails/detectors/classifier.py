@@ -42,7 +42,7 @@ class Classifier(Detector):
             return None
         from agents_stream.guardrails.detectors.onnx_classifier import open_classifier
 
-        return await open_classifier(self.model, self.labels, folder)
+        return (await open_classifier(self.model, self.labels, folder)).classify
 
 
 def scanner(

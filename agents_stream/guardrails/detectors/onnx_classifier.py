@@ -11,7 +11,6 @@ from agents_stream.core.wording import suggest
 from agents_stream.grounding.batching import Batcher
 from agents_stream.grounding.loading import load_once
 from agents_stream.grounding.onnx_model import OnnxModel, locate
-from agents_stream.guardrails.detectors.classifier import Classify, Scores
 from agents_stream.guardrails.detectors.head import sigmoid, softmax
 
 
@@ -31,17 +30,17 @@ class OnnxClassifier:
         self._activate = sigmoid if independent or len(logits) == 1 else softmax
         self.classify = Batcher(self._classify_now).results
 
-    def _classify_now(self, texts: Sequence[str]) -> list[Scores]:
+    def _classify_now(self, texts: Sequence[str]) -> list[dict[str, float]]:
         tokenized = [self._model.tokenize(text) for text in texts]
         logits = iter(self._model.run([window for windows in tokenized for window in windows]))
         rows = (self._activate(np.stack(list(islice(logits, len(each))))) for each in tokenized)
         return [dict(zip(self.labels, row.max(axis=0).tolist(), strict=True)) for row in rows]
 
 
-async def open_classifier(model: str, labels: Sequence[str], folder: Path) -> Classify:
+async def open_classifier(model: str, labels: Sequence[str], folder: Path) -> OnnxClassifier:
     classifier = await load_once(OnnxClassifier, locate(model, folder))
     for label in labels:
         if label not in classifier.labels:
             fix = suggest(label, classifier.labels)
             raise SetupError(f"Model '{model}' has no label '{label}'. {fix}")
-    return classifier.classify
+    return classifier

@@ -17,7 +17,7 @@ from agents_stream.tools.files.pages import packed, passages_of
 from agents_stream.tools.files.session import read_text, reader_of
 
 MAX_FILES = 20
-SCREENED_CHARS = 12_000
+CHECKED_CHARS = 12_000
 # The formats that both OpenAI and Anthropic take.
 _IMAGES = {
     "image/png": rb"\x89PNG\r\n",
@@ -40,7 +40,7 @@ class AnalyzeFiles(FileTool):
     max_chars: PositiveInt = 400_000
     """Of text, in all the files of one call. More fails the call."""
     unscreened_images: bool = False
-    """Sends images even where guardrails screen file content. No guardrail can read an image."""
+    """Sends images even where guardrails check file content. No guardrail can read an image."""
 
     purpose: ClassVar[str] = "Read documents or images, and answer a question about them."
 
@@ -74,7 +74,7 @@ class AnalyzeFiles(FileTool):
         parts, images = await self._read(job)
         pieces = [
             await session.admit(index, "\n\n".join(parts[run]))
-            for index, run in enumerate(packed(map(len, parts), SCREENED_CHARS))
+            for index, run in enumerate(packed(map(len, parts), CHECKED_CHARS))
         ]
         if not any(pieces):
             raise FileError("A guardrail's `filter` has dropped all that the files hold.")
@@ -99,7 +99,7 @@ class AnalyzeFiles(FileTool):
                 parts.append(f"File {number}, {file.name}, is image {len(images)}.")
                 continue
             try:
-                passages = await passages_of(file, SCREENED_CHARS, self.max_chars - characters)
+                passages = await passages_of(file, CHECKED_CHARS, self.max_chars - characters)
             except TextTooLong:
                 raise FileError(
                     f"With {file.name}, the text is over {self.max_chars:,} characters, and the "
@@ -121,7 +121,7 @@ class AnalyzeFiles(FileTool):
         found = (kind for kind, start in _IMAGES.items() if re.match(start, file.data, re.DOTALL))
         if not (media_type := next(found, None)):
             return None
-        if job.session.gate.protects_content and not self.unscreened_images:
+        if job.session.guardrails.protects_content and not self.unscreened_images:
             raise FileError(
                 f"{file.name} is an image, which the guardrails on file content can't read. "
                 "To send it all the same, set the tool's `unscreened_images: true`."

@@ -22,9 +22,8 @@ from agents_stream.guardrails.masks import unmask
 from agents_stream.models.pool import Models
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import Tool
-from agents_stream.tools.files.gate import Gate
-from agents_stream.tools.files.ledger import Ledger
-from agents_stream.tools.files.session import Session
+from agents_stream.tools.files.session import FileGuardrails, Session
+from agents_stream.tools.files.tracing import CallTracer
 
 ADDRESS: Schema = {"type": "string", "description": "The file's URI or path."}
 
@@ -98,7 +97,7 @@ class FileTool(Tool):
         yield "type", "files", "roots"
 
     async def instruction(self, job: Job, name: str) -> str:
-        """An argument that tells the model what to do. The flow's own words need no screening."""
+        """An argument that tells the model what to do. The flow's own words need no check."""
         text: str = job.call.arguments[name]
         if not text or (name in self.args and not any(expressions_in(self.args[name], name))):
             return text
@@ -110,14 +109,16 @@ class FileTool(Tool):
         work = await self.prepare(name, resources)
 
         async def run(call: Invocation) -> Json:
-            ledger = Ledger(call.step)
-            session = Session(models[self.model], Gate(call.rails), ledger, call.key, self.unmask)
+            tracer = CallTracer(call.step)
+            session = Session(
+                models[self.model], FileGuardrails(call.guardrails), tracer, call.key, self.unmask
+            )
             try:
                 return await work(Job(call, sources, session))
             except FileError as error:
                 raise ToolError(str(error)) from None
             finally:
-                ledger.close()
+                tracer.close()
 
         description, schema = self.description or self.purpose, self.declared_arguments()
         turns = asyncio.Semaphore(self.calls_at_once) if self.calls_at_once else None

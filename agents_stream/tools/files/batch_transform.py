@@ -90,7 +90,7 @@ class BatchTransform(FileTool):
         attempt = stable_id(call.step.context.run_id, call.step.visit.failures)
         progress = Progress(outbox, folder, attempt)
         await progress.load()
-        session.ledger.usage += progress.recovered
+        session.tracer.usage += progress.recovered
         if progress.result:
             return progress.result
         await self._fill(rows, progress, session, system, Shape(object_of(columns)))
@@ -131,7 +131,7 @@ async def _answer(row: FileRow, session: Session, system: str, shape: Shape) -> 
         if not (prompt := await session.admit("row", text or "{}")):
             return RowResult(status="blocked", error="A guardrail's `filter` dropped the row.")
         answer = await session.ask(system, prompt, reader_of(shape), shape.schema)
-        cells = session.restored(await session.release(answer, session.gate.cells) or {})
+        cells = session.restored(await session.release(answer, session.guardrails.cells) or {})
         return RowResult(status="succeeded", cells=secrets.hide_within(cells))
     except Hold as hold:
         error = f"{hold.question.details['question']}. The row is left for a person."

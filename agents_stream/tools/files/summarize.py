@@ -103,7 +103,7 @@ class Summarize(FileTool):
                 return points
             return await self._condense(session, "notes on it", focus, _numbered(points), points)
 
-        # All of it is screened first, so that no call is paid for and then held or blocked.
+        # All of it is checked first, so that no call is paid for and then held or blocked.
         runs = packed((len(p.text) + _NUMBER_CHARS for p in passages), self.chunk_chars)
         if not (chunks := [chunk for chunk in await each(admit, runs, 1) if chunk[0]]):
             raise FileError("A guardrail's `filter` has dropped all that the file holds.")

@@ -37,7 +37,7 @@ _NOT_EDITABLE = ("inputs", "system")
 
 
 @dataclass(frozen=True)
-class Rail:
+class LoadedGuardrail:
     """A guardrail that is ready to run."""
 
     declared: Guardrail
@@ -46,7 +46,7 @@ class Rail:
     @classmethod
     async def open(
         cls, declared: Guardrail, resources: Resources, authored: Sequence[str] = ()
-    ) -> "Rail":
+    ) -> "LoadedGuardrail":
         """`authored`: the flow's own words in the prompt. They are instructions, but no attack."""
         if not isinstance(check := declared.settings, Detector):
             return cls(declared, await check.open(resources))
@@ -58,23 +58,35 @@ class Rail:
 
 
 @dataclass(frozen=True)
-class Screen:
+class GuardrailChain:
     scope: Scope
     stage: Stage
-    rails: Sequence[Rail] = ()
-    before_models: Sequence[Rail] = ()
+    guardrails: Sequence[LoadedGuardrail] = ()
+    before_models: Sequence[LoadedGuardrail] = ()
     """Masks that hold for every model call, so for a judge's too."""
 
     @classmethod
     def of(
-        cls, rails: Sequence[Rail], scope: Scope, stage: Stage, default: Scope = "agent"
-    ) -> "Screen":
-        masking = [rail for rail in rails if rail.declared.action == "mask"]
+        cls,
+        guardrails: Sequence[LoadedGuardrail],
+        scope: Scope,
+        stage: Stage,
+        default: Scope = "agent",
+    ) -> "GuardrailChain":
+        masking = [guardrail for guardrail in guardrails if guardrail.declared.action == "mask"]
         return cls(
             scope,
             stage,
-            [rail for rail in rails if rail.declared.applies(scope, stage, default)],
-            [rail for rail in masking if rail.declared.applies("llm", "pre", default)],
+            [
+                guardrail
+                for guardrail in guardrails
+                if guardrail.declared.applies(scope, stage, default)
+            ],
+            [
+                guardrail
+                for guardrail in masking
+                if guardrail.declared.applies("llm", "pre", default)
+            ],
         )
 
     def holds(self, step: Step, point: Json) -> bool:
@@ -88,66 +100,72 @@ class Screen:
         subject: Subject,
         declared: Mapping[str, Schema] | None = None,
     ) -> Subject:
-        """The subject as it may go on. `point` tells apart the uses of this screen in one step,
+        """The subject as it may go on. `point` tells apart the uses of this chain in one step,
         and a person's edit must fit the `declared` fields.
 
         Raises RunBlocked, or Hold for a person's decision, or RunError if a check fails.
         """
-        if not (self.rails or step.held):
+        if not (self.guardrails or step.held):
             return subject
         slot, first = self._slot(point), 0
         if held := step.held.get(slot):
             # With no answer, a crash came before the question went out: that guardrail looks again.
             subject, first = _released(held), held.index + (held.answer is not None)
-        for index, rail in list(enumerate(self.rails))[first:]:
-            subject = (await step.show("guardrail", "before", rail.declared.label, subject)).value
-            verdict = await self._inspect(rail, subject, step)
+        for index, guardrail in list(enumerate(self.guardrails))[first:]:
+            subject = (
+                await step.show("guardrail", "before", guardrail.declared.label, subject)
+            ).value
+            verdict = await self._inspect(guardrail, subject, step)
             found = {"triggered": verdict.triggered, "reason": verdict.reason * verdict.triggered}
-            if not (await step.show("guardrail", "after", rail.declared.label, found)).value[
+            if not (await step.show("guardrail", "after", guardrail.declared.label, found)).value[
                 "triggered"
             ]:
                 continue
-            match rail.declared.action:
+            match guardrail.declared.action:
                 case "block":
                     raise RunBlocked(
-                        "guardrail", f"{self._name(rail)} blocked the run: {verdict.reason}"
+                        "guardrail", f"{self._name(guardrail)} blocked the run: {verdict.reason}"
                     )
                 case "mask":
-                    subject = self._masked(rail, subject, verdict, step)
+                    subject = self._masked(guardrail, subject, verdict, step)
                 case "filter":
-                    subject = self._filtered(rail, subject, verdict)
+                    subject = self._filtered(guardrail, subject, verdict)
                 case "escalate":
                     step.held[slot] = Held(index=index, subject=subject)
-                    raise Hold(slot, self._question(rail, subject, verdict, declared or {}))
+                    raise Hold(slot, self._question(guardrail, subject, verdict, declared or {}))
                 case "log":
                     where = {"node": step.node, "scope": self.scope, "stage": self.stage}
                     log.info(
                         "guardrail matched",
-                        guardrail=rail.declared.label,
+                        guardrail=guardrail.declared.label,
                         run_id=step.context.run_id,
                         **where,
                     )
         if held:
-            step.held[slot] = Held(index=len(self.rails), subject=subject)
+            step.held[slot] = Held(index=len(self.guardrails), subject=subject)
         return subject
 
-    async def _inspect(self, rail: Rail, subject: Subject, step: Step) -> Verdict:
-        if isinstance(rail.declared.settings, Judge) and self.before_models:
-            subject = await Screen("llm", "pre", self.before_models).apply(step, "judge", subject)
+    async def _inspect(self, guardrail: LoadedGuardrail, subject: Subject, step: Step) -> Verdict:
+        if isinstance(guardrail.declared.settings, Judge) and self.before_models:
+            subject = await GuardrailChain("llm", "pre", self.before_models).apply(
+                step, "judge", subject
+            )
         started_at, began = clock.now(), time.perf_counter()
         try:
-            verdict = await rail.inspect(subject, step)
+            verdict = await guardrail.inspect(subject, step)
         except RunBlocked:
             raise
         except (Exception, SystemExit) as error:
-            raise self._broken(rail, getattr(error, "message", None) or describe(error)) from error
+            raise self._broken(
+                guardrail, getattr(error, "message", None) or describe(error)
+            ) from error
         if verdict.triggered:
             note_matches(step, verdict)
             attributes = {
-                "agents_stream.guardrail.check": rail.declared.check,
+                "agents_stream.guardrail.check": guardrail.declared.check,
                 "agents_stream.guardrail.scope": self.scope,
                 "agents_stream.guardrail.stage": self.stage,
-                "agents_stream.guardrail.action": rail.declared.action,
+                "agents_stream.guardrail.action": guardrail.declared.action,
                 "agents_stream.guardrail.score": round(verdict.score, 3),
                 "agents_stream.guardrail.types": sorted({hit.match.type for hit in verdict.hits}),
                 "agents_stream.guardrail.fields": sorted(
@@ -156,31 +174,37 @@ class Screen:
                 "agents_stream.guardrail.reason": verdict.reason,
             }
             took = round((time.perf_counter() - began) * 1000, 3)
-            name = f"guardrail {rail.declared.label}"
+            name = f"guardrail {guardrail.declared.label}"
             step.spans.append(
                 Span(name=name, started_at=started_at, duration_ms=took, attributes=attributes)
             )
         return verdict
 
-    def _masked(self, rail: Rail, subject: Subject, verdict: Verdict, step: Step) -> Subject:
+    def _masked(
+        self, guardrail: LoadedGuardrail, subject: Subject, verdict: Verdict, step: Step
+    ) -> Subject:
         if not verdict.hits:
-            raise self._broken(rail, "it did not say what to mask. Return a list of strings")
+            raise self._broken(guardrail, "it did not say what to mask. Return a list of strings")
         return masks.mask(subject, verdict.hits, step)
 
-    def _filtered(self, rail: Rail, subject: Subject, verdict: Verdict) -> Subject:
+    def _filtered(self, guardrail: LoadedGuardrail, subject: Subject, verdict: Verdict) -> Subject:
         paths = {hit.path for hit in verdict.hits}
-        if drop := rail.declared.drop:
+        if drop := guardrail.declared.drop:
             paths = {
                 path for path, _ in walk(subject) if any(is_within(path, each) for each in drop)
             }
         elif not paths:
-            raise self._broken(rail, "it did not say what to drop. Add `drop`")
+            raise self._broken(guardrail, "it did not say what to drop. Add `drop`")
         return without(subject, paths)  # type: ignore[no-any-return]
 
     def _question(
-        self, rail: Rail, subject: Subject, verdict: Verdict, fields: Mapping[str, Schema]
+        self,
+        guardrail: LoadedGuardrail,
+        subject: Subject,
+        verdict: Verdict,
+        fields: Mapping[str, Schema],
     ) -> Question:
-        declared = rail.declared
+        declared = guardrail.declared
         editable = {
             name: _edit_schema(fields.get(name), value)
             for name, value in subject.items()
@@ -192,7 +216,7 @@ class Screen:
             name=declared.label,
             description="Approve the content as it is, edit some of its fields, or reject it.",
             details={
-                "question": f"{self._name(rail)} holds this: {verdict.reason}",
+                "question": f"{self._name(guardrail)} holds this: {verdict.reason}",
                 "content": subject,
             },
             outcomes={"approve": "continue", "edit": "continue", "reject": "end"},
@@ -204,12 +228,12 @@ class Screen:
     def _slot(self, point: Json) -> str:
         return f"g{stable_id(self.scope, self.stage, point)[:10]}"
 
-    def _name(self, rail: Rail) -> str:
-        return f"The guardrail '{rail.declared.label}' ({self.scope}, {self.stage})"
+    def _name(self, guardrail: LoadedGuardrail) -> str:
+        return f"The guardrail '{guardrail.declared.label}' ({self.scope}, {self.stage})"
 
-    def _broken(self, rail: Rail, cause: str) -> RunError:
+    def _broken(self, guardrail: LoadedGuardrail, cause: str) -> RunError:
         return RunError(
-            "guardrail_error", f"{self._name(rail)} failed, so nothing passed it: {cause}"
+            "guardrail_error", f"{self._name(guardrail)} failed, so nothing passed it: {cause}"
         )
 
 

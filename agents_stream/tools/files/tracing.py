@@ -22,7 +22,7 @@ _CONTENT = (
 _SUMMED = ("gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens")
 
 
-class Ledger:
+class CallTracer:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.usage = Usage()
