@@ -13,9 +13,9 @@ from pathlib import Path
 import psutil
 from confluent_kafka import Producer
 
-from agents_stream.monitor.plan import load_plan
-from agents_stream.monitor.store import Store
-from agents_stream.monitor.writer import Record, Writer
+from agents_stream.monitor.config import load_config
+from agents_stream.monitor.store import RunStore
+from agents_stream.monitor.writer import StoreWriter, TraceRecord
 from agents_stream.runtime.kafka.embedded.home import Home
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from tests.monitor.traces import ago, run_id, trace
@@ -81,7 +81,7 @@ def live_traces():
 
 
 def measure_reading(folder, rate, seconds):
-    store, records = Store(folder / ".agents-stream/monitor/watched.sqlite"), live_traces()
+    store, records = RunStore(folder / ".agents-stream/monitor/watched.sqlite"), live_traces()
     with (
         embedded_broker(Home(folder / "broker")) as bootstrap,
         Shell(folder, AGENTS_STREAM_BOOTSTRAP=bootstrap) as cli,
@@ -124,17 +124,17 @@ def measure_reading(folder, rate, seconds):
 
 def fill(folder, path, runs):
     """Through the monitor's own writer, with no Kafka before it."""
-    plan, stored = load_plan(folder / "flow.yaml"), Store(path).totals().flow.started
+    plan, stored = load_config(folder / "flow.yaml"), RunStore(path).totals().flow.started
     first, apart = ago(DAYS * 86400), timedelta(days=DAYS) / runs
     began, cpu = time.monotonic(), time.process_time()
-    with Writer.open(path) as writer:
+    with StoreWriter.open(path) as writer:
         offsets = itertools.count(writer.next_offset(0))
         for start in range(stored, runs, 1000):
             chance = random.Random(start)
             numbers = range(start, min(start + 1000, runs))
             steps = [step for n in numbers for step in steps_of(n, first + n * apart, chance)]
             writer.ingest(
-                (Record(0, next(offsets), 0, json.dumps(s).encode()) for s in steps), plan
+                (TraceRecord(0, next(offsets), 0, json.dumps(s).encode()) for s in steps), plan
             )
     print(
         f"added {runs - stored:,} runs in {time.monotonic() - began:.0f} s "
@@ -203,7 +203,7 @@ def main():
             measure_reading(folder, options.rate, options.seconds)
             return
         fill(folder, path := options.store or folder / "runs.sqlite", options.runs)
-        measure_listing(Store(path))
+        measure_listing(RunStore(path))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ import click
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.options import broker_options, flow_argument, metrics_options
 from agents_stream.core.log import log
+from agents_stream.monitor.config import MonitorConfig, load_config
 from agents_stream.monitor.metrics import MonitorMetrics, health_of
-from agents_stream.monitor.plan import Plan, load_plan
 from agents_stream.monitor.service import Monitor
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.worker.health import serve_pages
@@ -27,9 +27,9 @@ def monitor(
 
     It follows edits of FLOW, and needs none of its keys.
     """
-    first = load_plan(flow_file)
+    first = load_config(flow_file)
 
-    async def serve(cluster: Cluster, plan: Plan, *, rebuild: bool) -> Plan:
+    async def serve(cluster: Cluster, plan: MonitorConfig, *, rebuild: bool) -> MonitorConfig:
         async with Monitor.start(cluster, plan, rebuild=rebuild) as running:
             metrics = MonitorMetrics(running)
             with serve_pages(
@@ -43,7 +43,7 @@ def monitor(
                     metrics=f"http://{metrics_host}:{port}/metrics",
                 )
                 log.info("monitor starting afresh", reason=await running.run())
-        return running.plan
+        return running.config
 
     async def work(cluster: Cluster) -> None:
         plan = await serve(cluster, first, rebuild=rebuild)

@@ -12,6 +12,7 @@ from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip
 from agents_stream.models.chat import Request
 from agents_stream.models.dialects import Dialects
+from agents_stream.models.error_responses import ErrorResponse
 from agents_stream.models.quirks import (
     FOREIGN_REASONING,
     NO_FORMAT,
@@ -19,27 +20,26 @@ from agents_stream.models.quirks import (
     SCHEMA_COMPLAINT,
     Quirk,
 )
-from agents_stream.models.refusals import Refusal
 
 MAX_REMEMBERED_SCHEMAS = 1024
 
 
-class Schemas(IntEnum):
+class SchemaMode(IntEnum):
     FULL = 0
     PLAIN = 1
     NO_FORMAT = 2
 
 
 _SENT = {
-    Schemas.PLAIN: "it is sent with types and choices only",
-    Schemas.NO_FORMAT: "it stands in the prompt only",
+    SchemaMode.PLAIN: "it is sent with types and choices only",
+    SchemaMode.NO_FORMAT: "it stands in the prompt only",
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Adaptation:
     quirks: tuple[Quirk, ...] = ()
-    schemas: Schemas = Schemas.FULL
+    schemas: SchemaMode = SchemaMode.FULL
     complaint: str = ""
     """What the server said about the schemas."""
     drops_reasoning: bool = False
@@ -52,25 +52,25 @@ class Adaptation:
     def request(self, request: Request, dialects: Dialects) -> Request:
         if self.drops_reasoning:
             request = replace(request, messages=[replace(m, native={}) for m in request.messages])
-        return dialects.translate(request, plainly=self.schemas > Schemas.FULL)
+        return dialects.translate(request, plainly=self.schemas > SchemaMode.FULL)
 
     def body(self, body: dict[str, Json]) -> dict[str, Json]:
-        for quirk in self.quirks + NO_FORMAT * (self.schemas is Schemas.NO_FORMAT):
+        for quirk in self.quirks + NO_FORMAT * (self.schemas is SchemaMode.NO_FORMAT):
             body = quirk.apply(body)
         return body
 
-    def alternatives(self, refusal: Refusal) -> Iterator["Adaptation"]:
-        """What the refusal suggests trying, the least loss first."""
-        if refusal.fault is Fault.REJECTED:
+    def alternatives(self, error: ErrorResponse) -> Iterator["Adaptation"]:
+        """What the error suggests trying, the least loss first."""
+        if error.fault is Fault.REJECTED:
             for quirk in QUIRKS:
-                if refusal.says(quirk.complaint):
+                if error.says(quirk.complaint):
                     yield replace(self, quirks=(*self.quirks, quirk))
-            if refusal.says(FOREIGN_REASONING):
+            if error.says(FOREIGN_REASONING):
                 yield replace(self, drops_reasoning=True)
         # Ollama answers 500 to a schema that it can't turn into a grammar.
-        blames_request = refusal.fault is Fault.REJECTED or refusal.status == 500
-        if blames_request and refusal.says(SCHEMA_COMPLAINT):
-            complaint = clip(secrets.hide(refusal.message), 300)
+        blames_request = error.fault is Fault.REJECTED or error.status == 500
+        if blames_request and error.says(SCHEMA_COMPLAINT):
+            complaint = clip(secrets.hide(error.message), 300)
             for schemas in _SENT:
                 if schemas > self.schemas:
                     yield replace(self, schemas=schemas, complaint=complaint)

@@ -35,7 +35,7 @@ class _Call:
     copy: asyncio.Future[Reply] | None = None
 
 
-class HangWatch:
+class HangDetector:
     """Holds `pause` from when neither calls nor a probe get an answer, until one does."""
 
     def __init__(self, name: str, max_silence: float, pause: Pause, probe: Send) -> None:
@@ -49,7 +49,7 @@ class HangWatch:
         self._hang: asyncio.Future[None] | None = None
         self._watcher: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._unwanted: set[asyncio.Task[Any]] = set()
+        self._abandoned: set[asyncio.Task[Any]] = set()
 
     @property
     def hang(self) -> asyncio.Future[None]:
@@ -69,7 +69,7 @@ class HangWatch:
         try:
             async with call.interrupt:
                 self._calls.add(call)
-                return await self._listen(send, began)
+                return await self._send_and_record(send, began)
         except TimeoutError:
             if not call.copy or not call.copy.done():
                 raise
@@ -81,15 +81,15 @@ class HangWatch:
 
     def leave_running(self, call: asyncio.Task[Any]) -> None:
         """Nobody needs this call's answer, but one would show that the model is only slow."""
-        _keep(call, self._unwanted)
+        _keep(call, self._abandoned)
 
     async def aclose(self) -> None:
-        tasks = self._tasks | self._unwanted
+        tasks = self._tasks | self._abandoned
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _listen(self, send: Send, began: float) -> Reply:
+    async def _send_and_record(self, send: Send, began: float) -> Reply:
         try:
             reply = await send()
         except ModelError as error:
@@ -126,9 +126,9 @@ class HangWatch:
             await asyncio.sleep(self.max_silence * _TICK)
             silence = time.monotonic() - self._silent_since
             if self._calls and silence >= self.max_silence * _PROBE_AFTER and not self._pause.is_on:
-                await self._probe_until_heard()
+                await self._probe_until_answered()
 
-    async def _probe_until_heard(self) -> None:
+    async def _probe_until_answered(self) -> None:
         """The oldest probe stays open beside the latest, since a slow model may yet answer it."""
         since, probed_at = self._silent_since, 0.0
         first = oldest = latest = self._send_probe()
@@ -154,7 +154,7 @@ class HangWatch:
             latest.cancel()
 
     def _send_probe(self) -> asyncio.Task[Reply]:
-        return self._spawn(self._listen(self._probe, time.monotonic()))
+        return self._spawn(self._send_and_record(self._probe, time.monotonic()))
 
     def _declare_hang(self, silence: float) -> None:
         if self._pause.is_held:
@@ -169,7 +169,7 @@ class HangWatch:
 
     async def _resend(self, calls: list[_Call]) -> None:
         """A later probe overtook these, so the server has likely lost them. Either copy counts."""
-        for task in self._unwanted:
+        for task in self._abandoned:
             task.cancel()
         for call in calls:
             await asyncio.sleep(_RESEND_GAP)
@@ -182,7 +182,7 @@ class HangWatch:
                 with suppress(RuntimeError):  # it is ending already
                     call.interrupt.reschedule(0)
 
-        call.copy = self._spawn(self._listen(call.send, time.monotonic()))
+        call.copy = self._spawn(self._send_and_record(call.send, time.monotonic()))
         call.copy.add_done_callback(interrupt)
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:

@@ -184,7 +184,7 @@ class Limiter:
         self._admit()
 
 
-class Pace:
+class RateLimiter:
     """Spaces spending evenly, since providers enforce a rate per minute over shorter spans."""
 
     def __init__(self, per_minute: float | None) -> None:

@@ -9,23 +9,23 @@ from typing import Any
 
 from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError
 from agents_stream.core.log import log
+from agents_stream.models.call_history import CallHistory
 from agents_stream.models.chat import Message, Provider, Reply, Request
-from agents_stream.models.evidence import Evidence
-from agents_stream.models.hangs import HangWatch
-from agents_stream.models.limiter import Limiter, Outage, Pace, backoff
-from agents_stream.models.lost_input import falls_short, fills_context, lengthened
-from agents_stream.models.refusals import ENTRA_FIXES, FIXES
+from agents_stream.models.error_responses import ENTRA_FIXES, FIXES
+from agents_stream.models.hangs import HangDetector
+from agents_stream.models.limiter import Limiter, Outage, RateLimiter, backoff
 from agents_stream.models.settings import ModelSettings
+from agents_stream.models.truncation import count_is_too_low, fills_context, lengthened
 from agents_stream.steps.spans import Span
 
 PROBE = Request("", [Message("user", "Reply with the word OK.")])
 _OUTAGES = {Fault.THROTTLED, Fault.QUOTA, Fault.CREDENTIALS, Fault.NOT_FOUND, Fault.UNREACHABLE}
-_UNCLEAR = {Fault.SERVER, Fault.TIMEOUT, Fault.FORBIDDEN}
+_AMBIGUOUS = {Fault.SERVER, Fault.TIMEOUT, Fault.FORBIDDEN}
 _FALLBACK = "agents_stream.fallback"
 
 
 @dataclass(slots=True)
-class Meter:
+class CallStats:
     """Of the calls that a model has answered in this process."""
 
     calls: int = 0
@@ -44,14 +44,14 @@ class Model:
         self.provider = provider
         self.limiter: Limiter = Limiter(settings.concurrency, twin.limiter.pause if twin else None)
         self.fallback: Model | None = None
-        self.meter = Meter()
-        self._requests = Pace(settings.requests_per_minute)
-        self._tokens = Pace(settings.tokens_per_minute)
-        self._evidence: Evidence = twin._evidence if twin else Evidence()
-        self._hangs: HangWatch = (
+        self.meter = CallStats()
+        self._requests = RateLimiter(settings.requests_per_minute)
+        self._tokens = RateLimiter(settings.tokens_per_minute)
+        self._history: CallHistory = twin._history if twin else CallHistory()
+        self._hangs: HangDetector = (
             twin._hangs
             if twin
-            else HangWatch(name, 0, self.limiter.pause, lambda: self.provider.complete(PROBE))
+            else HangDetector(name, 0, self.limiter.pause, lambda: self.provider.complete(PROBE))
         )
         self._hangs.max_silence = max(self._hangs.max_silence, settings.max_silence)
         self._probing = asyncio.Lock()
@@ -59,7 +59,7 @@ class Model:
 
     @property
     def has_answered(self) -> bool:
-        return self._evidence.has_answered
+        return self._history.has_answered
 
     @property
     def degraded(self) -> str | None:
@@ -95,11 +95,11 @@ class Model:
 
     @property
     def seems_misconfigured(self) -> bool:
-        return self._evidence.blames_settings(self.outage)
+        return self._history.blames_settings(self.outage)
 
     def raise_if_misconfigured(self) -> None:
         """For commands with a person in front of them, who would rather mend it than wait."""
-        self._evidence.raise_if_misconfigured(self.outage)
+        self._history.raise_if_misconfigured(self.outage)
 
     def explain(self, error: ModelError) -> str:
         fixes = FIXES | ENTRA_FIXES if self.settings.auth == "entra" else FIXES
@@ -111,7 +111,7 @@ class Model:
         """A call that hangs stays open while the fallback is asked, and the first answer counts."""
         handed_over = asyncio.Event()
         own = asyncio.create_task(self._complete_here(request, estimate, span, handed_over))
-        spare: asyncio.Task[Reply] | None = None
+        backup: asyncio.Task[Reply] | None = None
         left_running = False
         try:
             ends: list[asyncio.Future[Any]] = [own, self._hangs.hang]
@@ -120,20 +120,20 @@ class Model:
                 return reply
             handed_over.set()
             span.attributes[_FALLBACK] = fallback.name
-            spare = asyncio.create_task(fallback.complete(request, span))
-            await asyncio.wait([own, spare], return_when=asyncio.FIRST_COMPLETED)
-            if spare.done() and not spare.exception():
+            backup = asyncio.create_task(fallback.complete(request, span))
+            await asyncio.wait([own, backup], return_when=asyncio.FIRST_COMPLETED)
+            if backup.done() and not backup.exception():
                 self._hangs.leave_running(own)
                 left_running = True
             elif reply := await own:
                 del span.attributes[_FALLBACK]
                 return reply
-            return await spare
+            return await backup
         finally:
             if not left_running:
                 own.cancel()
-            if spare:
-                spare.cancel()
+            if backup:
+                backup.cancel()
 
     async def _complete_here(
         self, request: Request, estimate: int, span: Span, handed_over: asyncio.Event | None = None
@@ -149,7 +149,7 @@ class Model:
                 if handed_over and handed_over.is_set():
                     return None
                 if error.fault is Fault.UNFINISHED or (
-                    error.fault in _UNCLEAR and await self._others_succeed(error, strikes)
+                    error.fault in _AMBIGUOUS and await self._others_succeed(error, strikes)
                 ):
                     strikes += 1
                 self._raise_if_final(error, strikes)
@@ -157,10 +157,10 @@ class Model:
             if not reply:
                 continue
             if strikes:
-                self._evidence.note_flaky()
+                self._history.note_flaky()
             if reply.warning:
                 self._warn("model refuses a schema", reply.warning, span)
-            await self._notice_cut_prompt(request, reply, span)
+            await self._check_truncation(request, reply, span)
             if price := self.settings.price:
                 reply.usage.cost = price.of(reply.usage)
             return reply
@@ -184,9 +184,9 @@ class Model:
             began = time.monotonic()
             reply = await self._send(request)
         except ModelError as error:
-            if error.fault in _OUTAGES or (error.fault in _UNCLEAR and error.retry_after):
+            if error.fault in _OUTAGES or (error.fault in _AMBIGUOUS and error.retry_after):
                 self._pause(began, error)
-            elif error.fault not in _UNCLEAR:
+            elif error.fault not in _AMBIGUOUS:
                 self._note_answer(began)
             raise
         finally:
@@ -206,18 +206,18 @@ class Model:
         if not in_outage:
             await asyncio.sleep(backoff(strikes + 1, longest=2))
         async with self._probing:
-            if not self._evidence.answered_since(failed_at) and not self.limiter.paused:
+            if not self._history.answered_since(failed_at) and not self.limiter.paused:
                 await self._probe()
         # A failure just before an outage ended is the outage's, not the run's.
         in_outage = in_outage or self.limiter.outage is not None
-        return not in_outage and self._evidence.answered_since(failed_at)
+        return not in_outage and self._history.answered_since(failed_at)
 
     async def _probe(self) -> None:
         began = time.monotonic()
         try:
             await self._send(PROBE)
         except ModelError as error:
-            if error.fault in _OUTAGES | _UNCLEAR:
+            if error.fault in _OUTAGES | _AMBIGUOUS:
                 self._pause(began, error)
                 return
         self._note_answer(began)
@@ -231,8 +231,8 @@ class Model:
             raise RunError("model_rejected", self.explain(error))
         if error.fault is Fault.UNFINISHED and strikes >= self.settings.max_attempts:
             raise RunError("model_error", self.explain(error))
-        blamed = self._evidence.blames_call(strikes, self.settings.max_attempts)
-        if error.fault in _UNCLEAR and blamed:
+        blamed = self._history.blames_call(strikes, self.settings.max_attempts)
+        if error.fault in _AMBIGUOUS and blamed:
             raise RunError(
                 "model_timeout" if error.fault is Fault.TIMEOUT else "model_error",
                 f"{self.explain(error)} That happened {strikes} times while other calls "
@@ -247,15 +247,15 @@ class Model:
 
     def _note_answer(self, began: float) -> None:
         before = self.limiter.outage
-        self._evidence.note_answer(began)
+        self._history.note_answer(began)
         self.limiter.succeeded(began)
         if before and not self.limiter.outage:
             seconds = round(time.monotonic() - before.since, 1)
             log.info("model resumed", model=self.name, paused_seconds=seconds)
 
-    async def _notice_cut_prompt(self, request: Request, reply: Reply, span: Span) -> None:
+    async def _check_truncation(self, request: Request, reply: Reply, span: Span) -> None:
         """Some servers leave cached tokens out of their count, so only Ollama's is proof."""
-        is_short, counted = falls_short(request, reply), reply.usage.input_tokens
+        is_short, counted = count_is_too_low(request, reply), reply.usage.input_tokens
         if not (is_short or fills_context(reply)):
             return
         count = f"counted {counted:,} prompt tokens for {len(request.text):,} characters"

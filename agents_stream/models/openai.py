@@ -1,17 +1,18 @@
 """OpenAI's chat completions API, as OpenAI, Azure, vLLM, Ollama, llama.cpp and Gemini serve it."""
 
 import re
+import time
+from contextlib import suppress
 from typing import Literal
 
 import httpx
 
 from agents_stream.core.errors import Fault, ModelError
 from agents_stream.core.http import Http
-from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.jsonio import Json, as_text, decode_mended
 from agents_stream.models.chat import Call, Image, Message, Reply, Request, ToolOffer
 from agents_stream.models.dialects import ANY, OPENAI_STRICT, Dialects, portable
 from agents_stream.models.finish import is_cut_short
-from agents_stream.models.llama_cpp import DROPS_TOOLS, Template
 from agents_stream.models.remote import RemoteProvider, join
 from agents_stream.models.settings import ModelSettings
 from agents_stream.steps.context import Usage
@@ -22,12 +23,18 @@ _KNOWN_IN_MESSAGE = {"role", "content", "tool_calls", "function_call", "refusal"
 _KNOWN_IN_CALL = {"id", "type", "function", "index"}
 _LLAMA_BUILD = re.compile(r"b\d+-\w+")
 _JWT = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]+")
+_DROPS_TOOLS = (
+    "llama.cpp has left the tools out, since its chat template has none. Start it with a model "
+    "or a `--chat-template-file` that supports tools"
+)
+# The server may be started again with another template.
+_TEMPLATE_CACHE_SECONDS = 30
 
 
 class OpenAI(RemoteProvider):
     def __init__(self, settings: ModelSettings, http: Http) -> None:
         super().__init__(settings, http)
-        self._template = Template(self._url, settings.model, http)
+        self._template = _LlamaCppTemplate(self._url, settings.model, http)
 
     async def complete(self, request: Request) -> Reply:
         reply = await super().complete(request)
@@ -37,7 +44,7 @@ class OpenAI(RemoteProvider):
             and may_lack_tools
             and await self._template.drops_tools(self._headers)
         ):
-            raise ModelError(Fault.REJECTED, DROPS_TOOLS)
+            raise ModelError(Fault.REJECTED, _DROPS_TOOLS)
         return reply
 
     def endpoint(self) -> httpx.URL:
@@ -116,6 +123,27 @@ class OpenAI(RemoteProvider):
             reason = upstreams
         usage = _read_usage(body.get("usage") or {})
         return Reply(message, self.finish(reason, message), usage, _server_of(body))
+
+
+class _LlamaCppTemplate:
+    def __init__(self, endpoint: httpx.URL, model: str, http: Http) -> None:
+        root = endpoint.path.removesuffix("/chat/completions").removesuffix("/v1")
+        self._url = endpoint.copy_with(path=f"{root}/props", params={"model": model})
+        self._http = http
+        self._drops_tools = False
+        self._known_until = 0.0
+
+    async def drops_tools(self, headers: httpx.Headers) -> bool:
+        """False if the server doesn't say."""
+        if time.monotonic() > self._known_until:
+            with suppress(httpx.RequestError, TimeoutError, ValueError, LookupError, TypeError):
+                response = await self._http.send(
+                    httpx.Request("GET", self._url, headers=headers), 5
+                )
+                abilities = decode_mended(response.content)["chat_template_caps"]
+                self._drops_tools = abilities["supports_tools"] is False
+            self._known_until = time.monotonic() + _TEMPLATE_CACHE_SECONDS
+        return self._drops_tools
 
 
 def data_url(image: Image) -> str:

@@ -15,8 +15,8 @@ from agents_stream.models.adaptation import Adaptation, Adaptations
 from agents_stream.models.chat import Message, Reply, Request
 from agents_stream.models.dialects import Dialects
 from agents_stream.models.entra import EntraTokens
+from agents_stream.models.error_responses import ErrorResponse, parsed
 from agents_stream.models.finish import Finish, finish_of
-from agents_stream.models.refusals import Refusal, parsed
 from agents_stream.models.settings import ModelSettings
 from agents_stream.steps.context import Usage
 
@@ -24,10 +24,10 @@ from agents_stream.steps.context import Usage
 _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
-class Refused(ModelError):
-    def __init__(self, refusal: Refusal, message: str, retry_after: float | None) -> None:
-        super().__init__(refusal.fault, message, retry_after)
-        self.refusal = refusal
+class ResponseError(ModelError):
+    def __init__(self, response: ErrorResponse, message: str, retry_after: float | None) -> None:
+        super().__init__(response.fault, message, retry_after)
+        self.response = response
 
 
 class RemoteProvider(ABC):
@@ -80,10 +80,10 @@ class RemoteProvider(ABC):
             try:
                 reply = await self._post(body, request)
                 break
-            except Refused as error:
+            except ResponseError as error:
                 if error.fault is Fault.MALFORMED:
-                    return Reply(self._nothing(), "malformed", Usage(model_calls=1))
-                others = adaptation.alternatives(error.refusal)
+                    return Reply(self._empty_message(), "malformed", Usage(model_calls=1))
+                others = adaptation.alternatives(error.response)
                 found = next((each for each in others if self._body(request, each) != body), None)
                 if not found:
                     raise
@@ -102,21 +102,23 @@ class RemoteProvider(ABC):
             body["temperature"] = self.settings.temperature
         return adaptation.body(body)
 
-    def _nothing(self) -> Message:
+    def _empty_message(self) -> Message:
         return Message("assistant", "", author=self.settings.model)
 
     async def _post(self, body: dict[str, Json], request: Request) -> Reply:
         response = await self._send(body)
         if not response.is_success:
             response.read()
-            raise self._refused(response.status_code, parsed(response.text), response, request)
+            raise self._response_error(
+                response.status_code, parsed(response.text), response, request
+            )
         try:
             answer = decode_mended(body_of(response))
             # Gateways report an upstream's error inside a 200, or beside the start of its reply.
             for part in (answer, *(answer.get("choices") or ())[:1]):
                 if error := part.get("error"):
                     status = self.status_of(error) if isinstance(error, dict) else 502
-                    raise self._refused(status, {"error": error}, response, request)
+                    raise self._response_error(status, {"error": error}, response, request)
             return self.read(answer)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             if "html" in response.headers.get("content-type", ""):
@@ -140,18 +142,18 @@ class RemoteProvider(ABC):
         except httpx.RequestError as error:
             raise self._error(Fault.SERVER, f"broke off: {cause_of(error)}") from None
 
-    def _refused(
+    def _response_error(
         self, status: int, body: Json, response: httpx.Response, request: Request
-    ) -> Refused:
-        refusal = Refusal(status, body, request.text)
-        what = f"answered {status}: {clip(secrets.hide(refusal.message), 400)}"
-        seconds = retry_after(response.headers) or refusal.retry_delay
-        return Refused(refusal, self._told(what), seconds)
+    ) -> ResponseError:
+        error = ErrorResponse(status, body, request.text)
+        what = f"answered {status}: {clip(secrets.hide(error.message), 400)}"
+        seconds = retry_after(response.headers) or error.retry_delay
+        return ResponseError(error, self._with_url(what), seconds)
 
     def _error(self, fault: Fault, what: str) -> ModelError:
-        return ModelError(fault, self._told(what))
+        return ModelError(fault, self._with_url(what))
 
-    def _told(self, what: str) -> str:
+    def _with_url(self, what: str) -> str:
         return f"{shown(self._url)} {what}".rstrip(". :")
 
 

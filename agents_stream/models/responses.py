@@ -10,7 +10,7 @@ from agents_stream.core.log import log
 from agents_stream.models.chat import Call, Message, Reply, Request
 from agents_stream.models.openai import ITEMS, OpenAI, data_url
 from agents_stream.models.quirks import NEEDS_RESPONSES
-from agents_stream.models.remote import Refused, join, merged
+from agents_stream.models.remote import ResponseError, join, merged
 from agents_stream.models.settings import ModelSettings
 from agents_stream.steps.context import Usage
 
@@ -39,8 +39,8 @@ class ChatOrResponses:
         provider = self._current
         try:
             return await provider.complete(request)
-        except Refused as error:
-            if provider is self._responses or not error.refusal.says(NEEDS_RESPONSES):
+        except ResponseError as error:
+            if provider is self._responses or not error.response.says(NEEDS_RESPONSES):
                 raise
         reply = await self._responses.complete(request)
         if self._current is not self._responses:

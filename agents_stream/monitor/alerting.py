@@ -9,36 +9,38 @@ from agents_stream.flow.monitoring import OverdueEscalation, Rule
 from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.escalations import OpenEscalations
 from agents_stream.monitor.rules import Breach, breach_of
-from agents_stream.monitor.store import MAX_PAGE, Store
-from agents_stream.monitor.windows import Recent
-from agents_stream.monitor.writer import Writer
+from agents_stream.monitor.store import MAX_PAGE, RunStore
+from agents_stream.monitor.windows import RecentTallies
+from agents_stream.monitor.writer import StoreWriter
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import read_all
 from agents_stream.runtime.topics import Topics
 
 
 class Alerting:
-    def __init__(self, cluster: Cluster, flow: str, writer: Writer, recent: Recent) -> None:
+    def __init__(
+        self, cluster: Cluster, flow: str, writer: StoreWriter, recent: RecentTallies
+    ) -> None:
         self._cluster, self._flow, self._writer, self._recent = cluster, flow, writer, recent
         self._topic = Topics(flow).alerts
         self._escalations = OpenEscalations(cluster, flow)
-        self._firing = Store(writer.path).alerts(firing=True, limit=MAX_PAGE)
-        self._in_step = False
-        self._calm_since: dict[str, float] = {}
+        self._firing = RunStore(writer.path).alerts(firing=True, limit=MAX_PAGE)
+        self._in_sync = False
+        self._within_limit_since: dict[str, float] = {}
 
-    async def judge(self, rules: Mapping[str, Rule], now: float) -> None:
+    async def evaluate(self, rules: Mapping[str, Rule], now: float) -> None:
         """All traces up to `now` must have been read. Raises BrokerError."""
-        if not self._in_step:
+        if not self._in_sync:
             await self._restore()
         wanted = any(isinstance(rule, OverdueEscalation) for rule in rules.values())
         opened = await self._escalations.refresh() if wanted else ()
         for name, rule in rules.items():
             firing = [alert for alert in self._firing if alert.rule == name]
             if breach := breach_of(rule, self._recent, opened, now):
-                self._calm_since.pop(name, None)
+                self._within_limit_since.pop(name, None)
                 if not firing:
                     await self._publish(self._raised(name, rule, breach))
-            elif now - self._calm_since.setdefault(name, now) >= rule.clear_after:
+            elif now - self._within_limit_since.setdefault(name, now) >= rule.clear_after:
                 for alert in firing:
                     await self._publish(_cleared(alert))
         for alert in [alert for alert in self._firing if alert.rule not in rules]:
@@ -53,7 +55,7 @@ class Alerting:
         self._note(*alerts)
 
     async def _publish(self, alert: Alert) -> None:
-        self._in_step = False  # a send that fails may have arrived all the same
+        self._in_sync = False  # a send that fails may have arrived all the same
         await self._cluster.publish(self._topic, alert.rule, alert)
         self._note(alert)
         if alert.cleared_at:
@@ -65,7 +67,7 @@ class Alerting:
         self._writer.note_alerts(alerts)
         latest = {(alert.rule, alert.raised_at): alert for alert in (*self._firing, *alerts)}
         self._firing = [alert for alert in latest.values() if not alert.cleared_at]
-        self._in_step = True
+        self._in_sync = True
 
     def _raised(self, name: str, rule: Rule, breach: Breach) -> Alert:
         return Alert(

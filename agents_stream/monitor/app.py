@@ -14,10 +14,10 @@ from faust.types.auth import CredentialsT
 
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.wording import describe
-from agents_stream.monitor.plan import Plan
-from agents_stream.monitor.store import Store
-from agents_stream.monitor.windows import Recent
-from agents_stream.monitor.writer import Record, Writer
+from agents_stream.monitor.config import MonitorConfig
+from agents_stream.monitor.store import RunStore
+from agents_stream.monitor.windows import RecentTallies
+from agents_stream.monitor.writer import StoreWriter, TraceRecord
 from agents_stream.runtime.kafka.cluster import raise_if_lasting
 from agents_stream.runtime.kafka.connection import REQUEST_TIMEOUT_MS, Connection
 from agents_stream.runtime.kafka.patches import mend_for_faust
@@ -41,21 +41,23 @@ class _App(faust.App):
         """Faust would make folders for tables, and these are in memory."""
 
 
-class Reader:
+class TraceConsumer:
     """Faust acknowledges even a record whose handler raised, so it commits no offsets here.
 
     It starts wherever the store has got to. Each start is a group of its own: it reads every
     partition, and waits for no killed predecessor. Kafka forgets a group that has no offsets.
     """
 
-    def __init__(self, connection: Connection, writer: Writer, plan: Callable[[], Plan]) -> None:
-        self._writer, self._plan, self._bootstrap = writer, plan, connection.bootstrap
+    def __init__(
+        self, connection: Connection, writer: StoreWriter, config: Callable[[], MonitorConfig]
+    ) -> None:
+        self._writer, self._config, self._bootstrap = writer, config, connection.bootstrap
         self._joined = asyncio.Event()
         self._failure: BaseException | None = None
         self._failed = asyncio.Event()
-        topics = Topics(plan().flow)
+        topics = Topics(config().flow)
         self._app = app = _new_app(connection, topics.group(f"monitor.{uuid.uuid4().hex[:12]}"))
-        self.recent = Recent(app, Store(writer.path))
+        self.recent = RecentTallies(app, RunStore(writer.path))
         traces = app.topic(topics.traces, key_type=bytes, acks=False, allow_empty=True)
 
         async def count(stream: Any) -> None:
@@ -67,10 +69,12 @@ class Reader:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """Enters once it has its partitions."""
-        life = asyncio.create_task(self._live())
+        app_task = asyncio.create_task(self._run_app())
         joined = asyncio.create_task(self._joined.wait())
         try:
-            await asyncio.wait([life, joined], timeout=JOIN_SECONDS, return_when="FIRST_COMPLETED")
+            await asyncio.wait(
+                [app_task, joined], timeout=JOIN_SECONDS, return_when="FIRST_COMPLETED"
+            )
             if not joined.done():
                 cause = f"it could not join the group {self._app.conf.id}, on which it needs Read"
                 raise self._failure or self._stopped(cause)
@@ -80,7 +84,7 @@ class Reader:
             usual, threading.excepthook = threading.excepthook, lambda _: None
             await asyncio.wait([asyncio.ensure_future(self._app.stop())], timeout=STOP_SECONDS)
             threading.excepthook = usual
-            life.cancel()
+            app_task.cancel()
             joined.cancel()
 
     async def until_failure(self) -> None:
@@ -88,7 +92,7 @@ class Reader:
         assert self._failure
         raise self._failure
 
-    async def _live(self) -> None:
+    async def _run_app(self) -> None:
         try:
             await self._app.start()
             for table in self.recent.tables.values():
@@ -109,11 +113,11 @@ class Reader:
             if self._failure:
                 continue
             records = [
-                Record(m.partition, m.offset, round(m.timestamp * 1000), m.value)
+                TraceRecord(m.partition, m.offset, round(m.timestamp * 1000), m.value)
                 for m in (event.message for event in events)
             ]
             try:
-                self.recent.update(self._writer.ingest(records, self._plan()))
+                self.recent.update(self._writer.ingest(records, self._config()))
             except Exception as error:
                 # Faust would restart the agent, and go on past these records.
                 self._fail(error)

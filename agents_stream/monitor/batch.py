@@ -19,7 +19,7 @@ Windows: TypeAlias = dict[tuple[int, int, str], Tally]
 UPDATE_SEARCH = f"INSERT INTO search (search, rowid, terms) VALUES (?, {LAST_ID} - ?, ?)"
 
 
-class Batch:
+class TraceBatch:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._runs: dict[str, OpenRun] = {}

@@ -12,21 +12,21 @@ from agents_stream.core.log import log
 from agents_stream.engine.records import Trace
 from agents_stream.flow.monitoring import Otlp
 from agents_stream.models.limiter import LONGEST_RETRY_AFTER, backoff
+from agents_stream.monitor.config import MonitorConfig
 from agents_stream.monitor.otlp import spans_of
-from agents_stream.monitor.plan import Plan
-from agents_stream.monitor.receiver import Receipt, Receiver
+from agents_stream.monitor.receiver import OtlpClient, SendResult
 from agents_stream.monitor.views import Run
-from agents_stream.monitor.writer import Writer
+from agents_stream.monitor.writer import StoreWriter
 
 BATCH_TRACES = 250
 BATCH_BYTES = 1024 * 1024
 IDLE_SECONDS = 1
 
 
-class Export:
-    def __init__(self, writer: Writer, plan: Callable[[], Plan]) -> None:
-        self._writer, self._plan = writer, plan
-        self._resource = Resource.create({"service.name": plan().flow})
+class SpanExport:
+    def __init__(self, writer: StoreWriter, config: Callable[[], MonitorConfig]) -> None:
+        self._writer, self._config = writer, config
+        self._resource = Resource.create({"service.name": config().flow})
         self.outage: str | None = None
         self.loss: str | None = None
         """Why spans of the latest batch were dropped."""
@@ -34,16 +34,16 @@ class Export:
 
     async def run(self) -> None:
         while True:
-            if (settings := self._plan().settings.otlp) and settings.url:
-                with closing(Receiver(settings)) as receiver:
-                    await self._send_to(receiver, settings)
+            if (settings := self._config().settings.otlp) and settings.url:
+                with closing(OtlpClient(settings)) as client:
+                    await self._send_to(client, settings)
             self.outage = self.loss = None
             await asyncio.sleep(IDLE_SECONDS)
 
-    async def _send_to(self, receiver: Receiver, settings: Otlp) -> None:
+    async def _send_to(self, client: OtlpClient, settings: Otlp) -> None:
         """Until the flow file names another receiver."""
         failures, not_before = 0, 0.0
-        while self._plan().settings.otlp == settings:
+        while self._config().settings.otlp == settings:
             if (left := not_before - time.monotonic()) > 0:
                 await asyncio.sleep(min(left, IDLE_SECONDS))
                 continue
@@ -53,19 +53,19 @@ class Export:
             if not rows:
                 await asyncio.sleep(IDLE_SECONDS)
                 continue
-            receipt = await asyncio.to_thread(self._send, receiver, rows)
-            if receipt.is_retryable:
+            result = await asyncio.to_thread(self._send, client, rows)
+            if result.is_retryable:
                 failures += 1
-                pause = min(receipt.retry_after or backoff(failures), LONGEST_RETRY_AFTER)
+                pause = min(result.retry_after or backoff(failures), LONGEST_RETRY_AFTER)
                 not_before = time.monotonic() + pause
                 self._note_outage(
-                    f"{receiver.name} takes no spans ({receipt.cause}). "
+                    f"{client.name} takes no spans ({result.cause}). "
                     "Check `monitor.otlp`. They are sent once it does."
                 )
             else:
                 failures = 0
                 self._note_outage(None)
-                self._note_loss(receiver, receipt)
+                self._note_loss(client, result)
                 self._writer.set_fact("exported", rows[-1][0])
 
     def _note_outage(self, outage: str | None) -> None:
@@ -75,21 +75,21 @@ class Export:
             log.info("export resumed")
         self.outage = outage
 
-    def _note_loss(self, receiver: Receiver, receipt: Receipt) -> None:
-        if not receipt.rejected:
+    def _note_loss(self, client: OtlpClient, result: SendResult) -> None:
+        if not result.rejected:
             self.loss = None
-            if receipt.cause:
-                log.warning("the receiver of spans warns", reason=receipt.cause)
+            if result.cause:
+                log.warning("the receiver of spans warns", reason=result.cause)
             return
         self.loss = (
-            f"{receiver.name} refuses spans ({receipt.cause}), so they are dropped. Check "
+            f"{client.name} refuses spans ({result.cause}), so they are dropped. Check "
             "`monitor.otlp` and the receiver; `monitor --rebuild` then sends all of them again."
         )
-        self.dropped += receipt.rejected
+        self.dropped += result.rejected
         self._writer.set_fact("dropped_spans", self.dropped)
-        log.error("spans dropped", count=receipt.rejected, reason=self.loss)
+        log.error("spans dropped", count=result.rejected, reason=self.loss)
 
-    def _send(self, receiver: Receiver, rows: Sequence[tuple[int, bytes, bytes]]) -> Receipt:
+    def _send(self, client: OtlpClient, rows: Sequence[tuple[int, bytes, bytes]]) -> SendResult:
         spans = [
             span
             for _, trace, run in rows
@@ -97,4 +97,4 @@ class Export:
                 Trace.model_validate_json(trace), Run.model_validate_json(run), self._resource
             )
         ]
-        return receiver.send(spans)
+        return client.send(spans)

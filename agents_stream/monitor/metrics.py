@@ -36,7 +36,7 @@ class MonitorMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._totals()
         yield from self._recent()
-        store, rules = self._monitor.store, self._monitor.plan.settings.alerts
+        store, rules = self._monitor.store, self._monitor.config.settings.alerts
         pulse = store.pulse()
         firing = {alert.rule for alert in store.alerts(firing=True, limit=MAX_PAGE)}
         alerts = {(rule,): rule in firing for rule in rules}
@@ -85,8 +85,8 @@ class MonitorMetrics(Collector):
         yield self._counter("labels", "Values of enum outputs.", "node output value", labels)
 
     def _recent(self) -> Iterator[Metric]:
-        now, nodes = time.time(), (FLOW, *self._monitor.plan.choices)
-        recent = {n: self._monitor.reader.recent.last(n, RECENT_SECONDS, now) for n in nodes}
+        now, nodes = time.time(), (FLOW, *self._monitor.config.choices)
+        recent = {n: self._monitor.consumer.recent.last(n, RECENT_SECONDS, now) for n in nodes}
         rates = {(node,): finished(tally) / RECENT_SECONDS for node, tally in recent.items()}
         yield self._gauge("per_second", "Finished in the last 5 minutes.", "node", rates)
         latencies = {
@@ -107,4 +107,4 @@ class MonitorMetrics(Collector):
         return gauge(f"monitor_{name}", meaning, f"flow {labels}", self._of_flow(samples))
 
     def _of_flow(self, samples: _Samples) -> _Samples:
-        return {(self._monitor.plan.flow, *key): float(n) for key, n in samples.items()}
+        return {(self._monitor.config.flow, *key): float(n) for key, n in samples.items()}

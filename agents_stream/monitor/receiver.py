@@ -23,7 +23,7 @@ TIMEOUT_SECONDS = 5
 
 
 @dataclass(frozen=True)
-class Receipt:
+class SendResult:
     cause: str = ""
     """Why spans were refused, or the receiver's warning."""
     rejected: int = 0
@@ -46,7 +46,7 @@ class _Session(requests.Session):
         return self.last
 
 
-class Receiver:
+class OtlpClient:
     def __init__(self, settings: Otlp) -> None:
         url = httpx.URL(settings.url)
         url = url.copy_with(path="/v1/traces") if url.path == "/" else url
@@ -62,38 +62,38 @@ class Receiver:
         logger = logging.getLogger("opentelemetry")
         logger.handlers, logger.propagate = [logging.NullHandler()], False
 
-    def send(self, spans: Sequence[ReadableSpan]) -> Receipt:
+    def send(self, spans: Sequence[ReadableSpan]) -> SendResult:
         """Blocks, for the exporter's own retries too."""
         self._session.last = None
         self._exporter.export(spans)
-        return _receipt(self._session.last, len(spans))
+        return _result_of(self._session.last, len(spans))
 
     def close(self) -> None:
         self._exporter.shutdown()  # type: ignore[no-untyped-call]
 
 
-def _receipt(answer: requests.Response | OSError | None, count: int) -> Receipt:
+def _result_of(answer: requests.Response | OSError | None, count: int) -> SendResult:
     if answer is None:
-        return Receipt("they can't be encoded as a request", count)
+        return SendResult("they can't be encoded as a request", count)
     if isinstance(answer, OSError):
         cause: BaseException = answer
         while inner := cause.__cause__ or cause.__context__:
             cause = inner  # the outer ones quote the URL
-        return Receipt(_shown(str(cause)), is_retryable=True)
+        return SendResult(_shown(str(cause)), is_retryable=True)
     if 200 <= (status := answer.status_code) < 300:
         if not _parse(answer, response := ExportTraceServiceResponse()):
             kind = _shown(answer.headers.get("content-type", "a body").partition(";")[0])
-            return Receipt(f"it answered {status} with {kind}, which is no OTLP response", count)
+            return SendResult(f"it answered {status} with {kind}, which is no OTLP response", count)
         partial = response.partial_success
         rejected = min(max(partial.rejected_spans, 0), count)
-        return Receipt(
+        return SendResult(
             _shown(partial.error_message) or "no reason given" * bool(rejected), rejected
         )
     reason = failure.message if _parse(answer, failure := Status()) else ""
     said = f"it answered {status}: {_shown(reason)}".rstrip(": ")
     if status in RETRYABLE:
-        return Receipt(said, is_retryable=True, retry_after=retry_after(answer.headers))
-    return Receipt(said, count)
+        return SendResult(said, is_retryable=True, retry_after=retry_after(answer.headers))
+    return SendResult(said, count)
 
 
 def _parse(answer: requests.Response, into: Any) -> bool:

@@ -14,7 +14,7 @@ from agents_stream.flow.monitoring import (
 )
 from agents_stream.monitor.escalations import Opened
 from agents_stream.monitor.tally import FLOW, Tally, finished, label_mix, percentile
-from agents_stream.monitor.windows import Recent
+from agents_stream.monitor.windows import RecentTallies
 
 
 class Breach(NamedTuple):
@@ -23,7 +23,9 @@ class Breach(NamedTuple):
     message: str
 
 
-def breach_of(rule: Rule, recent: Recent, opened: Iterable[Opened], now: float) -> Breach | None:
+def breach_of(
+    rule: Rule, recent: RecentTallies, opened: Iterable[Opened], now: float
+) -> Breach | None:
     """Windows end at `now`, not at the latest trace, so they empty when traffic stops."""
     node = rule.node or FLOW
     match rule:

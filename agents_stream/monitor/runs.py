@@ -13,7 +13,7 @@ from agents_stream.steps.context import Usage
 
 MAX_WORDS = 500
 PREVIEW_CHARACTERS = 200
-_WAITS_THAT_REST = ("question", "timer")
+_IDLE_WAITS = ("question", "timer")
 
 
 class Notes(Data):
@@ -78,7 +78,9 @@ class OpenRun:
     def _follow_status(self, trace: Trace) -> None:
         run, notes, where = self.run, self.notes, f"{trace.node}{trace.place}"
         if trace.status in (*ENDINGS, "waiting"):
-            notes.waits = [each for each in notes.waits if each != where] + [where] * _rests(trace)
+            notes.waits = [each for each in notes.waits if each != where] + [where] * _is_idle(
+                trace
+            )
         if trace.ends:
             took = max(end_of(trace) - run.started_at, timedelta()) / timedelta(milliseconds=1)
             run.status, run.duration_ms, run.error = trace.ends, took, trace.error
@@ -104,7 +106,7 @@ def end_of(trace: Trace) -> datetime:
     return trace.started_at + timedelta(milliseconds=trace.duration_ms)
 
 
-def _rests(trace: Trace) -> bool:
+def _is_idle(trace: Trace) -> bool:
     waits = trace.status == "waiting" and isinstance(trace.output, dict)
     kinds = trace.output.get("waits_for") if waits else None
-    return isinstance(kinds, list) and any(kind in _WAITS_THAT_REST for kind in kinds)
+    return isinstance(kinds, list) and any(kind in _IDLE_WAITS for kind in kinds)

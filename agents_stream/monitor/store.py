@@ -40,7 +40,7 @@ from agents_stream.monitor.views import (
     Totals,
 )
 
-__all__ = ["STATUSES", "Store", "store_path"]
+__all__ = ["STATUSES", "RunStore", "Store", "store_path"]
 
 STATUSES = (*ENDINGS, "running", "waiting")
 MAX_PAGE = 1000
@@ -52,8 +52,8 @@ _NOTHING = "="
 """A term that no run has, for a search with no word in it."""
 
 
-class Store:
-    """`Store(store_path(flow))`. One that doesn't exist yet reads as empty.
+class RunStore:
+    """`RunStore(store_path(flow))`. One that doesn't exist yet reads as empty.
 
     Each call blocks, and opens the file anew. A bad argument raises AgentsStreamError, and a
     damaged store SetupError.
@@ -212,6 +212,10 @@ class Store:
         with closing(sqlite3.connect(":memory:")) as empty:
             empty.executescript(TABLES)
             yield empty
+
+
+Store = RunStore
+"""The earlier name of `RunStore`, kept for code that imports it."""
 
 
 def _find(

@@ -11,7 +11,7 @@ from faust.types.tuples import FutureMessage, PendingMessage
 from agents_stream.flow.monitoring import LONGEST_WINDOW
 from agents_stream.monitor.batch import Windows
 from agents_stream.monitor.schema import MOST_WINDOWS, WIDTHS, width_for
-from agents_stream.monitor.store import Store
+from agents_stream.monitor.store import RunStore
 from agents_stream.monitor.tally import Tally, summed
 
 _SPARE_SECONDS = 300
@@ -32,8 +32,8 @@ class _Table(faust.Table[Any, Tally]):
         return 0
 
 
-class Recent:
-    def __init__(self, app: faust.App, store: Store) -> None:
+class RecentTallies:
+    def __init__(self, app: faust.App, store: RunStore) -> None:
         self.tables: dict[int, _Table] = {}
         for width in WIDTHS:
             # The widest serves a window and the baseline before it.

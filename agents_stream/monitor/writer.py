@@ -15,9 +15,9 @@ from agents_stream.core.errors import SetupError
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.log import log
 from agents_stream.monitor.alert import Alert
-from agents_stream.monitor.batch import UPDATE_SEARCH, Batch, Windows
+from agents_stream.monitor.batch import UPDATE_SEARCH, TraceBatch, Windows
+from agents_stream.monitor.config import MonitorConfig
 from agents_stream.monitor.parsing import parse_trace
-from agents_stream.monitor.plan import Plan
 from agents_stream.monitor.schema import TABLES, WIDTHS, has_tables, microseconds, unusable
 from agents_stream.monitor.terms import tag
 from agents_stream.monitor.views import Pulse, Run
@@ -28,14 +28,14 @@ _HOURLY_KEPT = 400 * _DAY
 _CACHE_KB = 64 * 1024
 
 
-class Record(NamedTuple):
+class TraceRecord(NamedTuple):
     partition: int
     offset: int
     timestamp_ms: int
     value: bytes | None
 
 
-class Writer:
+class StoreWriter:
     def __init__(self, path: Path, database: sqlite3.Connection) -> None:
         self.path = path
         self._database = database
@@ -48,10 +48,10 @@ class Writer:
 
     @classmethod
     @contextmanager
-    def open(cls, path: Path, *, rebuild: bool = False) -> Iterator["Writer"]:
+    def open(cls, path: Path, *, rebuild: bool = False) -> Iterator["StoreWriter"]:
         """Raises SetupError."""
         with ExitStack() as stack:
-            with _explaining(path):
+            with _as_setup_error(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 _lock(stack.enter_context(path.with_suffix(".lock").open("w")).fileno(), path)
                 if rebuild or not path.exists():
@@ -78,11 +78,11 @@ class Writer:
     def next_offset(self, partition: int) -> int:
         return self.last_read[partition][0] + 1 if partition in self.last_read else 0
 
-    def ingest(self, records: Iterable[Record], plan: Plan) -> Windows:
+    def ingest(self, records: Iterable[TraceRecord], config: MonitorConfig) -> Windows:
         """Returns the windows that have changed. After an error, the writer must be dropped."""
-        flaws = []
+        malformed = []
         with self._transaction():
-            batch = Batch(self._database)
+            batch = TraceBatch(self._database)
             for partition, offset, timestamp_ms, value in records:
                 if offset < self.next_offset(partition):
                     continue
@@ -91,18 +91,20 @@ class Writer:
                 try:
                     trace = parse_trace(value or b"")
                 except ValueError as error:
-                    flaws.append({"partition": partition, "offset": offset, "cause": str(error)})
+                    malformed.append(
+                        {"partition": partition, "offset": offset, "cause": str(error)}
+                    )
                     continue
-                batch.add(trace, value or b"", plan.labels_of(trace))
+                batch.add(trace, value or b"", config.labels_of(trace))
             changed = batch.finish()
-            self.pulse.malformed += len(flaws)
+            self.pulse.malformed += len(malformed)
             self._set("read", self.last_read)
             self._set("pulse", self.pulse)
-        if flaws:
-            log.warning("skipped records that are no traces", count=len(flaws), **flaws[0])
+        if malformed:
+            log.warning("skipped records that are no traces", count=len(malformed), **malformed[0])
         return changed
 
-    def beat(self, lag: int | None, *, alive: bool = True) -> None:
+    def write_pulse(self, lag: int | None, *, alive: bool = True) -> None:
         self.pulse.alive, self.pulse.lag, self.pulse.seen_at = alive, lag, datetime.now(UTC)
         self.set_fact("pulse", self.pulse)
 
@@ -165,7 +167,7 @@ class Writer:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with _explaining(self.path), self._database:
+        with _as_setup_error(self.path), self._database:
             yield
 
 
@@ -180,7 +182,7 @@ def _lock(descriptor: int, path: Path) -> None:
 
 
 @contextmanager
-def _explaining(path: Path) -> Iterator[None]:
+def _as_setup_error(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:

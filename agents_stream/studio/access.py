@@ -79,7 +79,7 @@ class Access:
         return None
 
 
-class Guard:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
@@ -87,7 +87,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         caching = "no-store" if scope["path"].startswith("/api") else "no-cache"
 
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(_HEADERS | {"cache-control": caching})
             await send(message)
@@ -97,7 +97,7 @@ class Guard:
             status, detail = refusal
             challenge = {"www-authenticate": "Bearer"} if status == 401 else None
             app = JSONResponse({"detail": detail}, status, challenge)
-        await app(scope, receive, send_guarded)
+        await app(scope, receive, send_with_headers)
 
 
 def _host_name(address: str) -> str | None:

@@ -12,10 +12,10 @@ from pydantic import BaseModel
 
 from agents_stream.core.errors import AgentsStreamError, BrokerError
 from agents_stream.core.jsonio import well_formed
-from agents_stream.studio.access import Access, Guard
+from agents_stream.studio.access import Access, AccessMiddleware
 from agents_stream.studio.errors import Conflict, NotFound
 from agents_stream.studio.routes import data_sets, debug, evaluations, flow, overview, review, runs
-from agents_stream.studio.routes.common import Discreet
+from agents_stream.studio.routes.common import RedactedResponse
 from agents_stream.studio.studio import Studio
 
 _STATUSES = {NotFound: 404, Conflict: 409, BrokerError: 503}
@@ -23,7 +23,7 @@ _DESCRIPTION = """Every call needs `Authorization: Bearer TOKEN`. A reviewer's t
 session and the escalations. An error is `{"detail": "…"}`, which names its cause and its fix."""
 
 
-class Refusal(BaseModel):
+class ErrorBody(BaseModel):
     detail: str
 
 
@@ -36,25 +36,32 @@ def create_app(studio: Studio, access: Access) -> FastAPI:
         # Both load scripts from the network. The page has a reference of its own.
         docs_url=None,
         redoc_url=None,
-        default_response_class=Discreet,
-        dependencies=[Depends(HTTPBearer())],  # for the document; the Guard does the checking
-        responses={"4XX": {"model": Refusal}},
+        default_response_class=RedactedResponse,
+        dependencies=[
+            Depends(HTTPBearer())
+        ],  # for the document; the AccessMiddleware does the checking
+        responses={"4XX": {"model": ErrorBody}},
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={AgentsStreamError: _refuse, RequestValidationError: _refuse_malformed},
+        exception_handlers={
+            AgentsStreamError: _error_response,
+            RequestValidationError: _validation_response,
+        },
     )
     app.state.studio, app.state.access = studio, access
     for part in (flow, runs, debug, data_sets, evaluations, review, overview):
         app.include_router(part.router, prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
-    app.add_middleware(Guard, access=access)
+    app.add_middleware(AccessMiddleware, access=access)
     return app
 
 
-async def _refuse(_: Request, error: AgentsStreamError) -> Response:
+async def _error_response(_: Request, error: AgentsStreamError) -> Response:
     status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400)
-    return Discreet({"detail": str(error)}, status)
+    return RedactedResponse({"detail": str(error)}, status)
 
 
-async def _refuse_malformed(_: Request, error: RequestValidationError) -> Response:
+async def _validation_response(_: Request, error: RequestValidationError) -> Response:
     found = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
-    return Discreet({"detail": well_formed(" ".join([*found, "See /api/openapi.json."]))}, 422)
+    return RedactedResponse(
+        {"detail": well_formed(" ".join([*found, "See /api/openapi.json."]))}, 422
+    )

@@ -25,7 +25,7 @@ _YAML = (".yaml", ".yml")
 _EXPECTS = rb"expected|behaviou?r|tool_c(?:alls|ounts)"
 _BELOW_TITLE = rb'\A(?:.*\n){1,10}.*[,;\t]"?expected(?:[._ ]\w+)?"?(?:[,;\t]|\r?$)'
 # How each kind of file shows, near its start, that it is a data set.
-_SIGNS = {
+_SIGNATURES = {
     **dict.fromkeys(
         _YAML, rb'(?m)^(?:[^ -~]*|\{)"?(?:cases|evaluators)"?:|^- \{?(?:name|input|generate):'
     ),
@@ -57,7 +57,7 @@ class DataSets:
     def path_of(self, name: str, *, may_be_new: bool = False) -> Path:
         is_plain = re.fullmatch(r"[^./\\\0][^/\\\0]{0,200}(?:/[^./\\\0][^/\\\0]{0,200})*", name)
         path = self._folder / name
-        if not (is_plain and path.suffix.lower() in _SIGNS and self._holds(path)):
+        if not (is_plain and path.suffix.lower() in _SIGNATURES and self._is_in_folder(path)):
             raise FileError(
                 f"'{name}' is no data set's name. Give a path in the flow's folder, such as "
                 "cases.yaml."
@@ -103,9 +103,9 @@ class DataSets:
         if (path := self.path_of(name)).suffix.lower() not in _YAML:
             raise FileError(f"Only YAML can be saved here. Edit {name} with an editor.")
         # Without `cases`, it might no longer be taken for a data set.
-        keeps_sign = content.keys() & {"cases", "evaluators"}
+        is_recognisable = content.keys() & {"cases", "evaluators"}
         EditableFile(path, is_data=True).save(
-            revision, content if keeps_sign else content | {"cases": []}
+            revision, content if is_recognisable else content | {"cases": []}
         )
 
     def _walk(self) -> Iterator[Path]:
@@ -113,9 +113,9 @@ class DataSets:
             is_deepest = len(Path(folder).relative_to(self._folder).parts) + 1 >= DEPTH
             below[:] = [n for n in below if not (is_deepest or n[0] == "." or n in _NEVER_DATA)]
             paths = (Path(folder, name) for name in files if name[0] != ".")
-            yield from (path for path in paths if _is_data_set(path) and self._holds(path))
+            yield from (path for path in paths if _is_data_set(path) and self._is_in_folder(path))
 
-    def _holds(self, path: Path) -> bool:
+    def _is_in_folder(self, path: Path) -> bool:
         real = path.resolve()
         return real.is_relative_to(self._folder) and real != self._flow.path.resolve()
 
@@ -132,10 +132,10 @@ def _warnings(data_set: DataSet, flow: Flow) -> list[Problem]:
 
 
 def _is_data_set(path: Path) -> bool:
-    if not ((sign := _SIGNS.get(path.suffix.lower())) and path.is_file()):
+    if not ((signature := _SIGNATURES.get(path.suffix.lower())) and path.is_file()):
         return False
     try:
         with path.open("rb") as file:
-            return bool(re.search(sign, file.read(65_536).replace(b"\0", b"")))
+            return bool(re.search(signature, file.read(65_536).replace(b"\0", b"")))
     except OSError:
         return False

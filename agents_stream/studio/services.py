@@ -15,7 +15,7 @@ from agents_stream.core.jsonio import decode
 from agents_stream.core.log import log
 from agents_stream.core.wording import clip
 from agents_stream.runtime.kafka.worker.trial import MET_WORKERS
-from agents_stream.studio import tether
+from agents_stream.studio import child_process
 from agents_stream.studio.access import TOKEN_VARIABLES
 
 LOG_LINES = 30
@@ -41,8 +41,8 @@ class Service:
         self._arguments = list(arguments)
         self._follows_edits = follows_edits
         self._lines: deque[str] = deque(maxlen=LOG_LINES)
-        self._complaints: deque[str] = deque(maxlen=LOG_LINES)
-        self._wanted = asyncio.Event()
+        self._error_lines: deque[str] = deque(maxlen=LOG_LINES)
+        self._start_requested = asyncio.Event()
 
     @property
     def status(self) -> ServiceStatus:
@@ -51,7 +51,7 @@ class Service:
     def start(self, flow_version: str) -> None:
         """Or start again."""
         self._status = ServiceStatus(name=self._status.name, flow_version=flow_version)
-        self._wanted.set()
+        self._start_requested.set()
 
     def follow(self, flow_version: str | None) -> None:
         """A flow with errors has no version, and leaves it running on the last valid one."""
@@ -64,28 +64,28 @@ class Service:
             self.start(flow_version)
 
     async def supervise(self) -> NoReturn:
-        await self._wanted.wait()
+        await self._start_requested.wait()
         pause = 1
         while True:
-            self._wanted.clear()
+            self._start_requested.clear()
             began = time.monotonic()
             code = await self._run()
-            if self._wanted.is_set() or time.monotonic() - began > LONGEST_PAUSE:
+            if self._start_requested.is_set() or time.monotonic() - began > LONGEST_PAUSE:
                 pause = 1
-            if not self._wanted.is_set():
-                error = "\n".join(self._complaints) or f"It ended with exit status {code}."
+            if not self._start_requested.is_set():
+                error = "\n".join(self._error_lines) or f"It ended with exit status {code}."
                 if error != self._status.error:
                     log.warning("service failed", name=self._status.name, reason=error)
                 self._status.state, self._status.error = "failed", error
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), pause)
+                await asyncio.wait_for(self._start_requested.wait(), pause)
             pause = min(pause * 2, LONGEST_PAUSE)
 
     async def _run(self) -> int | None:
         """Until it ends, or a new start is wanted."""
-        self._complaints.clear()
+        self._error_lines.clear()
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", tether.__name__, *self._arguments),
+            *(sys.executable, "-P", "-m", child_process.__name__, *self._arguments),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
@@ -94,14 +94,14 @@ class Service:
         )
         assert process.stdin and process.stdout
         reading = asyncio.create_task(self._read(process.stdout))
-        wanted = asyncio.create_task(self._wanted.wait())
+        restart = asyncio.create_task(self._start_requested.wait())
         try:
-            await asyncio.wait([reading, wanted], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([reading, restart], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            wanted.cancel()
+            restart.cancel()
             process.stdin.close()
             with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), tether.STOP_SECONDS)
+                await asyncio.wait_for(process.wait(), child_process.STOP_SECONDS)
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             reading.cancel()
@@ -111,20 +111,20 @@ class Service:
         while not output.at_eof():
             with suppress(ValueError):  # a line beyond the reader's limit
                 if line := (await output.readline()).decode(errors="replace").rstrip():
-                    self._hear(line)
+                    self._handle_line(line)
 
-    def _hear(self, line: str) -> None:
+    def _handle_line(self, line: str) -> None:
         try:
             entry = dict(decode(line))
             event, stamp = entry.pop("event"), entry.pop("timestamp")
         except (ValueError, TypeError, KeyError):
-            self._complaints.append(line := clip(line, 2000))
+            self._error_lines.append(line := clip(line, 2000))
         else:
             details = " ".join(f"{key}={value}" for key, value in entry.items() if key != "level")
             line = clip(f"{str(stamp)[11:19]} {event} {details}", 2000)
-            if event == f"{self._arguments[0]} started" and not self._wanted.is_set():
+            if event == f"{self._arguments[0]} started" and not self._start_requested.is_set():
                 self._status.state, self._status.error = "running", None
-                self._complaints.clear()
+                self._error_lines.clear()
             if event == MET_WORKERS and _MET_WORKERS_FLAG not in self._arguments:
                 # Or an edit would take their live events while they restart.
                 self._arguments.append(_MET_WORKERS_FLAG)

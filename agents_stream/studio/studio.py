@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from typing import NoReturn
 
 from agents_stream.client.review import read_escalations
-from agents_stream.monitor.store import Store, store_path
+from agents_stream.monitor.store import RunStore, store_path
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.ledger import read_ledger
+from agents_stream.studio.cached_read import CachedRead
 from agents_stream.studio.debugging import DebugSessions
 from agents_stream.studio.evaluating import EvaluationJobs
-from agents_stream.studio.recent import Recent
 from agents_stream.studio.services import Service
 from agents_stream.studio.workspace import Workspace
 
@@ -28,16 +28,16 @@ class Studio:
         self.jobs = EvaluationJobs()
         self.sent: deque[str] = deque(maxlen=1000)
         """The runs that were asked for here, which may have no trace yet."""
-        self.ledger = Recent(lambda: read_ledger(cluster, workspace.outline))
-        self.escalations = Recent(lambda: read_escalations(cluster, self.name))
+        self.ledger = CachedRead(lambda: read_ledger(cluster, workspace.outline))
+        self.escalations = CachedRead(lambda: read_escalations(cluster, self.name))
 
     @property
     def name(self) -> str:
         return self.workspace.outline.name
 
     @property
-    def store(self) -> Store:
-        return Store(store_path(self.name))
+    def store(self) -> RunStore:
+        return RunStore(store_path(self.name))
 
     def update_services(self) -> None:
         for service in self.services:

@@ -11,7 +11,7 @@ SHORTEST_IN_DATA = 12
 _MESSAGES = ("error", "detail", "paused", "degraded", "log", "problem")
 
 
-class Variables:
+class VariableRedactor:
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
@@ -48,4 +48,4 @@ class Variables:
 
 
 # One per process, as the environment is.
-variables = Variables()
+variables = VariableRedactor()

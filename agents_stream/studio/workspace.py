@@ -19,7 +19,7 @@ from agents_stream.flow.outline import Outline, load_outline
 from agents_stream.studio.editing.file import EditableFile, read_bytes, revision_of
 from agents_stream.studio.variables import variables
 
-KEPT_READINGS = 20
+KEPT_REVISIONS = 20
 # A flow with errors doesn't tell which files it names, so it is loaded again this often.
 RETRY_SECONDS = 3
 
@@ -41,7 +41,7 @@ class Finding(Data):
         return cls(**vars(problem) | {"path": path, "message": message})
 
 
-class Verdict(Data):
+class CheckResult(Data):
     version: str | None
     """Null while the flow has errors."""
     problems: list[Finding]
@@ -49,7 +49,7 @@ class Verdict(Data):
     """The schema of each node's output, and of the event under `start`, while it is valid."""
 
 
-class FlowView(Verdict):
+class FlowView(CheckResult):
     name: str
     file: str
     revision: str
@@ -72,7 +72,7 @@ class Workspace:
         self.view: FlowView
         self._revision = ""
         self._read_at = 0.0
-        self._readings: dict[str, EditableFile] = {}
+        self._revisions: dict[str, EditableFile] = {}
         self._lock = threading.RLock()
         self.refresh()
 
@@ -95,11 +95,11 @@ class Workspace:
             raise FileError(f"Fix the flow first. {first.file}, line {first.line}: {first.message}")
         return self.flow
 
-    def check(self, revision: str, content: Json) -> Verdict:
+    def check(self, revision: str, content: Json) -> CheckResult:
         """A draft of an earlier revision can still be checked, though not saved."""
         with self._lock:
-            file = self._readings.get(revision) or EditableFile(self.path)
-            return self._judge(file.draft(revision, content))[1]
+            file = self._revisions.get(revision) or EditableFile(self.path)
+            return self._check_text(file.draft(revision, content))[1]
 
     def save(self, revision: str, content: Json) -> FlowView:
         with self._lock:
@@ -118,27 +118,29 @@ class Workspace:
         with suppress(FileError, FlowError):
             file = EditableFile(self.path)
             revision, content, text = file.revision, file.shown, file.text
-            self._readings = dict([*self._readings.items(), (revision, file)][-KEPT_READINGS:])
-        flow, verdict = self._judge(text)
+            self._revisions = dict([*self._revisions.items(), (revision, file)][-KEPT_REVISIONS:])
+        flow, result = self._check_text(text)
         if flow:
             self.flow = flow
             self.outline = Outline(flow.name, flow.settings.input.topic, tuple(flow.nodes))
         return FlowView(
-            **vars(verdict),
+            **vars(result),
             name=self.outline.name,
             file=self.path.name,
             revision=revision,
             content=content if isinstance(content, dict) else None,
         )
 
-    def _judge(self, text: str | None) -> tuple[Flow | None, Verdict]:
+    def _check_text(self, text: str | None) -> tuple[Flow | None, CheckResult]:
         variables.learn(text or "", os.environ)
         try:
             flow = load_flow(self.path, text=text)
         except FlowError as error:
-            return None, Verdict(version=None, problems=self._findings(error.problems), outputs={})
+            return None, CheckResult(
+                version=None, problems=self._findings(error.problems), outputs={}
+            )
         outputs = {name: node.output_schema() for name, node in flow.nodes.items()}
-        return flow, Verdict(
+        return flow, CheckResult(
             version=flow.version,
             problems=self._findings(flow.warnings),
             outputs={START: flow.input_shape.schema} | outputs,

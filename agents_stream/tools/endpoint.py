@@ -11,7 +11,7 @@ from typing import TypeAlias
 from agents_stream.core.errors import Fault, ServerError, ToolError, UnknownOutcome
 from agents_stream.core.jsonio import Json
 from agents_stream.core.log import log
-from agents_stream.models.evidence import Evidence
+from agents_stream.models.call_history import CallHistory
 from agents_stream.models.limiter import Limiter, Outage, backoff
 from agents_stream.steps.step import Step
 from agents_stream.tools.action import DEFAULT_TIMEOUT
@@ -80,7 +80,7 @@ class Endpoint:
         self._probe = probe
         self._may_repeat = has_key or bool(tool.idempotent)
         self._limiter: Limiter | None = None
-        self._evidence = Evidence()
+        self._evidence = CallHistory()
         self._unexplained: set[_Failures] = set()
         """Calls that have failed since the last answer, and that no strike points to."""
         self._calls = 0

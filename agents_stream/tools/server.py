@@ -8,7 +8,7 @@ from enum import Enum, auto
 from urllib.parse import urlsplit
 
 from agents_stream.core.errors import Fault, ServerError, ToolError
-from agents_stream.models.evidence import Evidence
+from agents_stream.models.call_history import CallHistory
 from agents_stream.models.limiter import Limiter
 
 MAX_IN_FLIGHT = 64
@@ -37,7 +37,7 @@ class Server:
         self.limiter = Limiter(max_in_flight)
         self.cap = Limiter(max_in_flight)
         """Is never paused or lowered. Calls that don't wait out outages pass only this."""
-        self.evidence = Evidence()
+        self.evidence = CallHistory()
         self._has_own_cap = False
         self._probing = asyncio.Lock()
         self._probed = 0.0, Liveness.UNKNOWN

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from agents_stream.monitor.store import Store
+from agents_stream.monitor.store import RunStore
 from tests.support.kafka import Kafka, eventually
 
 HOME = Path(__file__).with_name("v1") / "home.tar.xz"
@@ -47,7 +47,7 @@ def test_it_opens_whole_and_its_runs_finish(home, offline, model):
         0,
         0,
     ]
-    eventually(lambda: Store(home / "monitor" / "shop.sqlite").totals().flow.succeeded == 5)
+    eventually(lambda: RunStore(home / "monitor" / "shop.sqlite").totals().flow.succeeded == 5)
 
     offline("eval", "flow.yaml", "--set", "cases.yaml")
     assert [each["score"] for each in offline.json("evals", "list", "flow.yaml", "--json")] == [

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from agents_stream.monitor.plan import load_plan
-from agents_stream.monitor.store import Store
-from agents_stream.monitor.writer import Record, Writer
+from agents_stream.monitor.config import load_config
+from agents_stream.monitor.store import RunStore
+from agents_stream.monitor.writer import StoreWriter, TraceRecord
 
 SORTER = """
 nodes:
@@ -26,17 +26,17 @@ def sorter(flow_file):
 @pytest.fixture
 def store(tmp_path, name):
     """Where a command that runs in the test's folder keeps it."""
-    return Store(tmp_path / ".agents-stream" / "monitor" / f"{name}.sqlite")
+    return RunStore(tmp_path / ".agents-stream" / "monitor" / f"{name}.sqlite")
 
 
 @pytest.fixture
 def writing(store, sorter):
     """The store's writer, with no Kafka before it."""
-    plan, offsets = load_plan(sorter()), itertools.count()
+    plan, offsets = load_config(sorter()), itertools.count()
 
     def add(*records):
         values = [r if isinstance(r, bytes | None) else json.dumps(r).encode() for r in records]
-        return writer.ingest([Record(0, next(offsets), 0, value) for value in values], plan)
+        return writer.ingest([TraceRecord(0, next(offsets), 0, value) for value in values], plan)
 
-    with Writer.open(store.path) as writer:
+    with StoreWriter.open(store.path) as writer:
         yield SimpleNamespace(add=add, writer=writer, plan=plan)

@@ -6,7 +6,7 @@ from google.rpc import status_pb2
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from agents_stream.monitor import export, receiver
-from agents_stream.monitor.plan import load_plan
+from agents_stream.monitor.config import load_config
 from agents_stream.runtime.kafka.embedded.server import free_port
 from tests.monitor.traces import last
 from tests.support.servers import Server, Status
@@ -23,8 +23,10 @@ def exporting(writing, sorter, monkeypatch):
 
     @asynccontextmanager
     async def exporting(url):
-        plan = load_plan(sorter(otlp={"url": url}))
-        work = asyncio.create_task((running := export.Export(writing.writer, lambda: plan)).run())
+        plan = load_config(sorter(otlp={"url": url}))
+        work = asyncio.create_task(
+            (running := export.SpanExport(writing.writer, lambda: plan)).run()
+        )
         writing.add(last(1))
         try:
             yield running

@@ -5,10 +5,10 @@ import pytest
 
 from agents_stream import load_flow
 from agents_stream.core.errors import FlowError
+from agents_stream.monitor.config import load_config
 from agents_stream.monitor.escalations import Opened
-from agents_stream.monitor.plan import load_plan
 from agents_stream.monitor.rules import breach_of
-from agents_stream.monitor.windows import Recent
+from agents_stream.monitor.windows import RecentTallies
 from tests.monitor.traces import ago, last, trace
 
 
@@ -17,8 +17,8 @@ async def judge(store, writing, sorter):
     """Judges one rule, on tables that are filled from the store as at a start."""
 
     def judge(later=0, opened=(), **rule):
-        (rule,) = load_plan(sorter(alerts={"it": rule})).settings.alerts.values()
-        return breach_of(rule, Recent(faust.App("test"), store), opened, time.time() + later)
+        (rule,) = load_config(sorter(alerts={"it": rule})).settings.alerts.values()
+        return breach_of(rule, RecentTallies(faust.App("test"), store), opened, time.time() + later)
 
     return judge
 
@@ -75,7 +75,7 @@ def test_overdue_escalation(judge):
     assert judge(type="overdue_escalation", above="1h", node="sort", opened=opened) is None
 
 
-@pytest.mark.parametrize("load", [load_flow, load_plan])
+@pytest.mark.parametrize("load", [load_flow, load_config])
 @pytest.mark.parametrize(
     ("rule", "words"),
     [

@@ -9,7 +9,8 @@ from datetime import timedelta
 import pytest
 
 from agents_stream.core.errors import AgentsStreamError, SetupError
-from agents_stream.monitor.writer import Record, Writer
+from agents_stream.monitor.store import RunStore, Store, store_path
+from agents_stream.monitor.writer import StoreWriter, TraceRecord
 from tests.monitor.traces import ago, last, run_id, trace
 
 WAITS = {"status": "waiting", "output": {"waits_for": ["question"]}}
@@ -30,6 +31,14 @@ def test_a_store_that_does_not_exist_reads_as_empty(store):
 def test_reading_needs_no_faust():
     code = "import sys, agents_stream.monitor.store; sys.exit('faust' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_run_store_can_still_be_imported_as_store(store, writing, name, monkeypatch):
+    monkeypatch.setenv("AGENTS_STREAM_HOME", str(store.path.parents[1]))
+    writing.add(trace(1, "start", output={"text": "a stolen card"}), last(1, "failed"), last(2))
+
+    assert Store is RunStore
+    assert events(Store(store_path(name)).runs(status="failed", text="stolen card")) == [1]
 
 
 def test_filters_combine(store, writing):
@@ -130,9 +139,9 @@ def test_of_two_records_of_one_attempt_the_later_counts(store, writing):
 
 def test_offsets_that_the_store_covers_are_skipped_after_a_restart(store, sorter, writing):
     path = store.path.with_name("other.sqlite")
-    records = [Record(0, n, 0, b"no trace") for n in range(3)]
+    records = [TraceRecord(0, n, 0, b"no trace") for n in range(3)]
     for count in (2, 3):
-        with Writer.open(path) as writer:
+        with StoreWriter.open(path) as writer:
             writer.ingest(records[:count], writing.plan)
     assert (writer.pulse.read, writer.pulse.malformed) == (3, 3)
 
@@ -227,7 +236,10 @@ def test_retention_keeps_what_waits_or_is_recent_and_the_totals(store, writing):
 
 
 def test_there_is_one_writer(store, writing):
-    with pytest.raises(SetupError, match="Another monitor"), Writer.open(store.path, rebuild=True):
+    with (
+        pytest.raises(SetupError, match="Another monitor"),
+        StoreWriter.open(store.path, rebuild=True),
+    ):
         pass
     assert not writing.writer.is_deleted
 
@@ -242,7 +254,7 @@ def test_an_unusable_store_is_kept_until_a_rebuild_is_asked_for(store, flaw):
         store.path.write_bytes(b"damaged" * 100)
     with pytest.raises(SetupError, match=f"{flaw}.*--rebuild"):
         store.runs()
-    with pytest.raises(SetupError, match=f"{flaw}.*--rebuild"), Writer.open(store.path):
+    with pytest.raises(SetupError, match=f"{flaw}.*--rebuild"), StoreWriter.open(store.path):
         pass
-    with Writer.open(store.path, rebuild=True):
+    with StoreWriter.open(store.path, rebuild=True):
         assert store.runs().runs == []

@@ -20,7 +20,7 @@ from confluent_kafka.admin import (
 from cryptography.hazmat.primitives import serialization
 
 from agents_stream import SetupError, load_flow
-from agents_stream.monitor.store import Store
+from agents_stream.monitor.store import RunStore
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.embedded.server import (
@@ -134,7 +134,7 @@ def test_a_flow_runs_over_sasl_and_tls(
     assert '"output":{"n":1}' in done.stdout
     assert PASSWORD not in done.stderr
     monitor = offline.start("monitor", flow_file(ECHO), **variables)  # Faust logs in by itself
-    store = Store(tmp_path / ".agents-stream" / "monitor" / f"{name}.sqlite")
+    store = RunStore(tmp_path / ".agents-stream" / "monitor" / f"{name}.sqlite")
     eventually(lambda: store.totals().flow.succeeded, 90, lambda: monitor.output)
 
 
@@ -266,7 +266,7 @@ def test_the_documented_acls_serve_two_teams_flows(secured, offline, flow_file, 
     for command in ("status", "check --live", "review list", "dead retry --cause undecodable"):
         assert "denied" not in offline(*command.split(), caller, **as_caller).stderr
     kafka.wait_for(f"{name}.results", 4)
-    store = Store(tmp_path / ".agents-stream" / "monitor" / f"{name}.sqlite")
+    store = RunStore(tmp_path / ".agents-stream" / "monitor" / f"{name}.sqlite")
     eventually(lambda: store.totals().flow.failed == 2, 90, logs)
     assert [worker.health() for worker in workers] == ["ok", "ok"]
     assert "can't look for hanging transactions" not in logs()

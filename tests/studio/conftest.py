@@ -22,7 +22,7 @@ PATIENCE_MS = 90_000
 async def studio_api(kafka, tmp_path, monkeypatch):
     """The app in this process, with no workers. The client holds the owner's token."""
     monkeypatch.setenv("AGENTS_STREAM_HOME", str(tmp_path / ".home"))
-    for name, fresh in vars(variables.Variables()).items():
+    for name, fresh in vars(variables.VariableRedactor()).items():
         monkeypatch.setattr(variables.variables, name, fresh)
     async with AsyncExitStack() as stack:
 

@@ -208,7 +208,7 @@ def _closed(stopping: asyncio.Future[None]) -> None:
         stopping.exception()
 
 
-class _LastComplaint(logging.Handler):
+class _LastConnectError(logging.Handler):
     """aiokafka logs why it could not connect, and raises only that it could not."""
 
     cause = ""
@@ -221,8 +221,8 @@ class _LastComplaint(logging.Handler):
 
 async def _connect(connection: Connection) -> AIOKafkaAdminClient:
     deadline = time.monotonic() + CONNECT_SECONDS
-    complaint = _LastComplaint()
-    logging.getLogger("aiokafka").addHandler(complaint)
+    last_error = _LastConnectError()
+    logging.getLogger("aiokafka").addHandler(last_error)
     try:
         while True:
             admin = AIOKafkaAdminClient(**connection.options())
@@ -231,7 +231,7 @@ async def _connect(connection: Connection) -> AIOKafkaAdminClient:
                 return admin
             except (KafkaError, OSError, ValueError) as error:
                 await admin.close()
-                cause = complaint.cause or describe(error)
+                cause = last_error.cause or describe(error)
             refused_us = any(word in cause.lower() for word in ("authenticat", "sasl", "certific"))
             if refused_us or time.monotonic() > deadline - 1:
                 fix = f"the {PREFIX}SASL_* and {PREFIX}SSL_* variables"
@@ -241,7 +241,7 @@ async def _connect(connection: Connection) -> AIOKafkaAdminClient:
                 )
             await asyncio.sleep(0.5)
     finally:
-        logging.getLogger("aiokafka").removeHandler(complaint)
+        logging.getLogger("aiokafka").removeHandler(last_error)
 
 
 @lru_cache(maxsize=16_384)

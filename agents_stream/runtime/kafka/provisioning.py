@@ -15,18 +15,18 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.topics import TopicPlan, Topics, plan_topics
 
 _DENIED = (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError)
-_DISLIKED = (errors.PolicyViolationError, errors.InvalidConfigurationError)
+_SETTING_REFUSED = (errors.PolicyViolationError, errors.InvalidConfigurationError)
 _DURABLE = {"min.insync.replicas": "2"}
 # Confluent Cloud takes no smaller segments.
-_SECOND_CHOICES = {"segment.bytes": str(50 * 1024 * 1024)}
+_FALLBACK_VALUES = {"segment.bytes": str(50 * 1024 * 1024)}
 
 Settings = dict[str, str]
 
 
-class _Refusal(NamedTuple):
+class _CreateFailure(NamedTuple):
     plan: TopicPlan
     error: type
-    said: str
+    message: str
 
 
 async def provision(cluster: Cluster, flow: Flow) -> int:
@@ -62,10 +62,12 @@ async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
     wanted = {plan.name: plan.needs | durable | plan.defaults | plan.tuning for plan in missing}
     given = dict(wanted)
     refused = await _create(cluster, missing, given, replicas)
-    if disliked := [plan for plan, error, _ in refused if error in _DISLIKED]:
-        given |= await _accepted_settings(cluster, disliked, wanted, replicas)
+    if misconfigured := [plan for plan, error, _ in refused if error in _SETTING_REFUSED]:
+        given |= await _accepted_settings(cluster, misconfigured, wanted, replicas)
         refused = await _create(cluster, [each.plan for each in refused], given, replicas)
-    if any(each.error in _DISLIKED for each in refused):  # it validates less than it enforces
+    if any(
+        each.error in _SETTING_REFUSED for each in refused
+    ):  # it validates less than it enforces
         given |= {each.plan.name: each.plan.needs for each in refused}
         refused = await _create(cluster, [each.plan for each in refused], given, replicas)
     if refused:
@@ -103,9 +105,9 @@ async def _accepted_settings(
         key for plan in plans for key in wanted[plan.name] if key not in plan.needs
     ):
         asking = [plan for plan in plans if key in wanted[plan.name] and key not in plan.needs]
-        for second_choice in dict.fromkeys([None, _SECOND_CHOICES.get(key)]):
+        for fallback in dict.fromkeys([None, _FALLBACK_VALUES.get(key)]):
             tried = {
-                plan.name: accepted[plan.name] | {key: second_choice or wanted[plan.name][key]}
+                plan.name: accepted[plan.name] | {key: fallback or wanted[plan.name][key]}
                 for plan in asking
             }
             refused = await _create(cluster, asking, tried, replicas, validate_only=True)
@@ -123,7 +125,7 @@ async def _create(
     replicas: int,
     *,
     validate_only: bool = False,
-) -> list[_Refusal]:
+) -> list[_CreateFailure]:
     if not plans:
         return []
     topics = [
@@ -133,8 +135,8 @@ async def _create(
         response = await cluster.admin.create_topics(topics, validate_only=validate_only)
     by_name = {plan.name: plan for plan in plans}
     return [
-        _Refusal(by_name[name], errors.for_code(code), said)
-        for name, code, said in response.topic_errors
+        _CreateFailure(by_name[name], errors.for_code(code), message)
+        for name, code, message in response.topic_errors
         if code and errors.for_code(code) is not errors.TopicAlreadyExistsError
     ]
 
@@ -159,11 +161,11 @@ async def _warn_of_refused_settings(
         )
 
 
-def _explain(refused: list[_Refusal]) -> BrokerError:
-    plan, error, said = refused[0]
+def _explain(refused: list[_CreateFailure]) -> BrokerError:
+    plan, error, message = refused[0]
     if error not in _DENIED:
         return BrokerError(
-            f"Kafka refused to create the topic {plan.name}: {said or error.__name__}"
+            f"Kafka refused to create the topic {plan.name}: {message or error.__name__}"
         )
     listed = "".join(f"\n  {describe_plan(plan)}" for plan, *_ in refused)
     return BrokerError(

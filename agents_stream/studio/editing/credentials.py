@@ -1,11 +1,14 @@
 """Finds credentials in a file that may be no valid flow: by keys' names, and by their looks."""
 
+import hmac
+import os
 import re
 from collections.abc import Iterator
 
+from agents_stream.core.errors import FileError
 from agents_stream.core.fields import TYPE_NAMES
-from agents_stream.core.jsonio import Json
-from agents_stream.core.secrets import is_secret_name
+from agents_stream.core.jsonio import Json, encode
+from agents_stream.core.secrets import SHORTEST, is_secret_name, secrets
 from agents_stream.guardrails.detectors.patterns import find_patterns
 
 Span = tuple[int, int]
@@ -17,9 +20,75 @@ _NAMED = (
     re.compile(r"(?:[?&;]|(?<!\S)--?)(?P<name>[\w-]+)=(?P<value>(?!\$\{)[^&#;\s{]+)"),
 )
 _URL_PASSWORD = re.compile(r"://[^/@\s:]*:(?P<value>[^/@\s]+)@")
+_MARK = re.compile(r"\[secret [0-9a-f]{8}\]")
+_KEY = os.urandom(16)
 
 
-def find_credentials(name: str, text: str) -> Iterator[Span]:
+def keyed_hash(data: bytes) -> str:
+    """Keyed, since a plain hash would let a reader test guesses at a password."""
+    return hmac.new(_KEY, data, "sha256").hexdigest()
+
+
+class CredentialRedactor:
+    def __init__(self, content: Json, *, is_data: bool) -> None:
+        """In data, a `key` or a `password` is only a field. Only known credentials count there."""
+        self._is_data = is_data
+        self._originals: dict[str, Json] = {}
+        found = () if is_data else _all_credentials(content)
+        # A guess such as `key: customer_id` must not hide that word wherever else it stands.
+        self._known = {v for v in found if len(v) >= SHORTEST and not re.fullmatch("[a-z_ ]+", v)}
+        for value in self._known:
+            secrets.add(value)
+        self.shown: Json = self._hide(content, "")
+
+    def restore(self, value: Json) -> Json:
+        if isinstance(value, dict):
+            return {key: self.restore(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.restore, value))
+        if not isinstance(value, str):
+            return value
+        if _MARK.fullmatch(value):
+            return self._original_of(value)
+        return _MARK.sub(lambda mark: str(self._original_of(mark[0])), value)
+
+    def _original_of(self, mark: str) -> Json:
+        if mark not in self._originals:
+            raise FileError(f"{mark} stands for nothing in this file. Write the value itself.")
+        return self._originals[mark]
+
+    def _hide(self, value: Json, name: str) -> Json:
+        if isinstance(value, dict):
+            return {key: self._hide(item, key) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._hide(item, flag) for flag, item in _named_items(value)]
+        if not isinstance(value, str):
+            is_pin = type(value) is int and is_secret_name(name) and not self._is_data
+            return self._mark(value) if is_pin else value
+        shown, position = "", 0
+        for start, end in sorted(self._spans(name, value), key=lambda span: (span[0], -span[1])):
+            if end > position:
+                shown += value[position:start] + self._mark(value[max(start, position) : end])
+                position = end
+        return shown + value[position:]
+
+    def _spans(self, name: str, text: str) -> Iterator[Span]:
+        # Text that looks like a mark goes behind one too, so that it comes back as it was.
+        yield from (found.span() for found in _MARK.finditer(text))
+        for value in self._known:
+            yield from (found.span() for found in re.finditer(re.escape(value), text))
+        if not self._is_data:
+            yield from _find_credentials(name, text)
+        elif secrets.hide(text) != text:
+            yield 0, len(text)
+
+    def _mark(self, value: Json) -> str:
+        mark = f"[secret {keyed_hash(encode(value))[:8]}]"
+        self._originals[mark] = value
+        return mark
+
+
+def _find_credentials(name: str, text: str) -> Iterator[Span]:
     """`name` is the key that the text stands under."""
     if is_secret_name(name) and text not in TYPE_NAMES:
         yield from _literal_parts(text, 0, len(text))
@@ -35,7 +104,7 @@ def find_credentials(name: str, text: str) -> Iterator[Span]:
             yield match.start, match.end
 
 
-def named_items(value: dict[str, Json] | list[Json]) -> Iterator[tuple[str, Json]]:
+def _named_items(value: dict[str, Json] | list[Json]) -> Iterator[tuple[str, Json]]:
     """In a command, `--token` names the item after it."""
     if isinstance(value, dict):
         yield from value.items()
@@ -44,12 +113,12 @@ def named_items(value: dict[str, Json] | list[Json]) -> Iterator[tuple[str, Json
         yield (before if re.fullmatch(r"--?[a-zA-Z][\w-]*", str(before)) else ""), item
 
 
-def all_credentials(value: Json, name: str = "") -> Iterator[str]:
+def _all_credentials(value: Json, name: str = "") -> Iterator[str]:
     if isinstance(value, str):
-        yield from (value[start:end] for start, end in find_credentials(name, value))
+        yield from (value[start:end] for start, end in _find_credentials(name, value))
     elif isinstance(value, dict | list):
-        for key, item in named_items(value):
-            yield from all_credentials(item, key)
+        for key, item in _named_items(value):
+            yield from _all_credentials(item, key)
 
 
 def _literal_parts(text: str, start: int, end: int) -> Iterator[Span]:

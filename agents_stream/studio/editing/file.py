@@ -9,13 +9,13 @@ from agents_stream.core.errors import FileError, FlowError
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.flow.document import Document
 from agents_stream.flow.pasted import mend_pasted
+from agents_stream.studio.editing.credentials import CredentialRedactor, keyed_hash
 from agents_stream.studio.editing.rewrite import rewrite, same
-from agents_stream.studio.editing.vault import Vault, fingerprint
 from agents_stream.studio.errors import Conflict
 
 
 def revision_of(data: bytes) -> str:
-    return fingerprint(data)[:16]
+    return keyed_hash(data)[:16]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -37,19 +37,19 @@ class EditableFile:
         except UnicodeError:
             raise FileError(f"{path} is not UTF-8. Save it as UTF-8.") from None
         self._content = self._parse(self.text)
-        self._vault = Vault(self._content, is_data=is_data)
+        self._redactor = CredentialRedactor(self._content, is_data=is_data)
 
     @property
     def shown(self) -> Json:
         """As written, with no variable filled in, and a mark in place of each credential."""
-        return self._vault.shown
+        return self._redactor.shown
 
     def draft(self, revision: str, content: Json) -> str:
         """The text that would hold this content."""
         self._check(revision, self.revision)
         if not content or type(content) is not type(self._content):
             raise FileError(f"That would leave nothing of {self.path}. Edit it in an editor.")
-        wanted = self._vault.restore(content)
+        wanted = self._redactor.restore(content)
         text = rewrite(self.text, self._content, wanted)
         try:
             missed = _first_missed(self._content, wanted, self._parse(text))

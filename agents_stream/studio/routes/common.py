@@ -21,7 +21,7 @@ class Edit(Body):
     """All of it, changed or not."""
 
 
-class Discreet(JSONResponse):
+class RedactedResponse(JSONResponse):
     """Hides the credentials that this process knows, and the values of the flow's variables."""
 
     def render(self, content: Json) -> bytes:
@@ -31,7 +31,7 @@ class Discreet(JSONResponse):
         return secrets.hide_within(variables.hide_within(content))
 
 
-class AsWritten(Discreet):
+class FileContentResponse(RedactedResponse):
     """For a file's `content`. Its credentials are behind marks, and hiding more would be saved."""
 
     def hide(self, content: Json) -> Json:

@@ -10,9 +10,11 @@ from agents_stream.evaluation.recording import Recording
 from agents_stream.runtime.kafka.worker.worker import check_nodes
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.data_sets import DataSets, DataSetView
-from agents_stream.studio.routes.common import AsWritten, Edit, TheStudio, ValidFlow
+from agents_stream.studio.routes.common import Edit, FileContentResponse, TheStudio, ValidFlow
 
-router = APIRouter(prefix="/data-sets", tags=["Evaluate"], default_response_class=AsWritten)
+router = APIRouter(
+    prefix="/data-sets", tags=["Evaluate"], default_response_class=FileContentResponse
+)
 
 
 class NewDataSet(Body):

@@ -5,10 +5,10 @@ from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 
 from agents_stream.studio.forms import Forms, describe_forms
-from agents_stream.studio.routes.common import AsWritten, Edit, TheStudio
-from agents_stream.studio.workspace import FlowView, Verdict
+from agents_stream.studio.routes.common import Edit, FileContentResponse, TheStudio
+from agents_stream.studio.workspace import CheckResult, FlowView
 
-router = APIRouter(tags=["Flow"], default_response_class=AsWritten)
+router = APIRouter(tags=["Flow"], default_response_class=FileContentResponse)
 _forms = cache(describe_forms)
 
 
@@ -30,7 +30,7 @@ async def save_flow(edit: Edit, studio: TheStudio) -> FlowView:
 
 
 @router.post("/flow/check")
-def check_flow(edit: Edit, studio: TheStudio) -> Verdict:
+def check_flow(edit: Edit, studio: TheStudio) -> CheckResult:
     """What `check` would find if this were saved."""
     return studio.workspace.check(edit.revision, edit.content)
 

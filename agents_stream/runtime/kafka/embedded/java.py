@@ -36,10 +36,12 @@ def find_java() -> Path:
 
 def _major_version(java: str) -> int:
     try:
-        said = subprocess.run([java, "-version"], capture_output=True, text=True, timeout=10).stderr
+        output = subprocess.run(
+            [java, "-version"], capture_output=True, text=True, timeout=10
+        ).stderr
     except (OSError, subprocess.TimeoutExpired):
         return 0
-    version = re.search(r'version "(\d+)', said)
+    version = re.search(r'version "(\d+)', output)
     return int(version[1]) if version else 0
 
 
@@ -52,9 +54,11 @@ def kafka_jars(version: str = KAFKA_VERSION) -> Path:
     with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
         fetched = Path(scratch, "jars")
         # Maven first, since it knows the user's mirror and jgo does not.
-        complaint = _fetch_with_maven(version, fetched) if shutil.which("mvn") else "not installed"
-        if complaint:
-            _fetch_with_jgo(version, fetched, complaint)
+        maven_error = (
+            _fetch_with_maven(version, fetched) if shutil.which("mvn") else "not installed"
+        )
+        if maven_error:
+            _fetch_with_jgo(version, fetched, maven_error)
         try:
             fetched.rename(jars)
         except OSError:
@@ -87,7 +91,7 @@ def _fetch_with_maven(version: str, target: Path) -> str | None:
     return (done.stdout + done.stderr).strip().partition("\n")[0] or "failed"
 
 
-def _fetch_with_jgo(version: str, target: Path, maven_said: str) -> None:
+def _fetch_with_jgo(version: str, target: Path, maven_error: str) -> None:
     import jgo
 
     try:
@@ -98,5 +102,5 @@ def _fetch_with_jgo(version: str, target: Path, maven_said: str) -> None:
     except Exception as error:
         raise SetupError(
             f"Apache Kafka {version} can't be downloaded (jgo: {clip(describe(error), 200)}; "
-            f"Maven: {clip(maven_said, 200)}). Check the network, or use --bootstrap."
+            f"Maven: {clip(maven_error, 200)}). Check the network, or use --bootstrap."
         ) from None

@@ -17,7 +17,7 @@ from agents_stream.runtime.kafka.transactions import protocol
 Answer = TypeVar("Answer")
 
 # The `metadata.version` of Kafka 4.2, the last release that is known to write every marker.
-_NEWEST_SOUND_LEVEL = 29
+_NEWEST_SAFE_METADATA_VERSION = 29
 _TRANSACTIONAL_ID_NOT_FOUND = 105
 _FETCH_BYTES = 8 * 1024 * 1024
 
@@ -84,7 +84,7 @@ class TransactionAdmin:
             return False
         *_, features = await self._client.send(broker, protocol.ApiVersions("agents-stream", "1"))
         levels = [newest for name, _, newest in features or () if name == "metadata.version"]
-        return not levels or levels[0] > _NEWEST_SOUND_LEVEL
+        return not levels or levels[0] > _NEWEST_SAFE_METADATA_VERSION
 
     async def producers(self, partitions: Collection[TopicPartition]) -> list[Producer]:
         """Leaves out topics that this user may not read."""

@@ -14,10 +14,10 @@ _MISCONFIGURED = {
 }
 # While calls fail and then succeed, a string of failures says less about any one of them.
 _FLAKY_SECONDS = 60
-_FLAKY_PATIENCE = 4
+_FLAKY_ATTEMPTS_FACTOR = 4
 
 
-class Evidence:
+class CallHistory:
     """A call gets a strike when it fails while others succeed. Times are by `time.monotonic`."""
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class Evidence:
         return time.monotonic() < self._flaky_until
 
     def blames_call(self, strikes: int, max_attempts: int) -> bool:
-        return strikes >= max_attempts * (_FLAKY_PATIENCE if self.is_flaky else 1)
+        return strikes >= max_attempts * (_FLAKY_ATTEMPTS_FACTOR if self.is_flaky else 1)
 
     def blames_settings(self, outage: Outage | None) -> bool:
         return bool(outage and outage.fault in _MISCONFIGURED and not self.has_answered)

@@ -19,7 +19,7 @@ _WANTED = ("name", "version", "partitions", "monitor")
 
 
 @dataclass(frozen=True)
-class Plan:
+class MonitorConfig:
     path: Path
     flow: str
     partitions: int
@@ -37,15 +37,15 @@ class Plan:
         }
 
 
-def load_plan(path: Path) -> Plan:
+def load_config(path: Path) -> MonitorConfig:
     """Raises FlowError."""
     document = read_flow_document(path, os.environ)
-    reading = LoadContext(path.parent, errors=document.errors)
-    root = reading.mend_keys(document.root, FlowSettings.known_keys())
+    context = LoadContext(path.parent, errors=document.errors)
+    root = context.mend_keys(document.root, FlowSettings.known_keys())
     choices = choices_of(root)
     try:
         wanted = {key: root[key] for key in _WANTED if key in root}
-        settings = FlowSettings.model_validate(wanted, context=reading)
+        settings = FlowSettings.model_validate(wanted, context=context)
         misfits = list(settings.monitor.misfits(choices))
     except ValueError as error:
         misfits = list(explain(error, ()))
@@ -55,6 +55,6 @@ def load_plan(path: Path) -> Plan:
         for name, place in text.unset
         if place.path[0] in _WANTED
     ]
-    if errors := unset or reading.errors + [(document.place_of(p), m) for p, m in misfits]:
+    if errors := unset or context.errors + [(document.place_of(p), m) for p, m in misfits]:
         raise FlowError(sorted(document.problem(place, message) for place, message in errors))
-    return Plan(path, settings.prefix, settings.partitions, settings.monitor, choices)
+    return MonitorConfig(path, settings.prefix, settings.partitions, settings.monitor, choices)

@@ -12,14 +12,14 @@ import time
 STOP_SECONDS = 10
 
 
-def _end_with(lifeline: int) -> None:
-    os.read(lifeline, 1)
+def _exit_when_closed(parent_pipe: int) -> None:
+    os.read(parent_pipe, 1)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(STOP_SECONDS)
     os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_end_with, args=[os.dup(0)], daemon=True).start()
+    threading.Thread(target=_exit_when_closed, args=[os.dup(0)], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a tool that reads stdin must not wait on it
     runpy.run_module("agents_stream", run_name="__main__")

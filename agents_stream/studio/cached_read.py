@@ -10,21 +10,21 @@ Value = TypeVar("Value")
 FRESH_SECONDS = 1
 
 
-class Recent(Generic[Value]):
+class CachedRead(Generic[Value]):
     """The longer a reading took the longer it serves, so polling can't keep the broker busy."""
 
     def __init__(self, read: Callable[[], Awaitable[Value]]) -> None:
         self._read = read
-        self._reading: asyncio.Task[Value] | None = None
+        self._latest: asyncio.Task[Value] | None = None
         self._stale_at = 0.0
 
     async def get(self) -> Value:
-        if self._reading is None or (self._reading.done() and time.monotonic() > self._stale_at):
-            self._reading = asyncio.create_task(self._timed())
-        return await asyncio.shield(self._reading)
+        if self._latest is None or (self._latest.done() and time.monotonic() > self._stale_at):
+            self._latest = asyncio.create_task(self._timed())
+        return await asyncio.shield(self._latest)
 
     def forget(self) -> None:
-        self._reading = None
+        self._latest = None
 
     async def _timed(self) -> Value:
         began = time.monotonic()

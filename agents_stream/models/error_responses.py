@@ -90,7 +90,7 @@ _CAUSES = ("error", "errors", "innererror", "detail", "details", "metadata")
 
 
 @dataclass(frozen=True)
-class Refusal:
+class ErrorResponse:
     """An error response, read by its own fields. The others can echo the request."""
 
     status: int

@@ -14,7 +14,7 @@ _PIECE = re.compile(r"[A-Za-zÀ-ӿ']{1,12}|\d{1,3}|[^\W\d_]{1,3}|[^\w\s]{1,8}(?!
 _MARGIN = 0.9
 
 
-def falls_short(request: Request, reply: Reply) -> bool:
+def count_is_too_low(request: Request, reply: Reply) -> bool:
     """Whether the count is lower than any tokenizer's would be."""
     counted, text = reply.usage.input_tokens, request.text
     if not counted or len(text) < _FEWEST_CHARACTERS or counted > len(text) / 2:

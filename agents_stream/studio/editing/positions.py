@@ -10,7 +10,7 @@ _DASH = re.compile(r"(?:\s|#.*|[&!%]\S*|---)*+-")
 
 
 @dataclass
-class Piece:
+class YamlNode:
     start: int
     end: int
     kind: type | None = None
@@ -30,42 +30,46 @@ class Entry:
     """Of its key or its dash."""
     slot: int
     """Just after its colon or its dash."""
-    value: Piece
+    value: YamlNode
 
 
-def read_pieces(text: str) -> Piece:
+def parse_positions(text: str) -> YamlNode:
     """The text is valid YAML, and not empty."""
     stream = iter(YAML(typ="safe", pure=True).parse(text))
     first = next(event for event in stream if isinstance(event, events.NodeEvent))
-    return _piece(text, first, stream, 0)
+    return _read_node(text, first, stream, 0)
 
 
-def _piece(text: str, event: events.Event, stream: Iterator[events.Event], slot: int) -> Piece:
+def _read_node(
+    text: str, event: events.Event, stream: Iterator[events.Event], slot: int
+) -> YamlNode:
     start, end = event.start_mark.index, event.end_mark.index
     if isinstance(event, events.ScalarEvent):
         if not (event.value or event.style or event.anchor):
-            return Piece(slot, slot)
+            return YamlNode(slot, slot)
         end = start + len(text[start:end].rstrip("\n"))
-        return Piece(start, end, style=event.style, anchor=event.anchor)
+        return YamlNode(start, end, style=event.style, anchor=event.anchor)
     if not isinstance(event, events.CollectionStartEvent):
-        return Piece(start, end)
+        return YamlNode(start, end)
     kind = dict if isinstance(event, events.MappingStartEvent) else list
-    piece = Piece(start, slot, kind, bool(event.flow_style), anchor=event.anchor)
+    node = YamlNode(start, slot, kind, bool(event.flow_style), anchor=event.anchor)
     while not isinstance(event := next(stream), events.CollectionEndEvent):
-        piece.entries.append(entry := _entry(text, piece, event, stream))
-        piece.end = entry.value.end
-    if piece.inline:
-        piece.end = event.end_mark.index
-    return piece
+        node.entries.append(entry := _read_entry(text, node, event, stream))
+        node.end = entry.value.end
+    if node.inline:
+        node.end = event.end_mark.index
+    return node
 
 
-def _entry(text: str, parent: Piece, event: events.Event, stream: Iterator[events.Event]) -> Entry:
+def _read_entry(
+    text: str, parent: YamlNode, event: events.Event, stream: Iterator[events.Event]
+) -> Entry:
     start = slot = event.start_mark.index
     if parent.kind is dict:
-        key = _piece(text, event, stream, start)
+        key = _read_node(text, event, stream, start)
         slot = key.end + len(re.split(r"(?<=:)|[^ :]", text[key.end : key.end + 80])[0])
         name = getattr(event, "value", text[key.start : key.end])
-        return Entry(name, start, slot, _piece(text, next(stream), stream, slot))
+        return Entry(name, start, slot, _read_node(text, next(stream), stream, slot))
     if not parent.inline and (dash := _DASH.match(text, parent.end)):
         start, slot = dash.end() - 1, dash.end()
-    return Entry(len(parent.entries), start, slot, _piece(text, event, stream, slot))
+    return Entry(len(parent.entries), start, slot, _read_node(text, event, stream, slot))

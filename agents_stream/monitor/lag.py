@@ -5,28 +5,28 @@ import time
 
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.log import log
-from agents_stream.monitor.writer import Writer
+from agents_stream.monitor.writer import StoreWriter
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import read_all
 
-LOOK_SECONDS = 1
+POLL_SECONDS = 1
 
 
-class Backlog:
-    def __init__(self, cluster: Cluster, topic: str, writer: Writer) -> None:
+class LagTracker:
+    def __init__(self, cluster: Cluster, topic: str, writer: StoreWriter) -> None:
         self._cluster, self._topic, self._writer = cluster, topic, writer
         self._spans: dict[int, range] = {}
-        self._looked_at = 0.0
-        self._in_reach = True
+        self._fetched_at = 0.0
+        self._is_reachable = True
 
     @property
     def lag(self) -> int | None:
-        return self._unread(self._spans) if self._in_reach else None
+        return self._unread(self._spans) if self._is_reachable else None
 
     async def open(self) -> None:
         """The store may have been filled from another broker, or from a topic since made anew."""
         cluster, last_read = self._cluster, self._writer.last_read
-        await self._look()
+        await self._fetch_offsets()
         kept = {
             each: range(last[0], last[0] + 1)
             for each in await cluster.partitions(self._topic)
@@ -46,32 +46,35 @@ class Backlog:
     async def watch(self) -> str:
         """Returns only if the topic has shrunk."""
         while True:
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             read = {partition: offset for partition, (offset, _) in self._writer.last_read.items()}
             try:
-                await self._look()
+                await self._fetch_offsets()
             except BrokerError as error:
-                if self._in_reach:
+                if self._is_reachable:
                     log.warning("kafka is out of reach", reason=str(error))
-                self._in_reach = False
+                self._is_reachable = False
                 continue
-            if not self._in_reach:
+            if not self._is_reachable:
                 log.info("kafka is back")
-            self._in_reach = True
+            self._is_reachable = True
             if any(read.get(partition, -1) >= span.stop for partition, span in self._spans.items()):
                 return "the trace topic was replaced"
 
     async def catch_up(self) -> float:
         """Returns a time, once all that was written before it has been read."""
-        moment, goal = self._looked_at, self._spans
-        while not self._in_reach or self._unread(goal):
-            await asyncio.sleep(LOOK_SECONDS / 10)
+        moment, goal = self._fetched_at, self._spans
+        while not self._is_reachable or self._unread(goal):
+            await asyncio.sleep(POLL_SECONDS / 10)
         return moment
 
-    async def _look(self) -> None:
+    async def _fetch_offsets(self) -> None:
         began = time.time()
         spans = await self._cluster.spans(await self._cluster.partitions(self._topic))
-        self._spans, self._looked_at = {each.partition: span for each, span in spans.items()}, began
+        self._spans, self._fetched_at = (
+            {each.partition: span for each, span in spans.items()},
+            began,
+        )
 
     def _unread(self, goal: dict[int, range]) -> int:
         """What has expired since the goal was set will never be read."""

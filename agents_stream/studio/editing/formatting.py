@@ -20,9 +20,9 @@ def inline(value: Json, quote: str | None = None, *, in_braces: bool = True) -> 
     if isinstance(value, list):
         return "[" + ", ".join(map(inline, value)) + "]"
     if isinstance(value, str) and value.isprintable() and quote != '"':
-        spelt = "'" + value.replace("'", "''") + "'" if quote == "'" else value
-        if _reads_as(f"[{spelt}]" if in_braces else f"- {spelt}", value):
-            return spelt
+        written = "'" + value.replace("'", "''") + "'" if quote == "'" else value
+        if _reads_as(f"[{written}]" if in_braces else f"- {written}", value):
+            return written
     quoted = json.dumps(value, ensure_ascii=False)
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)
 
@@ -61,8 +61,8 @@ def _is_small(value: dict[str, Json] | list[Json]) -> bool:
 def _literal(text: str, margin: str) -> str | None:
     head = " |" if text.endswith("\n") else " |-"
     lines = text.removesuffix("\n").split("\n")
-    spelt = head + "".join(margin + line if line else "\n" for line in lines)
-    return spelt if _reads_as(f"-{spelt}\n", text) else None
+    written = head + "".join(margin + line if line else "\n" for line in lines)
+    return written if _reads_as(f"-{written}\n", text) else None
 
 
 def _reads_as(item: str, value: str) -> bool:
