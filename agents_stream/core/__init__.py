@@ -1,1 +1,1 @@
-"""What every other package builds on: errors, JSON, logging, secrets, and declarations."""
+"""What every other package builds on: errors, JSON, logging, secrets and component declarations."""

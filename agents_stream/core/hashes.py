@@ -1,4 +1,4 @@
-"""Hashes the content of a file or a folder, wherever it lies."""
+"""Stable hashes: IDs that are derived from JSON values, and fingerprints of files and folders."""
 
 import time
 from functools import lru_cache
@@ -9,21 +9,25 @@ from agents_stream.core.jsonio import Json, encode
 
 
 def stable_id(*parts: Json) -> str:
-    """32 hex digits, which makes a run ID a valid OpenTelemetry trace ID too."""
+    """Hash JSON values to 32 hex digits, so that a run ID is a valid OpenTelemetry trace ID too."""
     return blake2b(encode(parts), digest_size=16).hexdigest()
 
 
 MISSING = "missing"
-# Reading gigabytes would slow every command, and training changes weights throughout their file.
+# Large files of model weights are only sampled. Reading gigabytes would slow every command,
+# and training changes weights throughout the file.
 _WEIGHTS = (".onnx", ".onnx_data", ".safetensors", ".gguf", ".bin", ".pt", ".pth")
 _SAMPLES = 256
 _SAMPLE_BYTES = 16 * 1024
-# File times are coarse, so a file this fresh can change again and keep them.
+# File times are coarse, so a newer file could change again unnoticed. Its hash is not cached.
 _FRESH_SECONDS = 2
 
 
 def fingerprint(path: Path) -> str:
-    """MISSING for what can't be read. A folder's hidden files don't count."""
+    """Hash the content of a file or a folder, or return MISSING if it can't be read.
+
+    The hash doesn't depend on where it is. A folder's hidden files are left out.
+    """
     try:
         if path.is_dir():
             names = sorted(each.relative_to(path) for each in path.rglob("*") if each.is_file())

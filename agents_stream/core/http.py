@@ -1,4 +1,4 @@
-"""HTTP for models and tools: httpx, on a transport that holds thousands of calls."""
+"""The HTTP client for models and tools: httpx's types over pyreqwest, for thousands of calls."""
 
 import asyncio
 import math
@@ -25,9 +25,10 @@ _ERRORS: dict[type[PyreqwestError], type[httpx.RequestError]] = {
 
 
 class Http(httpx.AsyncBaseTransport):
-    """Sends requests as they are. `httpx.AsyncClient` would carry cookies from run to run.
+    """An httpx transport that sends requests as they are, and reads each response whole.
 
-    pyreqwest has a transport of its own. It streams, and so costs twice the CPU for each call.
+    It is used without `httpx.AsyncClient`, which would carry cookies from run to run. pyreqwest's
+    own httpx transport streams, and so costs twice the CPU for each call.
     """
 
     def __init__(self) -> None:
@@ -40,14 +41,20 @@ class Http(httpx.AsyncBaseTransport):
         )
 
     async def send(self, request: httpx.Request, seconds: float | None) -> httpx.Response:
-        """The whole response. Raises TimeoutError or httpx.RequestError."""
+        """Send a request, and return the read response.
+
+        Raises TimeoutError or httpx.RequestError.
+        """
         async with asyncio.timeout(seconds):
             response = await self.handle_async_request(request)
         response.read()
         return response
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        """All of the body has arrived, and `body_of` gives it. Raises httpx.RequestError."""
+        """Return the response once its body has arrived, for `body_of`.
+
+        Raises httpx.RequestError.
+        """
         try:
             builder = self._client.request(request.method, str(request.url))
             builder = builder.headers(request.headers.multi_items()).body_bytes(body_of(request))
@@ -69,31 +76,32 @@ class Http(httpx.AsyncBaseTransport):
 
 
 def body_of(message: httpx.Request | httpx.Response) -> bytes:
-    """Without httpx's decoders, which the transport has made needless."""
+    """Return the body without running httpx's decoders, since pyreqwest has decoded it already."""
     assert isinstance(message.stream, httpx.SyncByteStream)
     return b"".join(message.stream)
 
 
 def shown(url: httpx.URL) -> str:
-    """A URL for messages, without the parts that may hold credentials."""
+    """Format a URL for messages, without the parts that may hold credentials."""
     return secrets.hide(str(url.copy_with(userinfo=b"", query=None, fragment=None)))
 
 
 def cause_of(error: httpx.RequestError) -> str:
-    """The innermost reason, such as "Connection refused"."""
+    """Return the error's innermost reason, such as "Connection refused"."""
     details = getattr(error.__cause__, "details", None) or {}
     causes = details.get("causes") or [{"message": str(error)}]
     return str(causes[-1]["message"])
 
 
 def basic_auth(username: str, password: str) -> str:
+    """Return the Authorization header's value, and register it as a secret to hide."""
     credentials = b64encode(f"{username}:{password}".encode()).decode()
     secrets.add(credentials)
     return f"Basic {credentials}"
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a response asks its client to wait."""
+    """Return the seconds that a response asks its client to wait, or None if it doesn't say."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if name not in headers:
             continue

@@ -1,4 +1,4 @@
-"""JSON as it travels between nodes."""
+"""Encodes and decodes the JSON that travels between nodes."""
 
 import json
 from typing import Any, TypeAlias
@@ -33,7 +33,7 @@ def decode(data: bytes | str) -> Json:
 
 
 def decode_mended(data: bytes | str) -> Json:
-    """Parse JSON that a program wrote, where half of a cut emoji becomes U+FFFD."""
+    """Parse JSON like `decode`, but replace a lone surrogate, such as half an emoji, by U+FFFD."""
     try:
         return decode(data)
     except ValueError as error:
@@ -43,18 +43,19 @@ def decode_mended(data: bytes | str) -> Json:
 
 
 def well_formed(text: str) -> str:
+    """Replace each lone surrogate by U+FFFD, so that the text can be encoded as UTF-8."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def as_text(value: Json) -> str:
-    """Text stays as it is, null is empty, and the rest is written as JSON."""
+    """Return text as it is, null as an empty string, and any other value as JSON."""
     if isinstance(value, str):
         return value
     return "" if value is None else encode(value).decode()
 
 
 def kind_of(value: Json) -> str:
-    """The type of a value, worded for an error message."""
+    """Name a value's type for an error message, such as "a list"."""
     kinds = {dict: "an object", list: "a list", str: "text", bool: "a boolean"}
     for kind, name in kinds.items():
         if isinstance(value, kind):

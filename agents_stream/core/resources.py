@@ -1,4 +1,4 @@
-"""What the steps in one process share: connections, models, sessions."""
+"""A container for what the steps in one process share, such as connections, models and sessions."""
 
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -8,12 +8,12 @@ Shared = TypeVar("Shared")
 
 
 class Resources(AsyncExitStack):
-    """Holds one object of each class, and closes what was entered into it."""
+    """Holds one object of each class, looked up by class. It is also the exit stack for them."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.folder = folder
-        """The flow's, where its relative paths start."""
+        """The flow's folder, which its relative paths start from."""
         self._by_class: dict[type, Any] = {}
 
     def add(self, shared: Shared) -> Shared:

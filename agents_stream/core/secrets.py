@@ -1,4 +1,4 @@
-"""Keeps credentials out of whatever is written down."""
+"""Hides known credentials in logs, traces, errors and tools' results."""
 
 import re
 from urllib.parse import quote, unquote
@@ -14,7 +14,7 @@ _SECRET_NAME = re.compile(
     r"|auth(?:orization)?|cookie|sig(?:nature)?|webhook)(?:$|[_-])",
     re.IGNORECASE,
 )
-# Such as TOKEN_URL and SORT_KEY. Hiding their values would change tools' results.
+# Names such as TOKEN_URL and SORT_KEY. Hiding their values would change tools' results.
 _ONLY_SOUNDS_SECRET = re.compile(
     r"(?<!webhook)[_-](?:url|uri|file|path|host|id|name|header|type|user(?:name)?)$"
     r"|(?:partition|sort|primary|routing|cache|project|idempotency)[_-]key$",
@@ -25,6 +25,7 @@ _URL_PARAMETER = re.compile(r"[?&]([\w-]+)=([^&#\s{]+)")
 
 
 def is_secret_name(name: str) -> bool:
+    """Return whether the name of a variable, header or key suggests that it holds a credential."""
     return bool(_SECRET_NAME.search(name)) and not _ONLY_SOUNDS_SECRET.search(name)
 
 
@@ -41,7 +42,7 @@ class Secrets:
         self._keep({*self._values, value, quote(value, safe="")})
 
     def replace(self, expired: str, value: str) -> None:
-        """For tokens that are renewed all day, and would otherwise pile up."""
+        """Swap an expired token for its successor, so that renewed tokens don't pile up."""
         self._keep({*self._values} - {expired, quote(expired, safe="")})
         self.add(value)
 
@@ -55,6 +56,7 @@ class Secrets:
             self.add(re.sub(r"^(?:Bearer|Basic|Token) +", "", value))
 
     def add_from_url(self, url: str) -> None:
+        """Add a URL's password, and any query parameter whose name suggests a credential."""
         for password in _URL_PASSWORD.findall(url):
             self.add(unquote(password))
         for name, value in _URL_PARAMETER.findall(url):
@@ -66,6 +68,7 @@ class Secrets:
         return text
 
     def hide_within(self, value: Json) -> Json:
+        """Return a JSON value with the credentials hidden in all its strings and keys."""
         if not self._values:
             return value
         encoded = encode(value)
@@ -81,5 +84,5 @@ class Secrets:
         return value
 
 
-# One per process, because the log is too.
+# There is one for the whole process, because there is one log.
 secrets = Secrets()

@@ -1,16 +1,16 @@
-"""Settings of the whole process."""
+"""Settings that apply to the whole process."""
 
 import os
 from pathlib import Path
 
 field_descriptions = True
-"""Whether declarations take their fields' docstrings as descriptions, for schemas and forms.
+"""Whether components use their fields' docstrings as descriptions, for schemas and forms.
 
-pydantic reads the source to find them, which is a third of a command's start. So a command that
-shows none turns this off, before it imports any declaration.
+pydantic reads the source to find them, which takes a third of a command's start-up time. So a
+command that shows no descriptions turns this off, before it imports any component.
 """
 
 
 def home_folder() -> Path:
-    """The folder for what commands keep on this machine."""
+    """Return the folder in which commands keep their data on this machine."""
     return Path(os.environ.get("AGENTS_STREAM_HOME") or ".agents-stream").resolve()

@@ -1,4 +1,4 @@
-"""Text from a flow file: where it stands, and its `${VAR}` and `{{ }}` parts."""
+"""Text from a flow file, with its position in the file and its `${VAR}` and `{{ }}` parts."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +15,7 @@ _BRACE_OR_LITERAL = re.compile(f"{_JS_STRING}|{_JS_REGEX}|[{{}}]", re.DOTALL)
 
 @dataclass(frozen=True)
 class Place:
-    """A spot in a flow file, by keys from the top and by line and column."""
+    """A position in a flow file, both as a path of keys and as a line and column."""
 
     path: tuple[str | int, ...] = ()
     line: int = 1
@@ -45,7 +45,7 @@ class Text(str):
     pieces: list[str | Code]
     unset: list[tuple[str, Place]]
     is_script = False
-    """It is JavaScript as written, in which `${name}` is no variable."""
+    """Whether the text is JavaScript, in which `${name}` is not an environment variable."""
 
     @classmethod
     def parse(cls, written: str, place: Place, environment: Mapping[str, str]) -> Self:
@@ -86,13 +86,13 @@ class Text(str):
 
 
 def split_code(written: str) -> tuple[str, list[str]]:
-    """The text with a NUL in place of each `{{ }}`, and the JavaScript that stood there."""
+    """Return the text with a NUL in place of each `{{ }}`, and the JavaScript of each."""
     pieces = [written[start:end] for start, end, _ in _split(written)]
     return "\0".join(pieces[::2]), pieces[1::2]
 
 
 def fill_variables(written: str, value_of: Callable[[str, str | None], str]) -> str:
-    """`value_of` gets each variable's name and its fallback."""
+    """Replace each `${VAR}` by `value_of(name, fallback)`. `$${VAR}` becomes a literal `${VAR}`."""
     return _VARIABLE.sub(lambda m: m[0][1:] if m[1] else value_of(m[2], m[3]), written)
 
 

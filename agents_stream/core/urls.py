@@ -1,4 +1,4 @@
-"""What checking a flow file needs to know of HTTP. A client takes long to import."""
+"""Validates URLs in a flow file. It is apart from `http`, since the client is slow to import."""
 
 from urllib.parse import urlsplit
 
@@ -6,6 +6,7 @@ SAFE_METHODS = ("GET", "HEAD")
 
 
 def check_url(url: str) -> str:
+    """Return the URL if it is a valid http or https one, or raise ValueError."""
     try:
         if not url.isprintable():
             raise ValueError("it holds a line break or another control character")

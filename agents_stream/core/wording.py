@@ -11,7 +11,7 @@ def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The fix for an unknown name: the nearest choice, or else all of them."""
+    """Return a sentence that suggests the closest choice to an unknown name, or lists them all."""
     choices = list(choices)
     if match := closest(word, choices):
         return f"Did you mean '{match}'?"
@@ -19,7 +19,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def clip(text: str, limit: int) -> str:
-    """Cut the middle, since the end of a message often holds its point."""
+    """Shorten text by cutting its middle, since the end of a message often holds its point."""
     if len(text) <= limit:
         return text
     tail = limit // 4
@@ -31,5 +31,6 @@ def plural(count: int, noun: str) -> str:
 
 
 def describe(error: BaseException) -> str:
+    """Format an exception as its type's name and its message."""
     name, message = type(error).__name__, str(error)
     return message if name in message else f"{name}: {message}" if message else name

@@ -1,1 +1,1 @@
-"""JavaScript in a flow file: expressions, templates, and what they read."""
+"""JavaScript in a flow file: expressions, templates, and the variables that they read."""

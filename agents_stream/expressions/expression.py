@@ -1,4 +1,4 @@
-"""JavaScript in a flow file: an expression, or a script's whole body."""
+"""The field types for JavaScript in a flow file: a script, an expression and a condition."""
 
 from collections.abc import Mapping
 from typing import Any, Self, TypeAlias
@@ -16,13 +16,14 @@ from agents_stream.expressions.references import Reference, find_references
 
 Scope: TypeAlias = Mapping[str, Json]
 
-# In a scope: the values that guardrails have settled on, by expression.
+# A scope's key for values, by expression, that guardrails have already checked and may have
+# changed. An expression that is found there is not evaluated again.
 SETTLED = "settled"
 _NEEDS_ENGINE = object()
 
 
 class Script:
-    """The body of a function."""
+    """JavaScript that runs as the body of a function."""
 
     def __init__(self, source: str, place: Place) -> None:
         self.source = source
@@ -35,6 +36,7 @@ class Script:
         return self.source
 
     async def run(self, scope: Scope, limits: Limits) -> Json:
+        """Run the script with the names in `scope`. May return UNDEFINED. Raises RunError."""
         visible = {name: value for name, value in scope.items() if name in self._names}
         return await javascript.call(self.body, visible, limits)
 
@@ -58,7 +60,7 @@ class Script:
 
 
 class Expression(Script):
-    """One value. A plain path is resolved without the engine."""
+    """A JavaScript expression. A plain path such as `$vars.a.b` is resolved without QuickJS."""
 
     def __init__(self, source: str, place: Place) -> None:
         super().__init__(source, place)
@@ -74,7 +76,7 @@ class Expression(Script):
         return "?." in self.source
 
     async def evaluate(self, scope: Scope) -> Json:
-        """The value, or UNDEFINED."""
+        """Return the expression's value, which may be UNDEFINED. Raises RunError."""
         if SETTLED in scope and self in scope[SETTLED]:
             return scope[SETTLED][self]
         if self._path and (value := _look_up(self._path, scope)) is not _NEEDS_ENGINE:
@@ -90,6 +92,8 @@ class Expression(Script):
 
 
 class Condition(Expression):
+    """An expression that is tested for truth. It may be written with or without `{{ }}`."""
+
     def __init__(self, source: str, place: Place) -> None:
         bare = source.strip()
         # Braces are needed everywhere else, so people write them here too.

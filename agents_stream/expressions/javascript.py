@@ -34,7 +34,7 @@ class Limits:
 
 
 def syntax_error(body: str) -> tuple[int, str] | None:
-    """The line, counted from 0, and the cause, if `body` is not a valid function body."""
+    """Return the line (from 0) and message of a function body's syntax error, or None."""
     try:
         _engine(Limits()).eval(_FUNCTION % body)
     except quickjs.JSException as error:
@@ -54,7 +54,7 @@ def _call(body: str, scope: str, limits: Limits) -> Json:
     while True:
         began = time.thread_time()
         text, failure, line = _evaluate(body, scope, allowance)
-        # QuickJS meters the whole process's CPU, so busy neighbours can cut a script short.
+        # QuickJS meters the whole process's CPU, so other threads can use up a script's time.
         used = time.thread_time() - began
         if failure != "InternalError: interrupted" or used >= limits.seconds / 2:
             break

@@ -25,13 +25,13 @@ class Reference:
     text: str
     line: int
     quoted: bool
-    """It seems to stand in a comment or a string."""
+    """Whether it seems to be inside a comment or a string."""
     has_fallback: bool
-    """A `??` or `||` follows it."""
+    """Whether `??` or `||` follows it."""
 
 
 def find_references(source: str) -> list[Reference]:
-    """Every mention, quoted ones too: missing one would drop a variable that is read."""
+    """Return every reference, even quoted ones: missing one would drop a variable that is read."""
     quoted = [range(*match.span()) for match in _NOT_CODE.finditer(source) if not match[1]]
     return [
         _follow(source, match, any(match.start() in span for span in quoted))

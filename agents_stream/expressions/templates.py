@@ -1,4 +1,4 @@
-"""Text and JSON with `{{ }}` in it. Data is put in once, and never evaluated."""
+"""Text and JSON with `{{ }}` in it. The values that are inserted are never evaluated again."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
@@ -21,15 +21,15 @@ class Template:
 
     @property
     def prefix(self) -> str:
-        """What stands before the first expression."""
+        """The literal text before the first expression."""
         return self.parts[0] if self.parts and isinstance(self.parts[0], str) else ""
 
     async def text(self, scope: Scope, escape: Callable[[str], str] = str) -> str:
-        """`escape` is applied to data alone, not to what the flow's author wrote."""
+        """Render the template. `escape` is applied to expressions' values, not to literal text."""
         return self.fill(map(escape, await self.data(scope)))
 
     async def data(self, scope: Scope) -> list[str]:
-        """The text of each expression."""
+        """Evaluate each expression to text. Raises RunError if one is undefined without a `?.`."""
         pieces = []
         for part in self.parts:
             if isinstance(part, str):
@@ -43,6 +43,7 @@ class Template:
         return pieces
 
     def fill(self, data: Iterable[str]) -> str:
+        """Join the literal parts, with the given texts in place of the expressions."""
         pieces = iter(data)
         return "".join([part if isinstance(part, str) else next(pieces, "") for part in self.parts])
 
@@ -96,7 +97,7 @@ class JsonTemplate:
 
 
 def expressions_in(value: Json, path: str) -> Iterator[tuple[str, Expression]]:
-    """Of every template within, each with the keys that lead to it."""
+    """Yield every expression within a value, with `path` and the keys to it, joined by `_`."""
     if isinstance(value, Expression):
         yield path, value
     elif isinstance(value, JsonTemplate):

@@ -1,4 +1,7 @@
-"""A user's Python function, as a flow file names it and as a worker calls it."""
+"""Imports a user's Python function from its `module:name` reference, and calls it.
+
+A module whose source has changed is imported again, and blocking functions run in threads.
+"""
 
 import asyncio
 import importlib
@@ -26,7 +29,7 @@ _imported: dict[Path, dict[Path, str]] = {}
 
 
 def import_function(reference: str, folder: Path) -> Callable[..., Any]:
-    """Looks in the flow's folder first, then in installed packages. Raises ValueError."""
+    """Import `module:name` from the flow's folder, or else a package. Raises ValueError."""
     module_name, _, name = reference.partition(":")
     if not (module_name and name):
         raise ValueError(f"'{reference}' must be written as module:name, such as tools:find_order")
@@ -46,17 +49,17 @@ def import_function(reference: str, folder: Path) -> Callable[..., Any]:
 
 
 def _unload_if_edited(name: str, folder: Path) -> None:
-    """So that a flow that is loaded again runs the source that its version stands for."""
+    """Unload the folder's modules if any was edited, so that a reloaded flow runs the new code."""
     imported = _imported.setdefault(folder, {})
     now = {path: fingerprint(path) for path in sources_of_module(name, folder)}
     if any(imported.get(path, current) != current for path, current in now.items()):
-        # All of them, since one that is unchanged may hold functions of one that has changed.
+        # Unload them all, since an unchanged module may hold functions from a changed one.
         files = set(map(str, imported))
         for key, module in list(sys.modules.items()):
             if key != "__main__" and getattr(module, "__dict__", {}).get("__file__") in files:
                 del sys.modules[key]
         for file in files:
-            # Bytecode goes by whole seconds and size, so it can hide a quick edit.
+            # Python checks cached bytecode by size and whole seconds, so it can miss a quick edit.
             with suppress(OSError):
                 Path(importlib.util.cache_from_source(file)).unlink()
         imported.clear()
@@ -87,17 +90,19 @@ def _import(name: str, folder: Path) -> ModuleType:
     return importlib.import_module(alias + dot + rest)
 
 
-# Threads start only as needed. So many, because a call's timeout also runs while it queues.
+# Threads start only as needed. The pool is large, since a call's timeout runs while it queues.
 _THREADS = ThreadPoolExecutor(1024, thread_name_prefix="user-function")
 
 
 class Function:
+    """The type of a field that names a user's function. Validation imports the function."""
+
     def __init__(self, reference: str, target: Callable[..., Any]) -> None:
         self.reference = reference
         self.target = target
 
     async def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """An async function runs on the event loop, any other in a thread."""
+        """Call the function: on the event loop if it is async, and otherwise in a thread."""
         bound = partial(self.target, *args, **kwargs)
         if inspect.iscoroutinefunction(self.target):
             return await bound()

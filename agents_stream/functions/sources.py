@@ -16,9 +16,9 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 
 def sources_of_module(name: str, folder: Path) -> list[Path]:
-    """The module's files, and all that they import from `folder` or from beside the module.
+    """Return the module's files, and all that they import from `folder` or beside the module.
 
-    Of an installed package, only the module itself counts, and none of the standard library.
+    For an installed package only the module itself counts, and the standard library never does.
     """
     if own := _files_of(name, folder):
         return _with_imports(own, [folder])
@@ -31,12 +31,12 @@ def sources_of_module(name: str, folder: Path) -> list[Path]:
 
 
 def sources_of_main_module(name: str, folder: Path) -> list[Path]:
-    """What `python -m` runs of `folder`."""
+    """Return the files in `folder` that `python -m name` would run or import."""
     return _with_imports(_files_of(f"{name}.__main__", folder), [folder])
 
 
 def sources_of_script(script: Path) -> list[Path]:
-    """The script, and all that it imports from its own folder."""
+    """Return the script, and all that it imports from its own folder."""
     return _with_imports([script], [script.parent])
 
 
@@ -56,7 +56,7 @@ def _with_imports(files: Iterable[Path], roots: Sequence[Path]) -> list[Path]:
 
 
 def _files_of(name: str, root: Path) -> list[Path]:
-    """What importing this dotted name would run. Its last parts may be no modules."""
+    """Return the files that importing this dotted name runs. It may end in an attribute's name."""
     files = []
     for part in filter(str.isidentifier, name.split(".")):
         if (package := root / part / "__init__.py").is_file():
@@ -69,12 +69,12 @@ def _files_of(name: str, root: Path) -> list[Path]:
 
 @lru_cache(maxsize=4096)
 def _imports(file: Path, _fingerprint: str) -> list[tuple[int, str]]:
-    """Each as its number of leading dots and its name. Those inside functions too."""
+    """Return a file's imports, even those in functions, as (number of leading dots, name)."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(file.read_bytes())
     except (OSError, SyntaxError, ValueError, RecursionError):
-        return []  # whoever runs it reports that
+        return []  # importing the file will report the error
     return [found for node in ast.walk(tree) for found in _imported_by(node)]
 
 

@@ -1,4 +1,4 @@
-"""How a request is changed for a server that has refused it, and what is remembered of that."""
+"""Adapts a request that a server has rejected, and remembers what worked for later requests."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +25,8 @@ MAX_REMEMBERED_SCHEMAS = 1024
 
 
 class SchemaMode(IntEnum):
+    """How much of a request's schemas is sent: all, a simplified form, or no response format."""
+
     FULL = 0
     PLAIN = 1
     NO_FORMAT = 2
@@ -38,29 +40,36 @@ _SENT = {
 
 @dataclass(frozen=True, slots=True)
 class Adaptation:
+    """The changes that a request needs for one server to accept it."""
+
     quirks: tuple[Quirk, ...] = ()
     schemas: SchemaMode = SchemaMode.FULL
     complaint: str = ""
-    """What the server said about the schemas."""
+    """The server's error message about the schemas."""
     drops_reasoning: bool = False
 
     @property
     def warning(self) -> str:
-        """Without the complaint, which may quote another run."""
+        """The warning for a simplified schema.
+
+        It omits `complaint`, which may quote another run.
+        """
         return f"refused a schema, so {_SENT[self.schemas]}. Replies are still checked against it."
 
     def request(self, request: Request, dialects: Dialects) -> Request:
+        """Apply the changes that come before the provider writes the request's body."""
         if self.drops_reasoning:
             request = replace(request, messages=[replace(m, native={}) for m in request.messages])
         return dialects.translate(request, plainly=self.schemas > SchemaMode.FULL)
 
     def body(self, body: dict[str, Json]) -> dict[str, Json]:
+        """Apply the changes to the body that the provider has written."""
         for quirk in self.quirks + NO_FORMAT * (self.schemas is SchemaMode.NO_FORMAT):
             body = quirk.apply(body)
         return body
 
     def alternatives(self, error: ErrorResponse) -> Iterator["Adaptation"]:
-        """What the error suggests trying, the least loss first."""
+        """Yield the adaptations that might avoid this error, the least lossy first."""
         if error.fault is Fault.REJECTED:
             for quirk in QUIRKS:
                 if error.says(quirk.complaint):
@@ -77,7 +86,10 @@ class Adaptation:
 
 
 class Adaptations:
-    """A refused field holds for the model. A refused schema holds for that schema alone."""
+    """The adaptations that have worked for one model.
+
+    A rejected field is adapted in all requests, and a rejected schema only where it is used.
+    """
 
     def __init__(self, model: str) -> None:
         self._model = model

@@ -19,7 +19,7 @@ CACHEABLE_CHARS = 2000
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 # Anthropic refuses a turn with no text in it.
 EMPTY = "(empty)"
-# Images' limits, in pixels and in bytes of base64. Bedrock and Vertex take no more than 5 MB.
+# Limits on images, in pixels and in bytes of base64. Bedrock and Vertex take no more than 5 MB.
 MAX_SIDE = 8000  # for up to 20 images, which is all that a tool sends
 MAX_IMAGE_BYTES, MAX_BYTES_OF_ALL = 5 * 2**20, 28_000_000
 
@@ -115,7 +115,10 @@ class Anthropic(RemoteProvider):
 
 
 def _mark_stable_prefix(body: dict[str, Json], request: Request) -> None:
-    """Anthropic caches only up to a mark, and charges extra for what is then never read again."""
+    """Put a cache breakpoint after the part of the prompt that is the same in every run.
+
+    Anthropic caches only up to a breakpoint, and charges extra for what is never read again.
+    """
     stable = request.system[: request.varies_from].rstrip()
     if len(stable) + len(encode(body.get("tools"))) < CACHEABLE_CHARS:
         return
@@ -128,7 +131,7 @@ def _mark_stable_prefix(body: dict[str, Json], request: Request) -> None:
 
 
 def _id(call_id: str) -> str:
-    """Another model's may hold characters that Anthropic refuses."""
+    """Replace the characters that Anthropic refuses, which another model's call ID may hold."""
     return re.sub(r"[^a-zA-Z0-9_-]", "_", call_id)
 
 

@@ -1,24 +1,28 @@
-"""What past calls to a model or a tool say about whose fault a failure is."""
+"""Decides from earlier calls whether a failure is due to the call, the server or the settings."""
 
 import time
 
 from agents_stream.core.errors import Fault, SetupError
 from agents_stream.models.limiter import Outage
 
-# From a server that has never answered, these faults mean a wrong setting, after so many seconds.
+# If a server has never answered, these faults mean a wrong setting once they last so many seconds.
 _MISCONFIGURED = {
     Fault.CREDENTIALS: 0,
     Fault.FORBIDDEN: 0,
     Fault.NOT_FOUND: 0,
     Fault.UNREACHABLE: 6,
 }
-# While calls fail and then succeed, a string of failures says less about any one of them.
+# A server is flaky for this long after a call has failed and then succeeded. Repeated failures
+# then say less about the call, so it gets more attempts.
 _FLAKY_SECONDS = 60
 _FLAKY_ATTEMPTS_FACTOR = 4
 
 
 class CallHistory:
-    """A call gets a strike when it fails while others succeed. Times are by `time.monotonic`."""
+    """What a model or a tool's server has answered so far. Times are by `time.monotonic`.
+
+    A "strike" is a failure of one call while other calls succeed.
+    """
 
     def __init__(self) -> None:
         self.has_answered = False
@@ -34,7 +38,7 @@ class CallHistory:
         return self._newest_answer_began >= moment
 
     def note_flaky(self) -> None:
-        """A call has succeeded after a strike."""
+        """Record that a call has succeeded after a strike."""
         self._flaky_until = time.monotonic() + _FLAKY_SECONDS
 
     @property
@@ -42,12 +46,15 @@ class CallHistory:
         return time.monotonic() < self._flaky_until
 
     def blames_call(self, strikes: int, max_attempts: int) -> bool:
+        """Return whether a call has had enough strikes to fail its run."""
         return strikes >= max_attempts * (_FLAKY_ATTEMPTS_FACTOR if self.is_flaky else 1)
 
     def blames_settings(self, outage: Outage | None) -> bool:
+        """Return whether the outage looks like a wrong URL, key or model name."""
         return bool(outage and outage.fault in _MISCONFIGURED and not self.has_answered)
 
     def raise_if_misconfigured(self, outage: Outage | None) -> None:
+        """Raise SetupError if the outage looks like a wrong setting, and has lasted long enough."""
         if (
             outage
             and self.blames_settings(outage)

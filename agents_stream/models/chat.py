@@ -1,4 +1,4 @@
-"""A conversation, in terms that every provider can be translated to and from."""
+"""Provider-neutral requests, messages and replies, and the interface that a provider implements."""
 
 import re
 from collections.abc import Sequence
@@ -26,12 +26,12 @@ class Call:
     name: str
     arguments: dict[str, Json]
     flaw: str | None = None
-    """Why the arguments could not be read. They are then empty, so the history stays valid."""
+    """Why the arguments could not be parsed. They are then empty, so the history stays valid."""
     native: dict[str, Json] = field(default_factory=dict)
 
     @classmethod
     def read(cls, id: Json, name: Json, arguments: Json, native: dict[str, Json]) -> "Call":
-        """Servers send arguments as an object, as JSON text, or not at all."""
+        """Build a call. Servers send its arguments as an object, as JSON text, or not at all."""
         call = cls(as_text(id), as_text(name), {}, native=native)
         try:
             if isinstance(arguments, str):
@@ -46,6 +46,8 @@ class Call:
 
 @dataclass(slots=True)
 class Message:
+    """One turn of a conversation."""
+
     role: Literal["user", "assistant", "tool"]
     text: str
     calls: list[Call] = field(default_factory=list)
@@ -55,13 +57,15 @@ class Message:
     author: str = ""
     """The model that wrote it. No other model is sent its native fields."""
     native: dict[str, Json] = field(default_factory=dict)
-    """Fields we don't know, such as thought signatures. They go back unchanged."""
+    """The provider's own fields, such as thought signatures. They are sent back unchanged."""
     flaw: str | None = None
-    """Why a reply is neither an answer nor a call, in words for the model."""
+    """Why a reply is neither an answer nor a tool call, worded to be sent back to the model."""
 
 
 @dataclass(frozen=True, slots=True)
 class ToolOffer:
+    """A tool's definition, as the model is shown it."""
+
     name: str
     description: str
     parameters: Schema
@@ -76,19 +80,24 @@ class Image:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """Everything that is sent to a model in one call."""
+
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolOffer] = ()
     schema: Schema | None = None
-    """What a final answer must fit."""
+    """The JSON Schema that a final answer must fit."""
     must_answer: bool = False
-    """The tools appear in the history, but are not on offer this turn."""
+    """Whether the model may not call tools in this turn, though the history has calls to them."""
     images: Sequence[Image] = ()
-    """They open the first message. A Message holds none, since messages are stored in Kafka."""
+    """Images for the first message. A Message holds none, since messages are stored in Kafka."""
     varies_from: int | None = None
-    """Where the system prompt stops being the same in every run."""
+    """The index in `system` from which it differs between runs. What is before can be cached."""
     has_placeholders: bool = False
-    """Masks stand in the text, so the model must be free to write one for an address or an ID."""
+    """Whether the text has placeholders for masked values, such as `[email_1]`.
+
+    Schemas then lose their formats and patterns, so that the model may answer with one.
+    """
     is_strict: bool = False
     """Whether the server is asked to enforce `schema`."""
 
@@ -111,23 +120,27 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's response to one request."""
+
     message: Message
     finish: Finish
     usage: Usage
     server: Literal["ollama", "llama.cpp"] | None = None
-    """If it is one that is known to leave out parts of a request."""
+    """The server software, if it is one that is known to drop parts of a request silently."""
     warning: str = ""
-    """Follows the model's name."""
+    """A warning for the trace, worded to follow the model's name: "refused a schema, so…"."""
     complaint: str = ""
-    """The server's own words behind the warning. They may quote a request."""
+    """The server's error message behind the warning. It may quote a request."""
 
 
 class Provider(Protocol):
+    """Makes calls to one model. `Model` adds retries, rate limits and the fallback."""
+
     async def open(self) -> None:
         """Get ready for calls. Raises SetupError."""
 
     async def complete(self, request: Request) -> Reply:
-        """One attempt, with no retries. Raises ModelError."""
+        """Make one attempt at a call, with no retries. Raises ModelError."""
 
 
 def read_json(text: str) -> Json:

@@ -1,4 +1,4 @@
-"""The parts of JSON Schema that each provider takes, as data."""
+"""The subset of JSON Schema that each provider accepts, and how a request is translated to it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -43,27 +43,31 @@ MISTRAL_RS = Dialect(
 
 
 def portable(dialect: Dialect) -> Dialect:
-    """For a server that may be llama.cpp or Ollama, which can't be told before it has answered.
+    """Restrict a dialect to what is safe on llama.cpp and Ollama.
 
-    Given more than this, they drop the whole schema with no word, garble the value, or crash.
+    Neither can be recognised before it has answered. Given more than this, they silently drop the
+    whole schema, garble the value, or crash.
     """
     all_but_simple = r"\A(?!\^)|(?<!\$)\Z|.[$^](?<!\[\^).|\\|\(\?|\d{3}[,}]|\A[^(]*\||\|[^)]*\Z"
     return replace(dialect, refused_patterns=all_but_simple, max_length=1999, needs_types=True)
 
 
 def plain(dialect: Dialect) -> Dialect:
-    """For a server that has refused a schema: types, names and choices, and nothing else."""
+    """Restrict a dialect to types, names and choices, for a server that has rejected a schema."""
     basic = _STRUCTURE | {"additionalProperties"} if dialect.closed else _STRUCTURE
     return replace(dialect, keywords=basic, needs_types=True, splits_types=not dialect.closed)
 
 
 @dataclass(frozen=True)
 class Dialects:
+    """A provider's dialects for tool parameters and for structured answers."""
+
     tools: Dialect
     answers: Sequence[Dialect]
     """The first that can express a schema is used. With none, no response format is sent."""
 
     def translate(self, request: Request, *, plainly: bool) -> Request:
+        """Return the request with its schemas in these dialects, or in their `plain` forms."""
         if not (request.tools or request.schema):
             return request
 
@@ -88,6 +92,7 @@ class Dialects:
         return replace(request, schema=None)
 
     def restore_keys(self, calls: Sequence[Call], request: Request) -> None:
+        """Rename the calls' arguments in place, from their aliases back to the tools' real keys."""
         for call in calls if self.tools.key_characters else ():
             for tool in request.tools:
                 if tool.name == call.name and (adapted := adapt(tool.parameters, self.tools)):

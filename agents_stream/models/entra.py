@@ -29,7 +29,7 @@ class EntraTokens:
         self._renewing = asyncio.Lock()
 
     async def get(self) -> str:
-        """Raises ModelError."""
+        """Return an access token, renewed if it is about to expire. Raises ModelError."""
         async with self._renewing:
             if time.time() >= self._renew_at:
                 await asyncio.to_thread(self._renew)

@@ -1,4 +1,4 @@
-"""What providers' error responses mean, as data."""
+"""Classifies providers' HTTP error responses as faults, by a table of rules."""
 
 import re
 from collections.abc import Collection, Container, Iterator
@@ -14,7 +14,7 @@ _REDIRECTS = range(300, 400)
 
 
 class _Rule(NamedTuple):
-    """It needs one of the codes or the phrase, if it has any."""
+    """Matches a status, together with one of `codes` or the `phrase` if the rule has either."""
 
     fault: Fault
     statuses: Container[int]
@@ -45,7 +45,7 @@ _RULES = (
         "content.?(filter|policy|management policy)|moderation|flagged as potentially violating",
     ),
     _Rule(Fault.CREDENTIALS, {401, 407}),
-    _Rule(Fault.FORBIDDEN, {403}),  # the key's rights, or a firewall's dislike of one request
+    _Rule(Fault.FORBIDDEN, {403}),  # the key lacks a right, or a firewall blocked one request
     _Rule(
         Fault.CREDENTIALS,
         {400},
@@ -91,12 +91,12 @@ _CAUSES = ("error", "errors", "innererror", "detail", "details", "metadata")
 
 @dataclass(frozen=True)
 class ErrorResponse:
-    """An error response, read by its own fields. The others can echo the request."""
+    """A provider's error response. Only its error fields are read: others can echo the request."""
 
     status: int
     body: Json
     sent: str
-    """The text of the conversation."""
+    """The text of the conversation that was sent."""
 
     @cached_property
     def fault(self) -> Fault:
@@ -116,12 +116,15 @@ class ErrorResponse:
 
     @property
     def retry_delay(self) -> float | None:
-        """Gemini gives it here, and not in a header."""
+        """The seconds to wait, which Gemini gives in the body rather than in a header."""
         delays = (re.fullmatch(r"(\d+(?:\.\d+)?)s", each) for each in self._fields("retryDelay"))
         return next((float(delay[1]) for delay in delays if delay), None)
 
     def says(self, pattern: str) -> bool:
-        """Words that the request holds too count only where they open a message."""
+        """Return whether an error message matches `pattern`.
+
+        Words that the request holds too may be an echo, so they count only at a message's start.
+        """
         return any(
             not found.start() or found[0].casefold() not in self.sent.casefold()
             for message in self._fields(*_MESSAGES, "param")
@@ -134,7 +137,7 @@ class ErrorResponse:
 
 
 def parsed(text: str) -> Json:
-    """An error's body as JSON, or else as a message."""
+    """Parse an error's body as JSON, or else wrap the text as `{"message": text}`."""
     try:
         body = decode_mended(text)
     except ValueError:
@@ -143,7 +146,7 @@ def parsed(text: str) -> Json:
 
 
 def _errors(body: Json) -> Iterator[dict[str, Json]]:
-    """The error and its causes."""
+    """Yield the error object and all the causes nested in it."""
     if isinstance(body, list):
         for each in body:
             yield from _errors(each)

@@ -1,4 +1,4 @@
-"""What servers' finish reasons mean, as data."""
+"""Maps the finish reasons of many servers onto the four that we act on."""
 
 from collections.abc import Collection
 from typing import Literal, TypeAlias
@@ -8,7 +8,7 @@ from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.wording import clip
 
 Finish: TypeAlias = Literal["stop", "length", "filtered", "malformed"]
-"""`malformed`: the server couldn't read the model's tool call or typed answer, and withheld it."""
+"""`malformed` means that the server withheld a tool call or typed answer it couldn't parse."""
 
 _CALLS = {"tool_calls", "tool_call", "tool_use", "function_call"}
 _COMPLETE = {"", "stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete", "completed"}
@@ -31,7 +31,10 @@ _SERVER_FAULTS = {"error", "abort", "network_error", "insufficient_system_resour
 
 
 def finish_of(reason: Json, also_complete: Collection[str], *, has_calls: bool) -> Finish:
-    """Raises ModelError for a reply that broke off, or that may have."""
+    """Classify a finish reason. `also_complete` lists further reasons that mean `stop`.
+
+    Raises ModelError if the reason says that the reply broke off, or is unknown.
+    """
     given = as_text(reason).strip()
     if given.casefold() in map(str.casefold, also_complete):
         return "stop"
@@ -47,5 +50,5 @@ def finish_of(reason: Json, also_complete: Collection[str], *, has_calls: bool) 
 
 
 def is_cut_short(reason: Json) -> bool:
-    """For a second reason beside the main one, where an unknown word is no cause for doubt."""
+    """Return whether a reason means `length` or `filtered`. An unknown one is not an error here."""
     return as_text(reason).casefold() in _MEANINGS["length"] | _MEANINGS["filtered"]

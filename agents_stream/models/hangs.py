@@ -1,6 +1,6 @@
-"""Notices a model that accepts calls and answers none, long before their `timeout`.
+"""Detects a model that accepts calls and answers none, long before their `timeout`.
 
-From outside, a very slow model looks the same. So no call is ended for being silent.
+A very slow model looks the same from outside, so no call is cancelled for being silent.
 """
 
 import asyncio
@@ -21,7 +21,8 @@ Send: TypeAlias = Callable[[], Awaitable[Reply]]
 _PROBE_AFTER = 0.4
 _PROBE_EVERY = 0.2
 _TICK = 0.02
-# A silence that ended in an answer is allowed this many times over, until the model is quick again.
+# Once a long silence has ended in an answer, a silence this many times as long is allowed,
+# until the model has given _QUICK_ANSWERS quick answers in a row.
 _SLOW_MARGIN = 1.5
 _QUICK_ANSWERS = 100
 _RESEND_GAP = 0.02
@@ -36,7 +37,10 @@ class _Call:
 
 
 class HangDetector:
-    """Holds `pause` from when neither calls nor a probe get an answer, until one does."""
+    """Sends a probe when a model's calls go silent, and holds `pause` if that is silent too.
+
+    The pause is released as soon as any call or probe gets a response.
+    """
 
     def __init__(self, name: str, max_silence: float, pause: Pause, probe: Send) -> None:
         self.max_silence = max_silence
@@ -53,7 +57,7 @@ class HangDetector:
 
     @property
     def hang(self) -> asyncio.Future[None]:
-        """Is done while the model hangs."""
+        """A future that completes when a hang is declared. A new one replaces it afterwards."""
         if self._hang is None:
             self._hang = asyncio.get_running_loop().create_future()
         return self._hang
@@ -80,7 +84,7 @@ class HangDetector:
                 call.copy.cancel()
 
     def leave_running(self, call: asyncio.Task[Any]) -> None:
-        """Nobody needs this call's answer, but one would show that the model is only slow."""
+        """Keep an abandoned call running: its answer would show that the model is only slow."""
         _keep(call, self._abandoned)
 
     async def aclose(self) -> None:
@@ -129,11 +133,14 @@ class HangDetector:
                 await self._probe_until_answered()
 
     async def _probe_until_answered(self) -> None:
-        """The oldest probe stays open beside the latest, since a slow model may yet answer it."""
+        """Send probes until the silence ends, and declare a hang if it lasts too long.
+
+        The oldest probe stays open beside the latest, since a slow model may yet answer it.
+        """
         since, probed_at = self._silent_since, 0.0
         first = oldest = latest = self._send_probe()
         allowed = max(self.max_silence, self._slow_silence * _SLOW_MARGIN)
-        # From now, so that a probe which a pause or a frozen process made late still gets its time.
+        # Counted from now, so that a probe delayed by a pause or a frozen process gets its time.
         hangs_at = time.monotonic() + allowed - self.max_silence * _PROBE_AFTER
         try:
             while self._silent_since == since and (self._calls or self._pause.is_held):
@@ -168,7 +175,10 @@ class HangDetector:
         log.warning("model paused", model=self._name, fault=str(Fault.TIMEOUT), reason=reason)
 
     async def _resend(self, calls: list[_Call]) -> None:
-        """A later probe overtook these, so the server has likely lost them. Either copy counts."""
+        """Send a copy of each call, and use whichever copy answers first.
+
+        A later probe was answered before these calls, so the server has probably lost them.
+        """
         for task in self._abandoned:
             task.cancel()
         for call in calls:
@@ -191,7 +201,7 @@ class HangDetector:
 
 
 def _keep(task: asyncio.Task[Any], tasks: set[asyncio.Task[Any]]) -> None:
-    """Until it is done. Its error, which nobody may ask for, is not logged."""
+    """Hold the task in `tasks` until it is done, and keep asyncio from logging its error."""
     tasks.add(task)
     task.add_done_callback(tasks.discard)
     task.add_done_callback(_was_answered)

@@ -15,7 +15,7 @@ MAX_PIXELS = 80_000_000
 
 
 def fit(image: Image, max_side: int, max_base64: int) -> Image:
-    """The image itself if it is within the limits. Raises ModelError."""
+    """Return the image, scaled down if it is over the limits. Raises ModelError."""
     encoded = image.base64.get_secret_value()
     try:
         with Pillow.open(BytesIO(b64decode(encoded))) as opened:
@@ -26,7 +26,7 @@ def fit(image: Image, max_side: int, max_base64: int) -> Image:
             return _scaled(opened, max_side, max_base64)
     except OSError:
         if len(encoded) <= max_base64:
-            return image  # the provider may make more of it
+            return image  # the provider may be able to read what Pillow can't
         cause = "it is too large, and can't be read to scale it down"
     except Pillow.DecompressionBombError:
         cause = f"it has over {MAX_PIXELS:,} pixels"
@@ -36,7 +36,7 @@ def fit(image: Image, max_side: int, max_base64: int) -> Image:
 def _scaled(opened: Pillow.Image, side: int, max_base64: int) -> Image:
     opened.thumbnail((side, side))
     picture = ImageOps.exif_transpose(opened).convert("RGBA")
-    # JPEG has no transparency, and dark text must not come to stand on black.
+    # JPEG has no transparency. Use a white background, so that dark text stays readable.
     picture = Pillow.alpha_composite(Pillow.new("RGBA", picture.size, "white"), picture)
     picture = picture.convert("RGB")
     while True:

@@ -1,4 +1,4 @@
-"""Decides when calls to one model, or to one tool's server, may start."""
+"""Concurrency limits, rate limits and pauses for the calls to one model or one tool's server."""
 
 import asyncio
 import math
@@ -21,20 +21,22 @@ _TIMER_SLACK = 0.005
 
 @dataclass(frozen=True)
 class Outage:
+    """Why a server's calls are paused."""
+
     fault: Fault
     reason: str
     since: float
-    """By `time.monotonic`."""
+    """When the outage began, by `time.monotonic`."""
 
 
 class Pause:
-    """Whether a server is to be left alone, and why. Its limiters share one."""
+    """Whether calls to a server are paused, and why. All of the server's limiters share one."""
 
     def __init__(self) -> None:
         self.outage: Outage | None = None
         self.until = -math.inf
         self.is_held = False
-        """Paused with no end set, until `release`."""
+        """Whether the pause has no end time, and lasts until `release`."""
         self.limiters: list[Limiter] = []
         self._refusals_in_a_row = 0
         self._refused_at = 0.0
@@ -44,10 +46,12 @@ class Pause:
         return self.is_held or time.monotonic() < self.until
 
     def succeeded(self, began: float) -> None:
+        """End the outage, if the successful call began after the latest refusal."""
         if began > self._refused_at:
             self.end_outage()
 
     def refused(self, began: float, error: ModelError | ServerError, reason: str) -> None:
+        """Pause for the error's `Retry-After` or a backoff, and lower the limiters' concurrency."""
         seconds = min(error.retry_after or 0, LONGEST_RETRY_AFTER)
         # Calls that were in flight together fail together, and count as one refusal.
         if began > self._refused_at:
@@ -81,7 +85,7 @@ class Pause:
 
 
 class Limiter:
-    """Halves its concurrency on a refusal and regains it with successes, as TCP does."""
+    """An adaptive concurrency limit: a refusal halves it and successes restore it, as in TCP."""
 
     def __init__(self, max_in_flight: int, pause: Pause | None = None) -> None:
         self.limit = self._ceiling = self._last_good = float(max_in_flight)
@@ -105,9 +109,10 @@ class Limiter:
         self.limit = self._ceiling = self._last_good = float(max_in_flight)
 
     async def enter(self, *, patient: bool = True, ahead: bool = False) -> bool:
-        """Wait for a turn. An impatient caller gets False rather than sit out an outage.
+        """Wait for a slot, and return True. The caller must then call `leave`.
 
-        With `ahead`, a caller that comes during an outage goes to the front of the queue.
+        Without `patient`, return False instead of waiting through an outage. With `ahead`, a caller
+        that arrives during an outage goes to the front of the queue.
         """
         if not self._queue and self._take_turn():
             return True
@@ -144,12 +149,14 @@ class Limiter:
         self.pause.refused(began, error, reason)
 
     def lower(self, *, again: bool) -> None:
+        """Halve the limit, or drop it to 1 if the server has refused `again`."""
         if again:
             self.limit = 1.0
         else:
             self.limit = self._last_good = max(1.0, self.limit / 2)
 
     def notice_pause(self) -> None:
+        """Turn away the callers that won't wait through an outage, and admit others if possible."""
         for turn in self._impatient:
             if not turn.done():
                 turn.set_result(False)
@@ -185,7 +192,7 @@ class Limiter:
 
 
 class RateLimiter:
-    """Spaces spending evenly, since providers enforce a rate per minute over shorter spans."""
+    """Spaces requests or tokens evenly, since providers enforce a minute's rate over less time."""
 
     def __init__(self, per_minute: float | None) -> None:
         self._seconds_each = 60 / per_minute if per_minute else 0
@@ -193,6 +200,7 @@ class RateLimiter:
         self._turn = asyncio.Lock()
 
     async def spend(self, amount: int) -> None:
+        """Wait until the rate allows more, and then count `amount` against it."""
         if not self._seconds_each:
             return
         async with self._turn:
@@ -201,9 +209,10 @@ class RateLimiter:
             self._free_at = time.monotonic() + amount * self._seconds_each
 
     def correct(self, amount: int) -> None:
-        """Settle the difference between an estimate and what was really spent."""
+        """Add the difference between what was really spent and the estimate. It may be negative."""
         self._free_at += amount * self._seconds_each
 
 
 def backoff(failures: int, longest: float = LONGEST_PAUSE) -> float:
+    """Return the seconds to wait after this many failures in a row: exponential, with jitter."""
     return min(FIRST_PAUSE * 2.0 ** min(failures - 1, 10), longest) * random.uniform(0.75, 1)

@@ -1,4 +1,4 @@
-"""A model inside this process, run by mistral.rs, with its replies constrained to a schema."""
+"""The `local` provider: mistral.rs runs the model in this process, constrained to a schema."""
 
 import asyncio
 import os
@@ -73,7 +73,10 @@ class Local:
 
 
 def _choice_schema(request: Request) -> Schema:
-    """Few small models know a tool format, so a call is just another answer to choose."""
+    """Return a schema that allows either a tool call or an answer, as JSON.
+
+    Few small models know a native format for tool calls.
+    """
     choices = [
         {"tool": {"const": tool.name}, "arguments": tool.parameters} for tool in request.tools
     ]
@@ -82,6 +85,7 @@ def _choice_schema(request: Request) -> Schema:
 
 
 def _read_choice(message: Message) -> None:
+    """Turn a reply that fits `_choice_schema` into a tool call or an answer, in place."""
     try:
         choice = decode_mended(message.text)
     except ValueError:
@@ -163,7 +167,7 @@ def _download(model: str) -> Path:
 
 
 def _is_whole(snapshot: Path) -> bool:
-    """An interrupted download leaves a snapshot with some files missing."""
+    """Return whether a snapshot has all its files, which an interrupted download doesn't."""
     needed = {"config.json", "tokenizer.json", "tokenizer_config.json"}
     index = snapshot / "model.safetensors.index.json"
     if index.exists():

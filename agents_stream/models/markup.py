@@ -1,4 +1,4 @@
-"""Reasoning and tool calls that a server has left in a reply's text."""
+"""Finds reasoning and tool calls that a server has left in a reply's text."""
 
 import re
 
@@ -6,7 +6,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.models.chat import Request, read_json
 
 _THINK = ("<think>", "</think>")
-# A prompt may ask for these, and its flow read them. They are then part of the answer.
+# These are kept if the prompt mentions them, since the flow may then have asked for them.
 _OTHER_TAGS = (
     ("<thinking>", "</thinking>"),
     ("<thought>", "</thought>"),
@@ -20,7 +20,7 @@ _ANY_TAG = re.compile(
     "|".join(re.escape(tag) for pair in (_THINK, *_OTHER_TAGS) for tag in pair), re.IGNORECASE
 )
 _CODE = re.compile(r"```.*?```|`[^`\n]+`", re.DOTALL)
-# As in "it writes a <think> block".
+# A tag that a sentence only mentions, as in "it writes a <think> block".
 _IN_A_SENTENCE = r"(?<=[^\s.!?] |.[(\"'])TAG(?= [a-z]|[,.:;)\"'])"
 
 _CALL_MARKUP = (
@@ -44,13 +44,14 @@ _CALL_FORMS = (
 
 
 def without_reasoning(text: str, request: Request) -> str:
+    """Return a reply's text without its `<think>` blocks and their equivalents."""
     if not _ANY_TAG.search(text):
         return text
     sent = request.text.lower()
     for opening, closing in (_THINK, *_OTHER_TAGS):
         is_quoted = opening.lower() in sent or closing.lower() in sent
         if _as_object(text) is not None:
-            # A model that is held to a schema can think only within its first text.
+            # Under a schema, a model can put its reasoning only at the start of a JSON string.
             block = rf'(?<="){re.escape(opening)}(?:[^"\\]|\\.)*?{re.escape(closing)}(?:\\n| )*'
             text = text if is_quoted else re.sub(block, "", text)
         elif (opening, closing) == _THINK or not is_quoted:
@@ -59,7 +60,10 @@ def without_reasoning(text: str, request: Request) -> str:
 
 
 def _strip(text: str, opening: str, closing: str, *, first_only: bool) -> str:
-    """The chat template may have written the opening tag, and a cut reply has no closing one."""
+    """Remove the blocks between these tags, even where one of the two tags is missing.
+
+    The chat template may have written the opening tag, and a truncated reply has no closing one.
+    """
     tag = f"(?i:({re.escape(opening)})|{re.escape(closing)})"
     code = [range(*found.span()) for found in _CODE.finditer(text)]
     mentions = {found.start() for found in re.finditer(_IN_A_SENTENCE.replace("TAG", tag), text)}
@@ -83,7 +87,10 @@ def _strip(text: str, opening: str, closing: str, *, first_only: bool) -> str:
 
 
 def is_tool_call(text: str, request: Request) -> bool:
-    """Whether the model meant to call a tool. Text is never run: it may quote a customer."""
+    """Return whether the text is a tool call that the server did not parse.
+
+    Such a call is never run, since the text may be quoting a customer.
+    """
     if not request.tools:
         return False
     if _MARKUP_OPENS_A_LINE.search(text):
@@ -96,7 +103,7 @@ def is_tool_call(text: str, request: Request) -> bool:
     if fields and request.schema and fields.keys() <= request.schema.get("properties", {}).keys():
         return False
     if has_arguments and fields and len(fields) == 2 and re.search(_NAME, text):
-        return True  # whatever it takes the tool to be called
+        return True  # shaped like a call, even if no tool has that name
     forms = [*_CALL_FORMS, *[rf"{_NAME}(?:functions\.)?TOOL\b"] * bool(has_arguments)]
     pattern = "|".join(forms).replace("TOOL", f"(?:{named})")
     return bool(named and (_MARKUP.search(text) or re.search(pattern, text, re.DOTALL)))

@@ -1,4 +1,7 @@
-"""The one retry layer. It tells an outage, which is waited out, from a run's own fault."""
+"""The only retry layer for model calls.
+
+It waits through an outage, and fails a run only for a fault in that run's own request.
+"""
 
 import asyncio
 import time
@@ -26,7 +29,7 @@ _FALLBACK = "agents_stream.fallback"
 
 @dataclass(slots=True)
 class CallStats:
-    """Of the calls that a model has answered in this process."""
+    """Totals of the calls that a model has answered in this process."""
 
     calls: int = 0
     tokens: int = 0
@@ -34,7 +37,11 @@ class CallStats:
 
 
 class Model:
-    """`twin` is the same model under another name or in another flow. They share all but limits."""
+    """A provider with retries, concurrency and rate limits, hang detection and a fallback.
+
+    `twin` is the same model under another name or in another flow. The two share their pauses, call
+    history and hang detection, and each keeps its own limits.
+    """
 
     def __init__(
         self, name: str, settings: ModelSettings, provider: Provider, twin: "Model | None" = None
@@ -98,17 +105,24 @@ class Model:
         return self._history.blames_settings(self.outage)
 
     def raise_if_misconfigured(self) -> None:
-        """For commands with a person in front of them, who would rather mend it than wait."""
+        """Raise SetupError if the outage looks like a wrong setting.
+
+        Interactive commands call this, since their user would rather fix the setting than wait.
+        """
         self._history.raise_if_misconfigured(self.outage)
 
     def explain(self, error: ModelError) -> str:
+        """Return the error as a message for users, with the model's name and a likely fix."""
         fixes = FIXES | ENTRA_FIXES if self.settings.auth == "entra" else FIXES
         return f"Model '{self.name}': {error}. {fixes.get(error.fault, '')}".strip()
 
     async def _complete_or_fall_back(
         self, fallback: "Model", request: Request, estimate: int, span: Span
     ) -> Reply:
-        """A call that hangs stays open while the fallback is asked, and the first answer counts."""
+        """Call this model, and the fallback if this one is in an outage or hangs.
+
+        A call that hangs stays open while the fallback is asked, and the first answer is used.
+        """
         handed_over = asyncio.Event()
         own = asyncio.create_task(self._complete_here(request, estimate, span, handed_over))
         backup: asyncio.Task[Reply] | None = None
@@ -138,7 +152,10 @@ class Model:
     async def _complete_here(
         self, request: Request, estimate: int, span: Span, handed_over: asyncio.Event | None = None
     ) -> Reply | None:
-        """None if the call is for the fallback. Once that has it, a failure here is not retried."""
+        """Call this model with retries. Returns None if the fallback should take the call.
+
+        Once `handed_over` is set, the fallback has the call, and a failure here is not retried.
+        """
         attempts = strikes = 0
         while await self.limiter.enter(patient=self.fallback is None):
             span.attributes["agents_stream.attempts"] = attempts + 1
@@ -172,7 +189,11 @@ class Model:
         return await self._hangs.watch(partial(self.provider.complete, request))
 
     async def _attempt(self, request: Request, estimate: int) -> Reply | None:
-        """None if a pause began while the call held its turn. It must then queue for the ramp."""
+        """Make one attempt, and release the limiter's slot. Raises ModelError.
+
+        Returns None if a pause began meanwhile. The call must then queue again, to join the
+        ramp-up.
+        """
         began = time.monotonic()
         try:
             await self._requests.spend(1)
@@ -200,7 +221,7 @@ class Model:
         return reply
 
     async def _others_succeed(self, error: ModelError, strikes: int) -> bool:
-        """Whether the model works for other calls. With none to go by, a tiny one is made."""
+        """Return whether the model works for other calls. If there are none, send it a probe."""
         failed_at = time.monotonic()
         in_outage = self.limiter.outage is not None
         if not in_outage:
@@ -254,7 +275,10 @@ class Model:
             log.info("model resumed", model=self.name, paused_seconds=seconds)
 
     async def _check_truncation(self, request: Request, reply: Reply, span: Span) -> None:
-        """Some servers leave cached tokens out of their count, so only Ollama's is proof."""
+        """Warn if the server seems to have truncated the prompt, or raise RunError if Ollama has.
+
+        Some servers leave cached tokens out of their count, so only Ollama's count is proof.
+        """
         is_short, counted = count_is_too_low(request, reply), reply.usage.input_tokens
         if not (is_short or fills_context(reply)):
             return
@@ -277,7 +301,7 @@ class Model:
         )
 
     def _warn(self, event: str, warning: str, span: Span) -> None:
-        """In each trace, and once in the log."""
+        """Put a warning on the call's span every time, and in the log the first time."""
         span.attributes["agents_stream.warning"] = reason = f"Model '{self.name}' {warning}"
         if event not in self._warned_of:
             self._warned_of.add(event)

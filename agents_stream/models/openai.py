@@ -18,7 +18,7 @@ from agents_stream.models.settings import ModelSettings
 from agents_stream.steps.context import Usage
 
 ITEMS = "responses_output"
-"""Where a message from the Responses API keeps its items, in `native`."""
+"""The key in `Message.native` that holds the output items of a Responses API reply."""
 _KNOWN_IN_MESSAGE = {"role", "content", "tool_calls", "function_call", "refusal", "annotations"}
 _KNOWN_IN_CALL = {"id", "type", "function", "index"}
 _LLAMA_BUILD = re.compile(r"b\d+-\w+")
@@ -27,7 +27,7 @@ _DROPS_TOOLS = (
     "llama.cpp has left the tools out, since its chat template has none. Start it with a model "
     "or a `--chat-template-file` that supports tools"
 )
-# The server may be started again with another template.
+# The answer expires, since llama.cpp may be restarted with another template.
 _TEMPLATE_CACHE_SECONDS = 30
 
 
@@ -119,13 +119,15 @@ class OpenAI(RemoteProvider):
             native=_unknown(given, _KNOWN_IN_MESSAGE),
         )
         reason = "refusal" if given.get("refusal") else choice.get("finish_reason")
-        if is_cut_short(upstreams := choice.get("native_finish_reason")):  # as OpenRouter gives it
+        if is_cut_short(upstreams := choice.get("native_finish_reason")):  # OpenRouter's field
             reason = upstreams
         usage = _read_usage(body.get("usage") or {})
         return Reply(message, self.finish(reason, message), usage, _server_of(body))
 
 
 class _LlamaCppTemplate:
+    """Asks llama.cpp whether its chat template supports tools. If not, it silently drops them."""
+
     def __init__(self, endpoint: httpx.URL, model: str, http: Http) -> None:
         root = endpoint.path.removesuffix("/chat/completions").removesuffix("/v1")
         self._url = endpoint.copy_with(path=f"{root}/props", params={"model": model})
@@ -134,7 +136,7 @@ class _LlamaCppTemplate:
         self._known_until = 0.0
 
     async def drops_tools(self, headers: httpx.Headers) -> bool:
-        """False if the server doesn't say."""
+        """Return True only if the server says that its template doesn't support tools."""
         if time.monotonic() > self._known_until:
             with suppress(httpx.RequestError, TimeoutError, ValueError, LookupError, TypeError):
                 response = await self._http.send(

@@ -1,4 +1,4 @@
-"""Request fields that some servers refuse, and what to send them instead, as data."""
+"""Request fields that some servers reject, and the error messages by which that is recognised."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,10 @@ from agents_stream.core.jsonio import Json
 
 @dataclass(frozen=True)
 class Quirk:
+    """A field to drop, or to send as `renamed`, once a server's error matches `complaint`."""
+
     field: str
-    """Dotted."""
+    """The field's dotted path in the request's body."""
     complaint: str
     renamed: str | None = None
 
@@ -31,7 +33,7 @@ _NO_FORMATS = (
 )
 _FORMAT_FIELDS = ("response_format", "output_config.format", "text.format")
 
-# These hold for the model, whichever agent calls it.
+# Once learnt, these apply to every request to the model, whichever agent sends it.
 QUIRKS = (
     Quirk("max_tokens", "max_completion_tokens", renamed="max_completion_tokens"),
     Quirk("temperature", "temperature.*(not support|unsupported|deprecated)|support.*temperature"),
@@ -45,7 +47,8 @@ SCHEMA_COMPLAINT = (
     r"response.format|output_config|output.format|text\.format|(json|input|response).schema"
     r"|invalid schema|schema is too|function_declarations|grammar|generation_config\.response"
 )
-# As after a change of account or of the prompt, or from a fallback with the same model's name.
+# The server rejects reasoning that was sent back to it. That happens after a change of account or
+# of the prompt, or when the reasoning came from a fallback with the same model name.
 FOREIGN_REASONING = (
     "encrypted content .*could not be (verified|decrypted)"
     "|bound to a different conversation|invalid .?signature.? in .?thinking"

@@ -1,4 +1,4 @@
-"""What providers behind an HTTP API have in common."""
+"""The base class of providers that are called over HTTP."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -25,12 +25,16 @@ _ABOUT_TOOLS = ("tool_choice", "parallel_tool_calls")
 
 
 class ResponseError(ModelError):
+    """The provider answered with an error, which is kept in `response`."""
+
     def __init__(self, response: ErrorResponse, message: str, retry_after: float | None) -> None:
         super().__init__(response.fault, message, retry_after)
         self.response = response
 
 
 class RemoteProvider(ABC):
+    """Sends a request, and adapts and resends it if the server rejects a field or a schema."""
+
     def __init__(self, settings: ModelSettings, http: Http) -> None:
         self.settings = settings
         self._http = http
@@ -54,7 +58,7 @@ class RemoteProvider(ABC):
 
     @abstractmethod
     def write(self, request: Request) -> dict[str, Json]:
-        """The request's schemas are in the provider's dialects."""
+        """Return the request's body. Its schemas are already in the provider's dialects."""
 
     @abstractmethod
     def read(self, body: Json) -> Reply: ...
@@ -63,7 +67,7 @@ class RemoteProvider(ABC):
         return self.settings.options
 
     def status_of(self, error: dict[str, Json]) -> int:
-        """For an error that came inside a 200."""
+        """Return the HTTP status to assume for an error object that came in a 200 response."""
         code = error.get("code")
         return code if isinstance(code, int) and 400 <= code < 600 else 502
 
@@ -71,7 +75,7 @@ class RemoteProvider(ABC):
         return finish_of(reason, self.settings.finish_reasons, has_calls=bool(message.calls))
 
     async def open(self) -> None:  # noqa: B027
-        """Connections are made as calls need them."""
+        """Do nothing, since connections are made as calls need them."""
 
     async def complete(self, request: Request) -> Reply:
         adaptation = self._adaptations.known(request)
@@ -164,7 +168,10 @@ def join(base_url: str, path: str) -> httpx.URL:
 
 
 def merged(ours: Json, theirs: Json) -> Json:
-    """An object with another `type`, or with a `schema` of its own, replaces ours whole."""
+    """Deep-merge the user's options (`theirs`) into our request body.
+
+    An object with another `type`, or with a `schema` of its own, replaces ours whole.
+    """
     if not (isinstance(ours, dict) and isinstance(theirs, dict)) or "schema" in theirs:
         return theirs
     if "type" in ours and theirs.get("type", ours["type"]) != ours["type"]:

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API. Nothing is stored there: reasoning travels with the run, encrypted."""
+"""OpenAI's Responses API. Nothing is stored at OpenAI: the run carries the encrypted reasoning."""
 
 import re
 
@@ -15,7 +15,7 @@ from agents_stream.models.settings import ModelSettings
 from agents_stream.steps.context import Usage
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)")
-# Chat completions' options, where this API has them.
+# Where this API puts options that chat completions has under other names.
 _MOVED = {
     "reasoning_effort": ("reasoning", "effort"),
     "verbosity": ("text", "verbosity"),
@@ -26,14 +26,14 @@ _STATUSES = {"server_error": 500, "rate_limit_exceeded": 429}
 
 
 class ChatOrResponses:
-    """Chat completions, until the server says that a request needs the Responses API."""
+    """Uses chat completions, and switches for good once the server asks for the Responses API."""
 
     def __init__(self, settings: ModelSettings, http: Http) -> None:
         self._current = OpenAI(settings, http)
         self._responses = Responses(settings, http)
 
     async def open(self) -> None:
-        """Connections are made as calls need them."""
+        """Do nothing, since connections are made as calls need them."""
 
     async def complete(self, request: Request) -> Reply:
         provider = self._current
@@ -161,5 +161,5 @@ class Responses(OpenAI):
 
 
 def _is_answer(item: dict[str, Json]) -> bool:
-    """Commentary, such as "I'll look that up", is none."""
+    """Return whether an item is part of the answer, and not commentary like "I'll look it up"."""
     return bool(item["type"] == "message" and item.get("phase") != "commentary")

@@ -1,4 +1,4 @@
-"""A model call made for a step: traced, counted, and checked for how it ended."""
+"""Makes a model call for a step: records its span and usage, and checks its finish reason."""
 
 from contextlib import suppress
 
@@ -19,6 +19,10 @@ _CALL_AS_TEXT = "it is a tool call written as text, and no tool was run"
 
 
 async def traced_call(model: Model, request: Request, step: Step) -> Message:
+    """Call the model, and return its message without any reasoning.
+
+    Raises RunBlocked for a filtered reply, and RunError for a truncated one or a failed call.
+    """
     attributes: dict[str, Json] = {
         "gen_ai.operation.name": "chat",
         "gen_ai.provider.name": model.settings.provider,
@@ -70,8 +74,8 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
 async def ask_typed(
     model: Model, system: str, data: Json, schema: Schema, step: Step
 ) -> dict[str, Json]:
-    """One answer about some data, for judges. Raises ValueError if none fits the schema."""
-    # Limits on length steer a local model. Another's longer or shorter text is no fault.
+    """Ask for one JSON object about `data`, as judges do. Raises ValueError if no reply fits."""
+    # Length limits are only there to steer a local model, so replies are checked without them.
     loose = {
         name: {k: v for k, v in field.items() if not k.endswith("Length")}
         for name, field in schema["properties"].items()

@@ -1,1 +1,1 @@
-"""The Faust app over the trace topic: metrics, alerts and the run store."""
+"""The monitor: a Faust app that turns the trace topic into metrics, alerts and a run store."""

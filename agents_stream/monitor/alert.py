@@ -7,16 +7,19 @@ from agents_stream.core.data import Data
 
 
 class Alert(Data):
-    """A rule's limit was passed. A second record with the same key and `raised_at` clears it."""
+    """An alert rule's limit was exceeded.
+
+    A second record with the same key and `raised_at` clears it.
+    """
 
     v: Literal[1] = 1
     flow: str
     rule: str
     """The rule's name in the flow file, and the record's key."""
     type: str
-    """Of the rule."""
+    """The rule's type, such as `error_rate`."""
     node: str | None
-    """Null for a rule on the whole flow."""
+    """The node that the rule watches, or null for a rule on the whole flow."""
     status: Literal["firing", "cleared"]
     value: float
     """What was measured when it was raised: a share, seconds, or an amount."""

@@ -1,4 +1,7 @@
-"""Raises and clears alerts. Their topic is the record, so a restart or a rebuild repeats none."""
+"""Raises and clears alerts.
+
+The alerts topic is the source of truth, so neither a restart nor a rebuild repeats an alert.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,6 +21,8 @@ from agents_stream.runtime.topics import Topics
 
 
 class Alerting:
+    """Publishes an alert when a rule's limit is exceeded, and clears it once that is over."""
+
     def __init__(
         self, cluster: Cluster, flow: str, writer: StoreWriter, recent: RecentTallies
     ) -> None:
@@ -29,7 +34,10 @@ class Alerting:
         self._within_limit_since: dict[str, float] = {}
 
     async def evaluate(self, rules: Mapping[str, Rule], now: float) -> None:
-        """All traces up to `now` must have been read. Raises BrokerError."""
+        """Evaluate every rule as of `now`. Raises BrokerError.
+
+        All traces up to `now` must have been read.
+        """
         if not self._in_sync:
             await self._restore()
         wanted = any(isinstance(rule, OverdueEscalation) for rule in rules.values())
@@ -47,6 +55,7 @@ class Alerting:
             await self._publish(_cleared(alert))
 
     async def _restore(self) -> None:
+        """Learn which alerts are firing by reading the whole alerts topic."""
         spans = await self._cluster.spans(await self._cluster.partitions(self._topic))
         alerts = []
         for record in await read_all(self._cluster, spans):

@@ -1,4 +1,4 @@
-"""The Faust app: one agent over the trace topic, which feeds the store and the windowed tables."""
+"""The Faust app: one agent that reads the trace topic into the store and the windowed tables."""
 
 import asyncio
 import logging
@@ -38,14 +38,15 @@ class _App(faust.App):
     logger = logging.getLogger("faust.monitor")
 
     async def on_first_start(self) -> None:
-        """Faust would make folders for tables, and these are in memory."""
+        """Do nothing. Faust would create folders for tables, but ours are in memory."""
 
 
 class TraceConsumer:
-    """Faust acknowledges even a record whose handler raised, so it commits no offsets here.
+    """Consumes a flow's traces with Faust, starting from the offsets in the store.
 
-    It starts wherever the store has got to. Each start is a group of its own: it reads every
-    partition, and waits for no killed predecessor. Kafka forgets a group that has no offsets.
+    It commits no offsets to Kafka, since Faust acknowledges a record even if its handler raised.
+    Each start uses a new consumer group, so it gets every partition without waiting for a killed
+    predecessor. Kafka forgets a group that has no offsets.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class TraceConsumer:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Enters once it has its partitions."""
+        """Run the app during the block, which is entered once partitions are assigned."""
         app_task = asyncio.create_task(self._run_app())
         joined = asyncio.create_task(self._joined.wait())
         try:
@@ -88,6 +89,7 @@ class TraceConsumer:
             joined.cancel()
 
     async def until_failure(self) -> None:
+        """Wait until consuming has failed, and raise the cause."""
         await self._failed.wait()
         assert self._failure
         raise self._failure
@@ -142,7 +144,7 @@ class TraceConsumer:
 
 def _new_app(connection: Connection, group: str) -> faust.App:
     mend_for_faust()
-    # They warn of a busy loop, and of offsets that are never committed. The monitor reports lag.
+    # Quiet their warnings of a busy loop and of uncommitted offsets. The monitor reports its lag.
     for name in ("faust", "mode"):
         logger = logging.getLogger(name)
         logger.propagate = logging.getLogger("aiokafka").propagate

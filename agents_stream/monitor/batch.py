@@ -1,4 +1,4 @@
-"""Applies traces to the store's tables, inside one transaction. A repeat changes nothing."""
+"""Applies a batch of traces to the store's tables. Applying a trace twice changes nothing."""
 
 import sqlite3
 from collections import defaultdict
@@ -14,12 +14,14 @@ from agents_stream.monitor.tally import FLOW, Labels, Tally, add, of_step, of_wo
 from agents_stream.monitor.views import Run
 
 Windows: TypeAlias = dict[tuple[int, int, str], Tally]
-"""By width, start and node."""
+"""Tallies, keyed by the window's width, the window's start and the node."""
 
 UPDATE_SEARCH = f"INSERT INTO search (search, rowid, terms) VALUES (?, {LAST_ID} - ?, ?)"
 
 
 class TraceBatch:
+    """Collects the changes to runs and tallies, within the writer's SQLite transaction."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         self._runs: dict[str, OpenRun] = {}
@@ -27,6 +29,7 @@ class TraceBatch:
         self._changes: dict[tuple[int, str], Tally] = defaultdict(dict)
 
     def add(self, trace: Trace, raw: bytes, labels: Labels) -> None:
+        """Store one trace. A step's highest attempt replaces its earlier ones in every figure."""
         run = self._runs.get(trace.run_id) or self._open(trace)
         query = """
             SELECT attempt, trace, labels FROM attempts WHERE run = ? AND step_id = ?
@@ -53,7 +56,7 @@ class TraceBatch:
         self._change(run.ended_at, FLOW, run.ending)
 
     def finish(self) -> Windows:
-        """Returns the windows that have changed, as they now stand."""
+        """Write the runs and tallies, and return the new tally of each window that has changed."""
         self._write_runs()
         changes: Windows = defaultdict(dict)
         for (start, node), change in self._changes.items():
@@ -74,9 +77,10 @@ class TraceBatch:
         return run
 
     def _free_id(self, wanted: int) -> int:
+        """Return an unused row ID at or soon after `wanted`, the run's start in microseconds."""
         query, stride = "SELECT 1 FROM runs WHERE id = ?", 1
         while wanted in self._new_ids or self._database.execute(query, [wanted]).fetchone():
-            # Growing strides, or runs that all start at one instant would take quadratic time.
+            # The stride grows, since many runs with one start would otherwise take quadratic time.
             wanted, stride = wanted + 1 + len(self._new_ids) % stride, stride * 2
         self._new_ids.add(wanted)
         return wanted
@@ -93,7 +97,7 @@ class TraceBatch:
     def _write_runs(self) -> None:
         rows = []
         index: list[tuple[str | None, int, str]] = []
-        # In the index's order, since it writes a new segment at each step back.
+        # Sorted by the search index's row ID, since FTS5 starts a new segment at each lower one.
         for each in sorted(self._runs.values(), key=lambda each: -each.id):
             run, terms = each.run, f" {' '.join(sorted(each.terms))} "
             event_id = None if run.event_id is None else str(run.event_id)

@@ -1,4 +1,4 @@
-"""What the monitor needs of a flow file. That takes neither the flow's keys nor its packages."""
+"""Loads the part of a flow file that the monitor needs, without its credentials or packages."""
 
 import os
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _WANTED = ("name", "version", "partitions", "monitor")
 
 @dataclass(frozen=True)
 class MonitorConfig:
+    """A flow's name, its partition count, its `monitor` section and its nodes' enum outputs."""
+
     path: Path
     flow: str
     partitions: int
@@ -27,7 +29,11 @@ class MonitorConfig:
     choices: Choices
 
     def labels_of(self, trace: Trace) -> Labels:
-        """Only declared values are told apart, so no text can make a tally grow without end."""
+        """Return the value of each of the step's enum outputs.
+
+        A value that is not declared becomes OTHER, so that free text can't grow a tally without
+        end.
+        """
         if trace.status != "succeeded" or not isinstance(trace.output, dict):
             return {}
         return {
@@ -38,7 +44,7 @@ class MonitorConfig:
 
 
 def load_config(path: Path) -> MonitorConfig:
-    """Raises FlowError."""
+    """Read the monitor's settings from a flow file. Raises FlowError."""
     document = read_flow_document(path, os.environ)
     context = LoadContext(path.parent, errors=document.errors)
     root = context.mend_keys(document.root, FlowSettings.known_keys())

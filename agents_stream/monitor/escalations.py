@@ -1,4 +1,7 @@
-"""The open escalations. They come from their own topic, which has those of child runs too."""
+"""Tracks the open escalations, for the `overdue_escalation` rule.
+
+It reads the escalations topic rather than traces, since that has those of child runs too.
+"""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -11,8 +14,10 @@ from agents_stream.runtime.topics import Topics
 
 
 class Opened(NamedTuple):
+    """The node that opened an escalation, and the Unix time at which it did."""
+
     node: str | None
-    """None in a child flow."""
+    """None if the node is in a child flow."""
     at: float
 
 
@@ -24,7 +29,7 @@ class OpenEscalations:
         self._positions: dict[Any, int] = {}
 
     async def refresh(self) -> Collection[Opened]:
-        """Reads only what is new. Raises BrokerError."""
+        """Read the topic's new records, and return all open escalations. Raises BrokerError."""
         partitions = await self._cluster.partitions(Topics(self._flow).escalations)
         spans = await self._cluster.spans(partitions, settled=True)
         unread = {

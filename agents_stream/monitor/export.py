@@ -1,4 +1,7 @@
-"""Exports spans from the store, so a receiver that is down delays nothing and misses nothing."""
+"""Exports spans over OTLP.
+
+They are read from the store, so a receiver that is down neither delays the monitor nor misses any.
+"""
 
 import asyncio
 import time
@@ -24,10 +27,13 @@ IDLE_SECONDS = 1
 
 
 class SpanExport:
+    """Sends the stored traces as spans, in order, and keeps its position in the store."""
+
     def __init__(self, writer: StoreWriter, config: Callable[[], MonitorConfig]) -> None:
         self._writer, self._config = writer, config
         self._resource = Resource.create({"service.name": config().flow})
         self.outage: str | None = None
+        """Why the receiver can't take spans now, or None if it can."""
         self.loss: str | None = None
         """Why spans of the latest batch were dropped."""
         self.dropped: int = writer.fact("dropped_spans") or 0
@@ -41,7 +47,7 @@ class SpanExport:
             await asyncio.sleep(IDLE_SECONDS)
 
     async def _send_to(self, client: OtlpClient, settings: Otlp) -> None:
-        """Until the flow file names another receiver."""
+        """Send batches until the flow file's `otlp` settings change."""
         failures, not_before = 0, 0.0
         while self._config().settings.otlp == settings:
             if (left := not_before - time.monotonic()) > 0:

@@ -1,4 +1,4 @@
-"""How far the store is behind the trace topic."""
+"""Tracks how far the store is behind the trace topic."""
 
 import asyncio
 import time
@@ -13,6 +13,8 @@ POLL_SECONDS = 1
 
 
 class LagTracker:
+    """Polls the trace topic's offsets, and compares them with those in the store."""
+
     def __init__(self, cluster: Cluster, topic: str, writer: StoreWriter) -> None:
         self._cluster, self._topic, self._writer = cluster, topic, writer
         self._spans: dict[int, range] = {}
@@ -21,10 +23,15 @@ class LagTracker:
 
     @property
     def lag(self) -> int | None:
+        """The number of unread records, or None while Kafka can't be reached."""
         return self._unread(self._spans) if self._is_reachable else None
 
     async def open(self) -> None:
-        """The store may have been filled from another broker, or from a topic since made anew."""
+        """Check the stored offsets against the topic, and drop those that don't belong to it.
+
+        The store may have been filled from another broker, or from a topic that was since
+        recreated.
+        """
         cluster, last_read = self._cluster, self._writer.last_read
         await self._fetch_offsets()
         kept = {
@@ -44,7 +51,10 @@ class LagTracker:
                 del last_read[partition]
 
     async def watch(self) -> str:
-        """Returns only if the topic has shrunk."""
+        """Poll the offsets.
+
+        Returns a reason to restart if the topic is shorter than what was read.
+        """
         while True:
             await asyncio.sleep(POLL_SECONDS)
             read = {partition: offset for partition, (offset, _) in self._writer.last_read.items()}
@@ -62,7 +72,7 @@ class LagTracker:
                 return "the trace topic was replaced"
 
     async def catch_up(self) -> float:
-        """Returns a time, once all that was written before it has been read."""
+        """Wait until the offsets of the latest poll have been read, and return that poll's time."""
         moment, goal = self._fetched_at, self._spans
         while not self._is_reachable or self._unread(goal):
             await asyncio.sleep(POLL_SECONDS / 10)
@@ -77,7 +87,7 @@ class LagTracker:
         )
 
     def _unread(self, goal: dict[int, range]) -> int:
-        """What has expired since the goal was set will never be read."""
+        """Count the unread records up to `goal`, leaving out any that have expired since."""
         return sum(
             len(range(max(self._writer.next_offset(partition), span.start), goal[partition].stop))
             for partition, span in self._spans.items()

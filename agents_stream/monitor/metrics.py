@@ -1,4 +1,4 @@
-"""The monitor's `/metrics` and `/healthz`. A thread serves them."""
+"""The content of the monitor's `/metrics` and `/healthz`, which are served from another thread."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -15,10 +15,11 @@ from agents_stream.runtime.kafka.worker.metrics import counter, gauge
 
 RECENT_SECONDS = 300
 _Samples: TypeAlias = Mapping[Any, float]
-"""By a tuple of labels."""
+"""A metric's values, keyed by a tuple of label values."""
 
 
 def health_of(monitor: Monitor) -> dict[str, Json]:
+    """Return the body of `/healthz`: a status and its reasons."""
     pulse = monitor.store.pulse()
     if not pulse.alive:
         return {"status": "stalled", "reasons": ["The monitor has stopped writing its store."]}
@@ -29,6 +30,8 @@ def health_of(monitor: Monitor) -> dict[str, Json]:
 
 
 class MonitorMetrics(Collector):
+    """A Prometheus collector. Counters come from the store, so they survive a restart."""
+
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._highest: dict[tuple[str, ...], float] = {}

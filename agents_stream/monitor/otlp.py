@@ -1,4 +1,7 @@
-"""Turns traces into OpenTelemetry spans. A run joins its event's trace, or else is its own."""
+"""Turns traces into OpenTelemetry spans.
+
+A run joins the trace in its event's `traceparent`, or else starts a trace of its own.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -30,7 +33,10 @@ _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
 
 
 def spans_of(trace: Trace, run: Run, resource: Resource) -> Iterator[ReadableSpan]:
-    """IDs derive from the record, so one that is sent again has the same ones."""
+    """Yield the step's span and those of its calls, and the run's span if this step ended the run.
+
+    Span IDs are derived from the record, so a record that is sent again has the same ones.
+    """
     caller = parse_traceparent(run.traceparent)
     trace_id = int(caller.trace_id, 16) if caller else _trace_id(run.run_id)
     state = TraceState.from_header([trace.tracestate]) if trace.tracestate else None
@@ -94,7 +100,7 @@ def _ours(values: Mapping[str, Json]) -> dict[str, Json]:
 
 
 def _attributes(values: Mapping[str, Json]) -> dict[str, Any]:
-    """What is nested goes as JSON text, which every receiver takes."""
+    """Convert nested values to JSON text, which every receiver accepts."""
 
     def is_plain(value: Json) -> bool:
         if isinstance(value, list):

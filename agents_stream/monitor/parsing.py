@@ -1,4 +1,4 @@
-"""Reads a record of the trace topic, which anyone with access may have written."""
+"""Parses and validates a record of the trace topic, which anyone with access may have written."""
 
 from datetime import UTC, datetime
 
@@ -14,7 +14,7 @@ _LONGEST_ID = 200
 
 
 def parse_trace(raw: bytes) -> Trace:
-    """Raises ValueError with a cause that quotes none of the record."""
+    """Return the trace, or raise ValueError with a message that quotes none of the record."""
     try:
         trace = Trace.model_validate_json(raw)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""Sends spans to an OTLP/HTTP receiver, and reads its answer as the specification says."""
+"""Sends spans to an OTLP/HTTP receiver, and interprets its response as the specification says."""
 
 import logging
 from collections.abc import Sequence
@@ -24,16 +24,18 @@ TIMEOUT_SECONDS = 5
 
 @dataclass(frozen=True)
 class SendResult:
+    """The outcome of sending one batch of spans. With all defaults, it is a success."""
+
     cause: str = ""
     """Why spans were refused, or the receiver's warning."""
     rejected: int = 0
-    """How many are refused for good."""
+    """How many spans were refused permanently."""
     is_retryable: bool = False
     retry_after: float | None = None
 
 
 class _Session(requests.Session):
-    """Keeps the last answer, since the exporter returns only whether it succeeded."""
+    """Keeps the last response, since the exporter returns only whether it succeeded."""
 
     last: requests.Response | OSError | None = None
 
@@ -47,6 +49,8 @@ class _Session(requests.Session):
 
 
 class OtlpClient:
+    """Wraps OpenTelemetry's exporter, to report why a batch failed and whether to retry it."""
+
     def __init__(self, settings: Otlp) -> None:
         url = httpx.URL(settings.url)
         url = url.copy_with(path="/v1/traces") if url.path == "/" else url
@@ -63,7 +67,7 @@ class OtlpClient:
         logger.handlers, logger.propagate = [logging.NullHandler()], False
 
     def send(self, spans: Sequence[ReadableSpan]) -> SendResult:
-        """Blocks, for the exporter's own retries too."""
+        """Send one batch. This blocks, also through the exporter's own retries."""
         self._session.last = None
         self._exporter.export(spans)
         return _result_of(self._session.last, len(spans))
@@ -78,7 +82,7 @@ def _result_of(answer: requests.Response | OSError | None, count: int) -> SendRe
     if isinstance(answer, OSError):
         cause: BaseException = answer
         while inner := cause.__cause__ or cause.__context__:
-            cause = inner  # the outer ones quote the URL
+            cause = inner  # the outer errors quote the URL
         return SendResult(_shown(str(cause)), is_retryable=True)
     if 200 <= (status := answer.status_code) < 300:
         if not _parse(answer, response := ExportTraceServiceResponse()):
@@ -97,12 +101,12 @@ def _result_of(answer: requests.Response | OSError | None, count: int) -> SendRe
 
 
 def _parse(answer: requests.Response, into: Any) -> bool:
-    """False if the body is no such message, as a proxy's sign-in page is not."""
+    """Parse the body into a protobuf message. Returns False if it isn't one, like a login page."""
     kind, text = answer.headers.get("content-type", ""), answer.content.strip()
-    if text.lower() in (b"", b"ok", b"accepted"):  # as lax receivers answer
+    if text.lower() in (b"", b"ok", b"accepted"):  # some receivers send these for a success
         return True
     if text.startswith(b"<") and "protobuf" not in kind:
-        return False  # it might parse by chance
+        return False  # HTML might parse as protobuf by chance
     try:
         if "json" in kind or text == b"{}":
             json_format.Parse(text, into, ignore_unknown_fields=True)

@@ -1,4 +1,4 @@
-"""Measures what each alert rule watches."""
+"""Evaluates each type of alert rule against the recent tallies."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from agents_stream.monitor.windows import RecentTallies
 
 
 class Breach(NamedTuple):
+    """A rule's measured value and its limit, with the message for the alert."""
+
     value: float
     threshold: float
     message: str
@@ -26,7 +28,10 @@ class Breach(NamedTuple):
 def breach_of(
     rule: Rule, recent: RecentTallies, opened: Iterable[Opened], now: float
 ) -> Breach | None:
-    """Windows end at `now`, not at the latest trace, so they empty when traffic stops."""
+    """Return the breach if the rule's limit is exceeded, or else None.
+
+    Windows end at `now`, not at the latest trace, so they empty when traffic stops.
+    """
     node = rule.node or FLOW
     match rule:
         case ErrorRate():

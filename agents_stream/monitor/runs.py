@@ -1,4 +1,4 @@
-"""Keeps a run's line in the list up to date, one trace at a time."""
+"""Builds a run's summary for the run list, one trace at a time."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -17,16 +17,18 @@ _IDLE_WAITS = ("question", "timer")
 
 
 class Notes(Data):
-    """What the next trace needs to know, and the list doesn't show."""
+    """State that is stored with a run to apply its next trace, and is not shown in the list."""
 
     ended_by: str | None = None
     """The step that wrote the result."""
     waits: list[str] = []
-    """The nodes that wait for a person or a time, each with its place."""
+    """The nodes that wait for a person or a time, each with its index in any `for_each`."""
 
 
 @dataclass(slots=True)
 class OpenRun:
+    """A run's row while a batch updates it: its row ID, summary, notes and search terms."""
+
     id: int
     run: Run
     notes: Notes
@@ -49,7 +51,10 @@ class OpenRun:
 
     @property
     def ending(self) -> Tally:
-        """What its result adds to the flow's tally. As in the ledger, a child run adds nothing."""
+        """What the run's result adds to the flow's tally.
+
+        As in the ledger, a child adds nothing.
+        """
         run = self.run
         if run.duration_ms is None or run.parent_run_id:
             return {}
@@ -60,6 +65,7 @@ class OpenRun:
         return self.run.started_at.timestamp() + (self.run.duration_ms or 0) / 1000
 
     def take(self, trace: Trace, replaced: Trace | None) -> None:
+        """Apply a trace. `replaced` is the earlier attempt of the same step, if there is one."""
         run = self.run
         run.steps += replaced is None
         run.usage += trace.usage
@@ -94,7 +100,7 @@ class OpenRun:
         output = "" if trace.status == "waiting" else text_of(trace.output)
         if trace.node == START:
             self.run.preview = output[:PREVIEW_CHARACTERS]
-        # The event's ID and an error can be found however many words came before.
+        # The event's ID and errors get extra room, so they are indexed after MAX_WORDS too.
         error = [trace.error.code, trace.error.message[:500]] if trace.error else []
         if len(self.terms) < 2 * MAX_WORDS:
             self.terms.update(words(text_of([trace.event_id, *error])))
@@ -107,6 +113,7 @@ def end_of(trace: Trace) -> datetime:
 
 
 def _is_idle(trace: Trace) -> bool:
+    """Return whether the step waits for a person or a time."""
     waits = trace.status == "waiting" and isinstance(trace.output, dict)
     kinds = trace.output.get("waits_for") if waits else None
     return isinstance(kinds, list) and any(kind in _IDLE_WAITS for kind in kinds)

@@ -1,4 +1,4 @@
-"""Where the store lives, and its tables."""
+"""The path and the SQLite schema of the run store."""
 
 import sqlite3
 from datetime import UTC, datetime, timedelta
@@ -9,13 +9,13 @@ from agents_stream.core.settings import home_folder
 
 FORMAT = 1
 WIDTHS = (5, 60, 3600)
-"""Of tallies' windows, in seconds."""
+"""The widths of the time windows that tallies are kept for, in seconds."""
 MOST_WINDOWS = 400
-"""A time that takes more of them is covered with wider ones."""
+"""A time range that needs more windows than this is covered with the next width."""
 ALL_TIME = 0
-"""The width, and the start, of the one window that retention leaves alone."""
+"""Both the width and the start of the all-time window, which retention never removes."""
 LAST_ID = 2**53
-"""The search index counts back from here, since it walks forwards twice as fast as backwards."""
+"""A run's search row is this minus its ID, since FTS5 reads twice as fast in rising order."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 TABLES = f"""
@@ -49,14 +49,17 @@ COMMIT;
 
 
 def store_path(flow: str) -> Path:
+    """Return the path of a flow's run store in the home folder."""
     return home_folder() / "monitor" / f"{flow}.sqlite"
 
 
 def width_for(seconds: float) -> int:
+    """Return the narrowest window width that covers this many seconds in MOST_WINDOWS."""
     return next((width for width in WIDTHS if seconds <= width * MOST_WINDOWS), WIDTHS[-1])
 
 
 def has_tables(database: sqlite3.Connection, path: Path) -> bool:
+    """Return whether the store has been set up. Raises SetupError for another format."""
     (found,) = database.execute("PRAGMA user_version").fetchone()
     if found not in (0, FORMAT):
         raise unusable(path, f"its format is {found}, and this release reads {FORMAT}")
@@ -71,6 +74,6 @@ def unusable(path: Path, cause: object) -> SetupError:
 
 
 def microseconds(moment: datetime) -> int:
-    """A time with no zone is taken as UTC."""
+    """Return the Unix time in microseconds. A time with no zone is taken as UTC."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return (aware - _EPOCH) // timedelta(microseconds=1)

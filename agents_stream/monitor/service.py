@@ -1,4 +1,4 @@
-"""The running monitor: the Faust app, and the loops beside it."""
+"""The running monitor: the trace consumer, with the loops for alerts, export and retention."""
 
 import asyncio
 import time
@@ -22,10 +22,12 @@ from agents_stream.runtime.topics import TopicPlan, Topics
 TICK_SECONDS = 1
 PRUNE_SECONDS = 60
 FRESH_SECONDS = 60
-"""Further behind than this, the monitor raises and clears nothing."""
+"""While the monitor is further behind than this, it neither raises nor clears alerts."""
 
 
 class Monitor:
+    """The monitor of one flow. Enter `start`, and then await `run`."""
+
     def __init__(
         self, cluster: Cluster, config: MonitorConfig, writer: StoreWriter, tracker: LagTracker
     ) -> None:
@@ -42,6 +44,10 @@ class Monitor:
     async def start(
         cls, cluster: Cluster, config: MonitorConfig, *, rebuild: bool = False
     ) -> AsyncIterator["Monitor"]:
+        """Create missing topics, open the store and start consuming.
+
+        `rebuild` deletes the store.
+        """
         topics = Topics(config.flow)
         alerts = TopicPlan(topics.alerts, 1, tuning={"retention.ms": "-1"})
         await create_missing(cluster, [TopicPlan(topics.traces, config.partitions), alerts])
@@ -58,7 +64,7 @@ class Monitor:
                     writer.write_pulse(tracker.lag, alive=False)
 
     async def run(self) -> str | None:
-        """Returns only when it must start afresh, with the reason."""
+        """Run the background loops. Returns, with the reason, only if the monitor must restart."""
         loops = (
             self._tick,
             self._tracker.watch,
@@ -77,6 +83,7 @@ class Monitor:
                 task.cancel()
 
     async def _tick(self) -> str:
+        """Write the pulse and follow edits of the flow file, until there is a reason to restart."""
         flow = self.config.flow
         while self.config.flow == flow and not self._writer.is_deleted:
             self._writer.write_pulse(self._tracker.lag)
@@ -101,7 +108,7 @@ class Monitor:
             log.info("flow file reloaded", rules=len(config.settings.alerts))
 
     async def _evaluate_alerts(self) -> None:
-        """Rules are judged as of a moment, once all that was written before it has been read."""
+        """Each second, evaluate the rules as of a time up to which every trace has been read."""
         while True:
             moment = await self._tracker.catch_up()
             if time.time() - moment < FRESH_SECONDS:
@@ -114,7 +121,7 @@ class Monitor:
     async def _prune(self) -> None:
         while True:
             await asyncio.sleep(min(PRUNE_SECONDS, max(self.config.settings.retention / 10, 1)))
-            # Amid old records, a run would be removed before its later steps were read.
+            # Catch up first, or an old run could be removed before its later steps are read.
             await self._tracker.catch_up()
             for _ in self._writer.prune(self.config.settings.retention):
                 await asyncio.sleep(0.01)

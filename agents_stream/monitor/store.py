@@ -1,4 +1,4 @@
-"""Reads what the monitor has stored. Any process or thread may, while the monitor writes."""
+"""Queries the monitor's SQLite store. Any process or thread may do so while the monitor writes."""
 
 import math
 import re
@@ -53,10 +53,10 @@ _NOTHING = "="
 
 
 class RunStore:
-    """`RunStore(store_path(flow))`. One that doesn't exist yet reads as empty.
+    """Read-only access to a flow's runs, figures and alerts: `RunStore(store_path(flow))`.
 
-    Each call blocks, and opens the file anew. A bad argument raises AgentsStreamError, and a
-    damaged store SetupError.
+    A store that doesn't exist yet reads as empty. Each call blocks, and opens the file again. A bad
+    argument raises AgentsStreamError, and a damaged store raises SetupError.
     """
 
     def __init__(self, path: Path) -> None:
@@ -74,9 +74,10 @@ class RunStore:
         cursor: str | None = None,
         limit: int = 50,
     ) -> RunPage:
-        """Newest first. `node`: one that the run has reached. `since`, `until`: of its start.
+        """Return a page of the runs that match every given filter, newest first.
 
-        `text` is the start of a run ID, or whole words from its event, outputs and errors.
+        `node` is any node that the run has reached. `since` and `until` apply to its start. `text`
+        is the start of a run ID, or whole words from the run's event, outputs and errors.
         """
         if status and status not in STATUSES:
             fix = suggest(status, STATUSES)
@@ -103,6 +104,7 @@ class RunStore:
         )
 
     def run(self, run_id: str) -> RunDetail | None:
+        """Return a run with every attempt of its steps, or None if it is not in the store."""
         with self._reading() as database:
             query = "SELECT id, summary FROM runs WHERE run_id = ?"
             if not (row := database.execute(query, [well_formed(run_id)]).fetchone()):
@@ -117,7 +119,10 @@ class RunStore:
         )
 
     def totals(self, since: datetime | None = None, until: datetime | None = None) -> Totals:
-        """With no times, of all that the monitor has read, whatever retention has removed."""
+        """Return the figures of the flow and of each node.
+
+        With no times, they cover all that the monitor has read, even what retention has removed.
+        """
         tallies = self.tallies(since, until)
         flow = figures(tallies.pop(FLOW, {}), FLOW)
         return Totals(flow=flow, nodes={node: figures(t, node) for node, t in tallies.items()})
@@ -125,7 +130,7 @@ class RunStore:
     def labels(
         self, since: datetime | None = None, until: datetime | None = None
     ) -> dict[str, dict[str, dict[str, int]]]:
-        """How often each value of each enum output was chosen: by node, output and value."""
+        """Count how often each value of each enum output was chosen, by node, output and value."""
         mixes = {node: label_mix(tally) for node, tally in self.tallies(since, until).items()}
         return {node: mix for node, mix in mixes.items() if mix}
 
@@ -137,7 +142,7 @@ class RunStore:
         node: str | None = None,
         points: int = 60,
     ) -> list[Point]:
-        """About `points` even steps, with no gaps, for a node or else for the flow."""
+        """Return about `points` evenly spaced points with no gaps, for a node or else the flow."""
         first, stop = _seconds(since, until)
         wanted = (stop - first) / max(1, min(points, MAX_POINTS))
         width = max((width for width in WIDTHS if width <= wanted), default=WIDTHS[0])
@@ -157,7 +162,10 @@ class RunStore:
         ]
 
     def alerts(self, *, firing: bool | None = None, limit: int = 100) -> list[Alert]:
-        """Those that are firing, then the newest. `firing` keeps only those, or only the past."""
+        """Return the firing alerts, then the cleared ones, newest first.
+
+        `firing` picks one kind.
+        """
         query = """
             SELECT alert FROM alerts WHERE firing = coalesce(?, firing)
             ORDER BY firing DESC, raised_at DESC LIMIT ?"""
@@ -166,6 +174,7 @@ class RunStore:
         return [Alert.model_validate_json(alert) for (alert,) in rows]
 
     def pulse(self) -> Pulse:
+        """Return the monitor's latest heartbeat. It is not `alive` after SILENT_SECONDS."""
         with self._reading() as database:
             row = database.execute("SELECT value FROM facts WHERE name = 'pulse'").fetchone()
         pulse = Pulse.model_validate_json(row[0]) if row else Pulse()
@@ -176,7 +185,7 @@ class RunStore:
     def tallies(
         self, since: datetime | None = None, until: datetime | None = None
     ) -> dict[str, Tally]:
-        """By node. The longer the range, the wider the windows that it is rounded out to."""
+        """Return each node's tally. The range is rounded out to windows, wider for a longer one."""
         if since is None and until is None:
             return {node: tally for _, node, tally in self.windows(ALL_TIME, ALL_TIME, 1)}
         first, stop = _seconds(since, until)
@@ -189,7 +198,7 @@ class RunStore:
     def windows(
         self, width: int, first: float, stop: float, node: str | None = None
     ) -> list[tuple[int, str, Tally]]:
-        """The start, node and tally of those that start in this range of seconds."""
+        """Return the start, node and tally of each window that starts in a range of Unix times."""
         query = """
             SELECT start, node, tally FROM tallies
             WHERE width = ? AND start >= ? AND start < ? AND node = coalesce(?, node)"""
@@ -226,6 +235,7 @@ def _find(
     ids: range,
     limit: int,
 ) -> list[int]:
+    """Return the row IDs, within `ids`, of the newest runs that match."""
     if terms and not (event_id or run_id_start):
         query = f"""
             SELECT {LAST_ID} - rowid FROM search
@@ -233,7 +243,7 @@ def _find(
         every = " ".join(f'"{term}"' for term in terms)
         rows = database.execute(query, [every, LAST_ID - ids.stop, LAST_ID - ids.start, limit])
         return [found for (found,) in rows]
-    # Few runs share an ID, so their own terms are quicker to look through than the index.
+    # Few runs match an ID, so scanning their own terms is quicker than the search index.
     conditions: list[tuple[str, str | int]] = [("instr(terms, ?)", f" {term} ") for term in terms]
     key = "id"
     if event_id:

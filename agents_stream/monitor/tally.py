@@ -1,4 +1,7 @@
-"""A tally: named sums. Tallies add up over time, and a replaced attempt can be taken back out."""
+"""Tallies: the named sums from which all of the monitor's figures are computed.
+
+Tallies can be added across time windows, and a replaced attempt can be subtracted again.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,16 +16,17 @@ Labels: TypeAlias = dict[str, str]
 """The value of each of a step's enum outputs."""
 
 FLOW = ""
-"""In place of a node's name: the tally of whole runs."""
+"""Stands in place of a node's name for the tally of whole runs."""
 ENDINGS: tuple[Status, ...] = get_args(Status)
-# Durations fall into bins that each reach 4% further, so a percentile is within 2%.
+# Durations are counted in histogram bins that grow by 4% each, so a percentile is within 2%.
 _GROWTH = 1.04
 _SHORTEST_MS = 0.01
 
 
 def add(total: Tally, part: Mapping[str, float], sign: int = 1) -> None:
+    """Add `part` to `total` in place, or subtract it if `sign` is -1."""
     for key, amount in part.items():
-        # Rounding keeps a cost that was added and taken back from leaving dust.
+        # Rounded, so that a cost that is added and then subtracted comes to exactly zero.
         if new := round(total.get(key, 0) + sign * amount, 12):
             total[key] = new
         else:
@@ -38,12 +42,13 @@ def summed(parts: Iterable[Mapping[str, float]]) -> Tally:
 
 
 def of_ending(status: str, duration_ms: float) -> Tally:
+    """Return the tally of one finished step or run: its status and its duration."""
     size = round(math.log(max(duration_ms, _SHORTEST_MS), _GROWTH))
     return {status: 1, f"ms:{size}": 1, "total_ms": duration_ms}
 
 
 def of_work(trace: Trace) -> Tally:
-    """What a step adds to its flow's tally as well as to its node's."""
+    """Return a step's usage and guardrail matches, which count for both its node and its flow."""
     tally: Tally = {name: amount for name, amount in vars(trace.usage).items() if amount}
     for span in trace.spans:
         if isinstance(check := span.attributes.get("agents_stream.guardrail.check"), str):
@@ -52,7 +57,7 @@ def of_work(trace: Trace) -> Tally:
 
 
 def of_step(trace: Trace, labels: Labels) -> Tally:
-    """What it adds to its node's alone."""
+    """Return a step's status, duration and labels, which count only for its node."""
     if trace.status not in ENDINGS:
         return {}
     chosen = {f"label:{output}\n{value}": 1 for output, value in labels.items()}
@@ -64,11 +69,12 @@ def finished(tally: Tally) -> int:
 
 
 def durations(tally: Tally) -> list[tuple[float, int]]:
-    """Milliseconds and how many took about that long, the quickest first."""
+    """Return the histogram of durations as (milliseconds, count), the shortest first."""
     return sorted((_GROWTH ** int(size), count) for size, count in _under(tally, "ms:"))
 
 
 def percentile(tally: Tally, percent: float) -> float | None:
+    """Return a percentile of the durations in milliseconds, or None if there are none."""
     bins = durations(tally)
     rank = sum(count for _, count in bins) * percent / 100
     for milliseconds, count in bins:
@@ -78,7 +84,7 @@ def percentile(tally: Tally, percent: float) -> float | None:
 
 
 def label_mix(tally: Tally) -> dict[str, dict[str, int]]:
-    """By output, then by value, the commonest first."""
+    """Return the count of each value of each enum output, the most common value first."""
     mix: dict[str, dict[str, int]] = {}
     for key, count in sorted(_under(tally, "label:"), key=lambda item: (-item[1], item[0])):
         output, _, value = key.partition("\n")

@@ -1,6 +1,6 @@
-"""The terms that a run is found by: its words, its status and its nodes.
+"""Builds the search terms of a run from its words, its status and its nodes.
 
-All three are in one full-text index, so any mix of filters is one walk through sorted lists.
+All three are in one full-text index, so any mix of filters is a single index query.
 """
 
 import re
@@ -17,18 +17,19 @@ _ACCENT = re.compile("[\u0300-\u036f]")
 
 
 def words(text: str) -> list[str]:
+    """Split text into search words, without case or accents."""
     if not text.isascii():
         text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
     return _WORD.findall(text.casefold())
 
 
 def text_of(value: Json) -> str:
-    """A value's leaves. Its keys are the same in every run, and would find them all."""
+    """Join the text and numbers in a value. Keys are left out, since every run has the same."""
     return " ".join(_leaves(value))[:MAX_CHARACTERS]
 
 
 def tag(kind: str, name: str) -> str:
-    """No word holds `=`, so no text can pass for a tag."""
+    """Return the term for a status or a node. It holds `=`, so no word can be mistaken for it."""
     return f"{kind}={name.encode(errors='replace').hex()}"
 
 

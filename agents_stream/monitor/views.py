@@ -1,4 +1,4 @@
-"""What the store answers with."""
+"""The records that `RunStore` returns, which the studio's API also serves."""
 
 from datetime import datetime
 from typing import Literal, TypeAlias
@@ -11,30 +11,30 @@ RunStatus: TypeAlias = Status | Literal["running", "waiting"]
 
 
 class Run(Data):
-    """One line of the run list."""
+    """A run's summary, as the run list shows it."""
 
     run_id: str
     event_id: str | int | None = None
     flow_version: str
     status: RunStatus = "running"
-    """`waiting`: some step waits for a person or a time."""
+    """A run is `waiting` while any of its steps waits for a person or a time."""
     node: str
-    """Of the latest step."""
+    """The node of the latest step."""
     started_at: datetime
     updated_at: datetime
     """When the latest step ended."""
     duration_ms: float | None = None
-    """From start to result, if there is one."""
+    """The time from the start to the result, or null while there is no result."""
     steps: int = 0
     usage: Usage
     error: Cause | None = None
     preview: str = ""
-    """The start of the event, as its trace shows it."""
+    """The first characters of the event, as its trace shows it."""
     parent_flow: str | None = None
     parent_run_id: str | None = None
-    """Set on a child run."""
+    """The run that called this one, if it is a child run."""
     traceparent: Omissible = None
-    """The span that it is part of, if its event named one."""
+    """The W3C `traceparent` of the span that the run is part of, if its event named one."""
 
 
 class RunPage(Data):
@@ -46,25 +46,25 @@ class RunPage(Data):
 class Attempt(Data):
     trace: Trace
     counts: bool
-    """Whether it is its step's highest attempt."""
+    """Whether this is its step's highest attempt, the only one that counts in the figures."""
 
 
 class RunDetail(Data):
     run: Run
     attempts: list[Attempt]
-    """In the order in which they began."""
+    """Every attempt of every step, in the order in which they began."""
 
 
 class Figures(Data):
-    """Of one node's steps, or of the whole flow's runs, over some time."""
+    """Counts, latencies and usage over a time range, for a node's steps or the flow's runs."""
 
     finished: int
-    """The sum of the next three."""
+    """The sum of `succeeded`, `blocked` and `failed`."""
     succeeded: int
     blocked: int
     failed: int
     started: int
-    """Runs begun. Only the flow has these."""
+    """The number of runs that began. It is always 0 for a node."""
     repeats: int
     """Attempts that another has replaced. They count in no other figure."""
     p50_ms: float | None
@@ -72,9 +72,9 @@ class Figures(Data):
     p99_ms: float | None
     usage: Usage
     memory_share: float | None
-    """Of a node's steps that succeeded, those answered from memory."""
+    """The share of a node's successful steps that were answered from memory."""
     guardrail_matches: dict[str, int]
-    """By check."""
+    """The number of matches for each check."""
 
 
 class Totals(Data):
@@ -83,23 +83,23 @@ class Totals(Data):
 
 
 class Point(Figures):
-    """One step of a chart."""
+    """The figures of one interval in a time series."""
 
     at: datetime
-    """Its start."""
+    """The start of the interval."""
     seconds: int
     per_second: float
-    """Throughput: `finished` over `seconds`."""
+    """The throughput: `finished` divided by `seconds`."""
 
 
 class Pulse(Data):
-    """What the monitor last said of itself."""
+    """The monitor's heartbeat, which it writes to the store every second."""
 
     alive: bool = False
     seen_at: datetime | None = None
     """Null if no monitor has ever written this store."""
     lag: int | None = None
-    """Trace records that it has yet to read. Null while Kafka is out of reach."""
+    """The number of trace records that are still unread. Null while Kafka can't be reached."""
     read: int = 0
     malformed: int = 0
-    """Records that were no traces, and were skipped."""
+    """The number of records that were skipped because they were not valid traces."""

@@ -1,4 +1,4 @@
-"""Faust's tumbling tables of recent tallies, which rules and metrics read."""
+"""Keeps recent tallies in Faust's tumbling-window tables, for alert rules and metrics to read."""
 
 import logging
 import time
@@ -18,7 +18,7 @@ _SPARE_SECONDS = 300
 
 
 class _Table(faust.Table[Any, Tally]):
-    """Has no changelog. That could not commit with the store, which fills the table instead."""
+    """A table with no changelog, which couldn't commit with the store. The store refills it."""
 
     logger = logging.getLogger("faust.monitor")
 
@@ -33,10 +33,12 @@ class _Table(faust.Table[Any, Tally]):
 
 
 class RecentTallies:
+    """One table for each window width, filled from the store at the start."""
+
     def __init__(self, app: faust.App, store: RunStore) -> None:
         self.tables: dict[int, _Table] = {}
         for width in WIDTHS:
-            # The widest serves a window and the baseline before it.
+            # The widest table must hold a rule's window and the baseline before it.
             reach = 2 * LONGEST_WINDOW if width == WIDTHS[-1] else width * MOST_WINDOWS
             reach += width + _SPARE_SECONDS
             table = self.tables[width] = _Table(app, name=f"tallies-{width}")
@@ -51,18 +53,18 @@ class RecentTallies:
             if table is None or not table.window or table.window.stale(start, now):
                 continue
             if (key := (node, table.window.current(start))) in table:
-                # Past the table, which would keep one more expiry entry for each assignment.
+                # Bypass the table, which would add an expiry entry for each assignment.
                 table.data[key] = tally
             else:
                 table[key] = tally
 
     def last(self, node: str, seconds: float, now: float) -> Tally:
-        """Rounded out to whole windows."""
+        """Return a node's tally for the last `seconds`, rounded out to whole windows."""
         width = width_for(seconds)
         return summed(self._between(node, width, now - seconds, now))
 
     def before(self, node: str, seconds: float, skipped: float, now: float) -> Tally:
-        """What came before `last(node, skipped, now)`, and shares no window with it."""
+        """Return the tally for the `seconds` before `last(node, skipped, now)`, with no overlap."""
         width = width_for(seconds + skipped)
         stop = (now - skipped) // width * width
         return summed(self._between(node, width, stop - seconds, stop - 1))

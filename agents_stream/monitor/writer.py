@@ -1,4 +1,4 @@
-"""The one writer of a store. Positions commit with the records that they cover."""
+"""Writes the run store. Kafka offsets commit in the same transaction as the records they cover."""
 
 import fcntl
 import sqlite3
@@ -29,6 +29,8 @@ _CACHE_KB = 64 * 1024
 
 
 class TraceRecord(NamedTuple):
+    """A record of the trace topic, before it is parsed."""
+
     partition: int
     offset: int
     timestamp_ms: int
@@ -36,6 +38,8 @@ class TraceRecord(NamedTuple):
 
 
 class StoreWriter:
+    """The only writer of a run store, which a file lock ensures."""
+
     def __init__(self, path: Path, database: sqlite3.Connection) -> None:
         self.path = path
         self._database = database
@@ -49,7 +53,7 @@ class StoreWriter:
     @classmethod
     @contextmanager
     def open(cls, path: Path, *, rebuild: bool = False) -> Iterator["StoreWriter"]:
-        """Raises SetupError."""
+        """Lock and open the store, and create it if needed. Raises SetupError."""
         with ExitStack() as stack:
             with _as_setup_error(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +63,7 @@ class StoreWriter:
                         Path(f"{path}{ending}").unlink(missing_ok=True)
                 database = stack.enter_context(closing(sqlite3.connect(path)))
                 is_new = not has_tables(database, path)
-                # A power cut may undo the last commits. Their positions go with them.
+                # A power cut may undo the last commits. Their offsets are undone with them.
                 database.executescript(
                     f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
                     PRAGMA cache_size = -{_CACHE_KB}; PRAGMA wal_autocheckpoint = 8000;
@@ -79,7 +83,11 @@ class StoreWriter:
         return self.last_read[partition][0] + 1 if partition in self.last_read else 0
 
     def ingest(self, records: Iterable[TraceRecord], config: MonitorConfig) -> Windows:
-        """Returns the windows that have changed. After an error, the writer must be dropped."""
+        """Store the records that are new, and return the windows that have changed.
+
+        After an error the writer must not be used again, since its offsets are ahead of the
+        store's.
+        """
         malformed = []
         with self._transaction():
             batch = TraceBatch(self._database)
@@ -114,7 +122,10 @@ class StoreWriter:
             self._database.executemany("INSERT OR REPLACE INTO alerts VALUES (?, ?, ?, ?)", rows)
 
     def prune(self, retention: float) -> Iterator[None]:
-        """Yields between short transactions, so that reading can go on."""
+        """Delete the runs and tallies that are past retention.
+
+        It yields between short transactions, so that the caller can let other work go on.
+        """
         now, waiting = time.time(), f" {tag('status', 'waiting')} "
         cutoff, after = now - retention, 0
         query = "SELECT id, summary, terms FROM runs WHERE id > ? AND id < ? ORDER BY id LIMIT ?"
@@ -134,14 +145,14 @@ class StoreWriter:
                 )
             yield
         with self._transaction():
-            # Rules look further back than a short retention does.
+            # Tallies outlive a short retention, since alert rules look further back.
             for width in WIDTHS:
                 kept = max(retention, _HOURLY_KEPT if width == WIDTHS[-1] else _DAY)
                 query = "DELETE FROM tallies WHERE width = ? AND start < ?"
                 self._database.execute(query, [width, now - kept - width])
 
     def attempts_after(self, after: int, limit: int) -> list[tuple[int, bytes, bytes]]:
-        """In the order of arrival: the ID and trace of each, and its run's summary."""
+        """Return the ID, trace and run summary of the attempts after this ID, oldest first."""
         query = """
             SELECT attempts.id, trace, summary FROM attempts JOIN runs ON runs.id = run
             WHERE attempts.id > ? ORDER BY attempts.id LIMIT ?"""
@@ -149,6 +160,7 @@ class StoreWriter:
             return self._database.execute(query, [after, limit]).fetchall()
 
     def fact(self, name: str) -> Json:
+        """Return a value from the store's key-value table, or None if it is not set."""
         row = self._database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
         return from_json(row[0]) if row else None
 

@@ -1,1 +1,1 @@
-"""The HTTP API and the web page."""
+"""The studio: an HTTP API and a web page to edit, run, debug and evaluate a flow."""

@@ -1,4 +1,7 @@
-"""Who may call what. A flow file can run programs, so all is refused that is not allowed here."""
+"""Authentication and access control for the studio.
+
+A flow file can run programs, so every request is refused unless a rule here allows it.
+"""
 
 import hmac
 import os
@@ -38,15 +41,18 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Access:
+    """The bearer token of each role, and the host names that the studio answers to."""
+
     tokens: Mapping[Role, str] = field(repr=False)
     hosts: Collection[str] = ()
-    """The names that it answers to, beside loopback's."""
+    """The host names that are allowed besides the loopback ones."""
 
     @classmethod
     def from_environment(cls, hosts: Collection[str]) -> Self:
+        """Read each role's token from its variable, or make a random one. Raises SetupError."""
         tokens: dict[Role, str] = {}
         for role, name in TOKEN_VARIABLES.items():
-            # Taken out, so that no flow's `${VAR}` and no tool's process can read it.
+            # Removed from the environment, so that no `${VAR}` and no tool's process can read it.
             tokens[role] = os.environ.pop(name, "").strip() or random.token_urlsafe(24)
             if not re.fullmatch(r"[!-~]+", tokens[role]):
                 raise SetupError(f"{name} holds a space or a non-ASCII character. Choose another.")
@@ -63,6 +69,7 @@ class Access:
         return None
 
     def refusal(self, path: str, headers: Headers) -> tuple[int, str] | None:
+        """Return the HTTP status and message to refuse a request with, or None to allow it."""
         host, origin = headers.get("host", ""), headers.get("origin")
         if _host_name(host) not in (*LOOPBACK, *self.hosts):
             return 403, "The studio doesn't answer to this Host. Start it with --allow-host NAME."
@@ -80,6 +87,8 @@ class Access:
 
 
 class AccessMiddleware:
+    """ASGI middleware that enforces `Access`, and adds security headers to every response."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access

@@ -1,4 +1,4 @@
-"""The FastAPI app: the API under /api, and the page beside it."""
+"""Builds the FastAPI app, which serves the API under /api and the web page at /."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -24,6 +24,8 @@ session and the escalations. An error is `{"detail": "…"}`, which names its ca
 
 
 class ErrorBody(BaseModel):
+    """The body of every error response."""
+
     detail: str
 
 
@@ -33,13 +35,13 @@ def create_app(studio: Studio, access: Access) -> FastAPI:
         version=version("agents-stream"),
         description=_DESCRIPTION,
         openapi_url="/api/openapi.json",
-        # Both load scripts from the network. The page has a reference of its own.
+        # Swagger UI and ReDoc load scripts from the network. The page has its own API tab.
         docs_url=None,
         redoc_url=None,
         default_response_class=RedactedResponse,
         dependencies=[
             Depends(HTTPBearer())
-        ],  # for the document; the AccessMiddleware does the checking
+        ],  # only documents it; AccessMiddleware checks the token
         responses={"4XX": {"model": ErrorBody}},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={

@@ -1,4 +1,4 @@
-"""Shares one costly reading among all the pages that poll for it."""
+"""Caches a slow read from Kafka, so that all the pages that poll for it share one."""
 
 import asyncio
 import time
@@ -11,7 +11,10 @@ FRESH_SECONDS = 1
 
 
 class CachedRead(Generic[Value]):
-    """The longer a reading took the longer it serves, so polling can't keep the broker busy."""
+    """Calls `read` once for all concurrent callers, and reuses its result for a while.
+
+    A slower read is reused for longer (up to 10 s), so that polling can't keep the broker busy.
+    """
 
     def __init__(self, read: Callable[[], Awaitable[Value]]) -> None:
         self._read = read
@@ -24,6 +27,7 @@ class CachedRead(Generic[Value]):
         return await asyncio.shield(self._latest)
 
     def forget(self) -> None:
+        """Drop the cached result, so that the next `get` reads again."""
         self._latest = None
 
     async def _timed(self) -> Value:

@@ -1,6 +1,7 @@
-"""Runs an `agents-stream` command until the studio that started it has gone.
+"""The entry point of the studio's child processes: runs an `agents-stream` command.
 
-The studio holds the other end of stdin, which the system closes however the studio dies.
+The command stops when stdin closes. The studio holds the other end of that pipe, and the operating
+system closes it however the studio dies.
 """
 
 import os
@@ -13,6 +14,7 @@ STOP_SECONDS = 10
 
 
 def _exit_when_closed(parent_pipe: int) -> None:
+    """Wait for the pipe to close, send SIGTERM, and kill the process group if that is too slow."""
     os.read(parent_pipe, 1)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(STOP_SECONDS)

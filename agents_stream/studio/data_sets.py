@@ -1,4 +1,7 @@
-"""The data sets in and below the flow's folder. No other file can be reached through them."""
+"""Lists, reads and writes the evaluation data sets in and below the flow's folder.
+
+Names come from API clients, so every path is checked: no other file can be reached.
+"""
 
 import os
 import re
@@ -24,7 +27,7 @@ SHOWN_CASES = 200
 _YAML = (".yaml", ".yml")
 _EXPECTS = rb"expected|behaviou?r|tool_c(?:alls|ounts)"
 _BELOW_TITLE = rb'\A(?:.*\n){1,10}.*[,;\t]"?expected(?:[._ ]\w+)?"?(?:[,;\t]|\r?$)'
-# How each kind of file shows, near its start, that it is a data set.
+# By file extension: the pattern that, near the start of a file, marks it as a data set.
 _SIGNATURES = {
     **dict.fromkeys(
         _YAML, rb'(?m)^(?:[^ -~]*|\{)"?(?:cases|evaluators)"?:|^- \{?(?:name|input|generate):'
@@ -36,17 +39,24 @@ _NEVER_DATA = ("node_modules", "venv", "__pycache__")
 
 
 class DataSetView(Data):
+    """A data set as the API returns it."""
+
     name: str
-    """Its path from the flow's folder."""
+    """The file's path, relative to the flow's folder."""
     revision: str | None = None
-    """Null unless it is YAML, which alone can be saved here."""
+    """What a save must send back.
+
+    Null unless the file is YAML, the only format that can be saved.
+    """
     content: Json = None
-    """Its keys. Of a file that can't be saved, only the first cases."""
+    """The data set as JSON. For a file that can't be saved, it holds only the first cases."""
     case_count: int = 0
     problems: list[Finding] = []
 
 
 class DataSets:
+    """The data sets of one flow, each named by its path relative to the flow's folder."""
+
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
         self._folder = flow.path.parent.resolve()
@@ -55,6 +65,10 @@ class DataSets:
         return sorted(str(path.relative_to(self._folder)) for path in self._walk())
 
     def path_of(self, name: str, *, may_be_new: bool = False) -> Path:
+        """Return a data set's path.
+
+        Raises FileError for a bad name, and NotFound for no data set.
+        """
         is_plain = re.fullmatch(r"[^./\\\0][^/\\\0]{0,200}(?:/[^./\\\0][^/\\\0]{0,200})*", name)
         path = self._folder / name
         if not (is_plain and path.suffix.lower() in _SIGNATURES and self._is_in_folder(path)):
@@ -102,7 +116,7 @@ class DataSets:
     def save(self, name: str, revision: str, content: dict[str, Json]) -> None:
         if (path := self.path_of(name)).suffix.lower() not in _YAML:
             raise FileError(f"Only YAML can be saved here. Edit {name} with an editor.")
-        # Without `cases`, it might no longer be taken for a data set.
+        # Without `cases`, the file might no longer be recognised as a data set.
         is_recognisable = content.keys() & {"cases", "evaluators"}
         EditableFile(path, is_data=True).save(
             revision, content if is_recognisable else content | {"cases": []}
@@ -121,7 +135,7 @@ class DataSets:
 
 
 def _warnings(data_set: DataSet, flow: Flow) -> list[Problem]:
-    """No errors yet, since the node to evaluate may still be chosen."""
+    """Return the data set's problems as warnings, since the user may yet choose another node."""
     outputs = output_schemas(flow, data_set.settings.node)
     found = [data_set.source.problem((), note) for note in data_set.source.notes]
     try:

@@ -1,11 +1,11 @@
-"""The refusals that have an HTTP status of their own."""
+"""The errors that the API answers with an HTTP status of their own."""
 
 from agents_stream.core.errors import AgentsStreamError
 
 
 class NotFound(AgentsStreamError):
-    """No run, data set or debug session goes by that name."""
+    """There is no run, data set or debug session with that name. The API answers 404."""
 
 
 class Conflict(AgentsStreamError):
-    """What a request was based on is no longer so."""
+    """The state that a request was based on has changed since. The API answers 409."""

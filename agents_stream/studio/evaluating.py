@@ -1,4 +1,4 @@
-"""Evaluations that go on after the request that started them."""
+"""Runs evaluations as background jobs, which outlive the request that started them."""
 
 import asyncio
 import uuid
@@ -17,24 +17,28 @@ from agents_stream.studio.errors import NotFound
 
 class EvaluationStart(Body):
     data_set: str
-    """Its path from the flow's folder."""
+    """The data set's path, relative to the flow's folder."""
     node: str | None = None
-    """To evaluate alone. By default the data set's, or else the whole flow."""
+    """A node to evaluate alone. By default it is the data set's `node`, or else the whole flow."""
     real_tools: bool = False
     """Also run tools that are neither simulated nor idempotent."""
 
 
 class Job(EvaluationStart):
+    """An evaluation that the studio has started, and its progress in cases."""
+
     id: str
     status: Literal["running", "finished", "failed"] = "running"
     done: int = 0
     total: int
     evaluation: str | None = None
-    """The ID that it was stored under."""
+    """The ID of the stored evaluation, once the job has finished."""
     error: str | None = None
 
 
 class EvaluationJobs:
+    """The studio's evaluation jobs, which are kept in memory until they are dismissed."""
+
     def __init__(self) -> None:
         self._jobs: dict[str, tuple[Job, asyncio.Task[None]]] = {}
 

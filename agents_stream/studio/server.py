@@ -1,4 +1,4 @@
-"""Serves the app on the command's own event loop, beside the services and the file watcher."""
+"""Serves the app with uvicorn on the command's event loop, beside the studio's other tasks."""
 
 import asyncio
 import socket
@@ -19,10 +19,11 @@ DEFAULT_PORT = 8420
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # they are the command's
+        yield  # the command handles signals, so uvicorn must not
 
 
 def listen(host: str, port: int | None) -> socket.socket:
+    """Open the listening socket. With no `port`, use the default, or a free one if it is taken."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, DEFAULT_PORT if port is None else port), family=family)
@@ -36,7 +37,7 @@ def listen(host: str, port: int | None) -> socket.socket:
 
 
 def link_to(host: str, listener: socket.socket, token: str) -> str:
-    """The token is in the fragment, which browsers send to no server and no proxy."""
+    """Return the studio's URL. The token is in the fragment, which browsers never send."""
     host = f"[{host}]" if ":" in host else host
     return f"http://{host}:{listener.getsockname()[1]}/#token={quote(token, safe='')}"
 
@@ -44,7 +45,7 @@ def link_to(host: str, listener: socket.socket, token: str) -> str:
 async def serve(
     studio: Studio, access: Access, listener: socket.socket, on_ready: Callable[[], None]
 ) -> None:
-    """Until it is cancelled."""
+    """Run the studio and its HTTP server until this task is cancelled."""
     config = uvicorn.Config(
         create_app(studio, access),
         lifespan="off",

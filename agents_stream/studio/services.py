@@ -1,4 +1,4 @@
-"""The workers and the monitor, as child processes that the studio keeps running."""
+"""Runs the workers and the monitor as child processes, and restarts them when they end."""
 
 import asyncio
 import os
@@ -27,16 +27,20 @@ class ServiceStatus(Data):
     name: str
     state: Literal["starting", "running", "failed"] = "starting"
     flow_version: str | None = None
-    """The version that it serves."""
+    """The version of the flow that the service was given."""
     error: str | None = None
-    """Why it last ended, until it runs again."""
+    """Why the process last ended. It is cleared once the service runs again."""
     log: list[str] = []
-    """Its latest lines."""
+    """The latest lines of the process's output."""
 
 
 class Service:
+    """One supervised `agents-stream` command, which is ready once it logs `<command> started`.
+
+    With `follows_edits`, the command reloads the flow file itself, so an edit doesn't restart it.
+    """
+
     def __init__(self, name: str, arguments: Sequence[str], *, follows_edits: bool = False) -> None:
-        """The command is ready once it logs `<command> started`."""
         self._status = ServiceStatus(name=name)
         self._arguments = list(arguments)
         self._follows_edits = follows_edits
@@ -49,12 +53,15 @@ class Service:
         return self._status.model_copy(update={"log": list(self._lines)})
 
     def start(self, flow_version: str) -> None:
-        """Or start again."""
+        """Ask `supervise` to start the process, or to restart it if it is running."""
         self._status = ServiceStatus(name=self._status.name, flow_version=flow_version)
         self._start_requested.set()
 
     def follow(self, flow_version: str | None) -> None:
-        """A flow with errors has no version, and leaves it running on the last valid one."""
+        """Restart the process if the flow has a new version.
+
+        A flow with errors has no version, and the process then stays on the last valid one.
+        """
         status = self._status
         if flow_version is None and status.flow_version is None:
             status.state, status.error = "failed", "The flow has errors. Fix them on the canvas."
@@ -64,6 +71,7 @@ class Service:
             self.start(flow_version)
 
     async def supervise(self) -> NoReturn:
+        """After the first `start`, keep the process running, with a backoff between failures."""
         await self._start_requested.wait()
         pause = 1
         while True:
@@ -82,7 +90,7 @@ class Service:
             pause = min(pause * 2, LONGEST_PAUSE)
 
     async def _run(self) -> int | None:
-        """Until it ends, or a new start is wanted."""
+        """Run the process until it ends or a restart is requested, and return its exit status."""
         self._error_lines.clear()
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", child_process.__name__, *self._arguments),
@@ -126,6 +134,7 @@ class Service:
                 self._status.state, self._status.error = "running", None
                 self._error_lines.clear()
             if event == MET_WORKERS and _MET_WORKERS_FLAG not in self._arguments:
-                # Or an edit would take their live events while they restart.
+                # Restarts must remember that real workers exist. Otherwise an edited flow would
+                # take those workers' live events while they restart.
                 self._arguments.append(_MET_WORKERS_FLAG)
         self._lines.append(line)

@@ -1,4 +1,7 @@
-"""Writes `${VAR}` again where an answer holds a variable's value, whatever the variable's name."""
+"""Hides the values of the flow's environment variables in API responses.
+
+Each value is replaced by its `${VAR}`, whether or not the variable's name sounds like a secret.
+"""
 
 import re
 from collections.abc import Mapping
@@ -12,23 +15,26 @@ _MESSAGES = ("error", "detail", "paused", "degraded", "log", "problem")
 
 
 class VariableRedactor:
+    """Remembers the values of the variables that the flow reads, and replaces them in JSON."""
+
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
 
     def learn(self, text: str, environment: Mapping[str, str]) -> None:
-        """The variables that this text reads."""
+        """Remember the value of each `${VAR}` that a flow file's text mentions."""
         read = {environment.get(name, ""): name for name in re.findall(r"\$\{(\w+)", text)}
         self._names |= {value: name for value, name in read.items() if value}
         if values := sorted(self._names, key=len, reverse=True):
             self._pattern = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, values))})(?!\w)")
 
     def hide_within(self, value: Json, key: str = "") -> Json:
-        # A flow's name leads to its topics, and is no secret to anyone who can see those.
+        """Return `value` with those values replaced. `key` is the key that `value` is under."""
+        # A flow's name is part of its topics' names, so it is no secret.
         if self._pattern is None or (key == "flow" and isinstance(value, str)):
             return value
         if isinstance(value, dict):
-            # An event may have a `message` too.
+            # An event may have a `message` too, so only a problem's counts as an error message.
             is_problem = bool(value.keys() & {"code", "warning"})
             return {
                 k: self.hide_within(v, "error" if is_problem and k == "message" else k)

@@ -1,4 +1,4 @@
-"""The flow file that the studio is open on: what it holds now, and its last valid version."""
+"""The flow file that the studio has open: its current content, and its last valid version."""
 
 import os
 import threading
@@ -20,7 +20,7 @@ from agents_stream.studio.editing.file import EditableFile, read_bytes, revision
 from agents_stream.studio.variables import variables
 
 KEPT_REVISIONS = 20
-# A flow with errors doesn't tell which files it names, so it is loaded again this often.
+# We can't tell which files a flow with errors depends on, so it is reloaded this often.
 RETRY_SECONDS = 3
 
 
@@ -30,7 +30,7 @@ class Finding(Data):
     file: str
     line: int
     path: list[str | int]
-    """The keys that lead to it. Empty if it is in another file."""
+    """The keys that lead to the problem. Empty if the problem is in another file."""
     message: str
     warning: bool
 
@@ -42,33 +42,43 @@ class Finding(Data):
 
 
 class CheckResult(Data):
+    """What `check` finds in a flow."""
+
     version: str | None
-    """Null while the flow has errors."""
+    """The flow's version, or null while it has errors."""
     problems: list[Finding]
     outputs: dict[str, Schema]
-    """The schema of each node's output, and of the event under `start`, while it is valid."""
+    """The schema of each node's output, and of the event under `start`.
+
+    Empty if there are errors.
+    """
 
 
 class FlowView(CheckResult):
+    """The flow file's content, with what `check` finds in it."""
+
     name: str
     file: str
     revision: str
-    """Changes with every byte of the file. A save must give it back."""
+    """A hash of the file's bytes. A save must send it back."""
     content: Json
     """The YAML as JSON, with `${VAR}` as written and a `[secret …]` mark for each credential.
     Null if the file can't be parsed."""
 
 
 class Workspace:
-    """Its methods block, since loading a flow may import users' modules."""
+    """Loads, checks and saves the flow file.
+
+    Methods block, since loading imports users' modules.
+    """
 
     def __init__(self, path: Path, agent_files: Sequence[Path] = ()) -> None:
-        """Raises FlowError only if the file doesn't even name a flow."""
+        """Raises FlowError only if the file is too broken to give the flow's name."""
         self.path = path
         self.outline: Outline = load_outline(path)
         self.agents = list(map(load_flow, agent_files))
         self.flow: Flow | None = None
-        """The last valid version."""
+        """The last version of the flow that had no errors."""
         self.view: FlowView
         self._revision = ""
         self._read_at = 0.0
@@ -77,7 +87,7 @@ class Workspace:
         self.refresh()
 
     def refresh(self, *, force: bool = False) -> FlowView:
-        """Loads the flow again if its file has changed, or one that it names."""
+        """Reload the flow if its file has changed, or a file that it names, and return the view."""
         with self._lock:
             revision = "unreadable"
             with suppress(FileError):
@@ -88,7 +98,7 @@ class Workspace:
             return self.view
 
     def valid_flow(self) -> Flow:
-        """As it is now, with the files that it names. Raises FileError."""
+        """Reload the flow and return it. Raises FileError if it has errors."""
         view = self.refresh(force=True)
         if view.version is None or self.flow is None:
             first = next(problem for problem in view.problems if not problem.warning)
@@ -96,7 +106,7 @@ class Workspace:
         return self.flow
 
     def check(self, revision: str, content: Json) -> CheckResult:
-        """A draft of an earlier revision can still be checked, though not saved."""
+        """Check edited content without saving it. Unlike `save`, this accepts a recent revision."""
         with self._lock:
             file = self._revisions.get(revision) or EditableFile(self.path)
             return self._check_text(file.draft(revision, content))[1]
@@ -114,7 +124,7 @@ class Workspace:
 
     def _read(self, revision: str) -> FlowView:
         content = text = None
-        # If this fails, so does loading, which says why.
+        # If this fails, loading the flow below fails too, and reports why.
         with suppress(FileError, FlowError):
             file = EditableFile(self.path)
             revision, content, text = file.revision, file.shown, file.text

@@ -36,6 +36,8 @@ _NEEDED_RIGHTS = {
 
 
 class Cluster:
+    """Creates clients for one cluster, and looks up its topics, offsets and groups."""
+
     def __init__(self, connection: Connection, admin: AIOKafkaAdminClient) -> None:
         self.connection = connection
         self.admin = admin
@@ -48,7 +50,7 @@ class Cluster:
     @classmethod
     @asynccontextmanager
     async def open(cls, connection: Connection) -> AsyncIterator["Cluster"]:
-        """Raises BrokerError."""
+        """Connect for the length of the block. Raises BrokerError."""
         mend_for_uvloop()
         cluster = cls(connection, await _connect(connection))
         try:
@@ -74,31 +76,34 @@ class Cluster:
             await producer.send_and_wait(topic, encode(record), key.encode())
 
     async def group_members(self, *groups: str) -> list[str]:
-        """Their client IDs."""
+        """Return the client IDs of these consumer groups' members."""
         # One by one, since aiokafka misreads a response that describes several.
         async with self.answering():
             return [member for group in groups for member in await self._members_of(group)]
 
     async def partition_counts(self) -> dict[str, int]:
-        """Of every topic we may see. Asking by name could make the broker create it."""
+        """Return each visible topic's partition count. Asking by name could create the topic."""
         async with self.answering():
             described = await self.admin.describe_topics()
         return {t["topic"]: len(t["partitions"]) for t in described if t["partitions"]}
 
     async def partitions(self, *topics: str) -> list[TopicPartition]:
-        """None for a topic that doesn't exist."""
+        """Return these topics' partitions. A topic that doesn't exist has none."""
         counts = await self.partition_counts()
         return [TopicPartition(topic, p) for topic in topics for p in range(counts.get(topic, 0))]
 
     async def partition_of(self, topic: str, key: str) -> list[TopicPartition]:
-        """The one that holds a key, if the topic exists."""
+        """Return a list of the one partition that holds a key, or [] if the topic doesn't exist."""
         partitions = await self.partitions(topic)
         return partitions and [partitions[_hash(key.encode()) % len(partitions)]]
 
     async def spans(
         self, partitions: Iterable[TopicPartition], *, settled: bool = False
     ) -> dict[TopicPartition, range]:
-        """From the oldest offset to the newest; if `settled`, to the first open transaction."""
+        """Return each partition's range of offsets, from the oldest to the end.
+
+        With `settled`, a range stops at the last stable offset, before any open transaction.
+        """
         if not (partitions := list(partitions)):
             return {}
         async with self.answering():
@@ -107,14 +112,14 @@ class Cluster:
         return {partition: range(starts[partition], ends[partition]) for partition in partitions}
 
     async def span_since(self, partition: TopicPartition, timestamp: int) -> range:
-        """From the first record that is no older, to the newest."""
+        """Return the offsets from the first record at or after `timestamp` (ms) to the end."""
         end = (await self.spans([partition]))[partition].stop
         async with self.answering():
             found = await self._lookups[False].offsets_for_times({partition: timestamp})
         return range(found[partition].offset if found[partition] else end, end)
 
     async def require_leaders(self, topics: Collection[str] | None = None) -> None:
-        """For every partition of these topics, or of all. Raises BrokerError."""
+        """Raise BrokerError if a partition of these topics, or by default of any, has no leader."""
         async with self.answering():
             described = await self.admin.describe_topics()
         for topic in described:
@@ -125,7 +130,7 @@ class Cluster:
                 )
 
     async def configs(self, topics: Iterable[str]) -> dict[str, dict[str, str]]:
-        """Leaves out topics whose settings we may not read."""
+        """Return each topic's settings, leaving out topics whose settings we may not read."""
         resources = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in topics]
         async with self.answering():
             responses = await self.admin.describe_configs(resources)
@@ -138,7 +143,10 @@ class Cluster:
 
     @asynccontextmanager
     async def answering(self) -> AsyncIterator[None]:
-        """A deadline, since aiokafka can wait for ever on a broker that is down."""
+        """Put a deadline on the block's requests, and raise Kafka's errors as BrokerError.
+
+        aiokafka can wait for ever on a broker that is down. A denial raises SetupError instead.
+        """
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 yield
@@ -165,6 +173,7 @@ class Cluster:
 
 @asynccontextmanager
 async def started(cluster: Cluster, client: Any) -> AsyncIterator[Any]:
+    """Start a consumer or a producer for the length of the block."""
     try:
         async with cluster.answering():
             await client.start()
@@ -174,7 +183,7 @@ async def started(cluster: Cluster, client: Any) -> AsyncIterator[Any]:
 
 
 async def close(client: AIOKafkaConsumer | AIOKafkaProducer, seconds: float = 3) -> None:
-    """A client that can't reach its broker finishes stopping in the background."""
+    """Stop a client. If that takes over `seconds`, it finishes stopping in the background."""
     stopping = asyncio.ensure_future(client.stop())
     _closing.add(stopping)
     stopping.add_done_callback(_closed)
@@ -209,7 +218,7 @@ def _closed(stopping: asyncio.Future[None]) -> None:
 
 
 class _LastConnectError(logging.Handler):
-    """aiokafka logs why it could not connect, and raises only that it could not."""
+    """Captures why aiokafka could not connect, which it logs but leaves out of its exception."""
 
     cause = ""
 
@@ -246,7 +255,7 @@ async def _connect(connection: Connection) -> AIOKafkaAdminClient:
 
 @lru_cache(maxsize=16_384)
 def _hash(key: bytes) -> int:
-    """The Java client's. It is slow in Python, and each run ID is hashed at every hop."""
+    """Hash a key as the Java client does. It is cached, since each hop hashes the run ID again."""
     return int(murmur2(key)) & 0x7FFFFFFF
 
 

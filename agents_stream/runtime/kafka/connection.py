@@ -1,4 +1,4 @@
-"""Where the cluster is and how to log in to it."""
+"""A cluster's address and login, and the timeouts that its clients use."""
 
 import os
 import re
@@ -15,10 +15,16 @@ PREFIX = "AGENTS_STREAM_"
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
-# In this order: a commit is given up, then the broker aborts it, then the client would.
+# These must stay in rising order: we give up on a commit, then the broker aborts its transaction,
+# and only then would the client's request time out.
 COMMIT_SECONDS = 12
 TRANSACTION_TIMEOUT_MS = 15_000
 REQUEST_TIMEOUT_MS = 35_000
+
+# A killed worker's partitions move to another after this long.
+SESSION_TIMEOUT_MS = 10_000
+# The client ID of a consumer that drains the topic of a node that was removed from its flow.
+SWEEPER_CLIENT_ID = "agents-stream-sweeper"
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,10 @@ class Connection:
 
     @classmethod
     def to(cls, bootstrap: str, environment: Mapping[str, str] | None = None) -> "Connection":
-        """Credentials come from the environment, since a command line is there for all to see."""
+        """Describe a connection to `bootstrap`. Raises BrokerError for an invalid setting.
+
+        Credentials come from the environment, since other users can see a command line.
+        """
         environment = os.environ if environment is None else environment
         given = {k.removeprefix(PREFIX): v for k, v in environment.items() if k.startswith(PREFIX)}
         for address in bootstrap.split(","):
@@ -84,9 +93,3 @@ def _choice(given: dict[str, str], name: str, choices: tuple[str, ...], default:
     if value not in choices:
         raise BrokerError(f"{PREFIX}{name} is '{value}'. {suggest(value, choices)}")
     return value
-
-
-SESSION_TIMEOUT_MS = 10_000
-
-
-SWEEPER_CLIENT_ID = "agents-stream-sweeper"

@@ -9,9 +9,10 @@ from aiokafka.protocol.commit import OffsetFetchRequest
 async def committed(
     consumer: AIOKafkaConsumer, partition: TopicPartition
 ) -> OffsetAndMetadata | None:
-    """Waits for the group's coordinator for as long as it takes, so give it a deadline.
+    """Return the group's committed offset for a partition, or None if it has none.
 
-    aiokafka's own reads "no offset" from a coordinator that has moved or is still loading.
+    This retries until the coordinator answers, so give it a deadline. aiokafka's own `committed`
+    reports "no offset" when the coordinator has moved or is still loading.
     """
     coordinator = consumer._coordinator
     request = OffsetFetchRequest(coordinator.group_id, [(partition.topic, [partition.partition])])

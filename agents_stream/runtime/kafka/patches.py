@@ -1,4 +1,4 @@
-"""Lets Faust's Kafka driver load beside the aiokafka that the runtime needs."""
+"""Monkey patches that let aiokafka work on uvloop, and Faust work with our aiokafka."""
 
 from typing import Any
 
@@ -10,6 +10,10 @@ _send = AIOKafkaConnection.send
 
 
 def mend_for_uvloop() -> None:
+    """Make a write to a closed socket raise a connection error, which aiokafka then retries.
+
+    uvloop raises RuntimeError for it. aiokafka expects an OSError, and would stop for good.
+    """
     AIOKafkaConnection.send = _send_or_reconnect
 
 
@@ -25,6 +29,6 @@ def _send_or_reconnect(connection: AIOKafkaConnection, *arguments: Any, **option
 
 
 def mend_for_faust() -> None:
-    """Faust 0.15.3 imports a function that aiokafka 0.15 has removed."""
+    """Restore a function that Faust 0.15.3 imports and aiokafka 0.15 has removed."""
     if not hasattr(util, "parse_kafka_version"):
         util.parse_kafka_version = lambda version: tuple(map(int, version.split(".")))

@@ -1,4 +1,4 @@
-"""Creates a flow's missing topics, and checks that those it has will do."""
+"""Creates a flow's missing topics, and checks the settings of those that exist."""
 
 import asyncio
 from collections import defaultdict
@@ -30,14 +30,15 @@ class _CreateFailure(NamedTuple):
 
 
 async def provision(cluster: Cluster, flow: Flow) -> int:
-    """Returns the partition count of the flow's node and state topics."""
+    """Create the flow's missing topics, and return its node and state topics' partition count."""
     counts = await cluster.partition_counts()
     await create_missing(cluster, plan_topics(flow, shared_partition_count(flow, counts)))
-    # Again, in case another worker was creating them with another count.
+    # Checked again, in case another worker was creating them with another count.
     return shared_partition_count(flow, await cluster.partition_counts())
 
 
 def shared_partition_count(flow: Flow, counts: dict[str, int]) -> int:
+    """Return the node and state topics' partition count. Raises BrokerError if they differ."""
     topics = Topics(flow.name)
     ours = {t: n for t, n in counts.items() if t.startswith((topics.node(""), topics.state("")))}
     sizes = list(ours.values())
@@ -52,6 +53,10 @@ def shared_partition_count(flow: Flow, counts: dict[str, int]) -> int:
 
 
 async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
+    """Create the topics that don't exist. Raises BrokerError.
+
+    An optional setting that the cluster refuses is left out, with a warning.
+    """
     existing = await cluster.partition_counts()
     if not (missing := [plan for plan in plans if plan.name not in existing]):
         return
@@ -65,9 +70,7 @@ async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
     if misconfigured := [plan for plan, error, _ in refused if error in _SETTING_REFUSED]:
         given |= await _accepted_settings(cluster, misconfigured, wanted, replicas)
         refused = await _create(cluster, [each.plan for each in refused], given, replicas)
-    if any(
-        each.error in _SETTING_REFUSED for each in refused
-    ):  # it validates less than it enforces
+    if any(each.error in _SETTING_REFUSED for each in refused):  # though they passed validation
         given |= {each.plan.name: each.plan.needs for each in refused}
         refused = await _create(cluster, [each.plan for each in refused], given, replicas)
     if refused:
@@ -81,7 +84,7 @@ async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
 
 
 def risky_settings(plans: Sequence[TopicPlan], configs: dict[str, dict[str, str]]) -> list[str]:
-    """Of topics that someone else created."""
+    """Return a warning for each setting of an existing topic that can lose data."""
     return [
         f"{plan.name} has {key}={configs[plan.name][key]}, so it can lose data. Set {key}={value}."
         for plan in plans
@@ -98,7 +101,10 @@ def describe_plan(plan: TopicPlan) -> str:
 async def _accepted_settings(
     cluster: Cluster, plans: Sequence[TopicPlan], wanted: Mapping[str, Settings], replicas: int
 ) -> dict[str, Settings]:
-    """A refusal need not name the setting, so the cluster validates them one more at a time."""
+    """Return the wanted settings that the cluster accepts, for each topic.
+
+    Its error need not name the setting at fault, so they are added and validated one at a time.
+    """
     accepted = {plan.name: plan.needs for plan in plans}
     # In the order wanted, where durability comes first, since a policy may insist on that.
     for key in dict.fromkeys(
@@ -144,7 +150,7 @@ async def _create(
 async def _warn_of_refused_settings(
     cluster: Cluster, wanted: Mapping[str, Settings], given: Mapping[str, Settings]
 ) -> None:
-    """Not of one whose value is the cluster's own anyway."""
+    """Log each refused setting, unless the cluster's default is the wanted value anyway."""
     configs = await cluster.configs(wanted)
     topics: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, settings in wanted.items():

@@ -15,9 +15,10 @@ from agents_stream.runtime.kafka.cluster import Cluster, started
 FOREVER = 2**62
 # Longer than a dead writer's open transaction can hold a partition back.
 STALL_SECONDS = 45
-# Tombstones outlast this on any topic, so the broker need not be asked.
+# Every topic keeps tombstones for longer than this, so a quicker read can't have missed one.
 QUICK_READ_SECONDS = 1
-# Where a topic's settings can't be read: the least that a state topic may have been created with.
+# Used if a topic's settings can't be read. It is the lowest `delete.retention.ms` that a state
+# topic may have been created with.
 ASSUMED_TOMBSTONE_MS = 15 * 60 * 1000
 _OPTIONS: dict[str, Any] = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": 200}
 
@@ -25,7 +26,10 @@ _OPTIONS: dict[str, Any] = {"auto_offset_reset": "earliest", "fetch_max_wait_ms"
 async def read(
     cluster: Cluster, spans: Mapping[TopicPartition, range]
 ) -> AsyncGenerator[list[ConsumerRecord], None]:
-    """Yields what lies in each span, in order. A span that ends at FOREVER is followed."""
+    """Yield batches of the records in each offset range, in order within a partition.
+
+    A range that ends at FOREVER is followed without end. Raises BrokerError.
+    """
     positions = {partition: span.start for partition, span in spans.items() if span}
     if not positions:
         return
@@ -73,7 +77,7 @@ async def read_all(cluster: Cluster, spans: Mapping[TopicPartition, range]) -> l
 async def read_latest(
     cluster: Cluster, spans: Mapping[TopicPartition, range], prefix: str = ""
 ) -> dict[str, bytes]:
-    """A compacted topic's newest value for each key that starts with `prefix`, less the prefix."""
+    """Return a compacted topic's latest value for each key with `prefix`, which is removed."""
     began = time.time()
     latest: dict[str, bytes] = {}
     async with aclosing(_changes(cluster, spans, prefix)) as changes:
@@ -122,7 +126,7 @@ async def _changes(
 
 
 async def read_key(cluster: Cluster, topic: str, key: str) -> list[bytes]:
-    """Every value with this key. It scans the one partition that can hold it."""
+    """Return every value with this key, by scanning the one partition that can hold it."""
     spans, wanted = await cluster.spans(await cluster.partition_of(topic, key)), key.encode()
     return [
         record.value
@@ -133,14 +137,20 @@ async def read_key(cluster: Cluster, topic: str, key: str) -> list[bytes]:
 
 
 def is_empty_marker(error: KafkaError) -> bool:
-    """Compaction can empty a transaction marker. aiokafka then raises, and never moves on."""
+    """Return whether aiokafka failed on a transaction marker that compaction has emptied.
+
+    It raises this error at every fetch, and never moves on. `creep` gets past the marker.
+    """
     return "Control batch did not contain any records" in str(error)
 
 
 async def creep(
     cluster: Cluster, partition: TopicPartition, position: int
 ) -> tuple[list[ConsumerRecord], int]:
-    """Read on one record at a time, and step over an empty marker. Returns the new position."""
+    """Get past an empty marker by reading one record at a time.
+
+    Returns the records that were read on the way, and the position to go on from.
+    """
     records: list[ConsumerRecord] = []
     end = (await cluster.spans([partition]))[partition].stop
     async with started(cluster, cluster.consumer(**_OPTIONS)) as consumer:

@@ -1,4 +1,4 @@
-"""The registry of standalone agents."""
+"""Writes and reads the registry topic, where flows are published as agents for others to call."""
 
 from contextlib import suppress
 
@@ -17,6 +17,7 @@ from agents_stream.tools.flow import Callee
 
 
 def card_of(flow: Flow) -> AgentCard:
+    """Describe a flow for the registry. Raises SetupError if the flow has no `version`."""
     settings = flow.settings
     if settings.version is None:
         raise SetupError(f"{flow.path} has no `version`. Add `version: 1` to publish it.")
@@ -32,7 +33,10 @@ def card_of(flow: Flow) -> AgentCard:
 
 
 async def publish(cluster: Cluster, flow: Flow) -> AgentCard:
-    """A version's prompts may change, but not the schemas that its callers rely on."""
+    """Create the flow's topics, and write its card to the registry.
+
+    Raises SetupError if this version is published with other schemas, which its callers rely on.
+    """
     card = card_of(flow)
     await create_missing(cluster, [REGISTRY_PLAN])
     for old in await read_cards(cluster):
@@ -60,6 +64,7 @@ async def read_cards(cluster: Cluster) -> list[AgentCard]:
 
 
 async def published_agents(cluster: Cluster, flows: list[Flow]) -> PublishedAgents:
+    """Read the registry if these flows call any agent, and warn of those that no worker serves."""
     cards = await read_cards(cluster) if any(flow.names_used("agent") for flow in flows) else []
     for name in {name for flow in flows for name in flow.names_used("agent")}:
         groups = [Topics(card.flow).group(START) for card in cards if card.name == name]

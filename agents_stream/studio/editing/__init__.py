@@ -1,1 +1,1 @@
-"""Edits a YAML file as plain data, and keeps its layout and its secrets on this side."""
+"""Lets the page edit a YAML file as JSON, while its layout and credentials stay on the server."""

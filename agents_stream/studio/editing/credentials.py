@@ -1,4 +1,7 @@
-"""Finds credentials in a file that may be no valid flow: by keys' names, and by their looks."""
+"""Replaces the credentials in a file's content by `[secret …]` marks, and restores them on save.
+
+The file may not be a valid flow, so credentials are found by their keys' names and their format.
+"""
 
 import hmac
 import os
@@ -25,23 +28,29 @@ _KEY = os.urandom(16)
 
 
 def keyed_hash(data: bytes) -> str:
-    """Keyed, since a plain hash would let a reader test guesses at a password."""
+    """Hash with a per-process key, since a plain hash would let a reader test password guesses."""
     return hmac.new(_KEY, data, "sha256").hexdigest()
 
 
 class CredentialRedactor:
+    """Redacts one file's content as `shown`, and remembers the value behind each mark.
+
+    Set `is_data` for a data set. There a `key` or a `password` is an ordinary field, so only
+    credentials that this process already knows are hidden.
+    """
+
     def __init__(self, content: Json, *, is_data: bool) -> None:
-        """In data, a `key` or a `password` is only a field. Only known credentials count there."""
         self._is_data = is_data
         self._originals: dict[str, Json] = {}
         found = () if is_data else _all_credentials(content)
-        # A guess such as `key: customer_id` must not hide that word wherever else it stands.
+        # These are hidden wherever they occur, so leave out plain words, as in `key: customer_id`.
         self._known = {v for v in found if len(v) >= SHORTEST and not re.fullmatch("[a-z_ ]+", v)}
         for value in self._known:
             secrets.add(value)
         self.shown: Json = self._hide(content, "")
 
     def restore(self, value: Json) -> Json:
+        """Replace each mark by its original value. Raises FileError for an unknown mark."""
         if isinstance(value, dict):
             return {key: self.restore(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -73,7 +82,7 @@ class CredentialRedactor:
         return shown + value[position:]
 
     def _spans(self, name: str, text: str) -> Iterator[Span]:
-        # Text that looks like a mark goes behind one too, so that it comes back as it was.
+        # Text that looks like a mark is replaced too, so that `restore` returns it unchanged.
         yield from (found.span() for found in _MARK.finditer(text))
         for value in self._known:
             yield from (found.span() for found in re.finditer(re.escape(value), text))
@@ -89,7 +98,7 @@ class CredentialRedactor:
 
 
 def _find_credentials(name: str, text: str) -> Iterator[Span]:
-    """`name` is the key that the text stands under."""
+    """Yield the start and end of each credential in `text`, the value of the key `name`."""
     if is_secret_name(name) and text not in TYPE_NAMES:
         yield from _literal_parts(text, 0, len(text))
         return
@@ -105,7 +114,7 @@ def _find_credentials(name: str, text: str) -> Iterator[Span]:
 
 
 def _named_items(value: dict[str, Json] | list[Json]) -> Iterator[tuple[str, Json]]:
-    """In a command, `--token` names the item after it."""
+    """Yield each item with its name. In a list, a flag such as `--token` names the next item."""
     if isinstance(value, dict):
         yield from value.items()
         return
@@ -122,7 +131,10 @@ def _all_credentials(value: Json, name: str = "") -> Iterator[str]:
 
 
 def _literal_parts(text: str, start: int, end: int) -> Iterator[Span]:
-    """All but `${VAR}`, `{{ }}` and a scheme such as Bearer. A variable's fallback is literal."""
+    """Return the spans outside `${VAR}`, `{{ }}` and a scheme such as Bearer.
+
+    The fallback in `${VAR:-fallback}` is written in the file, so it is returned too.
+    """
     spans = []
     for found in _NOT_LITERAL.finditer(text, start, end):
         spans += [(start, found.start()), found.span("value")]

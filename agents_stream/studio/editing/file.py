@@ -1,4 +1,4 @@
-"""One reading of a YAML file, from which drafts are made and saved."""
+"""Reads a YAML file as JSON for the page, and saves the page's edits back to it."""
 
 import codecs
 import shutil
@@ -26,8 +26,10 @@ def read_bytes(path: Path) -> bytes:
 
 
 class EditableFile:
+    """A snapshot of a YAML file, to which an edit can be applied if the file hasn't changed."""
+
     def __init__(self, path: Path, *, is_data: bool = False) -> None:
-        """Raises FlowError if it is not YAML."""
+        """Raises FileError if the file can't be read, and FlowError if it is not valid YAML."""
         self.path = path
         self._data = read_bytes(path)
         self.revision = revision_of(self._data)
@@ -41,11 +43,11 @@ class EditableFile:
 
     @property
     def shown(self) -> Json:
-        """As written, with no variable filled in, and a mark in place of each credential."""
+        """The content as written, with no variable filled in, and a mark for each credential."""
         return self._redactor.shown
 
     def draft(self, revision: str, content: Json) -> str:
-        """The text that would hold this content."""
+        """Return the file's text, rewritten to hold `content`. Raises Conflict or FileError."""
         self._check(revision, self.revision)
         if not content or type(content) is not type(self._content):
             raise FileError(f"That would leave nothing of {self.path}. Edit it in an editor.")
@@ -63,6 +65,7 @@ class EditableFile:
         return text
 
     def save(self, revision: str, content: Json) -> None:
+        """Write the draft atomically. Raises Conflict if the file is no longer at `revision`."""
         text = self.draft(revision, content)
         if "\r\n" in self._data.decode(self._encoding):
             text = text.replace("\n", "\r\n")
@@ -103,7 +106,10 @@ def _encoding_of(data: bytes) -> str:
 
 
 def _first_missed(old: Json, wanted: Json, got: Json) -> list[str] | None:
-    """The keys to a change that the text doesn't hold. Aliases may follow their anchor."""
+    """Return the keys to the first wanted change that `got` lacks, or None if it has them all.
+
+    A value that was not edited may differ in `got`, since an alias follows its anchor.
+    """
     if same(old, wanted) or same(wanted, got):
         return None
     if not (isinstance(old, dict) and isinstance(wanted, dict) and isinstance(got, dict)):

@@ -1,4 +1,4 @@
-"""Writes a new value as a person would write it in YAML."""
+"""Formats new values as YAML, in the style that a person would write."""
 
 import json
 import re
@@ -14,7 +14,10 @@ _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 def inline(value: Json, quote: str | None = None, *, in_braces: bool = True) -> str:
-    """On one line. Text keeps the `quote` that it had, or else goes bare where it can."""
+    """Format a value on one line.
+
+    Text keeps the `quote` that it had, or is unquoted if possible.
+    """
     if isinstance(value, dict):
         return "{" + ", ".join(f"{inline(k)}: {inline(item)}" for k, item in value.items()) + "}"
     if isinstance(value, list):
@@ -28,7 +31,7 @@ def inline(value: Json, quote: str | None = None, *, in_braces: bool = True) -> 
 
 
 def in_block(value: Json, column: int, quote: str | None = None, *, item: bool = False) -> str:
-    """What follows the colon or, for an `item`, the dash of an entry at this column."""
+    """Format what follows the colon of an entry at `column`, or the dash if it is an `item`."""
     margin = "\n" + " " * (column + INDENT)
     if isinstance(value, str) and "\n" in value and (lines := _literal(value, margin)):
         return lines
@@ -40,12 +43,14 @@ def in_block(value: Json, column: int, quote: str | None = None, *, item: bool =
 
 
 def entry(key: str | int, value: Json, column: int) -> str:
+    """Format a whole entry: `key: value`, or `- value` if the key is a list index."""
     if isinstance(key, int):
         return "-" + in_block(value, column, item=True)
     return f"{inline(key)}:{in_block(value, column)}"
 
 
 def has_lines(value: Json) -> bool:
+    """Return whether any text within the value has a line break."""
     if isinstance(value, dict | list):
         return any(map(has_lines, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and "\n" in value

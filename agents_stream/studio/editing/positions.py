@@ -1,4 +1,4 @@
-"""Where each value of a YAML text begins and ends."""
+"""Finds where each value of a YAML text begins and ends."""
 
 import re
 from collections.abc import Iterator
@@ -11,30 +11,34 @@ _DASH = re.compile(r"(?:\s|#.*|[&!%]\S*|---)*+-")
 
 @dataclass
 class YamlNode:
+    """A scalar, alias, mapping or list, with its start and end as indexes into the text."""
+
     start: int
     end: int
     kind: type | None = None
-    """`dict` or `list`. None for a scalar or an alias."""
+    """`dict` or `list` for a collection, and None for a scalar or an alias."""
     inline: bool = True
-    """Not a collection with an entry on each line."""
+    """False only for a block-style collection, which has an entry on each line."""
     style: str | None = None
-    """A scalar's quote, or `|` or `>`."""
+    """A scalar's quote character, or `|` or `>` for a block scalar."""
     anchor: str | None = None
     entries: list["Entry"] = field(default_factory=list)
 
 
 @dataclass
 class Entry:
+    """One key of a mapping or one item of a list, with its value."""
+
     key: str | int
     start: int
-    """Of its key or its dash."""
+    """The index of its key or its dash."""
     slot: int
-    """Just after its colon or its dash."""
+    """The index just after its colon or its dash."""
     value: YamlNode
 
 
 def parse_positions(text: str) -> YamlNode:
-    """The text is valid YAML, and not empty."""
+    """Return the root node of `text`, which must be valid YAML and not empty."""
     stream = iter(YAML(typ="safe", pure=True).parse(text))
     first = next(event for event in stream if isinstance(event, events.NodeEvent))
     return _read_node(text, first, stream, 0)

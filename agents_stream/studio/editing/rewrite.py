@@ -1,4 +1,4 @@
-"""Changes a YAML text to hold other content. What did not change stays, to the character.
+"""Edits a YAML text to hold new content, and leaves every unchanged character as it is.
 
 Loading and dumping would keep comments too, but would reflow and reindent the whole file.
 """
@@ -18,7 +18,7 @@ Match = tuple[str | int, Entry | None]
 
 
 def rewrite(text: str, old: Json, new: Json) -> str:
-    """`old` is what the text holds. Both are mappings or lists."""
+    """Return `text`, which holds `old`, edited to hold `new`. Both are mappings or lists."""
     if same(old, new):
         return text
     root, editor = parse_positions(text), _Editor(text)
@@ -30,7 +30,7 @@ def rewrite(text: str, old: Json, new: Json) -> str:
 
 
 def same(old: Json, new: Json) -> bool:
-    """Allows for what JavaScript does to JSON: it rounds long numbers and sorts numeric keys."""
+    """Compare two values, allowing that JavaScript rounds long numbers and sorts numeric keys."""
     if isinstance(old, dict) and isinstance(new, dict):
         in_order = [k for k in old if not k.isdigit()] == [k for k in new if not k.isdigit()]
         return in_order and old.keys() == new.keys() and all(same(old[k], new[k]) for k in old)
@@ -50,7 +50,7 @@ class _Editor:
         return found if found >= 0 else len(self._text)
 
     def entries(self, node: YamlNode, start: int, old: Json, new: Json) -> str:
-        """A block collection, from `start`. The comments above an entry go where it goes."""
+        """Rewrite a block collection from `start`. The comments above an entry move with it."""
         text, first = self._text, node.entries[0].start
         column = first - text.rfind("\n", 0, first) - 1
         ends = [start, *(self.end_of_line(entry.value.end) for entry in node.entries)]
@@ -74,6 +74,7 @@ class _Editor:
         return "".join(parts)
 
     def inline(self, node: YamlNode, old: Json, new: Json) -> str:
+        """Rewrite a scalar, or a collection that is written in braces or brackets."""
         text = self._text
         if same(old, new):
             return text[node.start : node.end]
@@ -99,7 +100,7 @@ class _Editor:
         return text[node.start : node.entries[0].start] + "".join(parts) + text[ends[-1] : node.end]
 
     def _in_block(self, entry: Entry, column: int, old: Json, new: Json) -> str:
-        """From the entry's colon or dash to the end of its last line."""
+        """Rewrite an entry's value, from its colon or dash to the end of its last line."""
         text, node = self._text, entry.value
         end, opening_end = self.end_of_line(node.end), self.end_of_line(entry.slot)
         if same(old, new):
@@ -127,7 +128,7 @@ class _Editor:
 
 
 def _matches(node: YamlNode, old: Json, new: Json) -> Iterator[Match]:
-    """In the order in which they are written."""
+    """Pair each key of `new` with the entry that it came from, if any, in the order to write."""
     own = {entry.key: entry for entry in node.entries}
     if isinstance(new, list):
         kept: dict[int, Entry] = {}
@@ -137,7 +138,7 @@ def _matches(node: YamlNode, old: Json, new: Json) -> Iterator[Match]:
         for index in range(len(new)):
             yield index, kept.get(index) or (own.pop(min(own)) if own else None)
     elif MERGE in own or any(map(str.isdigit, new)):
-        # Here the new order says nothing of the text's.
+        # Merging and JavaScript both reorder keys, so keep the order that the text has.
         yield from ((key, entry) for key, entry in own.items() if key in new or key == MERGE)
         fresh = [key for key in new if key not in own]
         yield from ((key, None) for key in fresh if key not in old or not same(old[key], new[key]))
@@ -149,7 +150,7 @@ def _matches(node: YamlNode, old: Json, new: Json) -> Iterator[Match]:
 
 
 def _is_like(old: Json, new: Json) -> bool:
-    """Whether an entry under another name is the old one, renamed."""
+    """Return whether `new` is similar enough to `old` to be the same entry under a new name."""
     if isinstance(old, dict) and isinstance(new, dict):
         return sum(same(old[key], new[key]) for key in old.keys() & new.keys()) * 2 >= len(old)
     return same(old, new)

@@ -1,1 +1,1 @@
-"""The HTTP API, one file for each part."""
+"""The routes of the HTTP API, with one file for each group."""

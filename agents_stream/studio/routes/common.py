@@ -1,4 +1,4 @@
-"""What the routes share."""
+"""The response classes, dependencies and request body that several routes use."""
 
 import asyncio
 from typing import Annotated, TypeAlias
@@ -16,13 +16,13 @@ from agents_stream.studio.variables import variables
 
 class Edit(Body):
     revision: str
-    """Of the file as it was read."""
+    """The file's `revision` when it was read."""
     content: dict[str, Json]
-    """All of it, changed or not."""
+    """The file's whole content, including the parts that have not changed."""
 
 
 class RedactedResponse(JSONResponse):
-    """Hides the credentials that this process knows, and the values of the flow's variables."""
+    """A JSON response that hides known credentials and the values of the flow's variables."""
 
     def render(self, content: Json) -> bytes:
         return encode(self.hide(content))
@@ -32,7 +32,11 @@ class RedactedResponse(JSONResponse):
 
 
 class FileContentResponse(RedactedResponse):
-    """For a file's `content`. Its credentials are behind marks, and hiding more would be saved."""
+    """A RedactedResponse that leaves a file's `content` as it is.
+
+    That content already has `[secret …]` marks for its credentials. The page sends it back to be
+    saved, so anything else that was hidden would be overwritten in the file.
+    """
 
     def hide(self, content: Json) -> Json:
         hidden, is_file = super().hide(content), isinstance(content, dict) and "content" in content

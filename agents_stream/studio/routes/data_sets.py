@@ -1,3 +1,5 @@
+"""The routes that list, read, create and save data sets."""
+
 import asyncio
 
 from fastapi import APIRouter
@@ -19,9 +21,9 @@ router = APIRouter(
 
 class NewDataSet(Body):
     name: str
-    """A path from the flow's folder that ends in `.yaml`."""
+    """A path that is relative to the flow's folder and ends in `.yaml`."""
     node: str | None = None
-    """The node that it evaluates alone."""
+    """The node that the data set evaluates alone. By default it evaluates the whole flow."""
 
 
 class RunChoice(Body):
@@ -32,18 +34,18 @@ class AddedCase(Data):
     added: bool
     """False if the data set had this run already."""
     altered: list[str]
-    """What masking or shortening has changed."""
+    """The parts of the run that its traces had masked or shortened."""
 
 
 @router.get("")
 def list_data_sets(flow: ValidFlow) -> list[str]:
-    """The names of those in the flow's folder, and two levels below it."""
+    """List the data sets in the flow's folder, and up to two levels below it."""
     return DataSets(flow).names()
 
 
 @router.post("", status_code=201)
 def create_data_set(new: NewDataSet, flow: ValidFlow) -> DataSetView:
-    """Write an empty one."""
+    """Create an empty YAML data set."""
     check_nodes(flow, [new.node] if new.node else [])
     DataSets(flow).create(new.name, new.node)
     return DataSets(flow).view(new.name)
@@ -51,13 +53,13 @@ def create_data_set(new: NewDataSet, flow: ValidFlow) -> DataSetView:
 
 @router.get("/{name:path}")
 def read_data_set(name: str, flow: ValidFlow) -> DataSetView:
-    """Its cases, evaluators and simulations, and what is wrong with them."""
+    """Return a data set's cases, evaluators and simulations, and any problems with them."""
     return DataSets(flow).view(name)
 
 
 @router.put("/{name:path}")
 def save_data_set(name: str, edit: Edit, flow: ValidFlow) -> DataSetView:
-    """Write a YAML data set, in the way that the flow is written."""
+    """Save a YAML data set. As with the flow, only what differs is rewritten."""
     DataSets(flow).save(name, edit.revision, edit.content)
     return DataSets(flow).view(name)
 

@@ -1,3 +1,5 @@
+"""The routes that open and drive debug sessions."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
@@ -43,7 +45,7 @@ class Assignment(Body):
 class ToolAnswer(Body):
     result: Json = None
     error: str | None = None
-    """Makes the call fail."""
+    """If set, the tool call fails with this message."""
 
 
 class Choice(Body):
@@ -53,7 +55,7 @@ class Choice(Body):
 
 @router.post("", status_code=201)
 async def open_debug_session(start: DebugStart, studio: TheStudio, flow: ValidFlow) -> DebugState:
-    """Get a run ready in the studio's process. Its tools run for real, except in a replay."""
+    """Prepare a run in the studio's process. Its tools run for real, except in a replay."""
     recording = None
     if start.from_run:
         recording = Recording(await read_history(studio.cluster, flow.name, start.from_run))
@@ -64,59 +66,59 @@ async def open_debug_session(start: DebugStart, studio: TheStudio, flow: ValidFl
 
 @router.get("/{session_id}")
 async def read_debug_session(session: Session) -> DebugState:
-    """Where it stands."""
+    """Return the session's current state."""
     return session.state
 
 
 @router.delete("/{session_id}", status_code=204)
 async def close_debug_session(session_id: str, studio: TheStudio) -> None:
-    """End the run where it is."""
+    """Abandon the run, and close the session."""
     await studio.sessions.close(session_id)
 
 
 @router.post("/{session_id}/step")
 async def step(session: Session) -> DebugState:
-    """Go on to the next node, model call, tool call or guardrail. Answers once it is there."""
+    """Run to the next node, model call, tool call or guardrail, and respond once it is reached."""
     await session.go(stepping=True)
     return session.state
 
 
 @router.post("/{session_id}/continue")
 async def resume(session: Session) -> DebugState:
-    """Go on to the next breakpoint or escalation, or to the end."""
+    """Run to the next breakpoint or escalation, or to the end."""
     await session.go(stepping=False)
     return session.state
 
 
 @router.put("/{session_id}/breakpoints")
 async def set_breakpoints(given: Breakpoints, session: Session) -> DebugState:
-    """Replace them all."""
+    """Replace all of the session's breakpoints."""
     session.break_at(given.breakpoints)
     return session.state
 
 
 @router.post("/{session_id}/inspect")
 async def inspect(given: Inspection, session: Session) -> Inspected:
-    """Evaluate an expression at the stop."""
+    """Evaluate an expression where the run is stopped."""
     return Inspected(value=await session.debugger.inspect(given.expression))
 
 
 @router.post("/{session_id}/edit")
 async def edit(given: Assignment, session: Session) -> DebugState:
-    """Change a value at the stop."""
+    """Change a value where the run is stopped."""
     session.debugger.edit(given.path, given.value)
     return session.state
 
 
 @router.post("/{session_id}/result")
 async def answer_tool(given: ToolAnswer, session: Session) -> DebugState:
-    """Answer the tool call that it has stopped before, in place of making it."""
+    """Supply the result of the tool call that the run is stopped before. The tool is not called."""
     session.debugger.supply(ToolError(given.error) if given.error else given.result)
     return session.state
 
 
 @router.post("/{session_id}/decision")
 async def answer_escalation(given: Choice, session: Session) -> DebugState:
-    """Answer the escalation that it has stopped for."""
+    """Decide the escalation that the run is stopped for."""
     session.debugger.decide(given.outcome, given.fields)
     return session.state

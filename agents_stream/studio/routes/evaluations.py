@@ -1,3 +1,5 @@
+"""The routes that start evaluations, and read and compare stored ones."""
+
 import asyncio
 
 from fastapi import APIRouter
@@ -14,10 +16,10 @@ router = APIRouter(tags=["Evaluate"])
 
 class Compared(Data):
     scores: dict[str, tuple[float, float]]
-    """Before and after, by case."""
+    """Each case's score, before and after."""
     difference: float
     interval: tuple[float, float]
-    """95%, by a paired t-test."""
+    """The 95% confidence interval of the difference, by a paired t-test."""
     verdict: str
 
 
@@ -31,32 +33,32 @@ async def start_evaluation(start: EvaluationStart, studio: TheStudio, flow: Vali
 
 @router.get("/evaluation-jobs")
 async def list_evaluation_jobs(studio: TheStudio) -> list[Job]:
-    """Those that this studio has started."""
+    """List the jobs that this studio has started."""
     return studio.jobs.all()
 
 
 @router.get("/evaluation-jobs/{job_id}")
 async def read_evaluation_job(job_id: str, studio: TheStudio) -> Job:
-    """How far it has come."""
+    """Return a job's status and progress."""
     return studio.jobs.find(job_id)
 
 
 @router.delete("/evaluation-jobs/{job_id}", status_code=204)
 async def dismiss_evaluation_job(job_id: str, studio: TheStudio) -> None:
-    """Forget it, and stop it if it is still running. A stored evaluation stays."""
+    """Remove a job, and stop it if it is still running. A stored evaluation is kept."""
     studio.jobs.dismiss(job_id)
 
 
 @router.get("/evaluations")
 def list_evaluations(studio: TheStudio) -> list[dict[str, Json]]:
-    """The stored ones, newest first, each as `evals list --json` prints it, with `case_count`."""
+    """List stored evaluations, newest first, as `evals list --json` does, with `case_count`."""
     stored = reversed(History(studio.name).all())
     return [each.summary() | {"case_count": len(each.cases)} for each in stored]
 
 
 @router.get("/evaluations/{evaluation_id}")
 def read_evaluation(evaluation_id: str, studio: TheStudio) -> dict[str, Json]:
-    """As `eval --json` prints it, with each case's `score`."""
+    """Return a stored evaluation as `eval --json` prints it, with each case's `score`."""
     evaluation = History(studio.name).find(evaluation_id)
     cases = [case.model_dump(mode="json") | {"score": case.score} for case in evaluation.cases]
     return evaluation.summary() | {"cases": cases}
@@ -64,6 +66,6 @@ def read_evaluation(evaluation_id: str, studio: TheStudio) -> dict[str, Json]:
 
 @router.get("/evaluations/{evaluation_id}/comparison")
 def compare_evaluations(evaluation_id: str, before: str, studio: TheStudio) -> Compared:
-    """With an earlier one, case by case."""
+    """Compare an evaluation with the earlier one named by `before`, case by case."""
     found = compare(*map(History(studio.name).find, (before, evaluation_id)))
     return Compared(**vars(found), verdict=found.verdict)

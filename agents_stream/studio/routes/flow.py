@@ -1,3 +1,5 @@
+"""The routes that read, check and save the flow file."""
+
 import asyncio
 from functools import cache
 
@@ -14,13 +16,13 @@ _forms = cache(describe_forms)
 
 @router.get("/flow")
 def read_flow(studio: TheStudio) -> FlowView:
-    """The flow file as it is on disk, with what `check` finds in it."""
+    """Return the flow file as it is on disk, with what `check` finds in it."""
     return studio.workspace.refresh(force=True)
 
 
 @router.put("/flow")
 async def save_flow(edit: Edit, studio: TheStudio) -> FlowView:
-    """Write the file, errors or not. Answers 409 if it has changed since `revision`.
+    """Save the file, even with errors. Answers 409 if it has changed since `revision`.
 
     Only what differs is rewritten, and a `[secret …]` mark is saved as the value behind it.
     """
@@ -31,11 +33,11 @@ async def save_flow(edit: Edit, studio: TheStudio) -> FlowView:
 
 @router.post("/flow/check")
 def check_flow(edit: Edit, studio: TheStudio) -> CheckResult:
-    """What `check` would find if this were saved."""
+    """Return what `check` would find if this content were saved."""
     return studio.workspace.check(edit.revision, edit.content)
 
 
 @router.get("/forms", response_class=JSONResponse)
 def read_forms() -> Forms:
-    """The keys of every node, tool, guardrail, evaluator and section."""
+    """Describe the keys of every node, tool, guardrail, evaluator and section."""
     return _forms()

@@ -1,6 +1,6 @@
-"""The folder through which commands share one broker, and the locks that they share it by.
+"""The folder and the file locks through which commands share one embedded broker.
 
-They are `flock`s, which the system releases however their holder dies.
+The locks are `flock`s, which the operating system releases however their holder dies.
 """
 
 import fcntl
@@ -17,7 +17,10 @@ class Lock:
 
     @contextmanager
     def held(self, *, shared: bool = False, wait: bool = True) -> Iterator[bool]:
-        """Yields whether it was taken, which is always so with `wait`."""
+        """Hold the lock for the block, and yield True.
+
+        Without `wait`, yield False if it is taken.
+        """
         mode = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
         with self._path.open("a") as file:
             try:
@@ -33,6 +36,8 @@ class Lock:
 
 
 class Home:
+    """The embedded broker's paths and locks, in the home folder."""
+
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder.resolve() if folder else home_folder()
         self.kafka = self.folder / "kafka"
@@ -43,11 +48,11 @@ class Home:
         self.users = Lock(self.folder / "users.lock")
         """Shared by every command that uses the broker."""
         self.keeper = Lock(self.folder / "keeper.lock")
-        """Held by the keeper for as long as it lives."""
+        """Held by the keeper, the process that supervises the broker, for as long as it lives."""
 
     @property
     def port(self) -> int:
-        """The one last used, or 0."""
+        """The port that the broker last used, or 0 if it has never run."""
         try:
             return int(self.port_file.read_text())
         except (OSError, ValueError):

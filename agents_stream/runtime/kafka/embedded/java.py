@@ -46,7 +46,7 @@ def _major_version(java: str) -> int:
 
 
 def kafka_jars(version: str = KAFKA_VERSION) -> Path:
-    """A folder in the user's cache, filled on first use."""
+    """Return the folder of Kafka's jars in the user's cache, and download them on first use."""
     jars = user_cache_path("agents-stream", ensure_exists=True) / f"kafka-{version}"
     if jars.is_dir():
         return jars
@@ -72,6 +72,7 @@ def _artifacts(version: str) -> list[str]:
 
 
 def _fetch_with_maven(version: str, target: Path) -> str | None:
+    """Download the jars into `target`. Returns None, or Maven's error message if it failed."""
     dependency = (
         "<dependency><groupId>{}</groupId><artifactId>{}</artifactId>"
         "<version>{}</version></dependency>"

@@ -1,7 +1,7 @@
-"""The process that owns the shared broker, and stops it once no command uses it.
+"""The keeper: a process that supervises the embedded broker, and stops it once it is unused.
 
-The broker can't belong to the command that started it, since others may outlive that one.
-The keeper's first line of output is READY, or else the reason why not.
+The broker can't be a child of the command that started it, since other commands may outlive that
+one. The keeper's first line of output is READY, or else an error message.
 """
 
 import os
@@ -18,6 +18,7 @@ READY = "ready"
 
 
 def keep(home: Home, port: int) -> None:
+    """Run the broker, and restart it if it dies, until SIGTERM or until no command uses it."""
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     server = KafkaServer(home.kafka, single_node(port, free_port()))
@@ -31,7 +32,7 @@ def keep(home: Home, port: int) -> None:
             while not stopping.wait(0.25):
                 with home.control.held(wait=False) as in_control:
                     if in_control and not home.users.is_held():
-                        # Nobody can join while we hold control, nor before we have gone.
+                        # Exit while holding `control`, so that no command joins a dying broker.
                         server.stop()
                         os._exit(0)
                 if not server.running:

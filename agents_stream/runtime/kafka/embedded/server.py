@@ -1,4 +1,4 @@
-"""One Apache Kafka process: a KRaft node on 127.0.0.1."""
+"""Starts and stops one Apache Kafka process, as a KRaft node on 127.0.0.1."""
 
 import base64
 import ctypes
@@ -17,7 +17,7 @@ from agents_stream.runtime.kafka.embedded.java import KAFKA_VERSION, find_java, 
 HOST = "127.0.0.1"
 START_SECONDS = 120
 STOP_SECONDS = 20
-# What formatted a folder that has no `version` file. No older Kafka can open it.
+# The Kafka release that formatted any folder without a `version` file. No older one can open it.
 FORMAT_1_KAFKA = "4.3.1"
 _READY = b"Kafka Server started"
 _PR_SET_PDEATHSIG = 1
@@ -34,6 +34,7 @@ _JVM_OPTIONS = (
 
 
 def single_node(port: int, controller_port: int) -> dict[str, object]:
+    """Return the `server.properties` of a cluster with one node."""
     return {
         "process.roles": "broker,controller",
         "node.id": 1,
@@ -56,6 +57,8 @@ def single_node(port: int, controller_port: int) -> dict[str, object]:
 
 
 class KafkaServer:
+    """A Kafka JVM, which keeps its settings, data and log in `folder`."""
+
     def __init__(
         self,
         folder: Path,
@@ -122,7 +125,7 @@ class KafkaServer:
 
 
 def kafka_version_for(folder: Path) -> str:
-    """A folder stays on the release that formatted it."""
+    """Return the Kafka release that formatted a folder, or the current one for a new folder."""
     if not _is_formatted(folder):
         return KAFKA_VERSION
     file = folder / "version"

@@ -1,4 +1,4 @@
-"""A command's use of the embedded broker. The first starts it, and the last stops it."""
+"""Shares the embedded broker between commands. The first starts it, and the last stops it."""
 
 import os
 import signal
@@ -26,7 +26,7 @@ from agents_stream.runtime.kafka.embedded.server import (
 
 @contextmanager
 def embedded_broker(home: Home | None = None, port: int | None = None) -> Iterator[str]:
-    """Yields the broker's address."""
+    """Start or join the embedded broker for the block, and yield its address. Raises SetupError."""
     home = home or Home()
     try:
         home.folder.mkdir(parents=True, exist_ok=True)
@@ -66,7 +66,7 @@ def embedded_broker(home: Home | None = None, port: int | None = None) -> Iterat
 
 
 def _wait_out_restart(home: Home) -> None:
-    """The keeper restarts a JVM that has died, which takes longer than a client would wait."""
+    """Wait for the port to open: restarting a dead JVM takes longer than a client would wait."""
     deadline = time.monotonic() + START_SECONDS
     while home.keeper.is_held() and time.monotonic() < deadline:
         with suppress(OSError), socket.create_connection((HOST, home.port), timeout=1):

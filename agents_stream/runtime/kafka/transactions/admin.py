@@ -47,7 +47,7 @@ class Transaction(NamedTuple):
     producer_id: int
     epoch: int
     partitions: frozenset[TopicPartition]
-    """Those that it has yet to write a marker to."""
+    """The partitions that the coordinator has yet to write a marker to."""
     began_at: int
     coordinator: int
 
@@ -57,7 +57,10 @@ class Transaction(NamedTuple):
 
 
 class TransactionAdmin:
-    """Calls wait for leaders and coordinators for as long as it takes, so give them a deadline."""
+    """The admin requests about transactions that aiokafka lacks.
+
+    Most calls retry until the leader or coordinator answers, so give them a deadline.
+    """
 
     def __init__(self, client: AIOKafkaClient) -> None:
         self._client = client
@@ -68,7 +71,7 @@ class TransactionAdmin:
         return [broker.nodeId for broker in self._client.cluster.brokers()]
 
     async def partitions(self, topics: Iterable[str] | None = None) -> list[TopicPartition]:
-        """Of these topics or of all, with their leaders looked up afresh."""
+        """Refresh the leaders, and return the partitions of these topics, or by default of all."""
         await self._client.force_metadata_update()
         known = self._client.cluster
         return [
@@ -78,7 +81,10 @@ class TransactionAdmin:
         ]
 
     async def may_skip_markers(self, broker: int) -> bool:
-        """False for a release that is known not to, or too old to be asked about producers."""
+        """Return whether the broker may have KAFKA-20734, which leaves markers unwritten.
+
+        It is False for a release that is known to be safe, or too old to be asked about producers.
+        """
         apis = (await self._client.send(broker, ApiVersionRequest())).api_versions
         if protocol.ListTransactions.API_KEY not in {key for key, *_ in apis}:
             return False
@@ -87,7 +93,7 @@ class TransactionAdmin:
         return not levels or levels[0] > _NEWEST_SAFE_METADATA_VERSION
 
     async def producers(self, partitions: Collection[TopicPartition]) -> list[Producer]:
-        """Leaves out topics that this user may not read."""
+        """Return the producers of these partitions, leaving out topics that we may not read."""
 
         async def ask() -> list[Producer]:
             by_leader: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -107,6 +113,8 @@ class TransactionAdmin:
         return await self._retrying(ask)
 
     async def transaction(self, transactional_id: str) -> Transaction | None:
+        """Return the ID's latest transaction, or None if the coordinator doesn't know the ID."""
+
         async def ask() -> Transaction | None:
             coordinator = self._coordinators.pop(transactional_id, None)
             if coordinator is None:
@@ -130,15 +138,15 @@ class TransactionAdmin:
         return await self._retrying(ask)
 
     async def transactional_ids(self, producer_ids: Collection[int]) -> dict[int, str]:
-        """Leaves out those that have expired, or that this user may not see."""
+        """Map producer IDs to transactional IDs, leaving out any that are expired or hidden."""
         return await self._list([], list(producer_ids)) if producer_ids else {}
 
     async def ending(self) -> list[str]:
-        """The transactional IDs whose coordinator is writing markers."""
+        """Return the transactional IDs whose coordinator is writing markers."""
         return list((await self._list(["PrepareCommit", "PrepareAbort"], [])).values())
 
     async def batches(self, partition: TopicPartition, offset: int) -> list[Any]:
-        """The next record batches from an offset on: open and aborted ones, and markers too."""
+        """Fetch raw record batches from an offset, including open and aborted ones, and markers."""
 
         async def ask() -> list[Any]:
             wanted = [(partition.topic, [(partition.partition, offset, _FETCH_BYTES)])]

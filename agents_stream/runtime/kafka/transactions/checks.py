@@ -9,19 +9,25 @@ from agents_stream.runtime.kafka.transactions.stuck import Stuck, find_stuck
 
 
 def written_topics(flow: Flow, existing: Iterable[str]) -> set[str]:
-    """Those that its tasks write to, less those of other teams' flows that call it or it calls."""
+    """Return the topics that the flow and its child flows write to.
+
+    The topics of other teams' flows, which call it or which it calls, are left out.
+    """
     own = tuple(f"{member.name}." for member in flow.family())
     return {topic for topic in existing if topic.startswith(own)} | set(flow.names_used("topic"))
 
 
 async def stuck_in(cluster: Cluster, flows: Iterable[str]) -> list[Stuck]:
-    """Raises BrokerError."""
+    """Return these flows' transactions that a coordinator is stuck on. Raises BrokerError."""
     async with cluster.answering():
         return await find_stuck(cluster.transactions, flows)
 
 
 async def hanging_on(cluster: Cluster, topics: Collection[str]) -> list[Hanging] | None:
-    """None if the brokers are known to leave none. Raises BrokerError."""
+    """Return the hanging transactions on these topics. Raises BrokerError.
+
+    Returns None, without looking, if all brokers run a release that leaves none.
+    """
     admin = cluster.transactions
     guard = TransactionGuard(admin)
     async with cluster.answering():

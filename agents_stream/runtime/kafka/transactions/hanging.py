@@ -25,11 +25,11 @@ _VERSION_SECONDS = 5
 
 @dataclass(frozen=True)
 class Hanging:
-    """One producer's records that no marker will ever decide."""
+    """One producer's open records that will never get a marker, with a part for each partition."""
 
     parts: list[Producer]
     transaction: Transaction | None
-    """None if its transactional ID has expired."""
+    """The producer's latest transaction, or None if its transactional ID has expired."""
 
     @property
     def name(self) -> str:
@@ -50,11 +50,11 @@ class Hanging:
 
 
 class HangingTransactionError(SetupError):
-    """A producer must not go on until an operator has seen to its last transaction."""
+    """A producer must not write until an operator has dealt with its last transaction."""
 
 
 async def find_hanging(admin: TransactionAdmin, producers: Iterable[Producer]) -> list[Hanging]:
-    """Which of these producers' open transactions hang."""
+    """Return those of these producers' open transactions that are hanging."""
     suspects: dict[int, list[Producer]] = defaultdict(list)
     for producer in producers:
         if producer.is_open:
@@ -68,7 +68,7 @@ async def find_hanging(admin: TransactionAdmin, producers: Iterable[Producer]) -
             parts = [
                 p for p in parts if time.time() * 1000 - p.last_timestamp > _LONGEST_TRANSACTION_MS
             ]
-        # Looked at again, since its marker may have come while the coordinator was asked.
+        # Check again, since the marker may have arrived while the coordinator was asked.
         now = await admin.producers([part.partition for part in parts])
         still_open = {(each.partition, each.open_from) for each in now if each.id == producer_id}
         if parts := [part for part in parts if (part.partition, part.open_from) in still_open]:
@@ -81,7 +81,7 @@ class TransactionGuard:
 
     def __init__(self, admin: TransactionAdmin, topics: Iterable[str] = ()) -> None:
         self.topics = set(topics)
-        """Those that its producers write to, as far as that is known."""
+        """The topics that this process's producers are known to write to."""
         self.look_at_brokers = Coalesced(self._look_at_brokers)
         self._admin = admin
         self._may_skip_markers: dict[int, bool] = {}
@@ -89,6 +89,7 @@ class TransactionGuard:
 
     @property
     def is_needed(self) -> bool:
+        """Whether any broker may leave a marker unwritten, as of the last `look_at_brokers`."""
         return any(self._may_skip_markers.values())
 
     async def check(self, transactional_id: str) -> None:
@@ -97,7 +98,7 @@ class TransactionGuard:
             await self.raise_if_hanging(transaction, await self._producers())
 
     async def check_topics(self, transactional_id: str, topics: Collection[str]) -> None:
-        """The same, on topics that were not known."""
+        """Add topics to `topics`, and do what `check` does on those alone."""
         self.topics |= set(topics)
         if transaction := await ended(self._admin, transactional_id):
             producers = await self._admin.producers(await self._admin.partitions(topics))
@@ -114,7 +115,7 @@ class TransactionGuard:
             return await self._admin.producers(await self._admin.partitions(list(self.topics)))
 
     async def _look_at_brokers(self) -> None:
-        # One that is down keeps its last answer, and one that has never answered is suspect.
+        # A broker that is down keeps its last answer. One that has never answered counts as unsafe.
         for broker in self._admin.brokers():
             self._may_skip_markers.setdefault(broker, True)
             with suppress(KafkaError, TimeoutError):
@@ -123,7 +124,7 @@ class TransactionGuard:
 
 
 async def ended(admin: TransactionAdmin, transactional_id: str) -> Transaction | None:
-    """The ID's latest transaction, once its coordinator is not in the middle of ending it."""
+    """Wait until the coordinator is not ending the ID's latest transaction, and return that."""
     pause = 0.002
     while (transaction := await admin.transaction(transactional_id)) and transaction.is_ending:
         await asyncio.sleep(pause := min(pause * 2, 0.25))

@@ -1,4 +1,4 @@
-"""A transactional producer, with the care that aiokafka's needs."""
+"""Transactional and plain producers, which add deadlines and error checks to aiokafka's."""
 
 import asyncio
 import time
@@ -21,6 +21,8 @@ from agents_stream.runtime.serializer import Outgoing, SizeLimits
 
 
 class TransactionalProducer:
+    """Writes records in transactions. Get one from `fence`."""
+
     def __init__(
         self,
         producer: AIOKafkaProducer,
@@ -40,13 +42,17 @@ class TransactionalProducer:
     async def commit(
         self, records: Sequence[Outgoing], outside: Callable[[], Awaitable[None]] | None = None
     ) -> None:
-        """All or none, once `outside` has succeeded. After an error, start a new producer."""
+        """Write the records in one transaction. After any error, start a new producer.
+
+        `outside` is awaited just before the commit, for writes that are not part of the
+        transaction. If it fails, nothing is committed.
+        """
         await self.confirm_markers()
         async with asyncio.timeout(COMMIT_SECONDS):
             if self._guard.is_needed and (new := {r.topic for r in records} - self._checked_topics):
                 await self._guard.check_topics(self._id, new)
                 self._checked_topics |= new
-            # One for all its records, by which a repair tells which belong together.
+            # A transaction's records share one timestamp, by which `repair` groups them.
             self._timestamp = max(time.time_ns() // 1_000_000, self._timestamp + 1)
             await self._producer.begin_transaction()
             written = await send_all(self._producer, records, self._limits, self._timestamp)
@@ -56,11 +62,11 @@ class TransactionalProducer:
         self._awaiting_markers = written
 
     async def confirm_markers(self) -> None:
-        """See the last transaction closed on all its partitions. Raises HangingTransactionError."""
+        """Check that the last transaction has all its markers. Raises HangingTransactionError."""
         partitions, self._awaiting_markers = self._awaiting_markers, set()
         if partitions and self._guard.is_needed:
             async with asyncio.timeout(COMMIT_SECONDS):
-                # The coordinator first: a marker that only a leader has can still be lost.
+                # Wait for the coordinator first: a marker that only a leader has can still be lost.
                 if transaction := await ended(self._admin, self._id):
                     producers = await self._admin.producers(partitions)
                     await self._guard.raise_if_hanging(transaction, producers)
@@ -73,9 +79,9 @@ async def fence(
     limits: SizeLimits,
     guard: TransactionGuard | None = None,
 ) -> AsyncIterator[TransactionalProducer]:
-    """Starting the producer shuts out its predecessor, and settles any transaction left open.
+    """Start a producer for a transactional ID, and yield it. Raises HangingTransactionError.
 
-    Raises HangingTransactionError.
+    Starting it fences off the ID's previous producer, and ends any transaction that was left open.
     """
     guard = guard or TransactionGuard(cluster.transactions)
     async with cluster.answering():
@@ -83,7 +89,7 @@ async def fence(
             raise HangingTransactionError(str(stuck))
     async with cluster.answering():
         await guard.look_at_brokers()
-        # Also before it, since fencing makes the coordinator forget how the last one ended.
+        # Check before fencing too, which makes the coordinator forget how the last one ended.
         await guard.check(transactional_id)
     producer = cluster.producer(
         transactional_id=transactional_id,
@@ -106,7 +112,10 @@ async def send_all(
     limits: SizeLimits,
     timestamp: int | None = None,
 ) -> set[TopicPartition]:
-    """Await every send, since `commit_transaction` returns normally after one has failed."""
+    """Send the records, and return the partitions that were written to.
+
+    Every send is awaited, since `commit_transaction` returns normally after one has failed.
+    """
     sends = [
         (r, await producer.send(r.topic, r.value, r.key, r.partition, timestamp, r.headers))
         for r in records
@@ -122,7 +131,7 @@ async def send_all(
 
 
 class PlainProducer:
-    """Outside any transaction, for what may be repeated."""
+    """A producer without transactions, for records that may be written twice, such as traces."""
 
     def __init__(self, cluster: Cluster, limits: SizeLimits) -> None:
         self._cluster = cluster

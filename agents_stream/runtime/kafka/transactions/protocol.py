@@ -30,7 +30,7 @@ _TOPICS = _array(name=_TEXT, partitions=CompactArray(Int32))
 
 
 class Request:
-    """What aiokafka's connection needs of a request. The response is a tuple of its fields."""
+    """The interface that aiokafka's connection expects of a request. Responses are tuples."""
 
     API_KEY: int
     API_VERSION = 0

@@ -15,15 +15,17 @@ from agents_stream.runtime.kafka.transactions.admin import Producer
 from agents_stream.runtime.kafka.transactions.hanging import Hanging, find_hanging
 from agents_stream.runtime.topics import Topics
 
-# More than one of our transactions can last.
+# This is longer than any of our transactions can last.
 _LOOK_BACK_MS = 60_000
 _COMMIT_MARKER_KEY = b"\0\0\0\1"
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a hanging transaction should be committed or aborted, and why."""
+
     commit: bool | None
-    """None if the evidence is gone."""
+    """None if the only marker that could tell has been trimmed from its topic."""
     reason: str
 
 
@@ -38,7 +40,7 @@ class _Ended:
 
 
 class Repair:
-    """Looks at every topic of the cluster, since a transaction can span flows."""
+    """Finds and ends hanging transactions. It reads every topic, since one can span flows."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -46,11 +48,12 @@ class Repair:
         self._producers: list[Producer] = []
 
     async def flows(self) -> list[str]:
+        """Return the names of all flows that have topics on the cluster."""
         topics, suffix = await self._cluster.partition_counts(), Topics("").state(START)
         return [topic.removesuffix(suffix) for topic in topics if topic.endswith(suffix)]
 
     async def find(self) -> list[Hanging]:
-        """Those of flows. Other applications' transactions are left alone."""
+        """Return the flows' hanging transactions. Those of other applications are left out."""
         flows = tuple(f"{flow}." for flow in await self.flows())
         await self._cluster.require_leaders()
         async with self._cluster.answering():
@@ -61,6 +64,7 @@ class Repair:
         ]
 
     async def judge(self, hanging: Hanging, part: Producer) -> Verdict:
+        """Work out how the transaction ended, from its coordinator or from its other partitions."""
         first = await self._first_open_batch(part)
         epoch, since, known = first.producer_epoch, first.first_timestamp, hanging.transaction
         if known and known.epoch == epoch and known.state.startswith("Complete"):
@@ -71,7 +75,7 @@ class Repair:
         commits = [each for each in ended if each.committed and each.epoch == epoch]
         for state in hanging.parts:
             if _holds_checkpoints(state) and state.epoch == epoch:
-                # Before records shared a timestamp, outputs' were older than their checkpoint's.
+                # Older releases stamped each record, so outputs can be older than their checkpoint.
                 before = [each.timestamp for each in commits if each.producer == state]
                 since = min(since, max(before, default=earliest) + 1)
         for each in commits:
@@ -90,6 +94,7 @@ class Repair:
         return Verdict(False, "since no partition has it as committed")
 
     async def end(self, part: Producer, *, commit: bool) -> None:
+        """Write the missing commit or abort marker to one partition."""
         try:
             async with self._cluster.answering():
                 await self._admin.write_marker(part, commit=commit)
@@ -99,7 +104,7 @@ class Repair:
             raise SetupError("Kafka denied the repair. It needs Alter on the cluster.") from None
 
     def _has_checkpoints(self, hanging: Hanging) -> bool:
-        """Tells a flow's producer once its transactional ID has expired."""
+        """Recognise a flow's producer by its topics, once its transactional ID has expired."""
         own = [each for each in self._producers if each.id == hanging.parts[0].id]
         return not hanging.transaction and any(map(_holds_checkpoints, own))
 
@@ -126,5 +131,8 @@ class Repair:
 
 
 def _holds_checkpoints(producer: Producer) -> bool:
-    """Every transaction ends with a record there: a task's checkpoint, or a batch's progress."""
+    """Return whether this is a topic of tasks' checkpoints or of batches' progress.
+
+    Every one of our transactions ends with a record on such a topic.
+    """
     return ".state." in producer.partition.topic or producer.partition.topic.endswith(".meta")

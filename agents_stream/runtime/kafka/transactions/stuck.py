@@ -20,6 +20,8 @@ _LEADER_SECONDS = 2
 
 @dataclass(frozen=True)
 class Stuck:
+    """A transaction that stays in PrepareCommit or PrepareAbort. `str` gives the error message."""
+
     transaction: Transaction
 
     def __str__(self) -> str:
@@ -32,7 +34,10 @@ class Stuck:
 
 
 async def stuck_transaction(admin: TransactionAdmin, transactional_id: str) -> Stuck | None:
-    """None too while one of its partitions has no leader, or if the broker is too old to tell."""
+    """Return the ID's transaction if it is still ending after PATIENCE_SECONDS, or else None.
+
+    It is also None while one of the partitions has no leader, or if the broker is too old to tell.
+    """
     with suppress(IncompatibleBrokerVersion, TimeoutError):
         first = await admin.transaction(transactional_id)
         waited, pause = 0.0, 0.01
@@ -46,7 +51,7 @@ async def stuck_transaction(admin: TransactionAdmin, transactional_id: str) -> S
 
 
 async def find_stuck(admin: TransactionAdmin, flows: Iterable[str]) -> list[Stuck]:
-    """Among these flows' transactions."""
+    """Return the stuck transactions of these flows."""
     prefixes = tuple(f"{flow}." for flow in flows)
     try:
         names = sorted(name for name in await admin.ending() if name.startswith(prefixes))
