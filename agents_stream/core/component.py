@@ -1,10 +1,11 @@
 """How a node, a tool or a section of a flow file declares itself.
 
-The declaration is a pydantic model. Validation and docs/reference.md both come from it.
+The declaration is a pydantic model. Validation, the studio's forms and docs/reference.md all
+come from it.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -29,7 +30,7 @@ _AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w) ?")
 
 @dataclass
 class LoadContext:
-    """What validators learn while one flow file is read."""
+    """Collects the scripts, errors and warnings that validators find in one file."""
 
     folder: Path
     scripts: list[Any] = field(default_factory=list)
@@ -38,7 +39,10 @@ class LoadContext:
     warnings: list[tuple[Place, str]] = field(default_factory=list)
 
     def mend_keys(self, given: dict[str, Json], known: list[str]) -> dict[str, Json]:
-        """Report a mistyped key and read on as if it were right, to find every problem at once."""
+        """Report unknown keys, and return the mapping with near misses corrected.
+
+        Validation then goes on, so that one pass finds every problem.
+        """
         mended = {str(key): value for key, value in given.items() if key in known}
         for key in given:
             if key not in known:
@@ -50,6 +54,8 @@ class LoadContext:
 
 
 class Component(BaseModel):
+    """A part of a flow file. Its fields are its keys, and their docstrings are their help."""
+
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
@@ -73,21 +79,27 @@ class Component(BaseModel):
 Chosen = TypeVar("Chosen", bound=Component)
 
 
-def choose_type(
-    kinds: Mapping[str, type[Chosen]], given: Json, noun: str, key: str = "type"
-) -> type[Chosen]:
-    """The class that one of a mapping's keys names."""
+def type_name(given: Json, noun: str, key: str, choices: Callable[[], Iterable[str]]) -> str:
+    """The value of the key that says which type a mapping is. Raises ValueError."""
     if not isinstance(given, dict):
         raise ValueError(f"expected a {noun}'s keys, got {kind_of(given)}")
     if key not in given:
-        raise ValueError(f"the key '{key}' is missing. Use one of: {', '.join(kinds)}")
-    name = str(given[key])
+        raise ValueError(f"the key '{key}' is missing. Use one of: {', '.join(choices())}")
+    return str(given[key])
+
+
+def choose_type(
+    kinds: Mapping[str, type[Chosen]], given: Json, noun: str, key: str = "type"
+) -> type[Chosen]:
+    """The class that the mapping's `key` names, where plugins can add none. Raises ValueError."""
+    name = type_name(given, noun, key, kinds.keys)
     if name not in kinds:
         raise ValueError(f"unknown {noun} {key} '{name}'. {suggest(name, kinds)}")
     return kinds[name]
 
 
 def parse_duration(value: Any) -> float:
+    """The seconds in a duration such as `1h30m`, or in a bare number. Raises ValueError."""
     text = str(value).strip()
     if re.fullmatch(r"\d+(?:\.\d+)?", text):
         seconds = float(text)

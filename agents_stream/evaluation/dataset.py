@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, PositiveInt, field_validator, model_validator
 
-from agents_stream.core.component import Component, choose_type
+from agents_stream.core.component import Component
 from agents_stream.core.errors import FlowError, Problem
 from agents_stream.core.fields import Schema
 from agents_stream.core.hashes import stable_id
@@ -26,7 +26,7 @@ from agents_stream.evaluation.evaluators.outputs import (
     keys_of,
 )
 from agents_stream.evaluation.evaluators.tool_calls import OPERATORS
-from agents_stream.evaluation.evaluators.types import EVALUATORS
+from agents_stream.evaluation.evaluators.types import EVALUATOR_TYPES
 from agents_stream.evaluation.output_schemas import main_output, schema_at
 from agents_stream.evaluation.simulation import SimulatedTool
 from agents_stream.files.cells import is_date, parse_cell, types_of
@@ -280,7 +280,7 @@ def _evaluator(
     given: Json, source: Source, at: KeyPath, origin: Source, problems: list[Problem]
 ) -> Evaluator | None:
     try:
-        kind = choose_type(EVALUATORS, given, "evaluator")
+        kind = EVALUATOR_TYPES.choose(given)
     except ValueError as error:
         problems.append(source.problem(at, str(error)))
         return None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agents_stream.core.errors import Problem
 from agents_stream.core.fields import Shape, object_of
+from agents_stream.core.plugins import plugin_of
 from agents_stream.expressions.references import Reference
 from agents_stream.files.entries import Expected
 from agents_stream.flow.graph import START, Graph
@@ -88,8 +89,9 @@ class Flow:
 
     @property
     def may_wait(self) -> bool:
-        """For a person or a time."""
-        return self.may_escalate or any(node.type == "delay" for node in self.nodes.values())
+        """Whether a run may wait for a person or a time. Any plugin's node may set a timer."""
+        timed = (node.type == "delay" or plugin_of(node) for node in self.nodes.values())
+        return self.may_escalate or any(timed)
 
     def _tool_types(self) -> Iterator[str]:
         return (tool.type for node in self.nodes.values() for _, tool in node.all_tools())

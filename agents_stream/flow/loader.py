@@ -18,7 +18,7 @@ from agents_stream.flow.expression_check import ExpressionCheck
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START, Graph, Vertex
 from agents_stream.flow.monitoring import Spending, choices_of
-from agents_stream.flow.named_files import named_files
+from agents_stream.flow.named_files import named_files, plugin_releases
 from agents_stream.flow.problems import explain
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.flow.version import Content, version_of
@@ -157,7 +157,9 @@ class _Loader:
         paths = [path for _, behind in named for path in behind]
         self._files |= {path: fingerprint(path) for path in paths}
         content = Content(self._environment, {*self.children, *(name for name, _ in named if name)})
-        self.content_hash = stable_id(content.of(root), [self._files[path] for path in paths])
+        fingerprints = [self._files[path] for path in paths]
+        plugins = plugin_releases([settings, *self._nodes.values()])
+        self.content_hash = stable_id(content.of(root), [*fingerprints, *plugins])
 
     def _error(self, path: KeyPath, message: str) -> None:
         self._reading.errors.append((self._document.place_of(path), message))

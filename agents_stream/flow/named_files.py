@@ -1,6 +1,6 @@
-"""Finds the files that a flow names and that decide what it does.
+"""Finds the files and plugins that a flow names, since they count in its version.
 
-Data that runs read or write is not among them: databases, indexes and the file tools' folders.
+Data that runs read or write does not count: databases, indexes and the file tools' folders.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from agents_stream.core.component import Component
 from agents_stream.core.jsonio import Json
+from agents_stream.core.plugins import plugin_of
 from agents_stream.functions.function import Function
 from agents_stream.functions.sources import (
     sources_of_main_module,
@@ -35,10 +36,16 @@ Named = tuple[str, list[Path]]
 def named_files(
     root: dict[str, Json], components: Iterable[Component], folder: Path
 ) -> list[Named]:
-    """`root` is the file's content, and `components` are what was read from it."""
+    """The files behind a flow. `root` is its content, and `components` were validated from it."""
     documents = [each.get("openapi") for each in root.get("connections", {}).values()]
     found = [(name, [folder / name]) for name in documents if name]
     return found + [named for part in _parts(list(components)) for named in _named_by(part, folder)]
+
+
+def plugin_releases(components: Iterable[Component]) -> list[str]:
+    """The name and version of each distribution that these components have a plugin from."""
+    plugins = filter(None, map(plugin_of, _parts(list(components))))
+    return sorted({f"{plugin.distribution} {plugin.version}" for plugin in plugins})
 
 
 def _parts(value: object) -> Iterator[object]:
@@ -67,13 +74,13 @@ def _named_by(part: object, folder: Path) -> Iterator[Named]:
 
 
 def _existing(folder: Path, *names: str | None) -> Iterator[Named]:
-    """A model's name is a folder's only if there is such a folder."""
+    """The names that are existing paths. Any other may be a model's name on the hub."""
     for name in filter(None, names):
         try:
             if (path := folder / Path(name).expanduser()).exists():
                 yield name, [path]
         except (OSError, RuntimeError):
-            continue  # whoever opens it reports that
+            continue  # it is reported when the node opens
 
 
 def _scripts(command: Sequence[str], folder: Path) -> Iterator[Named]:
@@ -93,7 +100,7 @@ def _is_script(word: str, folder: Path, *, is_program: bool) -> bool:
             return False
         if path.suffix.lower() in _SCRIPTS:
             return True
-        # A virtual environment's programs hold its location.
+        # A virtual environment's programs contain its path, which differs between machines.
         if not path.is_relative_to(folder) or (path.parent.parent / "pyvenv.cfg").exists():
             return False
         with path.open("rb") as file:

@@ -14,7 +14,7 @@ from agents_stream.expressions.templates import JsonTemplate
 from agents_stream.files.access import FileAccess
 from agents_stream.flow.monitoring import Monitoring
 from agents_stream.guardrails.redaction import Content
-from agents_stream.models.settings import ModelSettings
+from agents_stream.models.plugin import AnyModel
 from agents_stream.tools.connections.settings import ConnectionSettings
 
 
@@ -69,7 +69,7 @@ class FlowSettings(Component):
     """Makes the file a standalone agent, for `publish`. Its topics start with `<name>.v<N>`."""
     partitions: Annotated[int, Constraint(ge=1, le=1000)] = 4
     """For topics that don't exist yet. It is the most workers that can share one node."""
-    models: dict[str, ModelSettings] = {}
+    models: dict[str, AnyModel] = {}
     """By name. An agent uses `default` unless it names another."""
     connections: dict[str, ConnectionSettings] = {}
     """By name, for `connector` tools."""

@@ -1,15 +1,17 @@
-"""One entry under `guardrails:`: a check, where it applies, and what a match brings about."""
+"""One entry under `guardrails:`: a check, where it applies, and the action on a match."""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import PlainValidator, ValidationInfo, model_validator
 
-from agents_stream.core.component import Component, Duration, choose_type
+from agents_stream.core.component import Component, Duration
 from agents_stream.core.jsonio import Json
+from agents_stream.core.registry import PluginKind, Registry
 from agents_stream.core.wording import suggest
 from agents_stream.guardrails.checks.base import Check
 from agents_stream.guardrails.checks.judge import Judge
+from agents_stream.guardrails.checks.plugin import guard_check
 from agents_stream.guardrails.checks.python import PythonCheck
 from agents_stream.guardrails.checks.rule import Rule
 from agents_stream.guardrails.detectors.base import Detector
@@ -31,7 +33,7 @@ class Guardrail(Component):
     """Keys that all guardrails share. A check's own keys stand beside them."""
 
     check: str
-    """One of the checks below."""
+    """What to look for: one of the checks below, or a plugin's."""
     scope: Scope | None = None
     """On an agent: `agent` (the default), `llm` or `tool`, for each of its tools."""
     stage: Stage | Literal["both"] = "both"
@@ -39,15 +41,15 @@ class Guardrail(Component):
     action: Literal["log", "block", "mask", "filter", "escalate"] = "block"
     """`log`, `block`, `mask`, `filter` or `escalate`."""
     name: str | None = None
-    """For traces and messages. By default, the check's."""
+    """What traces and messages call it. By default, the name of the check."""
     paths: list[str] = []
-    """For the four detectors: only these fields are scanned."""
+    """For detectors, such as `pii`: only these fields are scanned."""
     drop: list[str] = []
     """For `filter`: the fields to drop. By default, those in which the check matched."""
     assignee: str | None = None
-    """For `escalate`."""
+    """For `escalate`: who is asked to decide."""
     timeout: Duration | None = None
-    """For `escalate`. With no decision by then, the run is blocked."""
+    """For `escalate`: with no decision in this time, the run is blocked."""
     settings: Check | Detector
 
     @property
@@ -62,7 +64,10 @@ class Guardrail(Component):
             yield "model", "model", self.settings.model
 
     def check_paths(self, fields: Mapping[Stage, Collection[str] | None]) -> None:
-        """A mistyped path would pass everything. `fields`: the subject's, where they are known."""
+        """Raise ValueError for a path that names no field, since it would let everything pass.
+
+        `fields` holds the names of the content's fields at each stage, or None if they are unknown.
+        """
         stages = [fields[stage] for stage in fields if self.stage in (stage, "both")]
         known = [name for names in stages if names is not None for name in names]
         conditions = self.settings.all_conditions if isinstance(self.settings, Rule) else []
@@ -87,15 +92,23 @@ class Guardrail(Component):
         return self
 
 
+_SHARED_KEYS = tuple(key for key in Guardrail.known_keys() if key != "settings")
+GUARDRAIL_CHECKS: Registry[Check | Detector] = Registry(
+    "guardrail",
+    CHECKS,
+    PluginKind("check", (Check, Detector), guard_check, reserved_keys=_SHARED_KEYS),
+    key="check",
+)
+
+
 def _read(given: Json, info: ValidationInfo) -> Guardrail:
-    kind = choose_type(CHECKS, given, "guardrail", key="check")
-    shared = [key for key in Guardrail.known_keys() if key != "settings"]
+    kind = GUARDRAIL_CHECKS.choose(given, _SHARED_KEYS)
     given = (
-        info.context.mend_keys(given, [*shared, *kind.known_keys()])
+        info.context.mend_keys(given, [*_SHARED_KEYS, *kind.known_keys()])
         if info.context
         else dict(given)
     )
-    own = {key: given.pop(key) for key in shared if key in given}
+    own = {key: given.pop(key) for key in _SHARED_KEYS if key in given}
     settings = kind.model_validate(given, context=info.context)
     return Guardrail.model_validate(own | {"settings": settings})
 

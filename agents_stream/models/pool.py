@@ -1,4 +1,4 @@
-"""A flow's models, ready for calls."""
+"""Opens the models that a flow uses, each with its provider."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from agents_stream.models.chat import Provider
 from agents_stream.models.model import Model
+from agents_stream.models.plugin import ModelProvider, PluginAdapter
 from agents_stream.models.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Models(dict[str, Model]):
+    """A flow's open models, by their names under `models`."""
+
     @classmethod
     async def open(
         cls,
@@ -25,11 +28,11 @@ class Models(dict[str, Model]):
     ) -> "Models":
         """Open the models in `used` and their fallbacks. A local one is slow to load.
 
-        `opened` holds the process's models by identity. Entries with the same share their pauses.
-        `stand_ins` take the place of the providers that those models declare.
+        `opened` holds the process's models by `identity`, so that entries for the same model pause
+        together in an outage. `stand_ins` replace the declared providers, by model name.
         """
         models, twins = cls(), {} if opened is None else opened
-        # A fallback that differs only in its `options` is there to be called during such a pause.
+        # A fallback that differs only in its `options` must not pause with its primary model.
         apart = {
             each.fallback
             for each in declared.values()
@@ -48,13 +51,19 @@ class Models(dict[str, Model]):
                     model.fallback = await add(settings.fallback)
             return models[name]
 
-        for name in used:
-            await add(name)
+        try:
+            for name in used:
+                await add(name)
+        except BaseException:
+            await models.aclose()
+            raise
         return models
 
     async def aclose(self) -> None:
         for model in self.values():
             await model.aclose()
+            if isinstance(model.provider, PluginAdapter):
+                await model.provider.aclose()
 
 
 def _provider(settings: ModelSettings, http: "Http", folder: Path) -> Provider:
@@ -63,6 +72,8 @@ def _provider(settings: ModelSettings, http: "Http", folder: Path) -> Provider:
     from agents_stream.models.openai import OpenAI
     from agents_stream.models.responses import ChatOrResponses, Responses
 
+    if isinstance(settings, ModelProvider):
+        return PluginAdapter(settings, folder)
     match settings.provider:
         case "openai" if settings.api == "chat":
             return OpenAI(settings, http)

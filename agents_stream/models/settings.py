@@ -1,7 +1,7 @@
 """One entry under `models:`."""
 
 from collections.abc import Hashable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 from pydantic import (
     Field,
@@ -20,19 +20,22 @@ from agents_stream.core.urls import check_url
 from agents_stream.steps.context import Usage
 
 LOCAL_MAX_TOKENS = 512
+_BuiltInProvider: TypeAlias = Literal["openai", "anthropic", "local"]
+BUILT_IN_PROVIDERS: tuple[str, ...] = get_args(_BuiltInProvider)
 
 
 class Price(Component):
-    """For a million tokens, in any one currency."""
+    """The price of a million tokens, in any one currency."""
 
     input: NonNegativeFloat
-    """Of the prompt."""
+    """The price of prompt tokens."""
     output: NonNegativeFloat
-    """Of the reply."""
+    """The price of reply tokens."""
     cached: NonNegativeFloat | None = None
-    """Of the prompt, when read from the provider's cache. By default, the same as `input`."""
+    """The price of prompt tokens read from the provider's cache. By default, that of `input`."""
 
     def of(self, usage: Usage) -> float:
+        """The cost of this usage."""
         cached = usage.cached_tokens * (self.input if self.cached is None else self.cached)
         fresh = (usage.input_tokens - usage.cached_tokens) * self.input
         return (fresh + cached + usage.output_tokens * self.output) / 1_000_000
@@ -41,10 +44,11 @@ class Price(Component):
 class ModelSettings(Component):
     """A model that agents can name. Its limits hold for each worker process."""
 
-    provider: Literal["openai", "anthropic", "local"]
-    """`openai` is any server with one of OpenAI's APIs. See [Models](models.md)."""
+    provider: _BuiltInProvider
+    """`openai` (any server with one of OpenAI's APIs), `anthropic`, `local` or a plugin's name.
+    See [Models](models.md)."""
     model: Annotated[str, Field(min_length=1)]
-    """The provider's name for it. For `local`, a Hugging Face name or a folder."""
+    """The provider's name for the model. For `local`, a Hugging Face name or a folder."""
     base_url: str = ""
     """Where the API is, such as `http://localhost:11434/v1`. Empty means the provider's own."""
     api_key: SecretStr = SecretStr("")
@@ -52,11 +56,12 @@ class ModelSettings(Component):
     auth: Literal["api_key", "entra"] = "api_key"
     """`entra` signs in to Azure as the environment's own identity. It needs the `azure` extra."""
     entra_scope: str = "https://cognitiveservices.azure.com/.default"
-    """What those tokens are asked for. Azure's national clouds have their own."""
+    """The OAuth scope of the tokens that `auth: entra` requests. Azure's national clouds have
+    their own."""
     api: Literal["auto", "chat", "responses"] = "auto"
     """For `openai`. `auto` uses chat completions until the server asks for the Responses API."""
     headers: dict[str, SecretStr] = {}
-    """Sent with every request."""
+    """HTTP headers that are sent with every request."""
     temperature: Annotated[float, Field(ge=0)] | None = None
     """Left to the provider if not set; 0 for `local`."""
     max_tokens: PositiveInt | None = None
@@ -68,18 +73,18 @@ class ModelSettings(Component):
     finish_reasons: list[str] = []
     """More finish reasons that mean a whole reply, for a server that has its own."""
     timeout: Duration = 300
-    """For one attempt at a call."""
+    """The longest that one attempt at a call may take."""
     max_silence: Duration = 45
     """A model that answers neither its calls nor a five-word prompt for this long has an outage.
     Its calls stay open. Not for `local`."""
     max_attempts: PositiveInt = 5
-    """How often a call may draw a 5xx, 403 or timeout while others succeed. Then it fails."""
+    """How often a call may get a 5xx, 403 or timeout while others succeed. Then it fails."""
     max_in_flight: PositiveInt = 256
     """The most calls at once. Throttling lowers it for a while. `local` makes one at a time."""
     requests_per_minute: PositiveFloat | None = None
     """Calls are spaced evenly to stay under this."""
     tokens_per_minute: PositiveFloat | None = None
-    """The same, for input and output tokens together."""
+    """Calls are spaced to keep input and output tokens together under this."""
     fallback: str | None = None
     """Another model, which takes the calls while this one has an outage."""
     price: Price | None = None
@@ -93,7 +98,7 @@ class ModelSettings(Component):
 
     @property
     def identity(self) -> Hashable:
-        """Is the same for entries that reach one model with one key."""
+        """A value that is equal for entries that reach the same model with the same credentials."""
         headers = frozenset((name.lower(), value) for name, value in self.headers.items())
         login = self.auth, self.api_key, headers
         return self.provider, self.base_url.rstrip("/"), self.model, login

@@ -16,14 +16,18 @@ from agents_stream.steps.step import Step
 from agents_stream.tools.base import Tool
 
 Logic: TypeAlias = Callable[[Step], Awaitable[Outcome]]
+"""What a node does with one run."""
 KeyPath: TypeAlias = tuple[str | int, ...]
+"""The keys and list indexes that lead to a value in a file."""
+_NAMES_NODES = "node or list"
 
 
 def _as_list(given: Json) -> Json:
     return [given] if isinstance(given, str) else given or []
 
 
-Targets: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_as_list), "node or list"]
+Targets: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_as_list), _NAMES_NODES]
+"""A key that names the next node, or a list of nodes to fork to. It is an edge of the graph."""
 
 
 class Retry(Component):
@@ -32,7 +36,7 @@ class Retry(Component):
     attempts: PositiveInt = 3
     """How often the node runs at most, the first time included."""
     delay: Duration = 1
-    """Before the second attempt. It doubles each time, up to a minute."""
+    """The pause before the second attempt. It doubles each time, up to a minute."""
 
 
 def _as_retry(given: Json) -> Json:
@@ -44,7 +48,7 @@ class Node(Component):
 
     type: str
     description: str = ""
-    """For people who read the flow."""
+    """A note for people who read the flow."""
     next: Targets = ()
     """Where the run goes on. A list forks; with none, the run or the branch ends."""
     on_error: Targets = ()
@@ -54,7 +58,8 @@ class Node(Component):
     """Runs the node again if it fails. An agent repeats no finished non-idempotent call; a
     failed loop item or child run starts over, with the same idempotency keys."""
     timeout: Duration | None = None
-    """For one attempt, not counting waits, outages and queueing for a tool's server."""
+    """The longest that one attempt may take, not counting waits, outages and queueing for a
+    tool's server."""
 
     @model_validator(mode="after")
     def _timeout_takes_effect(self) -> Self:
@@ -66,19 +71,23 @@ class Node(Component):
 
     @abstractmethod
     async def open(self, name: str, resources: Resources) -> Logic:
-        """Get ready to serve. The logic may raise RunError in place of Failed or Blocked."""
+        """Prepare the node, once in each process, and return the function that handles a run.
+
+        That function may raise RunError in place of returning Failed or Blocked.
+        """
 
     def exits(self) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
-        """Each way on, by the key that holds it."""
-        yield ("next",), self.next
-        yield ("on_error",), self.on_error
+        """The node's outgoing edges: each `Targets` key, with the nodes that it names."""
+        for name, field in type(self).model_fields.items():
+            if _NAMES_NODES in field.metadata:
+                yield (field.alias or name,), getattr(self, name)
 
     def output_schema(self) -> Schema:
-        """What `check` holds `$vars.<node>.output` against."""
+        """The JSON Schema against which `check` verifies reads of `$vars.<node>.output`."""
         return {}
 
     def local_names(self, within: KeyPath) -> dict[str, Schema]:
-        """Names such as `$args` that an expression at this key sees."""
+        """The extra names, such as `$args`, that an expression under this key may use."""
         return {}
 
     def all_tools(self) -> Iterator[tuple[KeyPath, Tool]]:
@@ -94,7 +103,7 @@ class Node(Component):
                 yield (*path, "guardrails", index), guardrail
 
     def names_used(self) -> Iterator[tuple[KeyPath, str, str]]:
-        """What it names elsewhere, as (its key, the kind of thing, the name)."""
+        """The models, connections and so on that it refers to, each as (key, kind, name)."""
         parts: list[tuple[KeyPath, Tool | Guardrail]] = [*self.all_tools(), *self.all_guardrails()]
         for path, part in parts:
             for key, kind, name in part.names_used():
@@ -108,4 +117,5 @@ class PlainNode(Node):
         return self.run
 
     @abstractmethod
-    async def run(self, step: Step) -> Outcome: ...
+    async def run(self, step: Step) -> Outcome:
+        """Handle one run. May raise RunError in place of returning Failed or Blocked."""

@@ -5,30 +5,37 @@ Pydantic's own JSON Schemas can't serve: they don't tell a template from text or
 
 import inspect
 import re
+from collections.abc import Callable, Mapping
+from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
 
 from agents_stream.core import fields
 from agents_stream.core.data import Data
 from agents_stream.core.jsonio import Json
+from agents_stream.core.plugins import PluginError
+from agents_stream.core.registry import Registry
 from agents_stream.evaluation.dataset import Case, Settings
-from agents_stream.evaluation.evaluators.types import EVALUATORS
+from agents_stream.evaluation.evaluators.types import EVALUATOR_TYPES
 from agents_stream.expressions.expression import Expression, Script
 from agents_stream.expressions.templates import JsonTemplate, Template
 from agents_stream.flow.monitoring import RULE_TYPES, Rule
 from agents_stream.flow.settings import FlowSettings
-from agents_stream.guardrails.guardrail import CHECKS, Guardrail
+from agents_stream.guardrails.guardrail import GUARDRAIL_CHECKS, Guardrail
+from agents_stream.models.plugin import PROVIDERS
+from agents_stream.models.settings import ModelSettings
 from agents_stream.nodes.base import Node
-from agents_stream.nodes.types import NODE_TYPES
+from agents_stream.nodes.types import NODE_TYPES, NODES
 from agents_stream.tools.base import Tool
-from agents_stream.tools.types import TOOL_TYPES
+from agents_stream.tools.plugin import ROUTING_KEYS
+from agents_stream.tools.types import TOOL_TYPES, TOOLS
 
 PUBLISHED_AGENT = "published_agent"
-_ROUTING = ("next", "on_error", "retry")
-# The first that fits counts, since an Expression is a Script, and a bool an int.
+# The first match wins, since an Expression is also a Script, and a bool is also an int.
 _KINDS: tuple[tuple[type, str], ...] = (
     (Template, "template"),
     (JsonTemplate, "value"),
@@ -38,21 +45,24 @@ _KINDS: tuple[tuple[type, str], ...] = (
     (bool, "boolean"),
     (int, "number"),
     (float, "number"),
+    (dict, "json"),
+    (list, "json"),
 )
+_FAMILIES = {Tool: "tool", Guardrail: "guardrail", Rule: "rule", ModelSettings: "model"}
 _NOTED = {"duration": "duration", "node or list": "targets"}
 
 
 class Shape(Data):
-    """What a value looks like."""
+    """The type of a key's value, which chooses its editor."""
 
     kind: str
     """`text`, `template`, `value`, `expression`, `code`, `secret`, `number`, `boolean`, `duration`,
     `choice`, `field`, `targets`, `json`, `list`, `map`, `form` or `family`."""
     choices: list[Json] | None = None
     of: "Shape | None" = None
-    """Of a list's or a map's items."""
+    """The shape of a list's or a map's items."""
     name: str | None = None
-    """Of the form or the family."""
+    """The name of the form or the family."""
 
 
 class Key(Data):
@@ -61,7 +71,7 @@ class Key(Data):
     required: bool
     default: Json
     shared: bool
-    """Whether the whole family has it."""
+    """Whether every member of the family has this key."""
     shape: Shape
 
 
@@ -71,10 +81,12 @@ class Form(Data):
 
 
 class Family(Data):
-    """Forms of which one key chooses one."""
+    """A set of forms, one of which is chosen by the value of `key`."""
 
     key: str
     members: dict[str, Form]
+    broken: dict[str, str] = {}
+    """The installed plugins that can't be used, each with the cause and the fix."""
 
 
 class Forms(Data):
@@ -83,28 +95,49 @@ class Forms(Data):
 
 
 def describe_forms() -> Forms:
+    """Describe the built-in components and the installed plugins, which this imports."""
     describer = _Describer()
     form, found = describer.form, describer.found
-    routing = [key for key in form(Node, Node).keys if key.name in _ROUTING]
+    routing = [key for key in form(Node, Node).keys if key.name in ROUTING_KEYS]
     common = form(Guardrail, omit="settings").keys
 
     def joined(own: Form, before: list[Key], after: list[Key]) -> Form:
         return Form(description=own.description, keys=[*before, *own.keys, *after])
 
-    tools = {name: form(kind, Tool) for name, kind in TOOL_TYPES.items()}
-    nodes = {name: form(kind, Node) for name, kind in NODE_TYPES.items()}
-    for name, tool in tools.items():
-        nodes[PUBLISHED_AGENT if name in nodes else name] = joined(tool, [], routing)
-    checks = {name: joined(form(kind), common, []) for name, kind in CHECKS.items()}
+    def node_form(kind: type[BaseModel]) -> Form:
+        return form(kind, Node) if issubclass(kind, Node) else joined(form(kind, Tool), [], routing)
+
+    tools = {PUBLISHED_AGENT if name in NODE_TYPES else name: k for name, k in TOOL_TYPES.items()}
     found.families = {
-        "node": Family(key="type", members=nodes),
-        "tool": Family(key="type", members=tools),
-        "guardrail": Family(key="check", members=checks),
+        "node": _family(NODES, node_form, {**NODE_TYPES, **tools}),
+        "tool": _family(TOOLS, lambda kind: form(kind, Tool)),
+        "guardrail": _family(GUARDRAIL_CHECKS, lambda kind: joined(form(kind), common, [])),
+        "model": _family(PROVIDERS, form),
         "rule": Family(key="type", members={n: form(k) for n, k in RULE_TYPES.items()}),
-        "evaluator": Family(key="type", members={n: form(k) for n, k in EVALUATORS.items()}),
+        "evaluator": _family(EVALUATOR_TYPES, form),
     }
     found.forms |= {"flow": form(FlowSettings), "data_set": form(Settings), "case": form(Case)}
     return found
+
+
+def _family(
+    registry: Registry[Any],
+    form: Callable[[type[BaseModel]], Form],
+    built_in: Mapping[str, type[BaseModel]] | None = None,
+) -> Family:
+    """The built-ins' forms, then the plugins'. A broken plugin is listed, and harms no other."""
+    members = {name: form(kind) for name, kind in (built_in or registry.built_in).items()}
+    broken = {}
+    for name, (plugin, *_) in registry.plugins().items():
+        try:
+            kind = registry.load(name)
+            if name in members:
+                raise plugin.clash()
+            with plugin.loading("declares keys that have no form"):
+                members[name] = form(kind)
+        except PluginError as error:
+            broken[name] = f"T{str(error)[1:]}."
+    return Family(key=registry.key, members=members, broken=broken)
 
 
 class _Describer:
@@ -143,6 +176,8 @@ class _Describer:
             return Shape(kind="choice", choices=list(arguments))
         if origin in (Union, UnionType):
             return self._either([self._shape(each) for each in arguments if each is not NoneType])
+        if origin in (dict, list) and not arguments:
+            return Shape(kind="json")
         if origin is dict:
             return Shape(kind="map", of=self._shape(arguments[1]))
         if origin in (list, set, frozenset) or arguments[1:] == (...,):
@@ -159,24 +194,28 @@ class _Describer:
         return shapes[0] if len(shapes) == 1 else Shape(kind="json")
 
     def _class(self, kind: type) -> Shape:
-        if kind in (Tool, Guardrail, Rule):
-            return Shape(kind="family", name=kind.__name__.lower())
+        if kind in _FAMILIES:
+            return Shape(kind="family", name=_FAMILIES[kind])
+        if issubclass(kind, Enum):
+            return Shape(kind="choice", choices=[member.value for member in kind])
         if not issubclass(kind, BaseModel):
             return Shape(
                 kind=next((name for base, name in _KINDS if issubclass(kind, base)), "text")
             )
-        name = f"{kind.__module__.rpartition('.')[2]}.{kind.__name__}"
+        is_ours = kind.__module__.startswith("agents_stream.")
+        module = kind.__module__.rpartition(".")[2] if is_ours else f"plugin.{kind.__module__}"
+        name = f"{module}.{kind.__qualname__}"
         if name not in self.found.forms:
-            self.found.forms[name] = Form(description="", keys=[])  # it may hold itself
+            self.found.forms[name] = Form(description="", keys=[])  # it may contain itself
             self.found.forms[name] = self.form(kind)
         return Shape(kind="form", name=name)
 
 
 def _plain(markdown: str) -> str:
-    """On one line, with the name of its page in place of a link."""
+    """The text on one line, with each link replaced by the path of its page."""
     return re.sub(r"\[[^]]+\]\(([\w#.-]+)\)", r"docs/\1", " ".join(markdown.split()))
 
 
 def _default_of(field: FieldInfo) -> Json:
     is_plain = isinstance(field.default, str | int | float | list | dict)
-    return field.default if is_plain else None
+    return to_jsonable_python(field.default, fallback=str) if is_plain else None

@@ -4,8 +4,8 @@ from typing import Annotated, TypeAlias
 
 from pydantic import PlainValidator, ValidationInfo
 
-from agents_stream.core.component import choose_type
 from agents_stream.core.jsonio import Json
+from agents_stream.core.registry import Registry
 from agents_stream.tools.agent import AgentTool
 from agents_stream.tools.base import Tool
 from agents_stream.tools.connector import ConnectorTool
@@ -16,6 +16,7 @@ from agents_stream.tools.files.summarize import Summarize
 from agents_stream.tools.flow import FlowTool
 from agents_stream.tools.http import HttpTool
 from agents_stream.tools.mcp import McpTool
+from agents_stream.tools.plugin import TOOL_PLUGINS
 from agents_stream.tools.process import ProcessTool
 from agents_stream.tools.python import PythonTool
 
@@ -32,10 +33,12 @@ TOOL_TYPES: dict[str, type[Tool]] = {
     "summarize": Summarize,
     "batch_transform": BatchTransform,
 }
+TOOLS = Registry("tool", TOOL_TYPES, TOOL_PLUGINS)
 
 
 def read_tool(given: Json, info: ValidationInfo) -> Tool:
-    tool = choose_type(TOOL_TYPES, given, "tool").model_validate(given, context=info.context)
+    """Validate one entry under an agent's `tools`. Raises ValueError."""
+    tool = TOOLS.choose(given).model_validate(given, context=info.context)
     tool.check_guardrail_paths()
     return tool
 

@@ -1,4 +1,4 @@
-"""What an evaluator is given, and what it gives."""
+"""The base classes of evaluators, what they are given, and the score that they return."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
@@ -11,13 +11,13 @@ from agents_stream.steps.step import Step
 
 @dataclass
 class Evidence:
-    """One run of one case."""
+    """What happened in one run of one case."""
 
     input: Json
     status: str
     output: Json
     tool_calls: list[dict[str, Json]] = field(default_factory=list)
-    """Each with `name`, `args` and `output`."""
+    """The calls that were made, each with `name`, `args` and `output`."""
     steps: list[Json] = field(default_factory=list)
     simulation: dict[str, str] = field(default_factory=dict)
     """The instructions that simulated tools and inputs were given."""
@@ -25,6 +25,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Score:
+    """A value from 0 to 1, and the reason for it."""
+
     value: float
     justification: str = ""
 
@@ -33,22 +35,35 @@ class Unscorable(ValueError):
     """The two sides can't be compared as asked, which scores 0."""
 
 
+_NEEDS = ("expected", "behaviour", "tool_calls", "tool_outputs", "tool_counts", "")
+
+
 class Evaluator(Component):
-    needs: ClassVar[str]
-    """The key of a case that it compares with. A case without it is not scored."""
+    """Scores one run of a case."""
+
+    needs: ClassVar[str] = "expected"
+    """The key of a case that it compares with. It skips a case without that key, and with `""`
+    it scores every case."""
 
     type: str
     expected: Json = None
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Json) -> None:
+        if cls.needs not in _NEEDS:
+            raise TypeError(f"`needs` is {cls.needs!r}, not one of {_NEEDS}")
+
     @abstractmethod
     async def evaluate(self, expected: Json, evidence: Evidence, step: Step) -> Score:
-        """Any exception is reported as an error, and gives no score."""
+        """Return the run's score. An exception is reported as an error, and gives no score."""
 
 
 class Deterministic(Evaluator):
+    """An evaluator that compares two values, with no model call."""
+
     @abstractmethod
     def compare(self, expected: Json, actual: Json) -> float:
-        """Raises Unscorable."""
+        """Return a score from 0 to 1. Raises Unscorable."""
 
     async def evaluate(self, expected: Json, evidence: Evidence, step: Step) -> Score:
         try:
@@ -59,7 +74,7 @@ class Deterministic(Evaluator):
 
 
 def same(one: Json, other: Json) -> bool:
-    """As JSON values: 1 equals 1.0, but not true."""
+    """Whether two values are equal as JSON: 1 equals 1.0, but not true."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):

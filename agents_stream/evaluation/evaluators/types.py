@@ -1,9 +1,11 @@
 """The evaluator types that a data set can name."""
 
 from agents_stream.core.jsonio import Json
+from agents_stream.core.registry import Registry
 from agents_stream.core.wording import suggest
 from agents_stream.evaluation.evaluators import judges, outputs, tool_calls
 from agents_stream.evaluation.evaluators.base import Deterministic, Evaluator, Unscorable
+from agents_stream.evaluation.evaluators.plugin import EVALUATOR_PLUGINS
 from agents_stream.evaluation.evaluators.python import PythonEvaluator
 
 _DETERMINISTIC: dict[str, type[Deterministic]] = {
@@ -23,17 +25,21 @@ EVALUATORS: dict[str, type[Evaluator]] = {
     "judge_simulation": judges.JudgeSimulation,
     "python": PythonEvaluator,
 }
+EVALUATOR_TYPES = Registry("evaluator", EVALUATORS, EVALUATOR_PLUGINS)
 
 
 def score(evaluator: str, expected: Json, actual: Json, **options: Json) -> float:
-    """One deterministic evaluator's score. What can't be compared as asked scores 0.
+    """Score two values with a deterministic evaluator. Values that can't be compared score 0.
 
     Raises ValueError for an unknown evaluator or option.
     """
-    if evaluator not in _DETERMINISTIC:
+    kind = EVALUATORS.get(evaluator)
+    if kind is None and evaluator in EVALUATOR_TYPES.plugins():
+        kind = EVALUATOR_TYPES.load(evaluator)
+    if not (kind and issubclass(kind, Deterministic)):
         fix = suggest(evaluator, _DETERMINISTIC)
         raise ValueError(f"'{evaluator}' is not a deterministic evaluator. {fix}")
-    chosen = _DETERMINISTIC[evaluator].model_validate({"type": evaluator, **options})
+    chosen = kind.model_validate({"type": evaluator, **options})
     try:
         return chosen.compare(expected, actual)
     except Unscorable:

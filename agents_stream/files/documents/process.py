@@ -14,13 +14,13 @@ import threading
 from contextlib import suppress
 
 from agents_stream.core.errors import FileError
-from agents_stream.files.documents.formats import extract
+from agents_stream.files.documents.formats import clash_note, extract, plugin_for
 from agents_stream.files.documents.limits import max_chars_of, max_memory_of, max_seconds_of
 from agents_stream.files.documents.page import Page
 
 MAX_PROCESSES = 2
-# A process is used again, since starting one takes longer than most documents do.
-# One that has grown beyond this is not, which gives its memory back.
+# Processes are reused, since starting one takes longer than reading most documents.
+# One that has grown beyond this size is ended instead, to give its memory back.
 _KEPT_BYTES = 200_000_000
 
 _turns = threading.Semaphore(MAX_PROCESSES)
@@ -28,9 +28,10 @@ _idle: list["subprocess.Popen[bytes]"] = []
 
 
 def read_document(data: bytes, name: str, max_chars: int | None = None) -> list[Page]:
-    """The pages that hold text; none for an empty document. It blocks, in any thread.
+    """Return the pages that hold text. It blocks, and any thread may call it.
 
-    Raises FileError, which is TextTooLong beyond `max_chars`, or the default for the file's size.
+    Raises FileError. That is TextTooLong if the text exceeds `max_chars`, whose default depends on
+    the file's size.
     """
     max_chars = max_chars_of(len(data)) if max_chars is None else max_chars
     memory, seconds = max_memory_of(len(data)), max_seconds_of(len(data))
@@ -49,7 +50,7 @@ def read_document(data: bytes, name: str, max_chars: int | None = None) -> list[
     if isinstance(answer, list):
         return answer
     if isinstance(answer, FileError):
-        raise answer
+        raise type(answer)(f"{answer}{clash_note(name)}")
     if child.returncode > 0:
         cause = f"the process that reads it ended with status {child.returncode}"
     elif child.returncode == -signal.SIGPROF:
@@ -59,7 +60,8 @@ def read_document(data: bytes, name: str, max_chars: int | None = None) -> list[
             f"it needs over {memory // 1_000_000:,} MB of memory, the limit for a file of its "
             "size, or is damaged"
         )
-    raise FileError(f"{name} can't be read: {cause}. Split it, or save its text alone.")
+    by_plugin = f" by {plugin}" if (plugin := plugin_for(name)) else ""
+    raise FileError(f"{name} can't be read{by_plugin}: {cause}. Split it, or save its text alone.")
 
 
 def _take(name: str) -> "subprocess.Popen[bytes]":
@@ -97,7 +99,7 @@ def _end_idle() -> None:
 
 
 def serve() -> None:
-    """The child's loop. It ends when the parent does."""
+    """Read documents for the parent process until it ends. This runs in the child."""
     import psutil
 
     requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")

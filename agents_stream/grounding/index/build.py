@@ -1,4 +1,4 @@
-"""Brings an index up to date with a folder. The outcome is the same as that of a first build."""
+"""Updates an index from a folder incrementally, with the same outcome as a first build."""
 
 import asyncio
 import hashlib
@@ -11,67 +11,73 @@ from pathlib import Path
 from agents_stream.core.errors import FileError, SetupError
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json, well_formed
-from agents_stream.files.documents import SUFFIXES, TEXT_VERSION, read_document, split
+from agents_stream.files.documents import read_document, reader_version, split, suffixes
 from agents_stream.grounding.encoder import DEFAULT_ENCODER
+from agents_stream.grounding.index.database import Passage, open_database
 from agents_stream.grounding.index.draft import (
     Draft,
     discard_draft,
     open_draft,
     publish_draft,
-    sole_writer,
+    write_lock,
 )
 from agents_stream.grounding.index.embedder import Embedder
-from agents_stream.grounding.index.recipe import About, Embedding, Recipe
+from agents_stream.grounding.index.metadata import Embedding, IndexMetadata, IndexSettings
 from agents_stream.grounding.index.sources import Listing, list_documents, read_source
-from agents_stream.grounding.index.store import Passage, open_store
 from agents_stream.grounding.onnx_model import locate
 
-# What a killed build can lose.
+# A killed build loses at most this much work.
 _FILES_PER_COMMIT = 50
 _PASSAGES_PER_COMMIT = 128
 
 
-class Observer:
-    """This one shows nothing."""
+class BuildObserver:
+    """Receives a build's progress and problems. This base class ignores them."""
 
     def waiting(self) -> None:
-        """Another build of the same index is running."""
+        """Called when the build has to wait for another build of the same index."""
 
     def progress(self, stage: str, done: int, total: int) -> None: ...
 
     def problem(self, message: str) -> None:
-        """Something is left out, and the build goes on."""
+        """Called when a file or folder is left out. The build goes on."""
 
 
 @dataclass(frozen=True)
-class Report:
-    about: About
+class BuildReport:
+    """What a build changed. `embedded` counts passages, and the other numbers count files."""
+
+    about: IndexMetadata
     added: int
     changed: int
     removed: int
     embedded: int
     unreadable: int
     others: list[str]
-    """Files whose suffix is not a document's."""
+    """The files that were skipped because no reader takes their suffix."""
 
 
 async def build_index(
     folder: Path,
     path: Path,
     choices: Mapping[str, Json] | None = None,
-    observer: Observer | None = None,
+    observer: BuildObserver | None = None,
     *,
     fresh: bool = False,
-) -> Report:
-    """`choices` are fields of Recipe and Embedding. The others stay as the last build had them."""
-    observer = observer or Observer()
-    async with sole_writer(path, observer.waiting), aclosing(Http()) as http:
+) -> BuildReport:
+    """Builds or updates the index at `path` from the documents under `folder`.
+
+    `choices` are fields of IndexSettings and Embedding; the others stay as the last build had them.
+    Raises FileError if the folder has no text, or SetupError.
+    """
+    observer = observer or BuildObserver()
+    async with write_lock(path, observer.waiting), aclosing(Http()) as http:
         listing = list_documents(folder)
         old, before = _published(path, fresh)
         recipe = _recipe(old.recipe if old else None, choices or {})
         embedder = await Embedder.open(path.stem, recipe.embedding, http)
         dimensions, floor = await embedder.unless_misconfigured(embedder.probe())
-        about = About(
+        about = IndexMetadata(
             recipe=recipe,
             dimensions=dimensions,
             floor=floor,
@@ -91,33 +97,33 @@ async def build_index(
     if not about.passages:
         raise FileError(
             f"{folder} holds no readable document with text, so nothing has changed. "
-            f"An index reads files that end in {', '.join(sorted(SUFFIXES))}."
+            f"An index reads files that end in {', '.join(sorted(suffixes()))}."
         )
     added, removed = len(after.keys() - before.keys()), len(before.keys() - after.keys())
     changed = sum(before.get(source, digest) != digest for source, digest in after.items())
-    return Report(about, added, changed, removed, embedded, unreadable, listing.others)
+    return BuildReport(about, added, changed, removed, embedded, unreadable, listing.others)
 
 
-def _published(path: Path, fresh: bool) -> tuple[About | None, dict[str, str]]:
+def _published(path: Path, fresh: bool) -> tuple[IndexMetadata | None, dict[str, str]]:
     if path.exists():
-        with suppress(*[SetupError] * fresh), open_store(path) as store:
-            return store.about(), store.digests()
+        with suppress(*[SetupError] * fresh), open_database(path) as database:
+            return database.about(), database.digests()
     return None, {}
 
 
-def _recipe(old: Recipe | None, choices: Mapping[str, Json]) -> Recipe:
-    recipe = old or Recipe(embedding=Embedding.of(DEFAULT_ENCODER))
+def _recipe(old: IndexSettings | None, choices: Mapping[str, Json]) -> IndexSettings:
+    recipe = old or IndexSettings(embedding=Embedding.of(DEFAULT_ENCODER))
     embedding = recipe.embedding
     if model := choices.get("model"):
         base_url = choices.get("base_url", "")
         embedding = Embedding.of(model if base_url else locate(model, Path()), base_url)
     prefixes = {key: choices[key] for key in ("query_prefix", "passage_prefix") if key in choices}
-    own = {key: choices[key] for key in Recipe.model_fields if key in choices}
+    own = {key: choices[key] for key in IndexSettings.model_fields if key in choices}
     return recipe.model_copy(update=own | {"embedding": embedding.model_copy(update=prefixes)})
 
 
-async def _read(draft: Draft, listing: Listing, passage_chars: int, observer: Observer) -> int:
-    """Returns how many could not be read."""
+async def _read(draft: Draft, listing: Listing, passage_chars: int, observer: BuildObserver) -> int:
+    """Updates the draft's passages from the files. Returns how many could not be read."""
     known, unreadable = draft.digests(), len(listing.problems)
     for problem in listing.problems:
         observer.problem(problem)
@@ -127,7 +133,7 @@ async def _read(draft: Draft, listing: Listing, passage_chars: int, observer: Ob
         observer.progress("files", done, len(listing.documents))
         try:
             data = read_source(path, source)
-            digest = f"{hashlib.sha256(data).hexdigest()}.{TEXT_VERSION}"
+            digest = f"{hashlib.sha256(data).hexdigest()}.{reader_version(source)}"
             if digest != known.get(source):
                 pages = split(await asyncio.to_thread(read_document, data, source), passage_chars)
                 passages = (Passage(source, each.number, each.section, each.text) for each in pages)
@@ -137,12 +143,12 @@ async def _read(draft: Draft, listing: Listing, passage_chars: int, observer: Ob
             observer.problem(str(error))
             unreadable += 1
         if done % _FILES_PER_COMMIT == 0:
-            draft.database.commit()
-    draft.database.commit()
+            draft.connection.commit()
+    draft.connection.commit()
     return unreadable
 
 
-async def _embed(draft: Draft, embedder: Embedder, observer: Observer) -> int:
+async def _embed(draft: Draft, embedder: Embedder, observer: BuildObserver) -> int:
     texts = draft.without_vectors()
     for done in range(0, len(texts), _PASSAGES_PER_COMMIT):
         observer.progress("passages", done, len(texts))

@@ -1,11 +1,11 @@
-"""The documents in a folder."""
+"""Lists and reads the documents in a folder."""
 
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents_stream.core.errors import FileError
-from agents_stream.files.documents import SUFFIXES
+from agents_stream.files.documents import suffixes
 
 MAX_FILE_BYTES = 256 * 1024 * 1024
 # Hidden files, Office's lock files, and what macOS adds to an archive.
@@ -14,8 +14,10 @@ _CLUTTER = (".", "~$", "__MACOSX")
 
 @dataclass
 class Listing:
+    """A folder's documents, its files of other kinds, and what could not be listed."""
+
     documents: dict[str, Path] = field(default_factory=dict)
-    """By their path within the folder."""
+    """The documents, keyed by their path within the folder."""
     others: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
@@ -24,7 +26,7 @@ def list_documents(folder: Path) -> Listing:
     if not folder.is_dir():
         cause = "is not a folder" if folder.exists() else "does not exist"
         raise FileError(f"{folder} {cause}. Give the folder that holds the documents.")
-    listing = Listing()
+    listing, readable = Listing(), suffixes()
 
     def refused(error: OSError) -> None:
         listing.problems.append(str(_unreadable(error.filename, error)))
@@ -39,7 +41,7 @@ def list_documents(folder: Path) -> Listing:
                 listing.problems.append(f"{source} links to a folder. Copy its files here.")
             elif name.startswith(_CLUTTER):
                 continue
-            elif path.suffix.lower() in SUFFIXES:
+            elif path.suffix.lower() in readable:
                 listing.documents[source] = path
             else:
                 listing.others.append(source)
@@ -47,6 +49,7 @@ def list_documents(folder: Path) -> Listing:
 
 
 def read_source(path: Path, source: str) -> bytes:
+    """Returns a file's bytes. Raises FileError if it is unreadable, too large or a device."""
     try:
         size = path.stat().st_size
         if not path.is_file():

@@ -8,7 +8,7 @@ from pathlib import Path as Folder
 from agents_stream.guardrails.checks.base import Hit, Inspector, Verdict
 from agents_stream.guardrails.detectors.base import Detector, Finding
 from agents_stream.guardrails.detectors.pii import Pii
-from agents_stream.guardrails.detectors.shapes import NAMED
+from agents_stream.guardrails.detectors.recognizer import NAMED
 from agents_stream.guardrails.masks import KnownValues
 from agents_stream.guardrails.subject import ERROR, WRAPPER, Path, Subject, cue_at, is_within, texts
 from agents_stream.steps.step import Step

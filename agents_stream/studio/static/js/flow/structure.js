@@ -1,5 +1,7 @@
 // Reads the graph out of a flow's content, which may be half-edited and invalid.
 
+import { catalog } from "../forms/catalog.js";
+
 export const START = "start";
 
 export const isObject = (value) => value?.constructor === Object;
@@ -9,7 +11,7 @@ export const valueAt = (root, path) => path.reduce((value, key) => value?.[key],
 export const startsWith = (path, start) =>
   start.every((key, index) => String(path[index]) === String(key));
 
-/** `{nodes, edges}`. A loop's node has the same again as its `inner`. */
+/** Returns `{nodes, edges}`. A loop's node holds its own graph as `inner`. */
 export function graphOf(content) {
   const start = { name: START, type: START, spec: asObject(content.input), path: ["input"] };
   const { nodes, edges } = isObject(content.agent)
@@ -41,16 +43,23 @@ function typeOf(spec) {
     : String(spec.type ?? "");
 }
 
-/** The keys that may name other nodes. */
+/** The keys that may name other nodes, a plugin's own among them. */
 export function exitsOf(spec) {
-  const cases = asList(spec.cases).map((each, index) => ({
+  const types = catalog.families.node?.members ?? {};
+  const own = (Object.hasOwn(types, spec.type) ? types[spec.type].keys : [])
+    .filter(({ name, shape }) => shape.kind === "targets" && !["next", "on_error"].includes(name))
+    .map(({ name }) => ({
+      key: [name],
+      label: name === "default" ? "otherwise" : name.replaceAll("_", " "),
+    }));
+  const cases = asList(spec.type === "switch" ? spec.cases : []).map((each, index) => ({
     key: ["cases", index, "next"],
     label: String(each?.when ?? ""),
   }));
   return [
     { key: ["next"] },
     ...cases,
-    { key: ["default"], label: "otherwise" },
+    ...own,
     { key: ["on_error"], label: "on error", isError: true },
   ];
 }

@@ -125,5 +125,6 @@ function blank({ kind, name, choices }) {
 
 function summaryOf(shape, item) {
   if (shape.kind !== "family") return brief(item);
-  return [item?.[catalog.families[shape.name].key], item?.action].filter(Boolean).join(" → ");
+  const detail = shape.name === "model" ? item?.model : item?.action;
+  return [item?.[catalog.families[shape.name].key], detail].filter(Boolean).join(" → ");
 }

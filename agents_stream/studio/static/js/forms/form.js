@@ -1,14 +1,14 @@
-// A component's keys. Those that are neither set nor usual wait behind a button each.
+// The form for a component's keys. A key that is neither set nor common is offered as a button.
 
 import { fill, h } from "../ui/dom.js";
-import { titled } from "../ui/format.js";
+import { plural, titled } from "../ui/format.js";
 import { button, iconButton, prose, select } from "../ui/widgets.js";
 import { catalog, without } from "./catalog.js";
 import { below, editor } from "./editor.js";
 
 const isUsualInside = (key) => ["description", "parameters", "stage", "action"].includes(key.name);
 
-/** `isUsual` tells the keys that show even when they are not set. `hidden` ones never show. */
+/** `isUsual` picks the keys that show even when they are not set. `hidden` ones never show. */
 export function formEditor(
   whole,
   given,
@@ -74,9 +74,22 @@ export function formEditor(
   return h(".form", fields, more);
 }
 
-/** One key chooses the form. A change of it keeps what the two forms share. */
+/** Says why installed plugins are missing from a list of types. */
+export function brokenPlugins(broken) {
+  const messages = Object.values(broken);
+  return (
+    messages.length > 0 &&
+    h(
+      "details.help",
+      h("summary", `${plural(messages.length, "installed plugin")} can't be used`),
+      messages.map((message) => h("p.problem", prose(message))),
+    )
+  );
+}
+
+/** A form that one key, such as `type`, chooses. Choosing another keeps the keys that both have. */
 export function familyEditor(shape, given, set, place) {
-  const { key, members } = catalog.families[shape.name];
+  const { key, members, broken } = catalog.families[shape.name];
   const element = h(".form");
   let value = { ...given };
 
@@ -102,6 +115,7 @@ export function familyEditor(shape, given, set, place) {
         ".field",
         select(titled(key), options, chosen, choose),
         h("p.help", prose(form.description.split("\n\n")[0])),
+        brokenPlugins(broken),
       ),
       formEditor(form, value, (changed) => set((value = changed)), place, { hidden: [key] }),
     );

@@ -3,6 +3,7 @@ import { addNode } from "../../flow/edits.js";
 import { mark } from "../../flow/kinds.js";
 import { everyNode, graphOf, nodeNames } from "../../flow/structure.js";
 import { catalog } from "../../forms/catalog.js";
+import { brokenPlugins } from "../../forms/form.js";
 import { h } from "../../ui/dom.js";
 import { titled } from "../../ui/format.js";
 import { dialog } from "../../ui/overlays.js";
@@ -52,7 +53,8 @@ export function askToAddNode(selected, onAdded) {
     { role: "radiogroup", "aria-label": "Type" },
     Object.entries(catalog.families.node.members).map(choice),
   );
-  dialog("Add a node", [h(".columns", labelled("Name", name), labelled("Place", place)), types], {
+  const head = h(".columns", labelled("Name", name), labelled("Place", place));
+  dialog("Add a node", [head, types, brokenPlugins(catalog.families.node.broken)], {
     confirm: "Add",
     submit,
     wide: true,

@@ -22,8 +22,10 @@ export function createInspector(select) {
   function show(name) {
     const node = findNode(draft.content, name);
     const [form, path] = node ? [formOf(node), node.path] : [catalog.forms.flow, []];
-    // These are edited on the canvas. An unknown type is not, or it could not be mended.
-    const hidden = node ? [form.keys.length > 0 && "type", "nodes"] : ["input", "nodes", "agent"];
+    // These are edited on the canvas. An unknown type stays editable, so that it can be corrected.
+    const hidden = node
+      ? [form.keys.length > 0 && "type", node.type === "for_each" && "nodes"]
+      : ["input", "nodes", "agent"];
     const targets = Object.keys(asObject(valueAt(draft.content, path.slice(0, -1)))).filter(
       (other) => other !== name,
     );
@@ -60,7 +62,7 @@ function formOf({ name, type, path }) {
   if (name === START) return catalog.forms[shapeOf(catalog.forms.flow, "input").name];
   const { members } = catalog.families.node;
   if (!Object.hasOwn(members, type)) return { description: "", keys: [] };
-  // What makes the node what it is comes before what all nodes have.
+  // The type's own keys come before those that all nodes share.
   const form = {
     ...members[type],
     keys: members[type].keys.toSorted(
