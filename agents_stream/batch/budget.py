@@ -1,4 +1,4 @@
-"""Keeps a batch's spending near a cap, though a row's cost shows only when it has finished."""
+"""Keeps a batch's spending near a cap, although a row's cost is known only once it ends."""
 
 from agents_stream.core.errors import SetupError
 from agents_stream.flow.flow import Flow
@@ -7,10 +7,10 @@ FIRST_ROWS = 2
 
 
 def rows_affordable(cap: float, spent: float, finished: int, under_way: int, waiting: int) -> int:
-    """How many more may start. The unfinished are expected to cost what the others did."""
+    """Returns how many more rows may start, if each costs the average of the finished ones."""
     if spent >= cap:
         return 0
-    # Cheap rows tend to finish first, so the average is trusted for only as many as it rests on.
+    # Cheap rows tend to finish first, so no more rows may be under way than have finished.
     most: float = max(finished, FIRST_ROWS)
     if spent:
         most = min(most, max((cap - spent) * finished / spent, 1) - waiting)
@@ -18,7 +18,10 @@ def rows_affordable(cap: float, spent: float, finished: int, under_way: int, wai
 
 
 def unpriced_models(flow: Flow) -> list[str]:
-    """Those that the flow may pay for, less any that run in the worker itself."""
+    """Returns the models, fallbacks included, that the flow may call and that have no `price`.
+
+    Local models cost nothing, and are left out.
+    """
     found = []
     for each in flow.family():
         names = each.names_used("model")
@@ -30,6 +33,7 @@ def unpriced_models(flow: Flow) -> list[str]:
 
 
 def check_prices(flow: Flow) -> None:
+    """Raises SetupError if a model has no `price`, since a budget can't count its cost."""
     if unpriced := unpriced_models(flow):
         raise SetupError(
             f"--budget can't count what model '{unpriced[0]}' costs. Add its price for a million "

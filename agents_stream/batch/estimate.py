@@ -11,13 +11,13 @@ from agents_stream.steps.context import Usage
 
 
 class Estimate(Data):
-    """For the rows that have not started."""
+    """The predicted usage, cost and duration of the rows that have not started."""
 
     rows: int
     sample: int
-    """The rows that it rests on."""
+    """The number of rows in the sample."""
     failed: int
-    """Of the sample."""
+    """The number of the sample's rows that failed."""
     model_calls: int
     input_tokens: int
     cached_tokens: int
@@ -25,15 +25,16 @@ class Estimate(Data):
     cost: float | None
     """None unless every model has a price."""
     cost_margin: float | None
-    """Either way, with 95% confidence."""
+    """Half the width of the cost's 95% confidence interval."""
     seconds: float
-    """On one worker, if the provider does not throttle it."""
+    """The duration on one worker, if the provider does not throttle it."""
     limited_by: str
 
 
 def estimate(
     sample: Sequence[Result], rows: int, worker: Worker, cpu_per_row: float, *, priced: bool
 ) -> Estimate:
+    """Scales the sample's usage to `rows` rows. The tightest limit sets the duration."""
     spent, scale = sum((result.usage for result in sample), Usage()), rows / len(sample)
     costs = [result.usage.cost for result in sample]
     deviation = statistics.stdev(costs) if len(costs) > 1 else costs[0]
@@ -56,7 +57,7 @@ def estimate(
 
 
 def _limits(worker: Worker, spent: Usage, rows: int) -> Iterator[tuple[float, str]]:
-    """Seconds per row that each limit allows."""
+    """Yields the least seconds per row that each model or node limit allows, with its name."""
     # Other workers may have made some of the sample's calls.
     per_row = spent.model_calls / rows / max(sum(m.meter.calls for _, m in worker.models), 1)
     for _, model in worker.models:

@@ -22,27 +22,34 @@ from agents_stream.runtime.kafka.worker.worker import Worker
 from agents_stream.runtime.records import BatchProgress
 from agents_stream.runtime.topics import Topics
 
-# A resumed batch reads old results again. Those of live runs say nothing about now.
+# A resumed batch reads old results again. Only live results this recent count towards its pace.
 JUST_NOW_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Standing:
+class BatchStatus:
+    """A batch's current state, for the progress bar."""
+
     finished: int
     waiting: int
     paused: str | None
+    """Why the batch is held up, if it is."""
     yielding: bool
-    """To live events."""
+    """Whether the batch is holding back for live events."""
 
 
 @dataclass(frozen=True)
 class Limits:
+    """How long a batch may wait, and how much it may spend."""
+
     patience: float
-    """The longest delay or timeout that is sat out, in seconds."""
+    """The longest delay or timeout that the batch waits for, in seconds."""
     budget: float | None = None
 
 
 class BatchRunner:
+    """Sends a spool's rows to Kafka within the pace and budget, and stores their results in it."""
+
     def __init__(
         self, flow: Flow, worker: Worker, producer: BatchProducer, spool: Spool, limits: Limits
     ) -> None:
@@ -55,7 +62,7 @@ class BatchRunner:
         self._limits = limits
         self._cluster = worker.shared.cluster
         self._pace = Pace(self.calls, time.monotonic())
-        self._moved = asyncio.Event()
+        self._progressed = asyncio.Event()
         self._all_sent = self._only_waiting = False
         self._announced: set[tuple[Fault, float]] = set()
         spool.was_sent = lambda number: self.progress.has_sent(number)
@@ -66,7 +73,7 @@ class BatchRunner:
 
     @property
     def started(self) -> int:
-        """The stored count goes by row numbers, which what is left out has too."""
+        """The number of data rows sent. The stored count also includes lines that are not data."""
         return self.progress.started - sum(map(self.progress.has_sent, self.spool.left_out))
 
     @property
@@ -74,7 +81,7 @@ class BatchRunner:
         return self.started - self.spool.finished
 
     async def run(
-        self, report: Callable[[Standing], None], sample: list[int] | None = None
+        self, report: Callable[[BatchStatus], None], sample: list[int] | None = None
     ) -> None:
         """Returns when each row that may start has a result or is waiting. Raises SetupError."""
         self._all_sent = self._only_waiting = False
@@ -88,9 +95,11 @@ class BatchRunner:
                     self.worker.failure.result()
                 for task in filter(asyncio.Task.done, tasks):
                     task.result()
-                self._moved.set()
+                self._progressed.set()
                 yielding = self._pace.is_yielding(time.monotonic())
-                report(Standing(self.spool.finished, self.waiting, self._pause(), yielding))
+                report(
+                    BatchStatus(self.spool.finished, self.waiting, self._pause_reason(), yielding)
+                )
         finally:
             for task in tasks:
                 task.cancel()
@@ -113,7 +122,7 @@ class BatchRunner:
         self._all_sent = True
 
     async def _room(self, wanted: int) -> int:
-        """How many rows may start, once some may. 0 if the budget is used up."""
+        """Waits until rows may start, and returns how many. Returns 0 if the budget is used up."""
         while True:
             under_way = self.unfinished - self.waiting
             window = self._pace.window(under_way, time.monotonic())
@@ -128,15 +137,15 @@ class BatchRunner:
                 room = min(room, left)
             if room > 0:
                 return room
-            self._moved.clear()
-            await self._moved.wait()
+            self._progressed.clear()
+            await self._progressed.wait()
 
     async def _collect(self) -> None:
         async for ours, live in self._producer.results():
             for result, value in ours:
                 self.spool.add(result, value)
             self._note_live(live, within=JUST_NOW_SECONDS)
-            self._moved.set()
+            self._progressed.set()
 
     def _note_live(self, results: list[Result], within: float) -> None:
         for result in results:
@@ -164,7 +173,7 @@ class BatchRunner:
         return self._all_sent and self.waiting >= self.unfinished
 
     async def _has_unread_answers(self, flows: set[str], headers: list[WaitHeader]) -> bool:
-        """A run whose decision is on its way only looks as if it were waiting."""
+        """Returns whether a waiting run may have an answer that no worker has processed yet."""
         parked = {header.run_id.encode() for header in headers}
         for flow in flows:
             reader = await StateReader.of(self._cluster, flow)
@@ -176,8 +185,8 @@ class BatchRunner:
                     return True
         return False
 
-    def _pause(self) -> str | None:
-        """Why the batch is held up. Raises SetupError if waiting would not help."""
+    def _pause_reason(self) -> str | None:
+        """Returns why the batch is held up, or None. Raises SetupError if waiting can't help."""
         reason = "Kafka can't be reached." if self.worker.broker_down_since else None
         for engine in self.worker.engines:
             try:

@@ -15,15 +15,17 @@ CHUNK_BYTES = 2 * 1024 * 1024
 
 
 class Spool:
+    """A temporary SQLite database of a batch's rows and results, with running totals."""
+
     def __init__(self, rows: Iterable[FileRow]) -> None:
         self.outcomes: Counter[str] = Counter()
         self.usage = Usage()
         self.versions: Counter[str] = Counter()
         self.continued_elsewhere = 0
         self.left_out: set[int] = set()
-        """The numbers of the lines that are no data."""
+        """The numbers of the rows that are not data, such as footers."""
         self.was_sent: Callable[[int], bool] = lambda _number: True
-        # The empty name is SQLite's own temporary file, which goes however the process ends.
+        # An empty name gives a temporary file, which is deleted however the process ends.
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.executescript(
             """
@@ -55,6 +57,7 @@ class Spool:
         return self.outcomes.total()
 
     def chunks(self, after: int = 0) -> Iterator[list[FileRow]]:
+        """Yields the rows whose number is above `after`, in order, in lists of limited size."""
         query = "SELECT * FROM rows WHERE number > ? ORDER BY number LIMIT ?"
         while after < self.last:
             chunk, size = [], 0
@@ -75,6 +78,7 @@ class Spool:
         return list(map(Result.model_validate_json, found))
 
     def add(self, result: Result, value: bytes) -> None:
+        """Stores a row's result and its JSON `value`. A second result for the row is ignored."""
         assert result.origin.row
         if result.origin.row.number in self.left_out:  # an earlier release ran footers too
             return
@@ -86,7 +90,7 @@ class Spool:
             self.continued_elsewhere += result.continued_under is not None
 
     def in_order(self) -> Iterator[tuple[int, bytes, bytes | None]]:
-        """Each row's number and value, and its result if it has one."""
+        """Yields each row's number, its JSON and its result's JSON or None, in input order."""
         query = "SELECT number, rows.value, results.value FROM rows LEFT JOIN results"
         return self._db.execute(f"{query} USING (number) ORDER BY number")
 

@@ -8,17 +8,54 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from agents_stream.batch.result_table import ResultTable
+from pydantic_core import from_json
+
 from agents_stream.batch.spool import Spool
 from agents_stream.core.errors import FileError
-from agents_stream.files.table_writer import write_table
+from agents_stream.core.jsonio import Json, decode
+from agents_stream.files.table_writer import header_of, write_table
 
 SHEET_ROWS = 1_048_576
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_OWN_COLUMNS = ("status", "error", "run_id")
+
+
+class ResultTable:
+    """A batch as a table. Each row has its input, then its output, then how its run ended."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._inputs: dict[str, None] = {}
+        self._outputs: dict[str, None] = {}
+        for event, output, _ in self._parts():
+            self._inputs |= dict.fromkeys(event)
+            self._outputs |= dict.fromkeys(output)
+        self.header = header_of(self._inputs, self._outputs, _OWN_COLUMNS)
+
+    def rows(self) -> Iterator[list[Json]]:
+        for event, output, own in self._parts():
+            yield [*map(event.get, self._inputs), *map(output.get, self._outputs), *own]
+
+    def _parts(self) -> Iterator[tuple[dict[str, Json], dict[str, Json], list[Json]]]:
+        for number, row, stored in self._spool.in_order():
+            try:
+                event = dict(decode(row).items())
+            except (ValueError, AttributeError):
+                event = {}
+            if stored:
+                result: Json = from_json(stored)
+            else:
+                status = "waiting" if self._spool.was_sent(number) else "not_started"
+                result = {"status": status, "output": None}
+            output, error = result["output"], result.get("error")
+            if not isinstance(output, dict):
+                output = {} if output is None else {"output": output}
+            cause = error and f"{error['code']}: {error['message']}"
+            yield event, output, [result["status"], cause, result.get("run_id")]
 
 
 def check_output(path: Path | None, input_path: Path) -> None:
-    """Before the work, so that no result is paid for and then has nowhere to go."""
+    """Raises FileError if `path` can't take the results. Call it before any row is paid for."""
     if path is None:
         return
     if path.exists() and input_path.exists() and path.samefile(input_path):
@@ -33,7 +70,7 @@ def check_output(path: Path | None, input_path: Path) -> None:
 
 
 def check_room(path: Path | None, rows: int) -> None:
-    """Before the work too, once the rows are counted."""
+    """Raises FileError if the format of `path` can't hold this many rows."""
     if path and path.suffix.lower() == ".xlsx" and rows >= SHEET_ROWS:
         raise FileError(
             f"--output {path} can't hold {rows:,} rows: a sheet has room for {SHEET_ROWS - 1:,}. "
@@ -42,7 +79,10 @@ def check_room(path: Path | None, rows: int) -> None:
 
 
 def write_results(spool: Spool, path: Path | None, *, for_excel: bool = False) -> None:
-    """`for_excel` adds the byte order mark without which Excel misreads UTF-8."""
+    """Writes the results to `path` in the format of its suffix, or to stdout as JSON Lines.
+
+    `for_excel` adds the byte order mark without which Excel misreads UTF-8. Raises FileError.
+    """
     check_room(path, spool.total)
     suffix = path.suffix.lower() if path else ""
     try:
@@ -95,7 +135,7 @@ def _replacing(path: Path | None) -> Iterator[BinaryIO]:
         with open(sys.stdout.fileno(), "wb", closefd=False) as file:
             yield file
         return
-    # A device or a link is written in place. A file appears whole or not at all.
+    # A device or a link is written in place. A regular file is replaced atomically.
     if path.is_symlink() or (path.exists() and not path.is_file()):
         with path.open("wb") as file:
             yield file

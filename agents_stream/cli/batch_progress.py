@@ -2,12 +2,13 @@
 
 import asyncio
 
-from agents_stream.batch.runner import BatchRunner, Standing
+from agents_stream.batch.runner import BatchRunner, BatchStatus
 from agents_stream.cli.progress import progress_bar
 from agents_stream.cli.terminal import tell
 
 
 async def run_with_progress(runner: BatchRunner, sample: list[int] | None = None) -> None:
+    """Runs the batch, or only the rows in `sample`. If cancelled, it says how to resume."""
     spool = runner.spool
     total = spool.total if sample is None else runner.progress.started + len(sample)
     try:
@@ -20,7 +21,7 @@ async def run_with_progress(runner: BatchRunner, sample: list[int] | None = None
         raise
 
 
-def _note(now: Standing) -> str:
+def _note(now: BatchStatus) -> str:
     if now.paused:
         return "paused"
     if now.waiting:

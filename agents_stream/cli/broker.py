@@ -1,3 +1,5 @@
+"""The `broker` command, which runs the embedded Kafka in the foreground."""
+
 import signal
 from contextlib import suppress
 

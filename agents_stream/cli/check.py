@@ -1,3 +1,5 @@
+"""The `check` command, which validates a flow file."""
+
 from pathlib import Path
 
 import click
@@ -21,6 +23,7 @@ def check(flow_file: Path, live: bool, bootstrap: str | None) -> int:
 
 
 def load_and_warn(flow_file: Path) -> Flow:
+    """Loads a flow and prints its warnings to stderr. Raises FlowError."""
     flow = load_flow(flow_file)
     for warning in flow.warnings:
         tell(str(warning), "yellow")

@@ -17,7 +17,10 @@ SAMPLE_TURNS = 20
 
 
 async def try_sample(runner: BatchRunner, size: int | None) -> Estimate:
-    """The sample's rows are part of the batch, so none is run or paid for twice."""
+    """Runs a random sample of the unsent rows, and returns an estimate for the rest.
+
+    The sample's rows are part of the batch, so none is run or paid for twice.
+    """
     spool = runner.spool
     size = size or min(SAMPLE_ROWS, SAMPLE_TURNS * (runner.calls or SAMPLE_ROWS))
     unsent = range(runner.progress.rows_sent + 1, spool.last + 1)

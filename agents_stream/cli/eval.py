@@ -1,3 +1,5 @@
+"""The `eval` command, which scores a flow on a data set."""
+
 from pathlib import Path
 
 import click
@@ -89,14 +91,14 @@ def eval(
     return int(too_low or any(case.errors for case in evaluation.cases))
 
 
-def shown(score: float | None) -> str:
+def score_text(score: float | None) -> str:
     return "-" if score is None else f"{score:.3f}"
 
 
 def _report(evaluation: Evaluation) -> None:
     weakest = sorted(evaluation.cases, key=lambda case: (not case.errors, case.score or 0))
     for case in [case for case in weakest if case.errors or case.score != 1][:SHOWN_CASES]:
-        say(f"{one_line(case.name)}  {shown(case.score)}  {one_line(case.input, 120)}")
+        say(f"{one_line(case.name)}  {score_text(case.score)}  {one_line(case.input, 120)}")
         ending = case.cause.message if case.cause else case.output
         if not case.problem:
             say(
@@ -123,8 +125,8 @@ def _report(evaluation: Evaluation) -> None:
     say()
     say_table(
         [
-            *((name, shown(score)) for name, score in evaluation.scores.items()),
-            ("score", shown(evaluation.score)),
+            *((name, score_text(score)) for name, score in evaluation.scores.items()),
+            ("score", score_text(evaluation.score)),
         ]
     )
     usage, errors = evaluation.usage, sum(bool(case.errors) for case in evaluation.cases)

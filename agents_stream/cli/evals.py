@@ -1,10 +1,12 @@
+"""The `evals` commands, for stored evaluations and for adding runs to a data set."""
+
 from pathlib import Path
 
 import click
 
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
-from agents_stream.cli.eval import shown
+from agents_stream.cli.eval import score_text
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, say_table, tell
 from agents_stream.client.history import read_history
@@ -45,7 +47,7 @@ def list_stored(flow_file: Path, as_json: bool) -> None:
             each.flow_version,
             each.node or "-",
             len(each.cases),
-            shown(each.score),
+            score_text(each.score),
             each.usage.input_tokens + each.usage.output_tokens,
             "-" if each.cost is None else f"{each.cost:.4g}",
             duration(each.latency(0.5)),
@@ -74,7 +76,7 @@ def compare_two(flow_file: Path, ids: tuple[str, ...], as_json: bool) -> int:
         say_json(vars(found) | {"verdict": found.verdict})
     else:
         changed = [
-            (one_line(name, 40), shown(old), shown(new))
+            (one_line(name, 40), score_text(old), score_text(new))
             for name, (old, new) in found.scores.items()
             if old != new
         ]
@@ -82,7 +84,7 @@ def compare_two(flow_file: Path, ids: tuple[str, ...], as_json: bool) -> int:
             [
                 ("case", *(each.id for each in chosen)),
                 *changed,
-                ("score", *(shown(each.score) for each in chosen)),
+                ("score", *(score_text(each.score) for each in chosen)),
             ]
         )
         low, high = found.interval
@@ -99,10 +101,10 @@ def compare_two(flow_file: Path, ids: tuple[str, ...], as_json: bool) -> int:
     "--set", "set_file", required=True, type=click.Path(path_type=Path), help="YAML or JSON Lines."
 )
 @click.option(
-    "--run", "run_ids", multiple=True, metavar="RUN_ID", help="Expect what this run gave."
+    "--run", "run_ids", multiple=True, metavar="RUN_ID", help="Add this run, expecting its output."
 )
 @click.option(
-    "--corrections", is_flag=True, help="Expect the fields that people gave in decisions."
+    "--corrections", is_flag=True, help="Add the runs that people corrected in decisions."
 )
 @click.option("--node", metavar="ID", help="The node to test. By default the set's, or the flow.")
 @broker_options

@@ -1,3 +1,5 @@
+"""The `index` commands, which build, search, list and delete indexes of documents."""
+
 import asyncio
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,19 +11,19 @@ import httpx
 
 from agents_stream.cli.options import json_option, verbose_option
 from agents_stream.cli.progress import progress_bar
-from agents_stream.cli.terminal import harmless, say_json, say_table, tell
+from agents_stream.cli.terminal import escape_controls, say_json, say_table, tell
 from agents_stream.core.errors import FileError, SetupError
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json
 from agents_stream.core.urls import check_url
 from agents_stream.core.wording import plural
-from agents_stream.grounding.index.build import Observer, Report, build_index
+from agents_stream.grounding.index.build import BuildObserver, BuildReport, build_index
+from agents_stream.grounding.index.database import open_database
 from agents_stream.grounding.index.draft import delete_index
 from agents_stream.grounding.index.location import index_path, index_paths, indexes_folder
+from agents_stream.grounding.index.metadata import Language
 from agents_stream.grounding.index.provider import KEY_VARIABLE
-from agents_stream.grounding.index.recipe import Language
 from agents_stream.grounding.index.search import Index, as_record
-from agents_stream.grounding.index.store import open_store
 
 _WAITING = "Waiting for another build of this index to finish."
 _NAMED_OTHERS = 5
@@ -64,8 +66,8 @@ def index() -> None:
     callback=_url,
     help=f"An API like OpenAI's that serves --model. Its key is read from {KEY_VARIABLE}.",
 )
-@click.option("--query-prefix", metavar="TEXT", help="What the model needs before a query.")
-@click.option("--passage-prefix", metavar="TEXT", help="What it needs before a passage.")
+@click.option("--query-prefix", metavar="TEXT", help="Text to put before each query.")
+@click.option("--passage-prefix", metavar="TEXT", help="Text to put before each passage.")
 @click.option(
     "--passage-chars", type=click.IntRange(100, 8000), help="The longest passage. Default: 1000."
 )
@@ -89,7 +91,7 @@ def build(folder: Path, path: Path, fresh: bool, strict: bool, **options: Json) 
         raise click.UsageError("--base-url needs --model, the provider's name for the model.")
     with progress_bar(path.stem, 0) as (bar, task):
 
-        class Shown(Observer):
+        class ProgressObserver(BuildObserver):
             def waiting(self) -> None:
                 self.problem(_WAITING)
 
@@ -97,14 +99,14 @@ def build(folder: Path, path: Path, fresh: bool, strict: bool, **options: Json) 
                 bar.update(task, description=stage, completed=done, total=total)
 
             def problem(self, message: str) -> None:
-                bar.console.out(harmless(message), style="yellow", highlight=False)
+                bar.console.out(escape_controls(message), style="yellow", highlight=False)
 
-        report = asyncio.run(build_index(folder, path, choices, Shown(), fresh=fresh))
+        report = asyncio.run(build_index(folder, path, choices, ProgressObserver(), fresh=fresh))
     _summarize(path.stem, report)
     return int(strict and report.unreadable > 0)
 
 
-def _summarize(name: str, report: Report) -> None:
+def _summarize(name: str, report: BuildReport) -> None:
     if others := report.others:
         named = ", ".join(others[:_NAMED_OTHERS]) + ", …" * (len(others) > _NAMED_OTHERS)
         tell(f"Skipped {plural(len(others), 'file')} of another kind: {named}")
@@ -119,7 +121,9 @@ def _summarize(name: str, report: Report) -> None:
 @index.command()
 @name_argument
 @click.argument("queries", metavar="[QUERY]...", nargs=-1)
-@click.option("--results", type=click.IntRange(1, 100), default=5, help="How many. Default: 5.")
+@click.option(
+    "--results", type=click.IntRange(1, 100), default=5, help="The most hits. Default: 5."
+)
 @click.option(
     "--threshold", type=click.FloatRange(0, 1), default=0, help="The lowest score that counts."
 )
@@ -131,14 +135,14 @@ def search(
     path: Path, queries: Sequence[str], results: int, threshold: float, paths: Sequence[str]
 ) -> None:
     """Print {"hits": [...]} for each QUERY, or else for each line on stdin."""
-    # The loop stands still while stdin is read, so that Ctrl-C works there.
+    # The event loop doesn't run while stdin is read, so that Ctrl-C can interrupt the read.
     with asyncio.Runner() as loop:
         http = Http()
         try:
             opened = loop.run(Index.open(path, http))
             if not loop.run(opened.covers(paths)):
                 tell(f"No file matches {' or '.join(paths)}. Paths start at the indexed folder.")
-            # Each line is answered before the next is read, so another program can converse.
+            # Each line is answered before the next is read, so a program can use a pipe.
             for query in queries or _lines(sys.stdin.buffer):
                 found = opened.search(query, results, threshold, paths)
                 hits = loop.run(opened.embedder.unless_misconfigured(found))
@@ -163,8 +167,8 @@ def list_indexes(as_json: bool) -> int:
     status = 0
     for path in index_paths():
         try:
-            with open_store(path) as store:
-                about = store.about()
+            with open_database(path) as database:
+                about = database.about()
         except SetupError as error:
             tell(str(error), "yellow")
             status = 2

@@ -14,7 +14,7 @@ from agents_stream.cli import stdout
 from agents_stream.core import settings
 from agents_stream.core.errors import AgentsStreamError, FlowError
 
-# Each has a module of its name, which is imported only when it runs, to start quickly.
+# Each command is in the module of its name, which is imported only when it runs, to start quickly.
 COMMANDS = {
     "init": "Write a starter flow that runs as it is.",
     "check": "Find every problem in a flow file.",
@@ -40,7 +40,7 @@ COMMANDS = {
 # Runs under way hold many objects and make few cycles. At Python's default of 700, the
 # collector would go through them again and again.
 GC_THRESHOLDS = (50_000, 10, 10)
-# What a shell reports for a program whose reader has left, as `head` does. That needs no message.
+# The shell's exit status for SIGPIPE, as when `head` closes the pipe. It needs no message.
 CLOSED_PIPE = 141
 
 
@@ -82,6 +82,7 @@ def main() -> NoReturn:
 
 
 def exit_with(command: Callable[[], int | None]) -> NoReturn:
+    """Runs `command`, prints any expected error, and exits with the matching status."""
     gc.set_threshold(*GC_THRESHOLDS)
     stdout.guard()
     try:
@@ -116,5 +117,5 @@ def _report(error: AgentsStreamError) -> None:
     try:
         tell(secrets.hide(said), "red")
     except OSError:
-        # As with `2>&1`. Only the status is left, and a failed flush at exit would change it.
+        # stderr is broken too, as with `2>&1`. A failed flush at exit would change the status.
         stdout.discard(2)

@@ -1,3 +1,5 @@
+"""The `memory` commands, which list, add and delete examples, and show what memory saves."""
+
 from pathlib import Path
 
 import click
@@ -31,9 +33,11 @@ _node_option = click.option("--node", metavar="ID", help="The agent, if several 
 
 def _filters(command: Command) -> Command:
     options = (
-        click.option("--node", metavar="ID", help="Only this agent's."),
-        click.option("--source", type=click.Choice(["person", "model"]), help="Who answered."),
-        click.option("--run", "run_id", metavar="RUN_ID", help="Only those learnt in this run."),
+        click.option("--node", metavar="ID", help="Only this agent's examples."),
+        click.option(
+            "--source", type=click.Choice(["person", "model"]), help="Only this source's."
+        ),
+        click.option("--run", "run_id", metavar="RUN_ID", help="Only examples learnt in this run."),
     )
     for option in reversed(options):
         command = option(command)
@@ -102,7 +106,7 @@ def delete(
     "input_file",
     required=True,
     type=click.Path(path_type=Path, allow_dash=True),
-    help="With the columns of the agent's examples file, or - for stdin.",
+    help="A file with the columns of the agent's examples file, or - for stdin.",
 )
 @read_options
 @broker_options
@@ -117,7 +121,7 @@ def add(
     flow = load_and_warn(flow_file)
     name, agent = _agent(flow, node)
     assert agent.memory
-    # The flow's own keys are for its own file.
+    # The flow's `format`, `encoding` and so on describe its own file, so the flags replace them.
     agent = agent.model_copy(update={"memory": agent.memory.model_copy(update=reading)})
 
     async def work(cluster: Cluster) -> int:
@@ -142,7 +146,7 @@ def curve(flow_file: Path, node: str | None, as_json: bool) -> None:
     async def work() -> dict[float, float]:
         opened = await _open(flow, name, agent)
         await opened.load_file()
-        return {p: round(opened.memory.collection.trial.coverage(p), 3) for p in PRECISIONS}
+        return {p: round(opened.memory.collection.calibration.coverage(p), 3) for p in PRECISIONS}
 
     saved = run_until_signal(work())
     if as_json:

@@ -1,3 +1,5 @@
+"""The `monitor` command, which keeps metrics, alerts and a run store from a flow's traces."""
+
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,7 +27,7 @@ def monitor(
 ) -> None:
     """Keep metrics, alerts and a run store from FLOW's traces, until SIGTERM or Ctrl-C.
 
-    It follows edits of FLOW, and needs none of its keys.
+    It follows edits of FLOW, and needs none of its API keys.
     """
     first = load_config(flow_file)
 

@@ -45,7 +45,7 @@ def metrics_options(command: Command) -> Command:
         default=0,
         envvar="AGENTS_STREAM_METRICS_PORT",
         show_envvar=True,
-        help="For /metrics and /healthz. By default a free one, which is logged.",
+        help="The port for /metrics and /healthz. By default a free one, which is logged.",
     )
     host = click.option(
         "--metrics-host",
@@ -53,7 +53,7 @@ def metrics_options(command: Command) -> Command:
         show_default=True,
         envvar="AGENTS_STREAM_METRICS_HOST",
         show_envvar=True,
-        help="The address that they listen on.",
+        help="The address that /metrics and /healthz listen on.",
     )
     return port(host(command))
 
@@ -79,20 +79,27 @@ def input_options(command: Command) -> Command:
 
 
 def read_options(command: Command) -> Command:
-    """They arrive as the fields of ReadOptions."""
+    """Adds the options for reading a file, which are named after the fields of ReadOptions."""
     options = (
         click.option(
-            "--format", type=click.Choice(["csv", "tsv", "json"]), help="If not detected."
+            "--format",
+            type=click.Choice(["csv", "tsv", "json"]),
+            help="The format, if not detected.",
         ),
-        click.option("--encoding", metavar="NAME", help="If not detected, such as cp1250."),
         click.option(
-            "--delimiter", metavar="CHAR", callback=_one_character, help="If not detected."
+            "--encoding", metavar="NAME", help="The encoding, such as cp1250, if not detected."
+        ),
+        click.option(
+            "--delimiter",
+            metavar="CHAR",
+            callback=_one_character,
+            help="The column delimiter, if not detected.",
         ),
         click.option(
             "--decimal", type=click.Choice([".", ","]), help="The decimal mark in a table."
         ),
         click.option(
-            "--sheet", metavar="NAME", help="A workbook's sheet, if several could be meant."
+            "--sheet", metavar="NAME", help="The sheet to read, if a workbook has several."
         ),
     )
     for option in reversed(options):
@@ -101,7 +108,8 @@ def read_options(command: Command) -> Command:
 
 
 def rehearsal_options(command: Command) -> Command:
-    node = click.option("--node", metavar="ID", help="This node alone, in place of the whole flow.")
+    """Adds `--node` and `--agent`, for commands that run a flow in this process."""
+    node = click.option("--node", metavar="ID", help="Run only this node, not the whole flow.")
     agents = click.option(
         "--agent",
         "agent_files",

@@ -18,7 +18,10 @@ RESTART_SECONDS = 1
 
 
 def supervise(serve: Callable[[int], None], count: int, *, verbose: bool) -> int:
-    """Calls `serve(index)` in each process. One that crashes is replaced; a bad setup ends all."""
+    """Calls `serve(index)` in each of `count` processes, and returns the exit status.
+
+    A process that crashes is replaced. One that exits with a setup error stops them all.
+    """
     # Not a fork, which would copy threads' locks without the threads.
     context = multiprocessing.get_context("spawn")
     children: dict[int, BaseProcess] = {}

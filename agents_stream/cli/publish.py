@@ -1,3 +1,5 @@
+"""The `publish` command, which registers a standalone agent."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""The `repair` command, which ends hanging Kafka transactions."""
+
 import click
 
 from agents_stream.cli.common import on_cluster

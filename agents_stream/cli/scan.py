@@ -1,3 +1,5 @@
+"""The `scan` command, which runs one guardrail's detector over lines of text."""
+
 import asyncio
 import sys
 from collections.abc import Iterable
@@ -28,11 +30,15 @@ def _pairs(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.command()
 @click.option("--check", required=True, type=click.Choice(list(DETECTORS)), help="What to find.")
 @click.option("--threshold", type=float, help="The score from which it triggers. Default: 0.5.")
-@click.option("--thresholds", metavar="NAME=N,...", callback=_pairs, help="For single kinds.")
+@click.option(
+    "--thresholds", metavar="NAME=N,...", callback=_pairs, help="Thresholds for single kinds."
+)
 @click.option("--entities", metavar="NAME,...", callback=_names, help="pii: such as EMAIL,PHONE.")
 @click.option("--categories", metavar="NAME,...", callback=_names, help="harmful_content: kinds.")
 @click.option("--model", metavar="NAME", help="An ONNX text classifier, by hub name or folder.")
-@click.option("--labels", metavar="NAME,...", callback=_names, help="Those of --model that count.")
+@click.option(
+    "--labels", metavar="NAME,...", callback=_names, help="The labels of --model that trigger."
+)
 @click.option("--corpus", metavar="PATH", help="intellectual_property: the protected works.")
 @click.option("--min-words", type=int, help="intellectual_property: the shortest copy that counts.")
 @click.option("--licences/--no-licences", default=None, help="Whether licence texts count.")
@@ -67,7 +73,7 @@ def _flag(key: str) -> str:
 
 async def _scan(detector: Detector, lines: Iterable[bytes]) -> None:
     scanner = await detector.open(Path.cwd())
-    # Each line is answered before the next is read, so another program can converse with it.
+    # Each line is answered before the next is read, so a program can drive it through a pipe.
     for number, line in enumerate(lines, 1):
         if line.strip():
             say_json(_record(await scanner(_text(line, number))))

@@ -1,4 +1,4 @@
-"""Makes a failed write to stdout an error of its own, whichever code made the write."""
+"""Turns any failed write to stdout into a StdoutError, whichever code made the write."""
 
 import io
 import os
@@ -9,6 +9,8 @@ from agents_stream.core.errors import FileError
 
 
 class StdoutError(FileError):
+    """A write to stdout failed, for example on a full disk or a closed pipe."""
+
     def __init__(self, cause: OSError) -> None:
         super().__init__(
             f"Can't write to stdout: {cause.strerror or cause}. Send the output somewhere else."
@@ -25,10 +27,10 @@ class _Stdout(io.FileIO):
 
 
 def guard() -> None:
-    """From now on, a write to `sys.stdout` that fails raises StdoutError."""
+    """Replaces `sys.stdout` with a stream whose failed writes raise StdoutError."""
     old = sys.stdout
     if old is None:
-        # It was closed. A descriptor that takes no writes keeps any other file from its number.
+        # stdout was closed. Occupy descriptor 1, read-only, so that no other file is given it.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 1)
     elif old is not sys.__stdout__:
         return  # whoever replaced it wants the output
@@ -41,7 +43,7 @@ def guard() -> None:
 
 
 def flush() -> None:
-    """Raises StdoutError. What can't be written is dropped, or Python would try again at exit."""
+    """Flushes stdout. On StdoutError it drops the rest, which Python would retry at exit."""
     try:
         sys.stdout.flush()
     except StdoutError:
@@ -50,4 +52,5 @@ def flush() -> None:
 
 
 def discard(descriptor: int) -> None:
+    """Redirects a file descriptor to the null device."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

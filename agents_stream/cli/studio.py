@@ -1,3 +1,5 @@
+"""The `studio` command, which serves the web studio and starts its workers and monitor."""
+
 from contextlib import suppress
 from pathlib import Path
 
@@ -62,7 +64,7 @@ def studio(
     is_everywhere = host in ("0.0.0.0", "::")
     access = Access.from_environment(hosts if is_everywhere or host in LOOPBACK else [*hosts, host])
     workspace = Workspace(flow_file, agent_files)
-    # With no address they share the embedded broker, which then stays up until they have stopped.
+    # Without --bootstrap the services join the embedded broker, so it stays up until they stop.
     target = [str(flow_file.absolute()), *(["--bootstrap", bootstrap] if bootstrap else [])]
     services = [] if no_monitor else [Service("monitor", ["monitor", *target], follows_edits=True)]
     if not bootstrap if workers is None else workers:

@@ -1,4 +1,4 @@
-"""Printing for people. What users and models wrote can't steer the terminal."""
+"""Prints for people. Control characters are escaped, so no data can control the terminal."""
 
 import re
 from collections.abc import Sequence
@@ -11,22 +11,24 @@ from agents_stream.core.wording import clip, plural
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def harmless(text: str) -> str:
+def escape_controls(text: str) -> str:
+    """Escapes control characters, except newlines, and those that change the text's direction."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(value: Json, limit: int = 200) -> str:
-    return harmless(clip(" ".join(as_text(value).split()), limit))
+    """Returns a value as one escaped line, cut to about `limit` characters."""
+    return escape_controls(clip(" ".join(as_text(value).split()), limit))
 
 
 def say(text: str = "", color: str | None = None) -> None:
-    """Data, to stdout."""
-    click.secho(harmless(text), fg=color)
+    """Prints data to stdout."""
+    click.secho(escape_controls(text), fg=color)
 
 
 def tell(text: str, color: str | None = None) -> None:
-    """Everything else, to stderr."""
-    click.secho(harmless(text), fg=color, err=True)
+    """Prints a message that is not data to stderr."""
+    click.secho(escape_controls(text), fg=color, err=True)
 
 
 def say_json(value: Json) -> None:
@@ -34,6 +36,7 @@ def say_json(value: Json) -> None:
 
 
 def say_table(rows: Sequence[Sequence[object]]) -> None:
+    """Prints aligned columns. One whose last cell is an integer is aligned to the right."""
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     numeric = [isinstance(cell, int) for cell in rows[-1]]
@@ -69,5 +72,5 @@ def memory_summary(answers: int, audits: int, agreed: int) -> str:
 
 
 def money(amount: float) -> str:
-    """In the currency of the flow's prices, which has no name."""
+    """Formats an amount with no currency sign, since a flow's prices don't name one."""
     return f"{amount:,.2f}" if amount >= 1 or not amount else f"{amount:.4f}"

@@ -1,3 +1,5 @@
+"""The `worker` command, which serves a flow's nodes in one process or several."""
+
 import asyncio
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -45,8 +47,10 @@ from agents_stream.runtime.kafka.worker.worker import GRACE_SECONDS, Role, Worke
     metavar="N",
     help="Use N cores. Each process has the models' limits to itself, and the next metrics port.",
 )
-@click.option("--trial", is_flag=True, hidden=True, help="Give way to workers, as the studio does.")
-@click.option("--met-workers", is_flag=True, hidden=True, help="Give way to stopped ones too.")
+@click.option("--trial", is_flag=True, hidden=True, help="Stop if workers serve another version.")
+@click.option(
+    "--met-workers", is_flag=True, hidden=True, help="With --trial, count stopped workers too."
+)
 @broker_options
 def worker(processes: int, **options: Any) -> int:
     """Serve FLOW's nodes until SIGTERM or Ctrl-C. Start more workers to scale out."""
@@ -65,6 +69,8 @@ def worker(processes: int, **options: Any) -> int:
 
 @dataclass(frozen=True)
 class _Job:
+    """A worker's options, which can be pickled and sent to each of its processes."""
+
     flow_file: Path
     nodes: tuple[str, ...]
     metrics_port: int
@@ -84,7 +90,7 @@ class _Job:
 
         async def work(cluster: Cluster) -> None:
             running = Worker(cluster, self.grace)
-            # First, so that it answers while models and memory load.
+            # The health server starts first, so that it answers while models and memory load.
             with serve_health(running, self.metrics_host, self.metrics_port) as port:
                 metrics = f"http://{self.metrics_host}:{port}/metrics"
                 log.info("worker starting", metrics=metrics)

@@ -1,1 +1,1 @@
-"""Models that turn text into vectors, shared by guardrails, indexes and memory."""
+"""Document indexes, agents' memory, and the text encoder that they share with guardrails."""

@@ -15,6 +15,8 @@ _blas = ThreadpoolController().select(user_api="blas")
 
 
 async def compute(work: Callable[..., Result], *arguments: object) -> Result:
+    """Returns `work(*arguments)`. All callers share one thread, so calls never overlap."""
+
     def on_one_core() -> Result:
         # After a small product, BLAS's other threads spin for far longer than it took.
         with _blas.limit(limits=1):

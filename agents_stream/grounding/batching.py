@@ -15,9 +15,10 @@ _OVERHEAD_CHARS = 20
 
 
 class Batcher(Generic[Result]):
-    """Texts that arrive while the thread is busy form its next batch, so nobody waits for one.
+    """Applies `work` to texts in batches, and caches the recent results.
 
-    It belongs to no event loop, and can serve a whole process.
+    Texts that arrive while the thread is busy form its next batch, so no caller waits for a batch
+    to fill. It belongs to no event loop, and can serve a whole process.
     """
 
     def __init__(
@@ -28,10 +29,11 @@ class Batcher(Generic[Result]):
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="inference")
         self._lock = threading.Lock()
         self._queue: OrderedDict[str, None] = OrderedDict()
-        self._open: dict[str, Future[Result]] = {}
+        self._pending: dict[str, Future[Result]] = {}
         self._recent: OrderedDict[str, Result] = OrderedDict()
 
     async def results(self, texts: Sequence[str]) -> list[Result]:
+        """Returns each text's result, in order, or raises what `work` raised for one of them."""
         with self._lock:
             futures = [self._future(text) for text in texts]
             if self._queue:
@@ -39,22 +41,22 @@ class Batcher(Generic[Result]):
         return [f.result() if f.done() else await asyncio.wrap_future(f) for f in futures]
 
     def _future(self, text: str) -> Future[Result]:
-        if text in self._open:
-            return self._open[text]
+        if text in self._pending:
+            return self._pending[text]
         future: Future[Result] = Future()
-        # A running future can't be cancelled, so one caller's timeout spares the others.
+        # A running future can't be cancelled, so one caller's timeout doesn't affect the others.
         future.set_running_or_notify_cancel()
         if text in self._recent:
             self._recent.move_to_end(text)
             future.set_result(self._recent[text])
         else:
-            self._open[text] = future
+            self._pending[text] = future
             self._queue[text] = None
         return future
 
     def _drain(self) -> None:
         while batch := self._take():
-            self._settle(batch)
+            self._run_batch(batch)
 
     def _take(self) -> list[str]:
         batch, size = [], 0
@@ -65,21 +67,21 @@ class Batcher(Generic[Result]):
                 size += len(text) + _OVERHEAD_CHARS
         return batch
 
-    def _settle(self, batch: list[str]) -> None:
+    def _run_batch(self, batch: list[str]) -> None:
         try:
             results = dict(zip(batch, self._work(batch), strict=True))
         except Exception as error:
             if len(batch) == 1:
                 with self._lock:
-                    self._open.pop(batch[0]).set_exception(error)
-            else:  # one bad text must not fail its neighbours
+                    self._pending.pop(batch[0]).set_exception(error)
+            else:  # one bad text must not fail the rest of its batch
                 for text in batch:
-                    self._settle([text])
+                    self._run_batch([text])
             return
         with self._lock:
             for text, result in results.items():
                 self._remember(text, result)
-                self._open.pop(text).set_result(result)
+                self._pending.pop(text).set_result(result)
 
     def _remember(self, text: str, result: Result) -> None:
         self._recent[text] = result

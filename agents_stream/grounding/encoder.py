@@ -19,18 +19,20 @@ DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
-    """Callers share it, so nobody may change its arrays."""
+    """A text's embeddings. They are cached and shared, so callers must not change the arrays."""
 
     text: str
     vector: Floats
-    """The text's meaning, of length 1."""
+    """The embedding of the whole text, normalized to length 1."""
     states: Floats
-    """A row for each token."""
+    """The hidden states, with one row for each token."""
     offsets: list[tuple[int, int]]
-    """Where each token stands in the text."""
+    """Each token's start and end in the text."""
 
 
 class Encoder:
+    """Embeds texts with an ONNX sentence encoder, by mean pooling."""
+
     def __init__(self, name: str) -> None:
         self._model = OnnxModel(name)
         if self._model.run(self._model.tokenize("probe"))[0].ndim != 2:
@@ -42,15 +44,15 @@ class Encoder:
 
     @classmethod
     async def open(cls, model: str = DEFAULT_ENCODER, folder: Path = Path()) -> "Encoder":
-        """The process's one encoder of this hub name or folder."""
+        """Returns the encoder for a hub name or folder, which is loaded once per process."""
         return await load_once(cls, locate(model, folder))
 
     async def encode(self, texts: Sequence[str]) -> list[Encoded]:
-        """Batched with other callers' texts. A text that was just encoded is not encoded again."""
+        """Encodes the texts in one batch with other callers' texts. Recent results are cached."""
         return await self._batcher.results(texts)
 
     def encode_now(self, texts: Sequence[str]) -> list[Encoded]:
-        """The same, in the calling thread."""
+        """Encodes the texts in the calling thread, with no cache."""
         tokenized = [self._model.tokenize(well_formed(text)) for text in texts]
         outputs = iter(self._model.run([window for windows in tokenized for window in windows]))
         return [

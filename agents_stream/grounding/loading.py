@@ -1,4 +1,4 @@
-"""Loads what is costly once per process, off the event loop."""
+"""Loads costly objects, such as models, once per process and off the event loop."""
 
 import asyncio
 import threading
@@ -12,7 +12,7 @@ _loaded: dict[tuple[object, ...], Any] = {}
 
 
 async def load_once(load: Callable[..., Loaded], *arguments: Hashable) -> Loaded:
-    """`load(*arguments)`, shared by all who ask for it. A failure is tried again next time."""
+    """Returns `load(*arguments)`, cached for the process. A failure is not cached."""
 
     def get() -> Loaded:
         key = (load, *arguments)

@@ -25,7 +25,7 @@ _INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
 
 
 class OnnxModel:
-    """Every method blocks, so call them off the event loop."""
+    """An ONNX session and its tokenizer. Every method blocks, so call them off the event loop."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -61,14 +61,14 @@ class OnnxModel:
             raise SetupError(f"{path} is not a JSON object: {error}. Fetch it again.") from None
 
     def tokenize(self, text: str) -> list[Encoding]:
-        """The whole text, in as many windows as it takes."""
+        """Returns the whole text's tokens, split into windows of up to WINDOW_TOKENS."""
         tokens = self._tokenizer.encode(text, add_special_tokens=False)
         tokens.truncate(WINDOW_TOKENS - self._tokenizer.num_special_tokens_to_add(False))
         first = self._tokenizer.post_process(tokens)
         return [first, *first.overflowing]
 
     def run(self, windows: Sequence[Encoding]) -> list[Floats]:
-        """The model's first output for each window. It may hold rows for padding."""
+        """Returns the model's first output for each window. It may include rows for padding."""
         outputs: dict[int, Floats] = {}
         for batch in _batches([len(window) for window in windows]):
             ids = np.zeros((len(batch), len(windows[batch[-1]])), np.int64)
@@ -83,7 +83,10 @@ class OnnxModel:
 
 
 def locate(model: str, folder: Path) -> str:
-    """A model's absolute path if it names a folder, or else its name on the hub."""
+    """Returns the absolute path if `model` names a folder, or else the hub name unchanged.
+
+    Raises SetupError if it looks like a path and there is no such folder.
+    """
     path = folder / Path(model).expanduser()
     if path.is_dir():
         return str(path.resolve())
@@ -96,7 +99,7 @@ def locate(model: str, folder: Path) -> str:
 
 
 def _batches(lengths: Sequence[int]) -> Iterator[list[int]]:
-    """Indexes grouped by length, since padding costs as much as text."""
+    """Yields batches of indexes with similar lengths, since padding costs as much as text."""
     batch: list[int] = []
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
         full = (len(batch) + 1) * lengths[index] > BATCH_TOKENS
@@ -109,7 +112,7 @@ def _batches(lengths: Sequence[int]) -> Iterator[list[int]]:
 
 
 def _find(model: str, names: tuple[str, ...]) -> Path:
-    """The first of these files that the model has."""
+    """Returns the first of these files that the model has, or raises SetupError."""
     if Path(model).is_absolute():
         found = next((path for name in names if (path := Path(model, name)).is_file()), None)
     else:

@@ -10,10 +10,10 @@ import pytest
 
 from agents_stream.core.errors import FileError, RunError, SetupError
 from agents_stream.core.http import Http
-from agents_stream.grounding.index.build import Observer
-from agents_stream.grounding.index.recipe import Embedding
+from agents_stream.grounding.index.build import BuildObserver
+from agents_stream.grounding.index.database import Passage
+from agents_stream.grounding.index.metadata import Embedding
 from agents_stream.grounding.index.search import Index
-from agents_stream.grounding.index.store import Passage
 from tests.support.documents import pdf
 from tests.support.indexes import LOST, REFUND, Shelf, embedded, embeddings
 from tests.support.servers import refusal
@@ -42,7 +42,7 @@ async def sources(index, query, results=9, **options):
     return [hit.passage.source for hit in await index.search(query, results, **options)]
 
 
-class Notes(Observer):
+class Notes(BuildObserver):
     def __init__(self):
         self.problems, self.waited = [], False
 

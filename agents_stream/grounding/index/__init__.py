@@ -1,1 +1,1 @@
-"""Indexes of documents, searched by meaning and by words together."""
+"""Indexes of documents, with hybrid search by embeddings and BM25."""

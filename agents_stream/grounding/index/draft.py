@@ -1,4 +1,7 @@
-"""The next version of an index. It outlasts a killed build, and only a rename publishes it."""
+"""Writes the next version of an index to a draft file, which a rename then publishes.
+
+The draft survives a killed build, so the next build resumes from it.
+"""
 
 import asyncio
 import fcntl
@@ -11,81 +14,86 @@ from pathlib import Path
 
 from agents_stream.core.errors import SetupError
 from agents_stream.core.hashes import stable_id
-from agents_stream.grounding.index.location import FOLDER_VARIABLE, missing
-from agents_stream.grounding.index.recipe import About
-from agents_stream.grounding.index.store import (
+from agents_stream.grounding.index.database import (
     TABLES,
     VECTOR,
     VERSION,
+    IndexDatabase,
     Passage,
-    Store,
-    open_store,
+    open_database,
 )
-from agents_stream.grounding.index.words import write_words
+from agents_stream.grounding.index.keywords import build_keyword_index
+from agents_stream.grounding.index.location import FOLDER_VARIABLE, missing
+from agents_stream.grounding.index.metadata import IndexMetadata
 from agents_stream.grounding.onnx_model import Floats
 
 _HYPHENATED = re.compile(r"\b([^\W\d]{2,})-([^\W\d]{2,})\b")
 
 
-class Draft(Store):
-    """Vectors are kept by their text, so no edit, move or killed build has one made twice."""
+class Draft(IndexDatabase):
+    """A writable index. Vectors are keyed by a hash of their text, so no text is embedded twice."""
 
-    def begin(self, about: About) -> None:
-        """Drop what was made in another way."""
-        with self.database as database:
-            if database.execute("SELECT 1 FROM about").fetchone():
+    def begin(self, about: IndexMetadata) -> None:
+        """Stores the new metadata, and deletes vectors or passages made with other settings."""
+        with self.connection as connection:
+            if connection.execute("SELECT 1 FROM about").fetchone():
                 old = self.about()
                 if (old.recipe.embedding, old.dimensions) != (
                     about.recipe.embedding,
                     about.dimensions,
                 ):
-                    database.execute("DELETE FROM vectors")
+                    connection.execute("DELETE FROM vectors")
                 if old.recipe.passage_chars != about.recipe.passage_chars:
-                    database.execute("DELETE FROM files")
-                    database.execute("DELETE FROM passages")
+                    connection.execute("DELETE FROM files")
+                    connection.execute("DELETE FROM passages")
             self._describe(about)
 
     def put(self, source: str, digest: str, passages: Iterable[Passage]) -> None:
         self.remove(source)
-        self.database.execute("INSERT INTO files VALUES (?, ?)", (source, digest))
-        rows = ((*passage, stable_id(passage.searched)) for passage in passages)
-        self.database.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?)", rows)
+        self.connection.execute("INSERT INTO files VALUES (?, ?)", (source, digest))
+        rows = ((*passage, stable_id(passage.indexed_text)) for passage in passages)
+        self.connection.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?)", rows)
 
     def remove(self, source: str) -> None:
-        self.database.execute("DELETE FROM files WHERE source = ?", (source,))
-        self.database.execute("DELETE FROM passages WHERE source = ?", (source,))
+        self.connection.execute("DELETE FROM files WHERE source = ?", (source,))
+        self.connection.execute("DELETE FROM passages WHERE source = ?", (source,))
 
     def without_vectors(self) -> list[str]:
+        """Returns the distinct texts that still need embedding, shortest first."""
         query = """SELECT source, page, section, text FROM passages
             WHERE key NOT IN (SELECT key FROM vectors) GROUP BY key ORDER BY length(text)"""
-        return [Passage._make(row).searched for row in self.database.execute(query)]
+        return [Passage._make(row).indexed_text for row in self.connection.execute(query)]
 
     def put_vectors(self, texts: Sequence[str], vectors: Floats) -> None:
         rows = zip(map(stable_id, texts), map(bytes, vectors.astype(VECTOR)), strict=True)
-        with self.database as database:
-            database.executemany("INSERT INTO vectors VALUES (?, ?)", rows)
+        with self.connection as connection:
+            connection.executemany("INSERT INTO vectors VALUES (?, ?)", rows)
 
     def count(self) -> int:
-        return int(self.database.execute("SELECT count(*) FROM passages").fetchone()[0])
+        return int(self.connection.execute("SELECT count(*) FROM passages").fetchone()[0])
 
-    def finish(self, about: About) -> None:
+    def finish(self, about: IndexMetadata) -> None:
+        """Builds the keyword index, deletes unused vectors and stores the final metadata."""
         by_file = enumerate(groupby(self.passages(), key=lambda passage: passage.source))
         texts = ((file, _words_of(each)) for file, (_, group) in by_file for each in group)
-        words = list(write_words(texts, about.recipe.language))
-        with self.database as database:
-            database.execute("DELETE FROM vectors WHERE key NOT IN (SELECT key FROM passages)")
-            database.execute("DELETE FROM words")
-            database.executemany("INSERT INTO words VALUES (?, ?)", words)
+        words = list(build_keyword_index(texts, about.recipe.language))
+        with self.connection as connection:
+            connection.execute("DELETE FROM vectors WHERE key NOT IN (SELECT key FROM passages)")
+            connection.execute("DELETE FROM words")
+            connection.executemany("INSERT INTO words VALUES (?, ?)", words)
             self._describe(about)
 
-    def _describe(self, about: About) -> None:
-        self.database.execute("DELETE FROM about")
-        self.database.execute("INSERT INTO about VALUES (?)", (about.model_dump_json(),))
+    def _describe(self, about: IndexMetadata) -> None:
+        self.connection.execute("DELETE FROM about")
+        self.connection.execute("INSERT INTO about VALUES (?)", (about.model_dump_json(),))
 
 
 @asynccontextmanager
-async def sole_writer(path: Path, on_wait: Callable[[], None]) -> AsyncIterator[None]:
-    """The system releases the lock however its holder dies."""
+async def write_lock(path: Path, on_wait: Callable[[], None]) -> AsyncIterator[None]:
+    """Holds the index's write lock, which the system releases even if the process is killed.
+
+    Calls `on_wait` once if it has to wait. Raises SetupError if the index can't be written.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.with_suffix(".lock").open("a") as lock:
@@ -105,19 +113,19 @@ async def sole_writer(path: Path, on_wait: Callable[[], None]) -> AsyncIterator[
 
 @contextmanager
 def open_draft(path: Path, *, fresh: bool) -> Iterator[Draft]:
-    """What a killed build left, or else a copy of the index, or else an empty one."""
+    """Opens the draft that a killed build left, or else a copy of the index, or an empty one."""
     if fresh:
         discard_draft(path)
-    with closing(sqlite3.connect(path.with_suffix(".draft"))) as database:
-        draft = Draft(database)
+    with closing(sqlite3.connect(path.with_suffix(".draft"))) as connection:
+        draft = Draft(connection)
         if draft.version() != VERSION:
             if path.exists() and not fresh:
-                with open_store(path) as published:
-                    published.database.backup(database)
+                with open_database(path) as published:
+                    published.connection.backup(connection)
             else:
-                database.executescript(TABLES)
+                connection.executescript(TABLES)
         # A removed document must not linger in the file's free space.
-        database.execute("PRAGMA secure_delete = ON")
+        connection.execute("PRAGMA secure_delete = ON")
         yield draft
 
 
@@ -133,15 +141,18 @@ def discard_draft(path: Path) -> None:
 async def delete_index(path: Path, on_wait: Callable[[], None]) -> None:
     if not (path.exists() or path.with_suffix(".draft").exists()):
         raise missing(path)
-    async with sole_writer(path, on_wait):
+    async with write_lock(path, on_wait):
         discard_draft(path)
         path.unlink(missing_ok=True)
 
 
 def _words_of(passage: Passage) -> str:
-    """A PDF's `WAR-RANTY` may be one word that a line's end broke, so it is found as that too."""
+    """Returns the text for keyword search, with a PDF's hyphenated words also joined.
+
+    `WAR-RANTY` may be one word that was broken at the end of a line.
+    """
     pairs = _HYPHENATED.findall(passage.text) if passage.page else []
-    return " ".join([passage.searched, *map("".join, pairs)])
+    return " ".join([passage.indexed_text, *map("".join, pairs)])
 
 
 def _locked(descriptor: int) -> bool:

@@ -1,4 +1,4 @@
-"""Turns queries and passages into vectors of length 1, here or at a provider."""
+"""Turns queries and passages into unit vectors, in this process or through a provider."""
 
 import asyncio
 import os
@@ -13,8 +13,8 @@ from agents_stream.core.errors import RunError
 from agents_stream.core.http import Http
 from agents_stream.grounding.encoder import Encoder
 from agents_stream.grounding.index.location import model_name
+from agents_stream.grounding.index.metadata import Embedding
 from agents_stream.grounding.index.provider import EmbeddingModel, Vectors
-from agents_stream.grounding.index.recipe import Embedding
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.models.chat import Message, Request
 from agents_stream.steps.spans import Spans
@@ -34,9 +34,11 @@ _PROBE_PASSAGES = (
 
 @dataclass(frozen=True)
 class Embedder:
+    """Embeds queries and passages with an index's model and prefixes."""
+
     embedding: Embedding
-    _few: Embed
-    _many: Embed
+    _embed_queries: Embed
+    _embed_passages: Embed
     remote: EmbeddingModel | None = None
 
     @classmethod
@@ -48,18 +50,21 @@ class Embedder:
         return cls(embedding, partial(_encode, encoder), partial(_encode_on_all_cores, encoder))
 
     async def queries(self, texts: Sequence[str]) -> Floats:
-        return await self._few([self.embedding.query_prefix + text for text in texts])
+        return await self._embed_queries([self.embedding.query_prefix + text for text in texts])
 
     async def passages(self, texts: Sequence[str]) -> Floats:
-        return await self._many([self.embedding.passage_prefix + text for text in texts])
+        return await self._embed_passages([self.embedding.passage_prefix + text for text in texts])
 
     async def probe(self) -> tuple[int, float]:
-        """The vectors' size, and the cosine of unrelated texts, which differs by model."""
+        """Returns the model's dimensions, and the mean cosine that it gives to unrelated texts."""
         queries, passages = await self.queries(_PROBE_QUERIES), await self.passages(_PROBE_PASSAGES)
         return queries.shape[1], min(max(float((queries @ passages.T).mean()), 0), 0.95)
 
     async def unless_misconfigured(self, work: Awaitable[Result]) -> Result:
-        """For commands. A worker waits for the provider whatever the cause."""
+        """Awaits `work`, but raises SetupError if the provider seems to be misconfigured.
+
+        Commands use this. A worker waits for the provider whatever the cause.
+        """
         task = asyncio.ensure_future(work)
         try:
             while self.remote and not (await asyncio.wait([task], timeout=0.1))[0]:

@@ -18,7 +18,7 @@ def indexes_folder() -> Path:
 
 
 def check_index_name(name: str) -> str:
-    """It names a file, and after `search_` a tool."""
+    """Returns `name`, or raises ValueError if it can't be part of a file's and a tool's name."""
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,56}", name, re.ASCII):
         raise ValueError(
             f"'{name}' is not an index name. Use up to 57 letters, digits, _ or -, "
@@ -36,7 +36,7 @@ def index_paths() -> list[Path]:
 
 
 def model_name(index: str) -> str:
-    """What its embeddings provider is called among a flow's models."""
+    """Returns the name that the index's embeddings provider has among a flow's models."""
     return f"index {index}"
 
 
@@ -45,6 +45,7 @@ def build_command(path: Path) -> str:
 
 
 def missing(path: Path) -> SetupError:
+    """Returns the error for an index that doesn't exist, with a similar name if there is one."""
     near = closest(path.stem, [other.stem for other in index_paths()])
     hint = f" Did you mean '{near}'?" if near else ""
     return SetupError(

@@ -1,4 +1,4 @@
-"""An embeddings API like OpenAI's, as a model, so that the one retry layer covers it."""
+"""Wraps an OpenAI-compatible embeddings API as a Model, to reuse its retries and pauses."""
 
 import os
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from pydantic import SecretStr, ValidationError
 from agents_stream.core.errors import Fault, ModelError, SetupError
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json
-from agents_stream.grounding.index.recipe import Embedding
+from agents_stream.grounding.index.metadata import Embedding
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.models.chat import Message, Reply, Request
 from agents_stream.models.model import Model
@@ -19,7 +19,7 @@ from agents_stream.models.remote import join
 from agents_stream.models.settings import ModelSettings
 from agents_stream.steps.context import Usage
 
-# Not the index's choice: whoever can write to a shared folder could then name any secret.
+# Fixed, and not stored in the index: whoever can write an index could otherwise name any secret.
 KEY_VARIABLE = "AGENTS_STREAM_EMBEDDING_KEY"
 _FIXES = {
     Fault.CREDENTIALS: f"Set {KEY_VARIABLE} to its key.",
@@ -33,11 +33,13 @@ _FIXES = {
 
 @dataclass(frozen=True, slots=True)
 class Vectors(Reply):
+    """A reply from an embeddings API, with one row for each text."""
+
     rows: Floats = field(kw_only=True)
 
 
 class _Embeddings(OpenAI):
-    """Each message of a request is one text."""
+    """The provider for `/embeddings`. Each message of a request is one text to embed."""
 
     def endpoint(self) -> httpx.URL:
         return join(self.settings.base_url, "/embeddings")
@@ -54,6 +56,8 @@ class _Embeddings(OpenAI):
 
 
 class EmbeddingModel(Model):
+    """A remote embedding model, whose errors name the options of `index build`."""
+
     @classmethod
     def of(cls, name: str, embedding: Embedding, http: Http) -> "EmbeddingModel":
         try:

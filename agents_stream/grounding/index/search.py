@@ -1,4 +1,4 @@
-"""An index as its users see it: always the newest version that has been published."""
+"""Searches an index, and reloads it when a new version is published."""
 
 import asyncio
 import time
@@ -20,6 +20,8 @@ RETRY_SECONDS = 60
 
 
 class Index:
+    """An open index that always searches the newest version that could be loaded."""
+
     def __init__(self, path: Path, http: Http, models: Models) -> None:
         self.name = path.stem
         self.embedder: Embedder
@@ -33,7 +35,11 @@ class Index:
 
     @classmethod
     async def open(cls, path: Path, http: Http, models: Models | None = None) -> "Index":
-        """A provider joins `models`, where commands and health checks look for outages."""
+        """Loads the index at `path`, or raises SetupError.
+
+        A remote embedding model is added to `models`, where commands and health checks look for
+        outages.
+        """
         index = cls(path, http, Models() if models is None else models)
         await index._load(None)
         return index
@@ -46,7 +52,11 @@ class Index:
         paths: Sequence[str] = (),
         mask: Callable[[str], Awaitable[str]] | None = None,
     ) -> list[Hit]:
-        """The best first. The query has no operators, and meets `mask` on its way to a provider."""
+        """Returns up to `results` hits, best first.
+
+        The query is plain text with no operators. `mask` is applied to it before it is sent to a
+        remote provider.
+        """
         if not (query := well_formed(query.strip()[:MAX_QUERY_CHARS])):
             return []
         await self.refresh()
@@ -62,10 +72,11 @@ class Index:
         return await compute(snapshot.rank, query, vector, results, threshold, paths)
 
     async def covers(self, paths: Sequence[str]) -> bool:
+        """Returns whether any indexed file matches `paths`."""
         return await compute(self._snapshot.covers, paths)
 
     async def refresh(self) -> None:
-        """A version that is gone or can't be loaded fails no run: the last good one serves."""
+        """Loads a newly published version. If that fails, it warns and keeps the loaded one."""
         stamp = await asyncio.to_thread(self._read_stamp)
         async with self._loading:
             failed, retry_at = self._failure

@@ -1,4 +1,4 @@
-"""One agent's examples with their vectors. Every method blocks, and none is thread-safe."""
+"""Holds one agent's examples with their vectors, and answers a text by their vote."""
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
@@ -10,8 +10,8 @@ import numpy as np
 from agents_stream.core.jsonio import encode
 from agents_stream.grounding.memory.voting import (
     VOTERS,
+    Calibration,
     Ints,
-    Trial,
     leave_one_out,
     nearest,
     vote,
@@ -28,19 +28,23 @@ RECALIBRATE_AT = 0.05
 
 @dataclass(frozen=True)
 class Recall:
+    """The result of looking a text up in memory."""
+
     neighbours: Sequence[tuple[Example, float]]
-    """With their similarity, nearest first."""
+    """The nearest examples with their similarities, nearest first."""
     confidence: float = 0
     answer: Example | None = None
-    """The nearest of the examples that won, if memory may answer."""
+    """The nearest example with the winning outputs, or None if memory may not answer."""
     doubt: Doubt | None = None
-    """Why it may not."""
+    """Why memory may not answer."""
 
 
-class Collection:
+class ExampleCollection:
+    """One agent's examples and vectors. Every method blocks, and none is thread-safe."""
+
     def __init__(self, precision: float | None) -> None:
-        self.trial = Trial()
-        self.threshold = self._twin = math.inf
+        self.calibration = Calibration()
+        self.threshold = self._single_threshold = math.inf
         self._precision = precision
         self._examples: list[Example] = []
         self._rows: dict[str, int] = {}
@@ -51,6 +55,7 @@ class Collection:
         return len(self._examples)
 
     def change(self, removed: Iterable[str], added: Sequence[Example], vectors: Floats) -> None:
+        """Removes and adds examples, and recalibrates once enough of them have changed."""
         for example_id in (*removed, *(example.id for example in added)):
             self._remove(example_id)
         size = len(self) + len(added)
@@ -66,6 +71,7 @@ class Collection:
             self._calibrate(self._precision)
 
     def recall(self, vector: Floats) -> Recall:
+        """Returns the examples nearest to `vector`, with an answer if their vote is confident."""
         if not self._examples:
             return Recall([], doubt="too_few_examples")
         rows, similarities = nearest((self._vectors[: len(self)] @ vector)[None], VOTERS)
@@ -76,20 +82,20 @@ class Collection:
             return Recall(found, doubt="not_allowed")
         if self.threshold == math.inf:
             return Recall(found, doubt="too_few_examples")
-        if found[0][1] < self.trial.familiar:
+        if found[0][1] < self.calibration.min_similarity:
             return Recall(found, doubt="unfamiliar")
-        return self._heed_people(self._vote(found))
+        return self._apply_corrections(self._vote(found))
 
     def _vote(self, voters: Sequence[tuple[Example, float]]) -> Recall:
         labels = _numbered(_label(example) for example, _ in voters)
         similarities = np.array([similarity for _, similarity in voters], np.float32)
-        winner, share = vote(labels[None], similarities[None], self.trial.familiar)
+        winner, share = vote(labels[None], similarities[None], self.calibration.min_similarity)
         if share[0] < self.threshold:
             return Recall(voters, float(share[0]), doubt="unsure")
         return Recall(voters, float(share[0]), voters[winner[0]][0])
 
-    def _heed_people(self, by_all: Recall) -> Recall:
-        """Any number of older examples must not outvote a correction."""
+    def _apply_corrections(self, by_all: Recall) -> Recall:
+        """Lets a person's nearby answer overrule the vote, however many examples disagree."""
         found = by_all.neighbours
         people = [(example, near) for example, near in found if example.source == "person"]
         if not people or people[0][1] < found[0][1] - CORRECTION_REACH:
@@ -101,7 +107,7 @@ class Collection:
         by_people = self._vote(people)
         others = [each for each in found if each[0].source != "person"]
         if by_people.answer and people[0][1] >= max(
-            self._twin, others[0][1] - CORRECTION_REACH / 2
+            self._single_threshold, others[0][1] - CORRECTION_REACH / 2
         ):
             return Recall([*people, *others], by_people.confidence, by_people.answer)
         return Recall([people[0], *(n for n in found if n != people[0])], doubt="corrected")
@@ -118,8 +124,11 @@ class Collection:
     def _calibrate(self, precision: float) -> None:
         labels = _numbered(map(_label, self._examples))
         texts = _numbered(gist(example.text) for example in self._examples)
-        self.trial = leave_one_out(self._vectors[: len(self)], labels, texts)
-        self.threshold, self._twin = self.trial.threshold(precision), self.trial.twin(precision)
+        self.calibration = leave_one_out(self._vectors[: len(self)], labels, texts)
+        self.threshold, self._single_threshold = (
+            self.calibration.threshold(precision),
+            self.calibration.single_threshold(precision),
+        )
         self._changes = 0
 
 

@@ -1,4 +1,4 @@
-"""One agent's memory, kept current while it answers."""
+"""One agent's memory: embeds its examples and queries, and applies what it learns."""
 
 import asyncio
 import time
@@ -13,7 +13,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.log import log
 from agents_stream.grounding.arithmetic import compute
 from agents_stream.grounding.encoder import DEFAULT_ENCODER, Encoder
-from agents_stream.grounding.memory.collection import Collection, Recall
+from agents_stream.grounding.memory.collection import ExampleCollection, Recall
 from agents_stream.grounding.memory.settings import MemorySettings, answers_of, are_labels
 from agents_stream.grounding.memory.vector_cache import VectorCache
 from agents_stream.grounding.onnx_model import Floats
@@ -24,6 +24,8 @@ _REPORT_SECONDS = 10
 
 
 class Memory:
+    """The examples of one agent, from its file and from learning, searchable by text."""
+
     def __init__(
         self,
         node: str,
@@ -36,7 +38,7 @@ class Memory:
         self.settings = settings
         self.outputs = outputs
         self.file = folder / settings.examples if settings.examples else None
-        self.collection = Collection(settings.precision if are_labels(outputs) else None)
+        self.collection = ExampleCollection(settings.precision if are_labels(outputs) else None)
         self._shapes = {n: Shape(object_of({n: kind})) for n, kind in answers_of(outputs).items()}
         self._encoder = encoder
         self._cache = VectorCache(encoder.encode_now(["probe"])[0].vector)
@@ -50,14 +52,14 @@ class Memory:
         return cls(node, settings, outputs, folder, encoder)
 
     def fits(self, name: str, value: Json) -> bool:
-        """Whether the agent has this output, and could give this value for it."""
+        """Returns whether the agent has an output `name` whose schema accepts `value`."""
         try:
             return value is not None and bool(self._shapes[name].accept({name: value}))
         except (KeyError, ValueError):
             return False
 
     async def load(self, rows: Sequence[tuple[str, dict[str, Json]]]) -> None:
-        """Take in the agent's file. A repeated row counts once."""
+        """Adds the rows of the agent's examples file. A repeated row counts once."""
         examples = {}
         for text, outputs in rows:
             name = stable_id("file", gist(text), outputs)[:16]
@@ -67,7 +69,10 @@ class Memory:
         await self._change([], list(examples.values()))
 
     async def learn(self, changes: Mapping[str, Example | None]) -> None:
-        """By ID; None deletes. An example that no longer fits the outputs is set aside."""
+        """Adds, replaces or deletes (for None) learnt examples by ID.
+
+        An example that no longer fits the agent's outputs is ignored.
+        """
         added = [fit for each in changes.values() if each and (fit := self._fitted(each))]
         known = [name for name in changes if name in self._learned_texts]
         replaced = {self._learned_texts.pop(name) for name in known}
@@ -90,6 +95,7 @@ class Memory:
         await compute(self.collection.change, removed, added, vectors)
 
     async def vectors(self, texts: Sequence[str]) -> Floats:
+        """Returns each text's embedding, from the disk cache where possible."""
         known = await asyncio.to_thread(self._cache.get, texts)
         # By length, since texts in one batch are padded to the longest.
         missing = sorted(set(texts) - known.keys(), key=len)

@@ -27,17 +27,17 @@ class MemorySettings(Component):
     examples: str | None = None
     """A file of labelled examples, in any format that `run` reads."""
     text: str = "text"
-    """Its column for the prompt's text. Columns named after the outputs hold the answers."""
+    """The file's column for the prompt's text. Columns named after the outputs hold the answers."""
     format: Literal["csv", "tsv", "json"] | None = None
-    """The file's, if it is not detected."""
+    """The file's format, if it is not detected."""
     encoding: str | None = None
-    """The file's, if it is not detected, such as `cp1250`."""
+    """The file's encoding, such as `cp1250`, if it is not detected."""
     delimiter: Annotated[str, Field(pattern=r'^[^"\r\n ]$')] | None = None
-    """The file's, if it is not detected."""
+    """The file's column delimiter, if it is not detected."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark in the file."""
     sheet: str | None = None
-    """A workbook's sheet, if several could be meant."""
+    """The sheet to read, if a workbook has several that could hold the examples."""
     precision: Annotated[float, Field(ge=0.5, lt=1)] | None = 0.97
     """The share of answers from memory that must be right. `null` always asks the model."""
     in_prompt: NonNegativeInt = 5
@@ -47,12 +47,15 @@ class MemorySettings(Component):
     learn_from_model: bool = False
     """Keeps the model's own answers too. People's answers are always kept."""
     max_examples: PositiveInt = 100_000
-    """With this many in all, no more of the model's answers are kept."""
+    """Once memory holds this many examples, no more of the model's answers are kept."""
     embedding: str | None = None
     """An ONNX sentence encoder, by hub name or folder. By default, Xenova/all-MiniLM-L6-v2."""
 
     def check(self, outputs: Mapping[str, Schema], folder: Path) -> None:
-        """Raises ValueError for what `check` can see by reading up to the first good example."""
+        """Raises ValueError if these settings don't suit the outputs, or no example is usable.
+
+        The file is read only up to its first usable example.
+        """
         if self.text in answers_of(outputs):
             raise ValueError(f"`text` names the output '{self.text}'. Name the prompt's column")
         if self.audit and not (self.precision and are_labels(outputs)):
@@ -70,7 +73,7 @@ class MemorySettings(Component):
                 raise ValueError(_FLAG.sub(r"`memory.\1`", str(error)).rstrip(".")) from None
 
     def usable_rows(self, path: Path, outputs: Mapping[str, Schema]) -> list[Row]:
-        """A bad row is reported and left out. Raises FileError if all are bad."""
+        """Returns the file's usable rows, and logs the others. Raises FileError if all are bad."""
         read = list(self.read(path, outputs))
         problems = [each for each in read if isinstance(each, str)]
         if problems and len(problems) == len(read):
@@ -81,7 +84,7 @@ class MemorySettings(Component):
         return [each for each in read if not isinstance(each, str)]
 
     def read(self, path: Path, outputs: Mapping[str, Schema]) -> Generator[Row | str, None, None]:
-        """Each row's text and answers, or why it can't be used. Raises FileError."""
+        """Yields each row's text and answers, or why it can't be used. Raises FileError."""
         columns = answers_of(outputs)
         if not are_labels(outputs):  # the model will be asked anyway, so part of an answer helps
             columns = {name: schema | {"default": None} for name, schema in columns.items()}
@@ -108,16 +111,17 @@ class MemorySettings(Component):
 
 
 def _with_keys(message: str) -> str:
-    """The reader names the flags of `memory add`. The flow's own file has keys for them."""
+    """Adds the matching flow key to each command-line flag that a reader's message names."""
     return _FLAG.sub(r"--\1 (in a flow, `memory.\1`)", message)
 
 
 def answers_of(outputs: Mapping[str, Schema]) -> dict[str, Schema]:
+    """Returns the fields that an example holds: the agent's outputs, or else `content`."""
     return dict(outputs) or {"content": {"type": "string"}}
 
 
 def are_labels(outputs: Mapping[str, Schema]) -> bool:
-    """Only a choice among fixed values can be right for another text."""
+    """Returns whether all outputs are enums or booleans, which memory needs in order to answer."""
     return bool(outputs) and all(map(is_label, outputs.values()))
 
 

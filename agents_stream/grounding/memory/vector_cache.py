@@ -1,4 +1,4 @@
-"""Keeps examples' vectors on disk, so that only the first start has to work them out."""
+"""Caches examples' vectors on disk, so that only the first start has to compute them."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,10 @@ FILE = "memory-vectors-v1.sqlite"
 
 
 class VectorCache:
-    """Holds no text, and may be deleted at any time. Without it, all still works."""
+    """A SQLite cache of vectors by a hash of their text, which is not stored.
+
+    The file may be deleted at any time. If it can't be used, the cache warns and stays empty.
+    """
 
     def __init__(self, probe: Floats) -> None:
         """`probe` is the vector of a fixed text, which tells encoders apart."""

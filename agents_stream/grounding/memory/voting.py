@@ -1,4 +1,4 @@
-"""The vote of the nearest examples, and how sure it must be. Plain arithmetic on arrays."""
+"""The weighted vote of the nearest examples, and the calibration of its threshold."""
 
 import math
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ VOTERS = 15
 # An example that is this much less similar than another has 1/e of its weight.
 SHARPNESS = 0.04
 # Text counts as unlike the examples if 99% of them have a nearer neighbour than it has.
-STRANGE_QUANTILE = 0.01
+UNFAMILIAR_QUANTILE = 0.01
 LEAST_SIMILARITY = 0.4
 # Leave-one-out compares at most this many pairs, which takes a few seconds.
 MAX_PAIRS = 200_000_000
@@ -23,34 +23,36 @@ _PAIRS_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
-class Trial:
-    """How examples fare when each is answered from the others."""
+class Calibration:
+    """The results of answering each example from all the others (leave-one-out)."""
 
-    familiar: float = 1
-    """The least similarity of a text that is like the examples."""
+    min_similarity: float = 1
+    """A text whose nearest example is less similar than this is unfamiliar."""
     confidence: Floats | None = None
     similarity: Floats | None = None
-    """To the nearest neighbour."""
+    """Each example's similarity to its nearest neighbour."""
     vote_is_right: NDArray[np.bool_] | None = None
     nearest_is_right: NDArray[np.bool_] | None = None
 
     def threshold(self, precision: float) -> float:
-        """The least confidence at which votes are right that often. Infinite if there is none."""
+        """Returns the lowest confidence at which votes reach `precision`, or infinity if none."""
         return _least_score(self.confidence, self.vote_is_right, precision)
 
-    def twin(self, precision: float) -> float:
-        """The least similarity at which one example alone is right that often."""
-        return max(_least_score(self.similarity, self.nearest_is_right, precision), self.familiar)
+    def single_threshold(self, precision: float) -> float:
+        """Returns the lowest similarity at which the nearest example alone reaches `precision`."""
+        return max(
+            _least_score(self.similarity, self.nearest_is_right, precision), self.min_similarity
+        )
 
     def coverage(self, precision: float) -> float:
-        """The share of the examples that would be answered."""
+        """Returns the share of the examples that memory would answer at `precision`."""
         if self.confidence is None:
             return 0
         return float((self.confidence >= self.threshold(precision)).mean())
 
 
 def nearest(similarities: Floats, count: int) -> tuple[Ints, Floats]:
-    """For each row, its highest columns and their values, highest first."""
+    """Returns the columns and values of each row's `count` highest entries, highest first."""
     count = min(count, similarities.shape[1])
     columns = np.argpartition(similarities, -count, axis=1)[:, -count:]
     values = np.take_along_axis(similarities, columns, axis=1)
@@ -58,20 +60,26 @@ def nearest(similarities: Floats, count: int) -> tuple[Ints, Floats]:
     return np.take_along_axis(columns, order, axis=1), np.take_along_axis(values, order, axis=1)
 
 
-def vote(labels: Ints, similarities: Floats, familiar: float) -> tuple[Ints, Floats]:
-    """For each row of voters, nearest first: the winner's column, and its share of the weight."""
+def vote(labels: Ints, similarities: Floats, min_similarity: float) -> tuple[Ints, Floats]:
+    """Returns the winner's column and its share of the weight, for each row of voters.
+
+    Each row must list its voters nearest first.
+    """
     weights = np.exp((similarities - 1) / SHARPNESS)
     support = ((labels[:, :, None] == labels[:, None, :]) * weights[:, None, :]).sum(axis=2)
     # One more voter stands for "none of these", so that agreement among far examples is weak.
-    share = support.max(axis=1) / (weights.sum(axis=1) + math.exp((familiar - 1) / SHARPNESS))
-    return support.argmax(axis=1), share * (similarities[:, 0] >= familiar)
+    share = support.max(axis=1) / (weights.sum(axis=1) + math.exp((min_similarity - 1) / SHARPNESS))
+    return support.argmax(axis=1), share * (similarities[:, 0] >= min_similarity)
 
 
-def leave_one_out(vectors: Floats, labels: Ints, texts: Ints) -> Trial:
-    """Equal texts are left out together, or a repeated row would vouch for itself."""
+def leave_one_out(vectors: Floats, labels: Ints, texts: Ints) -> Calibration:
+    """Answers each example from the others.
+
+    Equal texts are left out together, or a repeated row would predict its own label.
+    """
     distinct = np.unique(texts, return_index=True)[1]
     if len(distinct) <= VOTERS or len(np.unique(labels)) < 2:
-        return Trial()
+        return Calibration()
     tried = distinct[:: math.ceil(len(distinct) * len(vectors) / MAX_PAIRS)]
     found = []
     for rows in np.array_split(tried, math.ceil(len(tried) * len(vectors) / _PAIRS_AT_ONCE)):
@@ -80,11 +88,13 @@ def leave_one_out(vectors: Floats, labels: Ints, texts: Ints) -> Trial:
         found.append(nearest(similarities, VOTERS))
     voters = labels[np.concatenate([columns for columns, _ in found])]
     similarities = np.concatenate([values for _, values in found])
-    familiar = max(float(np.quantile(similarities[:, 0], STRANGE_QUANTILE)), LEAST_SIMILARITY)
-    winners, confidence = vote(voters, similarities, familiar)
+    min_similarity = max(
+        float(np.quantile(similarities[:, 0], UNFAMILIAR_QUANTILE)), LEAST_SIMILARITY
+    )
+    winners, confidence = vote(voters, similarities, min_similarity)
     agrees = voters == labels[tried, None]
-    return Trial(
-        familiar,
+    return Calibration(
+        min_similarity,
         confidence,
         similarities[:, 0],
         vote_is_right=agrees[np.arange(len(tried)), winners],

@@ -1,4 +1,4 @@
-"""An index on disk: one SQLite file, which is replaced whole and never changed."""
+"""Reads an index on disk: one SQLite file, which builds replace whole and never modify."""
 
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 from agents_stream.core.errors import SetupError
 from agents_stream.core.wording import clip
 from agents_stream.grounding.index.location import build_command, missing
-from agents_stream.grounding.index.recipe import About
+from agents_stream.grounding.index.metadata import IndexMetadata
 from agents_stream.grounding.onnx_model import Floats
 
 VERSION = 1
@@ -39,43 +39,50 @@ class Passage(NamedTuple):
     text: str
 
     @property
-    def searched(self) -> str:
-        """A passage from the middle of a section may not say what it is about."""
+    def indexed_text(self) -> str:
+        """The text that is indexed. It begins with the section, which says what it is about."""
         return f"{self.section}\n{self.text}" if self.section else self.text
 
 
-class Store:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self.database = database
+class IndexDatabase:
+    """Read access to the tables of an index file."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
 
     def version(self) -> int:
-        return int(self.database.execute("PRAGMA user_version").fetchone()[0])
+        return int(self.connection.execute("PRAGMA user_version").fetchone()[0])
 
-    def about(self) -> About:
-        (text,) = self.database.execute("SELECT json FROM about").fetchone() or ("",)
-        return About.model_validate_json(text)
+    def about(self) -> IndexMetadata:
+        (text,) = self.connection.execute("SELECT json FROM about").fetchone() or ("",)
+        return IndexMetadata.model_validate_json(text)
 
     def digests(self) -> dict[str, str]:
-        return dict(self.database.execute("SELECT source, digest FROM files"))
+        """Returns each file's content hash and reader version, by its path."""
+        return dict(self.connection.execute("SELECT source, digest FROM files"))
 
     def passages(self) -> Iterator[Passage]:
-        """A passage's place in this order is its row, for vectors and words alike."""
+        """Yields the passages in the order that numbers the rows of the vectors and keywords."""
         query = f"SELECT source, page, section, text FROM passages {_IN_ORDER}"
-        return map(Passage._make, self.database.execute(query))
+        return map(Passage._make, self.connection.execute(query))
 
     def vectors(self) -> Floats:
         query = f"SELECT vector FROM passages JOIN vectors USING (key) {_IN_ORDER}"
-        about, packed = self.about(), b"".join(row[0] for row in self.database.execute(query))
+        about, packed = self.about(), b"".join(row[0] for row in self.connection.execute(query))
         rows = np.frombuffer(packed, VECTOR).reshape(about.passages, about.dimensions)
         return rows.astype(np.float32)
 
     def words(self) -> Sequence[tuple[str, bytes]]:
-        return self.database.execute("SELECT name, content FROM words").fetchall()
+        """Returns the name and content of each file of the keyword index."""
+        return self.connection.execute("SELECT name, content FROM words").fetchall()
 
 
 @contextmanager
-def open_store(path: Path) -> Iterator[Store]:
-    """It takes no lock and writes nothing, so the folder may be read-only, or on a network."""
+def open_database(path: Path) -> Iterator[IndexDatabase]:
+    """Opens an index for reading. Raises SetupError if it is missing, damaged or too new.
+
+    It takes no lock and writes nothing, so the folder may be read-only, or on a network.
+    """
     try:
         path.open("rb").close()
     except (FileNotFoundError, NotADirectoryError):
@@ -84,14 +91,14 @@ def open_store(path: Path) -> Iterator[Store]:
         raise SetupError(f"Can't read {path}: {error.strerror}. Check its rights.") from None
     try:
         uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
-        with closing(sqlite3.connect(uri, uri=True)) as database:
-            store = Store(database)
-            if (version := store.version()) > VERSION:
+        with closing(sqlite3.connect(uri, uri=True)) as connection:
+            database = IndexDatabase(connection)
+            if (version := database.version()) > VERSION:
                 raise SetupError(
                     f"{path} has format version {version}, and this release reads up to "
                     f"{VERSION}. Upgrade agents-stream, or delete the index and build it again."
                 )
-            yield store
+            yield database
     except (sqlite3.Error, ValueError) as error:
         cause = clip(str(error).partition("\n")[0], 200)
         raise SetupError(

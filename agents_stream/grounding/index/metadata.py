@@ -1,4 +1,4 @@
-"""How an index is made. It is stored with the index, since a search must do the same."""
+"""An index's settings and metadata. They are stored in it, since a search must match them."""
 
 import re
 from datetime import datetime
@@ -16,7 +16,7 @@ Language = Literal[
 PASSAGE_CHARS = 1000
 
 _ASK = "Represent this sentence for searching relevant passages: "
-# Models that were trained with these before a query and before a passage. The first match counts.
+# A pattern for a model's name, its query prefix and its passage prefix. The first match counts.
 _PREFIXES = (
     (r"e5-(small|base|large)(?!-instruct)", "query: ", "passage: "),
     (r"nomic-embed-text", "search_query: ", "search_document: "),
@@ -26,30 +26,35 @@ _PREFIXES = (
 
 
 class Embedding(Data):
-    """Vectors can be compared only if all of this is the same."""
+    """How texts are embedded. Vectors can be compared only if every field is the same."""
 
     model: str
     """A name on the hub, a folder, or the provider's name for it."""
     base_url: str = ""
-    """Of an API like OpenAI's. Without it, the model runs in this process."""
+    """The URL of an OpenAI-compatible API. Without it, the model runs in this process."""
     query_prefix: str = ""
     passage_prefix: str = ""
 
     @classmethod
     def of(cls, model: str, base_url: str = "") -> "Embedding":
+        """Returns the settings for a model, with the prefixes that its name implies."""
         name = model.rpartition("/")[2].lower()
         query, passage = next((row[1:] for row in _PREFIXES if re.search(row[0], name)), ("", ""))
         return cls(model=model, base_url=base_url, query_prefix=query, passage_prefix=passage)
 
 
-class Recipe(Data):
+class IndexSettings(Data):
+    """The settings that `index build` takes, and keeps for later builds."""
+
     embedding: Embedding
     passage_chars: int = PASSAGE_CHARS
     language: Language = "english"
 
 
-class About(Data):
-    recipe: Recipe
+class IndexMetadata(Data):
+    """An index's settings, size and origin."""
+
+    recipe: IndexSettings
     dimensions: int
     floor: float
     """The cosine that the model gives to unrelated texts."""

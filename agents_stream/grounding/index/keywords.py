@@ -1,4 +1,4 @@
-"""The search by words: BM25, by Tantivy. No text ever meets its query parser."""
+"""Keyword search with Tantivy's BM25. Queries are built from terms, and never parsed."""
 
 import math
 import tempfile
@@ -26,8 +26,10 @@ _WORD = rf"[{_UNSPACED}]|[\p{{L}}\p{{N}}\p{{M}}--[{_UNSPACED}]]+"
 _ANALYZER = "words"
 
 
-def write_words(passages: Iterable[tuple[int, str]], language: str) -> Iterator[tuple[str, bytes]]:
-    """Tantivy's files, by name. Each passage is the number of its file, and its text."""
+def build_keyword_index(
+    passages: Iterable[tuple[int, str]], language: str
+) -> Iterator[tuple[str, bytes]]:
+    """Indexes (file number, text) pairs, and yields the name and content of Tantivy's files."""
     schema = SchemaBuilder()
     schema.add_text_field("text", tokenizer_name=_ANALYZER, index_option="freq")
     schema.add_integer_field("row", indexed=True, fast=True)
@@ -45,9 +47,11 @@ def write_words(passages: Iterable[tuple[int, str]], language: str) -> Iterator[
             yield path.name, path.read_bytes()
 
 
-class Words:
+class KeywordIndex:
+    """A Tantivy index, opened from the files that `build_keyword_index` made."""
+
     def __init__(self, files: Iterable[tuple[str, bytes]], language: str) -> None:
-        # The searcher maps the files, so it has them still when the folder is gone.
+        # The searcher memory-maps the files, so it can read them after the folder is deleted.
         with tempfile.TemporaryDirectory() as folder:
             for name, content in files:
                 Path(folder, Path(name).name).write_bytes(content)
@@ -57,12 +61,13 @@ class Words:
         self._analyzer = _analyzer(language)
 
     def among(self, files: Sequence[int]) -> Query:
+        """Returns a filter that keeps the passages of these files."""
         return self._any_of("file", files)
 
-    def shares(self, text: str, among: Query | None, also: Sequence[int]) -> dict[int, float]:
-        """Of the best rows and those in `also`: how much of the text's weight each one holds.
+    def scores(self, text: str, among: Query | None, also: Sequence[int]) -> dict[int, float]:
+        """Returns the normalized BM25 score of the best rows and of those in `also`.
 
-        That is its BM25 over the BM25 of a passage of average length that has each word once.
+        A row's BM25 is divided by that of a passage of average length that has each word once.
         """
         analyzed = self._analyzer.analyze(normalize("NFKC", text))
         counts = {term: self._searcher.doc_freq("text", term) for term in analyzed}
