@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 from agents_stream.core.fields import Schema, as_reference, is_file
-from agents_stream.core.jsonio import Json, decode
+from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.core.schema_refs import RefResolver
 from agents_stream.core.wording import clip
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "t", "1", "wahr", "vrai"), True) | dict.fromkeys(
@@ -44,17 +46,37 @@ class Names:
         return mended
 
 
-def types_of(schema: Schema, definitions: Schema | None = None) -> list[str]:
-    declared = schema.get("type")
-    if declared is None and (choices := schema.get("enum")):
-        kinds = {bool: "boolean", int: "integer", float: "number"}
-        return [kinds.get(type(choice), "string") for choice in choices]
-    if declared is None:
-        known = dict(definitions or schema.get("$defs") or schema.get("definitions") or {})
-        parts = [part for key in ("anyOf", "oneOf", "allOf") for part in schema.get(key, ())]
-        parts.append(known.pop(schema.get("$ref", "").rpartition("/")[2], None))
-        declared = [t for part in parts if isinstance(part, dict) for t in types_of(part, known)]
-    return declared if isinstance(declared, list) and declared else [declared or "string"]
+def types_of(schema: Schema) -> list[str]:
+    """Returns the JSON types that a field allows, or `string` if it declares none."""
+    return _own_types(schema) or list(_combined_types(encode(schema)))
+
+
+def _own_types(schema: Schema) -> list[str]:
+    if declared := schema.get("type"):
+        return declared if isinstance(declared, list) else [declared]
+    kinds = {bool: "boolean", int: "integer", float: "number"}
+    return [kinds.get(type(choice), "string") for choice in schema.get("enum", ())]
+
+
+@lru_cache(maxsize=1024)  # it is asked for each cell, and looking a `$ref` up is slow
+def _combined_types(encoded: bytes) -> tuple[str, ...]:
+    """Returns the types of a schema's `anyOf`, `oneOf`, `allOf` and `$ref`."""
+
+    def types(schema: Json, resolver: RefResolver, seen: tuple[int, ...]) -> list[str]:
+        if not isinstance(schema, dict) or id(schema) in seen:
+            return []
+        if own := _own_types(schema):
+            return own
+        resolver = resolver.inside(schema)
+        parts = [(p, resolver) for key in ("anyOf", "oneOf", "allOf") for p in schema.get(key, ())]
+        if "$ref" in schema:
+            with suppress(LookupError):  # a list's `items` come without the field's `$defs`
+                parts.append(resolver.lookup(schema["$ref"]))
+        found = [name for part in parts for name in types(*part, (*seen, id(schema)))]
+        return found if parts else ["string"]
+
+    root = decode(encoded)
+    return tuple(types(root, RefResolver(root), ())) or ("string",)
 
 
 def is_date(schema: Schema) -> bool:

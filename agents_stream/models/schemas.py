@@ -8,13 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import count
-from typing import Any
-
-from referencing import Registry
-from referencing.jsonschema import DRAFT202012
 
 from agents_stream.core.fields import HOLD_LIST, HOLD_MAP, HOLD_ONE, Schema
 from agents_stream.core.jsonio import Json, as_text, decode, encode
+from agents_stream.core.schema_refs import RefResolver
 
 # References are written out, since many servers drop them. This bounds how far that can grow.
 MAX_EXPANSIONS = 300
@@ -109,28 +106,27 @@ class _Expansion:
         self._definitions: dict[str, Schema] = {}
 
     def whole(self) -> Schema:
-        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self._root))
-        schema = self._expand(self._root, resolver, (id(self._root),))
+        schema = self._expand(self._root, RefResolver(self._root), (id(self._root),))
         return schema | {"$defs": self._definitions}
 
-    def _expand(self, node: Json, resolver: Any, within: tuple[int, ...]) -> Schema:
+    def _expand(self, node: Json, resolver: RefResolver, within: tuple[int, ...]) -> Schema:
         if not isinstance(node, dict):
             return {}
-        resolver = resolver.in_subresource(DRAFT202012.create_resource(node))
+        resolver = resolver.inside(node)
         own = {key: value for key, value in node.items() if key not in _FOR_VALIDATORS}
         own = _map_parts(own, lambda part: self._expand(part, resolver, (*within, id(node))))
         if "$ref" not in own:
             return own
-        found = resolver.lookup(own.pop("$ref"))
-        target, self._left = id(found.contents), self._left - 1
+        found, resolver = resolver.lookup(own.pop("$ref"))
+        target, self._left = id(found), self._left - 1
         if target not in within and self._left > 0:
-            return _merge(self._expand(found.contents, found.resolver, (*within, target)), own)
+            return _merge(self._expand(found, resolver, (*within, target)), own)
         if not self._keeps_references:
-            kind = found.contents.get("type") if isinstance(found.contents, dict) else None
+            kind = found.get("type") if isinstance(found, dict) else None
             return ({"type": kind} if kind else {}) | own
         if target not in self._names:
             name = self._names[target] = f"part_{len(self._names) + 1}"
-            self._definitions[name] = self._expand(found.contents, found.resolver, (target,))
+            self._definitions[name] = self._expand(found, resolver, (target,))
         return {"$ref": f"#/$defs/{self._names[target]}"}
 
 

@@ -1,6 +1,7 @@
 """Checks a tool's arguments, and decides what a null or a missing one means."""
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import reduce
@@ -11,13 +12,14 @@ import jsonschema_rs
 
 from agents_stream.core.fields import Schema, Shape
 from agents_stream.core.jsonio import Json
+from agents_stream.core.schema_refs import RefResolver
 
 MERGE_PATCH = "merge-patch+json"
 _TYPING = {"type", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"}
 _EXACT = 2**53
-"""From here on, a float may not be the integer that was written."""
-_Parts: TypeAlias = list[tuple[Schema, Schema]]
-"""The schemas that may apply to a value, each with the one in which its `$ref` is looked up."""
+"""From this size on, a float may differ from the integer that was written."""
+_Parts: TypeAlias = list[tuple[Schema, RefResolver]]
+"""The schemas that may apply to a value, each with the resolver for its `$ref`."""
 
 
 @dataclass(frozen=True)
@@ -26,32 +28,32 @@ class Patch:
 
     names: frozenset[str] = frozenset()
     merges: bool = False
-    """It is a merge patch, so a null deletes."""
+    """Whether it is a JSON merge patch, in which a null deletes a field."""
 
     @property
     def note(self) -> str:
-        """For the model, which might else write null for what it has nothing to say about."""
+        """A warning for the model, which might otherwise send null for fields it leaves alone."""
         return " A null deletes a field. Leave out what is to stay." * self.merges
 
 
 class Arguments:
-    """A null is kept where the schema allows one. Elsewhere it means "not given"."""
+    """Validates a tool's arguments. A null that the schema doesn't allow means "not given"."""
 
     def __init__(self, schema: Schema, *, fills_defaults: bool) -> None:
         self._shape = Shape(schema)
         self.fields = self._shape.fields
-        self._parts = _parts_of(schema, schema)
+        self._parts = _parts_of(schema, RefResolver(schema))
         self.required: list[str] = schema.get("required", [])
         self._defaults = self._shape.defaults if fills_defaults else {}
 
     def accept(self, given: Json) -> dict[str, Json]:
-        """Raises ValueError with what doesn't fit."""
+        """Returns the arguments with defaults filled in. Raises ValueError if they don't fit."""
         checked = self._shape.check(self.without_unset(given))
         accepted: dict[str, Json] = _with_integers(checked, self._parts)
         return accepted | {k: v for k, v in self._defaults.items() if k not in accepted}
 
     def check_patch(self, given: dict[str, Json], names: Collection[str]) -> None:
-        """Raises ValueError where leaving out a null would leave out the change that was asked."""
+        """Raises ValueError if dropping a null would silently drop a requested change."""
         kept = self._defaults | self.without_unset(given)
         asked = {name: value for name, value in given.items() if name in names}
         if lost := [".".join(path) for path in _lost_nulls(asked, kept, self._parts)]:
@@ -61,7 +63,7 @@ class Arguments:
             )
 
     def without_unset(self, given: Json) -> Json:
-        """Without the nulls that mean "not given", at any depth."""
+        """Returns the arguments without the nulls that mean "not given", at any depth."""
         if not (isinstance(given, dict) and _holds_null(given)):
             return given
         given = deepcopy(given)
@@ -75,33 +77,31 @@ class Arguments:
         return given
 
 
-def _parts_of(schema: Json, root: Schema, seen: tuple[str, ...] = ()) -> _Parts:
-    if not isinstance(schema, dict):
+def _parts_of(schema: Json, resolver: RefResolver, seen: tuple[int, ...] = ()) -> _Parts:
+    if not isinstance(schema, dict) or id(schema) in seen:
         return []
-    root = schema if "$id" in schema else root
-    inner = [part for key in ("allOf", "anyOf", "oneOf") for part in schema.get(key, ())]
-    if (reference := str(schema.get("$ref"))).startswith("#") and reference not in seen:
-        target: Json = root
-        for key in reference.split("/")[1:]:
-            target = target.get(key) if isinstance(target, dict) else None
-        inner, seen = [*inner, target], (*seen, reference)
-    return [(schema, root), *(part for each in inner for part in _parts_of(each, root, seen))]
+    resolver, seen = resolver.inside(schema), (*seen, id(schema))
+    inner = [(p, resolver) for key in ("allOf", "anyOf", "oneOf") for p in schema.get(key, ())]
+    if "$ref" in schema:
+        with suppress(LookupError):  # the validator also knows the metaschemas
+            inner.append(resolver.lookup(schema["$ref"]))
+    return [(schema, resolver), *(part for each in inner for part in _parts_of(*each, seen))]
 
 
 def _within(parts: _Parts, key: str | int) -> _Parts:
-    """Those for a field of the value, or for an item."""
+    """Returns the schemas that may apply to one field or item of the value."""
     found = []
-    for schema, root in parts:
+    for schema, resolver in parts:
         if isinstance(key, str):
             inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
         else:
             inner = next(iter(schema.get("prefixItems", ())[key:]), schema.get("items"))
-        found += _parts_of(inner, root)
+        found += _parts_of(inner, resolver)
     return found
 
 
 def _with_integers(value: Json, parts: _Parts) -> Json:
-    """JSON Schema takes 5.0 as an integer. Servers and programs don't."""
+    """Turns 5.0 into 5 where an integer is expected. JSON Schema takes both; servers don't."""
     if parts and isinstance(value, dict):
         return {key: _with_integers(item, _within(parts, key)) for key, item in value.items()}
     if parts and isinstance(value, list):
@@ -118,7 +118,10 @@ def _with_integers(value: Json, parts: _Parts) -> Json:
 def _lost_nulls(
     given: dict[str, Json], kept: dict[str, Json], parts: _Parts
 ) -> Iterator[list[str]]:
-    """A null may stand for "not given" only in a declared field, beside one that is given."""
+    """Yields the paths of dropped nulls that may have been meant to clear a field.
+
+    A null may stand for "not given" only in a declared field, beside one that is given.
+    """
     for name, value in given.items():
         if name not in kept:
             is_declared = any(name in schema.get("properties", ()) for schema, _ in parts)
@@ -135,7 +138,7 @@ def _holds_null(value: Json) -> bool:
 
 
 def _refused_nulls(errors: Iterable[jsonschema_rs.ValidationError]) -> tuple[int, list[Json]]:
-    """How many errors have another cause, and the paths of the fields whose null is refused."""
+    """Returns the number of errors with another cause, and the paths of the refused nulls."""
     others, paths = 0, []
     for error in errors:
         path = error.instance_path

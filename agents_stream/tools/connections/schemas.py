@@ -1,10 +1,10 @@
 """Turns an OpenAPI document's schemas into the JSON Schema of what a request may hold."""
 
 from typing import TypeAlias
-from urllib.parse import unquote
 
 from agents_stream.core.fields import HOLD_LIST, HOLD_MAP, HOLD_ONE, Schema
 from agents_stream.core.jsonio import Json
+from agents_stream.core.schema_refs import RefResolver
 
 _MAX_REFERENCE_DEPTH = 5
 _COMBINING = {"allOf", "anyOf", "oneOf", "not", "const", "$ref"}
@@ -14,7 +14,7 @@ _Trail: TypeAlias = tuple[str, ...]
 
 class Schemas:
     def __init__(self, document: dict[str, Json]) -> None:
-        self._document = document
+        self._resolver = RefResolver(document)
         self._is_3_0 = str(document["openapi"]).startswith("3.0")
         self._loosened = 0
         """Counts the changes that let more values pass."""
@@ -37,11 +37,7 @@ class Schemas:
     def _target(self, reference: str) -> Json:
         if not reference.startswith("#/"):
             raise ValueError(f"it refers to another file, {reference}. Bundle the document")
-        target: Json = self._document
-        for key in reference[2:].split("/"):
-            key = unquote(key).replace("~1", "/").replace("~0", "~")
-            target = target[int(key) if isinstance(target, list) else key]
-        return target
+        return self._resolver.lookup(reference)[0]
 
     def _convert(self, node: Json, trail: _Trail, inherited: frozenset[str] = frozenset()) -> Json:
         """`inherited`: the read-only properties that other parts of the same object declare."""
