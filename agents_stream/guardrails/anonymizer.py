@@ -18,21 +18,23 @@ Value = TypeVar("Value")
 
 
 class Anonymizer:
+    """Applies an agent's masking guardrails, with placeholders that have no number."""
+
     def __init__(self, chain: GuardrailChain, resources: Resources) -> None:
         self._chain = chain
         self._resources = resources
 
     @classmethod
     async def open(cls, guardrails: Iterable[Guardrail], resources: Resources) -> "Anonymizer":
-        """Every guardrail that masks applies, whatever its scope, stage and paths."""
+        """Loads every guardrail that masks, and ignores its scope, stage and paths."""
         masking = [g.model_copy(update={"paths": []}) for g in guardrails if g.action == "mask"]
         loaded = [await LoadedGuardrail.open(declared, resources) for declared in masking]
         return cls(GuardrailChain("llm", "pre", loaded), resources)
 
     async def mask(self, value: Value) -> Value:
-        """Raises RunError if a check fails."""
-        # A run of its own, so that no other run's placeholders come to stand for these values.
-        nobody = RunContext(
+        """Returns the value with matches and secrets replaced. Raises RunError if a check fails."""
+        # Use a throwaway run context, so that no real run's placeholders stand for these values.
+        scratch = RunContext(
             run_id="",
             flow_version="",
             started_at=clock.now(),
@@ -40,7 +42,7 @@ class Anonymizer:
             vars={},
             usage=Usage(),
         )
-        step = Step("", "", "agent", nobody, self._resources, Driver())
+        step = Step("", "", "agent", scratch, self._resources, Driver())
         masked = await self._chain.apply(step, "example", {"prompt": secrets.hide_within(value)})
         return cast(Value, unnumbered(masked["prompt"]))
 

@@ -1,4 +1,4 @@
-"""Applies the guardrails of one scope and stage, in the order in which they are written."""
+"""Runs the guardrails of one scope and stage in order, and carries out their actions."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -38,7 +38,7 @@ _NOT_EDITABLE = ("inputs", "system")
 
 @dataclass(frozen=True)
 class LoadedGuardrail:
-    """A guardrail that is ready to run."""
+    """A guardrail's declaration, and its check, loaded and ready to run."""
 
     declared: Guardrail
     inspect: Inspector
@@ -47,7 +47,10 @@ class LoadedGuardrail:
     async def open(
         cls, declared: Guardrail, resources: Resources, authored: Sequence[str] = ()
     ) -> "LoadedGuardrail":
-        """`authored`: the flow's own words in the prompt. They are instructions, but no attack."""
+        """Loads the check. Raises SetupError.
+
+        `authored` is the prompt's fixed text, which `prompt_attack` would mistake for an attack.
+        """
         if not isinstance(check := declared.settings, Detector):
             return cls(declared, await check.open(resources))
         hidden = authored if isinstance(check, PromptAttack) else ()
@@ -59,11 +62,13 @@ class LoadedGuardrail:
 
 @dataclass(frozen=True)
 class GuardrailChain:
+    """The guardrails that apply at one scope and stage, such as before each model call."""
+
     scope: Scope
     stage: Stage
     guardrails: Sequence[LoadedGuardrail] = ()
     before_models: Sequence[LoadedGuardrail] = ()
-    """Masks that hold for every model call, so for a judge's too."""
+    """The masks for every model call. They also apply to what a `judge` is sent."""
 
     @classmethod
     def of(
@@ -73,24 +78,17 @@ class GuardrailChain:
         stage: Stage,
         default: Scope = "agent",
     ) -> "GuardrailChain":
-        masking = [guardrail for guardrail in guardrails if guardrail.declared.action == "mask"]
+        """Selects the guardrails that apply. `default` is the scope of those that name none."""
+        masking = [each for each in guardrails if each.declared.action == "mask"]
         return cls(
             scope,
             stage,
-            [
-                guardrail
-                for guardrail in guardrails
-                if guardrail.declared.applies(scope, stage, default)
-            ],
-            [
-                guardrail
-                for guardrail in masking
-                if guardrail.declared.applies("llm", "pre", default)
-            ],
+            [each for each in guardrails if each.declared.applies(scope, stage, default)],
+            [each for each in masking if each.declared.applies("llm", "pre", default)],
         )
 
     def holds(self, step: Step, point: Json) -> bool:
-        """Whether it has this point's subject already, so that it need not be made again."""
+        """Whether the subject at `point` was saved for a person, and need not be made again."""
         return bool(step.held) and self._slot(point) in step.held
 
     async def apply(
@@ -100,26 +98,26 @@ class GuardrailChain:
         subject: Subject,
         declared: Mapping[str, Schema] | None = None,
     ) -> Subject:
-        """The subject as it may go on. `point` tells apart the uses of this chain in one step,
-        and a person's edit must fit the `declared` fields.
+        """Returns the subject after every guardrail has checked, masked or filtered it.
 
-        Raises RunBlocked, or Hold for a person's decision, or RunError if a check fails.
+        `point` identifies this use of the chain within the step, so that it can resume after a
+        person's decision. That person's edit must fit the `declared` fields.
+
+        Raises RunBlocked on a block, Hold to ask a person, or RunError if a check fails.
         """
         if not (self.guardrails or step.held):
             return subject
         slot, first = self._slot(point), 0
         if held := step.held.get(slot):
-            # With no answer, a crash came before the question went out: that guardrail looks again.
-            subject, first = _released(held), held.index + (held.answer is not None)
+            # No answer means that a crash came before the question was sent, so that guardrail runs
+            # again.
+            subject, first = _after_decision(held), held.index + (held.answer is not None)
         for index, guardrail in list(enumerate(self.guardrails))[first:]:
-            subject = (
-                await step.show("guardrail", "before", guardrail.declared.label, subject)
-            ).value
+            label = guardrail.declared.label
+            subject = (await step.show("guardrail", "before", label, subject)).value
             verdict = await self._inspect(guardrail, subject, step)
             found = {"triggered": verdict.triggered, "reason": verdict.reason * verdict.triggered}
-            if not (await step.show("guardrail", "after", guardrail.declared.label, found)).value[
-                "triggered"
-            ]:
+            if not (await step.show("guardrail", "after", label, found)).value["triggered"]:
                 continue
             match guardrail.declared.action:
                 case "block":
@@ -136,16 +134,14 @@ class GuardrailChain:
                 case "log":
                     where = {"node": step.node, "scope": self.scope, "stage": self.stage}
                     log.info(
-                        "guardrail matched",
-                        guardrail=guardrail.declared.label,
-                        run_id=step.context.run_id,
-                        **where,
+                        "guardrail matched", guardrail=label, run_id=step.context.run_id, **where
                     )
         if held:
             step.held[slot] = Held(index=len(self.guardrails), subject=subject)
         return subject
 
     async def _inspect(self, guardrail: LoadedGuardrail, subject: Subject, step: Step) -> Verdict:
+        """Runs one check, and records a span if it triggers."""
         if isinstance(guardrail.declared.settings, Judge) and self.before_models:
             subject = await GuardrailChain("llm", "pre", self.before_models).apply(
                 step, "judge", subject
@@ -156,7 +152,7 @@ class GuardrailChain:
         except RunBlocked:
             raise
         except (Exception, SystemExit) as error:
-            raise self._broken(
+            raise self._check_failed(
                 guardrail, getattr(error, "message", None) or describe(error)
             ) from error
         if verdict.triggered:
@@ -184,7 +180,9 @@ class GuardrailChain:
         self, guardrail: LoadedGuardrail, subject: Subject, verdict: Verdict, step: Step
     ) -> Subject:
         if not verdict.hits:
-            raise self._broken(guardrail, "it did not say what to mask. Return a list of strings")
+            raise self._check_failed(
+                guardrail, "it did not say what to mask. Return a list of strings"
+            )
         return masks.mask(subject, verdict.hits, step)
 
     def _filtered(self, guardrail: LoadedGuardrail, subject: Subject, verdict: Verdict) -> Subject:
@@ -194,7 +192,7 @@ class GuardrailChain:
                 path for path, _ in walk(subject) if any(is_within(path, each) for each in drop)
             }
         elif not paths:
-            raise self._broken(guardrail, "it did not say what to drop. Add `drop`")
+            raise self._check_failed(guardrail, "it did not say what to drop. Add `drop`")
         return without(subject, paths)  # type: ignore[no-any-return]
 
     def _question(
@@ -231,21 +229,22 @@ class GuardrailChain:
     def _name(self, guardrail: LoadedGuardrail) -> str:
         return f"The guardrail '{guardrail.declared.label}' ({self.scope}, {self.stage})"
 
-    def _broken(self, guardrail: LoadedGuardrail, cause: str) -> RunError:
+    def _check_failed(self, guardrail: LoadedGuardrail, cause: str) -> RunError:
         return RunError(
             "guardrail_error", f"{self._name(guardrail)} failed, so nothing passed it: {cause}"
         )
 
 
 def _edit_schema(declared: Schema | None, value: Json) -> Schema:
-    # A reference would point outside the one field.
+    # A `$ref` would point outside this field's schema.
     usable = declared and '"$ref"' not in as_text(declared)
     return (declared if declared and usable else {"type": _JSON_TYPES[type(value)]}) | {
         "default": value
     }
 
 
-def _released(held: Held) -> Subject:
+def _after_decision(held: Held) -> Subject:
+    """Returns a held subject with the person's edits. Raises RunBlocked if it may not go on."""
     if held.answer is None:
         return held.subject
     if held.answer.status != "succeeded":
@@ -259,7 +258,7 @@ def _released(held: Held) -> Subject:
 
 
 def note_matches(step: Step, verdict: Verdict) -> None:
-    """From here on the run's traces and errors hide them. A flag or an amount is no secret."""
+    """Records matches for the run's traces and errors to hide, but not booleans or amounts."""
     for hit in verdict.hits:
         plain = hit.value in ("true", "false") or (
             len(hit.value) < 7 and hit.value.replace(".", "").isdigit()

@@ -18,19 +18,22 @@ from agents_stream.steps.step import Step
 
 
 class Lookahead:
+    """Runs the `pii` checks of later nodes on a value now, only to hide matches in traces."""
+
     def __init__(self, inspectors: Iterable[Inspector] = ()) -> None:
         self._inspectors = list(inspectors)
         self.is_active = bool(self._inspectors)
 
     @classmethod
     async def open(cls, ahead: Iterable[Guardrail], resources: Resources) -> "Lookahead":
+        """Loads each distinct `pii` check among the guardrails `ahead`."""
         checks = {
             g.settings.model_dump_json(): g.settings for g in ahead if isinstance(g.settings, Pii)
         }
         return cls([await open_inspector(check, resources.folder) for check in checks.values()])
 
     async def learn(self, step: Step, value: Json) -> None:
-        """Raises RunError."""
+        """Records the value's personal data in `step.matched`. Raises RunError if a check fails."""
         for inspect in self._inspectors:
             try:
                 note_matches(step, await inspect(wrap(value), step))
@@ -41,7 +44,7 @@ class Lookahead:
 
 
 def note_named(step: Step, value: Json) -> None:
-    """Remember what shows by its key, so that it is known in a prompt that leaves the key out."""
+    """Records values that only their key identifies, to find them later in a prompt without it."""
     hits = [
         Hit(path, text, match)
         for path, text in texts(wrap(value))

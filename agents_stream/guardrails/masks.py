@@ -1,4 +1,4 @@
-"""Placeholders such as `<EMAIL_1>`. Within a run, one value always gets the same one."""
+"""Swaps values for placeholders such as `<EMAIL_1>` and back. In a run, a value keeps its own."""
 
 import re
 from collections import defaultdict
@@ -19,6 +19,7 @@ PLACEHOLDER = re.compile(r"<([A-Z][A-Z0-9_]*)_\d+>")
 
 
 def mask(subject: Subject, hits: Sequence[Hit], step: Step) -> Subject:
+    """Returns the subject with each hit replaced, and adds new placeholders to `step.masks`."""
     by_value = {value: placeholder for placeholder, value in step.masks.items()}
     # A placeholder that the data already holds must never come to stand for a real value.
     taken = {
@@ -51,7 +52,7 @@ def mask(subject: Subject, hits: Sequence[Hit], step: Step) -> Subject:
 
 
 def mask_known(value: Json, masks: Mapping[str, str]) -> Json:
-    """For what comes back from a tool, which may echo what was restored for it."""
+    """Replaces the values that have a placeholder already, as when a tool echoes an argument."""
     if not masks:
         return value
     by_value = {hidden: placeholder for placeholder, hidden in masks.items()}
@@ -59,7 +60,7 @@ def mask_known(value: Json, masks: Mapping[str, str]) -> Json:
 
 
 def unmask(value: Json, masks: Mapping[str, str], types: bool | Iterable[str]) -> Json:
-    """`types` is True for all."""
+    """Restores the placeholders of the given `types`, or all of them if `types` is True."""
     if not (masks and types):
         return value
     wanted = None if isinstance(types, bool) else set(map(label, types))
@@ -71,9 +72,9 @@ def unmask(value: Json, masks: Mapping[str, str], types: bool | Iterable[str]) -
 
 
 def adopt(value: Json, theirs: Mapping[str, str], ours: dict[str, str], in_use: str) -> Json:
-    """Take in placeholders that were numbered apart from ours, in a branch, a loop or a child run.
+    """Merges the placeholders of a branch, a loop item or a child run (`theirs`) into `ours`.
 
-    Returns `value`, renumbered where they clash with ours or with text that is `in_use`.
+    Returns `value`, renumbered where they clash with ours or occur in the text `in_use`.
     """
     renamed: dict[str, str] = {}
     for placeholder, hidden in theirs.items():
@@ -89,12 +90,13 @@ def adopt(value: Json, theirs: Mapping[str, str], ours: dict[str, str], in_use: 
 
 
 def present_in(value: Json, keyed: Mapping[str, str]) -> dict[str, str]:
-    """Those whose key stands somewhere in the value."""
+    """Returns the entries of `keyed` whose key occurs anywhere in `value`."""
     text = as_text([value]) if keyed else ""
     return {key: item for key, item in keyed.items() if as_text([key])[2:-2] in text}
 
 
 def label(kind: str) -> str:
+    """Turns a match's type into the name in its placeholder."""
     return re.sub(r"[^A-Z0-9]+", "_", kind.upper()).lstrip("_0123456789") or "MATCH"
 
 
@@ -102,14 +104,17 @@ class KnownValues:
     """Replaces values by their stand-ins, also where they are escaped or disguised."""
 
     def __init__(self, stand_ins: Mapping[str, str], *, whole_words: bool) -> None:
-        """A value of under four characters is replaced only as a whole word in any case."""
+        """`stand_ins` maps each value to its replacement.
+
+        A value of under four characters must be a whole word, even without `whole_words`.
+        """
         self._as_given = stand_ins
         self._as_read = {as_read(value).text: name for value, name in stand_ins.items()}
         self._differ = self._as_read.keys() != stand_ins.keys()
         self._whole_words = whole_words
 
     def find(self, text: str) -> list[Match]:
-        """A match's `type` is its stand-in."""
+        """Returns each occurrence of a value, with its stand-in as the match's `type`."""
         found = list(self._find(text, self._as_given))
         if (read := as_read(text)).text != text or self._differ:
             found += map(read.restore, self._find(read.text, self._as_read))
@@ -142,5 +147,5 @@ class KnownValues:
 
 @cache
 def _word_edges() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """Slow to compile, and most commands have no need of them."""
+    """Compiles the patterns on first use, since that is slow and most commands never need them."""
     return re.compile(WORD_START), re.compile(WORD_END)

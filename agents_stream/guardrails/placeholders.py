@@ -1,4 +1,4 @@
-"""Placeholders that a model has altered or made up."""
+"""Repairs placeholders that a model has altered, and rejects those that it made up."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,15 +20,16 @@ _EMPTY_ELEMENT = re.compile(r"<(([A-Z][A-Z0-9_]*)_\d+)>\s*</\1>")
 _LISTED = 10
 
 
-def mend_placeholders(written: Json, step: Step, shown: str) -> Json:
-    """What a model wrote, with its placeholders as they were issued. `shown` is what it was sent.
+def repair_placeholders(written: Json, step: Step, shown: str) -> Json:
+    """Returns what a model wrote, with each placeholder as it was issued.
 
-    Raises ValueError with what the model should mend.
+    `shown` is all the text that the model was sent. Raises ValueError, with a message for the
+    model, if a placeholder is ambiguous or invented.
     """
-    return Mender(step.masks, shown).mend(written)
+    return PlaceholderRepairer(step.masks, shown).repair(written)
 
 
-class Mender:
+class PlaceholderRepairer:
     """Restores each altered placeholder that can mean only one value, and refuses the others."""
 
     def __init__(self, masks: Mapping[str, str], shown: str) -> None:
@@ -39,14 +40,14 @@ class Mender:
         self._kinds = _OTHER_NAMES | kinds
         self._pattern = _pattern_for(frozenset(self._kinds))
 
-    def mend(self, value: Json) -> Json:
+    def repair(self, value: Json) -> Json:
         if isinstance(value, list):
-            return list(map(self.mend, value))
+            return list(map(self.repair, value))
         if isinstance(value, dict):
-            mended = {self._text(key): self.mend(item) for key, item in value.items()}
-            if len(mended) < len(value):
+            repaired = {self._text(key): self.repair(item) for key, item in value.items()}
+            if len(repaired) < len(value):
                 raise ValueError("two keys are the same placeholder")
-            return mended
+            return repaired
         return self._text(value) if isinstance(value, str) else value
 
     def _text(self, text: str) -> str:
@@ -63,7 +64,7 @@ class Mender:
         text = "".join([*pieces, text[position:]])
         if any(map(self._is_invented, PLACEHOLDER.finditer(text))):
             choices = [name for name in self._masks if name in self._shown]
-            raise ValueError(f"a placeholder is altered or made up. {_fix(choices)}")
+            raise ValueError(f"a placeholder is altered or made up. {_advice(choices)}")
         return text
 
     def _without_end_tag(self, found: re.Match[str]) -> str:
@@ -71,7 +72,7 @@ class Mender:
         return f"<{found[1]}>" if is_ours else found[0]
 
     def _is_invented(self, found: re.Match[str]) -> bool:
-        """One of an unknown type, such as a translated one, or ours used as a tag."""
+        """Whether it has an unknown type, such as a translated one, or is ours used as a tag."""
         name = found[0][1:-1]
         end_tag = f"</{name}>"
         if found[0] in self._masks:
@@ -81,16 +82,16 @@ class Mender:
 
     @cached_property
     def _quoted(self) -> set[str]:
-        """What only looks like a placeholder: the flow, a user or a tool wrote it."""
+        """Strings that look like placeholders, but that the flow, a user or a tool wrote."""
         shown = PLACEHOLDER.sub(lambda m: " " if m[0] in self._masks else m[0], self._shown)
         quoted = set()
         for found, start, end in _candidates(self._pattern, shown):
             quoted |= {found[0], shown[start:end], found[0].strip("<>[]{}$ ")}
-        # These are candidates only as a whole value, which `shown` is not.
+        # A form such as `EMAIL 1` matches only as a whole value, so it needs its own search.
         return quoted | set(re.findall(r"\b[A-Z][A-Z_]{1,30}[ -]?\d{1,3}\b", as_read(shown).text))
 
     def _kind_of(self, found: re.Match[str]) -> str | None:
-        """None if it is no placeholder, but a tag, a label or a variable."""
+        """Returns the placeholder's type, or None if the match is a tag, label or variable."""
         parts, text = found.groupdict(), found.string
         name = parts["bare"] or parts["kind"]
         letters = re.sub("[^A-Z0-9]", "", name.upper())
@@ -114,6 +115,7 @@ class Mender:
         return kind if is_whole and kind in self._issued and found[0] != "<address>" else None
 
     def _meant(self, found: re.Match[str], kind: str) -> str:
+        """Returns the issued placeholder that the match stands for, or raises ValueError."""
         parts = found.groupdict()
         choices = [
             name
@@ -127,11 +129,13 @@ class Mender:
         # In a sentence, `[SECRET]` may be meant to withhold the value.
         elif len(choices) == 1 and ("<" in parts["open"] or found[0] == found.string.strip()):
             return choices[0]
-        raise ValueError(f"a placeholder of the type {kind} is altered or made up. {_fix(choices)}")
+        raise ValueError(
+            f"a placeholder of the type {kind} is altered or made up. {_advice(choices)}"
+        )
 
 
-def _fix(choices: list[str]) -> str:
-    """The flaw is not quoted: it would then count as shown, and pass the next time."""
+def _advice(choices: list[str]) -> str:
+    """Tells the model what to write. Quoting its mistake would make that count as shown."""
     if not choices:
         return "You were given none of that type, so leave it out"
     listed = ", ".join(choices[:_LISTED]) + ", …" * (len(choices) > _LISTED)
@@ -154,12 +158,12 @@ def _pattern_for(kinds: frozenset[str]) -> re.Pattern[str]:
 
 
 def _candidates(pattern: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], int, int]]:
-    """Each in the decoded text, and its span in the text as given."""
+    """Yields each possible placeholder in the decoded text, with its span in the original."""
     read = as_read(text)
     whole = _WHOLE_VALUE.fullmatch(read.text)
     for found in [whole] if whole else pattern.finditer(read.text):
         start, end = found.span()
-        # A bracket that has lost its partner belongs to it. One that ends a tag does not.
+        # Include a lone closing bracket, but not one that ends a tag.
         if found["bare"] and read.text.startswith(">", end):
             end += read.text.rfind("<", 0, start) <= read.text.rfind(">", 0, start)
         span = read.restore(Match(start, end, ""))

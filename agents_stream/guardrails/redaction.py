@@ -1,4 +1,4 @@
-"""The one exit for text. Traces, logs and error messages all leave through here."""
+"""Redacts and shortens all text that goes into traces, logs and error messages."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -20,23 +20,27 @@ _LONGEST_VALUE = 200
 
 
 class Redactor:
-    """Hides secrets always; and unless `content` is full, personal data and guardrails' matches."""
+    """Always hides secrets. Hides personal data and guardrail matches unless `content` is full."""
 
-    def __init__(self, content: Content = "masked", token: RunContext | Step | None = None) -> None:
+    def __init__(
+        self, content: Content = "masked", context: RunContext | Step | None = None
+    ) -> None:
         self.content = content
         self._finish: Callable[..., str] = _only_cut if content == "full" else _cut_and_hide
         self._known: KnownValues | None = None
-        if token and content != "full" and (token.matched or token.masks):
-            stand_ins = {value: f"<{label(kind)}>" for value, kind in token.matched.items()}
-            stand_ins |= {value: placeholder for placeholder, value in token.masks.items()}
+        if context and content != "full" and (context.matched or context.masks):
+            stand_ins = {value: f"<{label(kind)}>" for value, kind in context.matched.items()}
+            stand_ins |= {value: placeholder for placeholder, value in context.masks.items()}
             # As they look inside JSON text, such as a model's typed answer.
             stand_ins |= {encode(v)[1:-1].decode(): s for v, s in stand_ins.items()}
             self._known = KnownValues(stand_ins, whole_words=False)
 
     def text(self, text: str, limit: int = MAX_TEXT) -> str:
+        """Returns the text redacted, and cut to about `limit` characters."""
         return self._finish(self._hide_matches(secrets.hide(text)), "", limit)
 
     def value(self, value: Json) -> Json:
+        """Returns a JSON value redacted and shortened, or None if `content` is none."""
         if self.content == "none" or value is None:
             return None
         # Known values first, since a cut could split one. Patterns last, on what is left.
@@ -70,7 +74,7 @@ def _only_cut(text: str, _: str, limit: int = MAX_TEXT) -> str:
 
 
 def _cut(text: str, limit: int = MAX_TEXT) -> str:
-    """Between words and outside values, since half a card number would not be recognised."""
+    """Cuts out the middle, never inside a value: half a card number would not be recognised."""
     if len(text) <= limit:
         return text
     head, tail = text[: limit - limit // 4], text[-limit // 4 :]
@@ -81,7 +85,7 @@ def _cut(text: str, limit: int = MAX_TEXT) -> str:
 
 
 def _value_around(text: str, place: int) -> tuple[int, int]:
-    """The span of the value that a cut at this place would split, or else an empty one."""
+    """Returns the span of the value that a cut at `place` would split, or else an empty span."""
     offset = max(0, place - _LONGEST_VALUE)
     for match in find_patterns(text[offset : place + _LONGEST_VALUE]):
         if match.start < place - offset < match.end:

@@ -1,4 +1,4 @@
-"""What a guardrail looks at: always an object, whose fields are named by dotted paths."""
+"""The subject is the JSON object that a guardrail checks. This module walks and edits it."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -11,9 +11,9 @@ from agents_stream.guardrails.detectors.keys import cue_of, names_data
 Subject: TypeAlias = dict[str, Json]
 Path: TypeAlias = tuple[str | int, ...]
 
-# Holds a value that is no object. Paths look through it.
+# The key for a value that is not an object. A path may leave it out.
 WRAPPER = "_result"
-# Holds the text of a tool's error.
+# The key for the text of a tool's error.
 ERROR = "_error"
 _LONG_NUMBER = 10**8
 
@@ -27,7 +27,7 @@ def unwrap(subject: Subject) -> Json:
 
 
 def walk(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    """Every value within, at any depth."""
+    """Yields the path and value of everything nested in `value`."""
     children = (
         value.items()
         if isinstance(value, dict)
@@ -41,7 +41,7 @@ def walk(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
 
 
 def texts(subject: Subject) -> Iterator[tuple[Path, str]]:
-    """Strings, and also numbers and keys that could be data: a card's number, an address."""
+    """Yields what detectors scan: strings, and the numbers and keys that could be personal data."""
     for path, value in walk(subject):
         if isinstance(value, str) or _is_data(value, cue_at(path)):
             yield path, str(value)
@@ -50,16 +50,17 @@ def texts(subject: Subject) -> Iterator[tuple[Path, str]]:
 
 
 def cue_at(path: Path) -> str:
-    """What the keys above a value say of it."""
+    """Returns the cue that the keys on a path give its value. See detectors/keys.py."""
     return reduce(lambda outer, key: cue_of(key, outer), path, "")
 
 
 def map_texts(value: Json, change: Callable[[str], str]) -> Json:
+    """Returns a copy with `change` applied to each text that `texts` would yield."""
     return map_cued(value, lambda text, _: change(text))
 
 
 def map_cued(value: Json, change: Callable[[str, str], str], cue: str = "") -> Json:
-    """`change` is given each text and its cue."""
+    """Like `map_texts`, but `change` is also given each text's cue."""
     if type(value) is str:
         return change(value, cue)
     if isinstance(value, dict):
@@ -76,12 +77,12 @@ def map_cued(value: Json, change: Callable[[str, str], str], cue: str = "") -> J
 
 
 def keys_of(pattern: str) -> list[str]:
-    """`lines.amount`, `lines[*].amount` and `$.lines.*.amount` are the same path."""
+    """Splits a path into keys. `lines.amount`, `lines[*].amount` and `$.lines.*.amount` agree."""
     return [key for key in re.split(r"[.\[\]]+", pattern) if key not in ("", "*", "$")]
 
 
 def is_within(path: Path, pattern: str, *, exactly: bool = False) -> bool:
-    """A list's index may be left out of the pattern, which then stands for every item."""
+    """Whether `path` is at or under `pattern`. A pattern with no index covers every item."""
     wanted = keys_of(pattern)
     for key in path:
         if wanted and str(key) == wanted[0]:
@@ -92,6 +93,7 @@ def is_within(path: Path, pattern: str, *, exactly: bool = False) -> bool:
 
 
 def without(value: Json, paths: Collection[Path], path: Path = ()) -> Json:
+    """Returns a copy that lacks the fields and items at `paths`."""
     if isinstance(value, dict):
         return {
             k: without(v, paths, (*path, k)) for k, v in value.items() if (*path, k) not in paths
@@ -109,7 +111,7 @@ def dotted(path: Path) -> str:
 
 @lru_cache(maxsize=1024)
 def _is_name(key: str) -> bool:
-    """In a script without spaces, a word and the number after it make one identifier."""
+    """Whether a key is a field name and not data. Unspaced text with digits may be data."""
     return key.isidentifier() and (key.isascii() or not any(map(str.isdigit, key)))
 
 

@@ -1,1 +1,1 @@
-"""The steps of a flow, one file per node type. Nothing here knows of Kafka."""
+"""The node types of a flow. Nothing here depends on Kafka."""

@@ -1,4 +1,9 @@
-"""The `agent` node: what it declares. agent_loop.py runs it."""
+"""The `agent` node: its keys in a flow file, and how it is opened.
+
+`AgentNode.open` builds an `Agent` (agent_state.py), and each step runs an `AgentLoop`
+(agent_loop.py). The loop checks text through agent_guard.py and calls tools through
+tools/action.py. agent_context.py and agent_memory.py matter only with `context` or `memory`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +25,7 @@ from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail, Stage
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_context import CITATIONS, AgentContext, ContextSource
 from agents_stream.nodes.agent_guard import AgentGuard
-from agents_stream.nodes.agent_loop import Conversation
+from agents_stream.nodes.agent_loop import AgentLoop
 from agents_stream.nodes.agent_memory import AgentMemory, Memories
 from agents_stream.nodes.agent_state import Agent, Agents
 from agents_stream.nodes.base import KeyPath, Logic, Node
@@ -39,7 +44,7 @@ class AgentInput(Component):
     value: JsonTemplate
     """Usually one `{{ }}`. A value of another type fails the run before any model call."""
     description: str = ""
-    """For people who read the flow."""
+    """A note for people who read the flow."""
 
 
 class AgentNode(Node):
@@ -182,12 +187,12 @@ class AgentNode(Node):
             if self.inputs:
                 inputs = await agent.guard.inputs(step, await self._read_inputs(scope, shape))
                 scope = scope | {"$inputs": dict.fromkeys(self.inputs) | inputs}
-            return await Conversation(agent, step, scope).run()
+            return await AgentLoop(agent, step, scope).run()
 
         return run
 
     async def open_memory(self, name: str, resources: Resources) -> AgentMemory:
-        """It is empty at first."""
+        """Opens the agent's memory, still empty, and registers it in `Memories`."""
         from agents_stream.grounding.memory.memory import Memory
 
         assert self.memory

@@ -1,4 +1,4 @@
-"""An agent's guardrails, and what each of them is shown."""
+"""Applies an agent's guardrails at each point of the agent loop."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +14,8 @@ from agents_stream.steps.step import Step
 
 
 class AgentGuard:
+    """Has one method for each point that is checked. Each raises as `GuardrailChain.apply` does."""
+
     def __init__(
         self, guardrails: Sequence[LoadedGuardrail], outputs: Mapping[str, Schema]
     ) -> None:
@@ -33,10 +35,11 @@ class AgentGuard:
         self._citations = replace(self._agent_post, guardrails=masks)
 
     async def inputs(self, step: Step, inputs: dict[str, Json]) -> Json:
+        """Returns the agent's inputs, without the fields that a `filter` drops."""
         return (await self._inputs.apply(step, "inputs", {"inputs": inputs})).get("inputs", {})
 
     async def opening(self, step: Step, inputs: Json, system: list[str], prompt: str) -> Subject:
-        """Of the system prompt, only the data put into it: the rest is the flow's author's."""
+        """Checks the prompts. `system` holds only the run data that goes into the system prompt."""
         note_named(step, inputs)
         given = {"inputs": inputs, "system": system, "prompt": prompt}
         subject = await self._agent_pre.apply(
@@ -46,6 +49,7 @@ class AgentGuard:
         return await self._llm_pre.apply(step, "opening", subject)
 
     async def tool_result(self, step: Step, point: Json, message: Message) -> None:
+        """Checks a tool's result before the model sees it, and changes `message` in place."""
         if not (self._llm_pre.guardrails or step.held):
             return
         value = _as_value(message.text)
@@ -55,10 +59,11 @@ class AgentGuard:
         return self._llm_pre.holds(step, "passages")
 
     async def passages(self, step: Step, found: Subject) -> Subject:
-        """Those retrieved up front are shown as a search tool's result is."""
+        """Checks the passages that were retrieved for the prompt, as it would a tool's result."""
         return await self._llm_pre.apply(step, "passages", found)
 
     async def reply(self, step: Step, point: Json, reply: Message) -> None:
+        """Checks a model's text and tool call arguments, and changes `reply` in place."""
         if not (self._llm_post.guardrails or step.held):
             return
         content = _as_value(reply.text)
@@ -72,7 +77,7 @@ class AgentGuard:
             call.arguments = edited[index] if index < len(edited) else {}
 
     async def output(self, step: Step, point: Json, output: Subject, *, echoes: bool) -> Subject:
-        """`echoes`: `content` is only the other fields' JSON, so it must change with them."""
+        """Checks the output. If `echoes`, `content` is the other fields' JSON and is rebuilt."""
         if not (self._agent_post.guardrails or step.held):
             return output
         if not echoes:
@@ -84,7 +89,8 @@ class AgentGuard:
         return {"content": as_text(fields)} | fields
 
     async def citations(self, step: Step, citations: list[Json]) -> Subject:
-        """Only masks: other checks judge the agent's words, and a document's would trip them."""
+        """Applies only masks. The other checks are meant for the agent's words, not a
+        document's."""
         return await self._citations.apply(step, "citations", {"citations": citations})
 
     def was_reviewed(self, step: Step, point: Json) -> bool:
@@ -93,7 +99,7 @@ class AgentGuard:
 
 
 def _as_value(text: str) -> Json:
-    """JSON is checked as the values in it: an escape such as \\n would hide the word after it."""
+    """Parses JSON so its values are checked: an escape such as \\n would hide the next word."""
     with suppress(ValueError):
         if isinstance(value := read_json(text), dict | list):
             return value

@@ -30,11 +30,11 @@ _ATTRIBUTE = "agents_stream.memory."
 
 
 class Memories(dict[str, "Memory"]):
-    """By node. Whoever drives the nodes brings them what has been learnt."""
+    """A flow's open memories, by node. The runtime adds newly learnt examples to them."""
 
 
-class Frame:
-    """The author's words around a prompt's data. They would make all texts look alike."""
+class PromptBoilerplate:
+    """The fixed text around a prompt's data. Left in, it would make all prompts look alike."""
 
     def __init__(self, prompt: Template) -> None:
         has_data = any(not isinstance(part, str) for part in prompt.parts)
@@ -50,25 +50,28 @@ class Frame:
 
 
 class AgentMemory:
-    def __init__(self, memory: "Memory", prompt: Template, masker: Anonymizer) -> None:
+    """Connects one agent to its memory, and masks the examples that it stores or shows."""
+
+    def __init__(self, memory: "Memory", prompt: Template, anonymizer: Anonymizer) -> None:
         self.memory = memory
         self._settings = memory.settings
         self._outputs = memory.outputs
-        self._frame = Frame(prompt)
-        self._masker = masker
+        self._boilerplate = PromptBoilerplate(prompt)
+        self._anonymizer = anonymizer
         self._masked: dict[str, Example] = {}
 
     async def load_file(self) -> None:
-        """Raises FileError."""
+        """Loads the examples in the memory's file, if it has one. Raises FileError."""
         if self.memory.file:
             await self.memory.load(await self._rows_of(self.memory.file))
 
     async def lessons_in(self, path: Path) -> list[Example]:
-        """A file's rows as people's answers. Raises FileError."""
+        """Returns a file's rows as examples that a person answered. Raises FileError."""
         return [await self._example(*row, "person", None) for row in await self._rows_of(path)]
 
     async def recall(self, step: Step, prompt: str) -> tuple[Message | None, list[Message]]:
-        """An answer, or else the nearest examples as earlier turns of the conversation."""
+        """Returns an answer from memory, or else None and the nearest examples as few-shot
+        turns."""
         if not (text := self._text_of(prompt)):
             return None, []
         with step.spans.record("recall", {}) as span:
@@ -97,7 +100,10 @@ class AgentMemory:
         return None, [turn for example, _ in reversed(shown) for turn in self._turns(example)]
 
     async def audit(self, step: Step, model: Model, request: Request, answer: Message) -> None:
-        """The model sees no examples and has no tools. Whatever it says, the answer stands."""
+        """For a sample of memory's answers, asks the model too and records whether it agrees.
+
+        The model gets no examples and no tools, and memory's answer stands either way.
+        """
         if int(step.key("audit")[:8], 16) >= self._settings.audit * 2**32:
             return
         ours = read_json(answer.text)
@@ -108,8 +114,8 @@ class AgentMemory:
             span.attributes[f"{_ATTRIBUTE}agrees"] = agrees
             step.usage += Usage(audits=1, audits_agreed=agrees)
 
-    def told_by(self, asked: Mapping[str, Json], decision: Json) -> dict[str, Json]:
-        """The outputs that a person gave: as approved arguments, as the outcome, or as fields."""
+    def outputs_in_decision(self, asked: Mapping[str, Json], decision: Json) -> dict[str, Json]:
+        """Returns the outputs that a person gave: as approved arguments, outcome or fields."""
         if decision.get("timed_out", True):
             return {}
         outcome = decision.get("outcome")
@@ -123,6 +129,7 @@ class AgentMemory:
         }
 
     async def learn(self, step: Step, prompt: str, output: dict[str, Json], source: Source) -> None:
+        """Adds the prompt and its output to `step.learned`, if the settings and sizes allow."""
         has_room = len(self.memory.collection) < self._settings.max_examples
         if source == "model" and not (self._settings.learn_from_model and has_room):
             return
@@ -135,33 +142,34 @@ class AgentMemory:
     async def _example(
         self, text: str, answers: dict[str, Json], source: Source, run_id: str | None
     ) -> Example:
-        text, answers = await self._masker.mask(text), await self._masked_answers(answers)
+        text, answers = await self._anonymizer.mask(text), await self._masked_answers(answers)
         return Example.learned(self.memory.node, text, answers, source, run_id)
 
     async def _masked_answers(self, answers: dict[str, Json]) -> dict[str, Json]:
         free = {name: v for name, v in answers.items() if not is_label(self._outputs.get(name, {}))}
-        return answers | await self._masker.mask(free) if free else answers
+        return answers | await self._anonymizer.mask(free) if free else answers
 
     async def _rows_of(self, path: Path) -> list[tuple[str, dict[str, Json]]]:
         rows = await asyncio.to_thread(self._settings.usable_rows, path, self._outputs)
-        return [(self._frame.strip(text), answers) for text, answers in rows]
+        return [(self._boilerplate.strip(text), answers) for text, answers in rows]
 
     def _text_of(self, prompt: str) -> str:
-        """Empty if it is too long to compare."""
-        text = str(unnumbered(self._frame.strip(prompt)))
+        """Returns the prompt's data as memory compares it, or "" if it is too long."""
+        text = str(unnumbered(self._boilerplate.strip(prompt)))
         return text if len(text) <= MAX_EXAMPLE_CHARS else ""
 
     async def _shown(self, example: Example) -> Example:
-        """The file is as the user wrote it, so its rows are masked on their way out."""
+        """Returns an example fit for a prompt or a trace. A file's rows are not masked until
+        now."""
         if example.source != "file":
             return example
         if example.id not in self._masked:
-            text = await self._masker.mask(example.text)
+            text = await self._anonymizer.mask(example.text)
             changes = {"text": text, "outputs": await self._masked_answers(example.outputs)}
             self._masked[example.id] = example.model_copy(update=changes)
         return self._masked[example.id]
 
     def _turns(self, example: Example) -> tuple[Message, Message]:
-        asked = self._frame.around(clip(example.text, SHOWN_CHARS))
+        asked = self._boilerplate.around(clip(example.text, SHOWN_CHARS))
         answer = example.outputs if self._outputs else example.outputs["content"]
         return Message("user", asked), Message("assistant", as_text(answer))

@@ -1,4 +1,4 @@
-"""What an agent's runs share, and what each of them keeps."""
+"""An agent's state: `Agent` is shared by all runs, and `Transcript` belongs to one."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,7 +20,7 @@ from agents_stream.tools.action import Action
 
 @dataclass
 class Agent:
-    """What all runs of one agent share."""
+    """An opened agent node: its model, prompts, tools and guardrails."""
 
     model: Model
     system: Template | None
@@ -51,25 +51,27 @@ class Agent:
 
     @cached_property
     def varies_from(self) -> int | None:
-        """Where a run's data first shows in the system prompt. Providers can cache up to there."""
+        """The offset of the first run data in the system prompt. Providers can cache up to it."""
         if not self.system or all(isinstance(part, str) for part in self.system.parts):
             return None
         return len(self.format_note) + 2 * bool(self.format_note) + len(self.system.prefix)
 
     def with_format_note(self, system: str) -> str:
+        """Adds the output schema to a system prompt: first if the prompt varies, to be cached."""
         parts = (
             (system, self.format_note) if self.varies_from is None else (self.format_note, system)
         )
         return "\n\n".join(filter(None, parts))
 
     def sample_requests(self) -> list[Request]:
-        """One of each form that its runs send, with its real tools and schema, and no data."""
+        """Returns one request of each form that runs send, with the real tools and no run data."""
         schema = self.shape.schema if self.shape else None
         first = Request(self.format_note, PROBE.messages, self.offers, schema)
         return [first, replace(first, must_answer=True)] if schema and self.offers else [first]
 
     def read_answer(self, text: str, masks: Mapping[str, str]) -> dict[str, Json]:
-        """The node's output. Raises ValueError with what the model should mend."""
+        """Parses an answer into the node's output. Raises ValueError with what the model must
+        fix."""
         if not text.strip():
             raise ValueError("it is empty")
         if not self.shape:
@@ -85,7 +87,7 @@ class Agent:
         return {"content": text} | self._accept(self.shape, given, masks)
 
     def _accept(self, shape: Shape, given: Json, masks: Mapping[str, str]) -> dict[str, Json]:
-        """A placeholder fits where its value does. The model is never told that value."""
+        """Validates an answer. A placeholder fits if its value does, but errors never quote it."""
         if (restored := unmask(given, masks, True)) == given:
             return shape.accept(given)
         for values in (restored, unmask(given, masks, self.unmask)):
@@ -102,30 +104,34 @@ class Agents(dict[str, Agent]):
 
 @dataclass
 class Transcript:
-    """The continuation: enough to go on from any point at which the agent saves or waits."""
+    """One run's progress through the agent loop, from which it resumes after a wait or a crash.
+
+    It is saved in Kafka as the step's continuation, so its field names can't change.
+    """
 
     opening: dict[str, Json] | None = None
-    """The prompts, if guardrails have seen them. Otherwise `$vars` gives them again."""
+    """The prompts as guardrails left them. If None, they are rendered from `$vars` again."""
     examples: list[Message] | None = None
-    """What memory puts before the prompt, once it has been consulted."""
+    """The few-shot turns from memory that precede the prompt. None until memory is consulted."""
     told: dict[str, Json] = field(default_factory=dict)
-    """The outputs that people gave in escalations, for memory."""
+    """The outputs that people gave in escalations, for memory to learn."""
     passages: list[Json] | None = None
-    """What `context` puts into the prompt, once it has been searched."""
+    """The passages that `context` puts into the prompt. None until it has been searched."""
     messages: list[Message] = field(default_factory=list)
     reply: Message | None = None
-    """The model's last, until guardrails have let it pass."""
+    """The model's latest reply, until guardrails have let it pass."""
     answers: dict[str, Answer] = field(default_factory=dict)
-    """To the last message's calls that waited, by their index."""
+    """The answers to those of the last message's tool calls that waited, by call index."""
     results: dict[str, Message] = field(default_factory=dict)
-    """Of the last message's calls, by their index, until they have all joined `messages`."""
+    """The results of the last message's tool calls, by index, until all move to `messages`."""
     screened: int = 0
+    """How many of the `results` have passed the guardrails."""
     cut: list[str] = field(default_factory=list)
-    """The `results` that were too long to keep, and so have been checked and cut already."""
+    """The indexes of the `results` that were too long to save, so are checked and cut already."""
     unsettled: dict[str, str] = field(default_factory=dict)
     """The idempotency keys of calls whose outcome is unknown, by a hash of tool and arguments."""
     must_answer: bool = False
     iterations: int = 0
     repairs: int = 0
     retried_at: int = 0
-    """The iterations before this count against an earlier attempt."""
+    """The value of `iterations` when the node's latest retry began."""

@@ -16,7 +16,7 @@ from agents_stream.steps.step import Step
 
 
 class DelayNode(PlainNode):
-    """Parks the run, at no cost to a worker. Its output is `{until}`."""
+    """Pauses the run without occupying a worker. Its output is `{until}`."""
 
     duration: Template | None = Field(None, alias="for")
     """How long, such as `10m` or `2d`."""

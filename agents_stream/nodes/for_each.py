@@ -26,7 +26,7 @@ class ForEachNode(PlainNode):
     parallel: PositiveInt = 10
     """How many items of one run are under way at once."""
     nodes: Annotated[dict[str, Json], Field(min_length=1)]
-    """They see `$item` and `$index`, and each item begins at the first."""
+    """The loop's body. These nodes see `$item` and `$index`, and each item begins at the first."""
 
     def output_schema(self) -> Schema:
         return {"type": "array"}
@@ -53,6 +53,7 @@ class ForEachNode(PlainNode):
 
 
 def _gather(step: Step, answers: dict[str, Answer]) -> Outcome:
+    """Returns the outputs or the first failure, and keeps finished items for a retry to skip."""
     outputs = step.continuation = (step.continuation or {}) | {
         slot: answer.output for slot, answer in answers.items() if answer.status == "succeeded"
     }

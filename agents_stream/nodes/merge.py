@@ -8,10 +8,11 @@ from agents_stream.steps.step import Step
 class MergeNode(PlainNode):
     """Waits for every branch of a fork. Its output maps each branch's last node to its output.
 
-    If a branch failed or was blocked, so is the run; `on_error` here catches a branch's failure.
+    If a branch failed or was blocked, the run ends that way too. `on_error` here catches a branch's
+    failure.
     """
 
     async def run(self, step: Step) -> Outcome:
-        # The branches were collected by a wait, before this runs.
+        # The engine has already waited for the branches and joined their run contexts.
         known = step.context.vars
         return Done({name: known.get(name, {}).get("output") for name in step.context.last})

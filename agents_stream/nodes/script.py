@@ -21,9 +21,9 @@ class ScriptNode(PlainNode):
     outputs: dict[str, Field] = {}
     """If declared, the returned object must fit, and `check` knows its fields."""
     time_limit: Duration = Limits.seconds
-    """Of CPU time."""
+    """The most CPU time that the script may use."""
     memory_mb: PositiveInt = Limits.megabytes
-    """The engine's memory, the `$vars` it reads included."""
+    """The most memory that the script may use, including the `$vars` that it reads."""
 
     @cached_property
     def _shape(self) -> Shape:

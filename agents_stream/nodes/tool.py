@@ -1,4 +1,4 @@
-"""A tool standing as a node."""
+"""A node that calls one tool, with no agent."""
 
 from collections.abc import Iterator
 

@@ -1,10 +1,10 @@
-"""One thing that can be called, and all that happens around a call."""
+"""One tool call: validate the arguments, apply guardrails, run with a timeout, and trace it."""
 
 import asyncio
 import json
 import os
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +26,6 @@ from agents_stream.steps.outcomes import Ask, Publication
 from agents_stream.steps.spans import Span, trace_headers
 from agents_stream.steps.step import Step
 from agents_stream.tools.arguments import Arguments, Patch
-from agents_stream.tools.timing import timeout_unless
 
 BOUND = "_bound"
 DEFAULT_TIMEOUT = 60.0
@@ -36,6 +35,7 @@ UNKNOWN = (
 )
 _EMPTY_PRE, _EMPTY_POST = GuardrailChain("tool", "pre"), GuardrailChain("tool", "post")
 _NO_PATCH = Patch()
+_TICK = 0.25
 
 
 class ToolSettings(Protocol):
@@ -60,6 +60,8 @@ class ToolSettings(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Invocation:
+    """What an action's `run` is given for one call."""
+
     step: Step
     arguments: dict[str, Json]
     scope: Scope
@@ -68,6 +70,7 @@ class Invocation:
     """The idempotency key."""
     span: Span
     guardrails: Sequence[LoadedGuardrail] = ()
+    """The action's guardrails, for a tool that calls models."""
 
     @property
     def trace_headers(self) -> dict[str, str]:
@@ -77,32 +80,35 @@ class Invocation:
 
 @dataclass(frozen=True)
 class Action:
+    """One callable function of a tool, with the name, description and schema that a model sees."""
+
     tool: ToolSettings
     name: str
     description: str
     schema: Schema
     run: Callable[[Invocation], Awaitable[Json | Ask | Publication]]
+    """Does the work. Returns the result, something to wait for, or a record to publish."""
     repeatable: bool = False
     """The default for the tool's `idempotent`."""
     waits: bool = False
-    """It only returns an ask, so there is nothing to repeat or to time."""
+    """Whether `run` only returns an `Ask` to wait for. It then needs no timeout, and can repeat."""
     passes_others: bool = False
-    """It takes fixed arguments that its schema doesn't name."""
+    """Whether it is also given the tool's `args` that its schema doesn't name."""
     fills_defaults: bool = True
-    """Not if the schema is a server's, which applies its own defaults."""
+    """Whether to fill in the schema's defaults. False if a server applies its own."""
     patch: Patch = _NO_PATCH
     in_process: bool = False
-    """It runs the user's own code here, where it could take the worker down."""
+    """Whether it runs the user's code in this process, where it could crash the worker."""
     times_itself: bool = False
-    """It calls an `Endpoint`, which applies the timeout to each attempt."""
+    """Whether it applies the timeout itself, as an `Endpoint` does for each attempt."""
     turns: asyncio.Semaphore | None = None
-    """Bounds its calls. Time spent queuing for a turn doesn't count against the timeout."""
+    """Limits concurrent calls. Time spent queuing doesn't count against the timeout."""
     pre: GuardrailChain = _EMPTY_PRE
     post: GuardrailChain = _EMPTY_POST
     guardrails: Sequence[LoadedGuardrail] = ()
-    """All its guardrails, for a tool that calls models."""
+    """All of its guardrails, for a tool that calls models."""
     models: Sequence[Model] = ()
-    """Those that it calls. Their outages don't count against the timeout."""
+    """The models that it calls. Their outages don't count against the timeout."""
 
     @property
     def idempotent(self) -> bool:
@@ -111,6 +117,7 @@ class Action:
 
     @cached_property
     def offered_schema(self) -> Schema:
+        """The schema that the model sees, without the arguments that `args` fixes."""
         fixed = self.tool.args
         return self.schema | {
             "properties": {k: v for k, v in self._shape.fields.items() if k not in fixed},
@@ -122,7 +129,7 @@ class Action:
         return Arguments(self.schema, fills_defaults=self.fills_defaults)
 
     def fingerprint(self, chosen: Subject) -> str:
-        """The same for arguments that differ only in order, unset nulls, or as 5 and 5.0 do."""
+        """Identifies a call. Key order, nulls that mean "not given", and 5 or 5.0 don't count."""
         text = encode(self._shape.without_unset(chosen))
         plain = json.loads(
             text, parse_float=lambda n: int(x) if (x := float(n)).is_integer() else x
@@ -132,10 +139,11 @@ class Action:
     async def call(
         self, step: Step, scope: Scope, chosen: Subject, key: str, answer: Answer | None = None
     ) -> Json | Ask:
-        """Check, run and check again; or, given the `answer` to its ask, only finish.
+        """Makes a call with the `chosen` arguments. Returns its result, or an `Ask` to wait for.
 
-        Raises ToolError if the caller might do better, UnknownOutcome if the call may have taken
-        effect all the same, and what guardrails raise.
+        After a wait, call it again with the `answer`: the tool doesn't run a second time. Raises
+        ToolError for a failure that a model may correct, UnknownOutcome if the call may have taken
+        effect, and whatever `GuardrailChain.apply` raises.
         """
         attributes = {
             "gen_ai.operation.name": "execute_tool",
@@ -158,7 +166,8 @@ class Action:
                     if isinstance(result, Ask):
                         return result
                     if isinstance(result, Publication):
-                        # No await follows, so it is saved together with the caller's note of it.
+                        # No await follows, so the record is saved together with the caller's
+                        # progress.
                         step.publications.append(result)
                         span.attributes["gen_ai.tool.call.result"] = {"published": result.topic}
                         return span.attributes["gen_ai.tool.call.result"]
@@ -172,7 +181,8 @@ class Action:
             failed, is_unknown = outcome.keys() == {ERROR}, _is_unknown(outcome)
             outcome = await self.post.apply(step, key, outcome)
             if failed or outcome.keys() == {ERROR}:
-                # Or a repeat under the same key would get this error back, with no new call.
+                # Forget a held error, or a repeat with the same key would get it back without
+                # making a call.
                 for slot, held in list(step.held.items()):
                     if (held.index, held.subject) == (len(self.post.guardrails), outcome):
                         del step.held[slot]
@@ -190,7 +200,7 @@ class Action:
     async def _check_arguments(
         self, step: Step, scope: Scope, arguments: Subject, key: str
     ) -> tuple[Subject, Scope]:
-        """Guardrails see the arguments, and also what the tool's templates take from `$vars`."""
+        """Runs `pre` guardrails on the arguments, and on what templates take from `$vars`."""
         bindings = self.tool.bindings if self.pre.guardrails or self.tool.unmask else {}
         values = {
             name: await each.evaluate({**scope, "$args": arguments})
@@ -211,6 +221,7 @@ class Action:
             raise ToolError(f"Invalid arguments for '{self.name}': {error}") from None
 
     async def _start(self, step: Step, scope: Scope, chosen: Subject, key: str, span: Span) -> Json:
+        """Adds the fixed arguments, unmasks, validates and checks them, and runs the tool."""
         # A tool with several actions fixes an argument only for those that take it.
         fixed = {
             name: await template.value(scope)
@@ -222,11 +233,11 @@ class Action:
             if fixed[name] is None and await _is_undefined(self.tool.args[name], scope):
                 del given[name]
         for name in self.patch.names & fixed.keys() & given.keys():
-            # A field that the run lacks is no request to clear one.
+            # A field that the run lacks must not be sent as a null, which would clear it.
             tree = self.tool.args[name].tree
             if self.patch.merges or isinstance(tree, dict):
                 await _drop_undefined(given, name, tree, scope)
-        # What the flow fixes doesn't make up for a change that the model asked for.
+        # Check the model's changes alone: a fixed field must not hide that all were dropped.
         changes = self.patch.names & (chosen.keys() - fixed.keys()) or self.patch.names
         arguments = self._accept(unmask(given, step.masks, self.tool.unmask), changes)
         span.attributes["gen_ai.tool.call.arguments"] = arguments
@@ -246,7 +257,7 @@ class Action:
         seconds = self.tool.timeout if self.models else self.tool.timeout or DEFAULT_TIMEOUT
         seconds = None if self.waits or self.times_itself else seconds
         limit = (
-            timeout_unless(lambda: self._is_paused(step), seconds)
+            _timeout_unless(lambda: self._is_paused(step), seconds)
             if self.models and seconds
             else None
         )
@@ -265,12 +276,12 @@ class Action:
 
 
 def _is_unknown(outcome: Subject) -> bool:
-    """By its text, which is all that outlasts a guardrail's wait or comes from a child run."""
+    """Tells an unknown outcome by its text, since only text survives a wait or a child run."""
     return outcome.keys() == {ERROR} and UNKNOWN in str(outcome[ERROR])
 
 
 async def _is_undefined(template: JsonTemplate, scope: Scope) -> bool:
-    """Of one whose value is null: a field that the run lacks is not a null to send."""
+    """Whether a template gave null because the run lacks the field that it reads."""
     return UNDEFINED in [await each.evaluate(scope) for _, each in expressions_in(template, "")]
 
 
@@ -280,3 +291,23 @@ async def _drop_undefined(values: dict[str, Json], name: str, tree: Json, scope:
             await _drop_undefined(values[name], key, part, scope)
     elif values[name] is None and await _is_undefined(JsonTemplate(tree), scope):
         del values[name]
+
+
+@asynccontextmanager
+async def _timeout_unless(is_paused: Callable[[], bool], seconds: float) -> AsyncIterator[None]:
+    """Raises TimeoutError after `seconds`, not counting time while `is_paused()` is true."""
+    async with asyncio.timeout(None) as limit:
+
+        async def count_down() -> None:
+            left = seconds
+            while left > 0:
+                await asyncio.sleep(tick := min(left, _TICK))
+                if not is_paused():
+                    left -= tick
+            limit.reschedule(0)
+
+        clock = asyncio.create_task(count_down())
+        try:
+            yield
+        finally:
+            clock.cancel()

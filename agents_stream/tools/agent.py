@@ -13,7 +13,7 @@ from agents_stream.tools.flow import Callee, child_action
 
 
 class PublishedAgents(dict[tuple[str, int], Callee]):
-    """By name and version."""
+    """The published agents, by name and version."""
 
 
 class AgentTool(Tool):
@@ -22,7 +22,7 @@ class AgentTool(Tool):
     name: Name
     """The name it was published under."""
     version: PositiveInt | None = None
-    """If not set, the highest that is published when the worker starts."""
+    """The version to call. By default, the highest that is published when the worker starts."""
 
     def names_used(self) -> Iterator[tuple[str, str, str]]:
         yield "name", "agent", self.name

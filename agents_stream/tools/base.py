@@ -1,4 +1,7 @@
-"""What every tool type declares, and how one of its actions is called."""
+"""The base classes of tools, with the keys that they share in a flow file.
+
+A `Tool` is a declaration. Opening it gives one or more `Action`s (action.py), which are called.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -35,8 +38,8 @@ class Tool(Component):
     idempotent: bool | None = None
     """Whether a repeat does no harm. If not, progress is saved before and after each call."""
     timeout: Duration | None = None
-    """60 s if not set; no limit for a tool that waits (`flow`, `agent`, `escalation`) or for a
-    file tool. Outages, and queueing for a turn, don't count."""
+    """The limit for one call: 60 s if not set, or none for a file tool or a tool that waits
+    (`flow`, `agent`, `escalation`). Time in an outage or a queue doesn't count."""
     max_result_chars: PositiveInt = 20_000
     """A longer result is cut before the model sees it, with a note."""
     guardrails: list[AnyGuardrail] = []
@@ -46,7 +49,7 @@ class Tool(Component):
     restores them in what it returns and writes too."""
 
     calls_models: ClassVar[bool] = False
-    """If so, guardrails with `scope: llm` apply within it."""
+    """Whether the tool calls a model itself. If so, guardrails with `scope: llm` apply to it."""
 
     @field_validator("guardrails")
     @classmethod
@@ -70,6 +73,7 @@ class Tool(Component):
         }
 
     def check_guardrail_paths(self) -> None:
+        """Raises ValueError if a guardrail names a field that it will never see."""
         for each in self.guardrails:
             if each.scope == "llm":
                 each.check_paths({"pre": ["prompt", "system"], "post": ["content"]})
@@ -77,28 +81,29 @@ class Tool(Component):
                 each.check_paths({"pre": self.guardrail_fields(), "post": None})
 
     def guardrail_fields(self) -> list[str] | None:
-        """What a `pre` guardrail sees, if the flow file shows it."""
+        """Returns the fields that a `pre` guardrail sees, or None if the flow doesn't tell."""
         schema = self.declared_arguments() or {}
         closed = schema.get("additionalProperties") is False
         return [*schema["properties"], *[BOUND] * bool(self.bindings)] if closed else None
 
     @abstractmethod
     async def open(self, name: str, resources: Resources) -> list[Action]:
-        """What the model is offered: one action, or several for a server's tools."""
+        """Returns the actions that can be called: usually one, or several for a server's tools."""
 
     def declared_arguments(self) -> Schema | None:
-        """The schema of `$args`, where the flow file shows it."""
+        """Returns the schema of `$args`, or None if it is unknown until the tool is opened."""
         return None
 
     def output_schema(self) -> Schema:
+        """Returns the result's schema, against which `check` tests expressions. {} allows all."""
         return {}
 
     def names_used(self) -> Iterator[tuple[str, str, str]]:
-        """What it names elsewhere, as (its key, the kind of thing, the name)."""
+        """Yields (key, kind, name) for each model, index, flow or the like that it refers to."""
         return iter(())
 
     def settle(self, answer: Answer) -> Json:
-        """The result of a call that waited."""
+        """Turns the answer to a call that waited into its result, or raises the call's error."""
         if answer.status == "succeeded":
             return answer.output
         if answer.cause is None:
@@ -123,11 +128,11 @@ class ServerTool(Tool):
     """Keys of the tools that call a server: `http`, `connector` and `mcp`."""
 
     max_in_flight: PositiveInt | None = None
-    """The most calls at once to its server, from all of a worker's tools and flows. The lowest
-    that any of them sets holds. If none does: 64, or 5 for a database."""
+    """The most calls at once to its server, from all of a worker's tools and flows. If several
+    tools set it, the lowest applies. The default is 64, or 5 for a database."""
     max_attempts: PositiveInt = 5
-    """How often a call may draw a 5xx or a timeout while the tool's other calls succeed. Then it
-    fails."""
+    """How many times a call may get a 5xx or a timeout, while the tool's other calls succeed,
+    before it fails."""
     retry_for: Duration = 900
     """The longest that a call is repeated after a 5xx or a timeout, unless its server is seen to
     be down."""
@@ -144,7 +149,7 @@ class PagingTool(ServerTool):
 async def open_actions(
     tool: Tool, name: str, resources: Resources, of_agent: Sequence[LoadedGuardrail] = ()
 ) -> list[Action]:
-    """With the tool's own guardrails, followed by those that its agent has for all tools."""
+    """Opens a tool, and gives its actions the tool's guardrails and then its agent's."""
     own = [await LoadedGuardrail.open(declared, resources) for declared in tool.guardrails]
     guardrails = [*own, *(each for each in of_agent if each.declared.scope in ("tool", "llm"))]
     pre, post = (

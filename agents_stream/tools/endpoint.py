@@ -1,4 +1,7 @@
-"""The retry layer of tools. It tells an outage, which is waited out, from a run's own fault."""
+"""Retries tool calls. It waits out a server's outage, but fails a call that is itself at fault.
+
+A call gets a strike each time that it fails while other calls succeed.
+"""
 
 import asyncio
 import time
@@ -20,7 +23,7 @@ from agents_stream.tools.server import Liveness, Probe, Server
 
 # More calls than this, failing with no success between them, look like an outage of the endpoint.
 FEW_CALLS = 10
-# So do this many, if all began after the last success.
+# This many also look like an outage, if all began after the last success.
 CALLS_IN_A_ROW = 3
 SHORT_RETRY_SECONDS = 30
 _CLEAR_OUTAGES = {Fault.THROTTLED, Fault.UNREACHABLE}
@@ -39,8 +42,10 @@ class Phase(Enum):
 
 @dataclass(slots=True)
 class Attempt:
+    """One try at a call. The sender updates its `phase` as it goes."""
+
     phase: Phase = Phase.SENT
-    """How far it got. Before SENT the call has not run, and can't be the cause of a failure."""
+    """How far it got. Before SENT the call has not run, so it can't have caused a failure."""
     began: float = 0
 
 
@@ -50,23 +55,23 @@ Send: TypeAlias = Callable[[Attempt], Awaitable[Json]]
 
 @dataclass(eq=False, slots=True)
 class _Failures:
-    """Of one call."""
+    """The failures of one call so far."""
 
     began: float = field(default_factory=time.monotonic)
     count: int = 0
     strikes: int = 0
     may_have_run: bool = False
     last_at: float | None = None
-    """Of the last that may have been the call's own fault."""
+    """The time of the last failure that may have been the call's own fault."""
     while_up: int = 0
-    """Those after which the server was not down."""
+    """The number of failures after which the server was not found to be down."""
     seconds_while_up: float = 0
     counted_until: float | None = None
-    """For `seconds_while_up`. An outage unsets it, so that its time is left out."""
+    """How far `seconds_while_up` has counted. An outage unsets it, so its time is left out."""
 
 
 class Endpoint:
-    """One action's calls. Their 5xx pause only this action, unless the whole server is down."""
+    """Sends and retries one action's calls. A 5xx pauses only these, unless the server is down."""
 
     def __init__(
         self, tool: ServerTool, name: str, server: Server, probe: Probe, *, has_key: bool = True
@@ -82,13 +87,13 @@ class Endpoint:
         self._limiter: Limiter | None = None
         self._evidence = CallHistory()
         self._unexplained: set[_Failures] = set()
-        """Calls that have failed since the last answer, and that no strike points to."""
+        """Calls that have failed since the last answer, and have no strike."""
         self._calls = 0
         self._outage: Outage | None = None
 
     @property
     def limiter(self) -> Limiter:
-        """Is made at the first call, when every tool has had its say on the server's cap."""
+        """The action's limiter. It is made on first use, once all tools have set the cap."""
         if not self._limiter:
             self._limiter = Limiter(int(self.server.cap.limit))
         return self._limiter
@@ -99,11 +104,11 @@ class Endpoint:
         return (self._outage or self.server.limiter.outage) if self._calls else None
 
     def raise_if_misconfigured(self) -> None:
-        """For commands with a person in front of them, who would rather mend it than wait."""
+        """Raises SetupError if an outage looks like a wrong setting. For interactive commands."""
         self.server.evidence.raise_if_misconfigured(self.outage)
 
     async def call(self, step: Step, send: Send) -> Json:
-        """Return a result, however long an outage lasts.
+        """Returns the result of `send`, however long an outage lasts.
 
         Raises ToolError, which is an UnknownOutcome if any attempt may have run.
         """
@@ -123,7 +128,7 @@ class Endpoint:
                     failures.may_have_run |= not _is_clear_outage(attempt, error)
                     await self._after_failure(attempt, error, failures)
         except ToolError as error:
-            # A repeat's refusal, such as a 409, says nothing of the attempt that got no answer.
+            # Refusing a repeat, as with a 409, doesn't show whether the unanswered attempt ran.
             if failures.may_have_run:
                 raise UnknownOutcome(error.message) from None
             raise
@@ -135,7 +140,10 @@ class Endpoint:
                 self._end_outage()
 
     async def _call_once(self, step: Step, send: Send) -> Json:
-        """Ignores pauses and causes none. In the queue, its time runs from the last answer."""
+        """Makes one attempt, for a node with `on_error`. It ignores pauses and causes none.
+
+        While it queues, its timeout restarts whenever the server answers another call.
+        """
         server, attempt, queued_at = self.server, Attempt(), time.monotonic()
 
         def seconds_left() -> float:
@@ -165,14 +173,14 @@ class Endpoint:
         limiters = (self.limiter, self.server.limiter, self.server.cap)
         step.held_up += 1
         try:
-            # In an outage, a call that has not failed yet says more than a repeat of one that has.
+            # In an outage, new calls go first: they test the server better than a call that failed.
             await _enter_all(limiters, ahead=not failures.count)
         finally:
             step.held_up -= 1
         try:
             result = await self._send(send, attempt, self._timeout)
         except ServerError as error:
-            # Before the turn is given up, or the next call would start.
+            # Pause before releasing the limiters, or the next call would start.
             self._pause_if_outage(attempt, error, failures)
             raise
         else:
@@ -234,7 +242,7 @@ class Endpoint:
             failures.counted_until = None
             return
         if self._evidence.blames_call(failures.strikes, self._tool.max_attempts):
-            raise _own_fault(error, f"{failures.strikes} times while other calls succeeded")
+            raise _blame_call(error, f"{failures.strikes} times while other calls succeeded")
         # One quick failure is most often a blip, and not worth a probe.
         if failures.count > 1 or error.fault is Fault.TIMEOUT:
             failed_at = time.monotonic()
@@ -248,12 +256,15 @@ class Endpoint:
             failures.seconds_while_up += failed_at - (failures.counted_until or attempt.began)
             failures.counted_until, lasted = failed_at, failures.seconds_while_up
             # The first may have been the last failure of an outage.
-            if failures.while_up > 1 and lasted >= self._patience(error, failures, liveness):
-                raise _own_fault(error, f"for {lasted:.0f} s with no sign that the server is down")
+            if failures.while_up > 1 and lasted >= self._retry_seconds(error, failures, liveness):
+                raise _blame_call(error, f"for {lasted:.0f} s with no sign that the server is down")
         await asyncio.sleep(backoff(failures.count, longest=2 if failures.strikes else 5))
 
-    def _patience(self, error: ServerError, failures: _Failures, liveness: Liveness) -> float:
-        """A gateway answers probes while the service behind it is down, so they prove little."""
+    def _retry_seconds(self, error: ServerError, failures: _Failures, liveness: Liveness) -> float:
+        """Returns how long to retry while the server seems up: briefly if the call is suspect.
+
+        A gateway answers probes while the service behind it is down, so a probe proves little.
+        """
         if failures.strikes:
             is_suspect = not self._evidence.is_flaky
         else:
@@ -292,7 +303,7 @@ class Endpoint:
 
 
 class Endpoints:
-    """Those that a flow's nodes have called."""
+    """The endpoints that each of a flow's nodes has called, so that outages can be reported."""
 
     def __init__(self) -> None:
         # Tuples, since the thread that serves `/healthz` reads them.
@@ -307,7 +318,7 @@ class Endpoints:
 
 
 async def _enter_all(limiters: Sequence[Limiter], *, ahead: bool) -> None:
-    """Starts over if one was paused while the call queued at the next."""
+    """Acquires every limiter. Starts over if one was paused while the call queued at the next."""
     while True:
         entered = []
         try:
@@ -323,10 +334,11 @@ async def _enter_all(limiters: Sequence[Limiter], *, ahead: bool) -> None:
 
 
 def _is_clear_outage(attempt: Attempt, error: ServerError) -> bool:
+    """Whether the call can't be the cause: it was not sent, or it was throttled."""
     return attempt.phase is not Phase.SENT or error.fault in _CLEAR_OUTAGES
 
 
-def _own_fault(error: ServerError, how_often: str) -> ToolError:
+def _blame_call(error: ServerError, how_often: str) -> ToolError:
     verdict = f"That happened {how_often}, so the cause is likely in this call."
     return ToolError(f"{_sentence(error.message)} {verdict}")
 

@@ -34,7 +34,7 @@ class EscalationTool(ParameterTool):
     fields: dict[str, Field] = {}
     """Typed values that the person gives with an outcome that continues."""
     assignee: Template | None = None
-    """Whom it is for. `review list` filters by it."""
+    """The person or team that should decide. `review list` filters by it."""
     priority: Template | None = None
     """`urgent`, `high`, `normal` (the default) or `low`. The queue is sorted by it."""
     on_timeout: str | None = None

@@ -16,7 +16,7 @@ MAX_DEPTH = 8
 
 @dataclass(frozen=True)
 class Callee:
-    """All that a caller knows of a flow or a published agent."""
+    """The name, description and input schema of a flow or published agent that can be called."""
 
     flow: str
     description: str
@@ -24,7 +24,7 @@ class Callee:
 
 
 class ChildFlows(dict[str, Callee]):
-    """By `path`, as the calling flow writes it."""
+    """The flows that a flow calls, by their `path` as it is written there."""
 
 
 class FlowTool(Tool):
@@ -41,6 +41,8 @@ class FlowTool(Tool):
 
 
 def child_action(tool: Tool, name: str, callee: Callee) -> Action:
+    """Returns an action that starts a child run of `callee` and waits for it."""
+
     async def start(call: Invocation) -> ChildRun:
         parent = call.step.context.parent
         if parent and parent.depth >= MAX_DEPTH:

@@ -26,7 +26,7 @@ class HttpTool(ParameterTool, PagingTool):
     method: Annotated[Method, BeforeValidator(lambda name: str(name).upper())] = "GET"
     """GET and HEAD count as idempotent. The others send an `Idempotency-Key` header."""
     url: Template
-    """Data in it is percent-encoded, and can't stand in the host."""
+    """The URL. Data in it is percent-encoded, and can't be part of the host."""
     query: dict[str, JsonTemplate] = {}
     """Added to the URL. A null is left out, and a list repeats the name."""
     headers: dict[str, Template] = {}
@@ -64,7 +64,7 @@ class HttpTool(ParameterTool, PagingTool):
         return [Action(self, name, said, schema, run, repeatable, patch=patch, times_itself=True)]
 
     def _patch(self) -> Patch:
-        """The body's parameters are those that the rest of the request doesn't name."""
+        """Describes a PATCH's body: the parameters that the URL, query and headers don't use."""
         merges = any(
             name.lower() == "content-type" and MERGE_PATCH in value.prefix
             for name, value in self.headers.items()

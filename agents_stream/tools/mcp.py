@@ -24,7 +24,7 @@ from agents_stream.tools.process import clean_environment
 from agents_stream.tools.server import Server, Servers
 
 if TYPE_CHECKING:
-    from agents_stream.tools.mcp_session import Session
+    from agents_stream.tools.mcp_session import McpSession
 
 
 class McpTool(ServerTool):
@@ -37,9 +37,9 @@ class McpTool(ServerTool):
     env: dict[str, SecretStr] = {}
     """For `command`: its environment, beside `PATH` and a few other harmless variables."""
     url: Annotated[str, AfterValidator(check_url)] | None = None
-    """The server's endpoint."""
+    """The server's URL."""
     headers: dict[str, SecretStr] = {}
-    """For `url`."""
+    """For `url`: headers to send with every request."""
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> Self:
@@ -50,9 +50,9 @@ class McpTool(ServerTool):
         return self
 
     async def open(self, name: str, resources: Resources) -> list[Action]:
-        from agents_stream.tools.mcp_session import Session  # the SDK is slow to import
+        from agents_stream.tools.mcp_session import McpSession  # the SDK is slow to import
 
-        session = Session(
+        session = McpSession(
             self.url or self.command,
             clean_environment(_revealed(self.env)),
             _revealed(self.headers),
@@ -94,8 +94,10 @@ class McpTool(ServerTool):
         return resources[Servers].at(address, "the MCP server")
 
 
-async def _list_tools(session: "Session", name: str, wait: float) -> dict[str, tuple[str, Schema]]:
-    """Tries for `wait` seconds, since a server is often started together with its workers."""
+async def _list_tools(
+    session: "McpSession", name: str, wait: float
+) -> dict[str, tuple[str, Schema]]:
+    """Retries for `wait` seconds, since a server is often started together with its workers."""
     deadline, failures = time.monotonic() + wait, 0
     while True:
         try:
@@ -110,7 +112,7 @@ async def _list_tools(session: "Session", name: str, wait: float) -> dict[str, t
             await asyncio.sleep(pause)
 
 
-async def _call(endpoint: Endpoint, session: "Session", tool: str, call: Invocation) -> Json:
+async def _call(endpoint: Endpoint, session: "McpSession", tool: str, call: Invocation) -> Json:
     return await endpoint.call(call.step, partial(session.call, tool, call))
 
 

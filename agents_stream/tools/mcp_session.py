@@ -32,7 +32,9 @@ class _Refused(httpx2.RequestError):
         self.failure = failure
 
 
-class Session:
+class McpSession:
+    """A connection that opens on first use. `server` is a URL, or a command to start."""
+
     def __init__(
         self, server: str | list[str], env: dict[str, str], headers: dict[str, str], folder: Path
     ) -> None:
@@ -42,7 +44,7 @@ class Session:
         self._holders: dict[asyncio.Task[None], asyncio.Event] = {}
 
     async def list_tools(self) -> dict[str, tuple[str, Schema]]:
-        """Each tool's description and schema, by name."""
+        """Returns each tool's description and schema, by name."""
         tools: dict[str, tuple[str, Schema]] = {}
         cursor = None
         async with self._connected(Attempt()) as client:
@@ -63,7 +65,7 @@ class Session:
             await asyncio.wait(self._holders, timeout=5)
 
     async def _probe(self) -> None:
-        """A server that one call has left stuck is started again, or gets a new connection."""
+        """Lists the tools, and reconnects or restarts the server if that hangs."""
         async with self._connected(Attempt()) as client:
             with suppress(TimeoutError):
                 await asyncio.wait_for(client.list_tools(cache_mode="bypass"), STUCK_SECONDS)
@@ -95,7 +97,7 @@ class Session:
             raise failure from None
 
     async def _hold(self, ready: "asyncio.Future[Client]", done: asyncio.Event) -> None:
-        """The SDK must be entered and left in one task, and cancels that task when it fails."""
+        """Keeps the client open. The SDK needs one task for that, and cancels it on a failure."""
         try:
             async with AsyncExitStack() as stack:
                 ready.set_result(
@@ -150,7 +152,7 @@ def _read(result: CallToolResult) -> Json:
 
 
 async def _add_trace_headers(request: httpx2.Request) -> None:
-    """From the call's `_meta`, since the SDK takes no headers for a single call."""
+    """Copies the trace context from `_meta`, since the SDK takes no headers for a single call."""
     if b'"traceparent"' in (content := await request.aread()):
         meta = decode(content).get("params", {}).get("_meta", {})
         request.headers.update({k: meta[k] for k in ("traceparent", "tracestate") if k in meta})

@@ -76,12 +76,12 @@ class ProcessTool(ParameterTool):
                 raise ToolError(
                     f"'{program}' can't be started: {cause}. Check `command`."
                 ) from None
-            complaints = asyncio.ensure_future(_tail(stderr))
+            stderr_tail = asyncio.ensure_future(_tail(stderr))
             try:
                 output = await self._read(stdout, program)
-                status, said = await process.wait(), await complaints
+                status, said = await process.wait(), await stderr_tail
             except BaseException:
-                complaints.cancel()
+                stderr_tail.cancel()
                 await _kill_tree(process)
                 raise
         if status:
@@ -103,12 +103,12 @@ class ProcessTool(ParameterTool):
 
 
 def clean_environment(own: Mapping[str, str]) -> dict[str, str]:
-    """Without the worker's variables, which hold its keys."""
+    """Returns a child's environment, without the worker's variables, which hold its API keys."""
     return {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8", **own}
 
 
 async def _pipe(ours: ExitStack, theirs: ExitStack) -> tuple[asyncio.StreamReader, int]:
-    """The end that we read, and the one for the program."""
+    """Opens a pipe. Returns our reader, and the file descriptor that the program writes to."""
     readable, writable = os.pipe()
     theirs.callback(os.close, writable)
     reader, loop = asyncio.StreamReader(), asyncio.get_running_loop()

@@ -89,7 +89,7 @@ class PythonTool(Tool):
         try:
             result = await self.function(*positional, **values)
         except (Exception, SystemExit) as error:
-            kind = UnknownOutcome if _broke_off(error) else ToolError
+            kind = UnknownOutcome if _was_interrupted(error) else ToolError
             raise kind(clip(well_formed(describe(error)), 2000)) from error
         try:
             return decode(to_json(result, inf_nan_mode="null"))
@@ -99,8 +99,8 @@ class PythonTool(Tool):
             ) from None
 
 
-def _broke_off(error: BaseException | None) -> bool:
-    """HTTP and database clients have errors of their own, which they raise from these."""
+def _was_interrupted(error: BaseException | None) -> bool:
+    """Whether a timeout or a lost connection caused the error. Client libraries wrap those."""
     for _ in range(_MAX_CAUSES):
         if isinstance(
             error, UnknownOutcome | TimeoutError | ConnectionResetError | BrokenPipeError

@@ -17,7 +17,7 @@ _PROBE_HOLDS_SECONDS = 1
 
 @dataclass(frozen=True)
 class Probe:
-    """A request with no effects and none of a run's data."""
+    """A health check: a request that has no effects and holds no run data."""
 
     send: Callable[[], Awaitable[object]]
     """Raises ServerError if the server is down."""
@@ -28,22 +28,24 @@ class Liveness(Enum):
     UP = auto()
     DOWN = auto()
     UNKNOWN = auto()
-    """The probe drew a 500, as it would from a broken server and from one that dislikes probes."""
+    """The probe got a 500. A broken server gives that, but so may a healthy one."""
 
 
 class Server:
+    """The concurrency limit and the health of one server, shared by all tools that call it."""
+
     def __init__(self, name: str, max_in_flight: int) -> None:
         self.name = name
         self.limiter = Limiter(max_in_flight)
         self.cap = Limiter(max_in_flight)
-        """Is never paused or lowered. Calls that don't wait out outages pass only this."""
+        """A limit that no outage pauses or lowers. Calls that don't wait them out use only this."""
         self.evidence = CallHistory()
         self._has_own_cap = False
         self._probing = asyncio.Lock()
         self._probed = 0.0, Liveness.UNKNOWN
 
     def limit_to(self, max_in_flight: int) -> None:
-        """The first tool to set it replaces the default. After that, the lowest holds."""
+        """Sets `max_in_flight`. The first value replaces the default; later ones only lower it."""
         if not self._has_own_cap or max_in_flight < self.cap.limit:
             self._has_own_cap = True
             self.limiter.resize(max_in_flight)
@@ -57,7 +59,10 @@ class Server:
         self.limiter.refused(began, error, f"{error.summary}.")
 
     async def liveness(self, since: float, probe: Probe) -> Liveness:
-        """By other calls since then, or else by one probe for all who ask. If down, it pauses."""
+        """Tells whether the server has been up after `since`, and pauses its calls if it is down.
+
+        Another call's answer proves that it is up. Otherwise all callers share one probe.
+        """
         async with self._probing:
             while (left := self.limiter.pause.until - time.monotonic()) > 0:
                 if self._probed[1] is Liveness.DOWN and self._probe_holds(since):
@@ -95,6 +100,8 @@ class Server:
 
 
 class Servers:
+    """One `Server` for each address that the process calls."""
+
     def __init__(self, wait_at_start: float = 0) -> None:
         self.wait_at_start = wait_at_start
         """How long to wait for a server that a tool can't be opened without, in seconds."""

@@ -1,4 +1,4 @@
-"""Requests made for a tool. Data can't change their host, leave their path or add a header."""
+"""Sends tools' HTTP requests. Data can't change the host, escape the path or add a header."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -36,6 +36,7 @@ def in_header(data: str) -> str:
 
 
 def build_url(text: str, query: dict[str, Json]) -> httpx.URL:
+    """Adds `query` to a URL. Raises ToolError if it is invalid, or has `.` or `..` in its path."""
     # Percent-encoding leaves dots alone, and servers resolve them even when encoded.
     path = text.partition("?")[0].partition("://")[2]
     if {".", ".."} & set(unquote(path).replace("\\", "/").split("/")):
@@ -65,13 +66,13 @@ def endpoint_at(url: str, tool: ServerTool, name: str, resources: Resources) -> 
 
 
 async def _probe(http: Http, origin: str) -> None:
-    """Not to the tool's own path, where a webhook may act on any method."""
+    """Sends OPTIONS to `/`. At the tool's own path, a webhook might act on any method."""
     request = httpx.Request("OPTIONS", f"{origin}/")
     result_of(request, await _send(http, request))
 
 
 def failure_of(status: int, headers: Mapping[str, str], url: str, message: str) -> ToolError:
-    """A ServerError, if an outage could give that status."""
+    """Returns a ServerError if an outage could cause that status, or else a plain ToolError."""
     if status not in _FAULTS:
         return ToolError(message)
     summary = f"{secrets.hide(origin_of(url))} answered {status}"
@@ -79,14 +80,14 @@ def failure_of(status: int, headers: Mapping[str, str], url: str, message: str) 
 
 
 async def exchange(http: Http, request: httpx.Request) -> httpx.Response:
-    """Send, and follow redirects. Another origin gets a bare GET: no headers, no body."""
+    """Sends a request and follows redirects. Another origin gets a GET with no headers or body."""
     first = request
     for _ in range(MAX_REDIRECTS + 1):
         is_elsewhere = request is not first and origin_of(request.url) != origin_of(first.url)
         try:
             response = await _send(http, request)
             if is_elsewhere and response.status_code in _FAULTS:
-                raise _refusal(request, response)
+                raise _status_error(request, response)
         except ServerError as error:
             if not is_elsewhere:
                 raise
@@ -97,7 +98,7 @@ async def exchange(http: Http, request: httpx.Request) -> httpx.Response:
             status = response.status_code
             if request.method != first.method and status >= 400 and status not in _FAULTS:
                 # The first request was taken. Only the page that shows its result has failed.
-                raise UnknownOutcome(_refusal(request, response).message)
+                raise UnknownOutcome(_status_error(request, response).message)
             response.request = request
             return response
         request = _redirect(request, response)
@@ -118,7 +119,7 @@ async def _send(http: Http, request: httpx.Request) -> httpx.Response:
         raise ServerError(Fault.BROKE_OFF, failure, f"{origin} broke off") from None
 
 
-def _refusal(request: httpx.Request, response: httpx.Response) -> ToolError:
+def _status_error(request: httpx.Request, response: httpx.Response) -> ToolError:
     said, status = clip(secrets.hide(response.text), 1000), response.status_code
     message = f"{request.method} {shown(request.url)} answered {status}: {said}".rstrip(": ")
     return failure_of(status, response.headers, str(request.url), message)
@@ -139,9 +140,9 @@ def _redirect(request: httpx.Request, response: httpx.Response) -> httpx.Request
 
 
 def result_of(request: httpx.Request, response: httpx.Response) -> Json:
-    """The body: parsed if it is JSON, else text."""
+    """Returns the body, parsed if it is JSON. Raises ToolError unless the status is 2xx."""
     if not response.is_success:
-        raise _refusal(request, response)
+        raise _status_error(request, response)
     if "json" in response.headers.get("content-type", "json"):
         try:
             return decode_mended(response.content)

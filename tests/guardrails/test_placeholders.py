@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agents_stream.guardrails.masks import mask_known
-from agents_stream.guardrails.placeholders import Mender
+from agents_stream.guardrails.placeholders import PlaceholderRepairer
 from agents_stream.guardrails.redaction import Redactor
 from tests.support.servers import answer, call, calls
 
@@ -33,7 +33,7 @@ nodes:
 
 
 def mended(written, also_shown=""):
-    return Mender(MASKS, f"{' '.join(MASKS)} {also_shown}").mend(written)
+    return PlaceholderRepairer(MASKS, f"{' '.join(MASKS)} {also_shown}").repair(written)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""The checks that read text offline, with no key."""
+"""Detectors: checks that scan text on the worker's own CPU, with no API key."""

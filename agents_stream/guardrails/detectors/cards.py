@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from agents_stream.guardrails.detectors.base import Match
-from agents_stream.guardrails.detectors.shapes import (
+from agents_stream.guardrails.detectors.recognizer import (
     CERTAIN,
     END,
     NAMED,
@@ -41,9 +41,10 @@ _START, _END = re.compile(START, re.ASCII), re.compile(END, re.ASCII)
 
 
 def find_cards(text: str) -> Iterator[Match]:
-    """One in ten rows of digits passes the checksum, so the likeliest of those that overlap wins.
+    """Yields card numbers. Where candidates overlap, the likeliest wins.
 
-    Equally likely ones are all reported, so that no part of the real one stays in view.
+    One in ten rows of digits passes the checksum. Equally likely candidates are all reported, so
+    that no part of the real number stays visible.
     """
     ranked = [
         ((score, _is_common(found), not before(found, OTHER_NUMBER)), found.start(), found.end())
@@ -68,7 +69,7 @@ def _is_common(found: Found) -> bool:
 
 
 def _is_in_longer_row(found: Found) -> bool:
-    """Such as a table's row of figures."""
+    """Whether more tab-separated numbers stand beside it, as in a table of figures."""
     return before(found, r"\b\d{3,5}\t$", 7) or after(found, r"\t\d{4,5}\b")
 
 

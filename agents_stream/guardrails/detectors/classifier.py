@@ -1,4 +1,4 @@
-"""What the checks that classify text share: the windows, and the choice of model."""
+"""The base of the checks that classify text, with the built-in model or an ONNX one."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -38,6 +38,7 @@ class Classifier(Detector):
         return self
 
     async def _open_model(self, folder: Path) -> Classify | None:
+        """Loads the ONNX classifier that `model` names. Returns None if it names none."""
         if not self.model:
             return None
         from agents_stream.guardrails.detectors.onnx_classifier import open_classifier
@@ -48,7 +49,7 @@ class Classifier(Detector):
 def scanner(
     classify: Classify, split: Callable[[str], Iterator[Span]], thresholds: Mapping[str, float]
 ) -> Scanner:
-    """Scores every window. Only the labels that have a threshold count."""
+    """Returns a scanner that scores each window from `split`, for the labels in `thresholds`."""
 
     async def scan(text: str) -> Finding:
         folded = await without_stalling(fold, text)

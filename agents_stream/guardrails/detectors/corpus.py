@@ -6,16 +6,17 @@ from pathlib import Path
 
 from agents_stream.core.errors import SetupError
 from agents_stream.core.jsonio import decode
-from agents_stream.guardrails.detectors.fingerprints import Index, fingerprints
+from agents_stream.guardrails.detectors.fingerprints import FingerprintIndex, fingerprints
 from agents_stream.guardrails.detectors.folding import fold
 
 LICENCES = Path(__file__).parent / "data" / "licences.npz"
-# Less than this would match by chance.
+# A work with fewer fingerprints would match by chance.
 FEWEST_PRINTS = 5
 _DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".epub", ".pptx")
 
 
-def index_corpus(path: Path) -> Index:
+def index_corpus(path: Path) -> FingerprintIndex:
+    """Indexes the works in a file or folder. Raises SetupError if there are none to use."""
     if not path.exists():
         raise SetupError(
             f"The corpus {path} does not exist. Give a text file, or a folder of them."
@@ -26,7 +27,7 @@ def index_corpus(path: Path) -> Index:
         raise SetupError(
             f"The corpus {path} has no text of 8 words or more. Put the works there as text files."
         )
-    return Index.of(works)
+    return FingerprintIndex.of(works)
 
 
 def _works(root: Path) -> Iterator[tuple[str, str]]:
@@ -55,7 +56,7 @@ def _rows(path: Path, name: str) -> Iterator[tuple[str, str]]:
 
 
 def _read(path: Path) -> str:
-    """The text, which is empty for the likes of images."""
+    """Returns a file's text, or "" for a binary file such as an image."""
     if path.suffix.lower() in _DOCUMENTS:  # to skip one would leave it unprotected, unnoticed
         raise SetupError(f"{path} in the corpus is not plain text. Replace it with its text.")
     try:

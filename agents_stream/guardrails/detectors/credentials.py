@@ -1,9 +1,9 @@
-"""The shapes of keys, tokens and passwords."""
+"""Recognizers for API keys, access tokens and passwords."""
 
 import re
 
+from agents_stream.guardrails.detectors.recognizer import NAMED, NO, Found, Recognizer
 from agents_stream.guardrails.detectors.scripts import UNSPACED
-from agents_stream.guardrails.detectors.shapes import NAMED, NO, Found, Shape
 
 _ISSUERS = (
     r"sk-(?=[\w-]{0,60}[A-Z0-9])[\w-]{20,}",  # OpenAI, Anthropic
@@ -24,7 +24,7 @@ _NAME = (
 _NO_VALUES = ("string", "required", "missing", "invalid", "null", "none", "true", "false")
 _WORD = re.compile(r"[A-Z]?[a-z_'&-]+[.!?:]*|[A-Z_]{1,15}")
 _STAND_IN = re.compile(r"<.*>|\[.*\]|\$?\{.*\}|\$[A-Z_]+|[*•]+")
-# What a form's validation says of a password stands under the same key.
+# A form's validation message, such as "is too short", is often under the key `password` too.
 _COMPLAINT = re.compile(
     r"(?i)(?:(?:the|this|your|password|field) )*(?:is|must|should|may|can|can't|does|too|invalid) "
 )
@@ -47,7 +47,7 @@ def _assigned(found: Found) -> float:
 
 
 def is_secret(value: str, *, is_password: bool) -> bool:
-    """Of the whole value under a key such as `password` or `api_key`."""
+    """Whether the whole value under a key such as `password` or `api_key` is a secret."""
     if len(value) < 4 or value.lower() in _NO_VALUES or _STAND_IN.fullmatch(value):
         return False
     if is_password:
@@ -57,20 +57,20 @@ def is_secret(value: str, *, is_password: bool) -> bool:
 
 
 LONG_KEYS = (
-    Shape("SECRET", rf"(?<![\w-])(?:{'|'.join(_ISSUERS)})"),
-    Shape(
+    Recognizer("SECRET", rf"(?<![\w-])(?:{'|'.join(_ISSUERS)})"),
+    Recognizer(
         "SECRET",
         r"\b(?:Bearer|Basic) (?P<value>(?=[a-zA-Z]?[\w.~+/-]{0,40}?[A-Z0-9])[\w.~+/-]{16,}=*)",
         lambda found: NO if found["value"][1:].islower() and found["value"].isalpha() else NAMED,
     ),
 )
-PRIVATE_KEY = Shape(
+PRIVATE_KEY = Recognizer(
     "SECRET",
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?:[\w\s+/=\\:,]|-(?!-))*+"
     r"(?:-----END [A-Z ]{1,40}-----)?",
 )
-URL_PASSWORD = Shape("SECRET", r"://[^\s/:@]{0,200}+:(?P<value>[^\s/@]{1,200}+)@")
-ASSIGNED = Shape(
+URL_PASSWORD = Recognizer("SECRET", r"://[^\s/:@]{0,200}+:(?P<value>[^\s/@]{1,200}+)@")
+ASSIGNED = Recognizer(
     "SECRET",
     rf"""(?P<name>(?i:{_NAME}))["']?(?P<link> ?[:=][ \t]?|:\r?\n|\t| (?i:is):? )"""
     rf"""(?P<quote>["']?)(?P<value>(?:{_TAG_AFTER}[^\s"',;&{UNSPACED}]|{_INNER}){{4,}}+"""

@@ -44,6 +44,7 @@ def may_hold_escapes(text: str) -> bool:
 
 
 def unescape(text: str) -> Folded:
+    """Decodes up to `MAX_LAYERS` nested layers of escapes."""
     decoded = Folded(text, [])
     if not may_hold_escapes(text):
         return decoded
@@ -59,7 +60,7 @@ def unescape(text: str) -> Folded:
 
 
 def fold_values(text: str) -> Folded:
-    """`fold`, but Chinese and Japanese punctuation neither joins two values nor splits one."""
+    """Like `fold`, but Chinese and Japanese punctuation neither joins nor splits values."""
     if not text.isascii():
         # The half-width stop folds to the ideographic one, and not to a dot.
         text = _LONG_VOWEL_AS_DASH.sub("-", _FULL_STOP.sub("\uff61", text))
@@ -67,7 +68,7 @@ def fold_values(text: str) -> Folded:
 
 
 def as_read(text: str) -> Folded:
-    """The text as a model reads it: decoded, then folded."""
+    """Returns the text as a model reads it: decoded, then folded."""
     decoded = unescape(text)
     return fold_values(decoded.text).after(decoded)
 

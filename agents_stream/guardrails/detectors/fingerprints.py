@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 from agents_stream.guardrails.detectors.base import Match
 
 RUN = 4
-"""Words in a fingerprint."""
+"""The number of words in a fingerprint."""
 MAX_GAP = 12
-"""Words that may be changed, added or left out at one place."""
+"""The most words that may be changed, added or left out at one place."""
 MAX_PLACES = 8
-"""Places that are followed for one fingerprint, which keeps repetitive text linear."""
+"""The most occurrences that are followed for one fingerprint, so that time stays linear."""
 
 _IDEOGRAPHS = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # scripts that put no space between words
 _WORD = re.compile(rf"[{_IDEOGRAPHS}]|[^\W_{_IDEOGRAPHS}]+(?:-\r?\n[^\W_]+)?")
@@ -30,7 +30,7 @@ _WORD = re.compile(rf"[{_IDEOGRAPHS}]|[^\W_{_IDEOGRAPHS}]+(?:-\r?\n[^\W_]+)?")
 
 @dataclass(slots=True)
 class _Chain:
-    """Shared runs in a row. All are counted in words."""
+    """A sequence of fingerprints that the text shares with a work. Positions count words."""
 
     first: int
     last: int
@@ -40,7 +40,7 @@ class _Chain:
 
 
 @dataclass(frozen=True)
-class Index:
+class FingerprintIndex:
     """The fingerprints of all works, end to end and then sorted. It holds none of their text."""
 
     names: NDArray[np.str_]
@@ -50,19 +50,19 @@ class Index:
     places: NDArray[np.int64]
 
     @classmethod
-    def of(cls, works: Mapping[str, NDArray[np.uint32]]) -> "Index":
+    def of(cls, works: Mapping[str, NDArray[np.uint32]]) -> "FingerprintIndex":
         prints = np.concatenate(list(works.values()))
         places = prints.argsort(kind="stable")
         starts = np.cumsum([0, *map(len, works.values())])
         return cls(np.array(list(works)), starts, prints[places], places)
 
     @classmethod
-    def load(cls, path: Path) -> "Index":
+    def load(cls, path: Path) -> "FingerprintIndex":
         with np.load(path) as works:
             return cls.of(dict(works))
 
     def find(self, text: str, kind: str, min_words: int) -> Iterator[Match]:
-        """Where works overlap, as versions of a licence do, the one that shares most is named."""
+        """Yields the copied passages. Where works overlap, it names the one that shares most."""
         spans = [found.span() for found in _WORD.finditer(text)]
         claimed = bytearray(len(spans))
         chains = [
@@ -81,7 +81,7 @@ class Index:
         return int(self.starts[work + 1] - self.starts[work]) + RUN - 1
 
     def _enough(self, work: int, min_words: int) -> int:
-        """A shorter work counts when all of it is there."""
+        """Returns how many shared words make a match: `min_words`, or all of a shorter work."""
         return min(min_words, self._size(work))
 
     def _chains(self, prints: NDArray[np.uint32]) -> Iterator[tuple[int, _Chain]]:
@@ -109,7 +109,7 @@ def _extend(chains: list[_Chain], word: int, place: int) -> None:
 
 
 def fingerprints(text: str) -> NDArray[np.uint32]:
-    """One for each word that starts a run."""
+    """Returns a hash of each run of `RUN` consecutive words."""
     words = np.fromiter(map(_hash, _WORD.findall(text)), np.uint32)
     prints = np.zeros(max(0, len(words) - RUN + 1), np.uint32)
     for offset in range(RUN):

@@ -1,4 +1,4 @@
-"""Undoes the tricks that hide text from a program but not from a reader."""
+"""Normalises (folds) invisible and look-alike characters, which hide text from a regex."""
 
 import re
 import unicodedata
@@ -35,15 +35,16 @@ _WORD = re.compile(r"[^\W\d_]+")
 
 @dataclass(frozen=True, slots=True)
 class Folded:
-    """Plain text, and the way back to offsets in the original."""
+    """A rewritten text, which can map its offsets back to the original."""
 
     text: str
     edits: list[tuple[int, int, int]]
-    """Where a replacement of another length ends here, and its span in the original."""
+    """For each replacement that changed the length: its end here, and its span in the original."""
     earlier: "Folded | None" = None
-    """If the original was itself made from another text."""
+    """The previous rewrite, if the original was itself made from another text."""
 
     def restore(self, match: Match) -> Match:
+        """Returns the match with its offsets in the original text."""
         if self.edits:
             start, end = self._origin(match.start)[0], self._origin(match.end - 1)[1]
             match = replace(match, start=start, end=end)
@@ -53,7 +54,7 @@ class Folded:
         return replace(self, earlier=earlier) if earlier.edits or earlier.earlier else self
 
     def _origin(self, offset: int) -> tuple[int, int]:
-        """The span that one character was made from."""
+        """Returns the span of the original that one character was made from."""
         index = bisect_right(self.edits, offset, key=lambda edit: edit[0])
         here, _, there = self.edits[index - 1] if index else (0, 0, 0)
         place = there + offset - here
@@ -63,7 +64,7 @@ class Folded:
 
 
 def rewrite(text: str, pattern: re.Pattern[str], change: Callable[[re.Match[str]], str]) -> Folded:
-    """`pattern.sub`, which remembers the offsets."""
+    """Does `pattern.sub(change, text)`, and records how the offsets moved."""
     edits: list[tuple[int, int, int]] = []
     growth = 0
 
@@ -79,7 +80,7 @@ def rewrite(text: str, pattern: re.Pattern[str], change: Callable[[re.Match[str]
 
 
 def fold(text: str) -> Folded:
-    """Drop what is invisible, and write digits, punctuation and look-alike letters in ASCII."""
+    """Drops what is invisible, and writes digits, punctuation and look-alike letters in ASCII."""
     if text.isascii() and (text.isprintable() or not _NOT_ASCII.search(text)):
         return Folded(text, [])
     folded = rewrite(text, _NOT_ASCII, lambda found: _plain(found[0]))
@@ -106,6 +107,6 @@ def _plain(character: str) -> str:
 
 
 def _latin(word: re.Match[str]) -> str:
-    """A word that is really Greek or Cyrillic has letters with no Latin twin, and stays."""
+    """Replaces look-alikes, unless some letter has no Latin twin, as in real Greek or Russian."""
     latin = word[0].translate(_LATIN)
     return latin if max(latin) < "\u0250" else word[0]

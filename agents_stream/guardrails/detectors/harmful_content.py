@@ -43,9 +43,10 @@ class HarmfulContent(Classifier):
 
 
 def interpret(probabilities: list[float]) -> Scores:
-    """The head rates each category, then harm of any kind. Together they rank better than apart.
+    """Turns the head's probabilities (each category, then any harm) into category scores.
 
-    The likeliest category gets the joint score, and the others their share of it.
+    The two estimates of harm are averaged, which ranks better than either. The likeliest category
+    gets that score, and the others get it in proportion.
     """
     *each, any_kind = probabilities
     harm = (any_kind + 1 - math.prod(1 - chance for chance in each)) / 2

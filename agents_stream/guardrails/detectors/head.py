@@ -1,7 +1,7 @@
 """A small classifier on top of the shared encoder.
 
-It is linear in three views of a text: the sentence vector; how near the nearest token comes to
-each of many probes, which a long text does not dilute; and hashed character n-grams.
+It is linear in three sets of features: the sentence vector; each probe vector's highest similarity
+to any token, which a long text does not dilute; and hashed character n-grams.
 """
 
 import hashlib
@@ -19,6 +19,8 @@ RANDOM_PROBES = 2048
 
 
 class Features:
+    """Computes a text's dense features: its sentence vector and its similarity to the probes."""
+
     def __init__(self, probes: Floats) -> None:
         """`probes` has a column for each typical token of the training examples."""
         self._probes = (probes, _random_probes(len(probes)))
@@ -26,7 +28,7 @@ class Features:
     def nearness(self, encoded: Encoded) -> Floats:
         tokens = unit(encoded.states) if len(encoded.states) else encoded.vector[np.newaxis]
         nearest = [(tokens @ probes).max(axis=0) for probes in self._probes]
-        # Every maximum grows with the text's length, which says nothing.
+        # Subtract the mean, since every maximum grows with the text's length.
         return np.concatenate([values - values.mean() for values in nearest])
 
     def dense(self, encoded: Encoded, usual_nearness: Floats) -> Floats:
@@ -40,7 +42,7 @@ class Head:
         self._features = Features(weights["probes"])
 
     def probabilities(self, texts: Sequence[Encoded]) -> Floats:
-        """A row for each text, and a column for each label."""
+        """Returns a row for each text, with a column for each label."""
         return sigmoid(np.stack([self._logits(encoded) for encoded in texts]))
 
     def _logits(self, encoded: Encoded) -> Floats:
@@ -52,7 +54,7 @@ class Head:
 
 
 def ngrams(text: str) -> NDArray[np.int64]:
-    """The bucket of every run of 3 to 5 characters."""
+    """Returns the hash bucket of every run of 3 to 5 characters."""
     spaced = f" {' '.join(text.lower().split())} "
     codes = np.frombuffer(spaced.encode("utf-32-le"), np.uint32)
     hashes, found = np.zeros_like(codes), []

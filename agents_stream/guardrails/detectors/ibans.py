@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import cache
 
 from agents_stream.guardrails.detectors.base import Match
-from agents_stream.guardrails.detectors.shapes import (
+from agents_stream.guardrails.detectors.recognizer import (
     CERTAIN,
     NAMED,
     START,
-    Shape,
+    Recognizer,
     before,
     digits,
     named,
@@ -19,7 +19,7 @@ _GAP = r"[\s./_-]{0,3}+"
 _HEAD = re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=IBAN)|(?<=iban))[A-Za-z]{{2}}(?={_GAP}\d{_GAP}\d)")
 _FEWEST_DIGITS = 10
 
-OF_UNKNOWN_LENGTH = Shape(
+OF_UNKNOWN_LENGTH = Recognizer(
     "IBAN",
     rf"{START}(?:[A-Za-z]{{2}}\d\d[A-Za-z0-9]{{11,27}}"
     r"|[A-Za-z]{2}\d\d[ .-][A-Za-z0-9]{4}(?:[ .-](?=[A-Za-z]{0,3}\d)[A-Za-z0-9]{4}){1,6}"
@@ -46,14 +46,14 @@ def find_ibans(text: str) -> Iterator[Match]:
 
 
 def _is_whole(found: re.Match[str]) -> bool:
-    """Whether a mistyped one ends with a whole group of digits."""
+    """Whether a mistyped IBAN ends with a whole group of digits."""
     following = found.string[found.end() : found.end() + 1]
     return found[0][-1].isdigit() and not re.match("[A-Za-z0-9]", following)
 
 
 @cache
 def _rest(country: str) -> re.Pattern[str] | None:
-    """The check digits and the account number."""
+    """Returns a regex for what follows a country's code, or None if the country has no IBANs."""
     from stdnum import numdb
 
     structure = numdb.get("iban").info(country)[0][1].get("bban")  # such as 4!a6!n8!n

@@ -1,4 +1,4 @@
-"""The shapes of financial, official and technical identifiers.
+"""Recognizers for financial, official and technical identifiers.
 
 The validators are imported where they are used, since most text never needs them.
 """
@@ -7,8 +7,7 @@ import ipaddress
 import re
 from dataclasses import replace
 
-from agents_stream.guardrails.detectors.scripts import SPACED, UNSPACED
-from agents_stream.guardrails.detectors.shapes import (
+from agents_stream.guardrails.detectors.recognizer import (
     CERTAIN,
     END,
     LIKELY,
@@ -16,14 +15,15 @@ from agents_stream.guardrails.detectors.shapes import (
     NO,
     START,
     Found,
-    Shape,
+    Recognizer,
     before,
     digits,
     named,
 )
+from agents_stream.guardrails.detectors.scripts import SPACED, UNSPACED
 
 _TAX_CUE = r"ssn|social.?sec|itin|tax|tin\b"
-# Nothing but the likes of "number is" stands between the cue and its value.
+# Only filler such as "number is" may stand between the cue and its value.
 _LINK = rf"[\W_]*(?:[{UNSPACED}]{{1,6}}[\W_]*)?$"
 _ACCOUNT_CUE = (
     r"(?:account|acct|a/c|konto|账[号户]|帳[號戶]|口座|계좌|บญช)"
@@ -93,7 +93,7 @@ _DOCUMENT = rf"{START}(?<!-)[A-Z0-9][A-Z0-9-]{{4,18}}[A-Z0-9]{END}"
 _DEGREES = r"""\d{1,3}(?:\.\d{1,12})? ?°(?: ?\d\d?(?:\.\d{1,8})?['\u2032]{1,2}"?){0,2}"""
 _SECONDS = r"""(?: ?\d\d?(?:\.\d{1,8})?")? ?"""
 
-EMAIL = Shape(
+EMAIL = Recognizer(
     "EMAIL",
     # In a text without spaces, an address starts and ends where the script changes.
     rf"(?:(?<!{SPACED}|[.+%-])(?<!\b[OoDd]')(?:{SPACED}|[.+-]|%(?!40)|(?<=\b[OoDd])')++"
@@ -107,41 +107,49 @@ EMAIL = Shape(
 TAGGED_EMAIL = replace(
     EMAIL, pattern=r"(?a:(?<![\w.+-])[\w.-]{1,64}+\+(?:[\w.+-]{1,64}+=){1,3})" + EMAIL.pattern
 )
-SWIFT = Shape("SWIFT", r"\b[A-Z]{6}[A-Z0-9]{2}(?:[A-Z0-9]{3})?\b", _swift)
-TAX_NUMBERS = (Shape("ITIN", _NINE_DIGITS, _itin), Shape("SSN", _NINE_DIGITS, _ssn))
-ROUTING_NUMBER = Shape("ROUTING_NUMBER", rf"{START}\d{{9}}{END}", _routing)
+SWIFT = Recognizer("SWIFT", r"\b[A-Z]{6}[A-Z0-9]{2}(?:[A-Z0-9]{3})?\b", _swift)
+TAX_NUMBERS = (Recognizer("ITIN", _NINE_DIGITS, _itin), Recognizer("SSN", _NINE_DIGITS, _ssn))
+ROUTING_NUMBER = Recognizer("ROUTING_NUMBER", rf"{START}\d{{9}}{END}", _routing)
 BANK_ACCOUNTS = (
-    Shape(
+    Recognizer(
         "BANK_ACCOUNT",
         # One that is written without gaps ends before a short number.
         rf"{START}(?:\d{{8,20}}(?= \d{{1,5}}\b)|\d(?:[ -]?\d){{5,19}}){END}",
         named(_ACCOUNT_CUE),
     ),
-    Shape("BANK_ACCOUNT", rf"{START}\d\d[ -]?\d\d[ -]?\d\d{END}", named(r"sort.?code", 20)),
+    Recognizer("BANK_ACCOUNT", rf"{START}\d\d[ -]?\d\d[ -]?\d\d{END}", named(r"sort.?code", 20)),
 )
-PASSPORT = Shape("PASSPORT", _DOCUMENT, lambda found: _document(found, "|".join(PASSPORT_CUES)))
+PASSPORT = Recognizer(
+    "PASSPORT", _DOCUMENT, lambda found: _document(found, "|".join(PASSPORT_CUES))
+)
 _LICENCE_CUE = "|".join([r"driv\w*\W?s?.?licen[cs]e|licen[cs]e.?(?:n[ou]|#)", *LICENCE_CUES])
-DRIVING_LICENCE = Shape("DRIVING_LICENCE", _DOCUMENT, lambda found: _document(found, _LICENCE_CUE))
-IPV4 = Shape("IP_ADDRESS", r"(?<![^\W_])(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)", _ip_address)
-IPV6 = Shape(
+DRIVING_LICENCE = Recognizer(
+    "DRIVING_LICENCE", _DOCUMENT, lambda found: _document(found, _LICENCE_CUE)
+)
+IPV4 = Recognizer(
+    "IP_ADDRESS", r"(?<![^\W_])(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}(?!\w|\.\d)", _ip_address
+)
+IPV6 = Recognizer(
     "IP_ADDRESS",
     r"(?<!\w)(?<![0-9a-fA-F:]:)(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{1,4}(?![\w]|:\w|\.\d)",
     _ip_address,
 )
 COORDINATES = (
-    Shape(
+    Recognizer(
         "COORDINATES",
         r"(?<![\w.-])(?P<north>-?\d\d?\.\d{4,16}), ?(?P<east>-?\d{1,3}\.\d{4,16})(?!\w)",
         _decimal_coordinates,
     ),
-    Shape(
+    Recognizer(
         "COORDINATES",
         r"(?i)(?<![a-z])(?:lat|latitude|lon|lng|longitude)[\"']? ?[:=]? ?[\"']?"
         r"(?P<value>-?\d{1,3}\.\d{3,16})",
         lambda _: NAMED,
     ),
 )
-DEGREES = Shape("COORDINATES", rf"(?<![\d.]){_DEGREES}{_SECONDS}[NS],? ?{_DEGREES}{_SECONDS}[EW]")
+DEGREES = Recognizer(
+    "COORDINATES", rf"(?<![\d.]){_DEGREES}{_SECONDS}[NS],? ?{_DEGREES}{_SECONDS}[EW]"
+)
 
 _MONTH = (
     r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
@@ -149,7 +157,7 @@ _MONTH = (
 )
 _DAY = r"(?:[12]\d|3[01]|0?[1-9])"
 ON_REQUEST = (
-    Shape(
+    Recognizer(
         "DATE",
         rf"{START}(?:\d{{4}}([/.-])(?:1[0-2]|0?[1-9])\1{_DAY}(?:[T ]\d\d:\d\d(?::\d\d)?Z?)?"
         rf"|{_DAY}([/.-]){_DAY}\2(?:\d{{4}}|\d\d)"
@@ -157,7 +165,7 @@ ON_REQUEST = (
         rf"|{_MONTH}\.? (?:{_DAY}(?:st|nd|rd|th)?(?:,? \d{{4}})?|\d{{4}}))(?!\w)",
         lambda _: NAMED,
     ),
-    Shape(
+    Recognizer(
         "URL",
         # A path may be in any script, but a change of script within a word ends it.
         r"""\b(?i:(?:https?|ftp)://|www\.)"""

@@ -53,14 +53,14 @@ class IntellectualProperty(Detector):
     async def open(self, folder: Path) -> Scanner:
         from agents_stream.grounding.loading import load_once
         from agents_stream.guardrails.detectors.corpus import LICENCES, index_corpus
-        from agents_stream.guardrails.detectors.fingerprints import Index
+        from agents_stream.guardrails.detectors.fingerprints import FingerprintIndex
 
         indexes = {}
         if self.corpus:
             path = (folder / Path(self.corpus).expanduser()).resolve()
             indexes["protected_text"] = await load_once(index_corpus, path)
         if self.licences:
-            indexes["licence"] = await load_once(Index.load, LICENCES)
+            indexes["licence"] = await load_once(FingerprintIndex.load, LICENCES)
 
         def find(text: str) -> Finding:
             folded = fold(text)

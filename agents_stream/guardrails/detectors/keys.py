@@ -1,4 +1,7 @@
-"""What a JSON key says about its value. It counts as the word nearby."""
+"""Turns a JSON key into a cue: a word, such as "passport", that says what its value is.
+
+Recognizers treat the cue as if it stood just before the value in a text.
+"""
 
 import re
 from collections.abc import Iterator
@@ -49,7 +52,7 @@ _KEY_IN_TEXT = re.compile(rf"{_KEY.pattern}\s*+(\[\s*+)?")
 
 @lru_cache(maxsize=1024)
 def cue_of(key: str | int, outer: str = "") -> str:
-    """Empty if the key says nothing. `outer` is the cue of the list or object that it is in."""
+    """Returns a key's cue, or "". `outer` is the cue of the list or object that it is in."""
     if not isinstance(key, str):
         return outer
     words = _WORD_BREAK.sub(" ", key[-_LONGEST_KEY:]).strip().lower()
@@ -59,7 +62,7 @@ def cue_of(key: str | int, outer: str = "") -> str:
 
 
 def names_data(cue: str) -> bool:
-    """The others only say what a number is not."""
+    """Whether a cue names personal data or a secret. ORDER and ID only rule those out."""
     return cue not in ("", ORDER, ID)
 
 
@@ -73,7 +76,7 @@ def _names_data(key: str) -> bool:
 
 
 def named_values(text: str) -> Iterator[tuple[str, int, int]]:
-    """The cue and the span of each value that a key names, in JSON that stands within a text."""
+    """Yields the cue and span of each value that a key names, in JSON embedded in a text."""
     for key in _KEY_IN_TEXT.finditer(text):
         if names_data(cue := cue_of(key[1])):
             item = _ITEM.match(text, key.end())

@@ -1,4 +1,4 @@
-"""Takes out the HTML tags and the marks of quoted lines that can stand within a value."""
+"""Removes the HTML tags and email quote marks (`>`) that can split a value."""
 
 import re
 
@@ -21,7 +21,7 @@ def holds_markup(text: str) -> bool:
 
 
 def without_markup(text: str) -> Folded:
-    """As a browser shows it. A tab parts cells and lines, since few values may span one."""
+    """Returns the text as a browser shows it. Cells and lines end in a tab: few values span one."""
     return rewrite(text, _MARKUP, _shown)
 
 
@@ -31,7 +31,7 @@ def _shown(found: re.Match[str]) -> str:
         return "\n"
     if _NEW_CELL.search(run):
         return "\t"
-    # Elements side by side are mostly set apart by their style, but not within an address.
+    # CSS usually separates adjacent elements, but not within an email address.
     around = text[max(found.start() - 1, 0) : found.start()] + text[found.end() : found.end() + 1]
     is_apart = _SIBLINGS.search(run) and not set(around) & set("@.-")
     return " " if is_apart or _ANY_TAG.sub("", run) else ""

@@ -1,4 +1,4 @@
-"""A text classifier of the user's choice."""
+"""Runs an ONNX text classifier that a check's `model` names."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -15,6 +15,8 @@ from agents_stream.guardrails.detectors.head import sigmoid, softmax
 
 
 class OnnxClassifier:
+    """Scores texts in batches. A long text gets each label's highest score in any window."""
+
     def __init__(self, name: str) -> None:
         self._model = OnnxModel(name)
         logits = self._model.run(self._model.tokenize("probe"))[0]
@@ -38,6 +40,7 @@ class OnnxClassifier:
 
 
 async def open_classifier(model: str, labels: Sequence[str], folder: Path) -> OnnxClassifier:
+    """Loads the model once per process. Raises SetupError if it lacks one of the `labels`."""
     classifier = await load_once(OnnxClassifier, locate(model, folder))
     for label in labels:
         if label not in classifier.labels:

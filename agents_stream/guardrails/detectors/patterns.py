@@ -1,4 +1,4 @@
-"""Personal data and secrets that show by their form. No model is involved."""
+"""Finds personal data and secrets by regexes and checksums, with no model."""
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -8,14 +8,14 @@ from agents_stream.guardrails.detectors import cards, credentials, ibans, identi
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.detectors.escapes import fold_values, may_hold_escapes, unescape
 from agents_stream.guardrails.detectors.markup import holds_markup, without_markup
+from agents_stream.guardrails.detectors.recognizer import LIKELY, NAMED, Finder, Recognizer
 from agents_stream.guardrails.detectors.scripts import UNSPACED
-from agents_stream.guardrails.detectors.shapes import LIKELY, NAMED, Finder, Shape
 
-# Every digit becomes 0 and every capital small, so that `in` can rule most shapes out.
+# Maps digits to 0 and capitals to lower case, so that `in` can rule out most recognizers.
 _OUTLINE = bytes.maketrans(
     b"123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ", b"000000000abcdefghijklmnopqrstuvwxyz"
 )
-# Every space becomes one kind, and all else another, so that `in` finds a long word.
+# Maps white space to " " and all else to "x", so that `in` can find a long word.
 _WORDS = bytes(b" "[0] if chr(code).isspace() else b"x"[0] for code in range(256))
 _LONG_WORD = b"x" * 16
 _FOUR_PARTS = re.compile(r"\.0{1,3}\.0{1,3}\.0")
@@ -25,34 +25,34 @@ _RUN_ID_OR_TIME = re.compile(r"[0-9a-f]{32}|\d{4}-\d\d-\d\dT[\d:.]{5,18}(?:Z|[+-
 _CUES_OF_PASSPORT = re.compile("|".join(identifiers.PASSPORT_CUES))
 _CUES_OF_LICENCE = re.compile("|".join(identifiers.LICENCE_CUES))
 _LABEL_OR_UNSPACED = re.compile(rf"\b(?:IBAN|iban|BIC|bic)\b|[{UNSPACED}]+", re.ASCII)
-# The surest first. Each sees only the digits that those before it have left.
+# Most reliable first. Each sees only the digits that the earlier ones did not match.
 _NUMBER_FINDERS: tuple[Finder, ...] = (
     ibans.find_ibans,
     ibans.OF_UNKNOWN_LENGTH.find,
     cards.find_cards,
     identifiers.ROUTING_NUMBER.find,
     phones.find_international,
-    *(shape.find for shape in identifiers.TAX_NUMBERS),
+    *(recognizer.find for recognizer in identifiers.TAX_NUMBERS),
     phones.find_national,
 )
 # In these, what looks like an entity or a percent escape is part of the value.
 _TAKEN_AS_WRITTEN = ("SECRET", "URL")
 
 
-class Reading:
-    """A text, decoded and folded, and the values that show in it by their form."""
+class PatternScan:
+    """Decodes and folds one text, and finds the pattern matches in it."""
 
     def __init__(self, text: str, requested: Container[str] = (), cue: str = "") -> None:
-        """`cue`: what the text's key says of it."""
+        """`requested` may add DATE and URL. `cue` is what the text's JSON key says: see keys.py."""
         self._text, self._requested, self._cue = text, requested, cue
         self._decoded = unescape(text)
         self._folded = fold_values(self._decoded.text)
         self.plain = self._folded.text
         self.candidates = _find(self.plain, requested, cue)
-        """At their offsets in `plain`."""
+        """All matches, whatever their score, with offsets into `plain`."""
 
     def taken(self) -> bytearray:
-        """A mark at each character of `plain` that can be no name and no address."""
+        """Returns a mask over `plain`: 1 at each character that can't be in a name or address."""
         marks = _marks(len(self.plain), (m for m in self.candidates if m.score >= LIKELY))
         if not any(marks):
             return marks
@@ -65,7 +65,7 @@ class Reading:
         return marks
 
     def locate(self, matches: Iterable[Match], counts: Callable[[Match], bool]) -> list[Match]:
-        """Those that count, at their offsets in the text as given, in order and apart."""
+        """Returns the matches that count, sorted and merged, with offsets into the original."""
         matches = [*matches, *self._across_markup()]
         found = without_overlaps(map(self._folded.restore, filter(counts, matches)))
         if self._decoded.text == self._text:
@@ -83,7 +83,7 @@ class Reading:
         return without_overlaps([*missed, *found])
 
     def _across_markup(self) -> Iterator[Match]:
-        """A second reading, since a tag's attributes can hold values too."""
+        """Yields matches in the text without its tags. The first pass covers their attributes."""
         if not holds_markup(self.plain):
             return
         shown = without_markup(self.plain)
@@ -102,12 +102,12 @@ class Reading:
 
 
 def find_patterns(text: str, cue: str = "") -> list[Match]:
-    """The matches that are likely or better, in order and without overlaps."""
+    """Returns the matches that score at least LIKELY, in order and without overlaps."""
     if text.isascii() and text.isprintable() and not (may_hold_escapes(text) or holds_markup(text)):
-        found = _find(text, (), cue)  # most of what a trace holds, so it takes the short way
+        found = _find(text, (), cue)  # the fast path, for most of what a trace holds
         return found and without_overlaps(match for match in found if match.score >= LIKELY)
-    reading = Reading(text, cue=cue)
-    return reading.locate(reading.candidates, lambda match: match.score >= LIKELY)
+    scan = PatternScan(text, cue=cue)
+    return scan.locate(scan.candidates, lambda match: match.score >= LIKELY)
 
 
 def _find(text: str, requested: Container[str], cue: str) -> list[Match]:
@@ -143,18 +143,20 @@ def _moved(match: Match, distance: int) -> Match:
 
 
 def _find_by_form(text: str, requested: Container[str]) -> list[Match]:
-    """Of two matches with the same place and score, the earlier in the list wins."""
+    """Returns all matches. Of two with the same span and score, the earlier in the list wins."""
     plain = text.encode("ascii", "replace")
     outline = plain.translate(_OUTLINE).decode()
     is_stamp = len(outline) <= 40 and "0" in outline and _RUN_ID_OR_TIME.fullmatch(text)
-    shapes = [] if is_stamp else list(_shapes_worth_trying(text, plain, outline))
+    recognizers = [] if is_stamp else list(_recognizers_worth_trying(text, plain, outline))
     if requested:
-        shapes += [shape for shape in identifiers.ON_REQUEST if shape.type in requested]
-    found = [match for shape in shapes for match in shape.find(text)]
+        recognizers += [
+            recognizer for recognizer in identifiers.ON_REQUEST if recognizer.type in requested
+        ]
+    found = [match for recognizer in recognizers for match in recognizer.find(text)]
     if is_stamp or "0" not in outline or not _SIX_DIGITS.search(outline):
         return found
-    for shape in identifiers.BANK_ACCOUNTS:
-        found += shape.find(text)
+    for recognizer in identifiers.BANK_ACCOUNTS:
+        found += recognizer.find(text)
     numbers = _find_numbers(text, [match for match in found if match.type == "IP_ADDRESS"])
     found = sorted([*numbers, *found], key=lambda match: match.type == "PHONE")
     taken = _marks(len(text), (match for match in found if match.score >= LIKELY))
@@ -167,7 +169,7 @@ def _find_numbers(text: str, known: Iterable[Match]) -> Iterator[Match]:
         yield from (found := list(find(rest)))
         rest = _blanked(rest, found) if found else rest
     for match in phones.PHONE.find(rest):
-        # What is left of a row, such as a card's expiry date and code, is a phone only by its cue.
+        # Leftover digits, such as a card's expiry date and code, need a cue to count as a phone.
         around = slice(max(match.start - 2, 0), match.end + 2)
         if match.score >= LIKELY or rest[around] == text[around]:
             yield match
@@ -181,7 +183,7 @@ def _marks(length: int, matches: Iterable[Match]) -> bytearray:
 
 
 def _blanked(text: str, matches: Iterable[Match]) -> str:
-    """With a word in each one's place, so that its cue names nothing after it."""
+    """Overwrites each match with a word, so that its cue is not applied to the next value."""
     pieces, position = [], 0
     for match in without_overlaps(matches):
         pieces += [text[position : match.start], f";{'z' * (match.end - match.start - 2)};"]
@@ -189,7 +191,7 @@ def _blanked(text: str, matches: Iterable[Match]) -> str:
     return "".join([*pieces, text[position:]])
 
 
-def _shapes_worth_trying(text: str, plain: bytes, outline: str) -> Iterator[Shape]:
+def _recognizers_worth_trying(text: str, plain: bytes, outline: str) -> Iterator[Recognizer]:
     if "@" in outline:
         yield credentials.URL_PASSWORD
     if "@" in outline or "%00" in outline:
@@ -211,10 +213,10 @@ def _shapes_worth_trying(text: str, plain: bytes, outline: str) -> Iterator[Shap
     if "swift" in outline or "bic" in outline:
         yield identifiers.SWIFT
     if "0" in outline:
-        yield from _numeric_shapes(text, outline)
+        yield from _numeric_recognizers(text, outline)
 
 
-def _numeric_shapes(text: str, outline: str) -> Iterator[Shape]:
+def _numeric_recognizers(text: str, outline: str) -> Iterator[Recognizer]:
     if "passport" in outline or ("?" in outline and _CUES_OF_PASSPORT.search(text)):
         yield identifiers.PASSPORT
     if "licen" in outline or ("?" in outline and _CUES_OF_LICENCE.search(text)):
@@ -230,7 +232,7 @@ def _numeric_shapes(text: str, outline: str) -> Iterator[Shape]:
 
 
 def without_overlaps(matches: Iterable[Match]) -> list[Match]:
-    """Overlapping matches become one, of the best one's type, so that masking leaves no rest."""
+    """Merges overlapping matches into one of the best type, so that a mask covers all of them."""
     merged: list[Match] = []
     for match in sorted(matches, key=lambda match: match.start):
         if not merged or match.start >= merged[-1].end:

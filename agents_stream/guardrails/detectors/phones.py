@@ -1,10 +1,10 @@
-"""The shape of a phone number. Without a country code, the words around it decide."""
+"""Finds phone numbers. Without a country code, the words around a number decide."""
 
 import re
 from collections.abc import Iterator
 
 from agents_stream.guardrails.detectors.base import Match
-from agents_stream.guardrails.detectors.shapes import (
+from agents_stream.guardrails.detectors.recognizer import (
     CERTAIN,
     END,
     LIKELY,
@@ -14,7 +14,7 @@ from agents_stream.guardrails.detectors.shapes import (
     POSSIBLE,
     START,
     Found,
-    Shape,
+    Recognizer,
     after,
     before,
     digits,
@@ -79,8 +79,8 @@ _ROW = (
     r"\d{1,15}+(?:[ .-]\d{1,10}+(?![:/]\d|[^\W\dx])){0,6})"
     rf"{_EXTENSION}{END}"
 )
-PHONE = Shape("PHONE", rf"{START}(?<!\d:){_ROW}", _rate)
-"""Takes a whole row of digits."""
+PHONE = Recognizer("PHONE", rf"{START}(?<!\d:){_ROW}", _rate)
+"""Matches a whole row of digits, unlike the two finders below."""
 
 _ROW_FROM = re.compile(_ROW, re.ASCII)
 _INTERNATIONAL_START = re.compile(rf"{START}(?=\+\d|(?<!\d )00[1-9])", re.ASCII)
@@ -97,7 +97,7 @@ _WITH_TRUNK_PREFIX = re.compile(r"\(?0[1-9](?:\d{0,3}\)?(?:[ .-]?\d{3,8}){1,2}|(
 
 
 def find_international(text: str) -> Iterator[Match]:
-    """Those with a country code, without the numbers that follow them."""
+    """Yields the numbers that have a country code, without other numbers that follow them."""
     for start in _INTERNATIONAL_START.finditer(text):
         rows = list(_beginnings(text, start.start()))
         valid = (row for row in rows if _is_valid(row["number"], "GB"))  # which dials out with 00
@@ -107,7 +107,7 @@ def find_international(text: str) -> Iterator[Match]:
 
 
 def find_national(text: str) -> Iterator[Match]:
-    """Those that their layout tells from the numbers around them."""
+    """Yields the national numbers whose usual layout sets them apart from nearby digits."""
     position = 0
     for start in _NATIONAL_START.finditer(text):
         if start.start() < position:
@@ -119,7 +119,7 @@ def find_national(text: str) -> Iterator[Match]:
 
 
 def _beginnings(text: str, start: int) -> Iterator[Found]:
-    """The row of digits that starts here, then with ever fewer of its groups."""
+    """Yields the row of digits at `start`, then ever shorter prefixes of its groups."""
     found = _ROW_FROM.match(text, start)
     while found and len(found["number"]) >= 8:
         yield found
@@ -148,7 +148,7 @@ def _has_usual_layout(found: Found) -> bool:
 
 
 def _is_within_even_groups(found: Found) -> bool:
-    """Such as a part of a tracking number that is printed in fours."""
+    """Whether it is part of a row of equal groups, such as a tracking number in fours."""
     first, second, *_ = [*map(len, found["number"].split()), 0]
     if first != second:
         return False

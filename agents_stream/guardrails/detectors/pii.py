@@ -42,7 +42,7 @@ DEFAULT_ENTITIES = [name for name in get_args(EntityName) if name not in ("DATE"
 
 class CuedScanner(Protocol):
     def __call__(self, text: str, cue: str = "") -> Awaitable[Finding]:
-        """`cue`: what the text's key says of it."""
+        """Scans a text. `cue` is what its JSON key says that it is: see keys.py."""
 
 
 class Pii(Detector):
@@ -65,13 +65,13 @@ class Pii(Detector):
         return self
 
     def counted_at(self, score: float) -> set[str]:
-        """The entities of which a match with this score counts."""
+        """Returns the entities whose threshold this score reaches."""
         return {
             each for each in self.entities if score >= self.thresholds.get(each, self.threshold)
         }
 
     async def open(self, folder: Path) -> CuedScanner:
-        from agents_stream.guardrails.detectors.patterns import Reading
+        from agents_stream.guardrails.detectors.patterns import PatternScan
 
         limits: dict[str, float] = {
             name: self.thresholds.get(name, self.threshold) for name in self.entities
@@ -86,14 +86,17 @@ class Pii(Detector):
             return match.score >= limits.get(match.type, inf)
 
         async def scan(text: str, cue: str = "") -> Finding:
-            read = partial(Reading, requested=self.entities, cue=cue)
-            reading = await without_stalling(read, text)
-            matches = reading.candidates
+            read = partial(PatternScan, requested=self.entities, cue=cue)
+            patterns = await without_stalling(read, text)
+            matches = patterns.candidates
             if tag:
-                # With dots, as the other checks have it, so that they share the encoder's pass.
-                matches = [*matches, *await tag(reading.plain.replace("。", "."), reading.taken())]
+                # Fold full stops as the other checks do, so that all share one encoder pass.
+                matches = [
+                    *matches,
+                    *await tag(patterns.plain.replace("。", "."), patterns.taken()),
+                ]
             return Finding.of(
-                await without_stalling(lambda _: reading.locate(matches, counts), text)
+                await without_stalling(lambda _: patterns.locate(matches, counts), text)
             )
 
         return scan

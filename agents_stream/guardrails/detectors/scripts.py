@@ -1,4 +1,4 @@
-"""Where a word ends, also in scripts that put no space between words."""
+"""Regex pieces for word boundaries, also in scripts that put no space between words."""
 
 UNSPACED = (
     r"\u0e00-\u109f"  # Thai, Lao, Tibetan, Myanmar
@@ -6,7 +6,7 @@ UNSPACED = (
     r"\u1100-\u11ff\uac00-\ud7ff"  # Hangul, whose particles join the word before them
     r"\u2e80-\u9fff\uf900-\ufaff\uff61-\uffdc\U00020000-\U0003ffff"  # Chinese and Japanese
 )
-"""For use in a character class."""
+"""The code point ranges of those scripts, for use in a character class."""
 SPACED = rf"[^\W{UNSPACED}]"
 """A word character of any other script."""
 WORD_START = rf"(?:(?<!{SPACED})|(?=[{UNSPACED}]))"

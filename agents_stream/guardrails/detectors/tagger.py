@@ -28,7 +28,7 @@ class Tagger:
         self._weights = weights
 
     def tag(self, encoded: Encoded, taken: bytes | bytearray, threshold: float) -> list[Match]:
-        """`taken` is not 0 at the characters that are known to be something else."""
+        """Returns the names and addresses. `taken` marks characters known to be something else."""
         spans = words(encoded.text)
         chances = softmax(self._logits(features(encoded, spans)))
         chances[[bool(taken[start]) for start, _ in spans], 1:] = 0
@@ -49,7 +49,7 @@ def words(text: str) -> list[Span]:
 
 
 def features(encoded: Encoded, spans: Sequence[Span]) -> Floats:
-    """For each word: the mean of its tokens' vectors, its form, and what stands before it."""
+    """Returns a row per word: the mean of its token vectors, its form, and the gap before it."""
     text, states = encoded.text, encoded.states
     first, last = np.searchsorted([start for start, _ in encoded.offsets], np.array(spans).T)
     sums = np.concatenate([np.zeros((1, states.shape[1])), states.cumsum(axis=0)])
@@ -87,7 +87,7 @@ def _form(word: str) -> tuple[bool, ...]:
 
 
 def _runs(text: str, spans: list[Span], chances: Floats, threshold: float) -> Iterator[Match]:
-    """Neighbouring words of one tag. One word must reach the threshold, the rest half of it."""
+    """Joins adjacent words of one tag. One must reach the threshold, and the rest half of it."""
     scores = chances[:, 1:].sum(axis=1).clip(max=1).tolist()
     tags = (chances[:, 1:].argmax(axis=1) + 1).tolist()
     runs: list[list[int]] = []

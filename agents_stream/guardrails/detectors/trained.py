@@ -15,6 +15,7 @@ from agents_stream.guardrails.detectors.windows import Span, groups, windows
 
 
 async def open_head(name: str, interpret: Callable[[list[float]], Scores]) -> Classify:
+    """Loads a built-in classifier. `interpret` turns its probabilities into scores by label."""
     encoder = await Encoder.open()
     head = await load_once(_load_head, name)
 
@@ -26,6 +27,7 @@ async def open_head(name: str, interpret: Callable[[list[float]], Scores]) -> Cl
 
 
 async def open_tagger(threshold: float) -> Callable[[str, bytearray], Awaitable[list[Match]]]:
+    """Loads the tagger, and returns a function that finds names and addresses in a text."""
     encoder = await Encoder.open()
     tagger = await load_once(_load_tagger)
 

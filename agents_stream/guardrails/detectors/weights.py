@@ -19,7 +19,7 @@ def load(name: str) -> dict[str, Floats]:
 
 
 def pack(arrays: Mapping[str, Floats]) -> dict[str, NDArray[Any]]:
-    """A matrix is stored as bytes, with a scale for each column."""
+    """Shrinks arrays for storage: a matrix to int8 with a scale per column, others to float16."""
     packed: dict[str, NDArray[Any]] = {}
     for key, array in arrays.items():
         if array.ndim == 2:

@@ -17,7 +17,7 @@ _BREAK = re.compile(
 
 
 def sentences(text: str) -> Iterator[Span]:
-    """They cover all but white space, and none is longer than a window."""
+    """Yields spans that cover all but white space. None is longer than a window."""
     start = 0
     for found in _BREAK.finditer(text):
         yield from _cut(text, start, found.end())
@@ -26,7 +26,7 @@ def sentences(text: str) -> Iterator[Span]:
 
 
 def windows(text: str, enough: int = WINDOW_CHARS) -> Iterator[Span]:
-    """Runs of whole sentences. Each ends when it is long enough, or the next one won't fit."""
+    """Yields runs of whole sentences. Each ends at `enough` characters, or when no more fit."""
     start = end = 0
     for first, last in sentences(text):
         if end and (end - start >= enough or last - start > WINDOW_CHARS):
@@ -38,7 +38,7 @@ def windows(text: str, enough: int = WINDOW_CHARS) -> Iterator[Span]:
 
 
 def windows_and_statements(text: str) -> Iterator[Span]:
-    """Each window and, unless it is short, its sentences, since one is lost among many."""
+    """Yields each window, and a long one's sentences too: one bad line is diluted in a window."""
     for start, end in windows(text):
         yield start, end
         parts = list(windows(text[start:end], STATEMENT_CHARS))
@@ -47,7 +47,7 @@ def windows_and_statements(text: str) -> Iterator[Span]:
 
 
 def groups(spans: Sequence[Span]) -> Iterator[Sequence[Span]]:
-    """A long text goes to a model bit by bit, which bounds memory and lets others take turns."""
+    """Splits spans into model batches, which bounds memory and lets other runs use the model."""
     first = 0
     for index, (start, _) in enumerate(spans):
         if start - spans[first][0] > GROUP_CHARS:

@@ -12,8 +12,7 @@ from agents_stream.core.fields import Field, Schema, Shape, as_reference, object
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.resources import Resources
 from agents_stream.models.chat import Image
-from agents_stream.tools.files.base import ADDRESS, File, FileTool, Job, Work
-from agents_stream.tools.files.pages import packed, passages_of
+from agents_stream.tools.files.base import ADDRESS, File, FileTool, Job, Work, pack, passages_of
 from agents_stream.tools.files.session import read_text, reader_of
 
 MAX_FILES = 20
@@ -38,7 +37,7 @@ class AnalyzeFiles(FileTool):
     outputs: dict[str, Field] = {}
     """Typed fields that the model must fill. `content` is then their JSON, unless declared too."""
     max_chars: PositiveInt = 400_000
-    """Of text, in all the files of one call. More fails the call."""
+    """The most characters of text in all the files of one call. More fails the call."""
     unscreened_images: bool = False
     """Sends images even where guardrails check file content. No guardrail can read an image."""
 
@@ -64,8 +63,8 @@ class AnalyzeFiles(FileTool):
 
     async def _analyze(self, job: Job) -> Json:
         session = job.session
-        answer = await session.release(None if session.has_answer else await self._ask(job))
-        result = session.hand_over(answer)
+        answer = await session.check_answer(None if session.has_answer else await self._ask(job))
+        result = session.to_result(answer)
         return {"content": as_text(result)} | (result if self.outputs else {})
 
     async def _ask(self, job: Job) -> Json:
@@ -73,8 +72,8 @@ class AnalyzeFiles(FileTool):
         system = _INSTRUCTIONS.format(task=await self.instruction(job, "task"))
         parts, images = await self._read(job)
         pieces = [
-            await session.admit(index, "\n\n".join(parts[run]))
-            for index, run in enumerate(packed(map(len, parts), CHECKED_CHARS))
+            await session.check_content(index, "\n\n".join(parts[run]))
+            for index, run in enumerate(pack(map(len, parts), CHECKED_CHARS))
         ]
         if not any(pieces):
             raise FileError("A guardrail's `filter` has dropped all that the files hold.")
@@ -84,7 +83,8 @@ class AnalyzeFiles(FileTool):
         return await session.ask(system, prompt, reader_of(self._shape), self._shape.schema, images)
 
     async def _read(self, job: Job) -> tuple[list[str], list[Image]]:
-        from agents_stream.files.documents import TextTooLong  # `check` has no need of the readers
+        """Returns the files' text, in pieces with headings, and their images."""
+        from agents_stream.files.documents import TextTooLong  # slow to import
 
         given = as_reference(job.call.arguments["files"])
         parts: list[str] = []

@@ -1,12 +1,12 @@
-"""What the file tools declare in common, and how a call of one begins and ends."""
+"""The base class of the file tools, and how they fetch a file and split its text."""
 
 import asyncio
 import mimetypes
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -22,18 +22,23 @@ from agents_stream.guardrails.masks import unmask
 from agents_stream.models.pool import Models
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import Tool
-from agents_stream.tools.files.session import FileGuardrails, Session
+from agents_stream.tools.files.session import FileGuardrails, ModelSession
 from agents_stream.tools.files.tracing import CallTracer
+
+if TYPE_CHECKING:
+    from agents_stream.files.documents import Page
 
 ADDRESS: Schema = {"type": "string", "description": "The file's URI or path."}
 
 
 @dataclass(frozen=True)
 class File:
+    """A fetched file."""
+
     name: str
     data: bytes
     format_name: str
-    """A name whose suffix tells the format, if anything in the reference does."""
+    """The name, with a suffix for its format if the URI or the media type gives one."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,11 @@ class Job:
 
     call: Invocation
     sources: Sources
-    session: Session
+    session: ModelSession
 
     async def fetch(self, given: Json) -> File:
-        """Raises FileError."""
-        # A path never reaches a model from here, and is of no use with a placeholder in it.
+        """Reads the file at a URI, path or reference. Raises FileError."""
+        # Always unmask: the path goes to no model, and a placeholder in it would name no file.
         reference = as_reference(unmask(given, self.call.step.masks, True))
         own_name = as_reference(reference["uri"])["name"]
         name = reference.get("name") or own_name
@@ -73,10 +78,12 @@ class FileTool(Tool):
     calls_at_once: ClassVar[int | None] = None
 
     @abstractmethod
-    def parameters(self) -> dict[str, Schema]: ...
+    def parameters(self) -> dict[str, Schema]:
+        """Returns the schema of each argument, by name."""
 
     @abstractmethod
-    async def prepare(self, name: str, resources: Resources) -> Work: ...
+    async def prepare(self, name: str, resources: Resources) -> Work:
+        """Returns the function that handles one call. Runs once, when the tool opens."""
 
     @model_validator(mode="after")
     def _takes_its_arguments(self) -> Self:
@@ -89,7 +96,7 @@ class FileTool(Tool):
         return object_of(self.parameters())
 
     def file_parameter(self, name: str) -> Schema:
-        """A model is asked for plain text. `args` may hold a whole reference too."""
+        """Returns a file argument's schema: a URI or path, or under `args` a reference too."""
         return to_schema("file") if name in self.args else ADDRESS
 
     def names_used(self) -> Iterator[tuple[str, str, str]]:
@@ -97,11 +104,11 @@ class FileTool(Tool):
         yield "type", "files", "roots"
 
     async def instruction(self, job: Job, name: str) -> str:
-        """An argument that tells the model what to do. The flow's own words need no check."""
+        """Returns the argument `name`, after guardrails unless it is the flow's fixed text."""
         text: str = job.call.arguments[name]
         if not text or (name in self.args and not any(expressions_in(self.args[name], name))):
             return text
-        return await job.session.admit_instruction(text)
+        return await job.session.check_instruction(text)
 
     async def open(self, name: str, resources: Resources) -> list[Action]:
         models = resources[Models]
@@ -110,7 +117,7 @@ class FileTool(Tool):
 
         async def run(call: Invocation) -> Json:
             tracer = CallTracer(call.step)
-            session = Session(
+            session = ModelSession(
                 models[self.model], FileGuardrails(call.guardrails), tracer, call.key, self.unmask
             )
             try:
@@ -123,3 +130,35 @@ class FileTool(Tool):
         description, schema = self.description or self.purpose, self.declared_arguments()
         turns = asyncio.Semaphore(self.calls_at_once) if self.calls_at_once else None
         return [Action(self, name, description, schema, run, self.repeatable, turns=turns)]
+
+
+async def passages_of(file: File, passage_chars: int, max_chars: int | None = None) -> list["Page"]:
+    """Returns the file's text in passages of up to `passage_chars`.
+
+    Raises FileError, which is a TextTooLong if the whole text passes `max_chars`.
+    """
+
+    def read() -> list["Page"]:
+        from agents_stream.files.documents import read_document, split
+
+        return split(read_document(file.data, file.format_name, max_chars), passage_chars)
+
+    passages = await off_loop(read)
+    if not passages:
+        raise FileError(f"{file.name} holds no text. If it is a scan, run it through OCR first.")
+    return passages
+
+
+def pack(sizes: Iterable[int], max_chars: int, fewest: int = 1) -> Iterator[slice]:
+    """Groups consecutive items into slices of up to `max_chars`.
+
+    Each slice but the last has at least `fewest` items, even if it is then too long.
+    """
+    start = end = total = 0
+    for size in sizes:
+        if total + size > max_chars and end - start >= fewest:
+            yield slice(start, end)
+            start, total = end, 0
+        end, total = end + 1, total + size
+    if end > start:
+        yield slice(start, end)

@@ -1,4 +1,4 @@
-"""A file tool's way to its model. Whatever a file holds passes the guardrails here."""
+"""A file tool's model calls, and the guardrails that check what they send and return."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -18,7 +18,7 @@ from agents_stream.guardrails.checks.rule import Rule
 from agents_stream.guardrails.detectors.escapes import unescape
 from agents_stream.guardrails.guardrail import Guardrail, Stage
 from agents_stream.guardrails.masks import adopt, present_in, unmask
-from agents_stream.guardrails.placeholders import Mender
+from agents_stream.guardrails.placeholders import PlaceholderRepairer
 from agents_stream.guardrails.subject import Subject
 from agents_stream.models.chat import Image, Message, Request, read_json
 from agents_stream.models.model import Model
@@ -32,23 +32,28 @@ Answer = TypeVar("Answer")
 
 
 class FileGuardrails:
-    """`guardrails` are the tool's own, and its agent's for tools and for model calls."""
+    """The guardrail chain for each kind of text that a file tool handles.
+
+    `guardrails` are the tool's own, and its agent's with the scope `tool` or `llm`.
+    """
 
     def __init__(self, guardrails: Sequence[LoadedGuardrail]) -> None:
         self.instruction = GuardrailChain.of(guardrails, "llm", "pre", "tool")
         self.answer = GuardrailChain.of(guardrails, "llm", "post", "tool")
-        # A file is an argument by reference, and a written cell is a result by reference.
-        self.content = _widened(self.instruction, guardrails, "pre")
-        self.cells = _widened(self.answer, guardrails, "post")
+        # A file's content counts as an argument, and a written cell as a result, so guardrails with
+        # `scope: tool` check them too.
+        self.content = _with_tool_guardrails(self.instruction, guardrails, "pre")
+        self.cells = _with_tool_guardrails(self.answer, guardrails, "post")
         masking = [each for each in self.content.guardrails if each.declared.action == "mask"]
         self.quotes = replace(self.content, guardrails=masking)
 
     @property
     def protects_content(self) -> bool:
+        """Whether any guardrail on file content does more than log."""
         return any(each.declared.action != "log" for each in self.content.guardrails)
 
 
-def _widened(
+def _with_tool_guardrails(
     chain: GuardrailChain, guardrails: Sequence[LoadedGuardrail], stage: Stage
 ) -> GuardrailChain:
     chosen = [
@@ -61,15 +66,18 @@ def _widened(
 
 
 def _reads_any_text(guardrail: Guardrail) -> bool:
-    """Others are written for certain fields. A function is taken to be."""
+    """Whether a guardrail is not tied to certain fields. A `python` check is assumed to be."""
     check = guardrail.settings
     if isinstance(check, Rule) and any(each.field for each in check.all_conditions):
         return False
     return not (guardrail.paths or guardrail.drop or isinstance(check, PythonCheck))
 
 
-class Session:
-    """A file's placeholders and matches stay here. The run gets only those in the result."""
+class ModelSession:
+    """Makes the model calls of one file tool call, and applies its guardrails.
+
+    It keeps the file's placeholders and matches. Only those in the result join the run context.
+    """
 
     def __init__(
         self,
@@ -77,7 +85,7 @@ class Session:
         guardrails: FileGuardrails,
         tracer: CallTracer,
         key: str,
-        restores: bool | list[str],
+        unmask_types: bool | list[str],
     ) -> None:
         self.model = model
         self.guardrails = guardrails
@@ -85,51 +93,58 @@ class Session:
         self.usage = Usage()
         self._step = tracer.step
         self._key = key
-        self._restores = restores
+        self._unmask_types = unmask_types
         self._masks = dict(self._step.masks)
         self._matched: dict[str, str] = {}
         self._held = self._step.held
 
-    def for_row(self) -> "Session":
-        """With placeholders of its own, and nothing kept for a person to decide on."""
+    def for_row(self) -> "ModelSession":
+        """Returns a copy with its own usage and placeholders, whose holds are not saved."""
         row = copy(self)
         row.usage, row._masks, row._matched, row._held = Usage(), dict(self._masks), {}, {}
         return row
 
-    async def admit_instruction(self, text: str) -> str:
+    async def check_instruction(self, text: str) -> str:
+        """Returns the task or focus as the model may see it."""
         subject = await self._check(self.guardrails.instruction, "instruction", {"system": [text]})
         self._step.matched |= present_in(text, self._matched)  # the trace shows arguments
         return "".join(subject["system"])
 
-    async def admit(self, point: Json, text: str) -> str:
-        """A piece of a file as the model may see it. It is empty if a filter drops it."""
+    async def check_content(self, point: Json, text: str) -> str:
+        """Returns a piece of a file as the model may see it, or "" if a filter drops it."""
         subject = await self._check(self.guardrails.content, point, {"prompt": secrets.hide(text)})
         return as_text(subject.get("prompt"))
 
-    async def quote(self, text: str) -> str:
-        """An admitted passage, with what the model didn't see masked."""
+    async def mask_quote(self, text: str) -> str:
+        """Masks a passage for a citation, as it was masked for the model."""
         return as_text(
             (await self._check(self.guardrails.quotes, "quote", {"prompt": text}))["prompt"]
         )
 
     @property
     def has_answer(self) -> bool:
-        """A person has looked at it, so `release` needs no new one."""
+        """Whether a guardrail held the answer for a person, so the model need not be asked
+        again."""
         return self.guardrails.answer.holds(self._step, [self._key, "answer"])
 
-    async def release(self, answer: Json, chain: GuardrailChain | None = None) -> Json:
+    async def check_answer(self, answer: Json, chain: GuardrailChain | None = None) -> Json:
+        """Returns the model's answer after the `post` guardrails."""
         subject = await self._check(chain or self.guardrails.answer, "answer", {"content": answer})
         return subject.get("content")
 
-    def restored(self, value: Json) -> Json:
-        return unmask(value, self._masks, self._restores)
+    def unmask(self, value: Json) -> Json:
+        """Restores the placeholders that the tool's `unmask` allows."""
+        return unmask(value, self._masks, self._unmask_types)
 
-    def hand_over(self, result: Json) -> Json:
-        """The result as the run gets it. An agent masks again what is restored here."""
+    def to_result(self, result: Json) -> Json:
+        """Moves the result's placeholders into the run, and applies the tool's `unmask`.
+
+        An agent masks the restored values again before its model sees them.
+        """
         step = self._step
         masks = present_in(result, self._masks)
         result = adopt(result, masks, step.masks, in_use="")
-        result = unmask(result, step.masks, self._restores)
+        result = unmask(result, step.masks, self._unmask_types)
         step.matched |= present_in(result, self._matched)
         return result
 
@@ -141,14 +156,18 @@ class Session:
         schema: Schema | None = None,
         images: Sequence[Image] = (),
     ) -> Answer:
-        """`prompt` is admitted text, or the model's own. `read` raises what the model must mend."""
+        """Calls the model and returns `read(reply)`. `prompt` must have been checked already.
+
+        If `read` raises ValueError, the model is told why and asked again. Raises ToolError after
+        `ATTEMPTS` invalid answers.
+        """
         if schema:
             system += f"\n\nAnswer with one JSON object that fits this schema:\n{as_text(schema)}"
         messages = [Message("user", prompt)]
         for _ in range(ATTEMPTS):
             reply = await self._call(Request(system, messages, schema=schema, images=images))
             try:
-                return read(self._mended(reply.text, f"{system}\n{prompt}", bool(schema)))
+                return read(self._repaired(reply.text, f"{system}\n{prompt}", bool(schema)))
             except ValueError as error:
                 flaw = clip(str(error), 500)
             feedback = Message("user", f"Your answer is not valid: {flaw}. Answer again.")
@@ -157,21 +176,21 @@ class Session:
             f"Model '{self.model.name}' gave no valid answer in {ATTEMPTS} tries: {flaw}."
         )
 
-    def _mended(self, text: str, shown: str, is_json: bool) -> str:
-        """Raises ValueError for a placeholder that can't be told."""
+    def _repaired(self, text: str, shown: str, is_json: bool) -> str:
+        """Repairs altered placeholders. Raises ValueError for an ambiguous or invented one."""
         if not self._masks:
             return text
         written: Json = text
         if is_json:
             with suppress(ValueError):
                 written = read_json(text)
-        mended = Mender(self._masks, shown).mend(written)
-        return text if mended == written else as_text(mended)
+        repaired = PlaceholderRepairer(self._masks, shown).repair(written)
+        return text if repaired == written else as_text(repaired)
 
     async def _call(self, request: Request) -> Message:
-        with self.tracer.aside({}, {}) as aside:
+        with self.tracer.substep({}, {}) as substep:
             try:
-                return await traced_call(self.model, request, aside)
+                return await traced_call(self.model, request, substep)
             except RunBlocked:
                 raise
             except RunError as error:
@@ -179,7 +198,7 @@ class Session:
                 fix = " Images were sent: set the tool's `model` to one that takes them."
                 raise ToolError(error.message + fix * bool(refused)) from None
             finally:
-                self.usage += aside.usage
+                self.usage += substep.usage
                 self._step.driver.note_progress()
 
     async def _check(self, chain: GuardrailChain, point: Json, subject: Subject) -> Subject:
@@ -193,12 +212,12 @@ class Session:
         known = dict(masks)
         if slot in self._held:
             masks = self._held[slot].subject
-        with self.tracer.aside(masks, self._matched) as aside:
-            aside.held = self._held
+        with self.tracer.substep(masks, self._matched) as substep:
+            substep.held = self._held
             try:
-                subject = await chain.apply(aside, point, subject)
+                subject = await chain.apply(substep, point, subject)
             except Hold:
-                # What is held has placeholders, whose values must outlast the wait.
+                # The held text has placeholders, so their values must be saved through the wait.
                 self._held[slot] = Held(index=0, subject=masks)
                 raise
             except RunError as error:
@@ -206,19 +225,22 @@ class Session:
                     self._step.matched |= present_in(error.message, self._matched)
                 raise
             finally:
-                self.usage += aside.usage
+                self.usage += substep.usage
         new = {name: value for name, value in masks.items() if known.get(name) != value}
         in_use = text + as_text(self._step.context.vars) if new else ""
         return adopt(subject, new, self._masks, in_use)  # type: ignore[no-any-return]
 
 
 def read_text(text: str) -> str:
+    """Returns a plain text answer. Raises ValueError if it is empty."""
     if not text.strip():
         raise ValueError("it is empty")
     return text
 
 
 def reader_of(shape: Shape) -> Callable[[str], dict[str, Json]]:
+    """Returns a function that parses a JSON answer, or raises ValueError if it doesn't fit."""
+
     def read(text: str) -> dict[str, Json]:
         try:
             given = read_json(text)

@@ -13,10 +13,9 @@ from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.resources import Resources
 from agents_stream.models.settings import LOCAL_MAX_TOKENS
-from agents_stream.tools.files.base import FileTool, Job, Work
-from agents_stream.tools.files.pages import packed, passages_of
-from agents_stream.tools.files.session import Session, reader_of
-from agents_stream.tools.files.together import each
+from agents_stream.tools.files.base import FileTool, Job, Work, pack, passages_of
+from agents_stream.tools.files.concurrency import map_concurrently
+from agents_stream.tools.files.session import ModelSession, reader_of
 
 if TYPE_CHECKING:
     from agents_stream.files.documents import Page
@@ -34,9 +33,11 @@ as its sources the numbers of the {what} that state it."""
 
 @dataclass(frozen=True)
 class Point:
+    """A statement, and the passages of the document that support it."""
+
     text: str
     passages: Sequence[int]
-    """Their indexes in the document, the best first."""
+    """The passages' indexes in the document, best first."""
 
 
 class Summarize(FileTool):
@@ -70,29 +71,30 @@ class Summarize(FileTool):
         file = await job.fetch(job.call.arguments["file"])
         passages = await passages_of(file, PASSAGE_CHARS)
         summary = None if session.has_answer else await self._write(job, passages)
-        text = as_text(await session.release(summary))
+        text = as_text(await session.check_answer(summary))
         # A citation is taken from the document. The model only chose among its numbers.
         found = dict.fromkeys(int(number) for number in _MARK.findall(text))
         ids = {n: id for id, n in enumerate((n for n in found if 0 < n <= len(passages)), 1)}
         citations = [
             {
                 "id": id,
-                "source": await session.quote(file.name),
+                "source": await session.mask_quote(file.name),
                 "page": passages[number - 1].number,
-                "section": await session.quote(passages[number - 1].section),
-                "text": await session.quote(passages[number - 1].text),
+                "section": await session.mask_quote(passages[number - 1].section),
+                "text": await session.mask_quote(passages[number - 1].text),
             }
             for number, id in ids.items()
         ]
         text = _MARK.sub(lambda mark: f" [{ids[n]}]" if (n := int(mark[1])) in ids else "", text)
-        return session.hand_over({"summary": text, "citations": citations})
+        return session.to_result({"summary": text, "citations": citations})
 
     async def _write(self, job: Job, passages: Sequence["Page"]) -> str:
+        """Returns the summary, by map-reduce. Each mark in it is a passage's number."""
         session, focus = job.session, await self.instruction(job, "focus")
 
-        async def admit(run: slice) -> tuple[str, list[Point]]:
+        async def check(run: slice) -> tuple[str, list[Point]]:
             points = [Point(passages[i].text, [i]) for i in range(run.start, run.stop)]
-            return await session.admit(run.start, _numbered(points)), points
+            return await session.check_content(run.start, _numbered(points)), points
 
         async def read(chunk: tuple[str, list[Point]]) -> list[Point]:
             return await self._condense(session, "passages of it", focus, *chunk)
@@ -103,23 +105,24 @@ class Summarize(FileTool):
                 return points
             return await self._condense(session, "notes on it", focus, _numbered(points), points)
 
-        # All of it is checked first, so that no call is paid for and then held or blocked.
-        runs = packed((len(p.text) + _NUMBER_CHARS for p in passages), self.chunk_chars)
-        if not (chunks := [chunk for chunk in await each(admit, runs, 1) if chunk[0]]):
+        # Check the whole file first, so that no model call is paid for before a hold or a block.
+        runs = pack((len(p.text) + _NUMBER_CHARS for p in passages), self.chunk_chars)
+        if not (chunks := [chunk for chunk in await map_concurrently(check, runs, 1) if chunk[0]]):
             raise FileError("A guardrail's `filter` has dropped all that the file holds.")
-        notes = await each(read, chunks, self.parallel)
+        notes = await map_concurrently(read, chunks, self.parallel)
         while len(notes) > 1:
             sizes = (sum(len(p.text) + _NUMBER_CHARS for p in points) for points in notes)
-            runs = packed(sizes, self.chunk_chars, fewest=2)
-            notes = await each(merge, [notes[run] for run in runs], self.parallel)
+            runs = pack(sizes, self.chunk_chars, fewest=2)
+            notes = await map_concurrently(merge, [notes[run] for run in runs], self.parallel)
         return "\n".join(
             point.text + "".join(f" [{index + 1}]" for index in point.passages)
             for point in notes[0]
         )
 
     async def _condense(
-        self, session: Session, what: str, focus: str, prompt: str, given: list[Point]
+        self, session: ModelSession, what: str, focus: str, prompt: str, given: list[Point]
     ) -> list[Point]:
+        """Asks the model to reduce the `given` points to at most `max_points`."""
         system = _INSTRUCTIONS.format(what=what, count=self.max_points)
         system += f"\nFocus on this: {focus}" if focus else ""
         shown = {n: point for n, point in enumerate(given, 1) if f"[{n}] " in prompt}
@@ -135,21 +138,21 @@ class Summarize(FileTool):
             return await session.ask(system, prompt, read, _ANSWER)
         tokens = settings.max_tokens or LOCAL_MAX_TOKENS
         return await session.ask(
-            system, prompt, read, _limited(len(given), self.max_points, tokens)
+            system, prompt, read, _schema_with_limits(len(given), self.max_points, tokens)
         )
 
 
-def _answer(text: Schema, number: Schema, sources: Schema, points: Schema) -> Schema:
+def _answer_schema(text: Schema, number: Schema, sources: Schema, points: Schema) -> Schema:
     listed = {"type": "array", "items": {"type": "integer", **number}, **sources}
     point = object_of({"text": {"type": "string", **text}, "sources": listed})
     return object_of({"points": {"type": "array", "items": point, **points}})
 
 
-def _limited(given: int, points: int, tokens: int) -> Schema:
-    """A point must be more than a heading, and all of them must fit in one reply."""
+def _schema_with_limits(given: int, points: int, tokens: int) -> Schema:
+    """Returns a schema in which a point is longer than a heading, and all fit in one reply."""
     # About 20 tokens of a point go to its JSON, and a token is seldom under 3 characters.
     longest = min(max((tokens // points - 20) * 3, 60), 300)
-    return _answer(
+    return _answer_schema(
         {"minLength": 40, "maxLength": longest},
         {"minimum": 1, "maximum": given},
         {"minItems": 1, "maxItems": CITATIONS_OF_A_POINT},
@@ -157,7 +160,7 @@ def _limited(given: int, points: int, tokens: int) -> Schema:
     )
 
 
-_ANSWER = _answer({}, {}, {}, {})
+_ANSWER = _answer_schema({}, {}, {}, {})
 _READ = reader_of(Shape(_ANSWER))
 
 
@@ -166,7 +169,7 @@ def _numbered(points: Sequence[Point]) -> str:
 
 
 def _cited(answered: list[dict[str, Json]], shown: Mapping[int, Point]) -> list[Point]:
-    """Without sources that the model was not shown, and without points that then have none."""
+    """Returns the model's points, minus sources it was not shown and points left with none."""
     points = {}
     for point in answered:
         sources = [shown[number].passages for number in point["sources"] if number in shown]

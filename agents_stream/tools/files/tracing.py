@@ -1,4 +1,4 @@
-"""Keeps a call's thousands of model calls from swelling its step's trace and token."""
+"""Keeps a file tool's thousands of model calls from swelling the trace and the run context."""
 
 import time
 from collections import Counter
@@ -12,7 +12,7 @@ from agents_stream.steps.spans import Span, Spans
 from agents_stream.steps.step import Step
 
 TRACED_SPANS = 20
-# They hold a file's text, or may quote it.
+# These attributes are dropped, since they hold a file's text or may quote it.
 _CONTENT = (
     "gen_ai.system_instructions",
     "gen_ai.input.messages",
@@ -23,6 +23,8 @@ _SUMMED = ("gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens")
 
 
 class CallTracer:
+    """Collects one tool call's usage and its first spans, and sums up the rest in one span."""
+
     def __init__(self, step: Step) -> None:
         self.step = step
         self.usage = Usage()
@@ -32,18 +34,24 @@ class CallTracer:
         self._tokens: Counter[str] = Counter()
 
     @contextmanager
-    def aside(self, masks: dict[str, str], matched: dict[str, str]) -> Iterator[Step]:
-        """A step for one piece of the work, with its own spans, usage and placeholders."""
-        aside = copy(self.step)
-        aside.spans, aside.usage, aside.masks, aside.matched = Spans(), Usage(), masks, matched
+    def substep(self, masks: dict[str, str], matched: dict[str, str]) -> Iterator[Step]:
+        """Yields a copy of the step with its own spans, usage and placeholders."""
+        substep = copy(self.step)
+        substep.spans, substep.usage, substep.masks, substep.matched = (
+            Spans(),
+            Usage(),
+            masks,
+            matched,
+        )
         try:
-            yield aside
+            yield substep
         finally:
-            self.usage += aside.usage
-            for span in aside.spans:
+            self.usage += substep.usage
+            for span in substep.spans:
                 self._keep(span)
 
     def close(self) -> None:
+        """Adds the usage and the summary span to the step."""
         self.step.usage += self.usage
         if self._untraced:
             started_at, began = self._began

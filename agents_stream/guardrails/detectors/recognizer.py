@@ -1,4 +1,4 @@
-"""How a kind of value is recognised: by its shape, a checksum, and the words around it."""
+"""Recognises one kind of value by a regex, a checksum and cues, which are words nearby."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,13 +12,13 @@ Found: TypeAlias = re.Match[str]
 Finder: TypeAlias = Callable[[str], Iterator[Match]]
 
 CERTAIN = 1.0
-"""A checksum or an unmistakable form."""
+"""The score for a valid checksum or an unmistakable form."""
 NAMED = 0.85
-"""A plausible form, and a word nearby says what it is."""
+"""The score for a plausible form, where a word nearby says what it is."""
 LIKELY = 0.7
-"""A form that little else has."""
+"""The score for a form that little else has."""
 POSSIBLE = 0.5
-"""A form that other values have too."""
+"""The score for a form that other values have too."""
 NO = 0.0
 
 # A number stands alone: not within a word, a decimal, a UUID or a longer row of digits.
@@ -32,10 +32,12 @@ OTHER_NUMBER = (
 
 
 @dataclass(frozen=True)
-class Shape:
+class Recognizer:
+    """A regex for one type of value. `rate` scores each match, and 0 rejects it."""
+
     type: str
     pattern: str
-    """It runs in linear time. The group `value`, if there is one, is what gets reported."""
+    """A regex that runs in linear time. Its group `value`, if it has one, is what is reported."""
     rate: Callable[[Found], float] = lambda _: CERTAIN
     flags: re.RegexFlag = re.ASCII
     """With ASCII, a letter of another script does not join a value into a longer word."""
@@ -64,6 +66,7 @@ def after(found: Found, cue: str) -> bool:
 
 
 def named(cue: str, reach: int = 40) -> Callable[[Found], float]:
+    """Returns a `rate` function that accepts a match only if the cue comes shortly before it."""
     return lambda found: NAMED if before(found, cue, reach) else NO
 
 
