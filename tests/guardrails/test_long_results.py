@@ -1,4 +1,4 @@
-"""A tool's result is screened whole before it is cut to `max_result_chars`."""
+"""A tool's result is checked whole before it is cut to `max_result_chars`."""
 
 import pytest
 

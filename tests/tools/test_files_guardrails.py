@@ -102,8 +102,10 @@ async def test_a_person_decides_on_content_and_on_the_answer(bench, model, write
     write("a.csv", f"note,n\nA secret of {EMAIL},1\n")
     model.reply_with(FITS_ALL)
     held = "check: rule, scope: llm, action: escalate"
-    rails = f"{{{MASK}}}, {{{held}, contains: secret}}, {{{held}, matches: EMAIL, stage: post}}"
-    flow = await bench(node(kind, rails, "unmask: true"))
+    guardrails = (
+        f"{{{MASK}}}, {{{held}, contains: secret}}, {{{held}, matches: EMAIL, stage: post}}"
+    )
+    flow = await bench(node(kind, guardrails, "unmask: true"))
     assert await flow.run() is None
     assert "A secret of <EMAIL_1>" in flow.open[0].details["content"]["prompt"]
     assert not model.calls
@@ -118,10 +120,10 @@ async def test_a_person_decides_on_content_and_on_the_answer(bench, model, write
 async def test_guardrails_stop_rows_one_by_one_and_see_the_new_cells(bench, model, write):
     write("a.csv", f"note,n\n{EMAIL},1\n{OTHER},1\nsecret,1\ndoubtful,1\ntempting,1\n")
     model.script = lambda r: answer({"text": "rude" if "tempting" in r.prompt else "<EMAIL_1>"})
-    rails = f"""{{{MASK}}}, {{check: rule, contains: secret, stage: pre}},
+    guardrails = f"""{{{MASK}}}, {{check: rule, contains: secret, stage: pre}},
       {{check: rule, contains: doubtful, action: escalate}},
       {{check: rule, contains: rude, stage: post}}"""
-    flow = await bench(node("batch_transform", rails, "unmask: [email]"))
+    flow = await bench(node("batch_transform", guardrails, "unmask: [email]"))
     result = await flow.run()
     assert [(row["text"], row["status"]) for row in rows_of(result)] == [
         (EMAIL, "succeeded"),
