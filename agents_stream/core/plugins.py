@@ -39,6 +39,8 @@ class Plugin:
     name: str
     distribution: str
     version: str
+    target: str
+    """Its class, as `module:name`."""
     entry_point: "EntryPoint" = field(compare=False, repr=False)
 
     def __str__(self) -> str:
@@ -46,18 +48,17 @@ class Plugin:
 
     def load(self, *bases: type[Base]) -> type[Base]:
         """Import its class. Raises PluginError unless it is a complete subclass of a base."""
-        target = self.entry_point.value
-        with self.loading(f"can't be imported from '{target}'"):
+        with self.loading(f"can't be imported from '{self.target}'"):
             found = self.entry_point.load()
         if not (inspect.isclass(found) and issubclass(found, bases)):
             wanted = " or ".join(base.__name__ for base in bases)
             raise self.error(
-                f"names '{target}', which is not a subclass of {wanted}",
+                f"names '{self.target}', which is not a subclass of {wanted}",
                 "Derive it from that class of agents_stream.plugins, or correct the entry point",
             )
         if missing := sorted(getattr(found, "__abstractmethods__", ())):
             names = " and ".join(f"`{name}`" for name in missing)
-            raise self.error(f"does not implement {names}", f"Add that to '{target}'")
+            raise self.error(f"does not implement {names}", f"Add that to '{self.target}'")
         return found
 
     def error(self, problem: str, fix: str) -> PluginError:
@@ -79,7 +80,7 @@ class Plugin:
             raise self.load_error(problem, error) from error
 
     def load_error(self, problem: str, error: BaseException) -> PluginError:
-        own = self.entry_point.value.partition(":")[0].partition(".")[0]
+        own = self.target.partition(":")[0].partition(".")[0]
         lacking = (error.name or own) if isinstance(error, ModuleNotFoundError) else own
         if lacking.partition(".")[0] == own:
             fix = f"Fix or upgrade {self.distribution}"
@@ -162,7 +163,9 @@ def _installed(kinds: tuple[str, ...], _search_path: tuple[str, ...]) -> dict[st
     for kind in kinds:
         for entry in entry_points(group=f"agents_stream.{kind}s"):
             assert entry.dist
-            plugin = Plugin(kind, entry.name, entry.dist.name, entry.dist.version, entry)
+            plugin = Plugin(
+                kind, entry.name, entry.dist.name, entry.dist.version, entry.value, entry
+            )
             found.setdefault(entry.name, []).append(plugin)
     return dict(sorted(found.items()))
 
