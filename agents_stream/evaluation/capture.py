@@ -1,4 +1,4 @@
-"""Makes regression cases of production runs."""
+"""Turns production runs into regression cases."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ def node_of(data_set: Path, flow: Flow) -> str | None:
 def case_of(
     run_id: str, recording: Recording, flow: Flow, node: str | None, correction: Json = None
 ) -> dict[str, Json]:
-    """It expects the run's own output, or a person's `correction`. Tools answer as they did."""
+    """A case that expects the run's output, or a person's `correction`, and replays its tools."""
     case: dict[str, Json] = {"name": run_id, "input": recording.event}
     nodes = [node, *flow.graph.within(node)] if node else list(flow.nodes)
     if node:
@@ -29,7 +29,7 @@ def case_of(
     elif result and result.status == "succeeded" and not node:
         case["expected"] = result.output
     elif result and result.status != "succeeded":
-        # What is to be tested of a failure is that it no longer happens.
+        # A failed run becomes a case that expects success.
         case["status"] = "blocked" if result.status == "blocked" else "succeeded"
     else:
         raise AgentsStreamError(
@@ -41,7 +41,7 @@ def case_of(
         tool = case.setdefault("tools", {}).setdefault(call.name, {"rules": []})
         tool["rules"].append({"args": call.arguments, **answer})
     for tool in case.get("tools", {}).values():
-        # The last answer stands for calls with other arguments too.
+        # The last result also answers calls with any other arguments.
         tool |= {key: value for key, value in tool["rules"].pop().items() if key != "args"}
     if calls and not correction:
         case["tool_calls"] = [call.name for call in calls]
@@ -49,7 +49,7 @@ def case_of(
 
 
 def _without_echo(output: Json, flow: Flow, node: str | None) -> Json:
-    """An agent's `content` only repeats its typed outputs, in a spelling that may vary."""
+    """Drop an agent's `content`, which repeats its typed outputs in a spelling that may vary."""
     typed = getattr(flow.nodes[node or ""], "outputs", None)
     return (
         {k: v for k, v in output.items() if k in typed}

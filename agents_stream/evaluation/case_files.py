@@ -42,11 +42,13 @@ _COLUMNS = {"case": "name", "behaviour": "behaviour", "expected": "expected"} | 
 
 @dataclass
 class Source:
+    """A data set's file as it was read. It gives each problem its line."""
+
     path: Path
     content: dict[str, Json]
     document: Document | None = None
     lines: list[int] = field(default_factory=list)
-    """Of the cases, where there is no document."""
+    """The line of each case, for a file that is not YAML."""
     is_table: bool = False
     notes: list[str] = field(default_factory=list)
     """What was guessed or left out in reading it."""
@@ -84,7 +86,7 @@ class Source:
 def read_source(
     path: Path, flow: Flow, node: str | None = None, options: ReadOptions | None = None
 ) -> Source:
-    """`node` is the one whose outputs are expected, if not the flow's."""
+    """Read a data set's file. Its expectations are about `node`, or else the whole flow."""
     if path.suffix.lower() in _YAML:
         document = Document(path, None)
         if document.errors:
@@ -107,7 +109,7 @@ def read_source(
             except ValueError as error:
                 raise FileError(f"{path}, line {row.line}: {error}.") from None
             if isinstance(event := case.get("input"), dict):
-                mended = dict(zip(names.mend(list(event)), event.values(), strict=True))
+                mended = dict(zip(names.match(list(event)), event.values(), strict=True))
                 case["input"] = mended if len(mended) == len(event) else event
             source.content["cases"].append(case)
             source.lines.append(row.line)
@@ -116,13 +118,13 @@ def read_source(
 
 
 def _outputs(flow: Flow, node: str | None) -> dict[str, Schema]:
-    """By path. Other nodes' come too, since the node may be chosen after the file is read."""
+    """The output fields by path. All nodes count, since one may be chosen after the reading."""
     schemas = [*(each.output_schema() for each in flow.nodes.values()), *output_schemas(flow, node)]
     return {path: field for schema in schemas for path, field in fields_of(schema)}
 
 
 def _columns(flow: Flow, outputs: dict[str, Schema]) -> Expected:
-    """Those that `run` reads, and one for each output. A node alone may need only some."""
+    """The columns that `run` reads, and one for each output. A single node may need only some."""
     row = flow.expected_row
     # Only the type: what else an expected value must fit depends on its evaluator.
     columns = {each.format(path): schema for path, schema in outputs.items() for each in _SPELLINGS}
@@ -195,7 +197,7 @@ def _json_or_text(cell: str) -> Json:
 def add_cases(
     path: Path, cases: Sequence[dict[str, Json]], flow: Flow
 ) -> Iterator[dict[str, Json]]:
-    """Yields those that the file did not have, by name. Its comments and layout stay."""
+    """Add and yield the cases whose names are new to the file. Its comments and layout stay."""
     source = read_source(path, flow) if path.exists() else Source(path, {})
     listed = source.content.get("cases") or []
     if isinstance(listed, str):

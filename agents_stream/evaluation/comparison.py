@@ -1,4 +1,4 @@
-"""Two evaluations, case by case."""
+"""Compares two evaluations, case by case."""
 
 import math
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ _T = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365}
 @dataclass(frozen=True)
 class Comparison:
     scores: dict[str, tuple[float, float]]
-    """Before and after, by case, over the evaluators that scored it both times."""
+    """Each case's mean score before and after, from the evaluators that scored it both times."""
     difference: float
     interval: tuple[float, float]
-    """95%, by a paired t-test."""
+    """The 95% confidence interval of `difference`, from a paired t-test."""
 
     @property
     def verdict(self) -> str:
@@ -26,6 +26,7 @@ class Comparison:
 
 
 def compare(before: Evaluation, after: Evaluation) -> Comparison:
+    """Pair the cases by name, and compare their scores. Raises AgentsStreamError if none pair."""
     earlier = {case.name: case for case in before.cases}
     scores = {
         c.name: pair

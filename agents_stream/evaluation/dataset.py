@@ -55,9 +55,9 @@ class Case(Component):
     name: Annotated[
         str | None, BeforeValidator(lambda name: name if name is None else str(name))
     ] = None
-    """Pairs it with itself in a comparison. By default, a hash of its input."""
+    """Identifies the case when two evaluations are compared. By default, a hash of its input."""
     input: Plain = None
-    """The event."""
+    """The event that starts the run."""
     generate: str | None = None
     """In place of `input`: tells a model what event to write."""
     repeat: PositiveInt = 1
@@ -65,11 +65,11 @@ class Case(Component):
     vars: dict[str, Plain] = {}
     """For a node alone: upstream nodes' outputs by name, and `$item`."""
     expected: Plain = None
-    """The output."""
+    """The expected output."""
     status: Literal["succeeded", "blocked", "failed", "waiting"] | None = None
     """How the run should end. It is scored as `status`."""
     behaviour: str | None = None
-    """In words, for a judge."""
+    """What the run should do, in words, for a judge."""
     tool_calls: (
         list[
             Annotated[
@@ -78,13 +78,14 @@ class Case(Component):
         ]
         | None
     ) = None
-    """Each a name, or `{name, args, output}`."""
+    """The expected calls, each a name or `{name, args, output}`."""
     tool_counts: dict[str, tuple[str, int]] | None = None
-    """Such as `{refund: ["<=", 1]}`. By default, the counts in `tool_calls`."""
+    """How often each tool should be called, such as `{refund: ["<=", 1]}`. By default, the counts
+    in `tool_calls`."""
     tools: dict[str, SimulatedTool] = {}
-    """Replaces the data set's, tool by tool."""
+    """Simulated tools for this case. Each replaces the data set's of the same name."""
     decisions: Decisions = {}
-    """The same."""
+    """Decisions for this case. Each replaces the data set's of the same name."""
     evaluators: dict[str, dict[str, Json] | Literal[False]] = {}
     """By name: other options or an `expected` of its own for this case, or `false` to skip."""
 
@@ -126,21 +127,23 @@ class Settings(Component):
     decisions: Decisions = {}
     """For escalations, by name: an outcome, or `{outcome, fields}`. Others time out."""
     model: str = "default"
-    """The one that writes inputs."""
+    """The model that writes the inputs of cases with `generate`."""
     cases: list[Json] | str = []
     """A list, or the path of a JSON Lines or CSV file."""
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """One run of a case, with the evaluators that apply to it."""
+
     name: str
     number: int
-    """Among the case's repeats."""
+    """Which repeat of the case this is, from 1."""
     case: Case
     evaluators: dict[str, tuple[Evaluator, Json]]
-    """Each with what it expects."""
+    """By name, each evaluator with the value that it expects."""
     index: int
-    """Of the case in its file."""
+    """The position of the case in its file."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,10 @@ class DataSet:
     decimal: str | None = None
 
     def aimed_at(self, outputs: list[Schema]) -> "DataSet":
-        """With each bare expected value given its field, and in a table, that field's type."""
+        """A copy in which each bare expected value is tied to an output field.
+
+        A table's cell is also converted to that field's type. Raises FlowError.
+        """
         cases = []
         for prepared in self.cases:
             try:
@@ -196,7 +202,10 @@ def load_data_set(
     node: str | None = None,
     options: ReadOptions | None = None,
 ) -> DataSet:
-    """`shared` is a YAML file of settings, which the set's own replace. Raises FlowError."""
+    """Read and check a data set. Raises FlowError.
+
+    `shared` is a YAML file of default settings, which the data set's own override.
+    """
     problems: list[Problem] = []
     settings = Settings()
     definitions: dict[str, tuple[Json, Source]] = {}
@@ -240,7 +249,7 @@ def load_data_set(
 
 
 def _skip_empty_cells(cases: list[Prepared]) -> None:
-    """An evaluator of one column has nothing to compare in a row that fills only others."""
+    """Remove an evaluator from each row whose cell for it is empty."""
     scored: list[set[str]] = []
     for prepared in cases:
         scored.append(set(prepared.evaluators))
@@ -257,7 +266,7 @@ def _skip_empty_cells(cases: list[Prepared]) -> None:
 
 
 def _without_unscored(cases: list[Prepared], source: Source) -> list[Prepared]:
-    """A row that no evaluator scores is not run, and is named. Raises FlowError if all are so."""
+    """Drop, with a note, the rows that no evaluator scores. Raises FlowError if none is left."""
     lines = [str(source.lines[each.index]) for each in cases if not each.evaluators]
     if len(lines) == len(cases):
         raise FlowError([source.problem(("cases", 0), _NOTHING_TO_COMPARE)])

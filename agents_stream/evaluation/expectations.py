@@ -29,11 +29,11 @@ from agents_stream.nodes.base import Node
 from agents_stream.tools.mcp import McpTool
 
 Tools = Mapping[str, Sequence[Schema]]
-"""The arguments of the tools that go by each name."""
+"""By tool name, the argument schema of each tool that has that name."""
 
 
 def unmeetable(data_set: DataSet, outputs: Sequence[Schema], tools: Tools | None) -> list[Problem]:
-    """Without `tools`, only the expected outputs are looked at."""
+    """A problem for each expectation that no run can meet. Without `tools`, only outputs count."""
     cases: dict[tuple[str, str], set[int]] = defaultdict(set)
     for prepared in data_set.cases:
         for key, cause in _causes(prepared, outputs, tools):
@@ -47,7 +47,7 @@ def unmeetable(data_set: DataSet, outputs: Sequence[Schema], tools: Tools | None
 
 
 async def tools_on(stage: LocalFlow) -> Tools:
-    """Those that a run can call, in the flows that it calls too."""
+    """The tools that a run can call, those of its child flows included."""
     found: dict[str, list[Schema]] = defaultdict(list)
     for engine in stage.engines.values():
         for name in engine.executors:
@@ -71,7 +71,7 @@ async def _tools_of(
 
 
 def _arguments(schema: Schema, fixed: list[str]) -> Schema:
-    """A model is offered no argument but those that the schema lists."""
+    """The schema closed to other arguments, since a model is offered only those it lists."""
     if not (listed := schema.get("properties")):
         return schema
     fields = {name: {} for name in fixed} | listed
@@ -98,7 +98,7 @@ def _causes(
 
 
 def _in_any(check: partial[None], schemas: Sequence[Schema]) -> None:
-    """If it fails for all, the last one's error is raised."""
+    """Pass if the check does for any schema. Otherwise raise the last one's error."""
     for schema in schemas[:-1]:
         with suppress(ValueError):
             return check(schema)

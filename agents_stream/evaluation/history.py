@@ -16,7 +16,7 @@ class Grade(Data):
     score: float | None
     """None if the evaluator failed."""
     note: str = ""
-    """Its justification, or its error."""
+    """The evaluator's justification, or its error."""
 
 
 class CaseResult(Data):
@@ -50,11 +50,11 @@ class Evaluation(Data):
     data_set: str
     started_at: datetime
     usage: Usage
-    """Of the flow's own calls."""
+    """What the flow's own model calls used."""
     overhead: Usage
-    """Of judges and simulations."""
+    """What judges and simulations used."""
     cost: float | None
-    """Of the flow's own calls, if their models have a `price`."""
+    """The cost of the flow's own calls, if their models have a `price`."""
     labelled: list[str] = []
     """The outputs that are enums or booleans."""
     cases: list[CaseResult]
@@ -65,11 +65,12 @@ class Evaluation(Data):
 
     @property
     def scores(self) -> dict[str, float | None]:
-        """By evaluator."""
+        """Each evaluator's mean score."""
         names = dict.fromkeys(name for case in self.cases for name in case.grades)
         return {n: _mean([c.grades[n].score for c in self.cases if n in c.grades]) for n in names}
 
     def latency(self, share: float) -> float:
+        """The seconds that a case took at this quantile, such as 0.95."""
         seconds = sorted(case.seconds for case in self.cases)
         return seconds[min(int(share * len(seconds)), len(seconds) - 1)]
 
@@ -84,7 +85,7 @@ class Evaluation(Data):
         return matrix
 
     def summary(self) -> dict[str, Json]:
-        """Its figures, without its cases."""
+        """The evaluation's figures as JSON, without its cases."""
         confusion = {field: matrix for field in self.labelled if (matrix := self.confusion(field))}
         return self.model_dump(mode="json", exclude={"cases", "labelled"}) | {
             "score": self.score,
@@ -95,6 +96,8 @@ class Evaluation(Data):
 
 
 class History:
+    """The stored evaluations of one flow."""
+
     def __init__(self, flow: str, home: Path | None = None) -> None:
         self.folder = Home(home).folder / "evaluations" / flow
 
@@ -110,7 +113,7 @@ class History:
             ) from None
 
     def all(self) -> list[Evaluation]:
-        """Oldest first."""
+        """Every stored evaluation of the flow, oldest first."""
         return sorted(map(self._read, self.folder.glob("*.json")), key=lambda each: each.started_at)
 
     def find(self, id_or_start: str) -> Evaluation:

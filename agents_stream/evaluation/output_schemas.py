@@ -1,4 +1,4 @@
-"""What a flow's file shows of its output, as JSON Schema, and whether a value can fit that."""
+"""Derives JSON Schemas of a flow's output from its file, and checks expected values with them."""
 
 from collections.abc import Iterable, Iterator
 
@@ -19,7 +19,7 @@ _CHECKED_FORMAT = "x-checked-format"
 
 
 def output_schemas(flow: Flow, node: str | None) -> list[Schema]:
-    """One for each way in which the flow, or this node alone, can end. `{}` allows anything."""
+    """A schema for each way in which the flow, or this node, can end. `{}` allows anything."""
     if node and node in flow.nodes:
         return [_of_node(flow.nodes[node])]
     if flow.settings.output:
@@ -42,14 +42,14 @@ def main_output(schemas: Iterable[Schema]) -> str | None:
 
 
 def fields_of(schema: Json, prefix: str = "") -> Iterator[tuple[str, Schema]]:
-    """Nested ones too, each by its path."""
+    """The schema's fields, nested ones included, each with its dotted path."""
     for name, field in _as_schema(schema).get("properties", {}).items():
         yield prefix + name, _as_schema(field)
         yield from fields_of(field, f"{prefix}{name}.")
 
 
 def schema_at(schema: Schema, keys: Iterable[str | int], where: str = "the output") -> Schema:
-    """Raises ValueError if nothing can be there."""
+    """The schema of the value at these keys. Raises ValueError if none can be there."""
     for key in keys:
         kind, fields = "array" if isinstance(key, int) else "object", schema.get("properties", {})
         if kind not in _types(schema, [kind]):
@@ -65,8 +65,10 @@ def schema_at(schema: Schema, keys: Iterable[str | int], where: str = "the outpu
 
 
 def check_fit(value: Json, schema: Schema, where: str, *, whole: bool, option: str) -> None:
-    """Raises ValueError. `whole` says that the value must be there exactly, and with all of an
-    object's fields. `option` is the evaluator's own for comparing a part.
+    """Raise ValueError if no output that fits the schema could match the expected value.
+
+    With `whole`, the match must be exact, with all of an object's fields. `option` names the
+    evaluator's key for comparing only a part, which the error suggests.
     """
     if value is None and schema.get("default", ...) is None:
         return
@@ -105,7 +107,7 @@ def choices_of(schema: Schema) -> list[Json]:
 
 
 def _of_node(node: Node) -> Schema:
-    """Only an agent's answer is held to its `format`s."""
+    """The node's output schema. `format` counts only for an agent, since only that enforces it."""
     schema = node.output_schema()
     return _with_checked_formats(schema) if isinstance(node, AgentNode) else schema
 

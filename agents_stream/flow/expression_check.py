@@ -32,7 +32,7 @@ class ExpressionCheck:
         self._event = event
 
     def check(self, script: Script, owner: str | None) -> None:
-        """`owner` is the node it stands in, or None for the flow's `output`."""
+        """Report the script's problems. `owner` is its node, or None for the flow's `output`."""
         if failure := syntax_error(script.body):
             line, cause = failure
             problem = f"JavaScript syntax error: {cause.removeprefix('SyntaxError: ')}"
@@ -86,6 +86,7 @@ class ExpressionCheck:
 
 
 def _walk(schema: Schema, reference: Reference, start: int) -> tuple[str, bool] | None:
+    """Follow a reference through a schema. Returns a problem and whether it is certain, or None."""
     for key in reference.keys[start:]:
         fields = schema.get("properties")
         if isinstance(key, int):

@@ -19,13 +19,16 @@ from agents_stream.nodes.base import Node
 
 @dataclass(frozen=True, eq=False)
 class Flow:
+    """A checked flow, as `load_flow` returns it."""
+
     path: Path
     version: str
-    """A hash of all that decides its behaviour: its content, its variables' values, the files that
-    it names and the flows that it calls. Credentials, comments, layout and location don't count."""
+    """A hash of all that decides its behaviour: its content, its variables' values, the files and
+    plugins that it names and the flows that it calls. Credentials, comments, layout and location
+    don't count."""
     settings: FlowSettings = field(repr=False)
     nodes: Mapping[str, Node] = field(repr=False)
-    """Those inside loops too."""
+    """All nodes by name, those inside loops included."""
     graph: Graph = field(repr=False)
     reads: Mapping[str | None, list[Reference]] = field(repr=False)
     """What each node reads of `$vars`; under None, what the flow's `output` does."""
@@ -47,7 +50,7 @@ class Flow:
 
     @property
     def expected_row(self) -> Expected:
-        """What it wants of a file's rows."""
+        """The fields that the flow declares or reads, which an input file's rows should have."""
         events = self.settings.input
         reads = [read.keys for reads in self.reads.values() for read in reads if not read.quoted]
         read = [str(keys[2]) for keys in reads if keys[:2] == (START, "output") and keys[2:]]
@@ -56,7 +59,7 @@ class Flow:
         )
 
     def promised_fields(self, source: str) -> list[str]:
-        """Those that a node, or `start`, declares for its output."""
+        """The output fields that a node, or `start`, declares."""
         schema = self.input_shape.schema if source == START else self.nodes[source].output_schema()
         return list(schema.get("properties", ()))
 
@@ -75,7 +78,7 @@ class Flow:
         return found
 
     def guardrails(self, nodes: Iterable[str]) -> list[Guardrail]:
-        """Of these nodes and their tools."""
+        """The guardrails of these nodes and of their tools."""
         return [each for name in nodes for _, each in self.nodes[name].all_guardrails()]
 
     @property

@@ -26,6 +26,8 @@ class Vertex:
 
 @dataclass
 class Fork:
+    """A list of targets that run in parallel, and the merge at which they join."""
+
     source: str
     path: KeyPath
     targets: tuple[str, ...]
@@ -34,6 +36,8 @@ class Fork:
 
 
 class Graph:
+    """A flow's edges. Building it finds unknown targets, cycles and forks that don't join."""
+
     def __init__(self, vertices: Mapping[str, Vertex]) -> None:
         self.vertices = vertices
         self.errors: list[tuple[KeyPath, str]] = []
@@ -58,7 +62,7 @@ class Graph:
         return outer + [other for other in self.vertices if name in self.after[other]]
 
     def always_before(self, name: str) -> set[str]:
-        """Those that no path to `name` goes around."""
+        """The nodes that every path to `name` passes through."""
         loop = self.vertices[name].loop
         entry = self.entries[loop]
         certain = self.always_before(loop) if loop else {START}
@@ -69,6 +73,7 @@ class Graph:
         }
 
     def within(self, loop: str) -> Iterator[str]:
+        """The nodes inside this `for_each`, those of nested loops included."""
         for name, vertex in self.vertices.items():
             if vertex.loop == loop:
                 yield name

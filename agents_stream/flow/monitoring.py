@@ -61,27 +61,27 @@ class ErrorRate(Rule):
     window: Window = 300
     """How far back to look."""
     min_count: PositiveInt = 10
-    """With fewer in the window, there is no alert."""
+    """With fewer runs or steps in the window, there is no alert."""
 
 
 class Latency(Rule):
     """Runs, or a node's steps, take too long. A run's time includes its waits."""
 
     above: Duration
-    """How long the percentile may be."""
+    """The longest time that is allowed at that percentile."""
     percentile: Annotated[float, Constraint(gt=0, le=100)] = 95
-    """50 is the median."""
+    """The percentile to watch. 50 is the median."""
     window: Window = 300
     """How far back to look."""
     min_count: PositiveInt = 10
-    """With fewer in the window, there is no alert."""
+    """With fewer runs or steps in the window, there is no alert."""
 
 
 class Spending(Rule):
     """Model calls cost too much."""
 
     above: Annotated[float, Constraint(ge=0, allow_inf_nan=False)]
-    """What one window may use."""
+    """The most that one window may use."""
     unit: Literal["cost", "tokens"] = "cost"
     """`cost` goes by the models' `price`. `tokens` adds input and output."""
     window: Window = 3600
@@ -92,7 +92,7 @@ class OverdueEscalation(Rule):
     """An escalation has been open for too long."""
 
     above: Duration
-    """How long one may wait for a decision."""
+    """How long an escalation may wait for a decision."""
 
 
 class LabelShift(Rule):
@@ -108,7 +108,7 @@ class LabelShift(Rule):
     baseline: Window = 86400
     """The time before the window that it is compared with."""
     min_count: PositiveInt = 100
-    """With fewer in the window or in the baseline, there is no alert."""
+    """With fewer answers in the window or in the baseline, there is no alert."""
 
 
 RULE_TYPES: dict[str, type[Rule]] = {
@@ -153,7 +153,7 @@ class Monitoring(Component):
     """Where to export spans."""
 
     def misfits(self, choices: Choices) -> Iterator[tuple[KeyPath, str]]:
-        """The nodes and outputs that rules name, and the flow doesn't have."""
+        """A problem for each node or output that a rule names and the flow doesn't have."""
         for name, rule in self.alerts.items():
             path = ("monitor", "alerts", name)
             if rule.node is None:
@@ -167,7 +167,7 @@ class Monitoring(Component):
 
 
 def choices_of(root: Mapping[str, Json]) -> Choices:
-    """From the file as it is written, since the monitor has neither its keys nor its packages."""
+    """Read from the raw file, since the monitor lacks the flow's credentials and packages."""
     choices: Choices = {START: {}}
     groups = [{"agent": root["agent"]} if root.get("agent") else root.get("nodes")]
     for group in groups:

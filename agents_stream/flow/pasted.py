@@ -1,4 +1,4 @@
-"""Mends the invisible characters that pasting from a web page or a word processor puts in YAML."""
+"""Repairs invisible characters that pasting from a web page or a word processor puts in YAML."""
 
 import re
 import unicodedata
@@ -34,7 +34,7 @@ _LOOK_ALIKES = re.compile(
 
 
 def mend_pasted(text: str) -> str:
-    """With plain spaces where they are syntax. Values keep every character, and lines stay."""
+    """The text with plain spaces in YAML's syntax. Values and line numbers are unchanged."""
     if not _ODD.search(text):
         return text
     for pattern in (_SYNTAX, _SURE_SYNTAX):
@@ -57,7 +57,10 @@ def _odd_in(text: str, pattern: re.Pattern[str]) -> list[int]:
 
 
 def _outside_values(text: str, found: list[int]) -> list[int]:
-    """Only a parser can tell, and only once they are all replaced. Raises YAMLError."""
+    """The indexes in `found` that lie outside any value. Raises YAMLError.
+
+    Only a parser can tell, and it can parse the text only once they are all replaced.
+    """
     spans = list(_values(_replaced(text, found), text))
     starts, syntax, dropped = [span.start for span in spans], [], 0
     for index in found:
@@ -75,7 +78,7 @@ def look_alike_in(line: str) -> str | None:
 
 
 def _is_paste(text: str, index: int) -> bool:
-    """Persian and Indic scripts and emoji have joiners within their words."""
+    """False for a joiner within a word, which Persian, Indic scripts and emoji need."""
     return text[index] not in "\u200c\u200d" or text[max(index - 1, 0)].isascii()
 
 
@@ -102,13 +105,13 @@ def _values(trial: str, written: str) -> Iterator[range]:
 
 
 def _lines(trial: str, start: int, end: int) -> Iterator[range]:
-    """Of a scalar that may be folded: all but the indentation."""
+    """The content of a scalar that may span lines, without its indentation."""
     for line in re.compile(r"(?:\n *)?([^\n]*)").finditer(trial, start, end):
         yield range(*line.span(1))
 
 
 def _block(trial: str, start: int, end: int, written: list[str]) -> Iterator[range]:
-    """Of a block scalar: all but its header and its own indentation."""
+    """The content of a block scalar, without its header and its own indentation."""
     lines = list(re.compile(r"\n( *)([^\n]*)").finditer(trial, start, end))
     pairs = [(line, old) for line, old in zip(lines, written[1:], strict=False) if line[2]]
     header = trial[trial.rfind("\n", 0, start) + 1 : start]

@@ -20,6 +20,7 @@ _EXPECTED = {
 
 
 def explain(error: ValueError, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    """Each problem in the error, with the keys that lead to it, starting with `path`."""
     if not isinstance(error, ValidationError):
         yield path, str(error)
         return

@@ -1,4 +1,4 @@
-"""The top of a flow file."""
+"""The top-level keys of a flow file."""
 
 from typing import Annotated
 
@@ -24,7 +24,7 @@ class SchemaRegistry(Component):
     url: Annotated[str, AfterValidator(check_url)]
     """Such as `http://registry:8081`."""
     username: str = ""
-    """For basic authentication."""
+    """The user name, for basic authentication."""
     password: SecretStr = SecretStr("")
     """Write it as `${VAR}`."""
 
@@ -68,11 +68,11 @@ class FlowSettings(Component):
     version: PositiveInt | None = None
     """Makes the file a standalone agent, for `publish`. Its topics start with `<name>.v<N>`."""
     partitions: Annotated[int, Constraint(ge=1, le=1000)] = 4
-    """For topics that don't exist yet. It is the most workers that can share one node."""
+    """The partition count of new topics. It is also the most workers that can share one node."""
     models: dict[str, AnyModel] = {}
-    """By name. An agent uses `default` unless it names another."""
+    """The models, by name. An agent uses `default` unless it names another."""
     connections: dict[str, ConnectionSettings] = {}
-    """By name, for `connector` tools."""
+    """The connections that `connector` tools use, by name."""
     input: Input = Constraint(default_factory=Input)
     """What an event looks like."""
     traces: Traces = Constraint(default_factory=Traces)
@@ -82,7 +82,7 @@ class FlowSettings(Component):
     monitor: Monitoring = Constraint(default_factory=Monitoring)
     """Alerts, retention and export, for the `monitor` command."""
     nodes: dict[str, Json] = {}
-    """By name. A run begins at the first."""
+    """The nodes, by name. A run begins at the first."""
     agent: dict[str, Json] | None = None
     """In place of `nodes`: one agent, whose `inputs` are typed fields that the caller fills."""
     output: JsonTemplate | None = None

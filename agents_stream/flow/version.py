@@ -1,8 +1,8 @@
 """A flow's version: twelve hex digits that change with whatever changes its behaviour.
 
-The first six are a hash of its content, of the files that it names and of the flows that it calls.
+The first six are a hash of its content, the files and plugins it names, and the flows it calls.
 The last six are a hash of its structure alone: its nodes, their edges, and what they read and give.
-A run's version so tells whether it began under the same structure, which can't have stranded it.
+If those equal a run's, no edit since it began can have removed a node or value that it needs.
 """
 
 import re
@@ -32,13 +32,15 @@ _HEADER = re.compile(r"^([\w-]+): .+\Z")
 
 
 class Content:
+    """Reduces a flow file to what is hashed: variables filled in, credentials left out."""
+
     def __init__(self, environment: Mapping[str, str], file_names: Collection[str]) -> None:
-        """`file_names` stay as written: what those files hold counts, and not where they lie."""
+        """`file_names` are hashed as written, since a file's content counts, not its path."""
         self._environment = environment
         self._file_names = file_names
 
     def of(self, value: Json, keys: Keys = ()) -> Json:
-        """`keys` lead to the value. A list's item goes by the option before it, as `--token`."""
+        """The value as it is hashed. A list item's key is the option before it, as in `--token`."""
         if isinstance(value, dict):
             record_key = "key" if "topic" in value else None  # a Kafka record's is no credential
             return [
@@ -97,7 +99,7 @@ _DIGITS = 6
 
 
 def version_of(flow: Flow, content_hashes: Sequence[str]) -> str:
-    """`content_hashes`: the flow's own, then that of each flow that it calls, however deeply."""
+    """The flow's version. `content_hashes` are its own, then those of all flows that it calls."""
     nodes = [
         (name, flow.nodes[name].type, vertex.loop, vertex.exits, flow.promised_fields(name))
         for name, vertex in flow.graph.vertices.items()

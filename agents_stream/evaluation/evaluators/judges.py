@@ -24,7 +24,7 @@ class Judge(Evaluator):
     model: str = "default"
     """A name under the flow's `models`."""
     instructions: str = ""
-    """Added to the judge's own."""
+    """Text that is added to the judge's own instructions."""
 
     async def ask(self, task: str, data: Json, fields: dict[str, Schema], step: Step) -> Json:
         system = "\n\n".join(filter(None, (task, self.instructions, _AS_DATA)))
@@ -97,7 +97,7 @@ class JudgeTrajectory(Judge):
 
 
 class JudgeSimulation(JudgeTrajectory):
-    """The same for a simulated run. The model is also told the simulation's instructions."""
+    """Like `judge_trajectory`, but the model is also told the simulation's instructions."""
 
     def material(self, expected: Json, evidence: Evidence) -> dict[str, Json]:
         return {"simulation": evidence.simulation, **super().material(expected, evidence)}

@@ -17,13 +17,15 @@ _KEY = re.compile(r"\[(\d+)\]|([^.\[\]]+)")
 
 
 class OfOutput(Evaluator):
+    """An evaluator of a run's output, or of some of its fields."""
+
     needs: ClassVar[str] = "expected"
 
     target_output_key: str | list[str] = "*"
     """A path such as `items[0].name`, or a list of them, applied to both sides. `*` is all."""
 
     def targets(self, expected: Json, actual: Json) -> tuple[Json, Json]:
-        """An expected value that is no object is taken to be the target itself."""
+        """Both sides at `target_output_key`. An expected value that is no object is used whole."""
         key = self.target_output_key
         wanted = self.wanted(expected)
         if isinstance(key, list):

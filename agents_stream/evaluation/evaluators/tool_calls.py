@@ -27,7 +27,7 @@ class _OfCalls(Deterministic):
     needs: ClassVar[str] = "tool_calls"
 
     strict: bool = False
-    """All or nothing."""
+    """Scores 1 for a full match, and otherwise 0."""
 
     def compare(self, expected: Json, actual: Json) -> float:
         if not (expected and actual):
@@ -102,7 +102,7 @@ class ToolCallOrder(_OfCalls):
 
 
 def name_of(call: Json) -> str:
-    """`Get Weather!` stands for the tool `Get_Weather`."""
+    """A call's tool name as a model sees it: `Get Weather!` becomes `Get_Weather`."""
     name = call if isinstance(call, str) else call["name"]
     return re.sub(r"[^A-Za-z0-9_-]", "", "_".join(name.split()))[:64]
 
@@ -110,7 +110,10 @@ def name_of(call: Json) -> str:
 def _most_pairs(
     expected: list[Json], actual: list[Json], fits: Callable[[Json, Json], bool]
 ) -> int:
-    """With `subset`, the first call that fits may be the only one that fits another."""
+    """The size of the largest one-to-one matching of expected calls to actual ones.
+
+    A greedy match won't do: with `subset`, the first call that fits may be the only fit of another.
+    """
     options = [
         [
             i

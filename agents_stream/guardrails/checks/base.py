@@ -1,4 +1,4 @@
-"""What every check is given, and what it says."""
+"""The base class of checks that see the whole content, and the verdict that they return."""
 
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,6 +14,8 @@ from agents_stream.steps.step import Step
 
 @dataclass(frozen=True, slots=True)
 class Hit:
+    """A match in one text of the content, with the keys that lead to that text."""
+
     path: Path
     text: str
     match: Match
@@ -25,6 +27,8 @@ class Hit:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """Whether a check triggered, where, and why."""
+
     triggered: bool
     hits: Sequence[Hit] = ()
     reason: str = ""
@@ -35,7 +39,8 @@ Inspector: TypeAlias = Callable[[Subject, Step], Awaitable[Verdict]]
 
 
 class Check(Component):
-    """A check that looks at fields, and not at each text alone as a detector does."""
+    """A check that sees all the fields together, where a Detector sees each text on its own."""
 
     @abstractmethod
-    async def open(self, resources: Resources) -> Inspector: ...
+    async def open(self, resources: Resources) -> Inspector:
+        """Load what the check needs, and return the function that inspects content."""

@@ -1,4 +1,4 @@
-"""Runs a detector over each text in a subject."""
+"""Runs a detector over each text in the content that a guardrail checks."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from agents_stream.guardrails.masks import KnownValues
 from agents_stream.guardrails.subject import ERROR, WRAPPER, Path, Subject, cue_at, is_within, texts
 from agents_stream.steps.step import Step
 
-# Those that may show only by a word nearby.
+# Entity types that may be recognisable only by a nearby word or key.
 _BY_CUE = {"BANK_ACCOUNT", "ROUTING_NUMBER", "SWIFT", "SSN", "ITIN", "PASSPORT", "DRIVING_LICENCE"}
 _BY_CUE |= {"PHONE", "SECRET"}
 
@@ -26,7 +26,10 @@ async def open_inspector(
     *,
     masks: bool = False,
 ) -> Inspector:
-    """`authored`: pieces of the prompt that the detector is not to see."""
+    """Open a detector, and return a function that scans each text under `paths`.
+
+    `authored` holds the flow author's own pieces of the prompt, which are not scanned.
+    """
     scan: Callable[..., Awaitable[Finding]] = await detector.open(folder)
     is_pii = isinstance(detector, Pii)
     recalled = _BY_CUE & detector.counted_at(NAMED) if isinstance(detector, Pii) else set()
@@ -65,14 +68,14 @@ async def open_inspector(
 
 
 def _in_prompts(chosen: Sequence[tuple[Path, str]], known: KnownValues) -> Iterator[Hit]:
-    """A template puts a value into a prompt without the key by which it was found."""
+    """Find known values in prompts, where they lack the key that first identified them."""
     for path, text in chosen:
         if path[0] in ("prompt", "system"):
             yield from (Hit(path, text, replace(m, score=NAMED)) for m in known.find(text))
 
 
 def _blanked(text: str, pieces: Sequence[str]) -> str:
-    """With spaces in their place, so that offsets stay the same."""
+    """The text with these pieces replaced by spaces, so that offsets stay the same."""
     position = 0
     for piece in pieces:
         if (start := text.find(piece, position)) >= 0:

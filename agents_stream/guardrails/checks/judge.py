@@ -23,7 +23,7 @@ class Judge(Check):
     """A model decides whether the content breaks a policy."""
 
     policy: str
-    """In plain words."""
+    """The policy, in plain words."""
     model: str = "default"
     """A name under `models`."""
 

@@ -37,21 +37,21 @@ class Condition(Component):
     field: str | None = None
     """A dotted path, such as `lines.amount`. By default, every value."""
     contains: Annotated[list[str], BeforeValidator(_as_words)] = []
-    """Any of these whole words or phrases, in any case."""
+    """The value contains any of these whole words or phrases, in any case."""
     matches: str | None = None
     """A regular expression in RE2's syntax, which runs in linear time."""
     equals: str | bool | float | None = None
-    """Text, a boolean or a number."""
+    """The value equals this text, boolean or number."""
     not_equals: str | bool | float | None = None
-    """The same."""
+    """The value differs from this text, boolean or number."""
     above: float | None = None
-    """A number. Text that spells a number counts as one."""
+    """The value is above this number. Here and below, text that spells a number counts as one."""
     at_least: float | None = None
-    """The same."""
+    """The value is this number or more."""
     below: float | None = None
-    """The same."""
+    """The value is below this number."""
     at_most: float | None = None
-    """The same."""
+    """The value is this number or less."""
 
     @field_validator("matches")
     @classmethod
@@ -110,9 +110,9 @@ class Rule(Condition, Check):
     """Word, number, boolean and regex conditions: one written in place, or several in a list."""
 
     conditions: list[Condition] = []
-    """Each with the keys above."""
+    """More conditions, each with the keys above."""
     match: Literal["all", "any"] = "all"
-    """How many of the conditions must hold."""
+    """Whether `all` the conditions must hold, or `any` one."""
 
     @model_validator(mode="after")
     def _tests_something(self) -> Self:

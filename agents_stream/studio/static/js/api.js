@@ -42,7 +42,7 @@ export const api = {
   delete: (path) => call("DELETE", path),
 };
 
-/** Runs `work` now, and again after each pause while the tab shows. Returns a way to cut one short. */
+/** Runs `work` now, and again after each pause while the tab shows. Returns a function that ends a pause. */
 export function poll(signal, seconds, work, onError = () => {}) {
   let wake;
   let isWanted = true;

@@ -11,7 +11,7 @@ class Draft extends EventTarget {
   saved = null;
   content = null;
   problems = [];
-  /** By node, as of the last valid version. */
+  /** Each node's output schema, as of the last valid version. */
   outputs = {};
   /** The file has changed on disk under unsaved edits. */
   isStale = false;
@@ -82,7 +82,7 @@ class Draft extends EventTarget {
     } finally {
       this.#isSaving = false;
     }
-    // A credential that was typed in is now behind a mark, so older drafts still hold it in plain.
+    // A credential that was typed in is now a placeholder, but older drafts still hold its value.
     if (JSON.stringify(content) !== JSON.stringify(this.saved.content)) {
       [this.content, this.#history] = [structuredClone(this.saved.content), []];
       this.#tell("replace");

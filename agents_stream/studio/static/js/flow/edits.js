@@ -32,7 +32,7 @@ export function checkName(content, name) {
     throw new Error(`The name '${name}' is taken. Choose another.`);
 }
 
-/** It goes on to where `after` went, unless that chooses its way. `inside` makes it a loop's first. */
+/** Inserts a node between `after` and its targets, or as the first node of the loop `inside`. */
 export function addNode(content, name, type, { after, inside }) {
   checkName(content, name);
   const spec = { type, ...structuredClone(STARTERS[type]) };
@@ -61,7 +61,7 @@ export function addNode(content, name, type, { after, inside }) {
   setGroup(content, path, entries);
 }
 
-/** What led to it now leads to what it led to. */
+/** Removes a node, and connects its predecessors to its targets. */
 export function deleteNode(content, name) {
   const { spec, path } = findNode(content, name);
   const onward = asList(valueAt(spec, wayOn(spec)));

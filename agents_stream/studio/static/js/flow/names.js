@@ -6,7 +6,7 @@ import { START, asObject, everyNode, graphOf, ownerOf, upstreamOf, valueAt } fro
 const METADATA = ["run_id", "event_id", "flow", "flow_version", "node", "started_at"];
 const DEEPEST = 3;
 
-/** Each is `{text, type}`. */
+/** The names that an expression at this path may read, each as `{text, type}`. */
 export function namesAt(path) {
   const graph = graphOf(draft.content);
   const [nodes, owner] = [everyNode(graph), ownerOf(graph, path)];

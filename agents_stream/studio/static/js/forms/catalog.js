@@ -1,4 +1,4 @@
-// Every component's keys, as the server declares them. No form here knows a key by heart.
+// Every component's keys, as the server declares them. Forms are built from this.
 
 import { api } from "../api.js";
 

@@ -170,7 +170,7 @@ function wasTaken(edge, step) {
   return !["cases", "default"].includes(key) || chosen === undefined || chosen === (index ?? null);
 }
 
-/** Straight and bent by turns. It stops short, where the arrowhead begins. */
+/** An edge's SVG path: straight and curved parts in turn, ending where the arrowhead begins. */
 function curveThrough(points) {
   const shortened = points.map(({ x, y }, index) => ({
     x,

@@ -37,7 +37,7 @@ function boxOf(node) {
   };
 }
 
-/** By the longest path. An edge that closes a cycle, as a draft may have, counts for nothing. */
+/** Assigns layers by the longest path. It ignores an edge that closes a cycle in a draft. */
 function rank(boxes, edges) {
   const [seen, order] = [new Set(), []];
   const visit = (name) => {
@@ -83,7 +83,7 @@ function sweep(layers, times, visit) {
   }
 }
 
-/** Fewer crossings, by sorting each layer after its neighbours. */
+/** Reduces crossings, by sorting each layer by its neighbours' positions. */
 function untangle(layers) {
   const number = (layer) => layer.forEach((box, index) => (box.order = index));
   layers.forEach(number);
@@ -104,7 +104,7 @@ function placeAcross(layers) {
   return Math.max(0, ...all.map((box) => box.x + box.width / 2));
 }
 
-/** As near to where each is wanted as their order allows: neighbours that collide move as one. */
+/** Places each item as near its wanted position as the order allows. Colliding ones move together. */
 function pack(layer, wanted) {
   const clumps = [];
   let edge = 0;
@@ -132,7 +132,7 @@ function placeDown(layers, labelled) {
   return bottom;
 }
 
-/** In pairs: the edge runs straight down through each layer, and bends between them. */
+/** An edge's points, in pairs: it runs straight down through each layer, and bends between them. */
 function pointsOf(chain) {
   return chain.flatMap((box, index) => [
     { x: box.x, y: index ? box.y : box.y + box.height },

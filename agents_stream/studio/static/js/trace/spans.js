@@ -1,4 +1,4 @@
-// What a span is, and what it has to show.
+// Classifies a trace's spans, and picks the attributes to show for each.
 
 import { section } from "../ui/data.js";
 import { asText, count, titled } from "../ui/format.js";

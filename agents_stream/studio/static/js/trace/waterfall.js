@@ -9,10 +9,10 @@ import { icon } from "../ui/icons.js";
 import { badge, linkButton, toneOf } from "../ui/widgets.js";
 import { detailsOf, kindOf, nameOf, noteOf } from "./spans.js";
 
-// Of the time spent working. A longer pause is drawn as this long, or it would flatten the rest.
+// A share of the time spent working. Longer pauses are drawn this long, so steps stay visible.
 const LONGEST_PAUSE = 0.1;
 
-/** It remembers which rows are open from one `show` to the next. */
+/** The waterfall remembers which rows are open from one `show` to the next. */
 export function createWaterfall({ links = true } = {}) {
   const [element, opened] = [h(".waterfall"), new Set()];
 

@@ -79,7 +79,7 @@ function barsOf(point, x, series, y) {
   });
 }
 
-/** It breaks where nothing was measured. A point that stands alone is a dot. */
+/** Draws a line, which breaks where nothing was measured. A point that stands alone is a dot. */
 function lineOf(points, { read, tone }, y) {
   const parts = points.map((point, index) => {
     if (read(point) === null) return "";
@@ -100,7 +100,7 @@ function linearScale(highest) {
   return { y: (value) => 100 - (100 * value) / top, ticks: [top, top / 2, 0] };
 }
 
-/** For times, since one run that waited a day for a person would flatten all the others. */
+/** The scale for times, since one run that waited a day would flatten all the others. */
 function logScale(values) {
   const powers = values.filter(Boolean).map(Math.log10);
   const low = Math.floor(Math.min(...powers));

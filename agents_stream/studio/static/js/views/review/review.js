@@ -37,7 +37,7 @@ export function reviewView({ parts, query, signal, isOwner }) {
         h("span.muted", `The first ${count(inbox.escalations.length)} of ${count(inbox.total)}`),
       whom.length > 0 && select("Assignee", [["", "For anyone"], ...whom], assignee, choose),
     ]);
-    // What a person is looking at is never swapped for another under their hands.
+    // A refresh never replaces the escalation that a person has open.
     if (wanted) {
       const id = wanted;
       wanted = null;
