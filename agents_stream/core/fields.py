@@ -29,7 +29,7 @@ TYPE_NAMES = ("string", "number", "integer", "boolean", "array", "object", "file
 
 
 def to_schema(declared: Json) -> Schema:
-    """A type name or a JSON Schema, as a checked JSON Schema."""
+    """Turns a type name or a JSON Schema into a checked JSON Schema. Raises ValueError."""
     if isinstance(declared, str):
         declared = {"type": declared}
     if not isinstance(declared, dict):
@@ -43,8 +43,8 @@ def to_schema(declared: Json) -> Schema:
     elif name == "array" and schema.get("items") in ("file", {"type": "file"}):
         schema["items"] = _FILE
     if b'"$ref"' in encode(schema):
-        # With an ID of its own, its `#/$defs/…` still means its own within a larger schema.
-        if "$ref" in schema:  # beside which older drafts ignore the ID
+        # An `$id` keeps `#/$defs/…` pointing into this schema once it is part of a larger one.
+        if "$ref" in schema:  # older drafts ignore an `$id` beside a `$ref`
             schema["allOf"] = [*schema.get("allOf", ()), {"$ref": schema.pop("$ref")}]
         schema = {"$id": f"urn:field:{stable_id(schema)[:12]}"} | schema
     try:
@@ -66,7 +66,7 @@ def is_file(schema: Json) -> bool:
 
 
 def as_reference(given: Json) -> Json:
-    """A URI or a path stands for the file that it names."""
+    """Turns a URI or a path, or each one in a list, into a `file` value."""
     if isinstance(given, list):
         return list(map(as_reference, given))
     if not isinstance(given, str):
@@ -76,14 +76,17 @@ def as_reference(given: Json) -> Json:
 
 
 def object_of(fields: Mapping[str, Schema], *, others: bool = False) -> Schema:
-    """Fields are required unless they have a default. `others` lets undeclared ones pass."""
+    """Returns the schema of an object with these fields.
+
+    A field is required unless it has a default. `others` allows undeclared fields too.
+    """
     required = [name for name, field in fields.items() if "default" not in field]
     schema: Schema = {"type": "object", "properties": dict(fields), "required": required}
     return schema if others else schema | {"additionalProperties": False}
 
 
 class Shape:
-    """An object schema, ready to check values against."""
+    """Validates values against an object schema, and fills in its defaults."""
 
     def __init__(self, schema: Schema, *, checks_formats: bool = False) -> None:
         self.schema = schema
@@ -103,30 +106,33 @@ class Shape:
         )
 
     def accept(self, value: Json) -> dict[str, Json]:
-        """The value with its defaults filled in. Raises ValueError with what doesn't fit."""
+        """Returns the value with its defaults filled in. Raises ValueError if it doesn't fit."""
         if self.defaults and isinstance(value, dict):
             value = {k: v for k, v in value.items() if v is not None or k not in self.defaults}
         given = self.check(value)
         return given | {name: v for name, v in self.defaults.items() if name not in given}
 
     def check(self, value: Json) -> dict[str, Json]:
-        """As `accept`, but nulls stay, and no default is filled in."""
+        """Validates like `accept`, but keeps nulls and fills in no defaults."""
         if not isinstance(value, dict):
             raise ValueError(f"expected an object, got {kind_of(value)}")
         given = value
         if self._files:
             given = given | {k: as_reference(given[k]) for k in self._files if k in given}
         if not self.validator.is_valid(given):
-            raise ValueError("; ".join(map(_word, islice(self.validator.iter_errors(given), 5))))
+            raise ValueError(
+                "; ".join(map(_error_message, islice(self.validator.iter_errors(given), 5)))
+            )
         return given
 
 
-def _word(error: jsonschema_rs.ValidationError) -> str:
+def _error_message(error: jsonschema_rs.ValidationError) -> str:
+    """Returns a message for a validation error, which names the field."""
     if branches := [each for each in getattr(error.kind, "context", ()) if each]:
-        # Of the choices, the one that the value fits furthest says most.
+        # Report the branch whose error lies deepest, since the value came closest to fitting it.
         best = max(branches, key=lambda found: (len(found[0].instance_path), -len(found)))
         if len(best[0].instance_path) > len(error.instance_path):
-            return _word(best[0])
+            return _error_message(best[0])
     path = ".".join(map(str, error.instance_path))
     message = error.message
     if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Enum):

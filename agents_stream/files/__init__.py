@@ -1,1 +1,1 @@
-"""Reads users' files: tables, documents, and references to them."""
+"""Reads and writes users' files: tables, documents, and the stores that hold them."""

@@ -10,7 +10,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
 from agents_stream.files.roots import check_root, protocol_of
 
-# Options that only say where and how. Any other might be a credential, whatever its name.
+# Storage options that hold no secret. Any other might be a credential, whatever its name.
 _NO_SECRET = re.compile(
     r"(?:^|_)(?:ur[il]|endpoint|host|region|location|project|name|style|version|class|type)$"
 )
@@ -22,11 +22,14 @@ class FileAccess(Component):
     """Which files the flow's tools may read and write."""
 
     roots: Annotated[list[Folder], BeforeValidator(as_list)] = []
-    """Folders, from the flow's own, or URIs such as `s3://bucket/inbox`. Nothing else is read."""
+    """The only places that files are read from: folders, or URIs such as `s3://bucket/inbox`.
+
+    A relative path starts at the flow's folder.
+    """
     output: Folder | None = None
     """Where `batch_transform` keeps its progress and results. All workers must share it."""
     max_size: Annotated[ByteSize, Field(gt=0, validate_default=True)] = "50MB"  # type: ignore[assignment]
-    """Of one file, such as `500KB` or `1GB`."""
+    """The size of the largest file that may be read, such as `500KB` or `1GB`."""
     storage: dict[str, dict[str, Json]] = Field({}, repr=False)
     """fsspec's storage options, by protocol: `{s3: {key: "${S3_KEY}", secret: "${S3_SECRET}"}}`."""
 
@@ -44,6 +47,7 @@ class FileAccess(Component):
 
 
 def may_be_secret(option: str) -> bool:
+    """Returns whether a storage option of this name might hold a credential."""
     return not _NO_SECRET.search(option.lower())
 
 

@@ -26,24 +26,24 @@ _SPACERS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))")
 
 
 def folded(name: str) -> str:
-    """`Ticket ID`, `ticket-id` and `ticketId` all stand for `ticket_id`."""
+    """Drops case and punctuation, so `Ticket ID`, `ticket-id` and `ticketId` compare equal."""
     return _SEPARATORS.sub("", name.casefold())
 
 
-class Names:
-    """Maps the names in a file to the flow's own."""
+class FieldNames:
+    """Matches the column names in a file to the flow's field names."""
 
     def __init__(self, known: Iterable[str]) -> None:
         self.known = list(known)
         self._by_folded = {folded(name): name for name in self.known if folded(name)}
 
-    def mend(self, written: list[str]) -> list[str]:
-        """A name that is spelled exactly right keeps its field from any look-alike."""
-        mended = []
+    def match(self, written: list[str]) -> list[str]:
+        """Returns each name as the flow spells it, unless another already has that spelling."""
+        matched = []
         for name in written:
             meant = name if name in self.known else self._by_folded.get(folded(name), name)
-            mended.append(name if meant in written else meant)
-        return mended
+            matched.append(name if meant in written else meant)
+        return matched
 
 
 def types_of(schema: Schema) -> list[str]:
@@ -58,7 +58,7 @@ def _own_types(schema: Schema) -> list[str]:
     return [kinds.get(type(choice), "string") for choice in schema.get("enum", ())]
 
 
-@lru_cache(maxsize=1024)  # it is asked for each cell, and looking a `$ref` up is slow
+@lru_cache(maxsize=1024)  # called for every cell, and looking up a `$ref` is slow
 def _combined_types(encoded: bytes) -> tuple[str, ...]:
     """Returns the types of a schema's `anyOf`, `oneOf`, `allOf` and `$ref`."""
 
@@ -85,7 +85,11 @@ def is_date(schema: Schema) -> bool:
 
 
 def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bool = False) -> Json:
-    """Raises ValueError. `commas` says that the file may be from where `1.234` is a thousand."""
+    """Returns the cell's value in the type that the schema declares. Raises ValueError.
+
+    `decimal` is the decimal mark, if it is known. `commas` says that the file may use decimal
+    commas, which makes `1.234` ambiguous.
+    """
     types = types_of(schema)
     if "string" in types:
         # A spreadsheet has no type for a date alone.
@@ -113,7 +117,7 @@ def parse_cell(text: str, schema: Schema, decimal: str | None = None, commas: bo
 
 
 def infer_cell(text: str, decimal: str | None = None, commas: bool = False) -> Json:
-    """For a cell with no declared type: a boolean, a number, other JSON, or else text."""
+    """Reads a cell with no declared type as a boolean, a number, other JSON, or else text."""
     bare = text.strip()
     if bare.casefold() in ("true", "false"):
         return _BOOLEANS[bare.casefold()]
@@ -129,7 +133,7 @@ def has_decimal_comma(text: str) -> bool:
 
 
 def duration_text(duration: timedelta) -> str:
-    """As a spreadsheet shows it: `26:30:00`."""
+    """Formats a duration as a spreadsheet does: `26:30:00`."""
     hours, rest = divmod(abs(duration), timedelta(hours=1))
     return f"{'-' * (duration < timedelta())}{hours}{str(rest).removeprefix('0')}"
 

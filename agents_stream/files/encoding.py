@@ -30,7 +30,7 @@ def detect_encoding(path: Path, name: str) -> str:
 
 
 def encoding_of(file: BinaryIO, name: str) -> str:
-    """The name of a Python codec. Raises FileError for what is not text."""
+    """Returns the name of the file's Python codec. Raises FileError if it is not text."""
     head = file.read(4096)
     for start, what in _NOT_TEXT.items():
         if head.startswith(start):
@@ -53,7 +53,10 @@ def encoding_of(file: BinaryIO, name: str) -> str:
 
 
 def _is_utf8(file: BinaryIO) -> bool:
-    """chardet rules UTF-8 out for one damaged row, which should fail alone."""
+    """Returns whether the file is mostly valid UTF-8.
+
+    chardet would rule UTF-8 out because of one damaged row, when only that row should fail.
+    """
     file.seek(0)
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     valid = invalid = 0
@@ -66,7 +69,7 @@ def _is_utf8(file: BinaryIO) -> bool:
 
 
 def _sample(file: BinaryIO) -> bytes:
-    """The words of the lines that are not ASCII. IDs and English would drown them out."""
+    """Returns the words of the non-ASCII lines. IDs and ASCII lines would mislead chardet."""
     file.seek(0)
     sample = bytearray()
     while len(sample) < _SAMPLE_BYTES and (line := file.readline(_CHUNK)):

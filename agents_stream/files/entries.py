@@ -1,4 +1,4 @@
-"""What the readers of all formats are told, and what they yield."""
+"""The options that every format's reader takes, and the rows that it yields."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,31 +6,31 @@ from dataclasses import dataclass, field
 from agents_stream.core.errors import RunError
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
-from agents_stream.files.cells import Names
+from agents_stream.files.cells import FieldNames
 
 NOT_DATA = "not_data"
-"""The code of a line in a table that is no row of it, such as a footer."""
+"""The error code of a table's line that holds no data, such as a footer."""
 REPEATED_HEADER = "repeated_header"
-"""The same for an exact copy of the header, which takes no row number."""
+"""The error code of an exact copy of the header, which gets no row number."""
 
 
 @dataclass(frozen=True)
 class Expected:
-    """What is wanted of a row."""
+    """The fields that the caller wants from each row, and how to read them."""
 
     fields: dict[str, Schema] = field(default_factory=dict)
     also_read: tuple[str, ...] = ()
     """Fields that are read without being declared."""
     may_lack: frozenset[str] = frozenset()
-    """Fields with no default that still need no column."""
+    """Fields whose column may be missing, although they have no default."""
     is_inferred: Callable[[str], object] | None = None
-    """Picks the undeclared columns whose cells take the type that they look like."""
+    """Given an undeclared column's name, says whether to infer its cells' types."""
     mends_labels: bool = False
-    """In JSON too, as in a table, `Card` stands for an enum's `card`."""
+    """Whether enum values in JSON ignore case, as they always do in a table."""
 
     @property
-    def names(self) -> Names:
-        return Names(dict.fromkeys([*self.also_read, *self.fields]))
+    def names(self) -> FieldNames:
+        return FieldNames(dict.fromkeys([*self.also_read, *self.fields]))
 
     @property
     def required(self) -> list[str]:
@@ -40,7 +40,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each is worked out from the file if it is not given."""
+    """How to read a file. An option that is None is detected from the file."""
 
     format: str | None = None
     encoding: str | None = None
@@ -51,20 +51,24 @@ class ReadOptions:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One record as a format's reader parsed it: an event, or the problem with it."""
+
     line: int
     event: Json = None
     problem: str | None = None
     raw: str = ""
-    """The row as it stood."""
+    """The row's original text."""
     code: str = "invalid_input"
 
 
 @dataclass(frozen=True, slots=True)
 class FileRow:
+    """One numbered and validated row of an input file."""
+
     number: int
     line: int
     value: bytes
-    """The event as JSON or, with a problem, the row as it stood in the file."""
+    """The event as JSON or, if there is a problem, the row's original text."""
     problem: RunError | None = None
 
     @property

@@ -8,7 +8,7 @@ from contextlib import suppress
 from agents_stream.files.cells import parse_cell
 
 MAX_FOOTER_ROWS = 30
-# A total is known by its sum, and adding up slows the reading down.
+# Column sums help to recognise a total. Summing is slow, so longer tables go without.
 _SUMMED_ROWS = 5000
 _THINGS = r"(?:rows?|row\(s\)|records?|results?|issues?|tickets?|items?|entries)"
 _COUNT = re.compile(
@@ -36,7 +36,7 @@ _TOTAL = re.compile(
     r"(?: (?:in )?(?:eur|usd|gbp|chf|[$€£]))?(?: ?\(.*\))? ?:?",
     re.IGNORECASE,
 )
-# `Total` may be a supplier and `Sum` a surname, as `Grand Total` and `Total:` can't.
+# Labels that may also be names: `Total` is a supplier and `Sum` a surname. `Grand Total` is none.
 _NAME_TOO = re.compile(rf"{_SUM}(?: ?\(.*\))?", re.IGNORECASE)
 _LIKE_TOTAL = re.compile(
     rf"(?:grand |sub-?)?{_SUM}(?: \S+){{0,3}} ?:?|(?:\S+ ){{1,2}}(?:sub-?)?{_SUM} ?:?",
@@ -48,16 +48,16 @@ _RULE = re.compile(r"[-=+:]+")
 
 
 def is_rule(cells: Sequence[str]) -> bool:
-    """The dashes that SQL clients draw under a header."""
+    """Returns whether the row is the line of dashes that SQL clients draw under a header."""
     filled = _filled(cells)
     return all(map(_RULE.fullmatch, filled)) and max(map(len, filled), default=0) > 1
 
 
-class Footers:
-    """Judges a table's last rows by their wording, and by how they differ from the data above."""
+class FooterDetector:
+    """Finds a table's footer by its wording, and by how it differs from the data above."""
 
     def __init__(self, header: Sequence[str], enough: Container[int] = ()) -> None:
-        """`enough` has the columns in which one cell alone makes an event for the flow."""
+        """`enough` holds the columns in which a single filled cell makes a valid event."""
         self._enough = enough
         self._width = len(header)
         self._columns = len(_filled(header))
@@ -66,9 +66,10 @@ class Footers:
         self._sums = dict.fromkeys(range(self._width), 0.0)
         self._at_subtotal: dict[int, float] = {}
         self._unsure: set[int] = set()
-        self._patterns = {_places(header)}
+        self._patterns = {_filled_columns(header)}
 
     def note_data(self, cells: Sequence[str], after_blank: bool) -> None:
+        """Records the layout and the numbers of a row that is known to be data."""
         self._is_spaced = after_blank and self._rows > 0
         self._is_sparse |= len(cells) - cells.count("") == 1
         self._is_ragged |= 0 < len(cells) < self._width
@@ -79,7 +80,7 @@ class Footers:
         if self._adds_up(cells):  # a subtotal, which the total doesn't count again
             self._at_subtotal = dict(self._sums)
             return
-        self._patterns.add(_places(cells))
+        self._patterns.add(_filled_columns(cells))
         for index in [index for index in self._sums if index < len(cells) and cells[index]]:
             if (number := _number(cells[index])) is None:
                 del self._sums[index]
@@ -89,7 +90,10 @@ class Footers:
                     self._unsure.add(index)
 
     def count_data(self, last: Sequence[tuple[Sequence[str], bool]]) -> int:
-        """How many of the last rows are data. Each comes with whether a blank line is above it."""
+        """Returns how many of the last rows are data. The rest are the footer.
+
+        `last` holds each row's cells, and whether a blank line is above it.
+        """
         for index, (cells, after_blank) in enumerate(last):
             if self._is_footer([cells for cells, _ in last[index:]], after_blank):
                 return index
@@ -97,32 +101,39 @@ class Footers:
         return len(last)
 
     def _is_footer(self, rows: Sequence[Sequence[str]], after_blank: bool) -> bool:
+        """Returns whether all these rows, which end the table, are a footer."""
         is_apart = after_blank and not self._is_spaced and self._rows > 0
         # Salesforce puts the report's name above its notices, and the company's below.
         if is_apart and any(_NOTICE.match(cell) for row in rows[:2] for cell in _filled(row)[:1]):
-            return all(len(_filled(row)) == 1 or self._says_so(row, True) for row in rows)
-        begins = self._says_so(rows[0], is_apart) or (is_apart and self._is_remark(rows[0]))
-        return begins and all(self._stands_out(row) or self._says_so(row, True) for row in rows[1:])
+            return all(len(_filled(row)) == 1 or self._reads_as_footer(row, True) for row in rows)
+        begins = self._reads_as_footer(rows[0], is_apart) or (is_apart and self._is_remark(rows[0]))
+        return begins and all(
+            self._stands_out(row) or self._reads_as_footer(row, True) for row in rows[1:]
+        )
 
     def _is_remark(self, cells: Sequence[str]) -> bool:
-        """A lone cell that could be a row of data is one."""
+        """Returns whether the row is a note: one cell that can't be a row of data."""
         if not self._stands_out(cells):
             return False
-        (index,) = _places(cells)
+        (index,) = _filled_columns(cells)
         is_usable = index in self._enough and not self._is_misplaced(cells)
         return len(cells) < self._width or not is_usable or bool(_REMARK.match(cells[index]))
 
     def _is_misplaced(self, cells: Sequence[str]) -> bool:
-        """It begins with text in a column of numbers."""
-        index = _places(cells)[0]
+        """Returns whether the row's first filled cell is text in a column of numbers."""
+        index = _filled_columns(cells)[0]
         return bool(self._sums.get(index)) and _number(cells[index]) is None
 
     def _stands_out(self, cells: Sequence[str]) -> bool:
-        """It fills one cell of several, as no row of data does."""
+        """Returns whether the row fills only one cell of several, unlike the data."""
         is_short = len(cells) < self._width and not self._is_ragged
         return self._columns > 1 and len(_filled(cells)) == 1 and (is_short or not self._is_sparse)
 
-    def _says_so(self, cells: Sequence[str], is_apart: bool) -> bool:
+    def _reads_as_footer(self, cells: Sequence[str], is_apart: bool) -> bool:
+        """Returns whether the row reads as a count, a notice or a total.
+
+        `is_apart` says that a blank line or another footer row is above it.
+        """
         if not (filled := _filled(cells)):
             return False
         first, *others = filled
@@ -138,27 +149,30 @@ class Footers:
         if _TOTAL.fullmatch(first):
             if not others:
                 return self._stands_out(cells)
-            return are_amounts and (is_apart or not self._is_namesake(cells))
+            return are_amounts and (is_apart or not self._is_only_named_total(cells))
         return not cells[0] and self._is_sum(cells)
 
     def _adds_up(self, cells: Sequence[str]) -> bool:
-        """It is labelled somewhat like a total, and holds a column's sum."""
+        """Returns whether the row has a label like a total's, and holds a column's sum."""
         label = "".join(_filled(cells)[:1])
-        return bool(_LIKE_TOTAL.fullmatch(label)) and any(self._agreement(cells, 0).values())
+        return bool(_LIKE_TOTAL.fullmatch(label)) and any(self._matches_sums(cells, 0).values())
 
-    def _is_namesake(self, cells: Sequence[str]) -> bool:
-        """It is only called `Total`: it is filled as the data is, and has none of their sums."""
+    def _is_only_named_total(self, cells: Sequence[str]) -> bool:
+        """Returns whether a row called `Total` is data: laid out like data, with no sum in it."""
         if not _NAME_TOO.fullmatch(_filled(cells)[0]) or self._is_misplaced(cells):
             return False
-        agrees = self._agreement(cells, 0.01)  # the rows may be rounded
+        agrees = self._matches_sums(cells, 0.01)  # the rows may be rounded
         is_known = any(
             index not in self._unsure and not _MAYBE_THOUSANDS.fullmatch(cells[index])
             for index in agrees
         )
-        return is_known and not any(agrees.values()) and _places(cells) in self._patterns
+        return is_known and not any(agrees.values()) and _filled_columns(cells) in self._patterns
 
-    def _agreement(self, cells: Sequence[str], tolerance: float) -> dict[int, bool]:
-        """By column, whether its number is the sum of all rows, or of those since a subtotal."""
+    def _matches_sums(self, cells: Sequence[str], tolerance: float) -> dict[int, bool]:
+        """Says for each column whether the cell is the sum of the rows above.
+
+        The sum may also start at the last subtotal.
+        """
         return {
             index: any(
                 math.isclose(number, total - before, rel_tol=tolerance, abs_tol=0.005)
@@ -170,6 +184,7 @@ class Footers:
         }
 
     def _is_sum(self, cells: Sequence[str]) -> bool:
+        """Returns whether every filled cell is the sum of its column."""
         return self._rows > 1 and all(
             (total := self._sums.get(index)) and abs((_number(cell) or 0) - total) < 0.005
             for index, cell in enumerate(cells)
@@ -181,7 +196,8 @@ def _filled(cells: Sequence[str]) -> list[str]:
     return list(filter(None, map(str.strip, cells)))
 
 
-def _places(cells: Sequence[str]) -> tuple[int, ...]:
+def _filled_columns(cells: Sequence[str]) -> tuple[int, ...]:
+    """Returns the indexes of the filled cells."""
     return tuple(index for index, cell in enumerate(cells) if cell.strip())
 
 

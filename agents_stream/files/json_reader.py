@@ -17,7 +17,7 @@ _TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+("?)|[\[\]{},]', re.DOTALL)
 
 
 def read_json(file: TextIO, name: str, expected: Expected) -> Iterator[Entry]:
-    """Whatever its extension, a file holds one value a line, or values that span lines."""
+    """Yields the file's events. Its content, not its extension, says if it is JSON Lines."""
     lines = list(filter(None, map(str.strip, file.read(_CHUNK).split("\n"))))
     file.seek(0)
     whole_lines = sum(line[0] == "{" and line[-1] == "}" for line in lines)
@@ -42,7 +42,7 @@ def read_json(file: TextIO, name: str, expected: Expected) -> Iterator[Entry]:
             )
             continue
         if isinstance(event, dict) and names.known and not event.keys() >= set(names.known):
-            keys = names.mend(list(event))
+            keys = names.match(list(event))
             if len(set(keys)) < len(keys):
                 twice = max(keys, key=keys.count)
                 yield Entry(line, problem=f"two keys stand for '{twice}'. Rename one", raw=text)
@@ -63,12 +63,13 @@ def _has_events(lines: list[str]) -> bool:
 
 
 def _refuse_wrapper(event: dict[str, object], name: str, expected: Expected) -> None:
+    """Raises FileError if this object only wraps the list of events, as in `{"data": [...]}`."""
     wanted = set(expected.names.known)
     if wanted & event.keys():
         return
     for key, value in event.items():
         first = value[0] if isinstance(value, list) and value else None
-        if isinstance(first, dict) and wanted & set(expected.names.mend(list(first))):
+        if isinstance(first, dict) and wanted & set(expected.names.match(list(first))):
             raise FileError(
                 f"{name} has its events inside '{key}'. Save that list alone: jq '.{key}' {name}"
             )
@@ -81,7 +82,10 @@ def _lines(file: TextIO) -> Iterator[tuple[int, str]]:
 
 
 def _values(file: TextIO, name: str) -> Iterator[tuple[int, str]]:
-    """Splits by brackets alone, so that a bad value inside the list still fails by itself."""
+    """Yields the line and the text of each value.
+
+    It splits by brackets without parsing, so that a bad value inside a list fails alone.
+    """
     buffer, start, line = "", 0, 1
     in_list = False
 
@@ -120,6 +124,7 @@ def _values(file: TextIO, name: str) -> Iterator[tuple[int, str]]:
 
 
 def _end_of_value(buffer: str, start: int) -> int | None:
+    """Returns where the value that begins at `start` ends, or None if the buffer ends first."""
     depth = 0
     for token in _TOKEN.finditer(buffer, start):
         mark = token[0][0]

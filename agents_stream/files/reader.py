@@ -30,12 +30,15 @@ FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv"} | dict.fromkeys(
     (".json", ".jsonl", ".ndjson"), "json"
 )
 _SIGNATURES = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
-# These formats have no choice of encoding. A workbook's user will open a CSV in Excel too.
+# These formats have no encoding to detect, so this only sets that of a CSV of their results.
+# Someone who sends a workbook will open that CSV in Excel, which needs a byte order mark.
 _ENCODINGS = {"xlsx": "utf-8-sig", "parquet": "utf-8"}
 _SHOWN_LINES = 10
 
 
 class InputFile:
+    """A table or a JSON file, whose rows are read as events and validated."""
+
     def __init__(self, path: Path, name: str, expected: Expected, options: ReadOptions) -> None:
         self.name = name
         with path.open("rb") as file:
@@ -64,18 +67,18 @@ class InputFile:
             ) from None
 
     def digest(self) -> str:
-        """The same for the same content, read the same way."""
+        """Returns a hash of the file's content and the read options."""
         with self._path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
         *others, sheet = vars(self._options).values()
         return stable_id(content, *others, *[sheet] * bool(sheet))
 
     def rows(self) -> Iterator[FileRow]:
-        """The data. What is left out, such as a footer, leaves a gap in the numbers."""
+        """Yields the rows of data. A line that is left out leaves a gap in their numbers."""
         return (row for row in self.all_rows() if row.is_data)
 
     def all_rows(self) -> Iterator[FileRow]:
-        """With what is no data, which has a number too: a stored batch counts on those."""
+        """Yields footers and other left-out lines too, since stored batches number those."""
         number, self._left_out, self._first_left_out = 0, 0, []
         for entry in self._entries():
             if entry.code in (NOT_DATA, REPEATED_HEADER):
@@ -84,7 +87,7 @@ class InputFile:
                 yield self._row(number := number + 1, entry)
 
     def notes(self) -> list[str]:
-        """What to tell the user once the rows are read: what was guessed, and what left out."""
+        """Returns notes on what was guessed and left out. Call it after reading the rows."""
         notes = []
         if not (self._options.encoding or self.encoding.startswith("utf-8")):
             notes.append(
@@ -164,7 +167,10 @@ class InputFile:
 def open_input(
     path: Path, expected: Expected, options: ReadOptions | None = None
 ) -> Iterator[InputFile]:
-    """`-` is standard input. A pipe is copied first, since a file is read more than once."""
+    """Opens a file, or standard input for `-`. Raises FileError.
+
+    A pipe is copied to a temporary file first, since the input is read more than once.
+    """
     options = options or ReadOptions()
     piped = str(path) == "-"
     with tempfile.NamedTemporaryFile() as copy:

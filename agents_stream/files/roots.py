@@ -12,12 +12,13 @@ _CHAINED = re.compile(r"::(?![0-9A-Fa-f:]*\])")  # an IPv6 address is no chain
 
 
 def protocol_of(address: str) -> str:
-    """Empty for this machine's own files."""
+    """Returns the URI's scheme in lower case, or an empty string for a local file."""
     found = _URI.match(address)
     return found[1].lower() if found and not _FILE_URI.match(address) else ""
 
 
 def check_root(root: str) -> str:
+    """Returns the root, without a URI's trailing slash. Raises ValueError if it is unusable."""
     protocol = protocol_of(root)
     if not root.strip():
         raise ValueError("the folder is empty text. Write `.` for the flow's own folder")
@@ -35,7 +36,7 @@ def check_root(root: str) -> str:
 
 
 def check_address(address: str) -> None:
-    """Raises ValueError with the fix."""
+    """Raises ValueError unless the text could be one file's path or URI."""
     if not address.strip():
         raise ValueError("it is empty. Give a path or a URI")
     if _CONTROLS.search(address):
@@ -45,21 +46,21 @@ def check_address(address: str) -> None:
 
 
 def local_path(address: str, folder: Path) -> Path:
-    """With links followed. Only a file URI is percent-decoded: a path is taken as it is."""
+    """Returns the absolute path, with links resolved. Only a file URI is percent-decoded."""
     if prefix := _FILE_URI.match(address):
         address = unquote(address[prefix.end() :])
     return (folder / address).resolve()
 
 
 def below(root: str, uri: str) -> str | None:
-    """What follows the root in the URI, or None if the URI could lead anywhere else."""
+    """Returns the part of the URI after the root, or None if it could lead outside the root."""
     protocol = protocol_of(uri)
     start, given = f"{root.partition('://')[2]}/", uri.partition("://")[2]
     if protocol != protocol_of(root) or not given.startswith(start):
         return None
     rest = given.removeprefix(start)
     path = rest.partition("?")[0] if protocol in WEB else rest
-    # Servers differ in how often they decode, and in what they take to end a step.
+    # Servers differ in how often they decode, and in which characters end a path segment.
     while (decoded := unquote(path)) != path:
         path = decoded
     steps = re.split(r"[/\\;?#]", path)

@@ -17,19 +17,20 @@ from agents_stream.files.roots import WEB, below, check_address, local_path, pro
 
 DEADLINE_SECONDS = 300
 _CHUNK = 1024 * 1024
-# Not the loop's own pool: a store that hangs must not hold up name lookups and users' tools.
+# A separate pool, so that a store that hangs can't block DNS lookups and users' tools.
 _THREADS = ThreadPoolExecutor(8, thread_name_prefix="files")
 
 Result = TypeVar("Result")
 
 
-async def off_loop(work: Callable[..., Result], *arguments: Any) -> Result:
+async def in_file_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    """Runs a blocking function in the thread pool for file work, and returns its result."""
     return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
 
 
 @dataclass(frozen=True)
 class Mount:
-    """A folder of the flow's. Its file system comes from the flow alone, never from a run."""
+    """A folder that the flow names, with its fsspec file system. A run can't choose either."""
 
     written: str
     system: Any
@@ -60,7 +61,7 @@ class Mount:
         return not protocol_of(self.written)
 
     def locate(self, address: str, folder: Path) -> str | None:
-        """The path in this file system, if the address lies under this folder."""
+        """Returns the address's path in this file system, or None if it is outside the folder."""
         if not self.is_local:
             rest = below(self.written, address)
             return rest and f"{self.path}/{rest}"
@@ -74,18 +75,18 @@ class Mount:
         return None
 
 
-class Sources:
-    """The files under the flow's roots."""
+class InputStore:
+    """Reads files, but only those under the flow's `files.roots`."""
 
     def __init__(self, access: FileAccess, folder: Path) -> None:
-        """It blocks. Raises SetupError."""
+        """Opens the roots, which blocks. Raises SetupError."""
         self.max_size = access.max_size
         self._folder = folder
         self._roots = [Mount.open(root, access, folder) for root in access.roots]
 
     async def read(self, address: str) -> bytes:
-        """Raises FileError."""
-        return await _attempt(f"Can't read {shown(address)}", lambda: self._read(address))
+        """Returns the content of the file at this path or URI. Raises FileError."""
+        return await _attempt(f"Can't read {_quoted(address)}", lambda: self._read(address))
 
     def _read(self, address: str) -> bytes:
         check_address(address)
@@ -120,11 +121,14 @@ class Sources:
         return bytes(data)
 
 
-class Outbox:
-    """The flow's `files.output`. Names in it are ours, never a run's. Methods raise FileError."""
+class OutputStore:
+    """Reads and writes under the flow's `files.output`. Its methods raise FileError.
+
+    Names are not checked, so they must never come from a run's data.
+    """
 
     def __init__(self, access: FileAccess, folder: Path) -> None:
-        """It blocks. Raises SetupError."""
+        """Opens the folder, which blocks. Raises SetupError."""
         assert access.output
         self._mount = Mount.open(access.output, access, folder)
         self._system = self._mount.system
@@ -179,15 +183,16 @@ class Outbox:
         return f"{self._mount.path}/{name}"
 
 
-def shown(address: str) -> str:
-    """Without a query, which may be a signature."""
+def _quoted(address: str) -> str:
+    """Quotes an address for a message. A URL's query is dropped, since it may be a signature."""
     return repr(clip(address.partition("?")[0] if protocol_of(address) in WEB else address, 300))
 
 
 async def _attempt(failure: str, work: Callable[[], Result]) -> Result:
+    """Runs `work` in a thread, with a deadline. Any error becomes a FileError."""
     try:
         async with asyncio.timeout(DEADLINE_SECONDS):
-            return await off_loop(work)
+            return await in_file_thread(work)
     except TimeoutError:
         raise FileError(f"{failure}: the store gave no answer in time. Try again.") from None
     except ValueError as error:

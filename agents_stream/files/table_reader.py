@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 from agents_stream.core.jsonio import MAX_EVENT_BYTES
 from agents_stream.files.entries import Entry, Expected, ReadOptions
-from agents_stream.files.table import SAMPLE_ROWS, Row, Table, find_header
+from agents_stream.files.table import SAMPLE_ROWS, Table, TableRow, find_header
 
 DELIMITERS = (",", ";", "\t", "|")
 
@@ -17,6 +17,7 @@ DELIMITERS = (",", ";", "\t", "|")
 def read_table(
     lines: Iterator[str], name: str, expected: Expected, options: ReadOptions
 ) -> Iterator[Entry]:
+    """Detects the delimiter and the header, and yields an entry for each row below it."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_EVENT_BYTES))
     sample = list(islice(lines, SAMPLE_ROWS))
     delimiters: Iterable[str] = options.delimiter or DELIMITERS
@@ -36,11 +37,14 @@ def read_table(
 class _Dialect:
     delimiter: str
     padded: bool
-    """A space follows each delimiter."""
+    """Whether a space follows each delimiter."""
 
 
-def _rows(lines: Iterable[str], dialect: _Dialect) -> Iterator[Row]:
-    """Rows that are not blank. A stray quote costs its own line, not all that it would swallow."""
+def _rows(lines: Iterable[str], dialect: _Dialect) -> Iterator[TableRow]:
+    """Yields the rows that are not blank.
+
+    A stray quote fails only its own line: the lines that it swallowed are parsed again.
+    """
     source, again, taken = iter(lines), deque[str](), list[str]()
 
     def feed() -> Iterator[str]:
@@ -56,28 +60,30 @@ def _rows(lines: Iterable[str], dialect: _Dialect) -> Iterator[Row]:
         try:
             for cells in reader:
                 if any(cell.strip(" \t\r\n\x1a\u00a0") for cell in cells):
-                    yield Row(line, cells, "".join(taken), height=len(taken))
+                    yield TableRow(line, cells, "".join(taken), height=len(taken))
                 line += len(taken)
                 taken.clear()
             return
         except csv.Error as error:
             again.extendleft(reversed(taken[1:]))
             if dialect.delimiter == "\t":  # many TSV writers never quote, so a quote is just text
-                yield Row(line, taken[0].rstrip("\r\n").split("\t"), taken[0])
+                yield TableRow(line, taken[0].rstrip("\r\n").split("\t"), taken[0])
             else:
-                flaw = f'a quote is not closed or not doubled ({error}). Write "" for a " in a cell'
-                yield Row(line, [], taken[0], flaw)
+                problem = (
+                    f'a quote is not closed or not doubled ({error}). Write "" for a " in a cell'
+                )
+                yield TableRow(line, [], taken[0], problem)
             line += 1
             taken.clear()
 
 
 def _find_dialect(
     sample: list[str], delimiters: Iterable[str], expected: Expected
-) -> tuple[_Dialect, Row] | None:
-    """The one that gives the best header, and that header."""
+) -> tuple[_Dialect, TableRow] | None:
+    """Returns the dialect that gives the best header, and that header, or else None."""
     found = {}
     for delimiter in delimiters:
-        if rows := [row for row in _rows(sample, _Dialect(delimiter, True)) if not row.flaw]:
+        if rows := [row for row in _rows(sample, _Dialect(delimiter, True)) if not row.problem]:
             found[delimiter] = find_header(rows, expected)
     if not found:
         return None

@@ -1,4 +1,4 @@
-"""Writes CSV and TSV that a spreadsheet shows as it is."""
+"""Writes CSV and TSV in which a spreadsheet runs no cell as a formula."""
 
 import csv
 import re
@@ -13,7 +13,7 @@ _NUMBER = re.compile(r"-\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
 
 def header_of(inputs: Iterable[str], outputs: Collection[str], own: Sequence[str]) -> list[str]:
-    """The three groups of columns in turn, with prefixes where names clash."""
+    """Returns the input's columns, the output's, then `own`. A name that clashes is prefixed."""
     header = list(own)
     for prefix, names in (("output.", outputs), ("input.", list(inputs))):
         taken, group = {*header, *names}, []
@@ -34,6 +34,6 @@ def write_table(
 
 
 def _cell(value: Json) -> str:
-    """A leading apostrophe makes a spreadsheet show the text in place of running it."""
+    """Returns the value as text, with an apostrophe before what would run as a formula."""
     text = as_text(value)
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

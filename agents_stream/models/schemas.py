@@ -13,7 +13,7 @@ from agents_stream.core.fields import HOLD_LIST, HOLD_MAP, HOLD_ONE, Schema
 from agents_stream.core.jsonio import Json, as_text, decode, encode
 from agents_stream.core.schema_refs import RefResolver
 
-# References are written out, since many servers drop them. This bounds how far that can grow.
+# References are inlined, since many servers drop them. This limits how far a schema can grow.
 MAX_EXPANSIONS = 300
 MAX_KEY_LENGTH = 64
 _FOR_VALIDATORS = {"$schema", "$id", "$anchor", "$comment", "$defs", "definitions"}
@@ -24,11 +24,13 @@ _ANY_VALUE = {"anyOf": [*_NO_ARRAYS, {"type": "array", "items": {"anyOf": _NO_AR
 
 @dataclass(frozen=True)
 class Dialect:
+    """The part of JSON Schema that a provider accepts."""
+
     keywords: frozenset[str] | None = None
-    """None is all. What is left out is put into words, in the `description`."""
+    """The accepted keywords, or None for all. Others are moved into the `description`."""
     formats: frozenset[str] | None = None
     refused_patterns: str | None = None
-    """Finds the regular expressions that it refuses."""
+    """A regular expression that finds the `pattern` values that the provider refuses."""
     closed: bool = False
     """Every value needs a type, and an object can hold only the keys that it lists."""
     all_required: bool = False
@@ -38,9 +40,9 @@ class Dialect:
     """A list of types is written as `anyOf`."""
     max_min_items: int | None = None
     max_length: int | None = None
-    """The highest bound on a text's or a list's length."""
+    """The highest accepted bound on the length of a string or an array."""
     key_characters: str | None = None
-    """A character class. Other keys, and those of over 64 characters, get an alias."""
+    """The characters allowed in a key. Other keys, and overlong ones, get an alias."""
 
     def takes(self, keyword: str) -> bool:
         return self.keywords is None or keyword in self.keywords
@@ -48,9 +50,11 @@ class Dialect:
 
 @dataclass(frozen=True)
 class Adapted:
+    """A schema in a provider's dialect."""
+
     schema: Schema
     aliases: Mapping[str, str]
-    """By the key that the provider refuses."""
+    """Maps each key that the provider refuses to the name that is sent in its place."""
 
 
 class _Inexpressible(Exception):
@@ -58,13 +62,13 @@ class _Inexpressible(Exception):
 
 
 def adapt(schema: Schema, dialect: Dialect) -> Adapted | None:
-    """For an object's schema. None if a `closed` dialect can't express it."""
+    """Rewrites an object's schema. Returns None if a `closed` dialect can't express it."""
     return _adapt(encode(schema), dialect)
 
 
 @lru_cache(maxsize=1024)
 def _adapt(encoded: bytes, dialect: Dialect) -> Adapted | None:
-    whole = _Expansion(decode(encoded), dialect).whole()
+    whole = _RefInliner(decode(encoded), dialect).whole()
     definitions = whole.pop("$defs", {})
     rewriter = _Rewriter(dialect, encoded.decode())
     try:
@@ -77,13 +81,14 @@ def _adapt(encoded: bytes, dialect: Dialect) -> Adapted | None:
 
 
 def rename_keys(value: Json, names: Mapping[str, str]) -> Json:
+    """Returns the value with its keys renamed, at any depth."""
     if isinstance(value, dict):
         return {names.get(key, key): rename_keys(item, names) for key, item in value.items()}
     return [rename_keys(item, names) for item in value] if isinstance(value, list) else value
 
 
 def _map_parts(node: Schema, change: Callable[[Json], Schema]) -> Schema:
-    """The node, with each schema that it holds passed through `change`."""
+    """Returns a copy of the node, with `change` applied to each direct subschema."""
 
     def changed(keyword: str, value: Json) -> Json:
         if keyword in HOLD_MAP and isinstance(value, dict):
@@ -95,8 +100,8 @@ def _map_parts(node: Schema, change: Callable[[Json], Schema]) -> Schema:
     return {keyword: changed(keyword, value) for keyword, value in node.items()}
 
 
-class _Expansion:
-    """Writes references out. Recursive ones go to the root's `$defs`, or become any object."""
+class _RefInliner:
+    """Inlines references. A recursive one moves to the root's `$defs`, or keeps only its type."""
 
     def __init__(self, root: Schema, dialect: Dialect) -> None:
         self._root = root
@@ -146,7 +151,10 @@ def _without_all_of(node: Schema) -> Schema:
 
 
 def _one_object(root: Schema) -> Schema:
-    """No provider takes a choice at the top. Its branches' fields become optional ones."""
+    """Flattens the root into one object schema, since no provider accepts a choice there.
+
+    The fields of its `anyOf` and `oneOf` branches become optional fields.
+    """
     root = _without_all_of(root)
     choices: Schema = {
         key: root.pop(key) for key in ("anyOf", "oneOf", "not", "enum") if key in root
@@ -162,16 +170,19 @@ def _one_object(root: Schema) -> Schema:
     fields = root.get("properties", {}) | {
         name: field for name, field in fields.items() if name not in root.get("properties", ())
     }
-    return _noting(root | {"type": "object", "properties": fields}, choices)
+    return _with_note(root | {"type": "object", "properties": fields}, choices)
 
 
-def _noting(node: Schema, left_out: Schema) -> Schema:
+def _with_note(node: Schema, left_out: Schema) -> Schema:
+    """Returns the node with the keywords that were left out appended to its description."""
     if not left_out:
         return node
     return node | {"description": f"{node.get('description', '')} {as_text(left_out)}".strip()}
 
 
 class _Rewriter:
+    """Replaces or removes the keywords and keys that a dialect doesn't accept."""
+
     def __init__(self, dialect: Dialect, source: str) -> None:
         self.aliases: dict[str, str] = {}
         self._dialect = dialect
@@ -200,7 +211,7 @@ class _Rewriter:
         if dialect.needs_types and not node.keys() - _ANNOTATIONS:
             node |= _ANY_VALUE
         left_out = {k: v for k, v in left_out.items() if k not in ("title", "additionalProperties")}
-        return _noting(self._aliased(_map_parts(node, self.rewrite)), left_out)
+        return _with_note(self._aliased(_map_parts(node, self.rewrite)), left_out)
 
     def _takes(self, keyword: str, node: Schema) -> bool:
         dialect, value = self._dialect, node[keyword]
@@ -220,6 +231,7 @@ class _Rewriter:
         return True
 
     def _closed(self, node: Schema, left_out: Schema) -> Schema:
+        """Returns the node as a `closed` dialect needs it. Raises _Inexpressible."""
         if "anyOf" in node:
             return {key: node[key] for key in ("anyOf", "description") if key in node}
         choices = node.get("enum", [node["const"]] if "const" in node else [])
@@ -247,7 +259,7 @@ class _Rewriter:
         if not (self._dialect.key_characters and "properties" in node):
             return node
         fields = {
-            self._alias(key): _noting(field, {"name": key} if self._alias(key) != key else {})
+            self._alias(key): _with_note(field, {"name": key} if self._alias(key) != key else {})
             for key, field in node["properties"].items()
         }
         required = {"required": list(map(self._alias, node.get("required", ())))}

@@ -36,15 +36,15 @@ class ConnectorTool(ParameterTool, PagingTool):
     operations: list[str] = []
     """Operation IDs, or `GET /path` where there is none. Each becomes a tool of that name."""
     sql: str | None = None
-    """One statement, with `:name` for an argument. Gives `rows`, or `rows_affected`."""
+    """One SQL statement, with `:name` for an argument. It returns `rows` or `rows_affected`."""
     max_rows: PositiveInt = 1000
-    """For `sql`. If there are more, the result has `truncated: true`."""
+    """For `sql`: the most rows to return. With more, the result has `truncated: true`."""
     topic: TopicName | None = None
     """A topic on the flow's cluster. The record commits with the run's progress."""
     key: Template | None = None
-    """For `topic`. By default, the run ID."""
+    """For `topic`: the record's key. By default, it is the run ID."""
     value: JsonTemplate | None = None
-    """For `topic`. By default, the arguments."""
+    """For `topic`: the record's value. By default, it is the arguments."""
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
@@ -78,7 +78,7 @@ class ConnectorTool(ParameterTool, PagingTool):
     def misfits(
         self, connections: Mapping[str, ConnectionSettings], *, as_node: bool
     ) -> Iterator[tuple[str, str]]:
-        """What doesn't suit the connection that it names, as (its key, the problem)."""
+        """Yields (key, problem) for each setting that doesn't fit the tool's connection."""
         if not (settings := connections.get(self.connection or "")):
             return
         if self.sql and not settings.database:

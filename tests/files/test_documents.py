@@ -1,3 +1,5 @@
+"""The text that is extracted from each document format, and how it is cut into passages."""
+
 import datetime
 import zipfile
 from concurrent.futures import ThreadPoolExecutor

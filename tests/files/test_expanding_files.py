@@ -44,7 +44,7 @@ def capped(statement, path):
 
 
 def deflated(piece, times):
-    """After a full flush, the same bytes stand for the same piece. PDFium needs no checksum."""
+    """Compresses `piece * times` quickly, by repeating one block. PDFium needs no checksum."""
     packer = zlib.compressobj()
     first, again = (packer.compress(piece) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
     return first + again * (times - 1) + packer.flush()

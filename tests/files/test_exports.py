@@ -70,7 +70,7 @@ def test_a_footer_is_left_out_and_named(read, footer, expected, delimiter):
     "table", ["subject\nNo card\nPaid twice\n", "subject,note\nNo card,\nPaid twice,\n"]
 )
 @pytest.mark.parametrize("footer", [SALESFORCE, "(2 rows affected)\n"])
-def test_a_footer_below_rows_that_fill_one_cell(read, table, footer):
+def test_a_footer_is_found_below_rows_that_fill_one_cell(read, table, footer):
     assert subjects(read(table + footer)[0]) == ["No card", "Paid twice"]
 
 
@@ -108,7 +108,7 @@ def test_a_workbooks_total_is_left_out(read):
     assert (subjects(rows), "row 4, 'Total" in notes) == (["No card", "Late"], True)
 
 
-def test_exports_joined_end_to_end(read):
+def test_exports_joined_end_to_end_read_as_one_table(read):
     ruled = TABLE.replace("amount\n", "amount\n-------,------,--\n")
     rows, notes = read(
         ruled + "(2 rows)\n" + TABLE.replace("subject,status", "\ufeffSUBJECT,Status")
@@ -164,7 +164,7 @@ def test_a_point_is_ambiguous_beside_decimal_commas(read):
         ("utf-8", "£5\0"),
     ],
 )
-def test_encodings(encoding, text, rows_before):
+def test_a_files_encoding_is_detected(encoding, text, rows_before):
     content = "id;subject\r\n" + "1;My card has not arrived yet\r\n" * rows_before + f"2;{text}\r\n"
     data = content.encode(encoding)
     assert data.decode(encoding_of(io.BytesIO(data), "in.csv")) == content

@@ -1,3 +1,5 @@
+"""Merged cells and header detection, in Word, Excel and HTML tables."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Reading and writing Parquet files."""
+
 import io
 import json
 import os

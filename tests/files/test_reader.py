@@ -1,3 +1,5 @@
+"""Reading CSV, TSV and JSON files as rows of events."""
+
 import csv
 import io
 import json

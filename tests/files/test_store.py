@@ -1,3 +1,5 @@
+"""Which files a flow may read and write, locally and in remote stores."""
+
 import os
 import uuid
 
@@ -7,7 +9,7 @@ import pytest
 from agents_stream import FileError, FlowError, SetupError, load_flow
 from agents_stream.core.secrets import secrets
 from agents_stream.files.access import FileAccess
-from agents_stream.files.store import Outbox, Sources
+from agents_stream.files.store import InputStore, OutputStore
 from tests.support.servers import Status
 
 
@@ -20,7 +22,7 @@ def sources(tmp_path):
     (tmp_path / "inbox/leak.txt").symlink_to(tmp_path / "a.txt")
     (tmp_path / "inbox/alias.txt").symlink_to("a.txt")
     (tmp_path / "current").symlink_to("inbox")
-    return lambda *roots, **more: Sources(FileAccess(roots=list(roots), **more), tmp_path)
+    return lambda *roots, **more: InputStore(FileAccess(roots=list(roots), **more), tmp_path)
 
 
 @pytest.fixture
@@ -50,7 +52,7 @@ async def test_a_file_under_a_root_is_read_by_path_or_by_uri(sources, tmp_path, 
     "address",
     [
         "a.txt",
-        "missing.txt",  # no answer tells what exists outside
+        "missing.txt",  # the error must not reveal which files exist outside
         "inbox/../a.txt",
         "inbox2/a.txt",
         "inbox/leak.txt",
@@ -131,7 +133,7 @@ async def test_a_web_root_follows_no_redirect_and_shows_no_signature(sources, ap
 
 
 async def test_the_output_can_be_an_object_store(bucket, tmp_path):
-    outbox = Outbox(FileAccess(output=f"{bucket}/out"), tmp_path)
+    outbox = OutputStore(FileAccess(output=f"{bucket}/out"), tmp_path)
     assert (await outbox.names_in("job"), await outbox.read("job/a")) == ([], None)
     await outbox.write("job/a", b"1")
     assert (await outbox.names_in("job"), await outbox.read("job/a")) == (["job/a"], b"1")

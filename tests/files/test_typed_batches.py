@@ -1,3 +1,5 @@
+"""Batches and data sets in XLSX and Parquet, whose cells have types."""
+
 import openpyxl
 import pyarrow.parquet as pq
 import pytest

@@ -1,3 +1,5 @@
+"""Reading and writing Excel workbooks."""
+
 import io
 import json
 import tracemalloc
@@ -35,7 +37,7 @@ def workbook(hidden=(), **sheets):
 
 
 def from_xml(rows, texts=""):
-    """With cells as Excel stores them, which openpyxl can't write."""
+    """Builds a workbook from raw XML, for cells that Excel stores and openpyxl can't write."""
     source = zipfile.ZipFile(io.BytesIO(saved(workbook(Data=[]))))
     parts = {name: source.read(name).decode() for name in source.namelist()}
     parts["xl/worksheets/sheet1.xml"] = (

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from itertools import pairwise
 
-from agents_stream.files.merged import Merged, distinct, same
+from agents_stream.files.merged import MergedCell, distinct, same_cell
 
 Rows = Sequence[Sequence[str]]
 
@@ -22,7 +22,9 @@ _HEADING = re.compile(
 )
 
 
-class Stress(IntEnum):
+class Emphasis(IntEnum):
+    """How strongly a document marks a cell as a heading or a label."""
+
     NONE = 0
     LOOKS = 1
     """Bold, shaded, or with a colon at its end."""
@@ -30,18 +32,22 @@ class Stress(IntEnum):
     """A `th`, or in one of Word's header rows."""
 
 
-class Stressed(Merged):
-    """A cell that the document sets apart, in one place or in several."""
+class EmphasizedCell(MergedCell):
+    """A cell with emphasis. It may also be merged over several positions."""
 
-    stress = Stress.NONE
+    emphasis = Emphasis.NONE
 
 
 def is_label(cell: str) -> bool:
-    return _stress(cell) > Stress.NONE
+    return _emphasis(cell) > Emphasis.NONE
 
 
 def is_header(header: Rows, body: Rows, is_usual: bool) -> bool:
-    """`is_usual` settles doubt, where the format has a header by custom."""
+    """Returns whether the rows in `header` name the columns of those in `body`.
+
+    `is_usual` decides unclear cases in favour of a header, for formats such as CSV that mostly have
+    one. docs/files.md lists the rules.
+    """
     row, cells = header[-1], distinct(header[-1])
     body = [below for below in body if len(distinct(below)) > 1] or body
     if _stands_out(row, body):
@@ -53,33 +59,37 @@ def is_header(header: Rows, body: Rows, is_usual: bool) -> bool:
         return False
     if len(header) > 1:
         return True
-    starts = [at for at, (a, b) in enumerate(pairwise(["", *row])) if b.strip() and not same(a, b)]
+    starts = [
+        at for at, (a, b) in enumerate(pairwise(["", *row])) if b.strip() and not same_cell(a, b)
+    ]
     columns = [[below[at].strip() for below in body if at < len(below)] for at in starts]
     columns = [list(filter(None, column)) for column in columns]
     if any(map(_is_value, cells, columns)):
         return False
-    runs_on = any(map(same, row, body[0]))
+    runs_on = any(map(same_cell, row, body[0]))
     if is_usual or not (leads or runs_on or (row[0].strip() and _may_be_form(columns))):
         return True
-    # In a form, these would be values.
+    # Look at every second cell from the right, which in a form would be the values.
     return any(map(_heads, cells[:0:-2], columns[:0:-2]))
 
 
-def _stress(cell: str) -> Stress:
-    if isinstance(cell, Stressed):
-        return cell.stress
-    return Stress.LOOKS if cell.rstrip().endswith((":", "\uff1a")) else Stress.NONE
+def _emphasis(cell: str) -> Emphasis:
+    if isinstance(cell, EmphasizedCell):
+        return cell.emphasis
+    return Emphasis.LOOKS if cell.rstrip().endswith((":", "\uff1a")) else Emphasis.NONE
 
 
 def _stands_out(row: Sequence[str], body: Rows) -> bool:
-    own, *others = (min(map(_stress, distinct(each))) for each in (row, *body))
-    if own == Stress.DECLARED:
+    """Returns whether all the row's cells have more emphasis than the rows below."""
+    own, *others = (min(map(_emphasis, distinct(each))) for each in (row, *body))
+    if own == Emphasis.DECLARED:
         return own > others[0]
     # Stripes shade other rows too, and a form's row with no values has only labels.
     return own > max(others) and all(map(str.strip, row[1:]))
 
 
 def _is_value(cell: str, below: list[str]) -> bool:
+    """Returns whether the cell looks like data: an e-mail address, or a number above numbers."""
     cell = cell.strip()
     if _NUMBER.fullmatch(cell) and not _YEAR.fullmatch(cell):
         return any(map(_NUMBER.fullmatch, below))
@@ -87,7 +97,7 @@ def _is_value(cell: str, below: list[str]) -> bool:
 
 
 def _may_be_form(columns: list[list[str]]) -> bool:
-    """With one label and its value in each row, or two."""
+    """Returns whether each row could be one or two pairs of a label and its value."""
     if any(labels and all(map(_has_digit, labels)) for labels in columns[::2]):
         return False
     if len(columns) == 4:
@@ -97,7 +107,7 @@ def _may_be_form(columns: list[list[str]]) -> bool:
 
 
 def _heads(cell: str, below: list[str]) -> bool:
-    """A usual heading, or words above numbers of one kind."""
+    """Returns whether the cell is a common heading, or words above numbers of one kind."""
     if _HEADING.fullmatch(cell.strip()):
         return True
     may_be_value = _has_digit(cell) or sum(word.istitle() for word in cell.split()) > 1

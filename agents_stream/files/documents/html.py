@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from agents_stream.files.documents.headers import Stress, Stressed
+from agents_stream.files.documents.headers import Emphasis, EmphasizedCell
 from agents_stream.files.documents.limits import Budget
-from agents_stream.files.documents.page import Outline, Page
+from agents_stream.files.documents.page import Page, PageBuilder
 from agents_stream.files.documents.tables import label_rows
 from agents_stream.files.documents.text import decode_text
-from agents_stream.files.merged import Merged
+from agents_stream.files.merged import MergedCell
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborNode
@@ -42,14 +42,15 @@ def read_html(data: bytes, name: str, budget: Budget) -> list[Page]:
 
 
 def parse_html(markup: str, budget: Budget) -> list[Page]:
+    """Returns one page for each section of the markup."""
     from selectolax.lexbor import LexborHTMLParser
 
-    tree, outline, pending = LexborHTMLParser(markup), Outline(), list[str]()
+    tree, builder, pending = LexborHTMLParser(markup), PageBuilder(), list[str]()
     if title := tree.css_first("head > title") if not tree.css_first("h1") else None:
-        outline.heading(0, title.text(), title.text().strip())
+        builder.heading(0, title.text(), title.text().strip())
 
     def flush() -> None:
-        outline.paragraph(budget.spend(_join(pending)))
+        builder.paragraph(budget.spend(_join(pending)))
         pending.clear()
 
     for piece in _walk(tree.body, outlined=True) if tree.body else ():
@@ -58,17 +59,17 @@ def parse_html(markup: str, budget: Budget) -> list[Page]:
             continue
         flush()
         if piece.tag == "pre":
-            outline.paragraph(piece.text().strip("\n"))
+            builder.paragraph(piece.text().strip("\n"))
         elif piece.tag == "table":
-            outline.paragraph(_table(piece, budget))
+            builder.paragraph(_table(piece, budget))
         elif text := _text(piece):
-            outline.heading(int(str(piece.tag)[1]), text, text)
+            builder.heading(int(str(piece.tag)[1]), text, text)
     flush()
-    return outline.pages()
+    return builder.pages()
 
 
 def _walk(root: "LexborNode", outlined: bool) -> Iterator["str | LexborNode"]:
-    """Text in order and, if `outlined`, whole headings, tables and code."""
+    """Yields the visible text in order. If `outlined`, headings, tables and code are nodes."""
     # A page may nest too deep for recursion.
     stack: list[str | LexborNode] = [*reversed(list(root.iter(include_text=True)))]
     last = ""
@@ -90,7 +91,7 @@ def _walk(root: "LexborNode", outlined: bool) -> Iterator["str | LexborNode"]:
 
 
 def _marks(node: "LexborNode", before: str) -> tuple[str, str]:
-    """Around text whose look is part of its meaning."""
+    """Returns the marks to put before and after struck, raised or lowered text."""
     if _is_struck(node) and node.text().strip():
         return " [struck out: ", "] "
     if node.tag == "sup" and not _CLEAR_WHEN_RAISED.fullmatch(node.text().strip()):
@@ -105,7 +106,7 @@ def _is_struck(node: "LexborNode") -> bool:
 
 
 def _holds_data(node: "LexborNode") -> bool:
-    """Other tables only lay the page out."""
+    """Returns whether the node is a table of data, and not one that lays out the page."""
     return node.tag == "table" and not node.css_first("td table, td h1, td h2, td h3")
 
 
@@ -115,7 +116,7 @@ def _table(table: "LexborNode", budget: Budget) -> str:
 
 
 def _rows(group: "LexborNode") -> Iterator[list[str]]:
-    """Of a `thead`, `tbody` or `tfoot`, with a merged cell in every place that it covers."""
+    """Yields the rows of a `thead`, `tbody` or `tfoot`, with merged cells repeated."""
     rows = [row for row in group.iter() if row.tag == "tr"]
     covered: dict[int, tuple[str, int]] = {}  # by column: the cell, and the row that it ends before
     for number, row in enumerate(rows):
@@ -130,26 +131,26 @@ def _rows(group: "LexborNode") -> Iterator[list[str]]:
             if text and (_is_struck(cell) or _is_struck(row)):
                 text = f"[struck out: {text}]"
             has_text |= bool(text)
-            if text and (stress := _stress(cell, row, group)):
-                text = Stressed(text)
-                text.stress = stress
+            if text and (emphasis := _emphasis(cell, row, group)):
+                text = EmphasizedCell(text)
+                text.emphasis = emphasis
             elif text and width * height > 1:
-                text = Merged(text)
+                text = MergedCell(text)
             covered |= dict.fromkeys(range(column, column + width), (text, number + height))
         if has_text:
             yield [covered[at][0] if at in covered else "" for at in range(max(covered) + 1)]
 
 
-def _stress(cell: "LexborNode", row: "LexborNode", group: "LexborNode") -> Stress:
+def _emphasis(cell: "LexborNode", row: "LexborNode", group: "LexborNode") -> Emphasis:
     if cell.tag == "th" or group.tag == "thead":
-        return Stress.DECLARED
+        return Emphasis.DECLARED
     for attributes in (cell.attributes, row.attributes):
         shade = attributes.get("bgcolor") or "none"
         if _BOLD_OR_SHADED.search(f"{attributes.get('style')};background:{shade}"):
-            return Stress.LOOKS
+            return Emphasis.LOOKS
     bold = "".join(node.text() for node in cell.css("b, strong"))
     is_bold = bold and re.sub(r"[\s:*]", "", bold) == re.sub(r"[\s:*]", "", cell.text())
-    return Stress.LOOKS if is_bold else Stress.NONE
+    return Emphasis.LOOKS if is_bold else Emphasis.NONE
 
 
 def _span(cell: "LexborNode", attribute: str) -> int:

@@ -1,4 +1,4 @@
-"""What reading one document may cost. A small file can expand without end."""
+"""Limits on reading one document, since a small file can expand enormously."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ _MB = 1_000_000
 
 
 def max_chars_of(size: int) -> int:
-    """Of the text in a file of this many bytes. A table's rows each repeat its header."""
+    """Returns the text limit for a file of `size` bytes. It allows for repeated table headers."""
     return 20_000_000 + 5 * size
 
 
@@ -17,7 +17,7 @@ def max_memory_of(size: int) -> int:
 
 
 def max_seconds_of(size: int) -> float:
-    """Of CPU time, so that a busy machine refuses no more files than an idle one."""
+    """Returns the limit in CPU seconds, so that a busy machine refuses no more files."""
     return 20 + 10 * size / _MB
 
 
@@ -34,13 +34,14 @@ class Budget:
         self._spent = 0
 
     def check(self, chars: int) -> None:
-        """That there is room for this many more."""
+        """Raises TextTooLong unless there is room for this many more characters."""
         if self._spent + chars > self._max_chars:
             raise TextTooLong(
                 f"{self._name} holds over {self._max_chars:,} characters of text. Split it."
             )
 
     def spend(self, text: str) -> str:
+        """Counts the text against the limit, and returns it."""
         self.check(len(text))
         self._spent += len(text)
         return text

@@ -17,26 +17,26 @@ if TYPE_CHECKING:
     from agents_stream.files.xlsx.workbook import Sheet
 
 MAX_UNPACKED_BYTES = 256 * 1024 * 1024
-# Real documents shrink some 5 to 40 times. Small ones may do as they like.
+# Real documents compress 5 to 40 times. The ratio is checked only above _SMALL_BYTES, unpacked.
 MAX_RATIO = 100
 _SMALL_BYTES = 8 * 1024 * 1024
 # A tiny file can have a cell in the last column of every row.
 MAX_CELLS = 5_000_000
 MAX_WORD_XML_BYTES = 64 * 1024 * 1024
-# mammoth holds trees of them, at about 1 KB each.
+# mammoth holds all elements in memory, at about 1 KB each.
 MAX_WORD_ELEMENTS = 500_000
 
 _WORD_TEXT = re.compile(rb"<w:t(?: [^<>]*)?>([^<]*)")
-# Most of the XML says only how the text looks. And mammoth drops a table's merges if there is a
-# bookmark between its rows or cells.
+# Removed before mammoth runs: formatting, which is most of the XML, and bookmarks, which make
+# mammoth drop a table's merges if they lie between its rows or cells.
 _NO_TEXT = re.compile(
     rb"<w:(?:bookmarkStart|bookmarkEnd|proofErr|rFonts|sz|szCs|lang|color|spacing|jc|ind|shd|tcW"
     rb'|vAlign|cnfStyle|top|left|bottom|right)(?: [^<>]*)?/>| w(?::rsid\w*|14:\w+Id)="\w*"'
 )
-# It also overlooks that a row may start in a later column.
+# mammoth ignores that a row may start in a later column, so an empty cell is inserted there.
 _LATE_START = re.compile(rb'<w:gridBefore w:val="([1-9]\d?)"/>(?:<[^<>]*/>|\s)*</w:trPr>')
 _EMPTY_CELL = rb'\g<0><w:tc><w:tcPr><w:gridSpan w:val="\1"/></w:tcPr></w:tc>'
-# It knows no shading either, so a character that no text has carries that through it.
+# mammoth drops shading, so a shaded cell is marked with a noncharacter that reaches the HTML.
 _SHADED = re.compile(
     rb'<w:shd [^<>]*w:fill="(?!auto|FFFFFF|ffffff)[^<>]*/>'
     rb"(?:</?w:(?!tcPr|p\b|r\b|tr\b|tc\b)[^<>]*>|\s)*+</w:tcPr>"
@@ -45,6 +45,7 @@ _SHADE = "<w:t>\ufdd0</w:t>".encode()
 
 
 def read_office(data: bytes, name: str, budget: Budget) -> list[Page]:
+    """Reads a DOCX or XLSX file. Raises FileError if it is encrypted, too old or a zip bomb."""
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         if "EncryptedPackage".encode("utf-16-le") in data:
             raise FileError(f"{name} is encrypted. Save a copy without a password.")
@@ -74,7 +75,7 @@ def _read_word(archive: zipfile.ZipFile, name: str, budget: Budget) -> list[Page
     if sum(part.file_size for part in parts) > MAX_WORD_XML_BYTES:
         raise _too_much(name, f"{MAX_WORD_XML_BYTES:,} bytes")
     elements = 0
-    with zipfile.ZipFile(mended := BytesIO(), "w") as copy:
+    with zipfile.ZipFile(prepared := BytesIO(), "w") as copy:
         for part in parts:
             marked = _NO_TEXT.sub(b"", _SHADED.sub(rb"\g<0>" + _SHADE, archive.read(part)))
             marked = marked.replace(b"<w:rPr></w:rPr>", b"")
@@ -87,7 +88,7 @@ def _read_word(archive: zipfile.ZipFile, name: str, budget: Budget) -> list[Page
                 raise _too_much(name, f"{MAX_WORD_ELEMENTS:,} elements")
             copy.writestr(part.filename, _LATE_START.sub(_EMPTY_CELL, marked))
     converted = mammoth.convert_to_html(
-        mended,
+        prepared,
         style_map="p[style-name='Title'] => h1:fresh",
         convert_image=lambda image: [],
         include_embedded_style_map=False,
@@ -103,7 +104,10 @@ def _too_much(name: str, limit: str) -> FileError:
 
 
 def _least_chars(xml: bytes) -> int:
-    """Of a Word document's text. A text box is stored twice, for old and for new programs."""
+    """Returns a lower bound on the length of a Word document's text.
+
+    Text boxes are counted once, though they are stored twice, for old and for new programs.
+    """
     xml = re.sub(rb"(?s)<mc:Choice\b.*?</mc:Choice>", b"", xml)
     texts = (html.unescape(run[1].decode(errors="ignore")) for run in _WORD_TEXT.finditer(xml))
     return sum(len(text) - text.count(" ") for text in texts)

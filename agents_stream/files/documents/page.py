@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Page:
+    """A page, a section or a sheet of a document, as plain text."""
+
     text: str
     number: int | None = None
-    """Counted from 1, where the format has pages."""
+    """The page number, from 1, if the format has pages."""
     section: str = ""
     """The sheet, or the headings above the text, as in `Cards > Fees`."""
 
 
-class Outline:
+class PageBuilder:
     """Gathers headings and paragraphs into one page for each section."""
 
     def __init__(self) -> None:
@@ -22,6 +24,7 @@ class Outline:
         self._has_body = False
 
     def heading(self, level: int, title: str, written: str) -> None:
+        """Starts a section. `title` names it, and `written` is the heading as the text has it."""
         # A heading alone says too little to be a page, so it stays with the text that follows.
         if self._has_body:
             self._close()

@@ -19,7 +19,10 @@ _LOOK_AHEAD = 16
 
 
 def split(pages: Iterable[Page], max_chars: int) -> list[Page]:
-    """Each passage is a verbatim part of one page. Only the white space between them is lost."""
+    """Cuts pages into passages of up to `max_chars`, at the most natural breaks.
+
+    Each passage is a verbatim part of one page. Only the white space between passages is lost.
+    """
     if max_chars < 1:
         raise ValueError(f"max_chars is {max_chars}, and must be at least 1")
     return [replace(page, text=text) for page in pages for text in _cut(page.text, max_chars)]
@@ -34,7 +37,7 @@ def _cut(text: str, max_chars: int) -> Iterator[str]:
 
 
 def _best_end(text: str, start: int, max_chars: int) -> int:
-    # A scrap, such as a heading or a last short sentence, means little without its neighbours.
+    # Avoid very short passages: a heading or a last sentence means little on its own.
     scrap = max(max_chars // 5, 1)
     last = start + max_chars
     for pattern in _ENDS:

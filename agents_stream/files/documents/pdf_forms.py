@@ -1,4 +1,4 @@
-"""The values on a PDF's forms. They are annotations, and no part of the text layer."""
+"""Reads the values on a PDF's forms, which are annotations and not part of the text layer."""
 
 import ctypes
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from agents_stream.files.cells import folded
 Box = tuple[float, float, float, float]
 """Left, bottom, right and top, in points."""
 
-_UNSEEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
+_HIDDEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _BUTTONS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
 _MAX_LABEL_CHARS = 200
@@ -23,20 +23,23 @@ _LINE_GAP = 10
 
 
 def open_form(document: PdfDocument) -> None:
-    """Unlike `init_forms`, also where merging PDFs has kept the fields and lost their list."""
+    """Sets up PDFium's form support.
+
+    Unlike `init_forms`, this also works if merging PDFs has kept the fields but lost their list.
+    """
     config = raw.FPDF_FORMFILLINFO(version=2)
     document.formenv = PdfFormEnv(raw.FPDFDOC_InitFormFillEnvironment(document, config), config)
 
 
-def filled_in(page: PdfPage, layer: PdfTextPage) -> Iterator[str]:
-    """A `label: value` line for each field that has a value, and text typed onto the page."""
+def form_values(page: PdfPage, layer: PdfTextPage) -> Iterator[str]:
+    """Yields a `label: value` line for each filled field, and any text typed onto the page."""
     with ExitStack() as stack:
         widgets = []
         for index in range(raw.FPDFPage_GetAnnotCount(page)):
             annotation = raw.FPDFPage_GetAnnot(page, index)
             stack.callback(raw.FPDFPage_CloseAnnot, annotation)
             kind = raw.FPDFAnnot_GetSubtype(annotation)
-            if raw.FPDFAnnot_GetFlags(annotation) & _UNSEEN:
+            if raw.FPDFAnnot_GetFlags(annotation) & _HIDDEN:
                 continue
             if kind == raw.FPDF_ANNOT_WIDGET:
                 widgets.append((annotation, _box(annotation)))
@@ -47,7 +50,8 @@ def filled_in(page: PdfPage, layer: PdfTextPage) -> Iterator[str]:
         buttons = sorted(
             box
             for widget, box in widgets
-            if raw.FPDFAnnot_GetFormFieldType(form, widget) in _BUTTONS or _loose(form, widget)
+            if raw.FPDFAnnot_GetFormFieldType(form, widget) in _BUTTONS
+            or _orphan_state(form, widget)
         )
         above = _printed_above(boxes, layer) if not page.get_rotation() else {}
         for widget, box in widgets:
@@ -64,15 +68,19 @@ def filled_in(page: PdfPage, layer: PdfTextPage) -> Iterator[str]:
                 yield text
 
 
-def _loose(form: PdfFormEnv, widget: Any) -> str:
-    """The state of a button that has lost its field, as when a page is copied to another PDF."""
+def _orphan_state(form: PdfFormEnv, widget: Any) -> str:
+    """Returns the state of a button that has lost its field, or else an empty string.
+
+    That happens when a page is copied into another PDF.
+    """
     has_field = raw.FPDFAnnot_GetFormFieldType(form, widget) > raw.FPDF_FORMFIELD_UNKNOWN
     return "" if has_field else _string(raw.FPDFAnnot_GetStringValue, widget, b"AS")
 
 
 def _line(form: PdfFormEnv, widget: Any, label: str) -> str:
-    if state := _loose(form, widget):
-        return "" if state == "Off" else f"{_both(label, state)}: checked"
+    """Returns the field's `label: value` line, or an empty string if it has nothing to show."""
+    if state := _orphan_state(form, widget):
+        return "" if state == "Off" else f"{_full_label(label, state)}: checked"
     kind = raw.FPDFAnnot_GetFormFieldType(form, widget)
     value = _string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
     if kind == raw.FPDF_FORMFIELD_CHECKBOX:
@@ -83,7 +91,10 @@ def _line(form: PdfFormEnv, widget: Any, label: str) -> str:
             label = label or option
     elif kind == raw.FPDF_FORMFIELD_RADIOBUTTON:
         option = _string(raw.FPDFAnnot_GetFormFieldExportValue, form, widget)
-        label, value = "", _both(label, option) if raw.FPDFAnnot_IsChecked(form, widget) else ""
+        label, value = (
+            "",
+            _full_label(label, option) if raw.FPDFAnnot_IsChecked(form, widget) else "",
+        )
     elif kind in _CHOICES:
         chosen = (
             _string(raw.FPDFAnnot_GetOptionLabel, form, widget, index)
@@ -97,11 +108,14 @@ def _line(form: PdfFormEnv, widget: Any, label: str) -> str:
         return ""
     name = _string(raw.FPDFAnnot_GetFormFieldAlternateName, form, widget).rstrip(": ")
     name = name or _string(raw.FPDFAnnot_GetFormFieldName, form, widget)
-    return value and f"{_both(label, name)}: {value}"
+    return value and f"{_full_label(label, name)}: {value}"
 
 
-def _both(printed: str, stored: str) -> str:
-    """What is stored may be `Text7`, and what is printed nearby may be about something else."""
+def _full_label(printed: str, stored: str) -> str:
+    """Combines a field's printed label and its stored name, since neither is reliable alone.
+
+    The name may be `Text7`, and the text that is printed nearby may be about something else.
+    """
     if not printed or folded(stored) == folded(printed) or not stored:
         return printed or stored
     return f"{printed} ({stored})"
@@ -110,7 +124,7 @@ def _both(printed: str, stored: str) -> str:
 def _printed_beside(
     box: Box, boxes: list[Box], page: PdfPage, layer: PdfTextPage
 ) -> tuple[str, str]:
-    """The text on a field's line before it and right after it, up to the neighbouring fields."""
+    """Returns the text to the left and the right of a field, up to the neighbouring fields."""
     left, bottom, right, top = box
     middle, (start, _, end, _) = (bottom + top) / 2, page.get_bbox()
     neighbours = [other for other in boxes if _in_line(box, other)]
@@ -132,7 +146,11 @@ def _printed_beside(
 
 
 def _printed_above(boxes: list[Box], layer: PdfTextPage) -> dict[Box, str]:
-    """Text between two fields is the lower one's only if the lowest field has none below it."""
+    """Returns the label above each field that clearly has one.
+
+    Text between two fields belongs to the lower one only if the lowest field has no text below it.
+    Otherwise the form may put its labels under the fields.
+    """
 
     def text(left: float, bottom: float, right: float) -> str:
         return " ".join(layer.get_text_bounded(left, bottom, right, bottom + _LINE_GAP).split())
@@ -160,6 +178,7 @@ def _box(annotation: Any) -> Box:
 
 
 def _string(getter: Callable[..., int], *arguments: Any) -> str:
+    """Calls a PDFium getter for the size, then for the UTF-16 text, and returns that."""
     size = getter(*arguments, None, 0)
     buffer = ctypes.create_string_buffer(size)
     getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)

@@ -11,16 +11,16 @@ from agents_stream.files.documents.headers import is_header, is_label
 from agents_stream.files.documents.limits import Budget
 from agents_stream.files.documents.page import Page
 from agents_stream.files.documents.text import decode_text
-from agents_stream.files.merged import distinct, header_rows, headings, same
+from agents_stream.files.merged import distinct, header_rows, headings, same_cell
 from agents_stream.files.table import HEADER_WITHIN_ROWS, SAMPLE_ROWS
 from agents_stream.files.table_reader import DELIMITERS
 
-# A longer first row is data, and repeating it would drown the other rows.
+# A first row with a longer cell counts as data, since a header is repeated in every row.
 _MAX_LABEL_CHARS = 80
 
 
 def label_rows(rows: Iterable[Sequence[str]], budget: Budget, header_is_usual: bool = False) -> str:
-    """A paragraph for each row, as in `plan: Plus | fee: 4`. Titles above the header are kept."""
+    """Returns a paragraph for each row, as in `plan: Plus | fee: 4`. Titles above are kept."""
     filled = (row for row in rows if any(map(str.strip, row)))
     return budget.join("\n\n", _lines(filled, header_is_usual))
 
@@ -46,7 +46,7 @@ def _lines(rows: Iterator[Sequence[str]], header_is_usual: bool) -> Iterator[str
 
 
 def _find_header(rows: Sequence[Sequence[str]]) -> range:
-    """Its rows: none, in a table of one column."""
+    """Returns the indexes of the rows that may be the header. A single column has none."""
     # A title fills one cell, however many columns that covers.
     filled = [sum(map(bool, _texts(row))) if len(distinct(row)) > 1 else 1 for row in rows]
     if max(filled, default=0) < 2:
@@ -62,7 +62,7 @@ def _texts(cells: Sequence[str]) -> list[str]:
 
 
 def _pairs(row: Sequence[str]) -> str:
-    """Of a table with no header. A label is joined only to a value that is alone after it."""
+    """Formats a row of a table with no header. A label with one value becomes `label: value`."""
     cells, parts = distinct(row), list[str]()
     labels = [*map(is_label, cells), True]
     for at, text in enumerate(_texts(cells)):
@@ -74,12 +74,14 @@ def _pairs(row: Sequence[str]) -> str:
 
 
 def _line(labels: Sequence[str], cells: Sequence[str]) -> str:
-    """A merged cell is given under each label that it covers, unless it covers them all."""
-    if len(cells) >= len(labels) > 1 and all(same(cells[0], cell) for cell in cells):
+    """Formats a row. A merged cell repeats under each of its labels, unless it spans them all."""
+    if len(cells) >= len(labels) > 1 and all(same_cell(cells[0], cell) for cell in cells):
         return cells[0].strip()
     parts, last_label, last_cell = [], "", ""
     for label, cell in zip_longest(labels, cells, fillvalue=""):
-        if (text := cell.strip()) and not (same(cell, last_cell) and label in ("", last_label)):
+        if (text := cell.strip()) and not (
+            same_cell(cell, last_cell) and label in ("", last_label)
+        ):
             parts.append(f"{label}: {text}" if label else text)
         last_label, last_cell = label, cell
     return " | ".join(parts)
@@ -100,7 +102,7 @@ def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
 
 
 def _fit(text: str, delimiter: str) -> tuple[float, int]:
-    """The share of rows that agree on a width above 1, and that width."""
+    """Returns the share of rows that agree on a width above 1, and that width."""
     widths = [len(row) for row in islice(_rows(text, delimiter), SAMPLE_ROWS) if row]
     counts = Counter(width for width in widths if width > 1)
     return max(

@@ -9,7 +9,7 @@ from itertools import chain
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.files.documents.limits import Budget
-from agents_stream.files.documents.page import Outline, Page
+from agents_stream.files.documents.page import Page, PageBuilder
 from agents_stream.files.encoding import encoding_of
 
 _BINARY = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f\ufffd]")
@@ -18,6 +18,7 @@ _SPACE = re.compile(r"[\s\x1a\ufeff]*")
 
 
 def decode_text(data: bytes, name: str) -> str:
+    """Decodes the file and normalises its line ends. Raises FileError if it is not text."""
     try:
         text = data.decode(encoding_of(BytesIO(data), name), "replace")
     except FileError:
@@ -44,20 +45,20 @@ def read_markdown(data: bytes, name: str, budget: Budget) -> list[Page]:
     front = _FRONT_MATTER.match(text)
     skipped = front[0].count("\n") if front else 0
     tokens = MarkdownIt().disable("inline").parse("\n".join(lines[skipped:]))
-    outline, done = Outline(), 0
+    builder, done = PageBuilder(), 0
     for index, token in enumerate(tokens):
         if token.type == "heading_open" and token.level == 0 and token.map:
             start, end = (line + skipped for line in token.map)
-            outline.paragraph("\n".join(lines[done:start]).strip("\n"))
+            builder.paragraph("\n".join(lines[done:start]).strip("\n"))
             written = "\n".join(lines[start:end])
-            outline.heading(int(token.tag[1]), tokens[index + 1].content, written)
+            builder.heading(int(token.tag[1]), tokens[index + 1].content, written)
             done = end
-    outline.paragraph("\n".join(lines[done:]).strip("\n"))
-    return outline.pages()
+    builder.paragraph("\n".join(lines[done:]).strip("\n"))
+    return builder.pages()
 
 
 def read_json(data: bytes, name: str, budget: Budget) -> list[Page]:
-    """One value or many in a row. Each record is a paragraph of `path: value` lines."""
+    """Reads one or more JSON values. Each record becomes a paragraph of `path: value` lines."""
     text, values = decode_text(data, name), []
     # Numbers stay as they were written.
     decoder, at = json.JSONDecoder(parse_float=str, parse_int=str, strict=False), 0

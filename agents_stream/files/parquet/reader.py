@@ -15,7 +15,7 @@ from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.wording import clip
 from agents_stream.files.cells import duration_text, types_of
 from agents_stream.files.entries import Entry, Expected, ReadOptions
-from agents_stream.files.table import Stored, Table
+from agents_stream.files.table import StoredCell, Table
 
 _BATCH_ROWS = 500
 _BUFFER_BYTES = 256 * 1024
@@ -62,15 +62,16 @@ def _event(cells: dict[str, Json], table: Table, expected: Expected) -> dict[str
 
 
 def _as_cell(value: Json) -> str:
+    """Returns the value as a cell's text, so that it converts like any other table's."""
     if type(value) is float:
         # A column of whole numbers with gaps in it is often stored as floats.
         text = as_text(int(value) if value.is_integer() else value)
-        return Stored.of(text, as_text(value), is_rounded=abs(value) > 2**53)
-    return Stored.of(str(value), str(value)) if type(value) is int else as_text(value)
+        return StoredCell.of(text, as_text(value), is_rounded=abs(value) > 2**53)
+    return StoredCell.of(str(value), str(value)) if type(value) is int else as_text(value)
 
 
 def _values(column: pa.Array) -> list[Json]:
-    """A value that Python can't hold gives its error, so that only its row fails."""
+    """Returns a column's values. One that can't be converted is replaced by its exception."""
     if pa.types.is_float32(column.type):  # or 0.1 would read 0.10000000149
         column = column.cast(pa.string()).cast(pa.float64())
     elif (coarser := _in_microseconds(column.type)) != column.type:
@@ -85,7 +86,7 @@ def _values(column: pa.Array) -> list[Json]:
 
 
 def _in_microseconds(kind: pa.DataType) -> pa.DataType:
-    """Python's dates and times have no nanoseconds."""
+    """Returns the type with microseconds in place of nanoseconds, which Python lacks."""
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
     if pa.types.is_list(kind):
@@ -113,7 +114,7 @@ def _plain(value: object) -> Json:
             return duration_text(value)
         case Decimal():
             text = f"{value:f}"
-            return Stored.of(text, text) if "." in text else int(text)
+            return StoredCell.of(text, text) if "." in text else int(text)
         case bytes():
             try:
                 return value.decode()

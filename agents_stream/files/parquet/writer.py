@@ -12,7 +12,7 @@ from agents_stream.core.jsonio import Json, as_text
 
 _GROUP_BYTES = 8 * 1024 * 1024
 _BATCH_ROWS = 500
-# An object with more keys than this, over all rows, is a mapping and no record.
+# A column whose objects have more distinct keys than this is written as text, not as a struct.
 _MAX_FIELDS = 100
 # Stands for whole numbers that a float would round.
 _LONG = "long"
@@ -29,6 +29,7 @@ _TYPES = {
 def write_parquet(
     file: BinaryIO, header: Sequence[str], rows: Callable[[], Iterable[Sequence[Json]]]
 ) -> None:
+    """Writes the table. `rows` is called twice: to find the columns' types, then to write."""
     kinds: list[Json] = [None] * len(header)
     for row in rows():
         kinds = list(map(_widened, kinds, row))
@@ -47,7 +48,10 @@ def write_parquet(
 
 
 def _widened(kind: Json, value: Json) -> Json:
-    """A kind is a key of _TYPES, a list that holds its items' kind, or a dict of fields' kinds."""
+    """Returns the narrowest kind that holds both `kind` and this value.
+
+    A kind is a key of _TYPES, a list that holds its items' kind, or a dict of its fields' kinds.
+    """
     if value is None or kind is str:
         return kind
     if isinstance(value, list) and isinstance(kind, list | None):
@@ -71,7 +75,7 @@ def _arrow_type(kind: Json) -> pa.DataType:
     if isinstance(kind, list):
         return pa.list_(_arrow_type(kind[0]))
     if isinstance(kind, dict):
-        # Parquet has no record without fields.
+        # Parquet has no struct without fields.
         return pa.struct({k: _arrow_type(v) for k, v in kind.items()}) if kind else pa.string()
     return _TYPES[kind]
 

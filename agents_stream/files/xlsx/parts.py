@@ -8,25 +8,28 @@ from zipfile import ZipFile
 from agents_stream.core.errors import FileError
 
 MAX_PIECE_BYTES = 16 * 1024 * 1024
-"""Of what is held whole: a row, a text, or the list of sheets."""
+"""The size limit of anything that is held in memory whole: a row, a text, the list of sheets."""
 _MAX_PIECE_TAGS = 500_000
 _CHUNK = 64 * 1024
 _MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s[^<>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)["']""")
 
 
-class Parts:
+class XmlParts:
+    """The XML files in a workbook's zip archive. Its methods raise FileError at a size limit."""
+
     def __init__(self, archive: ZipFile, name: str) -> None:
         self._archive = archive
         self._name = name
 
     def whole(self, part: str) -> Element:
+        """Parses a small part, and returns its root element."""
         with self._archive.open(part) as file:
             xml = file.read(MAX_PIECE_BYTES + 1)
         self._check(part, len(xml), xml.count(b"<"))
         return fromstring(xml)
 
     def stream(self, part: str, section: str | None = None) -> Generator[Element, None, None]:
-        """The children of the root, or of its child `section`. What is whole leaves the tree."""
+        """Yields the children of the root, or of its child `section`, and then drops them."""
         builder = TreeBuilder()
         holder, parser = builder.start("holder", {}), XMLParser(target=builder)
         size = tags = 0
@@ -42,7 +45,7 @@ class Parts:
                 if parent is not None and parent is not root and parent is not root[-1]:
                     yield from parent
                     return
-                # All but the last element at each level are whole.
+                # All but the last element at each level are complete.
                 growing = root[-1] if parent is None and len(root) else parent
                 if growing is not None and len(growing) > 1:
                     yield from growing[:-1] if growing is parent else ()
@@ -52,7 +55,10 @@ class Parts:
         yield from holder[0].iterfind("*" if section is None else f"{{*}}{section}/*")
 
     def merged_ranges(self, part: str) -> Iterator[str]:
-        """Such as `A2:A5`. They follow the rows, and searching is far quicker than parsing."""
+        """Yields a sheet's merged ranges, such as `A2:A5`.
+
+        They come after the rows, so they are found by a search, which is far quicker than parsing.
+        """
         rest = b""
         with self._archive.open(part) as file:
             while chunk := file.read(_CHUNK):

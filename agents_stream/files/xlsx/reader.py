@@ -13,8 +13,15 @@ from agents_stream.core.errors import FileError
 from agents_stream.core.wording import clip, describe, suggest
 from agents_stream.files.cells import types_of
 from agents_stream.files.entries import Entry, Expected, ReadOptions
-from agents_stream.files.merged import Merged, distinct, header_rows, headings, same, without_copies
-from agents_stream.files.table import SAMPLE_ROWS, Row, Table, find_header
+from agents_stream.files.merged import (
+    MergedCell,
+    distinct,
+    header_rows,
+    headings,
+    same_cell,
+    without_copies,
+)
+from agents_stream.files.table import SAMPLE_ROWS, Table, TableRow, find_header
 from agents_stream.files.xlsx.workbook import Sheet, Workbook
 
 _DAMAGE = (BadZipFile, zlib.error, EOFError, ParseError, LookupError, ValueError, RuntimeError)
@@ -25,15 +32,16 @@ MAX_SAMPLE_CHARS = 64_000_000
 @dataclass(frozen=True)
 class _Header:
     line: int
-    """Its last."""
+    """The number of the header's last row."""
     names: list[str]
     continued: frozenset[int]
     """The columns whose heading is merged with the one before."""
     counted_after: int
-    """The line below which rows have a number."""
+    """The rows below this one count in the batch's row numbers."""
 
 
 def read_xlsx(path: Path, name: str, expected: Expected, options: ReadOptions) -> Iterator[Entry]:
+    """Yields an entry for each row of the chosen sheet. Raises FileError."""
     try:
         with ZipFile(path) as archive, Workbook(archive, name) as book:
             if not book.sheets:
@@ -54,7 +62,7 @@ def read_xlsx(path: Path, name: str, expected: Expected, options: ReadOptions) -
 def _choose(
     book: Workbook, name: str, expected: Expected, wanted: str | None
 ) -> tuple[Sheet, _Header] | None:
-    """The sheet that is asked for, or else the one whose header names most of the fields."""
+    """Returns the sheet named `wanted`, or else the one whose header names the most fields."""
     sheets = [sheet for sheet in book.sheets if sheet.is_visible]
     if wanted is not None:
         sheets = [sheet for sheet in book.sheets if sheet.name.casefold() == wanted.casefold()]
@@ -77,11 +85,12 @@ def _choose(
     return best[0] if best else None
 
 
-def _sample(book: Workbook, sheet: Sheet, name: str) -> list[Row]:
+def _sample(book: Workbook, sheet: Sheet, name: str) -> list[TableRow]:
+    """Returns the sheet's first rows that hold text, padded to one width."""
     sample, chars = [], 0
     with closing(book.rows(sheet)) as rows:
         for number, cells in islice((row for row in rows if distinct(row[1])), SAMPLE_ROWS):
-            sample.append(Row(number, cells, ""))
+            sample.append(TableRow(number, cells, ""))
             if (chars := chars + sum(map(len, cells))) > MAX_SAMPLE_CHARS:
                 raise FileError(
                     f"{name}, sheet '{sheet.name}': the rows up to row {number} have over "
@@ -93,8 +102,11 @@ def _sample(book: Workbook, sheet: Sheet, name: str) -> list[Row]:
     return sample
 
 
-def _header(sample: list[Row], expected: Expected) -> _Header:
-    _, row = find_header([Row(row.line, without_copies(row.cells), "") for row in sample], expected)
+def _header(sample: list[TableRow], expected: Expected) -> _Header:
+    """Finds the header, which has several rows unless a single one names more fields."""
+    _, row = find_header(
+        [TableRow(row.line, without_copies(row.cells), "") for row in sample], expected
+    )
     found = [each.line for each in sample].index(row.line)
     span = header_rows([each.cells for each in sample], found)
     one, stacked = (
@@ -102,18 +114,22 @@ def _header(sample: list[Row], expected: Expected) -> _Header:
     )
     header = max(stacked, one, key=lambda header: _matches(header.names, expected))
     # A stored batch may have been read with this row alone as its header, and counts from it.
-    is_enough = set(expected.required) <= set(expected.names.mend(one.names))
+    is_enough = set(expected.required) <= set(expected.names.match(one.names))
     return replace(header, counted_after=one.line) if is_enough else header
 
 
-def _named(rows: list[Row], expected: Expected) -> _Header:
-    """A column goes by its lowest heading, or by all of them where that tells more."""
+def _named(rows: list[TableRow], expected: Expected) -> _Header:
+    """Names each column by its lowest heading.
+
+    All its headings are joined instead if the lowest one repeats, or if together they name a field.
+    """
     columns = headings([row.cells for row in rows])
     pairs = pairwise(zip(*(row.cells for row in rows), strict=True))
     continued = frozenset(
         index
         for index, (left, right) in enumerate(pairs, 1)
-        if any(right) and all(same(*pair) for pair in zip(left, right, strict=True) if any(pair))
+        if any(right)
+        and all(same_cell(*pair) for pair in zip(left, right, strict=True) if any(pair))
     )
     lowest = ["".join(column[-1:]) for column in columns]
     own = [name for index, name in enumerate(lowest) if index not in continued]
@@ -123,39 +139,40 @@ def _named(rows: list[Row], expected: Expected) -> _Header:
     ]
     names = []
     for index, name in enumerate(_under_fields(chosen, rows, expected)):
-        # Only a list has room for all the cells under one heading.
-        is_list = "array" in types_of(expected.fields.get(expected.names.mend([name])[0], {}))
+        # Only an array field can take all the cells under one heading.
+        is_list = "array" in types_of(expected.fields.get(expected.names.match([name])[0], {}))
         names.append(name if is_list or index not in continued else "")
     return _Header(rows[-1].line, names, continued, rows[-1].line)
 
 
-def _under_fields(names: list[str], rows: list[Row], expected: Expected) -> Iterator[str]:
-    """An upper heading that names a field with no column yet stands for all those under it."""
+def _under_fields(names: list[str], rows: list[TableRow], expected: Expected) -> Iterator[str]:
+    """Renames the columns under an upper heading that names a field with no column yet."""
     matched = _matches(names, expected)
     # With nothing merged downwards, the row below a plain heading may well be data.
-    is_sure = any(any(map(same, upper.cells, lower.cells)) for upper, lower in pairwise(rows))
+    is_sure = any(any(map(same_cell, upper.cells, lower.cells)) for upper, lower in pairwise(rows))
     for index, name in enumerate(names):
         cells = (row.cells[index] for row in rows[:-1])
-        above = (cell.strip() for cell in cells if is_sure or isinstance(cell, Merged))
+        above = (cell.strip() for cell in cells if is_sure or isinstance(cell, MergedCell))
         yield next((c for c in above if c and _matches([*names, c], expected) > matched), name)
 
 
 def _matches(names: list[str], expected: Expected) -> int:
-    return len(set(expected.names.mend(names)) & set(expected.names.known))
+    """Returns how many of the flow's fields these column names cover."""
+    return len(set(expected.names.match(names)) & set(expected.names.known))
 
 
-def _rows(book: Workbook, sheet: Sheet, header: _Header) -> Iterator[Row]:
+def _rows(book: Workbook, sheet: Sheet, header: _Header) -> Iterator[TableRow]:
     named = [i for i, name in enumerate(header.names) if name and i not in header.continued]
     for number, cells in book.rows(sheet):
         if not any(cell.strip() for cell in cells):
             continue
         once, is_heading = None, number <= header.line
-        if any(map(same, cells, cells[1:])):
+        if any(map(same_cell, cells, cells[1:])):
             is_across = len(named) > 1 and named[-1] < len(cells)
-            is_heading |= is_across and same(cells[named[0]], cells[named[-1]])
-            # A note across the table is one cell, and so is one that is merged as its heading is.
+            is_heading |= is_across and same_cell(cells[named[0]], cells[named[-1]])
+            # A cell counts once if it is the row's only text, or is merged like its heading.
             once = without_copies(cells)
             columns = header.continued if len(distinct(cells)) > 1 else range(len(cells))
             cells = [once[index] if index in columns else cell for index, cell in enumerate(cells)]
         rest, raw = [""] * (len(header.names) - len(cells)), "\t".join(once or cells)
-        yield Row(number, cells + rest, raw, once=once and once + rest, is_heading=is_heading)
+        yield TableRow(number, cells + rest, raw, once=once and once + rest, is_heading=is_heading)

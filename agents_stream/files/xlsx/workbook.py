@@ -1,29 +1,29 @@
 """Streams the cells of a workbook.
 
-openpyxl's reader keeps every distinct text in memory, and gives a formula that was never
-calculated as an empty cell. So the XML is walked here, and the texts wait on disk.
+openpyxl and python-calamine both keep every distinct text in memory, and give a formula that was
+never calculated as an empty cell. So the XML is parsed here, and the texts are kept on disk.
 """
 
 import posixpath
 import sqlite3
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from xml.etree.ElementTree import Element
 from zipfile import ZipFile
 
-from openpyxl.utils import column_index_from_string
+from openpyxl.utils import column_index_from_string, range_boundaries
 from openpyxl.utils.escape import unescape
 
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import well_formed
-from agents_stream.files.table import Stored
-from agents_stream.files.xlsx.merges import Merges
+from agents_stream.files.merged import MergedCell
+from agents_stream.files.table import StoredCell
 from agents_stream.files.xlsx.numbers import NumberFormat
-from agents_stream.files.xlsx.parts import MAX_PIECE_BYTES, Parts
+from agents_stream.files.xlsx.parts import MAX_PIECE_BYTES, XmlParts
 
-# Real workbooks shrink some 5 to 40 times. Smaller ones may do as they like.
+# Real workbooks compress 5 to 40 times. The ratio is checked only above FREE_BYTES, unpacked.
 MAX_RATIO = 100
 FREE_BYTES = 256 * 1024 * 1024
 # An empty cell takes no room in the file, but a place in its row's list.
@@ -31,6 +31,7 @@ _CELL_BYTES = 8
 _MAX_STYLES = 200_000
 _TEXTS_AT_ONCE = 100
 _UNCALCULATED = "holds a formula with no stored result. Open the file in a spreadsheet, and save it"
+_Rows = Iterator[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,15 @@ class Sheet:
 
 
 class Workbook:
-    """Raises FileError, what zipfile and the XML parser raise, and KeyError for a missing part."""
+    """An open XLSX file. Use it as a context manager.
+
+    Besides FileError, it raises the errors of zipfile and of the XML parser, and KeyError for a
+    missing part.
+    """
 
     def __init__(self, archive: ZipFile, name: str, *, as_shown: bool = False) -> None:
-        """`as_shown` gives cells as a person sees them, and not as values for a flow."""
-        self._parts = Parts(archive, name)
+        """`as_shown` gives cells as a person sees them, rather than as values for a flow."""
+        self._parts = XmlParts(archive, name)
         self._name = name
         self._as_shown = as_shown
         packed = sum(part.compress_size for part in archive.infolist())
@@ -68,7 +73,7 @@ class Workbook:
         self._general = NumberFormat(0, None, from_1904, as_shown)
         self._formats = self._read_formats(parts["styles"], from_1904) if "styles" in parts else {}
         self._texts_part = parts.get("sharedStrings")
-        self._merges: dict[Sheet, Merges] = {}
+        self._merges: dict[Sheet, MergedRanges] = {}
 
     def __enter__(self) -> "Workbook":
         self._database = sqlite3.connect("", check_same_thread=False)
@@ -82,13 +87,13 @@ class Workbook:
         self._database.close()
 
     def rows(self, sheet: Sheet) -> Generator[tuple[int, list[str]], None, None]:
-        """Each with its number, and up to its last cell that is not empty.
+        """Yields each row's number and its cells, up to the last one that is not empty.
 
-        A merged cell stands in every place that it covers.
+        A merged cell is repeated in every position that it covers.
         """
         if sheet not in self._merges:
             ranges = self._parts.merged_ranges(sheet.part)
-            self._merges[sheet] = Merges(self._database, sheet.part, ranges)
+            self._merges[sheet] = MergedRanges(self._database, sheet.part, ranges)
         total = 0
         for number, cells in self._merges[sheet].fill(self._stored_rows(sheet)):
             # A text is stored once, however many cells have it.
@@ -114,7 +119,7 @@ class Workbook:
             yield number, cells
 
     def _size_of(self, sheet: Sheet, number: int, cells: list[str]) -> int:
-        """Raises FileError for a row that is too long to hold."""
+        """Returns the row's rough size in memory. Raises FileError if it is too long."""
         if (chars := sum(map(len, cells))) > MAX_PIECE_BYTES:
             raise FileError(
                 f"{self._name}, sheet '{sheet.name}', row {number}: it has over "
@@ -129,7 +134,7 @@ class Workbook:
         )
 
     def _shared_text(self, number: int) -> str:
-        """Texts are read only as far as cells need them."""
+        """Returns a shared string. The table of them is read only as far as it is needed."""
         query = "SELECT text FROM texts WHERE number = ?"
         while not (found := self._database.execute(query, (number,)).fetchone()):
             more = islice(self._texts, _TEXTS_AT_ONCE)
@@ -145,7 +150,7 @@ class Workbook:
             formula = cell.findtext(f"{self._ns}f")
             if formula is None or self._as_shown or (kind == "str" and value is not None):
                 return ""
-            return Stored.of(f"={formula}", flaw=_UNCALCULATED)
+            return StoredCell.of(f"={formula}", problem=_UNCALCULATED)
         match kind:
             case "s":
                 return self._shared_text(int(value))
@@ -154,16 +159,16 @@ class Workbook:
             case "b":
                 return "true" if value in ("1", "true") else "false"
             case "e":
-                return Stored.of(value, flaw=f"holds the error {value}. Mend its formula")
+                return StoredCell.of(value, problem=f"holds the error {value}. Mend its formula")
         return _unescaped(value)
 
     def _rich_text(self, item: Element) -> str:
-        """Without the phonetic guides, which are texts too."""
+        """Returns the text of all the item's runs, without its phonetic guides."""
         runs = [item, *item.findall(f"{self._ns}r")]
         return _unescaped("".join(run.findtext(f"{self._ns}t") or "" for run in runs))
 
     def _relations(self, part: str) -> dict[str, tuple[str, str]]:
-        """The kind and the name of each part that this one links to."""
+        """Returns the kind and the name of each part that this one links to, by link ID."""
         folder, name = posixpath.split(part)
         links = self._parts.whole(posixpath.join(folder, "_rels", f"{name}.rels"))
         return {
@@ -189,3 +194,39 @@ class Workbook:
 
 def _unescaped(text: str) -> str:
     return well_formed(unescape(text)) if "_x" in text else text
+
+
+class MergedRanges:
+    """Repeats each merged cell in every position that it covers. The file has only the first.
+
+    The ranges are kept in SQLite, on disk, since every row of a sheet may have some.
+    """
+
+    def __init__(self, database: sqlite3.Connection, sheet: str, ranges: Iterable[str]) -> None:
+        self._database = database
+        self._sheet = sheet
+        database.execute("CREATE TABLE IF NOT EXISTS merges (sheet, first, top, last, bottom)")
+        rows = ((sheet, *range_boundaries(each)) for each in ranges)
+        database.executemany("INSERT INTO merges VALUES (?, ?, ?, ?, ?)", rows)
+
+    def fill(self, rows: _Rows) -> _Rows:
+        """Yields the rows with their merged cells filled in.
+
+        A row with no text of its own stays empty, since it only makes the row above it taller.
+        """
+        query = "SELECT top, first, last, bottom FROM merges WHERE sheet = ? ORDER BY top"
+        ranges = self._database.execute(query, (self._sheet,))
+        coming = ranges.fetchone()
+        begun: dict[int, tuple[int, int, MergedCell]] = {}  # by first column
+        for number, cells in rows:
+            while coming and coming[0] <= number:
+                top, first, last, bottom = coming
+                if top == number and first <= len(cells) and cells[first - 1].strip():
+                    begun[first] = (last, bottom, MergedCell.like(cells[first - 1]))
+                coming = ranges.fetchone()
+            if begun and any(cell.strip() for cell in cells):
+                begun = {first: each for first, each in begun.items() if each[1] >= number}
+                for first, (last, _, cell) in begun.items():
+                    cells += [""] * (last - len(cells))
+                    cells[first - 1 : last] = [cell] * (last - first + 1)
+            yield number, cells

@@ -20,7 +20,10 @@ _LONGEST_ESCAPE = len("_x0000_")
 def write_xlsx(
     file: BinaryIO, header: Sequence[str], rows: Callable[[], Iterable[Sequence[Json]]]
 ) -> None:
-    """Text too long for a cell goes on in further columns. Raises ValueError."""
+    """Writes the table. Text too long for one cell continues in further columns.
+
+    `rows` is called twice. Raises ValueError if that needs more columns than a sheet has.
+    """
     spans = [1] * len(header)
     for row in rows():
         spans = [max(span, len(_cells(value))) for span, value in zip(spans, row, strict=True)]
@@ -56,6 +59,7 @@ def write_xlsx(
 
 
 def _cells(value: Json) -> list[Json]:
+    """Returns the cells that hold the value: one, or several for a long text."""
     if value is None or isinstance(value, float):
         return [value]
     if isinstance(value, int) and abs(value) < 10**DIGITS:

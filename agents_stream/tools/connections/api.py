@@ -1,4 +1,4 @@
-"""An HTTP API that a connection names: signs its requests, and sends them."""
+"""Adds a connection's credentials to HTTP requests, and sends them."""
 
 import asyncio
 import time
@@ -19,7 +19,9 @@ from agents_stream.tools.paging import Page
 _REFUSAL_HOLDS_SECONDS = 0.25
 
 
-class Api:
+class ApiClient:
+    """Sends requests to one connection's HTTP API, and keeps its OAuth token fresh."""
+
     def __init__(self, auth: Auth | None, http: Http) -> None:
         self._auth = auth
         self._http = http
@@ -29,16 +31,18 @@ class Api:
         self._refused_until = 0.0
 
     async def send(self, request: httpx.Request, attempt: Attempt) -> Page:
-        signed = await self._signed(request, attempt)
-        response = await web.exchange(self._http, signed)
+        """Sends the request. If an OAuth token is refused, renews it and sends once more."""
+        authenticated = await self._authenticated(request, attempt)
+        response = await web.exchange(self._http, authenticated)
         if response.status_code == 401 and self._auth and self._auth.type == "oauth2":
-            # Revoked early. Of the calls that find out together, only the first renews it.
-            if signed.headers["authorization"] == f"Bearer {self._token}":
+            # The token was revoked early. If several calls find that out, only the first renews it.
+            if authenticated.headers["authorization"] == f"Bearer {self._token}":
                 self._renew_at = 0
-            response = await web.exchange(self._http, await self._signed(request, attempt))
+            response = await web.exchange(self._http, await self._authenticated(request, attempt))
         return Page.of(request, response)
 
-    async def _signed(self, request: httpx.Request, attempt: Attempt) -> httpx.Request:
+    async def _authenticated(self, request: httpx.Request, attempt: Attempt) -> httpx.Request:
+        """Returns a copy of the request with the credentials added."""
         request = httpx.Request(
             request.method, request.url, headers=request.headers, content=request.content
         )
@@ -66,7 +70,7 @@ class Api:
         return request
 
     async def _renew_unless_refused(self, auth: Auth) -> None:
-        """Calls that wait for one token share its refusal, rather than each ask again."""
+        """Renews the token. After a refusal, raises that again for a while without asking."""
         if (last := self._refusal) and (left := self._refused_until - time.monotonic()) > 0:
             raise ServerError(last.fault, last.message, last.summary, last.retry_after and left)
         try:
@@ -100,7 +104,7 @@ class Api:
 
 
 def _with_key(url: httpx.URL, name: str, key: str) -> httpx.URL:
-    """httpx's own way would encode the whole query again, delimiters included."""
+    """Adds the key to the query. httpx would encode the whole query again, delimiters too."""
     pairs = filter(None, url.query.decode().split("&"))
     others = [pair for pair in pairs if unquote_plus(pair.partition("=")[0]) != name]
     return url.copy_with(query="&".join([*others, urlencode({name: key})]).encode())

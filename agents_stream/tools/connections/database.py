@@ -1,4 +1,4 @@
-"""A database that a connection names. Arguments are bound, never written into the SQL."""
+"""Runs SQL on a connection's database. Arguments are bound, never written into the SQL."""
 
 import asyncio
 import threading
@@ -23,6 +23,8 @@ _SQLITE_BUSY = 5
 
 
 class Database:
+    """A SQLAlchemy engine whose statements run in threads. Opening it raises SetupError."""
+
     def __init__(self, name: str, url: str, folder: Path, servers: Servers | None = None) -> None:
         import sqlalchemy
 
@@ -47,11 +49,15 @@ class Database:
     async def execute(
         self, sql: str, arguments: dict[str, Json], max_rows: int, attempt: Attempt | None = None
     ) -> Json:
-        """Sets the attempt's phase back from SENT if the statement has not run and never will."""
+        """Runs one statement, and returns its `rows` or `rows_affected`.
+
+        If the statement has not run and never will, the attempt's phase is reset to CONNECTING, so
+        that a retry is known to be safe. Raises ServerError and ToolError.
+        """
         attempt = attempt or Attempt()
         # A thread can't be cancelled. Whoever takes this first decides whether the statement runs.
         claim = threading.Lock()
-        if not self._threads:  # by now every tool has had its say on the server's cap
+        if not self._threads:  # created late, once every tool has set its concurrency limit
             self._threads = ThreadPoolExecutor(int(self.server.cap.limit), "database")
         try:
             return await asyncio.get_running_loop().run_in_executor(
@@ -62,7 +68,7 @@ class Database:
                 attempt.phase = Phase.CONNECTING
 
     async def probe(self) -> None:
-        """Not on the statements' threads, which slow statements may all hold."""
+        """Checks that a connection opens. It uses its own thread, as all others may be busy."""
         await asyncio.to_thread(lambda: self._connect().close())
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ from agents_stream.core.fields import Schema, Shape, object_of
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.wording import describe
 from agents_stream.tools.arguments import MERGE_PATCH
-from agents_stream.tools.connections.schemas import Schemas, as_merge_patch
+from agents_stream.tools.connections.schemas import SchemaConverter, as_merge_patch
 
 FORM = "application/x-www-form-urlencoded"
 MULTIPART = "multipart/form-data"
@@ -41,30 +41,34 @@ class Parameter:
     explode: bool = False
     allow_reserved: bool = False
     media_type: str = ""
-    """If set, the value is written in it, and not by a style."""
+    """If set, the value is serialized in this media type, and `style` doesn't apply."""
     is_file: bool = False
 
 
 @dataclass
 class Operation:
+    """One callable operation of an API, with the JSON Schema of its arguments."""
+
     name: str
     method: str
     path: str
     description: str
     servers: list[str]
-    """Its own or its path's. If there are none, the document's hold."""
+    """The servers of the operation or its path. If empty, the document's apply."""
     schema: Schema = field(default_factory=lambda: object_of({}))
     parameters: dict[str, Parameter] = field(default_factory=dict)
-    """By the name of the argument."""
+    """Where each argument goes, by the argument's name."""
     media_type: str = ""
     takes_empty_body: bool = False
     encodings: dict[str, Parameter] = field(default_factory=dict)
-    """Of a form's fields."""
+    """How each field is written, if the body is a form."""
 
 
 class OpenApi:
+    """An OpenAPI 3 document. As a setting, it is loaded from the path that the flow gives."""
+
     def __init__(self, document: dict[str, Json]) -> None:
-        self._schemas = Schemas(document)
+        self._schemas = SchemaConverter(document)
         items = {
             path: self._schemas.resolve(item) if _is_local(item) else item
             for path, item in document["paths"].items()
@@ -84,7 +88,7 @@ class OpenApi:
         )
 
     def operation(self, name: str) -> Operation:
-        """Raises ValueError for one that can't be called."""
+        """Returns the named operation. Raises ValueError if it can't be called."""
         method, path, item = self._entries[name]
         entry = item[method]
         said = " ".join(filter(None, (entry.get("summary"), entry.get("description"))))
@@ -108,7 +112,7 @@ class OpenApi:
         return operation
 
     def _parameters(self, path: str, declared: list[Json]) -> list[Json]:
-        """One for each name and location, where an operation's replaces its path's."""
+        """Returns one parameter per name and location. An operation's replaces its path's."""
         implied = [{"name": name, "in": "path"} for name in re.findall(r"\{([^{}]+)\}", path)]
         found = {}
         for each in map(self._schemas.resolve, implied + declared):
@@ -118,7 +122,11 @@ class OpenApi:
         return list(found.values())
 
     def _add_parameters(self, operation: Operation, declared: list[Json]) -> None:
-        """Where two share a name, the path's or else the last keeps it. Others get a prefix."""
+        """Adds an argument for each parameter.
+
+        If several share a name, the path parameter keeps it, or else the last one. The others are
+        prefixed with their location.
+        """
         ranked = sorted(declared, key=lambda each: (each["in"] == "path", each["in"] != "cookie"))
         keepers = {each["name"]: each for each in ranked}
         for each in declared:
@@ -141,6 +149,7 @@ class OpenApi:
             _add(operation, name, parameter, schema, required)
 
     def _add_body(self, operation: Operation, body: Json, taken: set[str]) -> None:
+        """Adds an argument for each field of the body, or else one named `body`."""
         kinds = body["content"]
         usable = [kind for mark in ("json", FORM, MULTIPART) for kind in kinds if mark in kind]
         if not usable:
@@ -152,7 +161,7 @@ class OpenApi:
         elif "json" not in operation.media_type:
             operation.encodings = _encodings(described.get("encoding") or {}, schema)
         fields = schema.get("properties", {})
-        # As arguments of their own, the body's fields can be fixed one by one.
+        # Separate arguments let the flow's `args` set some fields and leave others to the model.
         if fields and not fields.keys() & taken and "allOf" not in schema:
             operation.takes_empty_body = True
             for name, each in fields.items():
@@ -189,7 +198,10 @@ class OpenApi:
 
 
 def _is_local(item: Json) -> bool:
-    """A path in another file costs only its own operations."""
+    """Returns whether a path item is a `$ref` into this document.
+
+    One that points to another file is skipped, so that the other paths still work.
+    """
     return str(item.get("$ref")).startswith("#/")
 
 
@@ -214,7 +226,7 @@ def _add(
 def _styled(name: str, location: str, declared: Json) -> Parameter:
     styles = _STYLES["query" if location == "field" else location]
     style = declared.get("style") or styles[0]
-    # Generators write these two anywhere, and mean the location's own way.
+    # Generators write these styles in any location, and mean that location's default.
     style = styles[0] if style in ("simple", "form", "cookie") else style
     if style not in styles:
         raise ValueError(

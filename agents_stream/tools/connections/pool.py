@@ -1,4 +1,4 @@
-"""A flow's connections, each opened once and shared by the tools that name it."""
+"""Opens a flow's connections."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -10,21 +10,23 @@ from agents_stream.tools.connections.settings import ConnectionSettings, reveal
 from agents_stream.tools.server import Servers
 
 if TYPE_CHECKING:
-    from agents_stream.tools.connections.api import Api
+    from agents_stream.tools.connections.api import ApiClient
 
 
 class Connections:
+    """Opens each connection on first use, and shares it among the tools that name it."""
+
     def __init__(self, settings: Mapping[str, ConnectionSettings], resources: Resources) -> None:
         self.settings = settings
         self.api = cache(self._open_api)
         self.database = cache(self._open_database)
         self._resources = resources
 
-    def _open_api(self, name: str) -> "Api":
+    def _open_api(self, name: str) -> "ApiClient":
         from agents_stream.core.http import Http
-        from agents_stream.tools.connections.api import Api
+        from agents_stream.tools.connections.api import ApiClient
 
-        return Api(self.settings[name].auth, self._resources[Http])
+        return ApiClient(self.settings[name].auth, self._resources[Http])
 
     def _open_database(self, name: str) -> Database:
         url, resources = reveal(self.settings[name].database), self._resources

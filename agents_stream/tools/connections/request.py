@@ -23,7 +23,7 @@ _NOTHING = object()
 def build_request(
     server: str, operation: Operation, arguments: dict[str, Json], headers: dict[str, str]
 ) -> httpx.Request:
-    """Raises ToolError for arguments that can't be written as the document says."""
+    """Returns the request. Raises ToolError if an argument can't be written in its style."""
     given = [(operation.parameters[name], value) for name, value in arguments.items()]
 
     def at(location: str) -> _Values:
@@ -70,7 +70,10 @@ def _encoded(operation: Operation, values: _Values, separator: str) -> str:
 
 
 def _check_name(operation: Operation, parameter: Parameter, name: str) -> None:
-    """An exploded object's keys must not set another parameter, which `args` may have fixed."""
+    """Raises ToolError if an exploded object's key would set another parameter.
+
+    The flow's `args` may have fixed that parameter, and the model must not override it.
+    """
     if name != parameter.name and any(
         (other.location, other.name) == (parameter.location, name)
         for other in (*operation.parameters.values(), *operation.encodings.values())
@@ -79,6 +82,7 @@ def _check_name(operation: Operation, parameter: Parameter, name: str) -> None:
 
 
 def _body(operation: Operation, given: _Values) -> Json:
+    """Returns the body's value, or _NOTHING if the request has no body."""
     for parameter, value in given:
         if parameter.location == "body" and (value is not None or "json" in operation.media_type):
             return value
@@ -87,6 +91,7 @@ def _body(operation: Operation, given: _Values) -> Json:
 
 
 def _content(operation: Operation, body: Json) -> tuple[str, bytes]:
+    """Returns the content type and the encoded body."""
     media_type = operation.media_type
     if not media_type.startswith((FORM, MULTIPART)):
         return media_type, encode(body)
@@ -107,7 +112,7 @@ def _content(operation: Operation, body: Json) -> tuple[str, bytes]:
 
 
 def _in_form(field: Parameter, value: Json) -> tuple[Parameter, Json]:
-    """With no style, a list repeats the name, and an object is JSON."""
+    """Applies a form's defaults: a list repeats the field's name, and an object is JSON."""
     if field.style or "json" in field.media_type:
         return field, value
     return replace(field, explode=True, media_type=""), value if isinstance(value, list) else [

@@ -12,15 +12,17 @@ _ANNOTATIONS = ("description", "default", "readOnly")
 _Trail: TypeAlias = tuple[str, ...]
 
 
-class Schemas:
+class SchemaConverter:
+    """Follows one document's `$ref`s, and converts its schemas."""
+
     def __init__(self, document: dict[str, Json]) -> None:
         self._resolver = RefResolver(document)
         self._is_3_0 = str(document["openapi"]).startswith("3.0")
         self._loosened = 0
-        """Counts the changes that let more values pass."""
+        """Counts the conversions so far that made a schema accept more values."""
 
     def resolve(self, node: Json) -> Json:
-        """A path item, parameter or body, or what its `$ref` leads to."""
+        """Returns a path item, parameter or body, with its `$ref` followed if it has one."""
         seen = []
         while isinstance(node, dict) and "$ref" in node:
             if (reference := node["$ref"]) in seen:
@@ -30,7 +32,7 @@ class Schemas:
         return node
 
     def for_request(self, schema: Json) -> Schema:
-        """With no `$ref`, `nullable` or `readOnly` property left in it."""
+        """Returns plain JSON Schema, with no `$ref`, `nullable` or read-only property."""
         converted = self._convert(schema or {}, ())
         return converted if isinstance(converted, dict) else {}
 
@@ -40,7 +42,7 @@ class Schemas:
         return self._resolver.lookup(reference)[0]
 
     def _convert(self, node: Json, trail: _Trail, inherited: frozenset[str] = frozenset()) -> Json:
-        """`inherited`: the read-only properties that other parts of the same object declare."""
+        """`inherited` names the read-only properties that other parts of the object declare."""
         schema, trail = self._inlined(node, trail)
         if not isinstance(schema, dict):
             return schema
@@ -73,14 +75,14 @@ class Schemas:
         return _or_null(schema) if is_nullable else schema
 
     def _inlined(self, node: Json, trail: _Trail) -> tuple[Json, _Trail]:
-        """A copy, with what its `$ref` leads to in that place."""
+        """Returns a copy with its `$ref` inlined, and the references followed so far."""
         if not isinstance(node, dict):
             return node, trail
         own = dict(node)
         if not isinstance(reference := own.pop("$ref", None), str):
             return own, trail
         if self._is_3_0:
-            # It ignores a reference's siblings, but documents are full of these.
+            # OpenAPI 3.0 ignores a `$ref`'s siblings, but real documents rely on these few.
             own = {key: own[key] for key in ("nullable", *_ANNOTATIONS) if key in own}
         if reference in trail or len(trail) > _MAX_REFERENCE_DEPTH:
             self._loosened += 1
@@ -95,7 +97,7 @@ class Schemas:
         return target | own, trail
 
     def _parts(self, node: Json, trail: _Trail) -> list[Schema]:
-        """The schema, and all that its `allOf` brings in."""
+        """Returns the schema and everything that its `allOf` includes."""
         schema, trail = self._inlined(node, trail)
         if not isinstance(schema, dict):
             return []
@@ -111,12 +113,12 @@ class Schemas:
 
 
 def deletable(schema: Json) -> Json:
-    """For a field of a merge patch (RFC 7396): it takes a null, as do the fields within it."""
+    """Returns the schema of a merge patch's field (RFC 7396): null is allowed at any depth."""
     return _or_null(as_merge_patch(schema)) if isinstance(schema, dict) else schema
 
 
 def as_merge_patch(schema: Json) -> Json:
-    """Lists stay as they are, since a merge patch replaces a list whole."""
+    """Makes an object's fields nullable. Arrays stay as they are: a patch replaces them whole."""
     if not isinstance(schema, dict):
         return schema
     schema = dict(schema)
@@ -135,6 +137,7 @@ def as_merge_patch(schema: Json) -> Json:
 
 
 def _allow_several(schema: Schema) -> None:
+    """Replaces the schema's `oneOf` by `anyOf`, in place."""
     choice = {"anyOf": schema.pop("oneOf")}
     schema |= {"allOf": [*schema.get("allOf", ()), choice]} if "anyOf" in schema else choice
 

@@ -1,4 +1,4 @@
-"""One entry under `connections:`."""
+"""The settings of one entry under `connections:`."""
 
 from typing import Annotated, Literal, Self
 from urllib.parse import urljoin, urlsplit
@@ -27,23 +27,23 @@ class Auth(Component):
     type: Literal["api_key", "bearer", "basic", "oauth2"]
     """`oauth2` is the client credentials grant. Its token is renewed as needed."""
     key: SecretStr | None = None
-    """For `api_key`."""
+    """For `api_key`: the key."""
     header: str = "X-API-Key"
-    """For `api_key`: the header that carries it."""
+    """For `api_key`: the header that carries the key."""
     query: str | None = None
-    """For `api_key`: a query parameter that carries it instead."""
+    """For `api_key`: a query parameter that carries the key, in place of the header."""
     token: SecretStr | None = None
-    """For `bearer`."""
+    """For `bearer`: the token."""
     username: str | None = None
-    """For `basic`."""
+    """For `basic`: the user name."""
     password: SecretStr | None = None
-    """For `basic`."""
+    """For `basic`: the password."""
     token_url: Url | None = None
-    """For `oauth2`."""
+    """For `oauth2`: the URL of the token endpoint."""
     client_id: str | None = None
-    """For `oauth2`."""
+    """For `oauth2`: the client's ID."""
     client_secret: SecretStr | None = None
-    """For `oauth2`."""
+    """For `oauth2`: the client's secret."""
     scope: str | None = None
     """For `oauth2`: scopes, separated by spaces."""
 
@@ -60,15 +60,20 @@ class ConnectionSettings(Component):
     """An HTTP API, with `base_url` or `openapi`, or a database, with `database`."""
 
     base_url: Url | None = None
-    """By default, the first server of the `openapi` document. If that is only a path, it is added
-    to a `base_url` that has none."""
+    """The API's URL. By default, it is the first server in the `openapi` document.
+
+    If that server is only a path, the path is added to a `base_url` that has none.
+    """
     openapi: OpenApi | None = None
-    """An OpenAPI 3 document, JSON or YAML, from the flow's folder."""
+    """The path of an OpenAPI 3 document, JSON or YAML, relative to the flow's folder."""
     servers: dict[str, Url] = {}
-    """For paths and operations with `servers` of their own: the document's URL, and the one to
-    call in its place, which may be the same. `auth` is sent there too."""
+    """For paths and operations that have their own `servers`.
+
+    It maps the URL in the document to the URL to call, which may be the same. `auth` is sent there
+    too.
+    """
     auth: Auth | None = None
-    """Sent to this API's own host and those under `servers`, and to no other."""
+    """The credentials. They are sent only to this API's host and those under `servers`."""
     database: SecretStr | None = None
     """A SQLAlchemy URL. A relative SQLite path starts at the flow's folder."""
 
@@ -80,7 +85,7 @@ class ConnectionSettings(Component):
         return self.base_url or declared
 
     def server_of(self, operation: Operation) -> str:
-        """The URL that the operation's path is added to. Raises ValueError."""
+        """Returns the URL that the operation's path is added to. Raises ValueError."""
         listed = {name.rstrip("/"): url for name, url in self.servers.items()}
         for declared in operation.servers:
             if url := listed.get(declared.rstrip("/")):
@@ -104,7 +109,7 @@ class ConnectionSettings(Component):
         return check_url(url)
 
     def _placed(self, declared: str) -> str:
-        """`base_url` stands in for the document's own host, wherever that is named."""
+        """Returns a declared server's URL, with `base_url` in place of the document's host."""
         root = (self.openapi.server if self.openapi else "").rstrip("/")
         if declared == self.url:
             return declared
@@ -135,4 +140,5 @@ def _is_path(url: str) -> bool:
 
 
 def reveal(secret: SecretStr | None) -> str:
+    """Returns a secret's text without surrounding white space, or an empty string for None."""
     return secret.get_secret_value().strip() if secret else ""

@@ -30,7 +30,7 @@ def for_header(parameter: Parameter, value: Json) -> str:
 
 
 def for_query(parameter: Parameter, value: Json) -> list[tuple[str, str]]:
-    """Also for a cookie, and for a field of a URL-encoded form."""
+    """Returns escaped names and values for a query, a cookie or a URL-encoded form."""
     escape = _keeping_reserved if parameter.allow_reserved else in_url
     found = pairs(parameter, _content(parameter, value), escape)
     # A name never keeps its reserved characters, or a key with `=` in it would move the value.
@@ -38,7 +38,7 @@ def for_query(parameter: Parameter, value: Json) -> list[tuple[str, str]]:
 
 
 def pairs(parameter: Parameter, value: Json, escape: Escape) -> list[tuple[str, str]]:
-    """Names and values, both escaped."""
+    """Returns the names and values that the parameter's style gives, both escaped."""
     name, in_form = parameter.name, parameter.location == "field"
     if parameter.style == "deepObject":
         return [(escape(k), escape(as_text(v))) for k, v in _leaves(name, value, in_form)]
@@ -57,7 +57,7 @@ def pairs(parameter: Parameter, value: Json, escape: Escape) -> list[tuple[str, 
 
 
 def _joined(parameter: Parameter, value: Json, escape: Escape, delimiter: str) -> str:
-    """Refuses an item in which data, once escaped, looks the same as the delimiter."""
+    """Joins the items. Raises ToolError if one holds a delimiter that escaping can't hide."""
     written = delimiter if delimiter == "," else escape(delimiter)
     items = _items(value, str, explode=False) if isinstance(value, list | dict) else []
     if escape(delimiter) == written and any(delimiter in item for item in items):
@@ -68,7 +68,7 @@ def _joined(parameter: Parameter, value: Json, escape: Escape, delimiter: str) -
 
 
 def _content(parameter: Parameter, value: Json) -> Json:
-    """A parameter that has `content` is one text, in that media type."""
+    """Serializes a parameter that declares `content` as one text, in that media type."""
     if not parameter.media_type:
         return value
     return encode(value).decode() if "json" in parameter.media_type else as_text(value)
@@ -83,7 +83,10 @@ def _items(value: Json, escape: Escape, explode: bool) -> list[str]:
 
 
 def _leaves(name: str, value: Json, in_form: bool) -> Iterator[tuple[str, Json]]:
-    """OpenAPI leaves nesting open. This is Stripe's form, where an empty value clears a field."""
+    """Flattens a `deepObject` into pairs such as `a[b][0]` and its value.
+
+    OpenAPI doesn't define nesting. This follows Stripe, where an empty value clears a form's field.
+    """
     if value in (None, [], {}):
         yield from [(name, None)] * in_form
     elif isinstance(value, dict | list):
@@ -96,5 +99,8 @@ def _leaves(name: str, value: Json, in_form: bool) -> Iterator[tuple[str, Json]]
 
 
 def _keeping_reserved(text: str) -> str:
-    """`&`, `+`, `#` and brackets are still escaped, since they would change the query."""
+    """Escapes for `allowReserved`, which still escapes `&`, `+`, `#` and brackets.
+
+    Left as they are, those would change the query.
+    """
     return re.sub(r"%25([0-9A-Fa-f]{2})", r"%\1", quote(text, safe=":/?@!$'()*,;="))

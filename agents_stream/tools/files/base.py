@@ -17,7 +17,7 @@ from agents_stream.core.resources import Resources
 from agents_stream.core.wording import suggest
 from agents_stream.expressions.templates import expressions_in
 from agents_stream.files.access import FileAccess
-from agents_stream.files.store import Sources, off_loop
+from agents_stream.files.store import InputStore, in_file_thread
 from agents_stream.guardrails.masks import unmask
 from agents_stream.models.pool import Models
 from agents_stream.tools.action import Action, Invocation
@@ -46,7 +46,7 @@ class Job:
     """One call of a file tool."""
 
     call: Invocation
-    sources: Sources
+    sources: InputStore
     session: ModelSession
 
     async def fetch(self, given: Json) -> File:
@@ -112,7 +112,7 @@ class FileTool(Tool):
 
     async def open(self, name: str, resources: Resources) -> list[Action]:
         models = resources[Models]
-        sources = await off_loop(Sources, resources[FileAccess], resources.folder)
+        sources = await in_file_thread(InputStore, resources[FileAccess], resources.folder)
         work = await self.prepare(name, resources)
 
         async def run(call: Invocation) -> Json:
@@ -143,7 +143,7 @@ async def passages_of(file: File, passage_chars: int, max_chars: int | None = No
 
         return split(read_document(file.data, file.format_name, max_chars), passage_chars)
 
-    passages = await off_loop(read)
+    passages = await in_file_thread(read)
     if not passages:
         raise FileError(f"{file.name} holds no text. If it is a scan, run it through OCR first.")
     return passages

@@ -22,7 +22,7 @@ from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
 from agents_stream.files.access import FileAccess
 from agents_stream.files.entries import Expected, FileRow, ReadOptions
-from agents_stream.files.store import Outbox, off_loop
+from agents_stream.files.store import OutputStore, in_file_thread
 from agents_stream.files.table_writer import header_of, write_table
 from agents_stream.steps.context import Status, Usage
 from agents_stream.steps.outcomes import Hold
@@ -62,7 +62,7 @@ class ProgressFile(Data):
 class Progress:
     """The finished rows of one call, saved under `files.output` so any worker can resume."""
 
-    def __init__(self, outbox: Outbox, folder: str, attempt: str) -> None:
+    def __init__(self, outbox: OutputStore, folder: str, attempt: str) -> None:
         self.rows: dict[int, RowResult] = {}
         self.result: Json = None
         self.recovered = Usage()
@@ -202,16 +202,16 @@ class BatchTransform(FileTool):
             raise SetupError(
                 f"'{name}' has nowhere to write. Name a folder, as in `files: {{output: results}}`."
             )
-        outbox = await off_loop(Outbox, access, resources.folder)
+        outbox = await in_file_thread(OutputStore, access, resources.folder)
         return lambda job: self._transform(job, outbox)
 
-    async def _transform(self, job: Job, outbox: Outbox) -> Json:
+    async def _transform(self, job: Job, outbox: OutputStore) -> Json:
         call, session = job.call, job.session
         columns = self.columns or {name: {"type": "string"} for name in call.arguments["columns"]}
         system = _INSTRUCTIONS.format(instruction=await self.instruction(job, "instruction"))
         file = await job.fetch(call.arguments["file"])
         async with call.step.driver.crash_guard():
-            rows = await off_loop(InputTable, file, self.max_rows, job.sources.max_size)
+            rows = await in_file_thread(InputTable, file, self.max_rows, job.sources.max_size)
         # Rows are reused only for the same call, on the same content, with the same question.
         folder = stable_id(call.key, rows.digest, system, columns)
         attempt = stable_id(call.step.context.run_id, call.step.visit.failures)
@@ -224,7 +224,7 @@ class BatchTransform(FileTool):
         # The name comes from run data, so drop all that is special to a file system.
         stem = re.sub(r"[^\w-]+", "_", PurePosixPath(file.name).stem)[:60].strip("_") or "result"
         name = f"{folder}/{stem}.csv"
-        await outbox.write(name, await off_loop(rows.as_csv, list(columns), progress.rows))
+        await outbox.write(name, await in_file_thread(rows.as_csv, list(columns), progress.rows))
         reference = {"uri": outbox.uri(name), "name": f"{stem}.csv", "media_type": "text/csv"}
         await progress.finish(result := {"file": reference} | _counts_and_errors(progress.rows))
         return result
