@@ -1,4 +1,8 @@
-"""LLM agents on Kafka. The names below are the Python API; the rest may change."""
+"""LLM agents on Kafka.
+
+The names below are the Python API, with those of `evaluation`, `testing` and `plugins`. The rest
+may change.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,40 +10,58 @@ from typing import TYPE_CHECKING, Any
 from agents_stream.core.errors import (
     AgentsStreamError,
     BrokerError,
+    DecisionError,
     FileError,
     FlowError,
     SetupError,
 )
 
 if TYPE_CHECKING:
-    from agents_stream.engine.records import Result, Trace
+    from agents_stream.client.client import Client, RunHandle
+    from agents_stream.client.history import RunHistory
+    from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
     from agents_stream.flow.flow import Flow
     from agents_stream.flow.loader import load_flow
+    from agents_stream.flow.outline import Outline, load_outline
+    from agents_stream.runtime.ledger import Ledger
 
 __all__ = [
     "AgentsStreamError",
     "BrokerError",
+    "Client",
+    "DeadLetter",
+    "DecisionError",
+    "Escalation",
     "FileError",
     "Flow",
     "FlowError",
+    "Ledger",
+    "Outline",
     "Result",
+    "RunHandle",
+    "RunHistory",
     "SetupError",
     "Trace",
     "load_flow",
+    "load_outline",
 ]
 
-# Imported on first use, so that `--help` and the broker's keeper start quickly.
-_MODULES = {
-    "Flow": "flow.flow",
-    "load_flow": "flow.loader",
-    "Result": "engine.records",
-    "Trace": "engine.records",
+# Imported on first use, so that `--help` and the embedded broker's supervisor start quickly.
+_EXPORTS = {
+    "client.client": ("Client", "RunHandle"),
+    "client.history": ("RunHistory",),
+    "engine.records": ("DeadLetter", "Escalation", "Result", "Trace"),
+    "flow.flow": ("Flow",),
+    "flow.loader": ("load_flow",),
+    "flow.outline": ("Outline", "load_outline"),
+    "runtime.ledger": ("Ledger",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name == "evaluation":
-        return importlib.import_module("agents_stream.evaluation")
-    if name not in _MODULES:
-        raise AttributeError(f"module 'agents_stream' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"agents_stream.{_MODULES[name]}"), name)
+    if name in ("evaluation", "plugins", "testing"):
+        return importlib.import_module(f"agents_stream.{name}")
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(importlib.import_module(f"agents_stream.{module}"), name)
+    raise AttributeError(f"module 'agents_stream' has no attribute '{name}'")

@@ -13,7 +13,7 @@ import uvloop
 from agents_stream import load_flow
 from agents_stream.runtime.kafka.embedded.home import Home
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
-from tests.support.bench import open_bench
+from tests.support.bench import Bench
 from tests.support.kafka import Kafka
 from tests.support.processes import Shell
 from tests.support.servers import Server, answer
@@ -105,7 +105,7 @@ async def bench(flow_file, api):
 
         async def bench(body, environment=None, seed=0, **settings):
             flow = load_flow(flow_file(body, **settings), {"API": api.url, **(environment or {})})
-            return await stack.enter_async_context(open_bench(flow, seed))
+            return await stack.enter_async_context(Bench(flow, seed))
 
         yield bench
 

@@ -6,22 +6,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from agents_stream.engine.messages import ChildStart, Decided, Reply
+from agents_stream.engine.messages import Candidate, ChildStart, Decided, Reply, RetryRequest
 from agents_stream.engine.packing import Packed
-from agents_stream.engine.records import Decision, Escalation, Refusal, Result, Trace
+from agents_stream.engine.records import DeadLetter, Decision, Escalation, Refusal, Result, Trace
+from agents_stream.engine.start import Mark
 from agents_stream.engine.wait_state import Answered, Parked, WaitHeader
 from agents_stream.monitor.alert import Alert
-from agents_stream.runtime.records import (
-    AgentCard,
-    BatchProgress,
-    Candidate,
-    Checkpoint,
-    DeadLetter,
-    Mark,
-    RetryRequest,
-    Served,
-    Source,
-)
+from agents_stream.runtime.kafka.records import AgentCard, BatchProgress, Checkpoint, Served, Source
 from agents_stream.steps.context import RunContext
 from agents_stream.steps.examples import Example
 

@@ -17,9 +17,9 @@ from agents_stream.files.entries import FileRow
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS
 from agents_stream.runtime.kafka.batch_producer import BatchProducer
+from agents_stream.runtime.kafka.records import BatchProgress
 from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
 from agents_stream.runtime.kafka.worker.worker import Worker
-from agents_stream.runtime.records import BatchProgress
 from agents_stream.runtime.topics import Topics
 
 # A resumed batch reads old results again. Only live results this recent count towards its pace.

@@ -11,6 +11,9 @@ from typing import Any, TypeVar
 import click
 import uvloop
 
+from agents_stream.client.client import Client
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.outline import Outline
 from agents_stream.runtime.kafka.cluster import Cluster, is_client_error
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
@@ -32,6 +35,18 @@ def on_cluster(bootstrap: str | None, work: Callable[[Cluster], Awaitable[Return
                 return await work(cluster)
 
         return run_until_signal(main())
+
+
+def with_client(
+    bootstrap: str | None, flow: Flow | Outline, work: Callable[[Client], Awaitable[Returned]]
+) -> Returned:
+    """Run `work` with a client of the flow, as `on_cluster` does with the cluster."""
+
+    async def main(cluster: Cluster) -> Returned:
+        async with Client(flow, cluster) as client:
+            return await work(client)
+
+    return on_cluster(bootstrap, main)
 
 
 def run_until_signal(main: Awaitable[Returned]) -> Returned:

@@ -3,16 +3,18 @@ from pathlib import Path
 
 import click
 
-from agents_stream.cli.common import on_cluster
+from agents_stream.cli.common import with_client
 from agents_stream.cli.options import Command, broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import one_line, say, say_json, tell
-from agents_stream.client.dead_letters import Selection, can_retry, open_letters, retry_letters
+from agents_stream.client.client import Client
+from agents_stream.client.dead_letters import (
+    in_chunks,
+)
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.wording import plural
+from agents_stream.engine.records import DeadLetter
+from agents_stream.engine.start import retry_id
 from agents_stream.flow.outline import load_outline
-from agents_stream.runtime.handlers.start import retry_id
-from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.records import DeadLetter
 
 
 def _filters(command: Command) -> Command:
@@ -40,15 +42,15 @@ def list_letters(
     counts: Counter[tuple[str, str]] = Counter()
     examples: dict[tuple[str, str], DeadLetter] = {}
 
-    async def work(cluster: Cluster) -> None:
-        async for letter in open_letters(cluster, flow.name, Selection(**filters)):
+    async def work(client: Client) -> None:
+        async for letter in client.dead_letters(**filters):
             if as_json:
                 say_json(letter.model_dump(mode="json", exclude={"restart", "original"}))
             else:
                 counts[group := (letter.error.code, letter.error.node)] += 1
                 examples.setdefault(group, letter)
 
-    on_cluster(bootstrap, work)
+    with_client(bootstrap, flow, work)
     for (code, node), count in counts.most_common():
         example = examples[code, node]
         say(f"{code} at '{node}': {plural(count, 'run')}")
@@ -68,18 +70,21 @@ def retry(
     """Start a new run for each failure, at the node that failed. A failure is retried once."""
     flow = load_outline(flow_file)
 
-    async def work(cluster: Cluster) -> int:
-        count, selection = 0, Selection(**filters)
-        async for letter in retry_letters(cluster, flow.name, selection, dry_run=dry_run):
-            cause = f"{letter.error.code} at '{letter.error.node}'"
-            if not can_retry(letter):
-                tell(f"{letter.run_id} ({cause}) was too large to keep. Send its event again.")
-                continue
-            say(f"{letter.run_id} -> {retry_id(letter.run_id)}  {cause}")
-            count += 1
+    async def work(client: Client) -> int:
+        count = 0
+        async for letters in in_chunks(client.dead_letters(**filters)):
+            if not dry_run:
+                await client.retry(*(letter for letter in letters if letter.can_retry))
+            for letter in letters:
+                cause = f"{letter.error.code} at '{letter.error.node}'"
+                if letter.can_retry:
+                    say(f"{letter.run_id} -> {retry_id(letter.run_id)}  {cause}")
+                    count += 1
+                else:
+                    tell(f"{letter.run_id} ({cause}) was too large to keep. Send its event again.")
         return count
 
-    count = on_cluster(bootstrap, work)
+    count = with_client(bootstrap, flow, work)
     if not count and filters["runs"]:
         raise AgentsStreamError(
             "That run has no dead letter, or it was retried already. `dead list` shows the others."

@@ -12,7 +12,7 @@ from agents_stream.cli.terminal import one_line, say_json, tell
 from agents_stream.cli.trace import fetch_history
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import Json, decode, encode
-from agents_stream.evaluation import Debugger, open_stage
+from agents_stream.evaluation import Debugger, open_local_flow
 from agents_stream.evaluation.local_run import RunOutcome
 from agents_stream.evaluation.recording import Recording
 from agents_stream.files.entries import ReadOptions
@@ -66,15 +66,15 @@ def debug(
         )
 
     async def work() -> RunOutcome:
-        async with open_stage(flow, node, agents) as stage:
-            debugger = Debugger(stage, event, upstream, recording, announce)
+        async with open_local_flow(flow, node, agents) as local:
+            debugger = Debugger(local, event, upstream, recording, announce)
             for each in breakpoints:
                 debugger.break_at(each)
             try:
                 await Console(debugger).run()
             finally:
                 await debugger.aclose()
-            return debugger.performance
+            return debugger.outcome
 
     with redirect_stdout(sys.stderr):
         ended = run_until_signal(work())

@@ -108,7 +108,7 @@ class Console:
             tell(f"It will not be called. It gives: {one_line(given)}")
 
     def _show_trace(self) -> None:
-        for line in step_lines(RunHistory(self._debugger.performance.traces, None, {})):
+        for line in step_lines(RunHistory(self._debugger.outcome.traces, None, {})):
             tell(line)
         if (moment := self._debugger.moment) and moment.step:
             tell(f"{moment.step.node}  under way")

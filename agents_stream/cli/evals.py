@@ -5,12 +5,11 @@ from pathlib import Path
 import click
 
 from agents_stream.cli.check import load_and_warn
-from agents_stream.cli.common import on_cluster
+from agents_stream.cli.common import with_client
 from agents_stream.cli.eval import score_text
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, say_table, tell
-from agents_stream.client.history import read_history
-from agents_stream.client.review import read_escalations
+from agents_stream.client.client import Client
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import plural
@@ -18,8 +17,7 @@ from agents_stream.evaluation import History, compare
 from agents_stream.evaluation.capture import case_of, node_of
 from agents_stream.evaluation.case_files import add_cases
 from agents_stream.evaluation.recording import Recording
-from agents_stream.flow.outline import load_outline
-from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.flow.outline import Outline, load_outline
 from agents_stream.runtime.kafka.worker.worker import check_nodes
 
 
@@ -123,15 +121,15 @@ def add(
     if not (run_ids or corrections) or (corrections and not node):
         raise click.UsageError("Give --run, or --corrections with the --node that people correct.")
 
-    async def work(cluster: Cluster) -> list[dict[str, Json]]:
+    async def work(client: Client) -> list[dict[str, Json]]:
         wanted: dict[str, Json] = dict.fromkeys(run_ids)
-        for asked in await read_escalations(cluster, flow.name) if corrections else ():
+        for asked in await client.escalations(closed_too=True) if corrections else ():
             if asked.decision and asked.decision.fields:
                 wanted[asked.root_run_id] = asked.decision.fields
         cases = []
         for run_id, correction in wanted.items():
             try:
-                recording = Recording(await read_history(cluster, flow.name, run_id))
+                recording = Recording(await client.history(run_id))
                 cases.append(case_of(run_id, recording, flow, node, correction))
             except AgentsStreamError as error:
                 if run_id in run_ids:
@@ -142,5 +140,5 @@ def add(
                     tell(f"Run {run_id}: masking has altered {', '.join(altered)}.", "yellow")
         return cases
 
-    added = list(add_cases(set_file, on_cluster(bootstrap, work), flow))
+    added = list(add_cases(set_file, with_client(bootstrap, Outline.of(flow), work), flow))
     tell(f"Added {plural(len(added), 'case')} to {set_file}.")

@@ -5,17 +5,16 @@ from pathlib import Path
 
 import click
 
-from agents_stream.cli.common import on_cluster
+from agents_stream.cli.common import with_client
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, tell
-from agents_stream.client import review as queue
+from agents_stream.client.client import Client
 from agents_stream.core.errors import DecisionError
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.wording import suggest
-from agents_stream.engine.records import Decision, Escalation
+from agents_stream.engine.records import Escalation
 from agents_stream.files.cells import parse_cell
 from agents_stream.flow.outline import load_outline
-from agents_stream.runtime.kafka.cluster import Cluster
 
 _id_argument = click.argument("escalation_id", metavar="ID")
 
@@ -36,10 +35,8 @@ def list_open(
 ) -> None:
     """Show the open escalations, the most urgent and the oldest first."""
     flow = load_outline(flow_file)
-    found = on_cluster(bootstrap, lambda cluster: queue.read_escalations(cluster, flow.name))
-    found = [
-        e for e in found if (closed_too or e.status == "open") and assignee in (None, e.assignee)
-    ]
+    found = with_client(bootstrap, flow, lambda client: client.escalations(closed_too=closed_too))
+    found = [each for each in found if assignee in (None, each.assignee)]
     for escalation in found:
         if as_json:
             say_json(escalation)
@@ -59,7 +56,7 @@ def list_open(
 def show(flow_file: Path, escalation_id: str, as_json: bool, bootstrap: str | None) -> None:
     """Show one escalation, and how to answer it."""
     flow = load_outline(flow_file)
-    found = on_cluster(bootstrap, lambda c: queue.find_escalation(c, flow.name, escalation_id))
+    found = with_client(bootstrap, flow, lambda client: client.escalation(escalation_id))
     if as_json:
         return say_json(found)
     say(f"{found.id}\n{_standing(found)}")
@@ -101,13 +98,12 @@ def decide(
     with suppress(KeyError, OSError):
         by = by or getpass.getuser()
 
-    async def work(cluster: Cluster) -> bool:
-        escalation = await queue.find_escalation(cluster, flow.name, escalation_id)
+    async def work(client: Client) -> bool:
+        escalation = await client.escalation(escalation_id)
         values = dict(_read_field(given, escalation) for given in fields)
-        decision = Decision(outcome=outcome, fields=values, by=by, comment=comment)
-        return await queue.decide(cluster, flow.name, escalation, decision)
+        return await client.decide(escalation, outcome, values, by=by, comment=comment)
 
-    applied = on_cluster(bootstrap, work)
+    applied = with_client(bootstrap, flow, work)
     when = "now" if applied else "once workers serve `decisions` and the node that asked"
     tell(f"Decided: {outcome}. It takes effect {when}.")
 

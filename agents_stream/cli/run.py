@@ -20,8 +20,10 @@ from agents_stream.core.wording import plural
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
 from agents_stream.flow.flow import Flow
-from agents_stream.runtime.kafka.batch_producer import BatchProducer, EventEncoder
+from agents_stream.runtime.events import EventEncoder
+from agents_stream.runtime.kafka.batch_producer import BatchProducer
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.runtime import KafkaRuntime
 from agents_stream.runtime.kafka.worker.worker import Role, serve
 
 SHOWN_FAILURES = 10
@@ -93,7 +95,10 @@ def run(
         async with (
             serve(cluster, flow, upstream=False, grace=GRACE_SECONDS, role=Role.TRIAL) as worker,
             BatchProducer(
-                cluster, flow.name, await EventEncoder.open(cluster, flow.name), digest
+                cluster,
+                flow.name,
+                await EventEncoder.open(KafkaRuntime(cluster), flow.name),
+                digest,
             ) as feed,
         ):
             await feed.begin(file.name, restart=restart)

@@ -5,15 +5,13 @@ import click
 
 from agents_stream.batch.spool import Spool
 from agents_stream.cli.check import load_and_warn
-from agents_stream.cli.common import on_cluster
+from agents_stream.cli.common import with_client
 from agents_stream.cli.options import broker_options, flow_argument, input_options
 from agents_stream.cli.terminal import one_line, tell
+from agents_stream.client.client import Client
 from agents_stream.core.wording import plural
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
-from agents_stream.runtime.kafka.batch_producer import send_rows
-from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.provisioning import provision
 from agents_stream.runtime.topics import Topics
 
 SHOWN_PROBLEMS = 20
@@ -32,16 +30,16 @@ def send(flow_file: Path, input_file: Path, bootstrap: str | None, **reading: st
     for note in file.notes():
         tell(note, "yellow")
 
-    async def work(cluster: Cluster) -> int:
-        await provision(cluster, flow)
+    async def work(client: Client) -> int:
         bad = 0
-        async for problem in send_rows(cluster, flow.name, spool.chunks()):
-            if (bad := bad + 1) <= SHOWN_PROBLEMS:
-                tell(one_line(problem.message, 500), "red")
+        for rows in spool.chunks():
+            for problem in await client.send_rows(rows):
+                if (bad := bad + 1) <= SHOWN_PROBLEMS:
+                    tell(one_line(problem.message, 500), "red")
         return bad
 
     with closing(spool):
-        bad = on_cluster(bootstrap, work)
+        bad = with_client(bootstrap, flow, work)
     failing = f" {bad:,} of them will fail, and go to the dead letters." if bad else ""
     tell(f"Sent {plural(spool.total, 'event')} to {Topics(flow.name).input}.{failing}")
     return 1 if bad else 0

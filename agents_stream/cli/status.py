@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from agents_stream.cli.common import on_cluster
+from agents_stream.cli.common import with_client
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, memory_summary, say, say_json, say_table
+from agents_stream.client.client import Client
 from agents_stream.flow.outline import load_outline
-from agents_stream.runtime.kafka.ledger import read_ledger
 
 _LINES = ("received", "succeeded", "blocked", "failed", "waiting", "running", "backlog")
 
@@ -21,7 +21,7 @@ def status(flow_file: Path, as_json: bool, bootstrap: str | None) -> None:
     Input that no worker has read yet is the backlog.
     """
     flow = load_outline(flow_file)
-    ledger = on_cluster(bootstrap, lambda cluster: read_ledger(cluster, flow))
+    ledger = with_client(bootstrap, flow, Client.ledger)
     if as_json:
         return say_json(ledger)
     shown = [*_LINES, *(name for name in ("duplicates", "expired") if getattr(ledger, name))]

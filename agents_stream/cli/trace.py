@@ -1,17 +1,17 @@
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from agents_stream.cli.common import on_cluster
+from agents_stream.cli.common import with_client
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json
-from agents_stream.client.history import RunHistory, children_of, read_history
+from agents_stream.client.client import check_run_id
+from agents_stream.client.history import RunHistory, children_of
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import plural
-from agents_stream.flow.outline import load_outline
+from agents_stream.flow.outline import Outline, load_outline
 from agents_stream.steps.spans import Span
 
 
@@ -32,12 +32,13 @@ def trace(flow_file: Path, run_id: str, as_json: bool, bootstrap: str | None) ->
 
 
 def fetch_history(bootstrap: str | None, flow: str, run_id: str) -> RunHistory:
-    advice = "Copy a `run_id` from the results, or from `dead list`."
-    if not re.fullmatch(r"[0-9a-f]{32}", run_id):
-        raise AgentsStreamError(f"'{run_id}' is not a run ID, which has 32 hex digits. {advice}")
-    history = on_cluster(bootstrap, lambda cluster: read_history(cluster, flow, run_id))
+    check_run_id(run_id)  # before a broker is started for it
+    history = with_client(bootstrap, Outline(flow), lambda client: client.history(run_id))
     if not (history.steps or history.result):
-        raise AgentsStreamError(f"'{flow}' has no run {run_id} on this broker. {advice}")
+        raise AgentsStreamError(
+            f"'{flow}' has no run {run_id} on this broker. "
+            "Copy a `run_id` from the results, or from `dead list`."
+        )
     return history
 
 

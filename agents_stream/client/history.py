@@ -1,4 +1,4 @@
-"""What the topics hold about one run."""
+"""Reads what the topics hold about one run: its traces, its result and its child runs."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from agents_stream.core.data import Stored
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Result, Trace
-from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.reading import read_key
+from agents_stream.runtime.base import Runtime
 from agents_stream.runtime.topics import Topics
 
 
 @dataclass(frozen=True)
 class RunHistory:
     steps: list[Trace]
+    """Every attempt at every step, in the order in which they began."""
     result: Result | None
     children: dict[str, "RunHistory"]
     """By run ID."""
 
     @property
     def status(self) -> str:
-        """A result's, or else `queued`, `running` or `waiting`."""
+        """The result's status, or else `queued`, `running` or `waiting`."""
         if self.result or not self.steps:
             return self.result.status if self.result else "queued"
         latest = {(step.node, *step.place): step.status for step in self.steps}
@@ -28,26 +28,27 @@ class RunHistory:
         return ends or ("waiting" if "waiting" in latest.values() else "running")
 
 
-async def read_history(cluster: Cluster, flow: str, run_id: str) -> RunHistory:
-    traces = _loaded(await read_key(cluster, Topics(flow).traces, run_id), Trace)
+async def read_history(runtime: Runtime, flow: str, run_id: str) -> RunHistory:
+    traces = _loaded(await runtime.read_key(Topics(flow).traces, run_id), Trace)
     # A producer's retry can write a trace twice.
     unique = {(trace.step_id, trace.attempt): trace for trace in traces}
     steps = sorted(unique.values(), key=lambda trace: trace.started_at)
-    result = await read_result(cluster, flow, run_id)
+    result = await read_result(runtime, flow, run_id)
     children = {
-        child["run_id"]: await read_history(cluster, child["flow"], child["run_id"])
+        child["run_id"]: await read_history(runtime, child["flow"], child["run_id"])
         for step in steps
         for child in children_of(step)
     }
     return RunHistory(steps, result, children)
 
 
-async def read_result(cluster: Cluster, flow: str, run_id: str) -> Result | None:
-    results = _loaded(await read_key(cluster, Topics(flow).results, run_id), Result)
+async def read_result(runtime: Runtime, flow: str, run_id: str) -> Result | None:
+    results = _loaded(await runtime.read_key(Topics(flow).results, run_id), Result)
     return results[0] if results else None
 
 
 def children_of(step: Trace) -> list[dict[str, str]]:
+    """Return the `flow` and `run_id` of each child run that a step began."""
     waits = step.status == "waiting" and isinstance(step.output, dict)
     return step.output.get("children", []) if waits else []
 

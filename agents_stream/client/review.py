@@ -1,34 +1,34 @@
-"""The escalation queue, as a reviewer sees and answers it."""
+"""Lists a flow's escalations, and publishes decisions on them."""
 
 import asyncio
 import uuid
+from collections.abc import Mapping
 from contextlib import aclosing, suppress
 
+from pydantic import ValidationError
+
 from agents_stream.core.errors import DecisionError
+from agents_stream.core.jsonio import Json, encode
 from agents_stream.engine import escalations
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Decision, Escalation, Refusal
 from agents_stream.flow.graph import DECISIONS
-from agents_stream.runtime.handlers.decisions import read_decision
-from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.reading import FOREVER, read, read_latest
+from agents_stream.runtime.base import Outgoing, Runtime
+from agents_stream.runtime.events import read_decision
 from agents_stream.runtime.topics import Topics
 from agents_stream.tools.escalation import PRIORITIES
 
 CONFIRM_SECONDS = 15
 
 
-async def read_escalations(cluster: Cluster, flow: str, prefix: str = "") -> list[Escalation]:
-    """The most urgent first. A valid decision counts, though no worker has applied it yet."""
-    topics = Topics(flow)
-    spans = await cluster.spans(await cluster.partitions(topics.escalations), settled=True)
+async def read_escalations(runtime: Runtime, topics: Topics, prefix: str = "") -> list[Escalation]:
+    """Return them by urgency. One with a valid decision is decided, applied or not."""
     found: dict[str | None, Escalation] = {}
-    for value in (await read_latest(cluster, spans, prefix)).values():
+    for value in await runtime.read_latest(topics.escalations, prefix):
         with suppress(ValueError):
             escalation = load(value, Escalation)
             found[escalation.id] = escalation
-    spans = await cluster.spans(await cluster.partitions(topics.decisions), settled=True)
-    async for records in read(cluster, spans):
+    async for records in runtime.read(topics.decisions):
         for record in records:
             with suppress(ValueError, KeyError):
                 decision = read_decision(record)
@@ -38,12 +38,13 @@ async def read_escalations(cluster: Cluster, flow: str, prefix: str = "") -> lis
     return sorted(found.values(), key=lambda e: (PRIORITIES.index(e.priority), e.opened_at))
 
 
-async def find_escalation(cluster: Cluster, flow: str, id_or_start: str) -> Escalation:
-    found = await read_escalations(cluster, flow, id_or_start) if id_or_start else []
+async def find_escalation(runtime: Runtime, topics: Topics, id_or_start: str) -> Escalation:
+    """Raises DecisionError unless exactly one matches."""
+    found = await read_escalations(runtime, topics, id_or_start) if id_or_start else []
     found = [each for each in found if each.id == id_or_start] or found
     if not found:
         raise DecisionError(
-            f"'{flow}' has no escalation '{id_or_start}'. `review list` shows the open ones."
+            f"'{topics.flow}' has no escalation '{id_or_start}'. `review list` shows the open ones."
         )
     if len(found) > 1:
         listed = "".join(f"\n  {each.id} ({each.status})" for each in found[:10])
@@ -51,30 +52,34 @@ async def find_escalation(cluster: Cluster, flow: str, id_or_start: str) -> Esca
     return found[0]
 
 
-async def decide(cluster: Cluster, flow: str, escalation: Escalation, decision: Decision) -> bool:
-    """Whether a worker has applied it; if not, the next one will. Raises DecisionError."""
+async def decide(
+    runtime: Runtime, topics: Topics, escalation: Escalation, given: Mapping[str, Json]
+) -> bool:
+    """Publish a decision, and return whether a worker has applied it. Raises DecisionError."""
     try:
         _check_open(escalation)
+        decision = Decision(id=escalation.id, decision_id=uuid.uuid4().hex, **given)
         escalations.accept(escalation, decision)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise DecisionError(
+            f"The decision was refused: {first['loc'][0]}: {first['msg']}."
+        ) from None
     except ValueError as error:
         raise DecisionError(f"The decision was refused: {error}") from None
-    topics = Topics(flow)
-    decision = decision.model_copy(update={"id": escalation.id, "decision_id": uuid.uuid4().hex})
-    spans = await cluster.spans(
-        await cluster.partitions(topics.escalations, topics.refusals), settled=True
-    )
-    await cluster.publish(topics.decisions, escalation.id, decision)
-    if not await cluster.group_members(topics.group(DECISIONS)):
+    since = await runtime.end_offsets(topics.escalations, topics.refusals)
+    await runtime.publish([Outgoing(topics.decisions, escalation.id.encode(), encode(decision))])
+    if not await runtime.is_served(topics.flow, DECISIONS):
         return False
-    following = read(cluster, {p: range(span.stop, FOREVER) for p, span in spans.items()})
+    # The closed escalation or the refusal echoes the decision's ID.
     with suppress(TimeoutError):
-        async with asyncio.timeout(CONFIRM_SECONDS), aclosing(following):
-            async for records in following:
+        async with asyncio.timeout(CONFIRM_SECONDS), aclosing(runtime.follow(since)) as batches:
+            async for records in batches:
                 for record in records:
-                    if str(decision.decision_id).encode() not in (record.value or b""):
+                    if str(decision.decision_id).encode() not in (value := record.value or b""):
                         continue
                     if record.topic == topics.refusals:
-                        raise DecisionError(load(record.value, Refusal).reason)
+                        raise DecisionError(load(value, Refusal).reason)
                     return True
     return False
 

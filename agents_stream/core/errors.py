@@ -15,6 +15,7 @@ class Problem:
 
     file: str
     line: int
+    """0 in a flow that was given as a mapping."""
     column: int
     message: str
     warning: bool = False
@@ -23,7 +24,8 @@ class Problem:
 
     def __str__(self) -> str:
         kind = "warning" if self.warning else "error"
-        return f"{self.file}:{self.line}:{self.column}: {kind}: {self.message}"
+        place = f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+        return f"{place}: {kind}: {self.message}"
 
 
 class FlowError(AgentsStreamError):

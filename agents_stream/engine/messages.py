@@ -1,20 +1,22 @@
-"""What nodes send each other beside tokens, and all that handling one message brings about."""
+"""The messages that nodes send each other, and the effects of handling one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, TypeAdapter
 
 from agents_stream.core.data import Data
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json
-from agents_stream.engine.records import Decision, Escalation, Refusal, Result, Trace
+from agents_stream.engine.records import DeadLetter, Decision, Escalation, Refusal, Result, Trace
 from agents_stream.steps.context import Address, Answer, Delivery, Origin, Parent, RunContext
 from agents_stream.steps.examples import Example
 from agents_stream.steps.outcomes import Publication
 
 
 class Reply(Data):
-    """Fills one slot of a wait. The first for a slot counts."""
+    """Answers one slot of a wait. Only the first reply to a slot counts."""
 
     v: Literal[1] = 1
     kind: Literal["reply"] = "reply"
@@ -23,13 +25,13 @@ class Reply(Data):
 
 
 class Decided(Data):
-    """A decision on its way to the wait that it is for."""
+    """Carries a person's decision to the wait that it answers."""
 
     v: Literal[1] = 1
     kind: Literal["decided"] = "decided"
     to: Address
     inbox: str
-    """The flow whose topic it came from."""
+    """The flow whose `decisions` topic it came from."""
     decision: Decision
 
 
@@ -46,8 +48,37 @@ class ChildStart(Data):
     matched: dict[str, str] = {}
 
 
+class RetryRequest(Data):
+    """Asks the `start` node to retry a failed run. It is keyed by that run, and counts once."""
+
+    v: Literal[1] = 1
+    kind: Literal["retry"] = "retry"
+    letter: DeadLetter
+
+
+class Candidate(Data):
+    """An event that starts a run unless it is a duplicate. It is keyed by its event ID."""
+
+    v: Literal[1] = 1
+    kind: Literal["candidate"] = "candidate"
+    context: RunContext = Field(alias="token")
+    event: dict[str, Json]
+    awaited: Annotated[bool, Field(exclude_if=lambda awaited: not awaited)] = False
+    """A client waits for this event's result, so it gets one even as a duplicate."""
+
+
+NodeMessage: TypeAlias = Annotated[RunContext | Reply | Decided, Field(discriminator="kind")]
+StartMessage: TypeAlias = Annotated[
+    RetryRequest | Candidate | ChildStart, Field(discriminator="kind")
+]
+NODE_MESSAGE = TypeAdapter[NodeMessage](NodeMessage, config={"defer_build": True})
+START_MESSAGE = TypeAdapter[StartMessage](StartMessage, config={"defer_build": True})
+
+
 @dataclass(frozen=True, slots=True)
 class Send:
+    """Puts a message on a node's topic."""
+
     flow: str
     node: str
     key: str
@@ -56,13 +87,16 @@ class Send:
 
 @dataclass(frozen=True, slots=True)
 class End:
+    """Publishes a run's result and, if it failed, its dead letter."""
+
     result: Result
     restart: list[Delivery]
+    """What a retry of the run would deliver."""
 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """For the people who watch a flow's escalations."""
+    """Publishes an escalation, or the refusal of a decision, on the topics of the flow `inbox`."""
 
     inbox: str
     record: Escalation | Refusal
@@ -73,13 +107,16 @@ Output: TypeAlias = Send | End | Notice | Publication | Example
 
 @dataclass(slots=True)
 class Effects:
-    """Moves and state changes happen together or not at all."""
+    """What handling one message brings about. Outputs and state changes commit together."""
 
     outputs: list[Output] = field(default_factory=list)
     state: dict[str, Data | None] = field(default_factory=dict)
+    """New values by key. None deletes the key."""
     traces: list[Trace] = field(default_factory=list)
     instead: Callable[[RunError], "Effects"] | None = None
-    """What to do if these can't be stored. It fails the run, and carries less."""
+    """Returns smaller effects that fail the run, for when these exceed a topic's size limit."""
+    counter: Literal["received", "duplicates"] | None = None
+    """The ledger's counter that goes up by one. Results are counted from `outputs`."""
 
 
 def send_context(flow: str, node: str, context: RunContext) -> Send:

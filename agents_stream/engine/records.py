@@ -3,10 +3,14 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import TypeAdapter
+
 from agents_stream.core.data import Data, Omissible
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
-from agents_stream.steps.context import Address, Cause, Origin, Status, Usage
+from agents_stream.engine.packing import Blob
+from agents_stream.flow.graph import START
+from agents_stream.steps.context import Address, Cause, Delivery, Origin, Status, Usage
 from agents_stream.steps.spans import Span
 
 
@@ -116,3 +120,42 @@ class Refusal(Data):
     decision_id: str | None
     reason: str
     refused_at: datetime
+
+
+_DELIVERIES = TypeAdapter(list[Delivery], config={"defer_build": True})
+
+
+class Position(Data):
+    topic: str
+    partition: int
+    offset: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}, partition {self.partition}, offset {self.offset}"
+
+
+class DeadLetter(Data):
+    """A failed run, with what a retry needs."""
+
+    v: Literal[1] = 1
+    run_id: str
+    event_id: str | int | None
+    flow_version: str
+    error: Cause
+    failed_at: datetime
+    origin: Origin
+    source: Position | None
+    """The record that was being handled."""
+    restart: list[Delivery] | Blob = []
+    """The token for the failed node, and those of its siblings in a fork; packed if large."""
+    original: Blob | None = None
+    """The bytes of a record that never became a token. If too large, only `source` has them."""
+
+    @property
+    def can_retry(self) -> bool:
+        """False if the run's state was too large to keep."""
+        return bool(self.restart) or self.error.node == START or self.original is not None
+
+    def deliveries(self) -> list[Delivery]:
+        packed = self.restart
+        return _DELIVERIES.validate_json(packed.open()) if isinstance(packed, Blob) else packed

@@ -1,4 +1,4 @@
-"""Debug and evaluate a node or a flow in this process, with the workers' own node code."""
+"""Debug and evaluate a node or a flow in this process, on the local runtime."""
 
 from agents_stream.evaluation.comparison import Comparison, compare
 from agents_stream.evaluation.dataset import DataSet, load_data_set

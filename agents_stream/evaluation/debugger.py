@@ -1,4 +1,4 @@
-"""Runs a rehearsal from breakpoint to breakpoint."""
+"""Runs one event through a flow or a node, from breakpoint to breakpoint."""
 
 import asyncio
 from collections.abc import Callable, Iterable
@@ -30,7 +30,7 @@ class Breakpoint:
 
     @classmethod
     def parse(cls, text: str, nodes: Iterable[str]) -> Self:
-        """`[before:|after:]KIND[:NAME]`, or a node's name in place of `node:NAME`."""
+        """Parse `[before:|after:]KIND[:NAME]`. A node's name is short for `node:NAME`."""
         parts, nodes = text.split(":"), list(nodes)
         stage = parts.pop(0) if parts[0] in ("before", "after") and parts[1:] else "before"
         kind, name = parts[0], ":".join(parts[1:]) or None
@@ -55,7 +55,7 @@ class Debugger:
 
     def __init__(
         self,
-        stage: LocalFlow,
+        stage: LocalFlow,  # named as in earlier releases
         event: Json = None,
         upstream: dict[str, Json] | None = None,
         recording: Recording | None = None,
@@ -63,7 +63,7 @@ class Debugger:
     ) -> None:
         self.breakpoints: list[Breakpoint] = []
         self.moment: Moment | None = None
-        self._stage = stage
+        self._local = stage
         self._recording = recording
         self._on_moment = on_moment
         if recording:
@@ -82,22 +82,29 @@ class Debugger:
         )
 
     @property
+    def outcome(self) -> RunOutcome:
+        """The run's status, output and error. Its traces grow as the run goes."""
+        return self._run.outcome
+
+    @property
     def performance(self) -> RunOutcome:
-        """Its traces grow as the run goes."""
-        return self._run.performance
+        """The name of `outcome` in earlier releases."""
+        return self.outcome
 
     def break_at(self, text: str) -> None:
-        nodes = [name for engine in self._stage.engines.values() for name in engine.flow.nodes]
+        nodes = [name for engine in self._local.engines.values() for name in engine.flow.nodes]
         self.breakpoints.append(Breakpoint.parse(text, nodes))
 
     async def step(self) -> Moment | None:
+        """Go on to the next moment."""
         return await self._go(stepping=True)
 
     async def resume(self) -> Moment | None:
+        """Go on to the next breakpoint."""
         return await self._go(stepping=False)
 
     async def inspect(self, source: str) -> Json:
-        """A JavaScript expression. `$args` is the moment's value, whatever its kind."""
+        """Evaluate a JavaScript expression here, with the moment's value as `$args`."""
         moment = self._here()
         scope = (moment.step.scope if moment.step else {}) | {"$args": decode(encode(moment.value))}
         try:
@@ -141,7 +148,7 @@ class Debugger:
             ) from None
 
     def supply(self, result: Json) -> None:
-        """In place of calling the tool. A ToolError makes the call fail."""
+        """Give the tool call this result, and don't make it. A ToolError makes the call fail."""
         self._here("tool").result = result
 
     def decide(self, outcome: str, fields: dict[str, Json] | None = None) -> None:
@@ -168,7 +175,7 @@ class Debugger:
             self._running = asyncio.create_task(self._run.run(*self._given))
             self._running.add_done_callback(lambda _: self._stopped.set())
         if not self._running.done():
-            await self._stage.watching_models(self._stopped.wait())
+            await self._local.watching_models(self._stopped.wait())
         if self._running.done():
             self._running.result()
         return self.moment
@@ -182,11 +189,11 @@ class Debugger:
         async with self._one_stop:  # parallel tool calls stop in turn
             self._on_moment(moment)
             if must_stop or self._stepping or any(each.is_at(moment) for each in self.breakpoints):
-                self.moment, self._run.is_paused = moment, True
+                self.moment, self._run.runtime.is_paused = moment, True
                 self._released.clear()
                 self._stopped.set()
                 await self._released.wait()
-                self._run.is_paused = False
+                self._run.runtime.is_paused = False
 
     def _here(self, kind: str | None = None) -> Moment:
         if self.moment is None or (

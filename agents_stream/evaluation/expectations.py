@@ -1,6 +1,5 @@
 """Finds the expectations that no run could meet. They would score 0, and blame the flow."""
 
-import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -26,7 +25,7 @@ from agents_stream.evaluation.local_flow import LocalFlow
 from agents_stream.evaluation.output_schemas import check_fit, choices_of, schema_at
 from agents_stream.nodes.agent import AgentNode
 from agents_stream.nodes.base import Node
-from agents_stream.tools.mcp import McpTool
+from agents_stream.tools.mcp import McpTool, offered_name
 
 Tools = Mapping[str, Sequence[Schema]]
 """By tool name, the argument schema of each tool that has that name."""
@@ -64,7 +63,7 @@ async def _tools_of(
             yield node.context[int(path[1])].tool_name, tool.declared_arguments() or {}
         elif isinstance(tool, McpTool):  # opening it again would start a second server
             for each in tool.allow:
-                yield re.sub(r"[^A-Za-z0-9_-]", "_", each)[:64], {}
+                yield offered_name(each), {}
         else:
             for action in await tool.open(str(path[1]) if path else name, resources):
                 yield action.name, _arguments(action.schema, list(tool.args))

@@ -40,16 +40,16 @@ async def evaluate(
     Raises FlowError, before any case runs, for an expectation that can never match.
     """
     started_at, node = datetime.now(UTC), node or data_set.settings.node
-    async with open_local_flow(flow, node, agents, set(_models(data_set))) as stage:
+    async with open_local_flow(flow, node, agents, set(_models(data_set))) as local:
         data_set = data_set.aimed_at(outputs := output_schemas(flow, node))
         needs = {each.needs for case in data_set.cases for each, _ in case.evaluators.values()}
-        tools = await tools_on(stage) if any(need.startswith("tool_") for need in needs) else None
+        tools = await tools_on(local) if any(need.startswith("tool_") for need in needs) else None
         if problems := unmeetable(data_set, outputs, tools):
             raise FlowError(problems)
-        run = _Run(stage, data_set, real_tools)
+        run = _Run(local, data_set, real_tools)
         # With more, a case's latency would be mostly its wait for a turn.
         slowest = [
-            m.settings.concurrency for e in stage.engines.values() for m in e.models.values()
+            m.settings.concurrency for e in local.engines.values() for m in e.models.values()
         ]
         turns = asyncio.Semaphore(min([parallel, *slowest]))
 
@@ -58,7 +58,7 @@ async def evaluate(
                 on_case(result := await run.case(prepared))
             return result
 
-        cases = await stage.watching_models(asyncio.gather(*map(one, data_set.cases)))
+        cases = await local.watching_models(asyncio.gather(*map(one, data_set.cases)))
     return Evaluation(
         id=uuid.uuid4().hex[:8],
         flow=flow.name,
@@ -75,13 +75,13 @@ async def evaluate(
 
 
 class _Run:
-    def __init__(self, stage: LocalFlow, data_set: DataSet, real_tools: bool) -> None:
+    def __init__(self, local: LocalFlow, data_set: DataSet, real_tools: bool) -> None:
         self.usage, self.overhead = Usage(), Usage()
         self.cost: float | None = 0
-        self._stage, self._settings, self._real_tools = stage, data_set.settings, real_tools
+        self._local, self._settings, self._real_tools = local, data_set.settings, real_tools
 
     async def case(self, prepared: Prepared) -> CaseResult:
-        side = self._stage.side_step()
+        side = self._local.side_step()
         try:
             return await self._score(prepared, side)
         finally:
@@ -95,7 +95,7 @@ class _Run:
         if case.generate:
             try:
                 result.input = await write_input(
-                    self._stage, case.generate, prepared.number, settings.model, side
+                    self._local, case.generate, prepared.number, settings.model, side
                 )
             except (ValueError, RunError) as error:
                 result.problem = f"No input was written: {error}"
@@ -105,7 +105,7 @@ class _Run:
             tools, settings.decisions | case.decisions, side, real_tools=self._real_tools
         )
         began = time.perf_counter()
-        run = await LocalRun(self._stage, simulator.watch).run(result.input, case.vars)
+        run = await LocalRun(self._local, simulator.watch).run(result.input, case.vars)
         result.seconds = round(time.perf_counter() - began, 4)
         result.status, result.output, result.cause = run.status, run.output, run.error
         self.usage += run.usage
@@ -133,7 +133,7 @@ class _Run:
 
     def _add_cost(self, traces: Iterable[Trace]) -> None:
         for trace in traces:
-            models = self._stage.engines[trace.flow].flow.settings.models.values()
+            models = self._local.engines[trace.flow].flow.settings.models.values()
             priced = {model.model for model in models if model.price}
             asked = {span.attributes.get("gen_ai.response.model") for span in trace.spans}
             if self.cost is not None:

@@ -144,14 +144,14 @@ class Simulator:
 
 
 async def write_input(
-    stage: LocalFlow, instructions: str, number: int, model: str, side: Step
+    local: LocalFlow, instructions: str, number: int, model: str, side: Step
 ) -> Json:
     """An event, written by a model to fit the flow's `input.fields`."""
-    if not (fields := stage.flow.settings.input.fields):
+    if not (fields := local.flow.settings.input.fields):
         raise ValueError("a model can write an input only if the flow declares `input.fields`")
     system = (
-        f"You write a realistic test input for the flow '{stage.flow.name}'. "
-        f"{stage.flow.settings.description}\nEach variation must differ from the others."
+        f"You write a realistic test input for the flow '{local.flow.name}'. "
+        f"{local.flow.settings.description}\nEach variation must differ from the others."
     )
     data = {"instructions": instructions, "variation": number}
     return await ask_typed(side.resources[Models][model], system, data, object_of(fields), side)

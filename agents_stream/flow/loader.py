@@ -1,5 +1,6 @@
 """Reads a flow file, and reports all its problems at once."""
 
+import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -27,17 +28,59 @@ from agents_stream.nodes.types import read_node
 from agents_stream.tools.connector import ConnectorTool
 from agents_stream.tools.flow import FlowTool
 
+# Stands for the file's name, in the path and the problems of a flow that was given as a mapping.
+MAPPING = "<mapping>"
+
 
 def load_flow(
-    path: str | Path, environment: Mapping[str, str] | None = None, *, text: str | None = None
+    path: str | Path | Mapping[str, Json],
+    environment: Mapping[str, str] | None = None,
+    *,
+    text: str | None = None,
+    folder: str | Path = ".",
 ) -> Flow:
-    """Read and check a flow and those it calls. Raises FlowError.
+    """Read and check a flow, and those that it calls. Raises FlowError with all their problems.
 
-    `${VAR}` is read from `environment`, by default the process's own. `text` is read in place
-    of the file, for an editor's draft.
+    `path` is the flow's file, or a mapping with a file's keys, whose relative paths then start at
+    `folder`. `${VAR}` is read from `environment`, by default the process's own. `text` is read in
+    place of the file, for an editor's draft.
     """
     environment = os.environ if environment is None else environment
-    root = Path(path)
+    if not isinstance(path, Mapping):
+        return _load(Path(path), environment, text)
+    root = Path(folder, MAPPING)
+    try:
+        flow = _load(root, environment, _as_json(path, root))
+    except FlowError as error:
+        raise FlowError(_without_lines(error.problems, root)) from None
+    flow.warnings[:] = _without_lines(flow.warnings, root)
+    return flow
+
+
+def _as_json(mapping: Mapping[str, Json], root: Path) -> str:
+    """JSON is YAML, so a mapping goes through the same reader and checks as a file."""
+
+    def plain(value: object) -> Json:
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        raise TypeError(f"it holds a {type(value).__name__}")
+
+    try:
+        return json.dumps(mapping, default=plain, allow_nan=False, indent=1)
+    except (TypeError, ValueError, RecursionError) as error:
+        fix = "Use only what a flow file can hold, and name a function as 'module:name'"
+        raise FlowError(
+            [Problem(str(root), 0, 0, f"the flow is not JSON: {error}. {fix}.")]
+        ) from None
+
+
+def _without_lines(problems: list[Problem], root: Path) -> list[Problem]:
+    return [replace(p, line=0, column=0) if p.file == str(root) else p for p in problems]
+
+
+def _load(root: Path, environment: Mapping[str, str], text: str | None) -> Flow:
     loaders: dict[Path, _Loader] = {}
     flows: dict[Path, Flow] = {}
     problems: list[Problem] = []

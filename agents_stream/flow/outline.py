@@ -1,6 +1,6 @@
-"""The little that commands which only look at a flow's topics need of its file.
+"""The part of a flow file that is enough to find the flow's topics.
 
-An operator or a reviewer has neither the flow's keys nor its Python packages.
+An operator, a reviewer or an upstream service has neither the flow's keys nor its Python packages.
 """
 
 import os
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agents_stream.flow.document import read_flow_document
+from agents_stream.flow.flow import Flow
 from agents_stream.flow.loader import load_flow
 from agents_stream.flow.settings import FlowSettings
 
@@ -19,9 +20,14 @@ class Outline:
     nodes: tuple[str, ...] = ()
     """The top-level ones, in the file's order."""
 
+    @classmethod
+    def of(cls, flow: Flow) -> "Outline":
+        return cls(flow.name, flow.settings.input.topic, tuple(flow.nodes))
 
-def load_outline(path: Path) -> Outline:
-    root = read_flow_document(path, os.environ).root
+
+def load_outline(path: str | Path) -> Outline:
+    """Read only a flow's name and topics, which needs none of its variables. Raises FlowError."""
+    root = read_flow_document(Path(path), os.environ).root
     events, nodes = root.get("input"), root.get("nodes")
     wanted: dict[str, object] = {key: root[key] for key in ("name", "version") if key in root}
     if isinstance(events, dict) and events.get("topic"):

@@ -2,15 +2,15 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import encode
 from agents_stream.engine.messages import Effects, End, Notice, Output, Reply, Send
 from agents_stream.engine.packing import PACK_OVER_BYTES, Blob, pack
-from agents_stream.engine.records import Escalation, Trace
+from agents_stream.engine.records import DeadLetter, Escalation, Position, Trace
 from agents_stream.engine.tracing import note_answer, note_end
-from agents_stream.runtime.records import MEMORY_COUNTS, DeadLetter, Position, is_live
+from agents_stream.runtime.base import Outgoing
+from agents_stream.runtime.ledger import MEMORY_COUNTS
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.context import RunContext
 from agents_stream.steps.examples import Example
@@ -19,14 +19,6 @@ from agents_stream.steps.outcomes import Publication
 DEFAULT_MAX_BYTES = 1024 * 1024
 _BATCH_BYTES = 256 * 1024
 _SMALLEST_BATCH = 1024
-
-
-class Outgoing(NamedTuple):
-    topic: str
-    key: bytes | None
-    value: bytes | None
-    headers: list[tuple[str, bytes]] | None = None
-    partition: int | None = None
 
 
 @dataclass(slots=True)
@@ -44,13 +36,14 @@ class Writes:
 class SizeLimits:
     """What each topic takes, as its settings say or as its refusals show."""
 
-    def __init__(self) -> None:
+    def __init__(self, default: int = DEFAULT_MAX_BYTES) -> None:
+        self._default = default
         self._bytes: dict[str, int] = {}
         self.batch_bytes = _BATCH_BYTES
 
     def of(self, topic: str) -> int:
         """For a value, which leaves room for its key, headers and batch."""
-        most = self._bytes.get(topic, DEFAULT_MAX_BYTES)
+        most = self._bytes.get(topic, self._default)
         return most - min(2048, most // 8)
 
     def learn(self, topic: str, most: int) -> None:
@@ -96,6 +89,8 @@ class Serializer:
 
     def _bundle(self, effects: Effects, source: Position | None, original: bytes | None) -> Writes:
         writes = Writes(traces=effects.traces)
+        if effects.counter:
+            writes.counts[effects.counter] += 1
         for output in effects.outputs:
             writes.records.append(self._write(output))
             if isinstance(output, End):
@@ -176,3 +171,8 @@ class Serializer:
                 "reference in place of the content, or raise the topics' max.message.bytes.",
             )
         return value
+
+
+def is_live(context: RunContext) -> bool:
+    """Whether the run began with a live event, and not with a file's row or a parent's call."""
+    return not (context.origin.row or context.parent)

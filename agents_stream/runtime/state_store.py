@@ -1,7 +1,7 @@
 """One task's share of a state topic, in memory, and the times at which its records fall due."""
 
 import heapq
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping
 from functools import lru_cache
 from typing import cast
 
@@ -28,6 +28,9 @@ class StateStore:
 
     def __contains__(self, key: str) -> bool:
         return key in self._values
+
+    def items(self) -> ItemsView[str, bytes]:
+        return self._values.items()
 
     def get(self, key: str, kind: type[Stored]) -> Stored | None:
         if (value := self._values.get(key)) is None:

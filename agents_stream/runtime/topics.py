@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from aiokafka import TopicPartition
-
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 
@@ -107,7 +105,8 @@ def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
     return plans
 
 
-def task_name(topics: Topics, node: str, source: TopicPartition) -> str:
-    if node != START or source.topic == topics.node(START):
-        return str(source.partition)
-    return f"{source.topic}.{source.partition}"
+def task_name(topics: Topics, node: str, topic: str, partition: int) -> str:
+    """The name of the task that reads a partition. It prefixes the task's state keys."""
+    if node != START or topic == topics.node(START):
+        return str(partition)
+    return f"{topic}.{partition}"

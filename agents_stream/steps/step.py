@@ -40,7 +40,11 @@ class Driver:
     """Whoever runs a step. This one keeps nothing; the Kafka runtime's survives a crash."""
 
     is_watching = False
-    is_paused = False
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether a debugger holds the step. Timeouts don't run meanwhile."""
+        return False
 
     async def reach(self, moment: Moment) -> None:
         """Called only if `is_watching`."""

@@ -10,7 +10,7 @@ from agents_stream.core.data import Data
 from agents_stream.core.errors import ToolError
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.engine.records import Decision, Escalation, Trace
-from agents_stream.evaluation import Debugger, open_stage
+from agents_stream.evaluation import Debugger, open_local_flow
 from agents_stream.evaluation.recording import Recording
 from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.flow.flow import Flow
@@ -81,8 +81,8 @@ class DebugSession:
     async def hold(self, flow: Flow, agents: Sequence[Flow]) -> None:
         """Until cancelled. MCP sessions must be closed by the task that opened them."""
         start = self._start
-        async with open_stage(flow, start.node, agents) as stage:
-            self.debugger = Debugger(stage, start.event, start.vars, self._recording)
+        async with open_local_flow(flow, start.node, agents) as local:
+            self.debugger = Debugger(local, start.event, start.vars, self._recording)
             async with aclosing(self.debugger):
                 self.break_at(start.breakpoints)
                 self.opened.set()
@@ -114,17 +114,17 @@ class DebugSession:
 
     @property
     def state(self) -> DebugState:
-        moment, performance = self.debugger.moment, self.debugger.performance
+        moment, outcome = self.debugger.moment, self.debugger.outcome
         return DebugState(
             id=self.id,
             node=self._start.node,
             status=self._status,
             breakpoints=self._breakpoints,
             stop=_stop_at(moment) if moment else None,
-            steps=performance.traces,
-            ending=performance.status if self._status == "ended" else None,
-            output=performance.output,
-            error=performance.error,
+            steps=outcome.traces,
+            ending=outcome.status if self._status == "ended" else None,
+            output=outcome.output,
+            error=outcome.error,
             altered=self._recording.altered() if self._recording else [],
         )
 

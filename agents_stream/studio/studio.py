@@ -1,4 +1,4 @@
-"""All that one running studio holds."""
+"""The state of one running studio: its flow file, its connection, its services and its jobs."""
 
 import asyncio
 from collections import deque
@@ -6,10 +6,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import NoReturn
 
-from agents_stream.client.review import read_escalations
+from agents_stream.client.client import Client
+from agents_stream.client.history import RunHistory
+from agents_stream.engine.records import Escalation
+from agents_stream.flow.flow import Flow
 from agents_stream.monitor.store import RunStore, store_path
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.ledger import read_ledger
+from agents_stream.runtime.ledger import Ledger
 from agents_stream.studio.cached_read import CachedRead
 from agents_stream.studio.debugging import DebugSessions
 from agents_stream.studio.evaluating import EvaluationJobs
@@ -28,8 +31,8 @@ class Studio:
         self.jobs = EvaluationJobs()
         self.sent: deque[str] = deque(maxlen=1000)
         """The runs that were asked for here, which may have no trace yet."""
-        self.ledger = CachedRead(lambda: read_ledger(cluster, workspace.outline))
-        self.escalations = CachedRead(lambda: read_escalations(cluster, self.name))
+        self.ledger = CachedRead(self._read_ledger)
+        self.escalations = CachedRead(self._read_escalations)
 
     @property
     def name(self) -> str:
@@ -38,6 +41,14 @@ class Studio:
     @property
     def store(self) -> RunStore:
         return RunStore(store_path(self.name))
+
+    def client(self, flow: Flow | None = None) -> Client:
+        """Return a client on the studio's connection. Given the loaded flow, it creates topics."""
+        return Client(flow or self.workspace.outline, self.cluster)
+
+    async def history(self, run_id: str, flow: str | None = None) -> RunHistory:
+        async with self.client() as client:
+            return await client.history(run_id, flow=flow)
 
     def update_services(self) -> None:
         for service in self.services:
@@ -54,6 +65,14 @@ class Studio:
             for task in everything:
                 task.cancel()
             await asyncio.gather(*everything, return_exceptions=True)
+
+    async def _read_ledger(self) -> Ledger:
+        async with self.client() as client:
+            return await client.ledger()
+
+    async def _read_escalations(self) -> list[Escalation]:
+        async with self.client() as client:
+            return await client.escalations(closed_too=True)
 
     async def _follow_file(self) -> NoReturn:
         while True:

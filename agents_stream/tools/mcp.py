@@ -76,7 +76,7 @@ class McpTool(ServerTool):
         for each in self.allow:
             description, schema = offered[each]
             described = f"{self.description} {description}".strip()
-            safe_name = re.sub(r"[^A-Za-z0-9_-]", "_", each)[:64]
+            safe_name = offered_name(each)
             run = partial(_call, Endpoint(self, safe_name, server, session.probe), session, each)
             actions.append(
                 Action(
@@ -92,6 +92,11 @@ class McpTool(ServerTool):
             return server_at(self.url, resources)
         address = tuple(self.command), frozenset(self.env.items()), resources.folder
         return resources[Servers].at(address, "the MCP server")
+
+
+def offered_name(name: str) -> str:
+    """A server's name for a tool, in the form that providers accept."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
 
 
 async def _list_tools(

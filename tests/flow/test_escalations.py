@@ -31,7 +31,7 @@ nodes:
 async def test_a_person_decides_and_the_trace_says_who(bench):
     flow = await bench(NODE)
     assert await flow.run({"n": 30}) is None
-    (asked,) = flow.open
+    (asked,) = flow.escalations
     assert (asked.details, asked.assignee, asked.priority) == (
         {"question": "Refund 30?"},
         "leads",
@@ -46,13 +46,13 @@ async def test_a_person_decides_and_the_trace_says_who(bench):
         "timed_out": False,
     }
     assert [t.output["by"] for t in flow.traces if t.status == "resumed"] == ["lead-1"]
-    assert (flow.escalations[asked.id].status, flow.waits) == ("decided", [])
+    assert (flow.all_escalations[asked.id].status, flow.waits) == ("decided", [])
 
 
 async def test_an_outcome_that_ends_blocks_the_run_and_needs_no_fields(bench):
     flow = await bench(NODE)
-    await flow.run()
-    await flow.decide(flow.open[0], "reject", by="lead-1", comment="Too old.")
+    await flow.start()
+    await flow.decide(flow.escalations[0], "reject", by="lead-1", comment="Too old.")
     result = flow.results[0]
     assert (result.status, result.error.message) == ("blocked", "lead-1 chose 'reject': Too old.")
 
@@ -68,11 +68,11 @@ async def test_an_outcome_that_ends_blocks_the_run_and_needs_no_fields(bench):
 )
 async def test_a_bad_decision_is_refused_and_changes_nothing(bench, outcome, more, words):
     flow = await bench(NODE)
-    await flow.run()
+    await flow.start()
     before = {place: dict(state) for place, state in flow.states.items()}
-    await flow.decide(flow.open[0], outcome, **more)
+    await flow.decide(flow.escalations[0], outcome, **more)
     assert words in flow.refusals[0].reason
-    assert (flow.states, len(flow.open), flow.results) == (before, 1, [])
+    assert (flow.states, len(flow.escalations), flow.results) == (before, 1, [])
 
 
 @pytest.mark.parametrize(
@@ -85,22 +85,22 @@ async def test_a_bad_decision_is_refused_and_changes_nothing(bench, outcome, mor
 )
 async def test_a_timeout(bench, more, status):
     flow = await bench(NODE + more)
-    await flow.run()
-    (asked,) = flow.open
+    await flow.start()
+    (asked,) = flow.escalations
     flow.pass_time(2 * 86400 + 1)
     await flow.settle()
-    assert (flow.results[0].status, flow.escalations[asked.id].status) == (status, "timed_out")
+    assert (flow.results[0].status, flow.all_escalations[asked.id].status) == (status, "timed_out")
 
 
 async def test_a_decision_racing_its_timeout_has_one_winner(bench):
     flow = await bench(NODE + "    on_timeout: reject")
     for _ in range(20):
-        await flow.run()
-    for asked in flow.open:
+        await flow.start()
+    for asked in flow.escalations:
         flow.send_decision(asked, "approve", fields={"amount": 1})
     flow.pass_time(3 * 86400)
     await flow.settle()
-    endings = {each.run_id: each.status for each in flow.escalations.values()}
+    endings = {each.run_id: each.status for each in flow.all_escalations.values()}
     pairs = [(endings[result.run_id], result.status) for result in flow.results]
     assert (len(pairs), set(pairs)) == (20, {("decided", "succeeded"), ("timed_out", "blocked")})
     assert len(flow.refusals) == pairs.count(("timed_out", "blocked"))
@@ -113,8 +113,8 @@ async def test_row_20_resuming_repeats_no_finished_call(bench, model, api):
         answer("done"),
     )
     flow = await bench(AGENT)
-    await flow.run()
-    await flow.decide(flow.open[0], "yes")
+    await flow.start()
+    await flow.decide(flow.escalations[0], "yes")
     assert sorted(request.path for request in api.seen) == ["/look", "/pay", "/pay"]
     assert (len(model.calls), flow.results[0].usage.model_calls) == (3, 3)
 
@@ -123,11 +123,11 @@ async def test_row_21_each_decision_reaches_its_own_question(bench, model):
     turn = calls(call("ask", {"question": "A?"}, "a"), call("ask", {"question": "B?"}, "b"))
     model.reply_with(turn, answer("done"))
     flow = await bench(AGENT)
-    await flow.run()
-    first, second = flow.open
+    await flow.start()
+    first, second = flow.escalations
     await flow.decide(second, "no")
     await flow.decide(second, "yes")
-    assert (flow.results, flow.open) == ([], [first])
+    assert (flow.results, flow.escalations) == ([], [first])
     assert "not open" in flow.refusals[0].reason
     await flow.decide(first, "yes")
     told = {
@@ -145,9 +145,9 @@ async def test_a_run_counts_as_waiting_only_when_all_of_it_waits(bench, flow_fil
           quick: {type: script, code: return 2, next: both}
           both: {type: merge}
         """)
-    run_id = await flow.start({})
+    run_id = await flow.enqueue({})
     while flow.pending:
         assert waiting_runs(header for _, header in flow.waits) == {}
-        await flow.deliver(flow.pending.pop(0))
+        await flow.runtime.deliver(flow.pending.popleft())
     assert list(waiting_runs(header for _, header in flow.waits)) == [run_id]
-    assert {each.root_run_id for each in flow.open} == {run_id}
+    assert {each.root_run_id for each in flow.escalations} == {run_id}

@@ -97,10 +97,10 @@ async def test_every_run_ends_once_and_leaves_no_wait(bench, flow_file, model, s
         dice, nodes = random.Random(seed), {}
         first = RandomFlow(dice).chain(nodes, 3, None)
         flow = await bench(f"nodes: {json.dumps(ordered(nodes, first))}", seed=seed)
-        runs = [await flow.start({"seed": dice.randrange(1000)}) for _ in range(6)]
+        runs = [await flow.enqueue({"seed": dice.randrange(1000)}) for _ in range(6)]
         for _ in range(200):
             await flow.settle()
-            for asked in flow.open:
+            for asked in flow.escalations:
                 for outcome in dice.choices(["approve", "approve", "reject"], k=dice.randint(0, 2)):
                     flow.send_decision(asked, outcome)
             flow.pass_time(7200)
@@ -108,7 +108,7 @@ async def test_every_run_ends_once_and_leaves_no_wait(bench, flow_file, model, s
                 break
         assert sorted(result.run_id for result in flow.results) == sorted(runs), f"seed {seed}"
         assert not any(flow.states.values()), f"seed {seed}"
-        assert flow.open == [], f"seed {seed}"
+        assert flow.escalations == [], f"seed {seed}"
         assert "internal_error" not in {t.error.code for t in flow.traces if t.error}, (
             f"seed {seed}"
         )

@@ -60,7 +60,7 @@ async def test_failed_outranks_blocked_outranks_succeeded(
 async def test_a_failure_in_a_fork_keeps_its_siblings_tokens(bench, model):
     model.script = lambda request: FAILS if request.prompt == "right" else answer("fine")
     flow = await bench(FORK)
-    await flow.run()
+    await flow.start()
     assert [delivery.node for delivery in flow.ends[0].restart] == ["both", "right"]
 
 
@@ -99,10 +99,10 @@ nodes:
 
 async def test_a_loop_keeps_order_and_bounds_parallelism(bench):
     flow = await bench(LOOP, seed=3)
-    await flow.start({"items": list(range(10)), "by": 2})
+    await flow.enqueue({"items": list(range(10)), "by": 2})
     most = 0
     while flow.pending:
-        await flow.deliver(flow.pending.pop())
+        await flow.runtime.deliver(flow.pending.pop())
         most = max(most, len(flow.pending))
     assert flow.results[0].output == [f"{n}:{n * 2}" for n in range(10)]
     assert most == 3
@@ -161,9 +161,9 @@ async def test_tokens_drop_what_nothing_further_on_reads(bench):
           b: {type: script, code: return $vars.a.output, next: c}
           c: {type: script, code: "return [$vars.b.output, $vars.start.output.small]"}
         """)
-    await flow.start({"big": "x" * 100_000, "small": 1})
+    await flow.enqueue({"big": "x" * 100_000, "small": 1})
     for _ in "ab":
-        await flow.deliver(flow.pending.pop())
+        await flow.runtime.deliver(flow.pending.pop())
     assert isinstance(last := flow.pending[0], Send)
     assert last.message.vars == {"start": {"output": {"small": 1}}, "b": {"output": 100_000}}
     await flow.settle()

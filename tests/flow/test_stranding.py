@@ -25,7 +25,7 @@ nodes:
 )
 async def test_which_edits_strand_a_failed_run(bench, flow_file, b, why):
     flow = await bench(BEFORE)
-    await flow.run()
+    await flow.start()
     (delivery,) = flow.ends[0].restart
     edited = f"""
     nodes:

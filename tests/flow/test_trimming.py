@@ -27,14 +27,14 @@ nodes:
 
 async def until_last(flow, event):
     """Runs it until a token is on its way to `last`, and returns that."""
-    await flow.start(event)
+    await flow.enqueue(event)
     while flow.pending[0].node != "last":
-        await flow.deliver(flow.pending.pop(0))
+        await flow.runtime.deliver(flow.pending.popleft())
     return flow.pending[0].message
 
 
 async def finish(flow, file):
-    async with open_engine(load_flow(file)) as flow.engines[flow.flow.name]:
+    async with open_engine(load_flow(file)) as flow.engine:
         await flow.settle()
     (result,) = flow.results
     return result

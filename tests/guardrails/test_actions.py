@@ -70,7 +70,7 @@ def passage(bench, model, api):
         run = Passage(model, api, scope, stage)
         rule = f"{{check: rule, contains: {PLANTED}, scope: {scope}, stage: {stage}, action: {action}, {more}}}"
         flow = await bench(flow_with(rule))
-        await flow.run(run.content("event"))
+        await flow.start(run.content("event"))
         return flow, run
 
     return passage
@@ -110,7 +110,7 @@ async def test_filter_drops_the_named_fields(passage):
 @pytest.mark.parametrize("outcome", ["approve", "edit", "reject", "timeout"])
 async def test_escalate(passage, model, api, scope, stage, outcome):
     flow, run = await passage(scope, stage, "escalate", "assignee: safety, timeout: 1h")
-    (asked,) = flow.open
+    (asked,) = flow.escalations
     assert (run.what_went_on(flow), asked.assignee) == (None, "safety")
     assert PLANTED in json.dumps(asked.details["content"])
 
@@ -127,15 +127,15 @@ async def test_escalate(passage, model, api, scope, stage, outcome):
     assert run.what_went_on(flow) == expected
     assert flow.results[0].status == ("succeeded" if expected else "blocked")
     if expected:
-        assert (len(model.calls), len(api.seen), len(flow.escalations)) == (2, 1, 1)
+        assert (len(model.calls), len(api.seen), len(flow.all_escalations)) == (2, 1, 1)
 
 
 async def test_a_tool_node_is_held_after_its_call_and_not_called_again(bench, api):
     api.reply_with([{"amount": 5}, {"amount": 500}])
     rule = "{check: rule, field: amount, above: 100, stage: post, action: escalate}"
     flow = await bench(f"nodes: {{a: {{type: http, url: '${{API}}', guardrails: [{rule}]}}}}")
-    await flow.run()
-    await flow.decide(flow.open[0], "approve")
+    await flow.start()
+    await flow.decide(flow.escalations[0], "approve")
     assert (flow.results[0].output, len(api.seen)) == ([{"amount": 5}, {"amount": 500}], 1)
 
 
@@ -183,8 +183,8 @@ async def test_an_edit_must_fit_the_declared_type(bench, api):
     flow = await bench(
         f"nodes: {{a: {{{tool}, guardrails: [{{check: rule, stage: pre, above: 100, action: escalate}}]}}}}"
     )
-    await flow.run()
+    await flow.start()
     for n in (-1, 50):
-        await flow.decide(flow.open[0], "edit", fields={"n": n})
+        await flow.decide(flow.escalations[0], "edit", fields={"n": n})
     assert "less than the minimum" in flow.refusals[0].reason
     assert [request.path for request in api.seen] == ["/50"]

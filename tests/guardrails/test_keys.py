@@ -104,7 +104,7 @@ async def test_a_tools_result_is_masked_by_its_keys(bench, model, api, flow):
     api.script = lambda _: CUSTOMER | others
     model.reply_with(calls(call("get", {})), answer("Done."))
     flow = await bench(flow)
-    await flow.run()
+    await flow.start()
     assert json.loads(model.calls[1].tool_results[0]) == MASKED | others
     assert leaks(flow, model) == []
 

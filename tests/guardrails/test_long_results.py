@@ -19,7 +19,7 @@ def agent(bench, model, api):
         tool = f"{{type: http, url: '${{API}}', max_result_chars: {limit}}}"
         rest = f"guardrails: [{guardrail}], tools: {{get: {tool}}}"
         flow = await bench(f"nodes: {{a: {{type: agent, prompt: Go., {rest}}}}}")
-        await flow.run()
+        await flow.start()
         return flow
 
     return agent
@@ -65,11 +65,11 @@ async def test_a_match_beyond_the_cut_blocks(agent, model):
 )
 async def test_a_long_result_that_is_held_goes_on_cut(agent, model, api, outcome, fields, owner):
     flow = await agent(f"{{{PII}, scope: llm, stage: pre, action: escalate}}", LONG)
-    assert (flow.open[0].details["content"], len(model.calls)) == (LONG, 1)
-    await flow.decide(flow.open[0], outcome, fields=fields)
+    assert (flow.escalations[0].details["content"], len(model.calls)) == (LONG, 1)
+    await flow.decide(flow.escalations[0], outcome, fields=fields)
     assert kept(model).startswith(f'{{"owner":"{owner}","desk"')
     assert (len(kept(model)), flow.results[0].status) == (100, "succeeded")
-    assert (len(api.seen), len(flow.escalations)) == (1, 1)
+    assert (len(api.seen), len(flow.all_escalations)) == (1, 1)
 
 
 async def test_two_long_results_are_each_held_masked_and_fetched_once(bench, model, api):
@@ -86,9 +86,9 @@ async def test_two_long_results_are_each_held_masked_and_fetched_once(bench, mod
             tools:
               get: {{type: http, url: "${{API}}/{{{{ $args.n }}}}", parameters: {{n: string}}, max_result_chars: 100}}
         """)
-    await flow.run()
+    await flow.start()
     for _ in range(2):
-        await flow.decide(flow.open[0], "approve")
+        await flow.decide(flow.escalations[0], "approve")
     owners = sorted(text[:20] for text in model.calls[-1].tool_results)
     assert owners == ['{"owner":"<EMAIL_1>"', '{"owner":"<EMAIL_2>"']
-    assert (flow.results[0].status, len(api.seen), len(flow.escalations)) == ("succeeded", 2, 2)
+    assert (flow.results[0].status, len(api.seen), len(flow.all_escalations)) == ("succeeded", 2, 2)

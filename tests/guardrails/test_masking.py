@@ -56,8 +56,8 @@ async def test_placeholders_are_stable_and_restored_only_where_asked_after_a_wai
         KIND, calls(call("ask", {"question": "Write?"})), turn, answer("Wrote to <EMAIL_1>.")
     )
     flow = await bench(MAILER)
-    await flow.run(TICKET)
-    await flow.decide(flow.open[0], "approve")
+    await flow.start(TICKET)
+    await flow.decide(flow.escalations[0], "approve")
 
     assert {request.prompt for request in model.calls[1:]} == {MASKED}
     seen = {request.path: request for request in api.seen}
@@ -140,7 +140,7 @@ async def test_traces_content_with_no_guardrail_at_all(bench, model, content, sh
 async def test_long_text_is_cut_in_a_trace_without_splitting_an_address(bench):
     flow = await bench("nodes: {a: {type: script, code: return 1}}")
     for padding in range(0, 24, 3):
-        await flow.run({"text": "x" * padding + f" {EMAIL}" * 3000})
+        await flow.start({"text": "x" * padding + f" {EMAIL}" * 3000})
     assert leaks(*flow.traces) == []
     assert max(len(trace.model_dump_json()) for trace in flow.traces) < 9000
 
@@ -198,7 +198,7 @@ async def test_placeholders_from_loops_and_child_runs_never_stand_for_other_data
             body: "{{{{ [$vars.own.output, $vars.call.output, ...$vars.each.output].map(o => o.content) }}}}"
             unmask: true
         """)
-    await flow.run()
+    await flow.start()
     assert api.seen[0].json == [
         "own@example.com",
         "<EMAIL_2>",

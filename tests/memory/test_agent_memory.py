@@ -22,7 +22,7 @@ def recalls(bench):
 
 
 async def teach(bench):
-    memory = bench.engines[bench.flow.name].resources[Memories]["classify"]
+    memory = bench.engine.resources[Memories]["classify"]
     await memory.learn({example.id: example for example in bench.learned})
 
 
@@ -113,14 +113,14 @@ async def test_an_audit_that_fails_does_not_fail_the_run(bench, model):
 
 async def test_a_correction_outweighs_the_examples_that_it_contradicts(bench, model):
     opened = await bench(flow(more=REVIEW))
-    await opened.run(STOLEN)
-    await opened.decide(opened.open[0], "edit", fields={"topic": "fraud"})
+    await opened.start(STOLEN)
+    await opened.decide(opened.escalations[0], "edit", fields={"topic": "fraud"})
     await teach(opened)
     again = await opened.run({"text": "My debit card was stolen this morning."})
     assert (again.output["topic"], model.calls) == ("fraud", [])
     assert recalls(opened)[-1]["examples"][0]["source"] == "person"
-    await opened.run({"text": "The credit card is cracked in half."})
-    assert opened.open[0].details["content"] == {"topic": "card"}
+    await opened.start({"text": "The credit card is cracked in half."})
+    assert opened.escalations[0].details["content"] == {"topic": "card"}
 
 
 @pytest.mark.parametrize(
@@ -138,8 +138,8 @@ async def test_what_a_person_tells_an_escalation_tool_is_learnt(
 ):
     model.reply_with(calls(call("ask", arguments)), answer({"topic": "login"}))
     opened = await bench(flow(more=f"tools: {{ask: {{type: escalation, {tool}}}}}"))
-    await opened.run(OFF_TOPIC)
-    await opened.decide(opened.open[0], outcome, fields=fields)
+    await opened.start(OFF_TOPIC)
+    await opened.decide(opened.escalations[0], outcome, fields=fields)
     assert [(e.text, e.source, e.outputs["topic"]) for e in opened.learned] == [
         (OFF_TOPIC["text"], "person", topic) for topic in taught
     ]
@@ -153,15 +153,15 @@ async def test_what_a_person_tells_an_escalation_tool_is_learnt(
 )
 async def test_the_models_answers_are_kept_on_request_and_memorys_own_never(bench, memory, kept):
     opened = await bench(flow(memory))
-    await opened.run(OFF_TOPIC)
-    await opened.run(STOLEN)
+    await opened.start(OFF_TOPIC)
+    await opened.start(STOLEN)
     assert [example.source for example in opened.learned] == ["model"] * kept
 
 
 async def test_examples_are_masked_on_the_topic_in_prompts_and_in_traces(bench, model, write):
     write("past.csv", table([("Write to old@example.com about snowfall.", "login")]))
     opened = await bench(flow("learn_from_model: true", f"{MASK}\n    unmask: true"))
-    await opened.run({"text": "Write to new@example.com about rainfall."})
+    await opened.start({"text": "Write to new@example.com about rainfall."})
     assert [example.text for example in opened.learned] == ["Write to <EMAIL> about rainfall."]
     assert model.calls[0].messages[1]["content"] == "Ticket: Write to <EMAIL> about snowfall."
     assert "example.com" not in model.calls[0].body.decode() + json.dumps(recalls(opened))
@@ -169,10 +169,10 @@ async def test_examples_are_masked_on_the_topic_in_prompts_and_in_traces(bench, 
 
 async def test_an_example_that_no_longer_fits_the_outputs_is_set_aside(bench):
     opened = await bench(flow("learn_from_model: true"))
-    await opened.run(OFF_TOPIC)
+    await opened.start(OFF_TOPIC)
     opened.learned[0].outputs["topic"] = "retired"
     await teach(opened)
-    await opened.run(OFF_TOPIC)
+    await opened.start(OFF_TOPIC)
     assert {example["source"] for example in recalls(opened)[1]["examples"]} == {"file"}
 
 

@@ -135,7 +135,7 @@ async def test_a_single_slot_server_answers_each_call_once(bench, model):
 async def test_a_model_that_proved_slow_is_given_its_time(bench, model, api):
     model.script = lambda _: after(2, answer("own"))
     flow = await bench(with_fallback(model, api))
-    await flow.run()
+    await flow.start()
     await asyncio.to_thread(eventually, lambda: model_of(flow).meter.calls)
     api.seen.clear()
     assert (contents([await flow.run()]), api.seen) == (["own"], [])

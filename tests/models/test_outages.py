@@ -14,14 +14,14 @@ AGENT = "nodes: {a: {type: agent, prompt: '{{ $vars.start.output.text ?? \"hi\" 
 
 
 def model_of(flow, name="default"):
-    return flow.engines[flow.flow.name].models[name]
+    return flow.engine.models[name]
 
 
 async def run_together(flow, texts):
     for text in texts:
-        await flow.start({"text": text})
-    sends, flow.pending = flow.pending, []
-    await asyncio.gather(*map(flow.deliver, sends))
+        await flow.enqueue({"text": text})
+    sends = flow.take_all_pending()
+    await asyncio.gather(*map(flow.runtime.deliver, sends))
     return flow.results
 
 

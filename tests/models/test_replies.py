@@ -250,7 +250,7 @@ async def test_an_error_that_quotes_the_ticket_is_that_runs_alone(bench, model, 
     model.reply_with(echo(ticket), answer({"note": "Fine."}))
     flow = await bench(TYPED)
     assert (await flow.run({"text": ticket})).error.code == "model_rejected"
-    await flow.run(HI)
+    await flow.start(HI)
     assert ["response_format" in request.json for request in model.seen] == [True, True]
 
 

@@ -65,7 +65,7 @@ async def test_typed_inputs_are_checked_before_any_call(bench, model):
             prompt: "Twice is {{ $inputs.amount * 2 }}"
         """)
     assert (await flow.run({"n": "four"})).error.code == "invalid_input"
-    await flow.run({"n": 4})
+    await flow.start({"n": 4})
     assert [request.prompt for request in model.calls] == ["Twice is 8"]
 
 
@@ -161,7 +161,7 @@ async def test_row_15_far_too_few_prompt_tokens_draw_a_warning(bench, model):
     flow = await bench(TYPED)
     for counted in (9000, 2048):
         model.reply_with(answer({"category": "card"}, prompt_tokens=counted))
-        await flow.run({"text": "word " * 8000})
+        await flow.start({"text": "word " * 8000})
     whole, cut = flow.spans("chat")
     assert "agents_stream.warning" not in whole.attributes
     assert "may have cut the prompt" in cut.attributes["agents_stream.warning"]
@@ -176,7 +176,7 @@ async def test_row_16_arguments_in_any_form_and_missing_ids(bench, model, write)
         nodes:
           a: {type: agent, prompt: hi, tools: {now: {type: python, function: "clock:now"}}}
         """)
-    await flow.run()
+    await flow.start()
     asked, *told = model.calls[1].messages[1:]
     ids = [each["id"] for each in asked["tool_calls"]]
     assert len(set(filter(None, ids))) == 4
@@ -206,7 +206,7 @@ async def test_row_18_unknown_fields_go_back_unchanged_after_a_wait_too(bench, m
     model.reply_with(turn, answer("done"))
     flow = await bench("nodes: {a: {type: agent, prompt: hi, tools: {ask: {type: escalation}}}}")
     assert await flow.run() is None
-    await flow.decide(flow.open[0], "approve")
+    await flow.decide(flow.escalations[0], "approve")
     returned = model.calls[1].messages[1]
     assert returned["tool_calls"][0]["extra_content"] == signature
     assert returned["reasoning_details"] == [1]
@@ -233,9 +233,9 @@ nodes:
 async def test_progress_is_saved_around_a_tool_that_is_not_idempotent(bench, model, api):
     model.script = lambda r: answer("paid") if r.tool_results else calls(call("pay", {"n": 1}))
     flow = await bench(PAYING)
-    await flow.run()
+    await flow.start()
     before, behind = flow.saves
-    station = flow.engines[flow.flow.name].executors["a"]
+    station = flow.engine.executors["a"]
 
     await station.handle(before, {}, flow)  # as if it had crashed during the call
     first, repeated = (request.headers["idempotency-key"] for request in api.seen)

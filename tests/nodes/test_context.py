@@ -47,7 +47,7 @@ async def shelf(tmp_path, monkeypatch, model):
 async def test_up_front_passages_go_into_the_user_message_and_are_cited(bench, model):
     flow = await bench(agent())
     result = await flow.run(STOLEN)
-    await flow.run({"text": "Where is my refund?"})
+    await flow.start({"text": "Where is my refund?"})
     first, second = model.calls
     assert first.messages[0] == second.messages[0] and "tools" not in first.json
     passage = f'<passage source="cards/guide.pdf" page=2>\n{LOST}\n</passage>'
@@ -135,7 +135,7 @@ async def test_a_person_can_edit_the_passages_that_a_guardrail_holds(bench, mode
     holding = f"guardrails: [{{check: rule, contains: freeze, action: escalate, {scope}}}]"
     flow = await bench(agent(QUERY, holding))
     assert await flow.run(STOLEN) is None and not model.calls
-    await flow.decide(flow.open[0], "edit", fields={"passages": [{"text": "Call us."}, 7]})
+    await flow.decide(flow.escalations[0], "edit", fields={"passages": [{"text": "Call us."}, 7]})
     assert cited(flow.results[0]) == ["Call us."]
     assert "Call us." in shown(model) and "freeze" not in shown(model)
 
@@ -149,9 +149,9 @@ async def test_citations_outlast_a_wait_a_crash_and_a_rebuild(bench, model, shel
     assert await flow.run(STOLEN) is None
     (shelf.folder / "cards/guide.pdf").unlink()
     await shelf.build()
-    await flow.decide(flow.open[0], "approve")
+    await flow.decide(flow.escalations[0], "approve")
     assert cited(flow.results[0]) == [LOST] and LOST in shown(model)
-    repeated = await flow.engines[flow.flow.name].executors["a"].handle(flow.saves[0], {}, flow)
+    repeated = await flow.engine.executors["a"].handle(flow.saves[0], {}, flow)
     assert cited(repeated.outputs[0].result) == [LOST]
     assert len(flow.spans("execute_tool search_help")) == 1
 
@@ -175,7 +175,7 @@ async def test_a_provider_sees_masked_queries_and_its_outage_fails_no_run(bench,
     flow = await bench(agent(QUERY, masking, "timeout: 5s"))
     api.reply_with(refusal(429, "slow down", retry_after_ms=200))
     run = asyncio.ensure_future(flow.run({"text": "stolen card, says kim@example.org"}))
-    _, provider = flow.engines[flow.flow.name].executors["a"].models
+    _, provider = flow.engine.executors["a"].models
     async with asyncio.timeout(30):
         while not provider.outage:
             await asyncio.sleep(0.01)

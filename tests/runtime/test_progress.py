@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from agents_stream.runtime.kafka.records import Checkpoint
 from agents_stream.runtime.kafka.worker.committer import OffsetTracker
-from agents_stream.runtime.records import Checkpoint
 
 
 @pytest.mark.parametrize("seed", range(200))

@@ -1,132 +1,98 @@
-"""Drives a flow's stations in this process, for tests of logic that need no broker."""
+"""The public FlowTester, with views of its runtime for tests of the engine's own workings."""
 
-import random
-import time
-from collections import defaultdict
-from contextlib import AsyncExitStack, asynccontextmanager
+import uuid
 
-from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import encode
-from agents_stream.engine import escalations
-from agents_stream.engine.engine import open_engine
-from agents_stream.engine.messages import ChildStart, Decided, End, Notice, Send
-from agents_stream.engine.records import Decision, Escalation
-from agents_stream.engine.wait_state import WAIT, WaitHeader
-from agents_stream.steps.context import Origin
+from agents_stream.engine.messages import NODE_MESSAGE
+from agents_stream.engine.packing import load, unpack
+from agents_stream.engine.records import DeadLetter, Decision, Escalation, Refusal
+from agents_stream.runtime.base import Outgoing
+from agents_stream.runtime.events import RUN_HEADER
+from agents_stream.runtime.topics import Topics
+from agents_stream.steps.context import RunContext
 from agents_stream.steps.examples import Example
-from agents_stream.steps.outcomes import Publication
-from agents_stream.steps.step import Driver
+from agents_stream.testing import FlowTester
 
 
-class State(dict):
-    def get(self, key, kind):
-        return kind.model_validate_json(self[key]) if key in self else None
+class Bench(FlowTester):
+    """Its tools are real, and parallel work runs in a seeded random order."""
 
+    def __init__(self, flow, seed=0):
+        super().__init__(flow, real_tools=True, seed=seed)
+        self.topics = Topics(flow.name)
+        self.saves = []
+        """The contexts that steps have saved halfway."""
 
-class Bench(Driver):
-    """Everything passes through JSON, and messages are delivered in a seeded random order."""
+    async def run(self, event=None):
+        return await super().run(event or {})
 
-    def __init__(self, flow, engines, seed):
-        self.flow = flow
-        self.engines = engines
-        self.ends, self.traces, self.published, self.refusals, self.saves = [], [], [], [], []
-        self.escalations, self.learned = {}, []
-        self.states = defaultdict(State)
-        self.pending = []
-        self._random = random.Random(seed)
-        self._runs = 0
+    async def start(self, event=None):
+        return await super().start(event or {})
 
-    async def save(self, context, publications):
-        self.saves.append(type(context).model_validate_json(encode(context)))
-        self.published += publications
+    async def enqueue(self, event):
+        """Begin a run, and leave its first step pending. Returns its ID."""
+        run_id = uuid.uuid4().hex
+        headers = [(RUN_HEADER, run_id.encode())]
+        self.runtime.append([Outgoing(self.topics.input, None, encode(event), headers)])
+        await self.runtime.deliver(self.pending.pop())
+        return run_id
+
+    def send_decision(self, escalation, outcome, **more):
+        """Queue a decision as any system could, without the client's checks."""
+        decision = Decision(id=escalation.id, outcome=outcome, **more)
+        self.runtime.append([Outgoing(self.topics.decisions, None, encode(decision))])
 
     @property
-    def results(self):
-        return [end.result for end in self.ends]
+    def engine(self):
+        return self.runtime.engines[self.flow.name]
 
     @property
-    def open(self):
-        return [each for each in self.escalations.values() if each.status == "open"]
+    def pending(self):
+        return self.runtime.pending
+
+    def take_all_pending(self):
+        return [self.pending.popleft() for _ in range(len(self.pending))]
 
     @property
     def waits(self):
-        return [
-            (place, state.get(key, WaitHeader))
-            for place, state in self.states.items()
-            for key in state
-            if key.startswith(WAIT)
-        ]
+        return [header for _, header in self.runtime.waits()]
 
-    async def start(self, event):
-        self._runs += 1
-        starter = self.engines[self.flow.name].starter
-        context = starter.new_context(stable_id(self._runs), Origin(), event)
-        self._apply(None, starter.admit(context, await starter.accept(context, event)))
-        return context.run_id
+    @property
+    def states(self):
+        nodes = self.runtime.nodes.items()
+        return {place: state for place, node in nodes if (state := dict(node.store.items()))}
 
-    async def run(self, event=None):
-        """The run's result, or None while it waits."""
-        run_id = await self.start(event or {})
-        await self.settle()
-        return next((result for result in self.results if result.run_id == run_id), None)
+    @property
+    def dead_letters(self):
+        return self._read(self.topics.dead, DeadLetter)
 
-    async def settle(self):
-        while self.pending:
-            await self.deliver(self.pending.pop(self._random.randrange(len(self.pending))))
+    @property
+    def refusals(self):
+        return self._read(self.topics.refusals, Refusal)
 
-    async def deliver(self, send):
-        message = type(send.message).model_validate_json(encode(send.message))
-        engine, place = self.engines[send.flow], (send.flow, send.node)
-        if isinstance(message, ChildStart):
-            return self._apply(place, await engine.starter.admit_child(message))
-        executor = engine.executors.get(send.node) or engine.removed(send.node)
-        return self._apply(place, await executor.handle(message, self.states[place], self))
+    @property
+    def learned(self):
+        return self._read(self.topics.memory, Example)
 
-    def send_decision(self, escalation, outcome, **more):
-        to = escalations.address_of(escalation.id)
-        decision = Decision(id=escalation.id, outcome=outcome, **more)
-        message = Decided(to=to, inbox=self.flow.name, decision=decision)
-        self.pending.append(Send(to.flow, to.node, to.run_id, message))
-
-    async def decide(self, escalation, outcome, **more):
-        self.send_decision(escalation, outcome, **more)
-        await self.settle()
-
-    def pass_time(self, seconds):
-        now = time.time() + seconds
-        for (flow, node), header in self.waits:
-            if header.due and header.due <= now:
-                executor = self.engines[flow].executors[node]
-                self._apply((flow, node), executor.on_due(header, now, self.states[flow, node]))
+    @property
+    def all_escalations(self):
+        return {each.id: each for each in self._read(self.topics.escalations, Escalation)}
 
     def spans(self, starting):
         return [s for trace in self.traces for s in trace.spans if s.name.startswith(starting)]
 
-    def _apply(self, place, effects):
-        self.traces += effects.traces
-        for key, stored in effects.state.items():
-            if stored is None:
-                del self.states[place][key]
-            else:
-                self.states[place][key] = encode(stored)
-        for output in effects.outputs:
-            match output:
-                case Send():
-                    self.pending.append(output)
-                case End():
-                    self.ends.append(output)
-                case Example():
-                    self.learned.append(output)
-                case Publication():
-                    self.published.append(output)
-                case Notice(record=Escalation() as record):
-                    self.escalations[record.id] = record
-                case Notice(record=record):
-                    self.refusals.append(record)
+    def _read(self, topic, kind):
+        return [load(record.value, kind) for record in self.runtime.topics.records(topic)]
+
+    def _note(self, writes):
+        super()._note(writes)
+        saved = [value for key, value in writes.state.items() if key.startswith("saved/") and value]
+        self.saves += [load(value, RunContext) for value in saved]
 
 
-@asynccontextmanager
-async def open_bench(flow, seed=0):
-    async with AsyncExitStack() as stack:
-        engines = {f.name: await stack.enter_async_context(open_engine(f)) for f in flow.family()}
-        yield Bench(flow, engines, seed)
+def node_of(record):
+    return record.topic.rpartition(".")[2]
+
+
+def message_of(record):
+    return NODE_MESSAGE.validate_json(unpack(record.value))

@@ -28,7 +28,7 @@ async def test_a_null_replaces_a_default_only_where_it_is_declared(
             args: {{v: "{{{{ $vars.start.output.v }}}}"}}
             body: "{{{{ $args }}}}"
         """)
-    await flow.run(event)
+    await flow.start(event)
     assert api.seen[0].json == {"v": sent}
 
 

@@ -112,10 +112,10 @@ async def test_an_oauth2_token_is_reused_and_renewed(shop, api):
         "{type: oauth2, token_url: '${API}/token', client_id: i, client_secret: s, scope: orders}"
     )
     flow = await shop(GET_ORDER, auth)
-    await flow.run(), await flow.run()
+    await flow.start(), await flow.run()
     assert len(issued) == 1
     issued[0], lifetime[0] = "revoked", 1e-9  # over before any next run
-    await flow.run(), await flow.run()
+    await flow.start(), await flow.run()
     assert len(issued) == 3
     assert [result.status for result in flow.results] == ["succeeded"] * 4
     assert sum(request.path != "/token" for request in api.seen) == 5  # one drew the 401
@@ -152,7 +152,7 @@ async def test_sql_binds_its_arguments(bench, tmp_path):
         output: ["{{ $vars.add.output }}", "{{ $vars.read.output }}"]
         """)
     text = "'); drop table notes; --"
-    await flow.run({"text": text})
+    await flow.start({"text": text})
     assert (await flow.run({"text": "second"})).output == [
         {"rows_affected": 1},
         {"rows": [{"text": text}], "truncated": True},

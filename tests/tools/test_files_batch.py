@@ -123,14 +123,14 @@ async def test_a_step_that_is_lost_after_its_last_row_repeats_none(bench, model,
     write("in.csv", numbers(3))
     model.script = lambda request: answer({"double": 2 * n_of(request)})
     flow = await bench(NODE)
-    await flow.start(EVENT)
+    await flow.enqueue(EVENT)
     send = flow.pending.pop()
-    await flow.deliver(send)
-    await flow.deliver(send)
+    await flow.runtime.deliver(send)
+    await flow.runtime.deliver(send)
     first, again = flow.results
     assert (again.output, again.usage, len(model.calls)) == (first.output, first.usage, 3)
     write("in.csv", numbers(4))  # other content is another job
-    await flow.deliver(send)
+    await flow.runtime.deliver(send)
     assert (table_of(flow.results[-1].output), len(model.calls)) == (doubled(4), 7)
 
 

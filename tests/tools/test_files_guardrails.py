@@ -107,10 +107,10 @@ async def test_a_person_decides_on_content_and_on_the_answer(bench, model, write
     )
     flow = await bench(node(kind, guardrails, "unmask: true"))
     assert await flow.run() is None
-    assert "A secret of <EMAIL_1>" in flow.open[0].details["content"]["prompt"]
+    assert "A secret of <EMAIL_1>" in flow.escalations[0].details["content"]["prompt"]
     assert not model.calls
-    await flow.decide(flow.open[0], "approve")
-    await flow.decide(flow.open[0], "approve")
+    await flow.decide(flow.escalations[0], "approve")
+    await flow.decide(flow.escalations[0], "approve")
     (result,) = flow.results
     assert EMAIL in result.output["summary" if kind == "summarize" else "content"]
     assert (len(model.calls), result.usage.model_calls) == (1, 1)
@@ -130,7 +130,7 @@ async def test_guardrails_stop_rows_one_by_one_and_see_the_new_cells(bench, mode
         (OTHER, "succeeded"),
         *[("", "blocked")] * 3,
     ]
-    assert (len(model.calls), flow.open) == (3, [])
+    assert (len(model.calls), flow.escalations) == (3, [])
     assert "@" not in sent(model) + encode(flow.traces).decode()
 
 

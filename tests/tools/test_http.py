@@ -41,7 +41,7 @@ async def test_query_headers_and_body(bench, api):
             headers: {X-Note: "{{ $vars.start.output.text }}"}
             body: {text: "{{ $vars.start.output.text }}", n: "{{ 1 + 1 }}"}
         """)
-    await flow.run({"text": 'a&b"\r\nX-Admin: 1'})
+    await flow.start({"text": 'a&b"\r\nX-Admin: 1'})
     (request,) = api.seen
     assert request.path == "/find?fixed=1&q=a%26b%22%0D%0AX-Admin%3A%201&tag=x&tag=y"
     assert request.headers["x-note"] == 'a&b"%0D%0AX-Admin: 1'
@@ -95,7 +95,7 @@ async def test_bound_arguments_are_out_of_the_models_reach(bench, api, model):
                 args: {customer: "{{ $vars.start.output.customer }}"}
                 url: ${API}/{{ $args.customer }}/{{ $args.n }}
         """)
-    await flow.run({"customer": "c1"})
+    await flow.start({"customer": "c1"})
     offered = model.calls[0].json["tools"][0]["function"]["parameters"]
     assert (list(offered["properties"]), offered["required"]) == (["n"], ["n"])
     assert api.seen[0].path == "/c1/2"

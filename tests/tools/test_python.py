@@ -44,7 +44,7 @@ async def test_hints_give_the_schema_and_the_arguments_types(bench, model):
     arguments = {"lines": [{"sku": "A"}], "day": "2030-01-31"}
     model.reply_with(calls(call("t", arguments)), answer("done"))
     flow = await bench(agent("order"))
-    await flow.run()
+    await flow.start()
     offered = model.calls[0].json["tools"][0]["function"]
     assert offered["description"] == "Place an order."
     assert list(offered["parameters"]["properties"]) == ["lines", "day", "speed"]

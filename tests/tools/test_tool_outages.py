@@ -32,7 +32,7 @@ def statuses(results):
 
 
 async def outage_of(flow, node="a"):
-    station = flow.engines[flow.flow.name].executors[node]
+    station = flow.engine.executors[node]
     return await asyncio.to_thread(eventually, lambda: station.outage)
 
 
@@ -139,7 +139,7 @@ async def test_bad_records_fail_though_they_are_all_the_traffic(bench, api, quic
     flow = await bench(node(f"retry_for: 300ms, timeout: {0.05 if reply == 'silence' else 60}"))
     results = await run_together(flow, ["bad"] * count)
     assert [result.error.code for result in results] == ["tool_error"] * count
-    assert flow.engines[flow.flow.name].executors["a"].outage is None
+    assert flow.engine.executors["a"].outage is None
 
 
 async def test_a_lone_500_fails_long_before_retry_for(bench, api, quick):
@@ -185,8 +185,8 @@ async def test_a_bad_record_fails_though_throttling_comes_between(bench, api, qu
 async def test_a_bad_record_among_others_fails_and_pauses_nothing(bench, api, quick):
     api.script = lambda request: Status(503) if request.path == "/bad" else {}
     flow = await bench(node("max_attempts: 2"))
-    await flow.start({"text": "bad"})
-    bad = asyncio.ensure_future(flow.deliver(flow.pending.pop()))
+    await flow.enqueue({"text": "bad"})
+    bad = asyncio.ensure_future(flow.runtime.deliver(flow.pending.pop()))
     while not bad.done():
         assert (await flow.run({"text": "good"})).status == "succeeded"
     (failed,) = [result for result in flow.results if result.error]
@@ -203,8 +203,8 @@ async def test_a_broken_endpoint_does_not_stall_its_neighbour(bench, api, quick,
           b: {type: http, url: "${API}/fine"}
         """)
     await run_together(flow, "x" * 200)
-    sends, flow.pending = flow.pending, []
-    stuck = asyncio.gather(*map(flow.deliver, sends))
+    sends = flow.take_all_pending()
+    stuck = asyncio.gather(*map(flow.runtime.deliver, sends))
     await outage_of(flow)
     for _ in range(3):
         assert (await flow.run({"text": "y"})).status == "succeeded"

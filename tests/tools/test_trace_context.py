@@ -45,7 +45,7 @@ async def test_tools_and_child_runs_stand_under_the_events_span(
               run: {{type: process, command: {json.dumps([sys.executable, "-c", script])}}}
               sub: {{type: flow, path: child.yaml}}
         """)
-    await flow.run()
+    await flow.start()
     spans = exported(flow.traces)
     assert {f"{span.context.trace_id:032x}" for span in spans} == {traced.trace_id}
     names = {traced.under(f"{span.context.span_id:016x}"): span.name for span in spans}
@@ -66,7 +66,7 @@ async def test_tools_and_child_runs_stand_under_the_events_span(
 
 async def test_a_published_record_carries_it(bench, traced):
     flow = await bench("nodes: {a: {type: connector, topic: refunds}}")
-    await flow.run()
+    await flow.start()
     wire = Serializer(Topics("flow"), "a", SizeLimits())
     (record,) = wire.serialize(Effects(flow.published)).records
     parent = traced.under(flow.spans("execute_tool")[0].span_id)

@@ -94,8 +94,8 @@ async def test_the_key_outlasts_a_wait(bench, api, model):
     api.reply_with(Status(504), {})
     model.reply_with(PAYS, calls(call("lead", {"question": "Again?"})), PAYS, answer("done"))
     flow = await bench(agent(PAY, "lead: {type: escalation}"))
-    await flow.run()
-    await flow.decide(flow.open[0], "approve")
+    await flow.start()
+    await flow.decide(flow.escalations[0], "approve")
     assert (flow.results[0].status, keys(api)) == ("succeeded", [0, 0])
 
 
@@ -103,8 +103,8 @@ async def test_the_key_outlasts_a_guardrail_that_holds_the_error(bench, api, mod
     api.reply_with(Status(504, "ask a@example.com"), {"paid": True})
     model.reply_with(PAYS, PAYS, answer("done"))
     flow = await bench(agent(PAY + ", guardrails: [{check: pii, stage: post, action: escalate}]"))
-    await flow.run()
-    await flow.decide(flow.open[0], "approve")
+    await flow.start()
+    await flow.decide(flow.escalations[0], "approve")
     assert (model.calls[2].tool_results[1], keys(api)) == ('{"paid":true}', [0, 0])
 
 
@@ -129,7 +129,7 @@ async def test_a_function(bench, write, model, tmp_path, name, code, is_unknown)
     write(f"{name}.py", f"import asyncio\nasync def pay(n: int):\n    {code}\n")
     model.reply_with(PAYS, PAYS, answer("done"))
     flow = await bench(agent(f"type: python, function: '{name}:pay', timeout: 50ms"))
-    await flow.run()
+    await flow.start()
     first, second = [
         s.attributes["agents_stream.idempotency_key"] for s in flow.spans("execute_tool")
     ]

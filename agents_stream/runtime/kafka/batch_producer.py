@@ -2,84 +2,31 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
-from agents_stream.core.errors import BrokerError, RunError, SetupError
-from agents_stream.core.jsonio import MAX_EVENT_BYTES, encode
+from agents_stream.core.errors import BrokerError, SetupError
+from agents_stream.core.jsonio import encode
 from agents_stream.core.log import log
-from agents_stream.core.wording import clip, describe
-from agents_stream.engine.packing import load, pack
+from agents_stream.core.wording import describe
+from agents_stream.engine.packing import load
 from agents_stream.engine.records import Result
 from agents_stream.files.entries import FileRow
-from agents_stream.runtime.events import too_large
-from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting, started
-from agents_stream.runtime.kafka.reading import FOREVER, read, read_all, read_latest
-from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
-from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer, fence, send_all
-from agents_stream.runtime.records import (
-    BATCH,
-    PACKED_HEADER,
-    PROBLEM_HEADER,
-    ROW_HEADER,
-    BatchProgress,
+from agents_stream.runtime.base import Outgoing
+from agents_stream.runtime.events import (
+    EventEncoder,
 )
-from agents_stream.runtime.serializer import Outgoing, SizeLimits
+from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
+from agents_stream.runtime.kafka.reading import FOREVER, read, read_all, read_latest
+from agents_stream.runtime.kafka.records import BATCH, BatchProgress
+from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
+from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer, fence
 from agents_stream.runtime.topics import Topics
 
 _LIVE_SAMPLE = 40
-
-
-class EventEncoder:
-    """Makes records of rows. A row that can't be an event still gets its failed result."""
-
-    def __init__(self, topic: str, partitions: int, limits: SizeLimits) -> None:
-        self.limits = limits
-        self._topic = topic
-        self._partitions = partitions
-
-    @classmethod
-    async def open(cls, cluster: Cluster, flow: str) -> "EventEncoder":
-        topic, limits = Topics(flow).input, SizeLimits()
-        if most := (await cluster.configs([topic])).get(topic, {}).get("max.message.bytes"):
-            limits.learn(topic, int(most))
-        return cls(topic, len(await cluster.partitions(topic)), limits)
-
-    def record(self, row: FileRow, batch: str | None) -> tuple[Outgoing, RunError | None]:
-        limit, value, problem = self.limits.of(self._topic), row.value, row.problem
-        headers = [(ROW_HEADER, f"{batch}:{row.number}:{row.line}".encode())] if batch else []
-        if limit < len(value) <= MAX_EVENT_BYTES and len(packed := pack(value)) <= limit:
-            value = packed
-            headers.append((PACKED_HEADER, b"1"))
-        elif len(value) > limit:
-            error = too_large(
-                len(value), MAX_EVENT_BYTES if len(value) > MAX_EVENT_BYTES else limit
-            )
-            problem = problem or RunError(error.code, f"Line {row.line}: {error.message}")
-            value = value[: limit // 100]
-        if problem:
-            said = f"{problem.code} {clip(problem.message, 500)}"
-            headers.append((PROBLEM_HEADER, said.encode(errors="replace")))
-        return Outgoing(self._topic, None, value, headers, row.number % self._partitions), problem
-
-
-async def send_rows(
-    cluster: Cluster, flow: str, chunks: Iterable[Sequence[FileRow]]
-) -> AsyncIterator[RunError]:
-    """Publish as any upstream system would. Yields the problems of the rows that will fail."""
-    encoder = await EventEncoder.open(cluster, flow)
-    producer = cluster.producer(enable_idempotence=True, max_batch_size=encoder.limits.batch_bytes)
-    async with started(cluster, producer):
-        for rows in chunks:
-            made = [encoder.record(row, None) for row in rows]
-            async with cluster.answering():
-                await send_all(producer, [record for record, _ in made], encoder.limits)
-            for _, problem in made:
-                if problem:
-                    yield problem
 
 
 class BatchProducer(AsyncExitStack):
@@ -175,7 +122,7 @@ class BatchProducer(AsyncExitStack):
                             "Another `run` of the same file has taken this batch over."
                         )
                 assert self._transactions
-                records = [self._encoder.record(row, self.progress.batch)[0] for row in rows]
+                records = [self._encoder.encode_row(row, self.progress.batch)[0] for row in rows]
                 return await self._transactions.commit([*records, self._note(after)])
             except (KafkaError, BrokerError, TimeoutError) as error:
                 raise_if_lasting(error)

@@ -1,52 +1,23 @@
-"""The ledger: where every event that a flow has received now stands."""
+"""Works out a flow's ledger from its checkpoints, its waits and its unfinished records."""
 
 import asyncio
+import time
 from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime
 
-from agents_stream.core.data import Data
 from agents_stream.core.errors import BrokerError
 from agents_stream.engine.packing import load
-from agents_stream.engine.wait_state import waiting_runs
 from agents_stream.flow.graph import START
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.records import Checkpoint
 from agents_stream.runtime.kafka.state_reader import Checkpoints, StateReader, WaitWatcher
 from agents_stream.runtime.kafka.transactions.checks import hanging_on, stuck_in
-from agents_stream.runtime.records import MEMORY_COUNTS, Checkpoint
+from agents_stream.runtime.ledger import Ledger, NodeStatus
 from agents_stream.steps.context import RunContext
 
 # Offsets count transaction markers too, so this far into a partition lag is counted by reading.
 EXACT_OFFSETS = 3000
-_COUNTED = ("received", "succeeded", "blocked", "failed", "duplicates", "expired")
-
-
-class NodeStatus(Data):
-    lag: int
-    """Records that are unread or under way."""
-    waits: int
-    paused: str | None
-    degraded: str | None = None
-    oldest_run_started_at: datetime | None
-
-
-class Ledger(Data):
-    flow: str
-    received: int
-    succeeded: int
-    blocked: int
-    failed: int
-    waiting: int
-    running: int
-    backlog: int
-    duplicates: int
-    expired: int
-    memory_answers: int
-    audits: int
-    audits_agreed: int
-    oldest_unfinished_seconds: float | None
-    nodes: dict[str, NodeStatus]
 
 
 async def read_ledger(cluster: Cluster, flow: Outline) -> Ledger:
@@ -68,19 +39,7 @@ async def read_ledger(cluster: Cluster, flow: Outline) -> Ledger:
     for checkpoints in found.values():
         for checkpoint in checkpoints.values():
             counts.update(checkpoint.counts)
-    waiting = len(waiting_runs(headers))
-    ended = counts["succeeded"] + counts["blocked"] + counts["failed"]
-    starts = [node.oldest_run_started_at for node in statuses if node.oldest_run_started_at]
-    oldest = min(starts + [header.started_at for header in headers], default=None)
-    return Ledger(
-        flow=flow.name,
-        **{name: counts[name] for name in (*_COUNTED, *MEMORY_COUNTS)},
-        waiting=waiting,
-        running=counts["received"] - ended - waiting,
-        backlog=nodes[START].lag,
-        oldest_unfinished_seconds=oldest and round((datetime.now(UTC) - oldest).total_seconds(), 1),
-        nodes=nodes,
-    )
+    return Ledger.of(flow.name, counts, headers, nodes, time.time())
 
 
 async def _status(

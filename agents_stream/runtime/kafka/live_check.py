@@ -9,7 +9,7 @@ from typing import Literal
 
 from agents_stream.core.errors import Fault, ModelError, SetupError
 from agents_stream.core.wording import plural
-from agents_stream.engine.engine import open_engine
+from agents_stream.engine.flow_version import SharedServices, open_version
 from agents_stream.engine.packing import load
 from agents_stream.engine.variables import Variables
 from agents_stream.engine.wait_state import PARKED, Parked
@@ -17,6 +17,7 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.models.chat import Reply, Request
 from agents_stream.models.model import PROBE, Model
+from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_state import Agent, Agents
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import (
@@ -83,14 +84,14 @@ async def _transactions(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
 
 
 async def _models_and_tools(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
-    async with open_engine(flow, agents=await published_agents(cluster, [flow])) as engine:
-        probes = await asyncio.gather(*map(_probe, engine.models.values()))
+    services = SharedServices(await published_agents(cluster, [flow]))
+    async with open_version(flow, services) as version:
+        models = version.resources[Models]
+        probes = await asyncio.gather(*map(_probe, models.values()))
         for finding in probes:
             yield finding
-        up = {
-            name for name, probe in zip(engine.models, probes, strict=True) if probe.level == "ok"
-        }
-        for name, agent in engine.resources[Agents].items():
+        up = {name for name, probe in zip(models, probes, strict=True) if probe.level == "ok"}
+        for name, agent in version.resources[Agents].items():
             for model in filter(None, (agent.model, agent.model.fallback)):
                 if model.name in up and (agent.offers or agent.shape):
                     yield await _try_agent(name, agent, model)
@@ -128,7 +129,7 @@ async def _open_runs(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     reader, variables = await StateReader.of(cluster, flow.name), Variables(flow)
     stranded: dict[str, dict[str, None]] = defaultdict(dict)
     for node in sorted(set(reader.nodes) - {START, DECISIONS}):
-        async for context in _tokens_at(reader, node):
+        async for context in _contexts_at(reader, node):
             if why := variables.stranding(context, node):
                 stranded[why][context.run_id] = None
     for why, runs in stranded.items():
@@ -143,9 +144,9 @@ async def _open_runs(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
         yield Finding("ok", f"No open run of '{flow.name}' would be stranded.")
 
 
-async def _tokens_at(reader: StateReader, node: str) -> AsyncIterator[RunContext]:
+async def _contexts_at(reader: StateReader, node: str) -> AsyncIterator[RunContext]:
     async for record in reader.all_unfinished(node):
-        with suppress(ValueError):  # replies are no tokens
+        with suppress(ValueError):  # a reply or a decision
             yield load(record.value or b"", RunContext)
     for value in (await reader.stored(node, PARKED)).values():
         yield load(value, Parked).context

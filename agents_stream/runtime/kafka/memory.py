@@ -13,10 +13,11 @@ from agents_stream.core.jsonio import encode
 from agents_stream.core.log import log
 from agents_stream.engine.packing import load
 from agents_stream.nodes.agent_memory import Memories
+from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
 from agents_stream.runtime.kafka.reading import FOREVER, read, read_all
 from agents_stream.runtime.kafka.transactions.producer import PlainProducer
-from agents_stream.runtime.serializer import Outgoing, SizeLimits
+from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.examples import Example
 

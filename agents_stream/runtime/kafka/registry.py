@@ -10,7 +10,7 @@ from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import create_missing, provision
 from agents_stream.runtime.kafka.reading import read_latest
-from agents_stream.runtime.records import AgentCard
+from agents_stream.runtime.kafka.records import AgentCard
 from agents_stream.runtime.topics import REGISTRY, REGISTRY_PLAN, Topics
 from agents_stream.tools.agent import PublishedAgents
 from agents_stream.tools.flow import Callee

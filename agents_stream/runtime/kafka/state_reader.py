@@ -12,7 +12,7 @@ from agents_stream.engine.wait_state import WAIT, WaitHeader
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import may_have_missed_tombstones, read, read_latest
-from agents_stream.runtime.records import CHECKPOINT, SOURCE, Checkpoint
+from agents_stream.runtime.kafka.records import CHECKPOINT, SOURCE, Checkpoint
 from agents_stream.runtime.topics import Topics, task_name
 
 Checkpoints = dict[TopicPartition, Checkpoint]
@@ -44,7 +44,7 @@ class StateReader:
         upstream = await self._upstream_topics() if node == START else []
         gone = tuple(f"{topic}.".encode() for topic in upstream if topic not in self._counts)
         wanted = {
-            f"{task_name(self.topics, node, source)}/{CHECKPOINT}".encode(): source
+            f"{task_name(self.topics, node, *source)}/{CHECKPOINT}".encode(): source
             for source in self.partitions(*sources, *upstream)
         }
         # `start` tasks share partitions, where one's open transaction would hide another's counts.

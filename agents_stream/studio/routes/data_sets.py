@@ -4,7 +4,6 @@ import asyncio
 
 from fastapi import APIRouter
 
-from agents_stream.client.history import read_history
 from agents_stream.core.data import Data
 from agents_stream.evaluation.capture import case_of, node_of
 from agents_stream.evaluation.case_files import add_cases
@@ -70,6 +69,6 @@ async def add_run(name: str, run: RunChoice, studio: TheStudio, flow: ValidFlow)
     path = DataSets(flow).path_of(name, may_be_new=True)
     node = await asyncio.to_thread(node_of, path, flow)
     check_nodes(flow, [node] if node else [])
-    recording = Recording(await read_history(studio.cluster, flow.name, run.run_id))
+    recording = Recording(await studio.history(run.run_id))
     adding = add_cases(path, [case_of(run.run_id, recording, flow, node)], flow)
     return AddedCase(added=bool(await asyncio.to_thread(list, adding)), altered=recording.altered())

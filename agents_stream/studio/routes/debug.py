@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends
 
-from agents_stream.client.history import read_history
 from agents_stream.core.data import Data
 from agents_stream.core.errors import ToolError
 from agents_stream.core.jsonio import Json
@@ -58,7 +57,7 @@ async def open_debug_session(start: DebugStart, studio: TheStudio, flow: ValidFl
     """Prepare a run in the studio's process. Its tools run for real, except in a replay."""
     recording = None
     if start.from_run:
-        recording = Recording(await read_history(studio.cluster, flow.name, start.from_run))
+        recording = Recording(await studio.history(start.from_run))
     session = DebugSession(start, recording)
     await studio.sessions.open(session, flow, studio.workspace.agents)
     return session.state

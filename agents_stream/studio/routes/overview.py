@@ -6,7 +6,7 @@ from agents_stream.core.data import Data
 from agents_stream.core.wording import suggest
 from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.views import Point, Pulse, Totals
-from agents_stream.runtime.kafka.ledger import Ledger
+from agents_stream.runtime.ledger import Ledger
 from agents_stream.studio.access import Role
 from agents_stream.studio.errors import NotFound
 from agents_stream.studio.routes.common import TheStudio, ValidFlow

@@ -1,10 +1,9 @@
 from fastapi import APIRouter
 
-from agents_stream.client import review as queue
 from agents_stream.core.data import Data
 from agents_stream.core.errors import DecisionError
 from agents_stream.core.jsonio import Json
-from agents_stream.engine.records import Decision, Escalation
+from agents_stream.engine.records import Escalation
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
 from agents_stream.studio.routes.common import TheStudio
@@ -49,7 +48,8 @@ async def list_escalations(
 async def read_escalation(escalation_id: str, studio: TheStudio) -> Escalation:
     """The start of an ID is enough, if it is unique."""
     try:
-        return await queue.find_escalation(studio.cluster, studio.name, escalation_id)
+        async with studio.client() as client:
+            return await client.escalation(escalation_id)
     except DecisionError as error:
         raise NotFound(str(error)) from None
 
@@ -57,10 +57,9 @@ async def read_escalation(escalation_id: str, studio: TheStudio) -> Escalation:
 @router.post("/{escalation_id}/decision")
 async def decide(escalation_id: str, answer: Answer, studio: TheStudio) -> Decided:
     """An invalid, late or repeated decision is refused, and changes nothing."""
-    escalation, decision = await read_escalation(escalation_id, studio), Decision(**vars(answer))
+    escalation = await read_escalation(escalation_id, studio)
     try:
-        return Decided(
-            applied=await queue.decide(studio.cluster, studio.name, escalation, decision)
-        )
+        async with studio.client() as client:
+            return Decided(applied=await client.decide(escalation, **vars(answer)))
     finally:
         studio.escalations.forget()

@@ -1,24 +1,16 @@
 import asyncio
-import uuid
 from collections import Counter
 from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 
-from agents_stream.client import dead_letters as dead
-from agents_stream.client.history import read_history, read_result
+from agents_stream.client.dead_letters import in_chunks
 from agents_stream.core.data import Data
 from agents_stream.core.errors import AgentsStreamError
-from agents_stream.core.hashes import stable_id
-from agents_stream.core.jsonio import Json, encode
+from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import Result, Trace
-from agents_stream.files.entries import FileRow
 from agents_stream.monitor.views import RunPage
-from agents_stream.runtime.handlers.start import retry_id
-from agents_stream.runtime.kafka.batch_producer import EventEncoder
-from agents_stream.runtime.kafka.provisioning import provision
-from agents_stream.runtime.kafka.transactions.producer import PlainProducer
 from agents_stream.steps.context import Cause
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
@@ -103,23 +95,13 @@ async def start_run(start: RunStart, studio: TheStudio, flow: ValidFlow) -> Star
     """Publish one event, if it fits the flow's input fields."""
     try:
         flow.input_shape.accept(start.event)
-        row = FileRow(1, 1, encode(start.event))
     except ValueError as error:
         raise AgentsStreamError(f"The event doesn't fit the flow's input: {error}.") from None
-    await provision(studio.cluster, flow)
-    # As a batch of one row, since that makes its run's ID known beforehand.
-    inlet, batch = await EventEncoder.open(studio.cluster, flow.name), uuid.uuid4().hex
-    record, problem = inlet.record(row, batch)
-    if problem:
-        raise problem
-    producer = PlainProducer(studio.cluster, inlet.limits)
-    try:
-        async with studio.cluster.answering():
-            await producer.send([record])
-    finally:
-        await producer.aclose()
-    studio.sent.append(run_id := stable_id(flow.name, batch, row.number))
-    return Started(run_id=run_id)
+    async with studio.client(flow) as client:
+        # Not live, so that the studio's own workers may serve it.
+        handle = await client.start(start.event, live=False, strict=True)
+    studio.sent.append(handle.run_id)
+    return Started(run_id=handle.run_id)
 
 
 @router.get("/runs/{run_id}")
@@ -134,7 +116,7 @@ async def read_run(
         if stored:
             steps = [attempt.trace for attempt in stored.attempts]
             return RunView(run_id=run_id, status=stored.run.status, steps=steps)
-    history = await read_history(studio.cluster, flow or studio.name, run_id)
+    history = await studio.history(run_id, flow)
     if not (history.steps or history.result or run_id in studio.sent):
         raise NotFound(f"There is no run {run_id} on this broker. Its traces may have expired.")
     return RunView(run_id=run_id, status=history.status, steps=history.steps)
@@ -143,7 +125,8 @@ async def read_run(
 @router.get("/runs/{run_id}/result")
 async def read_run_result(run_id: RunId, studio: TheStudio) -> Result | None:
     """The record on the results topic. Null until it is committed, and for a child run."""
-    return await read_result(studio.cluster, studio.name, run_id)
+    async with studio.client() as client:
+        return await client.result_of(run_id)
 
 
 @router.get("/dead-letters")
@@ -151,11 +134,12 @@ async def list_dead_letters(studio: TheStudio) -> DeadLetters:
     """The failures that have not been retried, counted by cause."""
     counts: Counter[tuple[str, str]] = Counter()
     letters: list[Letter] = []
-    async for letter in dead.open_letters(studio.cluster, studio.name, dead.Selection()):
-        counts[letter.error.code, letter.error.node] += 1
-        letters.append(Letter(**vars(letter), can_retry=dead.can_retry(letter)))
-        if len(letters) > 10 * SHOWN_LETTERS:
-            letters = _newest(letters)
+    async with studio.client() as client:
+        async for letter in client.dead_letters():
+            counts[letter.error.code, letter.error.node] += 1
+            letters.append(Letter(**vars(letter), can_retry=letter.can_retry))
+            if len(letters) > 10 * SHOWN_LETTERS:
+                letters = _newest(letters)
     causes = [CauseCount(code=code, node=node, count=n) for (code, node), n in counts.most_common()]
     return DeadLetters(causes=causes, letters=_newest(letters))
 
@@ -164,12 +148,12 @@ async def list_dead_letters(studio: TheStudio) -> DeadLetters:
 async def retry_dead_letters(choice: RetryChoice, studio: TheStudio) -> Retries:
     """Start a new run for each, at the node that failed. A failure is retried once."""
     retries = Retries(runs={}, too_large=[])
-    selection = dead.Selection(**vars(choice))
-    async for letter in dead.retry_letters(studio.cluster, studio.name, selection):
-        if dead.can_retry(letter):
-            retries.runs[letter.run_id] = retry_id(letter.run_id)
-        else:
-            retries.too_large.append(letter.run_id)
+    async with studio.client() as client:
+        async for letters in in_chunks(client.dead_letters(**vars(choice))):
+            kept = [letter for letter in letters if letter.can_retry]
+            for letter, handle in zip(kept, await client.retry(*kept), strict=True):
+                retries.runs[letter.run_id] = handle.run_id
+            retries.too_large += [letter.run_id for letter in letters if not letter.can_retry]
     if choice.runs and not (retries.runs or retries.too_large):
         raise NotFound("That run has no dead letter, or it was retried already.")
     studio.sent += retries.runs.values()

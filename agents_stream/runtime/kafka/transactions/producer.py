@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
 
+from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.kafka.cluster import Cluster, close
 from agents_stream.runtime.kafka.connection import COMMIT_SECONDS, TRANSACTION_TIMEOUT_MS
 from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
@@ -17,7 +18,7 @@ from agents_stream.runtime.kafka.transactions.hanging import (
     ended,
 )
 from agents_stream.runtime.kafka.transactions.stuck import stuck_transaction
-from agents_stream.runtime.serializer import Outgoing, SizeLimits
+from agents_stream.runtime.serializer import SizeLimits
 
 
 class TransactionalProducer:
@@ -133,7 +134,8 @@ async def send_all(
 class PlainProducer:
     """A producer without transactions, for records that may be written twice, such as traces."""
 
-    def __init__(self, cluster: Cluster, limits: SizeLimits) -> None:
+    def __init__(self, cluster: Cluster, limits: SizeLimits, *, idempotent: bool = False) -> None:
+        self._idempotent = idempotent
         self._cluster = cluster
         self._limits = limits
         self._producer: AIOKafkaProducer | None = None
@@ -156,7 +158,9 @@ class PlainProducer:
     async def _start(self) -> AIOKafkaProducer:
         async with self._starting:
             if self._producer is None:
-                producer = self._cluster.producer(max_batch_size=self._limits.batch_bytes)
+                producer = self._cluster.producer(
+                    enable_idempotence=self._idempotent, max_batch_size=self._limits.batch_bytes
+                )
                 try:
                     await producer.start()
                 except BaseException:

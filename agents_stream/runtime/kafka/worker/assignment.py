@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
 
-from agents_stream.runtime.handlers.base import Handler
+from agents_stream.runtime.base import Outgoing
+from agents_stream.runtime.handlers import Handler
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.worker.barrier import DecisionBarrier
-from agents_stream.runtime.kafka.worker.limits import StartThrottle
+from agents_stream.runtime.kafka.worker.limits import InFlightLimit, StartThrottle
 from agents_stream.runtime.kafka.worker.meters import Meters
 from agents_stream.runtime.kafka.worker.quarantine import IsolationLock
 from agents_stream.runtime.kafka.worker.trace_writer import TraceWriter
 from agents_stream.runtime.kafka.worker.trial import Trial
-from agents_stream.runtime.serializer import Outgoing, SizeLimits
+from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.topics import task_name
 
 
@@ -39,13 +40,19 @@ class WorkerContext:
 
 class Assignment:
     def __init__(
-        self, source: TopicPartition, handler: Handler, state_partitions: int, shared: WorkerContext
+        self,
+        source: TopicPartition,
+        handler: Handler,
+        in_flight_limit: InFlightLimit,
+        state_partitions: int,
+        shared: WorkerContext,
     ) -> None:
         self.source = source
         self.handler = handler
+        self.in_flight_limit = in_flight_limit
         self.shared = shared
         topics, node = handler.topics, handler.node
-        name = task_name(topics, node, source)
+        name = task_name(topics, node, source.topic, source.partition)
         self.transactional_id = f"{topics.flow}.{node}.{name}"
         self.key_prefix = f"{name}/"
         # Upstream's topic has its own partition count, so `start` tasks may share one.

@@ -10,10 +10,11 @@ from functools import partial
 from typing import NoReturn
 
 from agents_stream.core.jsonio import encode
+from agents_stream.runtime.base import Outgoing
+from agents_stream.runtime.kafka.records import CHECKPOINT, Checkpoint
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer
 from agents_stream.runtime.kafka.worker.assignment import Assignment
-from agents_stream.runtime.records import CHECKPOINT, Checkpoint
-from agents_stream.runtime.serializer import Outgoing, Writes
+from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.state_store import StateStore
 
 

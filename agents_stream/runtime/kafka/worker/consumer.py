@@ -15,11 +15,12 @@ from agents_stream.core.errors import BrokerError
 from agents_stream.core.log import log
 from agents_stream.core.wording import describe
 from agents_stream.runtime.concurrency import Background
-from agents_stream.runtime.handlers.base import Handler
+from agents_stream.runtime.handlers import Handler
 from agents_stream.runtime.kafka.cluster import close, raise_if_lasting
 from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS
 from agents_stream.runtime.kafka.reading import creep, is_empty_marker
 from agents_stream.runtime.kafka.worker.assignment import Assignment, WorkerContext
+from agents_stream.runtime.kafka.worker.limits import InFlightLimit
 from agents_stream.runtime.kafka.worker.processor import PartitionProcessor
 from agents_stream.runtime.kafka.worker.task import Task, own_offsets
 
@@ -49,6 +50,7 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self.unsettled_since: float | None = None
         """When the first of a string of rebalances began."""
         self._assigned_at = 0.0
+        self._in_flight_limit = InFlightLimit(handler.capacity)
         self._sources = sources
         self._state_partitions = state_partitions
         self._shared = shared
@@ -108,7 +110,13 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             return
         for partition in assigned:
             if partition not in self.tasks:
-                work = Assignment(partition, self.handler, self._state_partitions, self._shared)
+                work = Assignment(
+                    partition,
+                    self.handler,
+                    self._in_flight_limit,
+                    self._state_partitions,
+                    self._shared,
+                )
                 self.tasks[partition] = Task(work, self._consumer)
                 self._runners[partition] = self._background.spawn(self.tasks[partition].run())
             self.tasks[partition].assign()

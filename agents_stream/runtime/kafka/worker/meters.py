@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from agents_stream.engine.records import Trace
-from agents_stream.runtime.records import MEMORY_COUNTS
+from agents_stream.runtime.ledger import MEMORY_COUNTS
 
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, float("inf"))
 

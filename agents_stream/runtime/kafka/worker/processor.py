@@ -13,12 +13,13 @@ from typing import NoReturn, Protocol
 from aiokafka import ConsumerRecord
 
 from agents_stream.core.errors import RunError
+from agents_stream.runtime.handlers import Job
+from agents_stream.runtime.kafka.records import Checkpoint
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer
 from agents_stream.runtime.kafka.worker.assignment import Assignment
 from agents_stream.runtime.kafka.worker.committer import Committer
 from agents_stream.runtime.kafka.worker.quarantine import Suspicion
 from agents_stream.runtime.kafka.worker.timers import Timers
-from agents_stream.runtime.records import Checkpoint
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.state_store import StateStore
 
@@ -50,7 +51,8 @@ class PartitionProcessor:
     ) -> None:
         self.task = task
         self.store = store
-        self.culprit, checkpoint.suspect = checkpoint.suspect, None
+        self.crashed_on, checkpoint.suspect = checkpoint.suspect, None
+        """The offset of a record that was running alone when the last worker crashed."""
         self.committer = Committer(task, transactions, checkpoint, store)
         self.listening = False
         self.position = checkpoint.low
@@ -59,7 +61,7 @@ class PartitionProcessor:
         self.moved_at = time.monotonic()
         """When work last finished, or began after a lull."""
         self._fetcher = fetcher
-        self._in_flight_limit = task.handler.in_flight_limit
+        self._in_flight_limit = task.in_flight_limit
         self._inbox: deque[ConsumerRecord] = deque()
         self._inbox_bytes = self._load = self._load_bytes = 0
         self._timers = Timers(task, store, self.committer, self.fail)
@@ -173,12 +175,13 @@ class PartitionProcessor:
 
     async def _work(self, record: ConsumerRecord) -> None:
         job = _Job(self, record.offset)
-        if self.task.handler.keeps_its_place(record):
+        # Running alone would let a timeout overtake the decision that came before it.
+        if (record.value or b"").startswith(b'{"v":1,"kind":"decided"'):
             job.suspicion = Suspicion.NONE
         try:
             async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
                 # Added with no await since the handler read the store.
-                self._finish(record, job, await self.task.handler.handle_safely(record, job))
+                self._finish(record, job, await self.task.handler.handle(record, job))
         except Exception as error:
             self.fail(error)
 
@@ -194,8 +197,6 @@ class PartitionProcessor:
 
         for trace in writes.traces:
             trace.attempt = job.attempt
-        if job.saved_key in self.store:
-            writes.state[job.saved_key] = None
         self.committer.add(writes, record.offset, make_room)
         self.moved_at = time.monotonic()
         if self._inbox and not self._has_room:
@@ -204,12 +205,11 @@ class PartitionProcessor:
             self._timers.changed.set()
 
 
-class _Job:
+class _Job(Job):
     def __init__(self, processor: PartitionProcessor, offset: int) -> None:
-        self.store = processor.store
-        self.saved_key = f"saved/{offset}"
-        guilty = offset == processor.culprit
-        self.culprit = RunError("crashed_worker", _KILLED_A_WORKER) if guilty else None
+        super().__init__(offset, processor.store, processor.task.handler.serializer)
+        if offset == processor.crashed_on:
+            self.forced_error = RunError("crashed_worker", _KILLED_A_WORKER)
         self._processor = processor
         self._committer = processor.committer
         self._isolation = processor.task.shared.isolation
@@ -221,7 +221,7 @@ class _Job:
     async def commit(self, writes: Writes) -> None:
         await self._committer.commit(writes)
 
-    async def admit(self, *, live: bool) -> None:
+    async def check_may_handle(self, *, live: bool) -> None:
         task = self._processor.task
         if trial := task.shared.trials.get(task.handler.topics.flow):
             await trial.admit(task.handler.node, live=live)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from enum import IntEnum
 
-from agents_stream.runtime.records import Interruption
+from agents_stream.runtime.kafka.records import Interruption
 
 
 class Suspicion(IntEnum):

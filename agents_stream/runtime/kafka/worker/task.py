@@ -15,12 +15,12 @@ from agents_stream.models.limiter import backoff
 from agents_stream.runtime.kafka.cluster import raise_if_lasting
 from agents_stream.runtime.kafka.group_offsets import committed
 from agents_stream.runtime.kafka.reading import read_latest
+from agents_stream.runtime.kafka.records import CHECKPOINT, Checkpoint, Interruption
 from agents_stream.runtime.kafka.transactions.hanging import HangingTransactionError
 from agents_stream.runtime.kafka.transactions.producer import fence
 from agents_stream.runtime.kafka.worker.assignment import Assignment
 from agents_stream.runtime.kafka.worker.committer import OffsetTracker
 from agents_stream.runtime.kafka.worker.processor import PartitionProcessor
-from agents_stream.runtime.records import CHECKPOINT, Checkpoint, Interruption
 from agents_stream.runtime.state_store import StateStore
 
 RELEASE_SECONDS = 3

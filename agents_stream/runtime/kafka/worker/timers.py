@@ -52,9 +52,9 @@ class Timers:
             self._background.cancel()
 
     async def _take_due(self, now: float) -> None:
-        unhindered = []
+        handler, unhindered = self._task.handler, []
         for key in islice(self._store.take_due(now), _AT_ONCE):
-            if (inbox := self._task.handler.inbox_of(key, self._store, now)) is None:
+            if (inbox := handler.engine.inbox_of(handler.node, key, self._store, now)) is None:
                 unhindered.append(key)
                 continue
             if inbox not in self._overdue:

@@ -9,11 +9,12 @@ from agents_stream.core.log import log
 from agents_stream.core.wording import describe
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Trace
+from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.concurrency import Background
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
 from agents_stream.runtime.kafka.connection import REQUEST_TIMEOUT_MS
 from agents_stream.runtime.kafka.transactions.producer import PlainProducer
-from agents_stream.runtime.serializer import Outgoing, Serializer, SizeLimits
+from agents_stream.runtime.serializer import Serializer, SizeLimits
 
 # How long a commit waits for its traces. It must leave time for the commit itself.
 PATIENCE_SECONDS = 5

@@ -15,11 +15,13 @@ from agents_stream.engine.packing import load
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.runtime.concurrency import Coalesced
+from agents_stream.runtime.events import ROW_HEADER
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS, SWEEPER_CLIENT_ID
 from agents_stream.runtime.kafka.reading import read_latest
+from agents_stream.runtime.kafka.records import SERVED, Served
 from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
-from agents_stream.runtime.records import ROW_HEADER, SERVED, Served, is_live
+from agents_stream.runtime.serializer import is_live
 from agents_stream.runtime.topics import Topics, sources_of
 from agents_stream.steps.context import RunContext
 

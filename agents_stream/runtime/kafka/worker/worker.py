@@ -13,20 +13,20 @@ from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.log import log
 from agents_stream.core.wording import suggest
 from agents_stream.engine.engine import Engine, open_engines
+from agents_stream.engine.flow_version import SharedServices
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.models.model import Model
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.runtime.concurrency import Background
-from agents_stream.runtime.handlers.base import Handler
-from agents_stream.runtime.handlers.decisions import DecisionsHandler
-from agents_stream.runtime.handlers.node import NodeHandler
-from agents_stream.runtime.handlers.start import StartHandler
+from agents_stream.runtime.handlers import DecisionsHandler, Handler, NodeHandler, StartHandler
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import SWEEPER_CLIENT_ID
 from agents_stream.runtime.kafka.memory import MemoryFollower
 from agents_stream.runtime.kafka.provisioning import provision, risky_settings
+from agents_stream.runtime.kafka.records import SERVED, SOURCE, Served, Source
 from agents_stream.runtime.kafka.registry import published_agents
+from agents_stream.runtime.kafka.runtime import KafkaRuntime
 from agents_stream.runtime.kafka.transactions.checks import written_topics
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.worker import removed
@@ -35,11 +35,13 @@ from agents_stream.runtime.kafka.worker.barrier import DecisionBarrier
 from agents_stream.runtime.kafka.worker.consumer import NodeConsumer
 from agents_stream.runtime.kafka.worker.trace_writer import TraceWriter
 from agents_stream.runtime.kafka.worker.trial import Trial, worker_client_id
-from agents_stream.runtime.records import SERVED, SOURCE, Served, Source
 from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.topics import Topics, plan_topics, sources_of
+from agents_stream.tools.server import Servers
 
 GRACE_SECONDS = 20.0
+# How long to wait for an MCP server that is started together with its workers.
+WAIT_AT_START_SECONDS = 30
 
 
 class Role(Enum):
@@ -98,9 +100,11 @@ class Worker:
                 upstream=upstream, heed_stopped_workers=role is Role.TRIAL and each is flow
             )
         async with AsyncExitStack() as stack:
-            agents = await published_agents(cluster, flows)
+            services = SharedServices(
+                await published_agents(cluster, flows), Servers(WAIT_AT_START_SECONDS)
+            )
             self.preparing = "Loading models, indexes, memory and tools."
-            engines = await stack.enter_async_context(open_engines(flows, nodes, agents))
+            engines = await stack.enter_async_context(open_engines(flows, services, nodes))
             self.preparing = "Creating topics, and reading what memory has learnt."
             for called in flow.family()[len(flows) :]:
                 await provision(cluster, called)
@@ -112,7 +116,7 @@ class Worker:
 
     async def add(self, engine: Engine, nodes: Collection[str] | None, upstream: bool) -> None:
         flow, cluster, limits = engine.flow, self.shared.cluster, self.shared.limits
-        topics = Topics(flow.name)
+        topics, runtime = Topics(flow.name), KafkaRuntime(cluster)
         partitions = await provision(cluster, flow)
         await self._inspect_topics(flow, partitions)
         existing = await cluster.partition_counts()
@@ -133,18 +137,16 @@ class Worker:
             follower = MemoryFollower(cluster, flow.name, memories)
             await follower.catch_up()
             self._background.spawn(follower.follow())
-        handlers: list[Handler] = [
-            NodeHandler(engine, s, limits) for s in engine.executors.values()
-        ]
+        handlers: list[Handler] = [NodeHandler(engine, node, limits) for node in engine.executors]
         if topics.decisions in existing and (nodes is None or DECISIONS in nodes):
-            handlers.append(DecisionsHandler(engine, limits, cluster))
+            handlers.append(DecisionsHandler(engine, limits, runtime))
         if nodes is None or START in nodes:
-            handlers.append(StartHandler(engine, limits, cluster))
+            handlers.append(StartHandler(engine, limits, runtime))
             for topic in sources_of(flow, START, upstream=upstream)[2:]:
                 await self._note(topics.meta, SOURCE + topic, Source(topic=topic))
             for node in set(topics.nodes_among(list(existing))) - {START, *flow.nodes}:
                 if topics.node(node) in existing:
-                    handler = NodeHandler(engine, engine.removed(node), limits)
+                    handler = NodeHandler(engine, node, limits)
                     new = partial(consumer, handler, SWEEPER_CLIENT_ID)
                     self._background.spawn(removed.sweep(cluster, topics.group(node), new))
         self.consumers += map(consumer, handlers)

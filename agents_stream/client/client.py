@@ -1,0 +1,301 @@
+"""The client: starts runs, and reads and answers what they do, on either runtime."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeAlias
+
+from agents_stream.client import dead_letters, review
+from agents_stream.client.history import RunHistory, read_history, read_result
+from agents_stream.client.streams import RecordStream, ResultReader
+from agents_stream.core.clock import SYSTEM, Clock
+from agents_stream.core.errors import AgentsStreamError, RunError
+from agents_stream.core.jsonio import Json
+from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
+from agents_stream.files.entries import FileRow
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.loader import load_flow
+from agents_stream.flow.outline import Outline
+from agents_stream.runtime.base import Runtime
+from agents_stream.runtime.events import RUN_ID, EventEncoder, row_run_id
+from agents_stream.runtime.ledger import Ledger
+from agents_stream.runtime.topics import Topics
+
+if TYPE_CHECKING:
+    from agents_stream.runtime.kafka.cluster import Cluster
+
+FlowSource: TypeAlias = Flow | str | Path | Mapping[str, Json]
+"""A loaded flow, or anything that `load_flow` takes."""
+
+
+class RunHandle:
+    """Refers to one run. Dropping it, or closing its client, does nothing to a run on Kafka."""
+
+    def __init__(
+        self, client: "Client", run_id: str, arrival: asyncio.Future[Result | None] | None = None
+    ) -> None:
+        self.run_id = run_id
+        self._client = client
+        self._arrival = arrival
+
+    def __repr__(self) -> str:
+        return f"RunHandle({self.run_id!r})"
+
+    async def result(self, timeout: float | None = None) -> Result:
+        """Wait for the run's result, which may be a failed or a blocked one.
+
+        After `timeout` seconds it raises TimeoutError. The run goes on, and you can ask again.
+        """
+        try:
+            async with asyncio.timeout(timeout):
+                self._arrival = self._arrival or await self._client._find_result(self.run_id)
+                return await self._client._await_result(self.run_id, self._arrival)
+        except TimeoutError:
+            raise TimeoutError(
+                f"Run {self.run_id} has no result after {timeout:g} s, and goes on. `history()` "
+                "shows how far it has come; if it is still `queued`, start a worker."
+            ) from None
+
+    async def history(self) -> RunHistory:
+        """Return the run's status, its steps so far, its result and its child runs."""
+        return await self._client.history(self.run_id)
+
+
+class Client:
+    """A connection to one flow, for use in `async with`. Any number of tasks may share it.
+
+    `Client(flow)` talks to Kafka, where workers run the flow. The address is `bootstrap`, or else
+    AGENTS_STREAM_BOOTSTRAP, or else that of the embedded broker. Missing topics are created, unless
+    `flow` is only an Outline. `Client.local(flow)` runs the flow in this process.
+
+    Trouble with Kafka raises BrokerError. A run that fails or is blocked raises nothing.
+    """
+
+    def __init__(
+        self, flow: FlowSource | Outline, bootstrap: "str | Cluster | None" = None
+    ) -> None:
+        self.flow = flow if isinstance(flow, Outline) else as_flow(flow)
+        self._topics = Topics(self.flow.name)
+        self._connect: Callable[[], AbstractAsyncContextManager[Runtime]]
+        self._connect = partial(_open_kafka, bootstrap)
+        self._stack = AsyncExitStack()
+        self._session: _Session | None = None
+
+    @classmethod
+    def local(
+        cls, flow: FlowSource, *, agents: Sequence[FlowSource] = (), clock: Clock = SYSTEM
+    ) -> Self:
+        """Return a client that runs the flow in this process, with no broker. Nothing outlasts it.
+
+        `agents` are the files of the published agents that the flow calls.
+        """
+        client = cls(loaded := as_flow(flow))
+        client._connect = partial(client._open_local, loaded, list(map(as_flow, agents)), clock)
+        return client
+
+    async def __aenter__(self) -> Self:
+        if self._session:
+            raise AgentsStreamError("This client is open already. Share it, or make another.")
+        async with AsyncExitStack() as stack:
+            runtime = await stack.enter_async_context(self._connect())
+            if isinstance(self.flow, Flow):
+                await runtime.create_topics(self.flow)
+            self._session = _Session(runtime, self._topics)
+            stack.push_async_callback(self._session.results.aclose)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._session = None
+        await self._stack.aclose()
+
+    async def run(
+        self,
+        event: object,
+        *,
+        key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Result:
+        """Start a run and wait for its result, as `start` and then `result` do."""
+        return await (await self.start(event, key=key, headers=headers)).result(timeout)
+
+    async def start(
+        self,
+        event: object,
+        *,
+        key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        live: bool = True,
+        strict: bool = False,
+    ) -> RunHandle:
+        """Publish an event, and return its run's handle once the event is stored.
+
+        An invalid event gives a failed result. With `strict`, one that is too large or is not JSON
+        raises RunError instead. `key` and `headers` go on the Kafka record. An event that is not
+        `live` counts as a file's row, which the `run` command and the studio may serve.
+        """
+        session, chosen = self._open, uuid.uuid4().hex
+        encoder = await session.encoder()
+        record, problem = encoder.encode_event(event, chosen, key, headers, live=live)
+        if problem and strict:
+            raise problem
+        run_id = chosen if live else row_run_id(self.flow.name, chosen, 1)
+        handle = RunHandle(self, run_id, await session.results.expect(run_id))
+        await session.runtime.publish([record])
+        return handle
+
+    async def send_rows(self, rows: Iterable[FileRow]) -> list[RunError]:
+        """Publish a file's rows as upstream would. Returns the errors of those that will fail."""
+        encoder = await self._open.encoder()
+        encoded = [encoder.encode_row(row, None) for row in rows]
+        await self._open.runtime.publish([record for record, _ in encoded])
+        return [problem for _, problem in encoded if problem]
+
+    def handle(self, run_id: str) -> RunHandle:
+        """Return the handle of a run that was started earlier, or by someone else."""
+        return RunHandle(self, check_run_id(run_id))
+
+    async def history(self, run_id: str, *, flow: str | None = None) -> RunHistory:
+        """Return what the topics hold about a run. For a child run, `flow` names its own flow."""
+        return await read_history(self._open.runtime, flow or self.flow.name, check_run_id(run_id))
+
+    async def result_of(self, run_id: str) -> Result | None:
+        """Return a run's result if it has one by now. It does not wait."""
+        return await read_result(self._open.runtime, self.flow.name, check_run_id(run_id))
+
+    def results(self, *, from_beginning: bool = False) -> RecordStream[Result]:
+        """Stream the results of all the flow's runs, whoever started them."""
+        return RecordStream(self._open.runtime, self._topics.results, Result, from_beginning)
+
+    def traces(self, *, from_beginning: bool = False) -> RecordStream[Trace]:
+        """Stream a trace for each step of all the flow's runs."""
+        return RecordStream(self._open.runtime, self._topics.traces, Trace, from_beginning)
+
+    async def ledger(self) -> Ledger:
+        """Count the flow's runs by where they stand."""
+        flow = self.flow if isinstance(self.flow, Outline) else Outline.of(self.flow)
+        return await self._open.runtime.ledger(flow)
+
+    async def escalations(self, *, closed_too: bool = False) -> list[Escalation]:
+        """Return the open escalations, the most urgent and the oldest first."""
+        found = await review.read_escalations(self._open.runtime, self._topics)
+        return [each for each in found if closed_too or each.status == "open"]
+
+    async def escalation(self, escalation_id: str) -> Escalation:
+        """Return one, open or closed, by its ID or a unique start of it. Raises DecisionError."""
+        return await review.find_escalation(self._open.runtime, self._topics, escalation_id)
+
+    async def decide(
+        self,
+        escalation: Escalation | str,
+        outcome: str,
+        fields: Mapping[str, Json] | None = None,
+        *,
+        by: str | None = None,
+        comment: str | None = None,
+    ) -> bool:
+        """Answer an escalation. Returns whether it took effect; if not, the next worker applies it.
+
+        An invalid, late or repeated decision raises DecisionError, and changes nothing.
+        """
+        asked = await self.escalation(escalation if isinstance(escalation, str) else escalation.id)
+        given = {"outcome": outcome, "fields": fields or {}, "by": by, "comment": comment}
+        return await review.decide(self._open.runtime, self._topics, asked, given)
+
+    def dead_letters(
+        self,
+        *,
+        causes: Collection[str] = (),
+        nodes: Collection[str] = (),
+        runs: Collection[str] = (),
+    ) -> AsyncIterator[DeadLetter]:
+        """Yield the failed runs that have not been retried. An empty filter matches any."""
+        selection = dead_letters.Selection(causes, nodes, runs)
+        return dead_letters.open_letters(self._open.runtime, self._topics, selection)
+
+    async def retry(self, *letters: DeadLetter) -> list[RunHandle]:
+        """Start a new run for each failure, at the node that failed. A failure is retried once.
+
+        Raises AgentsStreamError, and retries none, if one has no `can_retry`.
+        """
+        run_ids = await dead_letters.request_retries(self._open.runtime, self._topics, letters)
+        return list(map(self.handle, run_ids))
+
+    @property
+    def _open(self) -> "_Session":
+        if self._session is None:
+            raise AgentsStreamError("The client is not open. Use it inside `async with`.")
+        return self._session
+
+    async def _find_result(self, run_id: str) -> asyncio.Future[Result | None]:
+        # First the reader, so that no result falls between its start and the scan's end.
+        arrival = await self._open.results.expect(run_id)
+        if (found := await self.result_of(run_id)) and not arrival.done():
+            arrival.set_result(found)
+        return arrival
+
+    async def _await_result(self, run_id: str, arrival: asyncio.Future[Result | None]) -> Result:
+        if arrival.done() and (result := arrival.result()):
+            return result
+        return await self._open.results.wait(arrival)
+
+    @asynccontextmanager
+    async def _open_local(
+        self, flow: Flow, agents: Sequence[Flow], clock: Clock
+    ) -> AsyncIterator[Runtime]:
+        # Each runtime is imported only when it is used, since both are slow to import.
+        from agents_stream.runtime.local.engines import open_local_engines
+        from agents_stream.runtime.local.runtime import LocalRuntime
+
+        def stopped(task: asyncio.Task[Json]) -> None:
+            if self._session and not task.cancelled():
+                self._session.results.fail(task.exception())
+
+        async with open_local_engines(flow, agents) as engines:
+            runtime = LocalRuntime(engines, clock)
+            (serving := asyncio.create_task(runtime.serve())).add_done_callback(stopped)
+            try:
+                yield runtime
+            finally:
+                serving.cancel()
+                await asyncio.wait([serving])
+
+
+class _Session:
+    """What an open client holds."""
+
+    def __init__(self, runtime: Runtime, topics: Topics) -> None:
+        self.runtime = runtime
+        self.results = ResultReader(runtime, topics.results)
+        self._flow = topics.flow
+        self._encoder: EventEncoder | None = None
+        self._opening = asyncio.Lock()
+
+    async def encoder(self) -> EventEncoder:
+        async with self._opening:
+            self._encoder = self._encoder or await EventEncoder.open(self.runtime, self._flow)
+        return self._encoder
+
+
+def as_flow(source: FlowSource, environment: Mapping[str, str] | None = None) -> Flow:
+    return source if isinstance(source, Flow) else load_flow(source, environment)
+
+
+def _open_kafka(kafka: "str | Cluster | None") -> AbstractAsyncContextManager[Runtime]:
+    from agents_stream.runtime.kafka.runtime import open_kafka
+
+    return open_kafka(kafka)
+
+
+def check_run_id(run_id: str) -> str:
+    """Return it unchanged, or raise AgentsStreamError."""
+    if not (isinstance(run_id, str) and RUN_ID.fullmatch(run_id)):
+        raise AgentsStreamError(
+            f"{run_id!r} is not a run ID, which has 32 hex digits. "
+            "Copy a `run_id` from the results, or from `dead list`."
+        )
+    return run_id

@@ -1,0 +1,125 @@
+"""Follows a flow's results and traces: for those who wait for one run, or for all."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, suppress
+from typing import Generic, Self
+from weakref import WeakValueDictionary
+
+from agents_stream.core.data import Stored
+from agents_stream.core.errors import AgentsStreamError, SetupError
+from agents_stream.engine.packing import load
+from agents_stream.engine.records import Result
+from agents_stream.runtime.base import Offsets, Runtime
+
+
+class ResultReader:
+    """One reader of the results topic, shared by all of a client's handles.
+
+    Each awaited run has a future, which gets its result, or None if the reader stops.
+    """
+
+    def __init__(self, runtime: Runtime, topic: str) -> None:
+        self._runtime = runtime
+        self._topic = topic
+        # Weak, so that a run whose handle was dropped costs no memory.
+        self._expected: WeakValueDictionary[bytes, asyncio.Future[Result | None]]
+        self._expected = WeakValueDictionary()
+        self._starting = asyncio.Lock()
+        self._task: asyncio.Task[None] | None = None
+        self._error: BaseException | None = None
+
+    async def expect(self, run_id: str) -> asyncio.Future[Result | None]:
+        """Return the future of a result that is written from now on."""
+        async with self._starting:
+            if self._task is None:
+                since = await _end_of(self._runtime, self._topic)
+                self._task = asyncio.create_task(self._read(since))
+        if self._error:
+            raise self._error
+        future = asyncio.get_running_loop().create_future()
+        return self._expected.setdefault(run_id.encode(), future)
+
+    async def wait(self, arrival: asyncio.Future[Result | None]) -> Result:
+        """Raises the error that stopped the reader."""
+        if result := await asyncio.shield(arrival):
+            return result
+        raise self._error or AgentsStreamError("The client was closed. Ask `handle` for the run.")
+
+    def fail(self, error: BaseException | None) -> None:
+        """Make every wait, now and later, raise this error."""
+        self._error = self._error or error
+        for arrival in list(self._expected.values()):
+            if not arrival.done():
+                arrival.set_result(None)
+
+    async def aclose(self) -> None:
+        self.fail(AgentsStreamError("The client was closed while a result was being waited for."))
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _read(self, since: Offsets) -> None:
+        try:
+            async with aclosing(self._runtime.follow(since)) as batches:
+                async for records in batches:
+                    for record in records:
+                        arrival = self._expected.get(record.key or b"")
+                        if arrival and not arrival.done():
+                            arrival.set_result(load(record.value or b"", Result))
+        except Exception as error:
+            self.fail(error)
+
+
+class RecordStream(Generic[Stored]):
+    """A topic's records as they are committed, without end.
+
+    `async with` fixes the point where it begins, and closes it. A plain `async for` begins at its
+    first turn. Records that others have put on the topic are skipped.
+    """
+
+    def __init__(
+        self, runtime: Runtime, topic: str, kind: type[Stored], from_beginning: bool
+    ) -> None:
+        self._runtime = runtime
+        self._topic = topic
+        self._kind = kind
+        self._from_beginning = from_beginning
+        self._since: Offsets | None = None
+        self._records: AsyncGenerator[Stored, None] = self._read()
+
+    async def __aenter__(self) -> Self:
+        self._since = await self._start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._records.aclose()
+
+    def __aiter__(self) -> AsyncIterator[Stored]:
+        return self._records
+
+    async def __anext__(self) -> Stored:
+        return await anext(self._records)
+
+    async def _start(self) -> Offsets:
+        ends = await _end_of(self._runtime, self._topic)
+        return dict.fromkeys(ends, 0) if self._from_beginning else ends
+
+    async def _read(self) -> AsyncGenerator[Stored, None]:
+        async with aclosing(self._runtime.follow(self._since or await self._start())) as batches:
+            async for records in batches:
+                parsed = []
+                for record in records:
+                    with suppress(ValueError):
+                        parsed.append(load(record.value or b"", self._kind))
+                for each in parsed:
+                    yield each
+
+
+async def _end_of(runtime: Runtime, topic: str) -> Offsets:
+    if not (ends := await runtime.end_offsets(topic)):
+        raise SetupError(
+            f"There is no topic {topic}, or this user may not see it. Start a worker first, or "
+            "grant Describe and Read on it."
+        )
+    return ends

@@ -1,0 +1,262 @@
+"""Decodes each record, hands it to the engine, and returns what to write. Both runtimes use it."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from agents_stream.core.errors import RunError, SetupError
+from agents_stream.core.hashes import stable_id
+from agents_stream.core.http import Http
+from agents_stream.core.jsonio import MAX_EVENT_BYTES, encode
+from agents_stream.core.log import log
+from agents_stream.engine import escalations
+from agents_stream.engine.engine import Engine
+from agents_stream.engine.messages import (
+    NODE_MESSAGE,
+    START_MESSAGE,
+    Candidate,
+    ChildStart,
+    Decided,
+    Effects,
+    NodeMessage,
+    Output,
+    Send,
+)
+from agents_stream.engine.packing import unpack
+from agents_stream.engine.records import DeadLetter
+from agents_stream.engine.start import Event
+from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.runtime.base import Record, Runtime, position_of
+from agents_stream.runtime.events import (
+    chosen_run_id,
+    decode_event,
+    origin_of,
+    read_decision,
+    row_run_id,
+    unwrap_event,
+)
+from agents_stream.runtime.schema_registry import Registry
+from agents_stream.runtime.serializer import Serializer, SizeLimits, Writes, is_live
+from agents_stream.runtime.state_store import StateStore
+from agents_stream.runtime.topics import Topics
+from agents_stream.steps.context import RunContext
+from agents_stream.steps.outcomes import Publication
+from agents_stream.steps.step import Driver
+
+
+class Job(Driver, ABC):
+    """One record's handling: all that its handler and its node may ask of the runtime."""
+
+    forced_error: RunError | None = None
+    """If set, the record's run fails with this, and its node is not run."""
+
+    def __init__(self, offset: int, store: StateStore, serializer: Serializer) -> None:
+        self.store = store
+        self.saved_key = f"saved/{offset}"
+        """Where its progress is kept in the store, until the record is finished."""
+        self._serializer = serializer
+
+    @abstractmethod
+    async def commit(self, writes: Writes) -> None:
+        """Commit part of the work, and return once it is durable."""
+
+    async def check_may_handle(self, *, live: bool) -> None:
+        """Raise SetupError if this process is a trial, and must leave the record to workers."""
+
+    async def save(self, context: RunContext, publications: Sequence[Publication]) -> None:
+        effects = Effects(list(publications), {self.saved_key: context})
+        await self.commit(self._serializer.serialize(effects))
+
+
+class Handler(ABC):
+    """Handles the records of one node, and the timers in its state."""
+
+    capacity = 500
+    """How many records of one partition a worker may have under way."""
+
+    def __init__(self, engine: Engine, node: str, limits: SizeLimits) -> None:
+        self.engine = engine
+        self.node = node
+        self.topics = Topics(engine.flow.name)
+        self.serializer = Serializer(self.topics, node, limits)
+
+    async def handle(self, record: Record, job: Job) -> Writes:
+        """Return the record's writes, which the caller must apply to the store before it awaits.
+
+        A bug that one record brings out fails that record, and does not hold up its partition.
+        """
+        try:
+            writes = await self._handle(record, job)
+        except SetupError:
+            raise
+        except Exception as error:
+            log.exception("a record can't be handled", source=str(position_of(record)))
+            writes = self._unreadable(record, error)
+        if job.saved_key in job.store:
+            writes.state[job.saved_key] = None
+        return writes
+
+    def due_of(self, key: str, value: bytes) -> float | None:
+        return self.engine.due_of(self.node, key, value)
+
+    def on_due(self, key: str, store: StateStore, now: float) -> Writes:
+        return self.serializer.serialize(self.engine.on_due(self.node, key, store, now))
+
+    @property
+    def outage(self) -> str | None:
+        """Why a model, a tool or a registry holds up the node's work, if one does."""
+        return next(filter(None, (e.outage for e in self.engine.executors_of(self.node))), None)
+
+    @property
+    def degraded(self) -> str | None:
+        """Why a fallback takes the calls of one of the node's models, if one does."""
+        return next(filter(None, (e.degraded for e in self.engine.executors_of(self.node))), None)
+
+    @abstractmethod
+    async def _handle(self, record: Record, job: Job) -> Writes:
+        """Must not await between reading a key from the store and returning a change to it."""
+
+    def _run_id_of(self, record: Record) -> str:
+        flow = self.topics.flow
+        return stable_id(flow, record.topic, record.partition, record.offset, record.timestamp)
+
+    def _unreadable(self, record: Record, error: Exception) -> Writes:
+        """Give a foreign record a failed run, whose dead letter keeps the record's bytes."""
+        source = position_of(record)
+        cause = " ".join(map(str.strip, str(error).splitlines()[:3]))
+        message = (
+            f"The record at {source} is not a message that this release can handle ({cause}). "
+            f"Events belong on {self.topics.input}."
+        )
+        failure = RunError("unreadable_record", message)
+        effects = self.engine.on_unreadable(self.node, self._run_id_of(record), failure)
+        return self.serializer.serialize(effects, source, record.value)
+
+
+class NodeHandler(Handler):
+    """Handles the topic of a node that the flow has, or used to have."""
+
+    def __init__(self, engine: Engine, node: str, limits: SizeLimits) -> None:
+        super().__init__(engine, node, limits)
+        if models := [model for each in engine.executors_of(node) for model in each.models]:
+            # One partition can keep the model busy, and few records wait in memory for a turn.
+            calls = max(model.settings.concurrency for model in models)
+            self.capacity = calls + max(calls // 4, 8)
+
+    async def _handle(self, record: Record, job: Job) -> Writes:
+        try:
+            saved = job.store.get(job.saved_key, RunContext)
+            message = saved or NODE_MESSAGE.validate_json(unpack(record.value or b""))
+        except ValueError as error:
+            return self._unreadable(record, error)
+        if isinstance(message, RunContext) and message.flow_version not in self.engine.versions:
+            await job.check_may_handle(live=is_live(message))
+        if job.forced_error and isinstance(message, RunContext):
+            effects = self.engine.fail(self.node, message, job.forced_error)
+        else:
+            effects = await self.engine.on_message(self.node, message, job.store, job)
+        return self.serializer.serialize(effects, position_of(record))
+
+
+class StartHandler(Handler):
+    """Handles events, and the `start` node's own topic: candidates, child runs and retries."""
+
+    def __init__(self, engine: Engine, limits: SizeLimits, runtime: Runtime) -> None:
+        super().__init__(engine, START, limits)
+        self._runtime = runtime
+        events = engine.flow.settings.input
+        self._registry = events.schema_registry and Registry(events, engine.resources[Http])
+
+    @property
+    def outage(self) -> str | None:
+        return self._registry.outage if self._registry else None
+
+    async def _handle(self, record: Record, job: Job) -> Writes:
+        if record.topic != self.topics.node(START):
+            return await self._on_event(record, job)
+        try:
+            message = START_MESSAGE.validate_json(unpack(record.value or b""))
+        except ValueError as error:
+            return self._unreadable(record, error)
+        if not (isinstance(message, Candidate) and message.context.origin.row):
+            await job.check_may_handle(live=isinstance(message, Candidate))
+        if isinstance(message, ChildStart):
+            return self.serializer.serialize(await self.engine.on_child(message))
+        if isinstance(message, Candidate):
+            effects = self.engine.on_candidate(message, job.store)
+            return self.serializer.serialize(effects, position_of(record), encode(message.event))
+        return await self._on_retry(message.letter, job.store)
+
+    async def _on_event(self, record: Record, job: Job) -> Writes:
+        own_topic = record.topic == self.topics.input
+        origin = origin_of(record, own_topic=own_topic)
+        chosen = chosen_run_id(record) if own_topic else None
+        if origin.row:
+            run_id = row_run_id(self.topics.flow, origin.row.batch, origin.row.number)
+        else:
+            await job.check_may_handle(live=True)
+            run_id = chosen or self._run_id_of(record)
+        value, problem = unwrap_event(record) if own_topic else (record.value, None)
+        problem = problem or job.forced_error
+        event = Event(problem=problem) if problem else await self._decode(value)
+        effects = await self.engine.on_event(run_id, origin, event, awaited=bool(chosen))
+        return self.serializer.serialize(effects, position_of(record), value)
+
+    async def _on_retry(self, letter: DeadLetter, store: StateStore) -> Writes:
+        if letter.restart:
+            return self.serializer.serialize(await self.engine.on_retry(letter, None, store))
+        if letter.original:
+            value: bytes | None = letter.original.open()
+        else:
+            record = letter.source and await self._runtime.read_at(letter.source)
+            value = unwrap_event(record)[0] if record else None
+        original = _as_node_message(letter, value) or await self._decode(value)
+        effects = await self.engine.on_retry(letter, original, store)
+        return self.serializer.serialize(effects, letter.source, value)
+
+    async def _decode(self, value: bytes | None) -> Event:
+        try:
+            if self._registry and value and value[0] == 0 and len(value) <= MAX_EVENT_BYTES:
+                return Event(await self._registry.decode(value))
+            return Event(decode_event(value))
+        except RunError as error:
+            return Event(problem=error)
+
+
+class DecisionsHandler(Handler):
+    """Sends each record of the `decisions` topic on to the wait that it answers."""
+
+    def __init__(self, engine: Engine, limits: SizeLimits, runtime: Runtime) -> None:
+        super().__init__(engine, DECISIONS, limits)
+        self._runtime = runtime
+        self._in_order = asyncio.Lock()
+
+    async def _handle(self, record: Record, job: Job) -> Writes:
+        # Of two decisions on one escalation, the earlier must arrive first.
+        async with self._in_order:
+            return self.serializer.serialize(Effects([await self._route(record)]))
+
+    async def _route(self, record: Record) -> Output:
+        inbox = self.topics.flow
+        try:
+            decision = read_decision(record)
+        except ValueError as error:
+            key = record.key.decode(errors="replace") if record.key else None
+            return escalations.refusal(inbox, key, None, str(error))
+        to = escalations.address_of(decision.id or "")
+        if to and await self._runtime.has_topic(Topics(to.flow).node(to.node)):
+            return Send(to.flow, to.node, to.run_id, Decided(to=to, inbox=inbox, decision=decision))
+        why = (
+            f"no escalation has this ID. Copy the `id` of its record on {self.topics.escalations}."
+        )
+        return escalations.refusal(inbox, decision.id, decision.decision_id, why)
+
+
+def _as_node_message(letter: DeadLetter, value: bytes | None) -> NodeMessage | None:
+    """Parse a record that an older release could not read on a node's topic, if this one can."""
+    if not letter.source or letter.error.code != "unreadable_record" or letter.error.node == START:
+        return None
+    try:
+        return NODE_MESSAGE.validate_json(unpack(value or b""))
+    except ValueError:
+        return None  # it may be an event that was sent to the wrong topic

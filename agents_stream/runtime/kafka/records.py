@@ -1,0 +1,104 @@
+"""The records that only the Kafka runtime writes. `topics/` is generated from these models too."""
+
+from typing import Literal
+
+from agents_stream.core.data import Data
+from agents_stream.core.fields import Schema
+
+# Key prefixes on `<flow>.meta`.
+SOURCE = "source/"
+BATCH = "batch/"
+SERVED = "served"
+# The key of a task's checkpoint, after the task's prefix, on its state topic.
+CHECKPOINT = "checkpoint"
+
+
+class Interruption(Data):
+    """A task ended without warning while records below `until` may have been under way."""
+
+    until: int
+    crash: bool
+    """Its process died, and not during an outage."""
+
+
+class Checkpoint(Data):
+    """One task's progress. It is the last record of each of the task's transactions."""
+
+    v: Literal[1] = 1
+    kind: Literal["checkpoint"] = "checkpoint"
+    topic: str
+    partition: int
+    next: int
+    """Every offset below this is finished, except those in `unfinished`."""
+    unfinished: list[tuple[int, int]] = []
+    """Ranges, first to last inclusive."""
+    counts: dict[str, int] = {}
+    """The ledger's counters, since the flow began."""
+    waits: int = 0
+    owner: str | None = None
+    """The worker that has the partition. None once it has let go."""
+    paused: str | None = None
+    """Why the node can't go on, during an outage."""
+    degraded: str | None = None
+    """Why a fallback takes the calls of one of the node's models."""
+    interruptions: list[Interruption] = []
+    suspect: int | None = None
+    """The one record that is running, while a crash is being looked into."""
+
+    @property
+    def low(self) -> int:
+        return self.unfinished[0][0] if self.unfinished else self.next
+
+    def is_finished(self, offset: int) -> bool:
+        return offset < self.next and not any(a <= offset <= b for a, b in self.unfinished)
+
+
+class Source(Data):
+    """An upstream topic that workers have read. The ledger counts its tasks' checkpoints."""
+
+    v: Literal[1] = 1
+    kind: Literal["source"] = "source"
+    topic: str
+
+
+class Served(Data):
+    """The version of the flow that a `worker` was last started with."""
+
+    v: Literal[1] = 1
+    kind: Literal["served"] = "served"
+    version: str
+
+
+class BatchProgress(Data):
+    """How far `run` has come with one file. It is keyed by the file's hash."""
+
+    v: Literal[1] = 1
+    kind: Literal["batch"] = "batch"
+    batch: str
+    file: str
+    rows_sent: int
+    results_from: dict[int, int]
+    """By partition of the results topic, where it ended when the batch began."""
+    owner: str
+    sampled: list[int] = []
+    """Rows beyond `rows_sent` that were sent ahead, for an estimate."""
+
+    @property
+    def started(self) -> int:
+        return self.rows_sent + len(self.sampled)
+
+    def has_sent(self, number: int) -> bool:
+        return number <= self.rows_sent or number in self.sampled
+
+
+class AgentCard(Data):
+    """A published agent: its name and schemas, and nothing that can be run."""
+
+    v: Literal[1] = 1
+    name: str
+    version: int
+    flow: str
+    """The prefix of its topics."""
+    description: str
+    input_schema: Schema
+    output_schema: Schema

@@ -1,0 +1,142 @@
+"""The Runtime interface on a Kafka cluster."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager, suppress
+
+from aiokafka import TopicPartition
+
+from agents_stream.core.errors import BrokerError
+from agents_stream.engine.messages import RetryRequest
+from agents_stream.engine.packing import load
+from agents_stream.engine.records import Position
+from agents_stream.engine.start import RETRIED
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import START
+from agents_stream.flow.outline import Outline
+from agents_stream.runtime.base import Offsets, Outgoing, Record, Runtime, TopicInfo
+from agents_stream.runtime.kafka import reading
+from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
+from agents_stream.runtime.kafka.connection import Connection
+from agents_stream.runtime.kafka.embedded.shared import embedded_broker
+from agents_stream.runtime.kafka.ledger import read_ledger
+from agents_stream.runtime.kafka.provisioning import provision
+from agents_stream.runtime.kafka.state_reader import StateReader
+from agents_stream.runtime.kafka.transactions.producer import PlainProducer
+from agents_stream.runtime.ledger import Ledger
+from agents_stream.runtime.serializer import SizeLimits
+from agents_stream.runtime.topics import Topics
+
+
+class KafkaRuntime(Runtime):
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._limits = SizeLimits()
+        self._producer = PlainProducer(cluster, self._limits, idempotent=True)
+        self._known_topics: set[str] = set()
+
+    async def aclose(self) -> None:
+        await self._producer.aclose()
+
+    async def create_topics(self, flow: Flow) -> None:
+        await provision(self._cluster, flow)
+
+    async def has_topic(self, topic: str) -> bool:
+        if topic not in self._known_topics:
+            self._known_topics = set(await self._cluster.partition_counts())
+        return topic in self._known_topics
+
+    async def describe(self, topic: str) -> TopicInfo:
+        if not (partitions := await self._cluster.partitions(topic)):
+            return TopicInfo(0, None)
+        config = (await self._cluster.configs([topic])).get(topic, {})
+        if max_bytes := int(config.get("max.message.bytes") or 0):
+            self._limits.learn(topic, max_bytes)  # the producer's batches must fit too
+        return TopicInfo(len(partitions), max_bytes or None)
+
+    async def publish(self, records: Sequence[Outgoing]) -> None:
+        async with self._cluster.answering():
+            await self._producer.send(records)
+
+    async def end_offsets(self, *topics: str) -> Offsets:
+        return {
+            (p.topic, p.partition): span.stop for p, span in (await self._spans(*topics)).items()
+        }
+
+    async def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
+        positions = {TopicPartition(*partition): offset for partition, offset in since.items()}
+        while positions:
+            spans = {p: range(offset, reading.FOREVER) for p, offset in positions.items()}
+            try:
+                async with aclosing(reading.read(self._cluster, spans)) as batches:
+                    async for records in batches:
+                        for last in records[-1:]:
+                            positions[TopicPartition(last.topic, last.partition)] = last.offset + 1
+                        yield records
+            except BrokerError as error:
+                raise_if_lasting(error)
+                await asyncio.sleep(1)
+
+    async def read(self, topic: str) -> AsyncGenerator[list[Record], None]:
+        async with aclosing(reading.read(self._cluster, await self._spans(topic))) as batches:
+            async for records in batches:
+                yield records
+
+    async def read_key(self, topic: str, key: str) -> list[bytes]:
+        return await reading.read_key(self._cluster, topic, key)
+
+    async def read_latest(self, topic: str, prefix: str) -> list[bytes]:
+        return [
+            *(await reading.read_latest(self._cluster, await self._spans(topic), prefix)).values()
+        ]
+
+    async def read_at(self, position: Position) -> Record | None:
+        cluster, offset = self._cluster, position.offset
+        partition = TopicPartition(position.topic, position.partition)
+        if partition not in await cluster.partitions(position.topic):
+            return None
+        if offset not in (await cluster.spans([partition]))[partition]:
+            return None
+        async with cluster.answering():
+            found: list[Record] = await reading.read_all(
+                cluster, {partition: range(offset, offset + 1)}
+            )
+        return found[0] if found else None
+
+    async def is_served(self, flow: str, node: str) -> bool:
+        return bool(await self._cluster.group_members(Topics(flow).group(node)))
+
+    async def ledger(self, flow: Outline) -> Ledger:
+        return await read_ledger(self._cluster, flow)
+
+    async def retried_runs(self, flow: str) -> set[str]:
+        reader, retried = await StateReader.of(self._cluster, flow), set()
+        # Requests first: one that a worker takes in between then shows in the state.
+        async for request in reader.all_unfinished(START):
+            with suppress(ValueError):
+                retried.add(load(request.value or b"", RetryRequest).letter.run_id)
+        return retried | (await reader.stored(START, RETRIED)).keys()
+
+    async def _spans(self, *topics: str) -> dict[TopicPartition, range]:
+        return await self._cluster.spans(await self._cluster.partitions(*topics), settled=True)
+
+
+@asynccontextmanager
+async def open_kafka(kafka: str | Cluster | None) -> AsyncIterator[KafkaRuntime]:
+    """Use an open cluster, or connect to an address. Raises SetupError.
+
+    With neither, the address is AGENTS_STREAM_BOOTSTRAP, or else that of the embedded broker.
+    """
+    async with AsyncExitStack() as stack:
+        if not isinstance(kafka, Cluster):
+            if bootstrap := kafka or os.environ.get("AGENTS_STREAM_BOOTSTRAP"):
+                connection = Connection.to(bootstrap)
+            else:
+                # In a thread, since starting and stopping the broker take seconds.
+                stack.push_async_callback(asyncio.to_thread, (broker := ExitStack()).close)
+                connection = Connection(
+                    await asyncio.to_thread(broker.enter_context, embedded_broker())
+                )
+            kafka = await stack.enter_async_context(Cluster.open(connection))
+        yield await stack.enter_async_context(aclosing(KafkaRuntime(kafka)))

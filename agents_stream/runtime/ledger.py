@@ -1,0 +1,68 @@
+"""The ledger: where every event that a flow has received now stands."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Self
+
+from agents_stream.core.data import Data
+from agents_stream.engine.wait_state import WaitHeader, waiting_runs
+from agents_stream.flow.graph import START
+
+# The counters that are summed from results' usage.
+MEMORY_COUNTS = ("memory_answers", "audits", "audits_agreed")
+_COUNTED = ("received", "succeeded", "blocked", "failed", "duplicates", "expired", *MEMORY_COUNTS)
+
+
+class NodeStatus(Data):
+    lag: int
+    """Records that are unread or under way."""
+    waits: int
+    paused: str | None
+    degraded: str | None = None
+    oldest_run_started_at: datetime | None
+
+
+class Ledger(Data):
+    """received = succeeded + blocked + failed + waiting + running."""
+
+    flow: str
+    received: int
+    succeeded: int
+    blocked: int
+    failed: int
+    waiting: int
+    running: int
+    backlog: int
+    """Events that the `start` node has not read yet."""
+    duplicates: int
+    expired: int
+    memory_answers: int
+    audits: int
+    audits_agreed: int
+    oldest_unfinished_seconds: float | None
+    nodes: dict[str, NodeStatus]
+
+    @classmethod
+    def of(
+        cls,
+        flow: str,
+        counts: Counter[str],
+        waits: Sequence[WaitHeader],
+        nodes: dict[str, NodeStatus],
+        now: float,
+    ) -> Self:
+        """`waits` are the open ones of the flow and of its child runs."""
+        waiting = len(waiting_runs(waits))
+        ended = counts["succeeded"] + counts["blocked"] + counts["failed"]
+        starts = [each.oldest_run_started_at for each in nodes.values()]
+        oldest = min([*filter(None, starts), *(wait.started_at for wait in waits)], default=None)
+        return cls(
+            flow=flow,
+            **{name: counts[name] for name in _COUNTED},
+            waiting=waiting,
+            running=counts["received"] - ended - waiting,
+            backlog=nodes[START].lag,
+            oldest_unfinished_seconds=round(now - oldest.timestamp(), 1) if oldest else None,
+            nodes=nodes,
+        )

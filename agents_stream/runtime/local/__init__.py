@@ -1,0 +1,1 @@
+"""The local runtime: the engine in one process, with topics in memory and no broker."""

@@ -1,0 +1,312 @@
+"""Runs flows in this process, with the handlers, records and size limits that workers use.
+
+`serve` handles records as they come, many at once. A debugger or a test instead calls `drain` or
+`deliver`, which handle one at a time, and moves the clock itself.
+"""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from random import Random
+from typing import NoReturn
+
+from agents_stream.core import clock as clocks
+from agents_stream.core.clock import Clock
+from agents_stream.engine.engine import Engine
+from agents_stream.engine.packing import load
+from agents_stream.engine.records import Position
+from agents_stream.engine.start import RETRIED
+from agents_stream.engine.wait_state import WAIT, WaitHeader
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.outline import Outline
+from agents_stream.nodes.agent_memory import Memories
+from agents_stream.runtime.base import Offsets, Outgoing, Record, Runtime, TopicInfo
+from agents_stream.runtime.concurrency import Background
+from agents_stream.runtime.handlers import DecisionsHandler, Handler, Job, NodeHandler, StartHandler
+from agents_stream.runtime.ledger import Ledger, NodeStatus
+from agents_stream.runtime.local.topics import MemoryTopics
+from agents_stream.runtime.serializer import SizeLimits, Writes
+from agents_stream.runtime.state_store import StateStore
+from agents_stream.runtime.topics import Topics
+from agents_stream.steps.context import RunContext
+from agents_stream.steps.examples import Example
+from agents_stream.steps.step import Moment
+
+Watcher = Callable[[Moment], Awaitable[None]]
+
+
+@dataclass
+class LocalNode:
+    """One node's handler, state and ledger counters."""
+
+    handler: Handler
+    store: StateStore
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+class LocalRuntime(Runtime):
+    """`watcher` is called before and after each node, model call, tool call and guardrail.
+
+    With a `seed`, `drain` takes pending records in a random order, as partitions might deliver
+    them. Without `learns`, agents' memories stay as they are.
+    """
+
+    def __init__(
+        self,
+        engines: Iterable[Engine],
+        clock: Clock = clocks.SYSTEM,
+        *,
+        watcher: Watcher | None = None,
+        on_commit: Callable[[Writes], None] = lambda _: None,
+        limits: SizeLimits | None = None,
+        seed: int | None = None,
+        learns: bool = True,
+    ) -> None:
+        self.engines = {engine.flow.name: engine for engine in engines}
+        self.clock = clock
+        self.watcher = watcher
+        self.is_paused = False
+        """Set while a debugger holds a step, so that the step's timeouts don't run."""
+        self.topics = MemoryTopics()
+        self.pending: deque[Record] = deque()
+        """The records that nodes have yet to handle."""
+        self.running: dict[_Job, Record] = {}
+        self.nodes: dict[tuple[str, str], LocalNode] = {}
+        """By flow and node."""
+        self._on_commit = on_commit
+        self._limits = limits or SizeLimits()
+        self._random = None if seed is None else Random(seed)
+        self._learns = learns
+        self._changed = asyncio.Event()
+
+    async def serve(self) -> NoReturn:
+        """Handle records and timers until cancelled."""
+        failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+        def fail(error: BaseException) -> None:
+            if not failure.done():
+                failure.set_exception(error)
+            self._changed.set()
+
+        background = Background(fail)
+        try:
+            while not failure.done():
+                self.fire_due_timers()
+                while self.pending:
+                    background.spawn(self.deliver(self.pending.popleft()))
+                # Capped, since the clock can jump.
+                due = self.next_due
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(
+                        None if due is None else min(due - self.clock.time(), 1)
+                    ):
+                        await self.changed()
+            raise failure.exception() or AssertionError
+        finally:
+            background.cancel()
+            await background.wait()
+
+    async def changed(self) -> None:
+        """Return when the next record is queued or finished."""
+        self._changed.clear()
+        await self._changed.wait()
+
+    async def drain(self) -> None:
+        """Handle pending records, and those that follow from them, until there are none."""
+        while self.pending:
+            await self.deliver(self.take_pending())
+
+    def take_pending(self) -> Record:
+        if self._random:
+            self.pending.rotate(self._random.randrange(len(self.pending)))
+        return self.pending.popleft()
+
+    async def deliver(self, record: Record) -> None:
+        """Have a record's node handle it, and commit what that gives."""
+        node = self.node_for(record.topic)
+        assert node
+        self.running[job := _Job(self, node, record.offset)] = record
+        try:
+            with clocks.using(self.clock):
+                writes = await node.handler.handle(record, job)
+            node.store.apply(writes.state)
+            await self._teach(node, writes)
+            self.commit(node, writes)
+        finally:
+            del self.running[job]
+            self._changed.set()
+
+    @property
+    def next_due(self) -> float | None:
+        """The earliest deadline of any wait or remembered event ID."""
+        return min(
+            filter(None, (node.store.next_due for node in self.nodes.values())), default=None
+        )
+
+    def fire_due_timers(self) -> None:
+        now = self.clock.time()
+        with clocks.using(self.clock):
+            for node in list(self.nodes.values()):
+                for key in node.store.take_due(now):
+                    writes = node.handler.on_due(key, node.store, now)
+                    node.store.apply(writes.state)
+                    self.commit(node, writes)
+
+    def commit(self, node: LocalNode, writes: Writes) -> None:
+        """Write the records and traces. The state changes have been applied already."""
+        node.counts.update(writes.counts)
+        self.append([*map(node.handler.serializer.trace, writes.traces), *writes.records])
+        self._on_commit(writes)
+
+    def append(self, records: Iterable[Outgoing], at: float | None = None) -> None:
+        """Write records, with the timestamp `at` or now, and queue those that a node reads."""
+        for outgoing in records:
+            record = self.topics.stamp(outgoing, at or self.clock.time())
+            if node := self.node_for(record.topic):
+                self.pending.append(record)
+            if not (node and ".node." in record.topic):  # nothing reads a node's messages twice
+                self.topics.append(record)
+        self._changed.set()
+
+    def node_for(self, topic: str) -> LocalNode | None:
+        """Return the node that reads a topic, if one does."""
+        flow, is_node_topic, name = topic.rpartition(".node.")
+        if not is_node_topic:
+            flow, _, kind = topic.rpartition(".")
+            name = {"input": START, "decisions": DECISIONS}.get(kind, "")
+        return self._node(flow, name) if name and flow in self.engines else None
+
+    def waits(self) -> list[tuple[LocalNode, WaitHeader]]:
+        """Return every open wait, with the node that holds it."""
+        return [
+            (node, load(value, WaitHeader))
+            for node in self.nodes.values()
+            for key, value in node.store.items()
+            if key.startswith(WAIT)
+        ]
+
+    # The Runtime interface.
+
+    async def create_topics(self, flow: Flow) -> None:
+        """A topic comes into being with its first record."""
+
+    async def has_topic(self, topic: str) -> bool:
+        return topic in self.topics.ends
+
+    async def describe(self, topic: str) -> TopicInfo:
+        return TopicInfo(partitions=1, max_bytes=None)
+
+    async def publish(self, records: Sequence[Outgoing]) -> None:
+        for record in records:
+            self.append([record])
+            # Routed at once, so that no timeout can overtake a decision that came before it.
+            if record.topic.endswith(f".{DECISIONS}") and self.node_for(record.topic):
+                await self.deliver(self.pending.pop())
+
+    async def end_offsets(self, *topics: str) -> Offsets:
+        return {(topic, 0): self.topics.ends[topic] for topic in topics}
+
+    def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
+        return self.topics.follow(since)
+
+    async def read(self, topic: str) -> AsyncGenerator[list[Record], None]:
+        yield self.topics.records(topic)
+
+    async def read_key(self, topic: str, key: str) -> list[bytes]:
+        wanted = key.encode()
+        return [r.value for r in self.topics.records(topic) if r.key == wanted and r.value]
+
+    async def read_latest(self, topic: str, prefix: str) -> list[bytes]:
+        latest = {record.key or b"": record.value for record in self.topics.records(topic)}
+        return [value for key, value in latest.items() if value and key.startswith(prefix.encode())]
+
+    async def read_at(self, position: Position) -> Record | None:
+        retained = self.topics.records(position.topic)
+        return next((record for record in retained if record.offset == position.offset), None)
+
+    async def is_served(self, flow: str, node: str) -> bool:
+        return flow in self.engines
+
+    async def ledger(self, flow: Outline) -> Ledger:
+        served = self.engines[flow.name].flow
+        stored = [name for owner, name in self.nodes if owner == flow.name]
+        names = [START, *served.nodes, *[DECISIONS] * served.may_escalate, *stored]
+        nodes = {name: self._node(flow.name, name) for name in names}
+        return Ledger.of(
+            flow.name,
+            sum((node.counts for node in nodes.values()), Counter()),
+            [header for _, header in self.waits()],
+            {name: self._status(node) for name, node in nodes.items()},
+            self.clock.time(),
+        )
+
+    async def retried_runs(self, flow: str) -> set[str]:
+        topic = Topics(flow).node(START)
+        # A retry request is keyed by the failed run.
+        asked = {
+            r.key.decode()
+            for r in (*self.pending, *self.running.values())
+            if r.topic == topic and r.key
+        }
+        keys = (key for key, _ in self._node(flow, START).store.items())
+        return asked | {key.removeprefix(RETRIED) for key in keys if key.startswith(RETRIED)}
+
+    def _node(self, flow: str, name: str) -> LocalNode:
+        if (flow, name) not in self.nodes:
+            engine = self.engines[flow]
+            if name == START:
+                handler: Handler = StartHandler(engine, self._limits, self)
+            elif name == DECISIONS:
+                handler = DecisionsHandler(engine, self._limits, self)
+            else:
+                handler = NodeHandler(engine, name, self._limits)
+            self.nodes[flow, name] = LocalNode(handler, StateStore({}, handler.due_of))
+        return self.nodes[flow, name]
+
+    def _status(self, node: LocalNode) -> NodeStatus:
+        unfinished = [
+            r for r in (*self.running.values(), *self.pending) if self.node_for(r.topic) is node
+        ]
+        starts = []
+        for record in unfinished[:200] if node.handler.node != START else ():
+            with suppress(ValueError):  # a reply or a decision
+                starts.append(load(record.value or b"", RunContext).started_at)
+        return NodeStatus(
+            lag=len(unfinished),
+            waits=node.store.waits,
+            paused=node.handler.outage if unfinished else None,
+            degraded=node.handler.degraded,
+            oldest_run_started_at=min(starts, default=None),
+        )
+
+    async def _teach(self, node: LocalNode, writes: Writes) -> None:
+        """Give agents' memories the examples that a step has learnt, as workers read them back."""
+        memories = node.handler.engine.resources[Memories]
+        for record in writes.records if self._learns and memories else ():
+            if record.topic == node.handler.topics.memory and record.value:
+                example = load(record.value, Example)
+                if example.node in memories:
+                    await memories[example.node].learn({example.id: example})
+
+
+class _Job(Job):
+    def __init__(self, runtime: LocalRuntime, node: LocalNode, offset: int) -> None:
+        super().__init__(offset, node.store, node.handler.serializer)
+        self.is_watching = runtime.watcher is not None
+        self._runtime = runtime
+        self._node = node
+
+    @property
+    def is_paused(self) -> bool:
+        return self._runtime.is_paused
+
+    async def reach(self, moment: Moment) -> None:
+        assert self._runtime.watcher
+        await self._runtime.watcher(moment)
+
+    async def commit(self, writes: Writes) -> None:
+        self.store.apply(writes.state)
+        self._runtime.commit(self._node, writes)
