@@ -41,7 +41,7 @@ async def measure(rows, strangers, size):
         # Opened at the lowest precision, so that one recall serves every threshold above it.
         memory = await Memory.open("bench", MemorySettings(precision=0.5), outputs, Path())
         await memory.load([(text, {"category": label}) for text, label in examples])
-        thresholds = {p: memory.collection.trial.threshold(p) for p in PRECISIONS[size]}
+        thresholds = {p: memory.collection.calibration.threshold(p) for p in PRECISIONS[size]}
         asked = [(text, "answered", label) for text, label in rows[fold::FOLDS]] + strangers
         vectors = await memory.vectors([text for text, *_ in asked])
         for vector, (_, kind, label) in zip(vectors, asked, strict=True):

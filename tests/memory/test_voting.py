@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from agents_stream.grounding.memory.collection import Collection
+from agents_stream.grounding.memory.collection import ExampleCollection
 from agents_stream.steps.examples import Example
 
 
@@ -14,7 +14,7 @@ def clusters(random, centres, count, spread):
 
 
 def filled(precision, vectors, labels, texts=None):
-    collection = Collection(precision)
+    collection = ExampleCollection(precision)
     examples = [
         Example(id=str(i), node="n", text=str(text), outputs={"label": int(label)}, source="file")
         for i, (label, text) in enumerate(zip(labels, texts or range(len(labels)), strict=True))
