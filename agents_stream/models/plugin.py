@@ -3,6 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Hashable
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Self, TypeAlias, get_args
@@ -17,12 +18,19 @@ from agents_stream.core.registry import PluginKind, Registry
 from agents_stream.core.resources import Resources
 from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import closest
-from agents_stream.models.chat import Message, Reply, Request
+from agents_stream.models.chat import Call, Message, Reply, Request
 from agents_stream.models.finish import Finish
 from agents_stream.models.settings import BUILT_IN_PROVIDERS, ModelSettings
 
 Completer: TypeAlias = Callable[[Request], Awaitable[Reply]]
 """Makes one attempt at a call, with no retries. Raises ModelError."""
+
+# The retry layer has no rule for these faults, and would repeat the call without end.
+_AS_MODEL_FAULT = {
+    Fault.UNAVAILABLE: Fault.SERVER,
+    Fault.BROKE_OFF: Fault.SERVER,
+    Fault.MALFORMED: Fault.REJECTED,
+}
 
 
 class ModelProvider(ModelSettings):
@@ -87,16 +95,20 @@ async def _guard(plugin: Plugin, model: ModelProvider, opening: Awaitable[Comple
             if reply.finish not in get_args(Finish):
                 raise ValueError(f"its `finish` is {reply.finish!r}, not one of {get_args(Finish)}")
             # Copies, since the caller changes both and a plugin may return one Reply many times.
-            message = replace(reply.message, author=reply.message.author or model.model)
+            calls = [deepcopy(expect(each, Call, "a Call")) for each in reply.message.calls]
+            message = replace(
+                reply.message, calls=calls, author=reply.message.author or model.model
+            )
             usage = reply.usage.model_copy(update={"model_calls": reply.usage.model_calls or 1})
             return replace(reply, message=message, usage=usage)
         except ModelError as error:
-            raise ModelError(error.fault, secrets.hide(str(error)), error.retry_after) from error
+            fault = _AS_MODEL_FAULT.get(error.fault, error.fault)
+            raise ModelError(fault, secrets.hide(str(error)), error.retry_after) from error
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if is_cancellation(error):
                 raise
-            if fault := _network_fault(error):
-                raise ModelError(fault, f"{plugin} got no answer ({cause_of(error)})") from error
+            if meant := _network_fault(error):
+                raise ModelError(meant, f"{plugin} got no answer ({cause_of(error)})") from error
             raise ModelError(Fault.REJECTED, plugin.report(error).rstrip(".")) from error
 
     return complete

@@ -201,10 +201,11 @@ async def test_a_fault_in_a_run_fails_only_that_run(install, bench, kind, flow, 
     assert (await flow.run({"text": "good"})).status == "succeeded"
 
 
-async def test_a_provider_that_cannot_connect_has_an_outage(install, bench, model):
-    code = (
-        "class Mine(PlainProvider):\n    async def complete(self, _): raise ConnectionRefusedError"
-    )
+@pytest.mark.parametrize(
+    "error", ["ConnectionRefusedError", "ModelError(Fault.UNAVAILABLE, '503')"]
+)
+async def test_a_provider_that_is_down_has_an_outage(install, bench, model, error):
+    code = f"class Mine(PlainProvider):\n    async def complete(self, _): raise {error}"
     install(code, providers={"mine": "Mine"})
     flow = await bench(f"""
         models:

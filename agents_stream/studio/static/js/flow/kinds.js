@@ -1,4 +1,4 @@
-// How each type of node looks. A type that is not listed here still works, and looks like a tool.
+// How each type of node looks. A type that is not listed here, such as a plugin's, gets a plug.
 
 import { h } from "../ui/dom.js";
 import { plural } from "../ui/format.js";
@@ -29,10 +29,13 @@ const KINDS = {
   http: ["globe", "tool", (spec) => spec.method ?? "GET"],
   connector: ["plug", "tool", (spec) => spec.connection ?? spec.topic],
   mcp: ["plug", "tool"],
+  analyze_files: ["file", "tool"],
+  summarize: ["file", "tool"],
+  batch_transform: ["file", "tool"],
   escalation: ["person", "person", (spec) => spec.assignee],
 };
 
-const kindOf = (type) => (Object.hasOwn(KINDS, type) ? KINDS[type] : ["file", "tool"]);
+const kindOf = (type) => (Object.hasOwn(KINDS, type) ? KINDS[type] : ["plug", "tool"]);
 
 export function mark(type) {
   const [name, family] = kindOf(type);

@@ -81,7 +81,7 @@ export function brokenPlugins(broken) {
     messages.length > 0 &&
     h(
       "details.help",
-      h("summary", `${plural(messages.length, "installed plugin")} can't be used`),
+      h("summary", `${plural(messages.length, "installed plugin")} can't be used. Show why…`),
       messages.map((message) => h("p.problem", prose(message))),
     )
   );
