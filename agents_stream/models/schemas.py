@@ -122,7 +122,10 @@ class _RefInliner:
         own = _map_parts(own, lambda part: self._expand(part, resolver, (*within, id(node))))
         if "$ref" not in own:
             return own
-        found, resolver = resolver.lookup(own.pop("$ref"))
+        try:
+            found, resolver = resolver.lookup(own.pop("$ref"))
+        except LookupError:  # a metaschema, which only the validator has
+            return own
         target, self._left = id(found), self._left - 1
         if target not in within and self._left > 0:
             return _merge(self._expand(found, resolver, (*within, target)), own)

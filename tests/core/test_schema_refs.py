@@ -39,6 +39,14 @@ def test_a_reference_into_a_tuple_of_an_older_draft():
     assert adapt(schema, Dialect()).schema["properties"]["b"] == INTEGER
 
 
+def test_a_reference_to_a_metaschema_is_left_to_the_validator():
+    field = {"type": "object", "$ref": "https://json-schema.org/draft/2020-12/schema"}
+    schema = object_of({"x": to_schema(field)})
+    assert adapt(schema, Dialect()).schema["properties"]["x"] == {"type": "object"}
+    with pytest.raises(ValueError, match=r"x\.type"):
+        Arguments(schema, fills_defaults=True).accept({"x": {"type": 5}})
+
+
 def test_a_schema_that_refers_to_itself_ends():
     assert types_of(to_schema({"anyOf": [INTEGER, {"$ref": "#"}]})) == ["integer"]
 
