@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from agents_stream import plugins
 from agents_stream.files.documents import process
 from tests.studio.conftest import page, start_studio  # noqa: F401
 
@@ -69,9 +71,10 @@ def install(tmp_path, use_site, name):
                 for group, entries in groups.items()
             )
         )
-        (site / f"{module}.py").write_text(
-            f"import asyncio, sys\nfrom agents_stream.plugins import *\n{textwrap.dedent(code)}"
-        )
+        # Not `*`, which would make each document reader import the evaluators too.
+        names = {"Done", "Match", "Page", "Wait"} | {*re.findall(r"\w+", code)} & {*plugins.__all__}
+        head = f"import asyncio, sys\nfrom agents_stream.plugins import {', '.join(names)}\n"
+        (site / f"{module}.py").write_text(head + textwrap.dedent(code))
         use_site(site)
         return site
 

@@ -64,10 +64,9 @@ async def test_a_node_waits_for_a_timer_or_takes_its_own_exit(bench):
     assert flow.flow.may_wait and not flow.flow.warnings
     assert (await flow.run({"at": "2001-01-01T00:00:00Z"})).output == "late"
     soon = datetime.fromtimestamp(time.time() + 3600, UTC)
-    assert await flow.run({"at": soon.isoformat()}) is None
-    flow.pass_time(3601)
-    await flow.settle()
-    assert flow.results[-1].output == {"waited": True}
+    result = await flow.run({"at": soon.isoformat()})
+    assert result.output == {"waited": True} and result.finished_at >= soon
+    assert [trace.status for trace in flow.traces[-2:]] == ["waiting", "succeeded"]
 
 
 @pytest.mark.parametrize(
