@@ -117,7 +117,7 @@ class Console:
 
 
 def _value(text: str) -> Json:
-    """JSON, or else the text itself."""
+    """Parse JSON, or else return the text itself."""
     try:
         return decode(text)
     except ValueError as error:

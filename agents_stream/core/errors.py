@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 class AgentsStreamError(Exception):
-    """The message names the place, the cause and the fix, and needs no traceback."""
+    """The base of our errors. Its message names the place, the cause and the fix."""
 
 
 @dataclass(frozen=True, order=True)

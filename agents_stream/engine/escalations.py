@@ -1,4 +1,4 @@
-"""An escalation's ID and record, and what makes a decision acceptable."""
+"""Builds an escalation's ID and record, and checks decisions on it."""
 
 import re
 from datetime import UTC, datetime
@@ -29,7 +29,7 @@ def address_of(escalation_id: str) -> Address | None:
 def notice_of(
     address: Address, context: RunContext, question: Question, opened_at: datetime
 ) -> Notice:
-    """The open escalation, for the flow that people know: the one at the top."""
+    """Build the open escalation. It goes to the root flow's topic, which reviewers watch."""
     parent = context.parent
     deadline = datetime.fromtimestamp(question.deadline, UTC) if question.deadline else None
     record = Escalation(
@@ -48,7 +48,7 @@ def notice_of(
 
 
 def accept(escalation: Escalation, decision: Decision) -> Answer:
-    """Raises ValueError with the reason to refuse."""
+    """Turn a decision into its wait's answer. Raises ValueError with the reason to refuse it."""
     deadline = escalation.deadline
     if deadline and (decision.decided_at or clock.now()) > deadline:
         raise ValueError(f"it came late: the deadline was {deadline:%Y-%m-%d %H:%M:%S} UTC.")

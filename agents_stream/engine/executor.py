@@ -1,10 +1,11 @@
-"""One node at work: a message goes in, effects come out. Every driver uses this interface."""
+"""Runs one node's logic for a run, with its retries and timeout, and routes the outcome."""
 
 import asyncio
 import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agents_stream.core import clock
 from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.log import log
@@ -28,7 +29,7 @@ LONGEST_RETRY_DELAY = 60
 
 
 class NodeExecutor:
-    """`logic` is None for a node that was removed: it fails the runs still on their way to it."""
+    """Handles one node's messages. A removed node has no `logic`, and fails the runs it gets."""
 
     def __init__(
         self,
@@ -57,18 +58,19 @@ class NodeExecutor:
 
     @property
     def outage(self) -> str | None:
-        """Why a model or a tool holds up this node's steps."""
+        """Why a model or a tool holds up this node's steps, if one does."""
         outages = [each.outage for each in self.models] + [each.outage for each in self.endpoints]
         return next((outage.reason for outage in outages if outage), None)
 
     @property
     def degraded(self) -> str | None:
-        """Why a fallback takes the calls of one of this node's models."""
+        """Why a fallback takes the calls of one of this node's models, if one does."""
         return next(filter(None, (model.degraded for model in self.models)), None)
 
     async def handle(
         self, message: RunContext | Reply | Decided, state: State, driver: Driver
     ) -> Effects:
+        """Run a step, or apply a reply, a decision or a branch's arrival to a wait."""
         if isinstance(message, Reply):
             return self._waits.on_reply(message, state)
         if isinstance(message, Decided):
@@ -79,6 +81,7 @@ class NodeExecutor:
         return await self._step(message, driver)
 
     def on_due(self, header: WaitHeader, now: float, state: State) -> Effects:
+        """Time out a wait's late slots or, if the node was removed, fail the waiting run."""
         if self.removed:
             cause = cause_of(
                 self.flow, None, *_flow_changed(f"the node '{self.node}' was removed"), self.node
@@ -87,7 +90,7 @@ class NodeExecutor:
         return self._waits.on_due(header, now)
 
     def fail(self, context: RunContext, error: RunError) -> Effects:
-        """Fail a token without running it."""
+        """Fail a run here, without running the node."""
         step = self._begin(context, Driver())
         with step.spans.record(self._span_name(), {}):
             pass
@@ -131,7 +134,7 @@ class NodeExecutor:
             if failures >= retry.attempts:
                 break
             with step.spans.record("retry", {"agents_stream.cause": outcome.message}):
-                await asyncio.sleep(
+                await clock.sleep(
                     min(retry.delay * 2 ** min(failures - 1, 20), LONGEST_RETRY_DELAY)
                 )
             step.visit, step.answers = step.visit.model_copy(update={"failures": failures}), None
@@ -158,6 +161,7 @@ class NodeExecutor:
             return Failed("internal_error", f"{describe(error)}. This is a bug: please report it.")
 
     async def _run_timed(self, step: Step, logic: Logic, seconds: float) -> Outcome:
+        """Run the logic under the node's `timeout`, which doesn't count outages and pauses."""
         work = asyncio.ensure_future(logic(step))
         try:
             left = seconds
@@ -205,10 +209,13 @@ class NodeExecutor:
         stranded = halt.cause.code == "flow_changed"
         outputs = self._router.after_halt(self.node, context, halt, catch=not stranded)
         traces = [trace_of_step(self.flow, step, halt.status, None, halt.cause)]
-        return Effects(outputs, traces=traces, instead=lambda _: self._carry_less(step, halt.cause))
+        return Effects(
+            outputs, traces=traces, instead=lambda _: self._fail_with_less(step, halt.cause)
+        )
 
-    def _carry_less(self, step: Step, cause: Cause) -> Effects:
-        # The token as it arrived is known to fit, unlike one with a long conversation in it.
+    def _fail_with_less(self, step: Step, cause: Cause) -> Effects:
+        """Fail a run whose failure, with all its data, was over a topic's size limit."""
+        # The context as it arrived is known to fit, unlike one with a long conversation in it.
         router, context = self._router, step.context.replace(usage=step.so_far.usage, halt=None)
         traces = [trace_of_step(self.flow, step, "failed", None, cause)]
         last_resort = Effects(router.give_up(self.node, context, cause), traces=traces)

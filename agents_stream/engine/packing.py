@@ -1,4 +1,4 @@
-"""Keeps large records small, and any bytes inside JSON."""
+"""Compresses large records, and carries arbitrary bytes inside JSON."""
 
 from base64 import b64decode, b64encode
 from typing import Literal
@@ -32,7 +32,7 @@ class Blob(Data):
             return cls(encoding="base64", size=len(raw), data=b64encode(raw).decode())
 
     def open(self) -> bytes:
-        """Raises ValueError."""
+        """Return the bytes. Raises ValueError if they are damaged."""
         if self.encoding == "utf-8":
             return self.data.encode()
         if self.encoding == "base64":
@@ -56,7 +56,7 @@ class Packed(Data):
 
 
 def pack(raw: bytes) -> bytes:
-    """The smaller of the record and its packed form."""
+    """Return the record or its packed form, whichever is smaller."""
     if is_packed(raw):  # bytes that only look packed must not be unpacked by their reader
         return encode(Packed(record=Blob.of(raw)))
     if not PACK_OVER_BYTES < len(raw) <= MAX_UNPACKED_BYTES:
@@ -73,5 +73,5 @@ def unpack(stored: bytes) -> bytes:
 
 
 def load(stored: bytes, kind: type[Stored]) -> Stored:
-    """Raises ValueError."""
+    """Parse a record, packed or not. Raises ValueError."""
     return kind.model_validate_json(unpack(stored))

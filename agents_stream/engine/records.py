@@ -97,7 +97,7 @@ class Escalation(Data):
     """The run that an event started. It differs from `run_id` inside a child run."""
     event_id: str | int | None
     name: str
-    """Of the tool or node that asks."""
+    """The name of the tool or node that asks."""
     description: str
     details: dict[str, Json]
     """The arguments, such as `question`."""
@@ -126,6 +126,8 @@ _DELIVERIES = TypeAdapter(list[Delivery], config={"defer_build": True})
 
 
 class Position(Data):
+    """Where a record is in Kafka."""
+
     topic: str
     partition: int
     offset: int
@@ -147,9 +149,9 @@ class DeadLetter(Data):
     source: Position | None
     """The record that was being handled."""
     restart: list[Delivery] | Blob = []
-    """The token for the failed node, and those of its siblings in a fork; packed if large."""
+    """The failed node's run context, and those of the fork's other branches; packed if large."""
     original: Blob | None = None
-    """The bytes of a record that never became a token. If too large, only `source` has them."""
+    """The bytes of a record that never became a run. If too large, only `source` has them."""
 
     @property
     def can_retry(self) -> bool:

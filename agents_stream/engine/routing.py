@@ -1,4 +1,7 @@
-"""Makes one token of a fork's branches, or of a parked token and its answers."""
+"""Decides where a run goes after each node, and joins its branches again.
+
+Every path leads to exactly one end: a result, or an answer to a loop or a parent run.
+"""
 
 from collections.abc import Iterable
 
@@ -28,16 +31,16 @@ class Router:
         self._flow = flow
         self.variables = Variables(flow)
         self.keeps_all = False
-        """For a debugger, which shows variables that nothing further on reads."""
+        """Turns trimming off, since a debugger shows variables that no later node reads."""
 
     def enter(self, context: RunContext, loop: str | None = None) -> Send:
-        """Into the first node of the flow, or of a loop."""
+        """Send the run to the first node of the flow, or of a loop."""
         return self._to(self._flow.graph.entries[loop], context)
 
     async def after_success(
         self, node: str, context: RunContext, output: Json, targets: tuple[str, ...]
     ) -> list[Output]:
-        """Raises RunError if the flow's `output` can't be worked out."""
+        """Send the run on to its targets, or end it. Raises RunError if `output` can't be built."""
         context = _having_run(context, node, {"output": output})
         if targets:
             return self._onward(node, context, targets)
@@ -49,6 +52,7 @@ class Router:
     def after_halt(
         self, node: str, context: RunContext, halt: Halt, *, catch: bool = True
     ) -> list[Output]:
+        """End a blocked or failed run, unless `catch` lets the node's `on_error` take a failure."""
         declared = self._flow.nodes.get(node)
         if catch and halt.status == "failed" and declared and declared.on_error:
             context = _having_run(context, node, {"error": halt.cause.model_dump()})
@@ -59,11 +63,12 @@ class Router:
     def after_failure(
         self, node: str, context: RunContext, cause: Cause, *, catch: bool
     ) -> list[Output]:
+        """Fail the run so that a retry starts at this node."""
         halt = Halt(status="failed", cause=cause, restart=[Delivery(node=node, context=context)])
         return self.after_halt(node, context, halt, catch=catch)
 
     def give_up(self, node: str, context: RunContext, cause: Cause) -> list[Output]:
-        """Fail a run whose token is too large to keep. It can't be retried."""
+        """Fail a run whose context is too large to keep. It can't be retried."""
         halt = Halt(status="failed", cause=cause, restart=[])
         return self.after_halt(node, emptied(context, halt), halt, catch=False)
 
@@ -94,6 +99,7 @@ class Router:
         cause: Cause | None,
         restart: list[Delivery],
     ) -> Output:
+        """End a branch at its merge, an item or child run with a reply, a run with a result."""
         frame = context.frames[-1] if context.frames else context.parent
         if isinstance(frame, Branch):
             return send_context(self._flow.name, frame.merge, context)
@@ -126,7 +132,7 @@ class Router:
 
 
 def emptied(context: RunContext, halt: Halt) -> RunContext:
-    """The halted token without the run's data, for when it is too large to keep."""
+    """Return the halted context without the run's data, for when that is too large to keep."""
     frames = tuple(
         frame.model_copy(update={"item": None}) if isinstance(frame, Iteration) else frame
         for frame in context.frames
@@ -141,7 +147,7 @@ def _having_run(context: RunContext, node: str, entry: dict[str, Json]) -> RunCo
 
 
 def join_branches(merge: str, branches: list[RunContext]) -> RunContext:
-    """Failed outranks blocked, which outranks succeeded."""
+    """Merge a fork's contexts into one. A failure outranks a block, and a block a success."""
     known: dict[str, Json] = {}
     masks: dict[str, str] = {}
     for branch in branches:
@@ -174,7 +180,7 @@ def join_branches(merge: str, branches: list[RunContext]) -> RunContext:
 
 
 def join_answers(parked: RunContext, answers: dict[str, Answer]) -> RunContext:
-    """The token with what its answers spent and masked. Their outputs are renumbered in place."""
+    """Add the answers' usage and masks to the context. Their placeholders are renumbered."""
     masks, matched = dict(parked.masks), dict(parked.matched)
     in_use = as_text([parked.vars, parked.visit]) if any(a.masks for a in answers.values()) else ""
     for answer in answers.values():

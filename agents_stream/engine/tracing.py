@@ -81,7 +81,7 @@ def trace_of_answer(
     refusal: str | None,
     context: RunContext | None,
 ) -> Trace:
-    """Who decided what, and when; or that nobody did."""
+    """Trace a decision, its refusal or, with no decision, a timeout."""
     now, redactor = clock.now(), Redactor(flow.settings.traces.content, context)
     told: dict[str, Json] = {"timed_out": True}
     if decision:
@@ -127,7 +127,7 @@ def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:
 
 
 def note_answer(traces: list[Trace], reply: Reply) -> None:
-    """A child run ends with the step that answers its parent."""
+    """Mark the step that answers a parent as the end of its child run."""
     if traces and reply.to == traces[-1].parent and reply.answer.status != "timed_out":
         traces[-1].ends = reply.answer.status
 
@@ -157,5 +157,5 @@ def _holds_content(attribute: str) -> bool:
 
 
 def _error(message: str, redactor: Redactor) -> str:
-    """An exception's text often quotes the data that caused it."""
+    """Redact an error's text, which often quotes the data that caused it."""
     return "[left out]" if redactor.content == "none" else redactor.text(message, MAX_MESSAGE)

@@ -1,4 +1,4 @@
-"""What a token's `dropped` and `kept` say about the fields of an output that was trimmed."""
+"""Trims `$vars` to what later nodes read, and tells when a changed flow can't go on with a run."""
 
 from collections.abc import Collection, Iterable
 from functools import cache
@@ -11,9 +11,13 @@ from agents_stream.steps.context import Branch, RunContext
 
 # A smaller output is kept whole, so that a run survives an edit that reads one more field.
 LARGE_OUTPUT_BYTES = 8 * 1024
+# Only the first so many of an output's dropped fields are listed, in sorted order.
+LISTED_FIELDS = 100
 
 
 class Variables:
+    """Knows what each node of a flow, and the nodes after it, read of `$vars`."""
+
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
         self._ahead = cache(self._find_reads_ahead)
@@ -47,7 +51,7 @@ class Variables:
         return context.replace(vars=carried, dropped=(*context.dropped, *dropped), kept=kept)
 
     def stranding(self, context: RunContext, node: str) -> str | None:
-        """Why this flow can't take a token on from `node`, if it can't."""
+        """Return why this flow can't go on with the run from `node`, or None if it can."""
         flow = self._flow
         if node not in flow.nodes:
             return f"the node '{node}' was removed"
@@ -80,7 +84,7 @@ class Variables:
         return None
 
     def _trimmed_away(self, context: RunContext, node: str) -> str | None:
-        """What was dropped would read as absent, whatever fallback the flow has for that."""
+        """Find a read of something that was dropped, which would wrongly look absent."""
         if not context.dropped:
             return None
         trimmed = {name.partition(".")[0] for name in context.dropped}
@@ -98,14 +102,14 @@ class Variables:
     def _has_lost(self, context: RunContext, source: str, fields: list[str] | None) -> bool:
         if source not in context.vars:
             return True
-        # A stored token may lack `kept`. If it began under this flow, what that reads was spared.
+        # A stored context may lack `kept`. If it began under this flow, what that reads was kept.
         flow, version = self._flow, context.flow_version
         is_ours = version == flow.text_hash or have_same_structure(version, flow.version)
         listed_only = is_ours and source not in context.kept
         return may_have_lost(context, source, fields, listed_only=listed_only)
 
     def _never_given(self, context: RunContext, node: str) -> str | None:
-        """A node or a field that is new, and that the flow takes for granted."""
+        """Find a read of a new node or field, which the flow counts on and this run never had."""
         for source, field, read in self._upstream_reads(node):
             if not read.keys:
                 continue
@@ -121,7 +125,7 @@ class Variables:
         return None
 
     def _find_upstream_reads(self, node: str) -> list[tuple[str, str | None, Reference]]:
-        """Reads from here on of the nodes before, each with that node and its output's field."""
+        """List what this node and later ones read of earlier nodes, as (node, field, read)."""
         upstream, found = self._flow.graph.before(node), []
         for read in self._ahead(node):
             field = str(read.keys[2]) if read.keys[1:2] == ("output",) and read.keys[2:] else None
@@ -155,12 +159,8 @@ def _not_carried(read: str) -> str:
     return f"the flow now reads {read}, which this run does not carry"
 
 
-# Only the first so many of an output's dropped fields are listed, in sorted order.
-LISTED_FIELDS = 100
-
-
 def dropped_fields(context: RunContext, node: str) -> list[str]:
-    """Those that are listed."""
+    """Return the fields of a node's output that the context lists as dropped."""
     prefix = f"{node}."
     return [name.removeprefix(prefix) for name in context.dropped if name.startswith(prefix)]
 
@@ -187,7 +187,7 @@ def may_have_lost(
 def join_trimming(
     branches: Iterable[RunContext],
 ) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
-    """`dropped` and `kept` for one token that has all that these branches carry."""
+    """Return `dropped` and `kept` for a context that has all that these branches carry."""
     carried: set[str] = set()
     whole: set[str] = set()
     dropped: dict[str, None] = {}

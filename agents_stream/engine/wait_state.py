@@ -17,17 +17,19 @@ PARKED = "parked/"
 
 
 class State(Protocol):
-    """One node's stored records, for the runs of one partition."""
+    """Read access to one node's stored records, for the runs of one partition."""
 
     def get(self, key: str, kind: type[Stored]) -> Stored | None: ...
 
 
 class Slot(Data):
+    """One open ask of a wait."""
+
     waits_for: Literal["timer", "question", "child_run", "loop_item", "timeout"]
     """`timeout`: its deadline has passed, and the message that says so is on its way."""
     deadline: float | None
     flow: str | None = None
-    """Of a child run."""
+    """The flow of the child run that it waits for."""
 
 
 class WaitHeader(Data):
@@ -41,9 +43,9 @@ class WaitHeader(Data):
     opened_at: datetime
     batch: str | None
     within: str | None
-    """The slot that the parked token will answer, if it is in a loop or a child run."""
+    """The slot that the waiting run will answer, if it is in a loop or a child run."""
     share: str
-    """How much of that, or of the run, is parked here: a fraction, below 1 inside a fork."""
+    """The fraction of the run, or of that item or child run, that waits here: below 1 in a fork."""
     open: dict[str, Slot]
     total: int
     begun: int
@@ -55,7 +57,7 @@ class WaitHeader(Data):
 
 
 class Parked(Data):
-    """The large part of a wait, which is written once."""
+    """The large part of a wait, written once: the run's context and all its asks."""
 
     v: Literal[1] = 1
     kind: Literal["parked"] = "parked"
@@ -76,7 +78,7 @@ def key_of(prefix: str, run_id: str, wait_id: str, slot: str | int | None = None
 
 
 def position_of(context: RunContext) -> tuple[str | None, Fraction]:
-    """A header's `within` and `share`."""
+    """Return the `within` and `share` of a wait that this context opens."""
     share = Fraction(1)
     answers: Address | None = context.parent.reply_to if context.parent else None
     for frame in context.frames:
@@ -88,7 +90,7 @@ def position_of(context: RunContext) -> tuple[str | None, Fraction]:
 
 
 def waiting_runs(headers: Iterable[WaitHeader], not_before: float = 0) -> dict[str, WaitHeader]:
-    """The runs in which nothing is left to do until a person decides or a time comes.
+    """Return, by ID, the runs that have nothing to do until a person decides or a time comes.
 
     A deadline earlier than `not_before` counts as work to do.
     """

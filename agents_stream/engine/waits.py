@@ -1,4 +1,4 @@
-"""The one mechanism behind delays, loops, escalations, child runs and merges.
+"""Waits: how a run is stored during a delay, a loop, an escalation, a child run or a merge.
 
 Nothing here awaits: each function reads the state and returns its changes in one go,
 so the changes to a wait apply one at a time.
@@ -57,7 +57,7 @@ _ANSWER = "answer/"
 
 
 class Waits:
-    """The waits of one node."""
+    """Opens, answers and closes the waits of one node."""
 
     def __init__(self, flow: Flow, node: str, router: Router) -> None:
         self._flow = flow
@@ -65,6 +65,7 @@ class Waits:
         self._router = router
 
     def park(self, context: RunContext, wait: Wait) -> Effects:
+        """Store the run, and open its first slots."""
         assert context.visit
         wait_id = stable_id(self._node, context.place, context.visit.waits)[:12]
         header = _header(context, wait_id, total=len(wait.asks))
@@ -73,11 +74,13 @@ class Waits:
         return Effects(outputs, {_key(PARKED, header): parked, _key(WAIT, header): header})
 
     def on_reply(self, reply: Reply, state: State) -> Effects:
+        """Fill the reply's slot. A late or repeated reply does nothing."""
         if not (found := self._find(reply.to, state)):
             return Effects()
         return self._fill(*found, reply.to, reply.answer, None, state)
 
     def on_decision(self, message: Decided, state: State) -> Effects:
+        """Fill the decision's slot, or publish a refusal that says why not."""
         to, decision = message.to, message.decision
         found = self._find(to, state)
         try:
@@ -97,7 +100,7 @@ class Waits:
         return self._fill(*found, to, answer, decision, state)
 
     def on_due(self, header: WaitHeader, now: float) -> Effects:
-        """A timeout queues behind the answers that came in time."""
+        """Send a timeout for each late slot. It queues behind the answers that came in time."""
         late = [name for name, slot in header.open.items() if (slot.deadline or now + 1) <= now]
         fired = {name: Slot(waits_for="timeout", deadline=None) for name in late}
         timed_out = Answer(status="timed_out")
@@ -108,7 +111,7 @@ class Waits:
         return Effects(outputs, {_key(WAIT, header): changed})
 
     def on_arrival(self, context: RunContext, branch: Branch, state: State) -> Effects:
-        """A branch has reached its merge. The first opens the wait, and the last closes it."""
+        """Store a branch at its merge. The first to arrive opens the wait; the last closes it."""
         wait_id = stable_id(self._node, context.place, branch.fork)[:12]
         header = state.get(key_of(WAIT, context.run_id, wait_id), WaitHeader)
         header = (header or _header(context, wait_id, total=branch.count)).model_copy()
@@ -157,6 +160,7 @@ class Waits:
         decision: Decision | None,
         state: State,
     ) -> Effects:
+        """Close one slot. Store its answer or, if it was the last, resume the run with them all."""
         still_open = {name: slot for name, slot in header.open.items() if name != to.slot}
         header = header.model_copy(update={"open": still_open})
         starts = self._begin(header, parked, 1)
@@ -214,6 +218,8 @@ class Waits:
     def _close(
         self, resumed: RunContext, smaller: RunContext, outputs: list[Output], keys: list[str]
     ) -> Effects:
+        """Delete the wait and resume the run. If `resumed` is too large, fail with `smaller`."""
+
         def instead(error: RunError) -> Effects:
             if (halt := self._halt(smaller, error)).status == "failed":
                 return self._fail(smaller, self._cause(error), outputs, keys, catch=True)
@@ -232,7 +238,7 @@ class Waits:
         *,
         catch: bool,
     ) -> Effects:
-        """Fail the run and remove its wait: so that it can be retried, if the token fits."""
+        """Fail the run and remove its wait: so that it can be retried, if its context fits."""
         router, node = self._router, self._node
         return Effects(
             outputs + router.after_failure(node, context, cause, catch=catch),
@@ -243,7 +249,7 @@ class Waits:
         )
 
     def _halt(self, context: RunContext, error: RunError) -> Halt:
-        """For a token that is too large. A block stays one, since `on_error` catches failures."""
+        """Halt a context that is too large. A block stays a block, so `on_error` can't catch it."""
         if context.halt:
             return context.halt.model_copy(update={"restart": []})
         return Halt(status="failed", cause=self._cause(error), restart=[])
@@ -252,7 +258,7 @@ class Waits:
         return Cause(code=error.code, message=error.message, node=self._node)
 
     def _begin(self, header: WaitHeader, parked: Parked, count: int) -> list[Output]:
-        """Open the next `count` slots, and return what sets each going."""
+        """Open the next `count` slots, and return the messages and notices that start them."""
         outputs: list[Output] = []
         for slot, ask in islice(parked.asks.items(), header.begun, header.begun + count):
             child = ask.flow if isinstance(ask, ChildRun) else None

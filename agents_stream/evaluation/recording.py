@@ -1,4 +1,4 @@
-"""A production run, as far as its traces tell: enough to replay it, or to make a test of it."""
+"""Rebuilds a past run from its traces, to replay it or to make a test case of it."""
 
 import re
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ class Recording:
             )
 
     def altered(self) -> list[str]:
-        """Where masking or shortening has left its marks."""
+        """List the places where masking or shortening has changed the recorded data."""
         inputs = [f"input.{dotted(path)}" for path, value in walk(self.event) if _is_altered(value)]
         outputs = [
             f"the output of '{node}'"

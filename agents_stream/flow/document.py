@@ -52,7 +52,7 @@ class Document:
         return Problem(str(self.path), place.line, place.column, message, warning, place.path)
 
     def place_of(self, path: KeyPath) -> Place:
-        """Of the deepest key on the path that the file has."""
+        """Return the place of the deepest key on this path that the file has."""
         found: KeyPath = ()
         for key in path:
             if (*found, key) in self._places:
@@ -60,7 +60,7 @@ class Document:
         return self._places.get(found, Place())
 
     def as_written(self) -> Json:
-        """The content with no variable filled in, so it holds no secret."""
+        """Return the content with no variable filled in, so that it holds no secret."""
         return _written(self.root)
 
     def _read(self) -> str:
@@ -145,7 +145,9 @@ class Document:
             return ""
         built: dict[str, Json] = {}
         for key_node, value_node, inherited in _entries(node, 0):
-            key = Text.literal(str(key_node.value), _place(key_node, (*path, key_node.value)))
+            key = Text.literal(
+                name := well_formed(str(key_node.value)), _place(key_node, (*path, name))
+            )
             if self._environment is not None:
                 self._note_typography(key, key.place)
             if key not in built:
@@ -171,7 +173,7 @@ def read_flow_document(
 
 
 def _fix(lines: list[str], line: int, context: int) -> tuple[int, str]:
-    """The line to blame for a syntax error, and what to do. A parser may notice it a line late."""
+    """Return the line that caused a syntax error, which may be an earlier one, and the fix."""
     text = "".join(lines[line : line + 1])
     if re.match(r" *\t", text):
         return line, "Indent with spaces, not tabs."
@@ -184,7 +186,7 @@ def _fix(lines: list[str], line: int, context: int) -> tuple[int, str]:
 
 
 def _entries(node: Node, depth: int) -> Iterator[tuple[Node, Node, bool]]:
-    """A mapping's own entries, then those it inherits with `<<`."""
+    """Yield a mapping's own entries, then those it inherits with `<<`."""
     merged: list[Node] = []
     for key, value in node.value:
         if str(key.tag).endswith(":merge"):

@@ -106,7 +106,7 @@ def _load(root: Path, environment: Mapping[str, str], text: str | None) -> Flow:
 
 
 def _linked(flows: Mapping[Path, Flow], loaders: Mapping[Path, "_Loader"]) -> dict[Path, Flow]:
-    """Each with its version and its children. Flows may call each other in a circle."""
+    """Give each flow its version and its children. Flows may call each other in a circle."""
     linked = {}
     for file, flow in flows.items():
         family = [file]
@@ -134,10 +134,10 @@ class _Loader:
         self._nodes: dict[str, Node] = {}
         self._vertices: dict[str, Vertex] = {}
         self.content_hash = ""
-        """Of this file and those that it names, but not of the flows that it calls."""
+        """The hash of this file and those that it names, but not of the flows that it calls."""
 
     def load(self, taken: Mapping[str, Path]) -> Flow | None:
-        """The flow has neither its version nor its children yet."""
+        """Return the flow, still without its version and children, or None if it is invalid."""
         root = self._reading.mend_keys(self._document.root, FlowSettings.known_keys())
         self._read_nodes(root)
         settings = self._read_settings(root)
@@ -184,7 +184,7 @@ class _Loader:
         return sorted(found)
 
     def missing_arguments(self, written: str, child: Flow) -> Iterator[Problem]:
-        """Of the nodes that call this flow. An agent's model would fill them."""
+        """Report each required input that a node which calls this flow leaves out."""
         for name, node in self._nodes.items():
             for path, tool in node.all_tools():
                 if not path and isinstance(tool, FlowTool) and tool.path == written:
@@ -322,7 +322,7 @@ class _Loader:
 
 
 def _standalone_agent(root: dict[str, Json], agent: dict[str, Json]) -> dict[str, Json]:
-    """An agent's file is a flow of one node, whose event holds the agent's inputs."""
+    """Turn an agent's file into a flow's only node, whose event holds the agent's inputs."""
     fields = agent.get("inputs")
     if not isinstance(fields, dict):
         return {"type": "agent", **agent}

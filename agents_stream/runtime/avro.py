@@ -24,7 +24,7 @@ _MAX_DEFAULT_DEPTH = 8
 
 class AvroSchema:
     def __init__(self, schema: Json, referenced: Iterable[Json]) -> None:
-        """Each of `referenced` comes after those that it uses."""
+        """`referenced` has the schemas that it refers to, each after those that it uses."""
         self._named: dict[str, Any] = {}
         self._fields_of: dict[str, Json] = {}
         for inner in referenced:
@@ -40,7 +40,7 @@ class AvroSchema:
         return _as_json(fastavro.schemaless_reader(io.BytesIO(data), self._parsed))
 
     def fill(self, older: dict[str, Json], names: Iterable[str]) -> dict[str, Json]:
-        """These fields for a record of an older schema: from an alias, or else their default."""
+        """Find these fields for a record of an older schema, by alias or else as defaults."""
         found = {}
         for field in (self.fields[name] for name in names if name in self.fields):
             if aliases := [alias for alias in field.get("aliases", ()) if alias in older]:
@@ -51,7 +51,7 @@ class AvroSchema:
         return found
 
     def _note_records(self, kind: Json, namespace: str) -> None:
-        """With their fields' defaults, which fastavro is not given."""
+        """The schema's named types, with their fields' defaults, which fastavro is not given."""
         if isinstance(kind, list):
             for each in kind:
                 self._note_records(each, namespace)
@@ -62,7 +62,7 @@ class AvroSchema:
             self._note_records([kind.get(key) for key in _NESTING], namespace)
 
     def _default(self, value: Json, kind: Json, namespace: str, depth: int = 0) -> Any:
-        """As it would be read, had it been written."""
+        """Return a field's default as the JSON value that a written one would be read as."""
         if value is None or depth > _MAX_DEFAULT_DEPTH:
             return value
         if isinstance(kind, list):
@@ -96,7 +96,7 @@ def _namespace(full_name: str) -> str:
 
 
 def _lenient(schema: Json) -> Json:
-    """With our logical types, and no defaults.
+    """Return a copy of the schema with our logical types, and without defaults.
 
     Registries hold defaults that don't fit their fields, and no record is read with its own.
     """
@@ -115,7 +115,7 @@ def _lenient(schema: Json) -> Json:
 
 
 def _logical(key: str, value: Any, schema: Json, _: Json) -> Any:
-    """What its type can't hold stays as it was stored, such as 2**63 - 1 for "never"."""
+    """Convert a logical type's value. One out of its range, such as 2**63 - 1, stays as it is."""
     name = key.partition("-")[2]
     with suppress(ArithmeticError, ValueError, TypeError):
         if name == "decimal":  # fastavro would round to the declared precision

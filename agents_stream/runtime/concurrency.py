@@ -1,4 +1,4 @@
-"""Lets many callers share one slow read, without giving any of them a stale answer."""
+"""Two asyncio helpers: background tasks that report failure, and reads shared by callers."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
@@ -8,6 +8,8 @@ Returned = TypeVar("Returned")
 
 
 class Background:
+    """Runs tasks beside their owner, and calls `on_error` when one fails."""
+
     def __init__(self, on_error: Callable[[BaseException], None]) -> None:
         self._on_error = on_error
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -34,7 +36,10 @@ Value = TypeVar("Value")
 
 
 class Coalesced(Generic[Value]):
-    """Each caller gets the result of a read that began after it asked. Reads need a deadline."""
+    """Shares a slow read among callers. Each gets the result of a read that began after it asked.
+
+    The read must have a deadline of its own.
+    """
 
     def __init__(self, read: Callable[[], Awaitable[Value]]) -> None:
         self._read = read

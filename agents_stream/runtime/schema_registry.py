@@ -41,7 +41,7 @@ class Registry:
         self._fetching = asyncio.Lock()
 
     async def decode(self, value: bytes) -> Json:
-        """Waits out an outage of the registry. Raises RunError."""
+        """Decode an event, waiting out any outage of the registry. Raises RunError."""
         if len(value) < 5:
             raise RunError("undecodable", "The event starts with a zero byte and has no schema ID.")
         schema_id = int.from_bytes(value[1:5], "big")
@@ -78,7 +78,7 @@ class Registry:
         return AvroSchema(decode(entry["schema"]), (await self._referenced(entry, {})).values())
 
     async def _latest(self, schema_id: int) -> "AvroSchema | None":
-        """The newest version of the one subject that has this schema, or else of the topic's."""
+        """Fetch the newest version of the schema's only subject, or else of the topic's."""
         versions = await self._fetch(f"/schemas/ids/{schema_id}/versions", is_optional=True)
         subjects = {each["subject"] for each in versions} if isinstance(versions, list) else set()
         if len(subjects) != 1 and not self._topic:
@@ -90,7 +90,7 @@ class Registry:
         return await self._avro(entry) if is_avro else None
 
     async def _referenced(self, entry: Json, found: dict[str, Json]) -> dict[str, Json]:
-        """By name, each after those that it uses."""
+        """Fetch the schemas that it refers to, by name, each after those that it uses."""
         for link in entry.get("references") or ():
             if link["name"] not in found:
                 path = f"/subjects/{quote(link['subject'], safe='')}/versions/{link['version']}"
@@ -118,7 +118,7 @@ class Registry:
         return entry
 
     async def _try(self, url: str, is_optional: bool) -> dict[str, Json] | list[Json] | str:
-        """The registry's own answer, or else what is wrong with the registry."""
+        """Make one request. Returns the registry's JSON, or text that says why it is down."""
         try:
             response = await self._http.send(httpx.Request("GET", url, headers=self._headers), 10)
         except TimeoutError:

@@ -1,4 +1,4 @@
-"""Turns effects into bytes, before the transaction, so that one bad record can't fail its group."""
+"""Turns effects into records before any transaction, so that a bad one fails only its run."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -23,18 +23,18 @@ _SMALLEST_BATCH = 1024
 
 @dataclass(slots=True)
 class Writes:
-    """What one finished record adds to a transaction."""
+    """All that handling one record writes: what it adds to a transaction, and its traces."""
 
     records: list[Outgoing] = field(default_factory=list)
     state: dict[str, bytes | None] = field(default_factory=dict)
     traces: list[Trace] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     is_live: bool = False
-    """It moves on a run that came from no file."""
+    """Whether it moves a live run on, which must not wait behind a batch."""
 
 
 class SizeLimits:
-    """What each topic takes, as its settings say or as its refusals show."""
+    """The largest record that each topic takes, learnt from its settings or its refusals."""
 
     def __init__(self, default: int = DEFAULT_MAX_BYTES) -> None:
         self._default = default
@@ -42,7 +42,7 @@ class SizeLimits:
         self.batch_bytes = _BATCH_BYTES
 
     def of(self, topic: str) -> int:
-        """For a value, which leaves room for its key, headers and batch."""
+        """Return the limit for a value, which leaves room for its key, headers and batch."""
         most = self._bytes.get(topic, self._default)
         return most - min(2048, most // 8)
 
@@ -59,6 +59,8 @@ class SizeLimits:
 
 
 class Serializer:
+    """Serializes the effects of one node."""
+
     def __init__(self, topics: Topics, node: str, limits: SizeLimits) -> None:
         self._topics = topics
         self._node = node
@@ -68,16 +70,20 @@ class Serializer:
     def serialize(
         self, effects: Effects, source: Position | None = None, original: bytes | None = None
     ) -> Writes:
-        """What is too large fails its run. Raises RunError if the effects have no `instead`."""
+        """Return the writes, or those of `instead` if one is too large. With none, raises RunError.
+
+        `source` and `original` are the handled record's position and bytes, for a dead letter.
+        """
         while True:
             try:
-                return self._bundle(effects, source, original)
+                return self._serialize(effects, source, original)
             except RunError as error:
                 if effects.instead is None:
                     raise
                 effects = effects.instead(error)
 
     def trace(self, trace: Trace) -> Outgoing:
+        """Serialize a trace, leaving out its content if that is too large."""
         topic = self._topics.traces
         if len(value := encode(trace)) > self._limits.of(topic):
             bare = [span.model_copy(update={"attributes": {}}) for span in trace.spans[:100]]
@@ -87,7 +93,9 @@ class Serializer:
                 value = encode(trace.model_copy(update={"output": note, "spans": []}))
         return Outgoing(topic, trace.run_id.encode(), value)
 
-    def _bundle(self, effects: Effects, source: Position | None, original: bytes | None) -> Writes:
+    def _serialize(
+        self, effects: Effects, source: Position | None, original: bytes | None
+    ) -> Writes:
         writes = Writes(traces=effects.traces)
         if effects.counter:
             writes.counts[effects.counter] += 1
@@ -163,7 +171,7 @@ class Serializer:
     def _fit(self, topic: str, value: bytes, what: str, room: int = 1) -> bytes:
         limit = self._limits.of(topic) // room
         if ".node." in topic:
-            limit -= limit // 32  # so that a token still fits once a dead letter wraps it
+            limit -= limit // 32  # so that a context still fits once a dead letter wraps it
         if len(value) > limit:
             raise RunError(
                 "too_large",

@@ -1,4 +1,4 @@
-"""One task's share of a state topic, in memory, and the times at which its records fall due."""
+"""A node's state for one partition, in memory, with the times at which its records fall due."""
 
 import heapq
 from collections.abc import Callable, ItemsView, Iterator, Mapping
@@ -9,12 +9,12 @@ from agents_stream.core.data import Data, Stored
 from agents_stream.engine.packing import PACK_OVER_BYTES, is_packed, load
 from agents_stream.engine.wait_state import WAIT
 
-# A long loop reads its parked token once for each item.
+# A long loop reads its waiting run once for each item.
 _load_large = lru_cache(maxsize=16)(load)
 
 
 class StateStore:
-    """Values stay bytes, which take a fraction of the memory that objects would."""
+    """Keeps values as bytes, which take a fraction of the memory that objects would."""
 
     def __init__(
         self, values: dict[str, bytes], due_of: Callable[[str, bytes], float | None]
@@ -56,6 +56,7 @@ class StateStore:
         return self._timers[0][0] if self._timers else None
 
     def take_due(self, now: float) -> Iterator[str]:
+        """Yield each key that is due by now, once."""
         while (due := self.next_due) is not None and due <= now:
             _, key = heapq.heappop(self._timers)
             del self._due[key]

@@ -29,12 +29,14 @@ _EVERY_RECORD = _ANY_SIZE | {"cleanup.policy": "delete"}
 
 @dataclass(frozen=True)
 class TopicPlan:
+    """How to create one topic."""
+
     name: str
     partitions: int
     needs: dict[str, str] = field(default_factory=dict)
-    """Without these, data is lost."""
+    """Settings without which data is lost."""
     tuning: dict[str, str] = field(default_factory=dict)
-    """Each is left out, with a warning, where a managed cluster refuses it."""
+    """Settings that are left out, with a warning, where a managed cluster refuses them."""
     defaults: dict[str, str] = field(default_factory=_CLEAN_ELECTIONS.copy)
     """Kafka's own defaults, without which data is lost. A cluster may have others, so they are
     asked for as tuning is, and checked as needs are."""
@@ -44,6 +46,8 @@ REGISTRY_PLAN = TopicPlan(REGISTRY, 1, _COMPACTED)
 
 
 class Topics:
+    """The names of one flow's topics and consumer groups."""
+
     def __init__(self, flow: str) -> None:
         self.flow = flow
         self.input = f"{flow}.input"

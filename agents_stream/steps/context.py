@@ -1,4 +1,4 @@
-"""The token: all that a run carries from node to node."""
+"""The run context: all the data that a run carries from node to node."""
 
 from datetime import datetime
 from typing import Literal, TypeAlias
@@ -12,7 +12,7 @@ Status: TypeAlias = Literal["succeeded", "blocked", "failed"]
 
 
 class Usage(Data):
-    """What was spent on models."""
+    """The model calls, tokens and cost of a step or a run."""
 
     model_calls: int = 0
     input_tokens: int = 0
@@ -20,7 +20,7 @@ class Usage(Data):
     cached_tokens: int = 0
     """The part of `input_tokens` that the provider read from its prompt cache."""
     cost: float = 0
-    """Of the calls to models that have a `price`, in its currency."""
+    """The cost of the calls to models that have a `price`, in its currency."""
     memory_answers: int = 0
     """How often an agent answered from its memory, and not from its model."""
     audits: int = 0
@@ -64,7 +64,7 @@ class Row(Data):
 
 
 class Origin(Data):
-    """Where a run came from. It is echoed in the result."""
+    """Where a run's event came from. It is echoed in the result."""
 
     key: str | None = None
     """The event's Kafka key, if that is UTF-8."""
@@ -80,7 +80,7 @@ class Origin(Data):
 
 
 class Address(Data):
-    """One slot of one wait: where an answer goes."""
+    """Names one slot of one wait, so that an answer can be sent to it."""
 
     flow: str
     node: str
@@ -90,7 +90,7 @@ class Address(Data):
 
 
 class Branch(Data):
-    """The token is inside a fork."""
+    """Says which branch of a fork the run context is in."""
 
     kind: Literal["branch"] = "branch"
     fork: str
@@ -100,7 +100,7 @@ class Branch(Data):
 
 
 class Iteration(Data):
-    """The token is inside a `for_each`."""
+    """Says which pass of a `for_each` the run context is in."""
 
     kind: Literal["iteration"] = "iteration"
     reply_to: Address
@@ -119,14 +119,14 @@ class Parent(Data):
 
 
 class Answer(Data):
-    """What fills one slot of a wait."""
+    """The answer to one slot of a wait: a decision, a timeout, or how a child run or item ended."""
 
     status: Status | Literal["timed_out"]
     output: Json = None
     cause: Cause | None = None
     usage: Usage = Field(default_factory=Usage)
     masks: dict[str, str] = Field(default_factory=dict)
-    """Those in the output. A child run keeps the values, and maps each placeholder to itself."""
+    """The output's placeholders and their values. A child run gives no values, only the names."""
     matched: dict[str, str] = Field(default_factory=dict)
 
 
@@ -134,31 +134,31 @@ class Held(Data):
     """Content that a guardrail keeps back until a person decides."""
 
     index: int
-    """Of that guardrail, among those of its scope and stage."""
+    """The position of that guardrail, among those of its scope and stage."""
     subject: dict[str, Json]
     answer: Answer | None = None
 
 
 class Visit(Data):
-    """How far a node has come with a token that it has not yet passed on."""
+    """A node's progress with a run, kept across waits, retries and crashes."""
 
     node_type: str
     continuation: Json = None
-    """Only that node reads it."""
+    """The node's own record of where it is. No other node reads it."""
     answers: dict[str, Answer] | None = None
-    """By slot, if the token has just come out of a wait."""
+    """The answers by slot, if the run has just come out of a wait."""
     held: dict[str, Held] = Field(default_factory=dict)
     waits: int = 0
     failures: int = 0
 
     @property
     def has_progress(self) -> bool:
-        """If not, a node of any type can take the token."""
+        """Whether the node has stored anything. If not, its type may change under the run."""
         return self.continuation is not None or bool(self.answers or self.held)
 
 
 class Delivery(Data):
-    """A token and the node it is for."""
+    """A run context and the node that it is for."""
 
     node: str
     context: "RunContext" = Field(alias="token")
@@ -174,7 +174,7 @@ class Halt(Data):
 
 
 class RunContext(Data):
-    """A run on its way to a node."""
+    """A run's data, as it travels from one node to the next. On the wire its kind is `token`."""
 
     v: Literal[1] = 1
     kind: Literal["token"] = "token"
@@ -190,20 +190,20 @@ class RunContext(Data):
     key_seed: str | None = None
     """Idempotency keys derive from this, if not from `run_id`. A retry inherits it."""
     vars: dict[str, Json]
-    """`$vars`, less what nothing further on reads."""
+    """`$vars`, without what no later node reads."""
     dropped: tuple[str, ...] = ()
     """What was left out of `vars`, as `node` or `node.field`: the first 100 fields of each."""
     kept: dict[str, tuple[str, ...]] = Field(default_factory=dict)
-    """Of each output that lost fields, those that were spared. If one is absent, it always was."""
+    """For each output that lost fields, the fields that trimming left alone, present or not."""
     last: tuple[str, ...] = ()
     """The node that ran last; after a fork, the last of each branch."""
     usage: Usage
     masks: dict[str, str] = Field(default_factory=dict)
     """The value behind each placeholder."""
     matched: dict[str, str] = Field(default_factory=dict)
-    """What guardrails have found, and its type. Traces and errors hide it."""
+    """Each value that a guardrail has matched, with its type. Traces and errors hide them."""
     frames: tuple[Branch | Iteration, ...] = ()
-    """The forks and loops that the token is in, outermost first."""
+    """The forks and loops that the run is in, outermost first."""
     halt: Halt | None = None
     visit: Visit | None = None
 
@@ -216,5 +216,5 @@ class RunContext(Data):
 
     @property
     def place(self) -> list[int]:
-        """Tells apart the times that one run passes through a node inside a loop."""
+        """The index in each enclosing loop. It tells apart a run's passes through one node."""
         return [iteration.index for iteration in self.iterations]

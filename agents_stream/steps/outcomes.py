@@ -1,4 +1,4 @@
-"""How a node's work on one token can end, and what it can wait for."""
+"""How a step can end, and what it can wait for."""
 
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -9,13 +9,15 @@ from agents_stream.core.jsonio import Json
 
 
 class Timer(Data):
+    """Asks to go on at a time."""
+
     kind: Literal["timer"] = "timer"
     deadline: float
     """Seconds since the epoch, as all deadlines are."""
 
 
 class Question(Data):
-    """A decision by a person."""
+    """Asks a person for a decision."""
 
     kind: Literal["question"] = "question"
     deadline: float | None
@@ -29,7 +31,7 @@ class Question(Data):
 
 
 class ChildRun(Data):
-    """A run of another flow, or of a published agent."""
+    """Asks for a run of another flow, or of a published agent."""
 
     kind: Literal["child_run"] = "child_run"
     deadline: float | None
@@ -39,7 +41,7 @@ class ChildRun(Data):
 
 
 class LoopItem(Data):
-    """One pass through a loop's own nodes."""
+    """Asks for one pass through a loop's own nodes."""
 
     kind: Literal["loop_item"] = "loop_item"
     deadline: None = None
@@ -48,10 +50,13 @@ class LoopItem(Data):
 
 
 Ask: TypeAlias = Timer | Question | ChildRun | LoopItem
+"""One thing that a step waits for."""
 
 
 @dataclass(frozen=True, slots=True)
 class Done:
+    """The node succeeded with this output."""
+
     output: Json
     next: tuple[str, ...] | None = None
     """Where the run goes on, if the node chooses that itself."""
@@ -59,7 +64,7 @@ class Done:
 
 @dataclass(frozen=True, slots=True)
 class Wait:
-    """Park the token until every ask is answered. The node then runs again, with the answers."""
+    """Stores the run until every ask is answered. The node then runs again, with the answers."""
 
     asks: dict[str, Ask]
     parallel: int | None = None
@@ -68,12 +73,16 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class Blocked:
+    """A policy ends the run. Neither `retry` nor `on_error` applies."""
+
     code: str
     message: str
 
 
 @dataclass(frozen=True, slots=True)
 class Failed:
+    """The node failed. Its `retry` and `on_error` apply."""
+
     code: str
     message: str
 
@@ -93,7 +102,7 @@ class Publication:
 
 
 class Hold(Exception):
-    """No failure: a guardrail wants a person's decision. The node turns it into a wait."""
+    """Raised when a guardrail wants a person's decision. The node turns it into a Wait."""
 
     def __init__(self, slot: str, question: "Question") -> None:
         self.slot = slot

@@ -1,4 +1,7 @@
-"""Spans: the timed parts of one step, named after OpenTelemetry's GenAI conventions."""
+"""Spans, the timed parts of a step, and the W3C headers that link them to upstream's trace.
+
+Attributes are named after OpenTelemetry's GenAI conventions.
+"""
 
 import re
 import time
@@ -70,6 +73,8 @@ class Span(Data):
 
 
 class Spans(list[Span]):
+    """The spans of one step, in the order in which they began."""
+
     @contextmanager
     def record(self, name: str, attributes: dict[str, Json]) -> Iterator[Span]:
         span = Span(name=name, started_at=clock.now(), attributes=attributes)

@@ -1,4 +1,4 @@
-"""A step: one node's work on one token, and all that the node may ask of whoever drives it."""
+"""A step, which is one node's work on one run, and the driver that a runtime gives it."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -20,7 +20,7 @@ METADATA = ("run_id", "event_id", "flow", "flow_version", "node", "started_at")
 
 @dataclass
 class Moment:
-    """Just before or after a piece of work, where a driver may look on and step in."""
+    """A point just before or after a node or a call, where a debugger or a test can step in."""
 
     kind: Literal["node", "model", "tool", "guardrail", "escalation"]
     stage: Literal["before", "after"]
@@ -37,7 +37,7 @@ class Moment:
 
 
 class Driver:
-    """Whoever runs a step. This one keeps nothing; the Kafka runtime's survives a crash."""
+    """What a step may ask of the runtime. This base class does nothing, and saves nothing."""
 
     is_watching = False
 
@@ -47,20 +47,22 @@ class Driver:
         return False
 
     async def reach(self, moment: Moment) -> None:
-        """Called only if `is_watching`."""
+        """Show a moment to the watcher. It is called only if `is_watching`."""
 
     async def save(self, context: RunContext, publications: Sequence[Publication]) -> None:
-        """Return once a repeat of this step would be given `token`."""
+        """Commit the step's progress, so that after a crash it starts from this context."""
 
     def note_progress(self) -> None:
-        """Tells a long step from a stalled one."""
+        """Report that a long step is still working, so that health checks don't call it stalled."""
 
     def crash_guard(self) -> AbstractAsyncContextManager[None]:
-        """Wraps code that could take the process down, so that a crash is laid at its door."""
+        """Wrap code that could kill the process, so that a crash can be traced to its record."""
         return nullcontext()
 
 
 class Step:
+    """One node's work on one run. A node's logic reads its input here, and notes its progress."""
+
     def __init__(
         self,
         flow: str,
@@ -82,19 +84,19 @@ class Step:
         self.matched = dict(context.matched)
         self.held = dict(self.visit.held)
         self.answers = None if self.visit.answers is None else dict(self.visit.answers)
-        """To the node's own asks. Those to guardrails' questions go to `held`."""
+        """The answers to the node's asks, by slot. Those to guardrails' questions go to `held`."""
         for slot in self.held.keys() & (self.answers or {}).keys():
             assert self.answers
             self.held[slot] = self.held[slot].model_copy(update={"answer": self.answers.pop(slot)})
         self.continuation: Json = self.visit.continuation
-        """Comes back to the node after a wait, in a retry and, once saved, after a crash."""
+        """JSON that the node gets back after a wait, in a retry and, once saved, after a crash."""
         self.spans = Spans()
         self.usage = NOTHING_SPENT
         self.publications: list[Publication] = []
         self.learned: list[Example] = []
-        """For the node's memory. They count only if the step succeeds."""
+        """Examples for the node's memory. They count only if the step succeeds."""
         self.waits_out_outages = True
-        """Those of tools. A node with `on_error` does not."""
+        """Whether it waits out a tool's outage. A node with `on_error` fails instead."""
         self.held_up = 0
         """Above 0 while a tool call queues or is repeated. The node's `timeout` doesn't run."""
 
@@ -104,7 +106,7 @@ class Step:
 
     @property
     def so_far(self) -> RunContext:
-        """The token, with what this step has spent and done."""
+        """The context with this step's usage and progress, for this node to go on from."""
         progress = {"continuation": self.continuation, "held": self.held, "answers": None}
         return self.context.replace(
             usage=self.context.usage + self.usage,
@@ -115,11 +117,12 @@ class Step:
 
     @property
     def finished(self) -> RunContext:
-        """The token, with what this step has spent, for another node."""
+        """The context with this step's usage, for the next node."""
         usage = self.context.usage + self.usage
         return self.context.replace(usage=usage, masks=self.masks, matched=self.matched)
 
     async def save(self, continuation: Json) -> None:
+        """Set the continuation, and return once it would survive a crash."""
         self.continuation = continuation
         publications, self.publications = self.publications, []
         await self.driver.save(self.so_far, publications)
@@ -127,19 +130,20 @@ class Step:
     async def show(
         self, kind: Json, stage: Json, name: str, value: Json, subject: Json = None, key: str = ""
     ) -> Moment:
+        """Offer a moment to the watcher, if there is one, and return it with any changes."""
         moment = Moment(kind, stage, name, self, value, subject, key)
         if self.driver.is_watching:
             await self.driver.reach(moment)
         return moment
 
     def key(self, *parts: Json) -> str:
-        """An idempotency key: the same after a crash, and in a retry of the run."""
+        """Return an idempotency key, which is the same after a crash and in a retry of the run."""
         context = self.context
         return stable_id(context.key_seed or context.run_id, self.node, context.place, *parts)
 
 
 def scope_of(flow: str, node: str, context: RunContext) -> dict[str, Json]:
-    """The names that expressions see."""
+    """Return the names that expressions see: `$vars`, `$metadata`, and `$item` in a loop."""
     started_at = context.started_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     metadata = (context.run_id, context.event_id, flow, context.flow_version, node, started_at)
     scope: dict[str, Json] = {

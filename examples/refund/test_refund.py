@@ -27,7 +27,7 @@ def refunds(total):
             "getOrder": {"total": total, "earlier_refunds": 0},
             "return_policy": "Faulty goods can be returned.",
             "createRefund": lambda order_id, amount: {"amount": amount},
-            "record": {"changed": 1},
+            "record": {"rows_affected": 1},
         },
     )
 

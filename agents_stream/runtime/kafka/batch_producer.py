@@ -30,7 +30,7 @@ _LIVE_SAMPLE = 40
 
 
 class BatchProducer(AsyncExitStack):
-    """Rows commit together with the count of rows sent, so a repeat sends none twice."""
+    """Commits rows together with the count of rows sent, so that a resumed batch repeats none."""
 
     progress: BatchProgress
     resumed: bool
@@ -69,7 +69,7 @@ class BatchProducer(AsyncExitStack):
             await self._transactions.commit([self._note(self.progress)])
 
     async def send(self, rows: Sequence[FileRow], *, as_sample: bool = False) -> None:
-        """The next rows that have not been sent; or for a sample, any that have not."""
+        """Send the next unsent rows or, as a sample, any unsent ones."""
         last = self.progress.rows_sent if as_sample else rows[-1].number
         ahead = [n for n in (*self.progress.sampled, *(row.number for row in rows)) if n > last]
         after = self.progress.model_copy(update={"rows_sent": last, "sampled": ahead})
@@ -77,7 +77,7 @@ class BatchProducer(AsyncExitStack):
         self.progress = after
 
     async def finish(self) -> None:
-        """The next `run` of this file starts afresh."""
+        """Forget the batch, so that the next `run` of this file starts afresh."""
         await self._commit([], None)
 
     async def latest_live_results(self) -> list[Result]:
@@ -88,7 +88,7 @@ class BatchProducer(AsyncExitStack):
         return _live([record.value for record in await read_all(self._cluster, tails)])
 
     async def results(self) -> AsyncIterator[tuple[list[tuple[Result, bytes]], list[Result]]]:
-        """The batch's results, from its first on, for ever; and some of live events.
+        """Yield the batch's results from the first on, each time with some results of live events.
 
         After an outage some may repeat.
         """
@@ -146,7 +146,7 @@ class BatchProducer(AsyncExitStack):
 
 
 def _live(values: Sequence[bytes | None]) -> list[Result]:
-    """Of the runs that succeeded and came from no file, the last few."""
+    """Return the last few results of live runs that succeeded."""
     found = []
     for value in [each for each in values if each and b'"row":null' in each][-_LIVE_SAMPLE:]:
         with suppress(ValueError):

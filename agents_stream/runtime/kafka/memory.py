@@ -1,4 +1,4 @@
-"""The examples that a flow's agents have learnt, on their compacted topic."""
+"""Reads and writes the compacted topic of the examples that a flow's agents have learnt."""
 
 import asyncio
 from collections import defaultdict
@@ -23,7 +23,7 @@ from agents_stream.steps.examples import Example
 
 
 class MemoryFollower:
-    """Brings one worker's memories what any worker has learnt."""
+    """Follows the topic, and adds what any worker has learnt to this worker's memories."""
 
     def __init__(self, cluster: Cluster, flow: str, memories: Memories) -> None:
         self._cluster = cluster
@@ -33,7 +33,7 @@ class MemoryFollower:
 
     async def catch_up(self) -> None:
         spans = await self._cluster.spans(await self._cluster.partitions(self._topic))
-        await self._teach(await read_all(self._cluster, spans))
+        await self._apply(await read_all(self._cluster, spans))
         self._positions = {partition: span.stop for partition, span in spans.items()}
 
     async def follow(self) -> NoReturn:
@@ -42,12 +42,12 @@ class MemoryFollower:
             try:
                 async with aclosing(read(self._cluster, spans)) as batches:
                     async for records in batches:
-                        await self._teach(records)
+                        await self._apply(records)
             except BrokerError as error:
                 raise_if_lasting(error)
             await asyncio.sleep(1)
 
-    async def _teach(self, records: Sequence[ConsumerRecord]) -> None:
+    async def _apply(self, records: Sequence[ConsumerRecord]) -> None:
         for node, changes in _by_node(records).items():
             if node in self._memories:
                 await self._memories[node].learn(changes)
@@ -63,7 +63,7 @@ async def read_examples(cluster: Cluster, flow: str) -> list[Example]:
 async def write_examples(
     cluster: Cluster, flow: str, changes: Mapping[str, Example | None]
 ) -> None:
-    """By key; None deletes."""
+    """Publish examples by key. None deletes one."""
     topic, producer = Topics(flow).memory, PlainProducer(cluster, SizeLimits())
     records = [
         Outgoing(topic, key.encode(), encode(e) if e else None) for key, e in changes.items()

@@ -33,13 +33,13 @@ class StateReader:
         return [TopicPartition(t, p) for t in topics for p in range(self._counts.get(t, 0))]
 
     def sources(self, node: str) -> list[str]:
-        """Of the flow's own topics."""
+        """Return the flow's own topics that a node reads."""
         if node == DECISIONS:
             return [self.topics.decisions]
         return [self.topics.node(node), *[self.topics.input] * (node == START)]
 
     async def checkpoints(self, node: str) -> Checkpoints:
-        """Looks at the end of the state topic first, so the time doesn't grow with the topic."""
+        """Return each task's checkpoint. Reading backwards keeps that quick on a long topic."""
         sources, state = self.sources(node), self.partitions(self.topics.state(node))
         upstream = await self._upstream_topics() if node == START else []
         gone = tuple(f"{topic}.".encode() for topic in upstream if topic not in self._counts)
@@ -83,14 +83,14 @@ class StateReader:
                         yield record
 
     async def all_unfinished(self, node: str) -> AsyncIterator[ConsumerRecord]:
-        """Of the node's first source: for `start`, not the input that nobody has read yet."""
+        """Yield the unfinished records of the node's own topic. For `start`, that omits events."""
         checkpoints = await self.checkpoints(node)
         spans = await self.unread_spans(self.sources(node)[:1], checkpoints)
         async for record in self.unfinished(spans, checkpoints):
             yield record
 
     async def stored(self, node: str, prefix: str) -> dict[str, bytes]:
-        """A node's state records whose keys start so, by the rest of the key."""
+        """Return a node's state records whose keys have this prefix, by the rest of the key."""
         spans = await self.cluster.spans(self.partitions(self.topics.state(node)), settled=True)
         parts = await asyncio.gather(
             *(
@@ -106,11 +106,11 @@ class StateReader:
 
 
 class WaitWatcher:
-    """The open waits of some nodes and of the child runs they wait for, read as they change."""
+    """Keeps track of the open waits of some nodes, and of the child runs that they wait for."""
 
     def __init__(self, cluster: Cluster, state_topics: Iterable[str]) -> None:
         self.flows: set[str] = set()
-        """Those found through child runs."""
+        """The flows of those child runs."""
         self._cluster = cluster
         self._topics = set(state_topics)
         self._positions: dict[TopicPartition, int] = {}

@@ -133,7 +133,7 @@ class LocalRuntime(Runtime):
             with clocks.using(self.clock):
                 writes = await node.handler.handle(record, job)
             node.store.apply(writes.state)
-            await self._teach(node, writes)
+            await self._update_memories(node, writes)
             self.commit(node, writes)
         finally:
             del self.running[job]
@@ -282,7 +282,7 @@ class LocalRuntime(Runtime):
             oldest_run_started_at=min(starts, default=None),
         )
 
-    async def _teach(self, node: LocalNode, writes: Writes) -> None:
+    async def _update_memories(self, node: LocalNode, writes: Writes) -> None:
         """Give agents' memories the examples that a step has learnt, as workers read them back."""
         memories = node.handler.engine.resources[Memories]
         for record in writes.records if self._learns and memories else ():

@@ -1,4 +1,4 @@
-"""One partition of one node: what a task is given to do, and what it has to do it with."""
+"""What a task is given: its partition, its node's handler, and what the worker shares."""
 
 import uuid
 from collections.abc import Callable
@@ -29,9 +29,9 @@ class WorkerContext:
     traces: TraceWriter
     guard: TransactionGuard
     barrier: Callable[[str], DecisionBarrier]
-    """By the name of the flow whose `decisions` it waits for."""
+    """Returns the barrier on a flow's `decisions`, by that flow's name."""
     trials: dict[str, Trial] = field(default_factory=dict)
-    """By flow, if this process gives way to workers."""
+    """The trial of each flow, if this process is a `run` or a studio."""
     meters: Meters = field(default_factory=Meters)
     isolation: IsolationLock = field(default_factory=IsolationLock)
     start_throttle: StartThrottle = field(default_factory=StartThrottle)
@@ -39,6 +39,8 @@ class WorkerContext:
 
 
 class Assignment:
+    """One partition of one node, with its task's transactional ID and state partition."""
+
     def __init__(
         self,
         source: TopicPartition,

@@ -13,12 +13,12 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.state_reader import StateReader
 from agents_stream.runtime.topics import Topics
 
-# A wait that is shorter than a rebalance is not worth a word.
+# A wait that is shorter than a rebalance is not logged.
 QUIET_SECONDS = 3
 
 
 class DecisionBarrier:
-    """For the escalations that one flow's `decisions` topic answers. A worker's tasks share it."""
+    """Waits for one flow's `decisions` topic to be routed. A worker's tasks share it."""
 
     def __init__(self, cluster: Cluster, flow: str) -> None:
         self.held_up: str | None = None

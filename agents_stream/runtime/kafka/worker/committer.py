@@ -19,7 +19,7 @@ from agents_stream.runtime.state_store import StateStore
 
 
 class OffsetTracker:
-    """Records must be offered in offset order, from `low` on."""
+    """Tracks which offsets are finished, in any order. They must be admitted in order."""
 
     def __init__(self, next_offset: int, unfinished: Iterable[tuple[int, int]] = ()) -> None:
         self.next = next_offset
@@ -31,7 +31,7 @@ class OffsetTracker:
         return next(iter(self._running or self._to_replay), self.next)
 
     def admit(self, offset: int) -> bool:
-        """Whether the record has work left in it. If so, it now counts as running."""
+        """Return whether the record is still to be handled. If so, it now counts as running."""
         self.pass_to(offset)
         if self._to_replay and self._to_replay[0] == offset:
             self._to_replay.popleft()
@@ -43,7 +43,7 @@ class OffsetTracker:
         return True
 
     def pass_to(self, position: int) -> int:
-        """Nothing below `position` is left to offer: markers and aborted records count as finished.
+        """Count all unseen offsets below `position` as finished: markers and aborted records.
 
         Returns how many offsets that skips.
         """
@@ -83,6 +83,8 @@ class _Entry:
 
 
 class Committer:
+    """Commits one task's writes, many to a transaction."""
+
     def __init__(
         self,
         task: Assignment,
@@ -91,7 +93,7 @@ class Committer:
         store: StateStore,
     ) -> None:
         self.checkpoint = checkpoint
-        """The next to be written. The tenure sets `owner`, `paused`, `degraded` and `suspect`."""
+        """The next to write. The processor sets `owner`, `paused`, `degraded` and `suspect`."""
         self.progress = OffsetTracker(checkpoint.next, checkpoint.unfinished)
         self.committed_low = checkpoint.low
         self.committed_at = time.monotonic()
@@ -107,7 +109,10 @@ class Committer:
     def add(
         self, writes: Writes, finishes: int | None = None, then: Callable[[], None] | None = None
     ) -> None:
-        """State changes show at once: they commit in this order, or the tenure is dropped."""
+        """Queue writes for the next commit, which marks the offset `finishes` and calls `then`.
+
+        State changes show at once: they commit in this order, or the processor is dropped.
+        """
         self._store.apply(writes.state)
         traces = [self._task.handler.serializer.trace(trace) for trace in writes.traces]
         for trace in writes.traces:
@@ -119,7 +124,7 @@ class Committer:
             self._hurried.set()
 
     def hurry(self) -> None:
-        """Something is waiting for the next commit."""
+        """Commit soon, since something is waiting for it."""
         self._hurried.set()
 
     async def commit(self, writes: Writes | None = None) -> None:

@@ -76,7 +76,7 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def start(self) -> None:
         self.unassigned_since = time.monotonic()
         self._background.spawn(self._poll())
-        self._background.spawn(self._keep_house())
+        self._background.spawn(self._maintain())
 
     async def stop(self, grace: float) -> None:
         """Let running records finish for up to `grace` seconds, commit, and leave the group."""
@@ -99,7 +99,7 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         await asyncio.gather(*(task.revoke() for task in self.tasks.values()))
 
     async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        """Only starts things: aiokafka swallows an exception here, and can't fetch meanwhile."""
+        """Only start and stop tasks: aiokafka swallows errors here, and can't fetch meanwhile."""
         self.joined, self.unassigned_since, self._assigned_at = True, None, time.monotonic()
         self._shared.meters.rebalances[self.handler.topics.flow, self.handler.node] += 1
         for partition in self.tasks.keys() - set(assigned):
@@ -166,7 +166,8 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._consumer.seek(partition, processor.position)
         await asyncio.sleep(0.1)
 
-    async def _keep_house(self) -> NoReturn:
+    async def _maintain(self) -> NoReturn:
+        """Every second: tick the processors, measure lag, commit the group's offsets, and trim."""
         trimmed_at = time.monotonic()
         while True:
             await asyncio.sleep(1)
@@ -198,7 +199,7 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._group_offsets = lows
 
     async def trim(self) -> None:
-        """Node topics never expire, so what is finished is deleted."""
+        """Delete the finished records of the node's topic, which never expires."""
         own = self.handler.topics.node(self.handler.node)
         lows = {
             p: processor.committer.committed_low

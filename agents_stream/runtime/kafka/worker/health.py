@@ -28,7 +28,7 @@ NO_PROGRESS_SECONDS = 15 * 60
 
 
 def health_of(worker: Worker) -> dict[str, Json]:
-    """`stalled` asks for attention. `paused` and `degraded` don't: a restart ends no outage."""
+    """Return the body of `/healthz`. Only `stalled` is unhealthy: a restart ends no outage."""
     if worker.preparing:
         return {"status": "starting", "reasons": [worker.preparing]}
     now, stalled, paused = time.monotonic(), [], set()
@@ -78,7 +78,7 @@ def serve_health(worker: Worker, host: str, port: int) -> AbstractContextManager
 def serve_pages(
     metrics: Collector, check: Callable[[], dict[str, Json]], host: str, port: int
 ) -> Iterator[int]:
-    """Yields the port, which the system chooses if `port` is 0."""
+    """Serve both pages in a thread. Yields the port, which the system chooses if `port` is 0."""
     registry = CollectorRegistry()
     registry.register(metrics)
     ProcessCollector(registry=registry)

@@ -1,8 +1,4 @@
-"""Starts records a few at a time, so that a busy worker's event loop keeps turning.
-
-A commit takes dozens of turns of the loop. With thousands of records started at once, each turn
-takes a second, commits miss their deadline, and the same work is begun again and again.
-"""
+"""Limits how many records a worker has under way, and how quickly it starts them."""
 
 import asyncio
 import time
@@ -13,14 +9,17 @@ ASSURED = 500
 
 
 class InFlightLimit:
-    """One busy partition can have them all, and yet a latecomer gets its share at once."""
+    """Limits a node's records under way on one worker, across its partitions.
+
+    One busy partition may use the whole limit, and yet another gets its share at once.
+    """
 
     def __init__(self, capacity: int) -> None:
         self.taken = self.tasks = 0
         self._capacity = capacity
 
     def has_room(self, own: int) -> bool:
-        """For a task that has `own` records under way."""
+        """Whether a task that has `own` records under way may start another."""
         share = max(self._capacity // max(self.tasks, 1), ASSURED)
         return own < self._capacity and (own < share or self.taken < self._capacity)
 
@@ -31,7 +30,12 @@ FEWEST, MOST = 4, 128
 
 
 class StartThrottle:
-    """One for the worker. Its tasks take turns, so none starves another."""
+    """Starts records a few at a time, so that a busy worker's event loop keeps turning.
+
+    A commit takes dozens of turns of the loop. With thousands of records started at once, each turn
+    takes a second, commits miss their deadline, and the same work is begun again and again.
+    A worker's tasks share one throttle and take turns, so none starves another.
+    """
 
     def __init__(self) -> None:
         self._waiting: dict[Callable[[int], None], None] = {}  # a set that keeps its order

@@ -1,6 +1,7 @@
-"""One fenced ownership of a partition: many records under way, outside any transaction.
+"""Works on many records of one partition at once, outside any transaction.
 
-A tenure is all the memory that a task has. After any commit error it is dropped whole.
+A processor holds all of a task's memory. After any commit error the task drops it whole, and
+restores a new one.
 """
 
 import asyncio
@@ -33,9 +34,9 @@ _KILLED_A_WORKER = (
 
 
 class Fetcher(Protocol):
-    """The consumer, as far as one partition goes."""
+    """Controls the consumer's fetching of one partition."""
 
-    def flow_from(self, position: int) -> None: ...
+    def fetch_from(self, position: int) -> None: ...
 
     def throttle(self, full: bool) -> None: ...
 
@@ -56,7 +57,7 @@ class PartitionProcessor:
         self.committer = Committer(task, transactions, checkpoint, store)
         self.listening = False
         self.position = checkpoint.low
-        """The consumer has handed over all that lies below."""
+        """The consumer has delivered every offset below this."""
         self.running: set[asyncio.Task[None]] = set()
         self.moved_at = time.monotonic()
         """When work last finished, or began after a lull."""
@@ -68,7 +69,7 @@ class PartitionProcessor:
         self._failure: asyncio.Future[NoReturn] = asyncio.get_running_loop().create_future()
 
     async def run(self) -> NoReturn:
-        """Raises whatever ends the tenure."""
+        """Commit and fire timers until an error ends the processor, and raise that error."""
         parts = [asyncio.create_task(self.committer.run()), asyncio.create_task(self._timers.run())]
         self._in_flight_limit.tasks += 1
         try:
@@ -86,18 +87,19 @@ class PartitionProcessor:
             self._failure.set_exception(error)
 
     def claim(self) -> None:
-        """No record starts before a commit has shown that we are not fenced."""
+        """Commit a checkpoint that names this worker. Records start once that has succeeded."""
         self.committer.checkpoint.owner = self.task.shared.worker_id
         self.committer.add(Writes(), then=self._listen)
         self.committer.hurry()
 
     async def release(self) -> None:
-        """Commit what is finished. Slow calls go on, in case the partition comes back."""
+        """Commit what is finished, and let go. Slow calls go on, in case the partition returns."""
         self.listening = False
         self.committer.checkpoint.owner = None
         await self.committer.commit()
 
     async def finish_running(self, seconds: float) -> None:
+        """Start no more records, and give the running ones this long to finish."""
         self.listening = False
         self.committer.checkpoint.owner = None  # a kill from here on is no record's doing
         deadline = time.monotonic() + seconds
@@ -105,6 +107,7 @@ class PartitionProcessor:
             await asyncio.wait(self.running, timeout=0.1)
 
     def receive(self, records: Sequence[ConsumerRecord], position: int) -> None:
+        """Queue fetched records. `position` is the consumer's, after them."""
         if not self.listening or position <= self.position:
             return
         for record in records:
@@ -120,6 +123,7 @@ class PartitionProcessor:
         return self.task.shared.traces.outage or self._timers.held_up
 
     def tick(self) -> None:
+        """Called every second: commits a checkpoint if it is stale, or a pause began or ended."""
         committer = self.committer
         outage = (
             self.task.handler.outage if self.running else None
@@ -141,13 +145,13 @@ class PartitionProcessor:
     def _listen(self) -> None:
         if self.committer.checkpoint.owner:
             self.listening = True
-            self._fetcher.flow_from(self.position)
+            self._fetcher.fetch_from(self.position)
             self._start_more()
 
     @property
     def _has_room(self) -> bool:
-        has_seat = self._in_flight_limit.has_room(self._load) and self._load_bytes < MAX_BYTES
-        return has_seat and not self.task.shared.traces.outage
+        is_under_limit = self._in_flight_limit.has_room(self._load) and self._load_bytes < MAX_BYTES
+        return is_under_limit and not self.task.shared.traces.outage
 
     def _start_more(self) -> None:
         if not self.listening:
@@ -206,6 +210,8 @@ class PartitionProcessor:
 
 
 class _Job(Job):
+    """Commits through the task's transaction, and isolates a record that may crash the worker."""
+
     def __init__(self, processor: PartitionProcessor, offset: int) -> None:
         super().__init__(offset, processor.store, processor.task.handler.serializer)
         if offset == processor.crashed_on:
@@ -236,7 +242,7 @@ class _Job(Job):
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
-        """The checkpoint names the record for as long as it runs, so a crash convicts it."""
+        """Name the record in the checkpoint while it runs. If the worker crashes, it fails."""
         async with self._isolation.alone():
             try:
                 self._committer.checkpoint.suspect = self._offset

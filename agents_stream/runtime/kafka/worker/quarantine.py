@@ -9,10 +9,10 @@ from agents_stream.runtime.kafka.records import Interruption
 
 
 class Suspicion(IntEnum):
-    """By the number of crashes that a record may have been caught in."""
+    """How far a record is isolated, by the number of crashes that it may have been caught in."""
 
     NONE = 0
-    HAZARDS_ALONE = 2
+    USER_CODE_ALONE = 2
     """Its scripts and Python tools run alone. Its model calls still overlap with others'."""
     ALL_ALONE = 4
     """That did not find it, so the whole step runs alone."""
@@ -24,7 +24,7 @@ class Suspicion(IntEnum):
 
 
 class IsolationLock:
-    """One for the process. Hazards pass together, until a suspect needs to pass alone."""
+    """A process-wide readers-writer lock: users' code runs together, but a suspect's runs alone."""
 
     def __init__(self) -> None:
         self._passing = 0

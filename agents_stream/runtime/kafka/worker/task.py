@@ -34,7 +34,7 @@ class Task:
         self.processor: PartitionProcessor | None = None
         self.down_since: float | None = time.monotonic()
         self.stopped_by: str | None = None
-        """What an operator must mend before it can go on."""
+        """What an operator must repair before the task can go on."""
         self._consumer = consumer
         self._source = assignment.source
         self._assigned = asyncio.Event()
@@ -44,7 +44,7 @@ class Task:
         )
 
     async def run(self) -> NoReturn:
-        """Raises SetupError for what no retry can mend."""
+        """Serve the partition, restoring it after each error. A lasting one raises SetupError."""
         failures = 0
         while True:
             await self._assigned.wait()
@@ -75,7 +75,7 @@ class Task:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.processor.release(), RELEASE_SECONDS)
 
-    def flow_from(self, position: int) -> None:
+    def fetch_from(self, position: int) -> None:
         if self._assigned.is_set():
             self._consumer.seek(self._source, position)
             self._consumer.resume(self._source)
@@ -107,7 +107,10 @@ class Task:
                 self.throttle(True)
 
     async def _prove_membership(self) -> int:
-        """Without this, a zombie and the partition's owner would fence each other for ever."""
+        """Commit the group's offset, which only a member can do, and return it.
+
+        Without this, a zombie and the partition's owner would fence each other for ever.
+        """
         cluster = self.assignment.shared.cluster
         oldest = (await cluster.spans([self._source]))[self._source].start
         async with cluster.answering():
@@ -120,6 +123,7 @@ class Task:
         return int(offset)
 
     async def _restore(self, group_offset: int) -> tuple[Checkpoint, StateStore]:
+        """Read the task's checkpoint and state from the state topic."""
         task, source = self.assignment, self._source
         cluster = task.shared.cluster
         # Offsets taken after fencing, so they cover all that the last owner committed.
@@ -151,6 +155,7 @@ class Task:
         return checkpoint, store
 
     def _note_interruption(self, checkpoint: Checkpoint, end: int) -> None:
+        """If the last owner never let go, note which records may have been under way."""
         task = self.assignment
         crash = checkpoint.owner not in (None, task.shared.worker_id) and not checkpoint.paused
         if not crash:
@@ -162,7 +167,7 @@ class Task:
             checkpoint.interruptions = [*earlier, Interruption(until=until, crash=crash)]
 
     async def _reconcile(self, checkpoint: Checkpoint, span: range) -> None:
-        """Bring the checkpoint within the offsets that the topic still has, and say so."""
+        """Bring the checkpoint within the offsets that the topic still has, and log any loss."""
         if checkpoint.low < span.start:
             progress = OffsetTracker(checkpoint.next, checkpoint.unfinished)
             lost = progress.pass_to(span.start)

@@ -1,4 +1,4 @@
-"""Acts on a task's stored records as they fall due."""
+"""Fires a task's timers: waits' deadlines, and the expiry of remembered event IDs."""
 
 import asyncio
 import time
@@ -24,7 +24,7 @@ class Timers:
         on_error: Callable[[BaseException], None],
     ) -> None:
         self.changed = asyncio.Event()
-        """To be set when the store has changed."""
+        """Set this when the store has changed."""
         self._task = task
         self._store = store
         self._committer = committer
@@ -52,15 +52,15 @@ class Timers:
             self._background.cancel()
 
     async def _take_due(self, now: float) -> None:
-        handler, unhindered = self._task.handler, []
+        handler, ready = self._task.handler, []
         for key in islice(self._store.take_due(now), _AT_ONCE):
             if (inbox := handler.engine.inbox_of(handler.node, key, self._store, now)) is None:
-                unhindered.append(key)
+                ready.append(key)
                 continue
             if inbox not in self._overdue:
                 self._background.spawn(self._time_out(inbox))
             self._overdue.setdefault(inbox, []).append(key)
-        await self._fire(unhindered, now)
+        await self._fire(ready, now)
 
     async def _time_out(self, inbox: str) -> None:
         while keys := self._overdue[inbox]:

@@ -41,7 +41,7 @@ class TraceWriter:
         return self._background.spawn(self._deliver(serializer, records))
 
     async def wait_for(self, delivery: asyncio.Task[None]) -> None:
-        """Return once it is done, or late."""
+        """Return once the delivery is done, or has become late."""
         if not (delivery.done() or self._late):
             await asyncio.wait([delivery], timeout=PATIENCE_SECONDS)
         if delivery.done():

@@ -39,7 +39,7 @@ def worker_client_id(flow: Flow) -> str:
 
 
 class Trial:
-    """One flow, served by a process that gives way to workers. Its checks raise SetupError."""
+    """Checks that a `run` or a studio may serve a flow. Each check raises SetupError if not."""
 
     def __init__(self, cluster: Cluster, flow: Flow, worker_id: str) -> None:
         self.flow = flow
@@ -72,7 +72,7 @@ class Trial:
             raise self._stand_in_refusal()
 
     async def admit(self, node: str, *, live: bool) -> None:
-        """Before work that this process did not begin. A worker may have joined a moment ago."""
+        """Check again before work that this process did not begin, as a worker may have joined."""
         if node not in self._members:
             self._members[node] = Coalesced(partial(self._read_members, [START, node]))
         self._refuse_workers(members := await self._members[node]())
@@ -99,7 +99,7 @@ class Trial:
                 raise self._refusal("live workers serve", _version_of(member))
 
     def _stands_in(self, members: set[str]) -> bool:
-        """For workers of another version that are down, perhaps only to restart."""
+        """Whether workers of another version served the flow last, and are down just now."""
         return not members and self._last_served not in (None, self.flow.version)
 
     async def _has_live_work(self, reader: StateReader, upstream: bool) -> bool:
@@ -113,7 +113,7 @@ class Trial:
         nodes = [node for node in reader.nodes if node not in (START, DECISIONS)]
         for node in nodes:
             async for record in reader.all_unfinished(node):
-                with suppress(ValueError):  # replies are no tokens
+                with suppress(ValueError):  # a reply or a decision
                     if is_live(load(record.value or b"", RunContext)):
                         return True
         headers = await WaitWatcher(self._cluster, map(self._topics.state, nodes)).refresh()

@@ -46,11 +46,11 @@ WAIT_AT_START_SECONDS = 30
 
 class Role(Enum):
     WORKER = auto()
-    """Its version is the one that live events are to get."""
+    """A deployed worker: live events are meant to get its version."""
     TRIAL = auto()
     """Gives way to workers of another version, and leaves them live events while they are down."""
     LOCAL_TRIAL = auto()
-    """Gives way only to running ones: a studio on the embedded broker, until it meets one."""
+    """Gives way only to running workers. This is a studio on the embedded broker."""
 
 
 class Worker:
@@ -70,7 +70,7 @@ class Worker:
         self.engines: list[Engine] = []
         self.consumers: list[NodeConsumer] = []
         self.failure: asyncio.Future[NoReturn] = asyncio.get_running_loop().create_future()
-        """Gets the error, if one comes that no retry can mend."""
+        """Gets the error if one comes that no retry can fix."""
         self.ticked_at = time.monotonic()
         self.broker_down_since: float | None = None
         self._background = Background(self._fail)
@@ -169,7 +169,7 @@ class Worker:
             self.failure.set_exception(error)
 
     async def _note(self, topic: str, key: str, record: Data) -> None:
-        """Waits out a broker that is down, as tasks do."""
+        """Publish a record, waiting out a broker that is down, as tasks do."""
         while True:
             try:
                 return await self.shared.cluster.publish(topic, key, record)
@@ -225,7 +225,7 @@ async def serve(
     grace: float = GRACE_SECONDS,
     role: Role = Role.WORKER,
 ) -> AsyncIterator[Worker]:
-    """A new worker, `serving` until the block ends."""
+    """Start a worker that serves the flow until the block ends."""
     async with Worker(cluster, grace).serving(flow, nodes, upstream=upstream, role=role) as worker:
         yield worker
 
