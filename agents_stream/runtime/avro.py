@@ -51,7 +51,7 @@ class AvroSchema:
         return found
 
     def _note_records(self, kind: Json, namespace: str) -> None:
-        """The schema's named types, with their fields' defaults, which fastavro is not given."""
+        """Keep each record type with its fields' defaults, which fastavro is not given."""
         if isinstance(kind, list):
             for each in kind:
                 self._note_records(each, namespace)

@@ -16,7 +16,8 @@ from agents_stream.steps.context import RunContext
 from agents_stream.steps.examples import Example
 from agents_stream.steps.outcomes import Publication
 
-DEFAULT_MAX_BYTES = 1024 * 1024
+DEFAULT_MAX_BYTES = 1_048_588  # Kafka's default for max.message.bytes
+_MOST_BYTES = 16 * 1024 * 1024
 _BATCH_BYTES = 256 * 1024
 _SMALLEST_BATCH = 1024
 
@@ -47,7 +48,7 @@ class SizeLimits:
         return most - min(2048, most // 8)
 
     def learn(self, topic: str, most: int) -> None:
-        self._bytes[topic] = min(most, 16 * DEFAULT_MAX_BYTES)
+        self._bytes[topic] = min(most, _MOST_BYTES)
         self.batch_bytes = min(self.batch_bytes, most // 2)
 
     def refused(self, record: Outgoing) -> None:
