@@ -17,13 +17,22 @@ def test_the_exports():
     assert sorted(agents_stream.__all__) == [
         "AgentsStreamError",
         "BrokerError",
+        "Client",
+        "DeadLetter",
+        "DecisionError",
+        "Escalation",
         "FileError",
         "Flow",
         "FlowError",
+        "Ledger",
+        "Outline",
         "Result",
+        "RunHandle",
+        "RunHistory",
         "SetupError",
         "Trace",
         "load_flow",
+        "load_outline",
     ]
     assert all(getattr(agents_stream, name).__name__ == name for name in agents_stream.__all__)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
-from pydantic import GetCoreSchemaHandler
+from pydantic import BaseModel, GetCoreSchemaHandler
 from pydantic_core import core_schema
 
 from agents_stream.core.errors import RunError
@@ -105,7 +105,9 @@ def expressions_in(value: Json, path: str) -> Iterator[tuple[str, Expression]]:
     elif isinstance(value, Template):
         for part in value.parts:
             yield from expressions_in(part, path)
-    elif isinstance(value, dict | list):
+    elif isinstance(value, BaseModel):
+        yield from expressions_in(dict(value), path)
+    elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from expressions_in(item, f"{path}_{key}")
 

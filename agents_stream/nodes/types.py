@@ -1,6 +1,10 @@
 """The node types that a flow file can name."""
 
-from pkgutil import resolve_name
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+
+from pydantic.alias_generators import to_pascal
 
 from agents_stream.core.component import Component, LoadContext
 from agents_stream.core.jsonio import Json
@@ -12,18 +16,19 @@ from agents_stream.tools.base import Tool
 from agents_stream.tools.plugin import ROUTING_KEYS, TOOL_PLUGINS
 from agents_stream.tools.types import TOOL_TYPES
 
-# To add a built-in node type, write its file in this package and add one line here.
-_BUILT_IN = {
-    "agent": "agent:AgentNode",
-    "script": "script:ScriptNode",
-    "switch": "switch:SwitchNode",
-    "merge": "merge:MergeNode",
-    "delay": "delay:DelayNode",
-    "for_each": "for_each:ForEachNode",
-}
-NODE_TYPES: dict[str, type[Node]] = {
-    name: resolve_name(f"agents_stream.nodes.{target}") for name, target in _BUILT_IN.items()
-}
+
+def _built_in_types() -> dict[str, type[Node]]:
+    """Find the node types in this package: `for_each.py` has `ForEachNode`, the type `for_each`."""
+    found = {}
+    for module in iter_modules([str(Path(__file__).parent)]):
+        if module.name not in ("tool", "types"):  # a ToolNode goes by its tool's type
+            members = vars(import_module(f"{__package__}.{module.name}"))
+            if kind := members.get(f"{to_pascal(module.name)}Node"):
+                found[module.name] = kind
+    return found
+
+
+NODE_TYPES = _built_in_types()
 NODES: Registry[Component] = Registry(
     "node", {**NODE_TYPES, **TOOL_TYPES, **NODE_TYPES}, NODE_PLUGINS, TOOL_PLUGINS
 )

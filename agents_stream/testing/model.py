@@ -60,7 +60,8 @@ class ScriptedModel:
 
     def __init__(self, script: Json = None, /, **by_node: Json) -> None:
         self.calls: list[ModelCall] = []
-        self.scripts: dict[str | None, Json] = {None: script, **by_node}
+        self.scripts: dict[str | None, Json] = {None: script}
+        self.scripts.update(by_node.items())
         self._used = dict.fromkeys(self.scripts, 0)
 
     async def reply_to(self, call: ModelCall) -> Json:

@@ -60,7 +60,7 @@ class FlowTester:
         """By topic, the records that connectors have published."""
         self._agents = [as_flow(agent, environment) for agent in agents]
         self._model = model
-        self._provider = model and ScriptedProvider(model, self._note_mistake)
+        self._provider = ScriptedProvider(model, self._note_mistake) if model else None
         self._stand_ins = StandIns(tools or {}, real_tools)
         self._seed = seed
         self._clock = JumpingClock()

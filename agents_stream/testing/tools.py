@@ -113,5 +113,6 @@ async def _never_run(call: Invocation) -> NoReturn:
 
 def _stays_in_process(action: Action) -> bool:
     """Child runs, escalations, index searches and records for a topic reach nothing outside."""
+    assert isinstance(action.tool, Tool)
     publishes = any(kind == "topic" for _, kind, _ in action.tool.names_used())
     return action.waits or publishes or isinstance(action.tool, SearchTool)

@@ -64,7 +64,10 @@ class Tool(Component):
     def bindings(self) -> dict[str, Expression]:
         """The expressions through which a run's data reaches the tool without being an argument."""
         found = [
-            each for key, value in self if key != "args" for each in expressions_in(value, key)
+            each
+            for key, value in self
+            if key not in ("args", "guardrails")
+            for each in expressions_in(value, key)
         ]
         return {
             f"{path}_{index}": expression
