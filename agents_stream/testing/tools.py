@@ -43,7 +43,8 @@ class StandIns:
         """Give a call its stand-in's result. Raises AssertionError if it needs one and has none."""
         assert moment.step
         arguments = decode(encode(moment.value))
-        self.calls.append(ToolCall(moment.step.node, moment.name, arguments, moment.key))
+        if moment.subject.tool.type != "escalation":  # those have a list of their own
+            self.calls.append(ToolCall(moment.step.node, moment.name, arguments, moment.key))
         names = [*[moment.step.node] * is_node, moment.name]
         if given := [self._answers[name] for name in names if name in self._answers]:
             try:
