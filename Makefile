@@ -9,8 +9,8 @@ install: .venv/installed-local
 
 demo: install
 	$(BIN)/agents-stream index build examples/triage/help --name help_centre
-	$(BIN)/agents-stream run examples/triage/flow.yaml --input examples/triage/tickets.csv --output triaged.csv
-	@cat triaged.csv
+	$(BIN)/agents-stream run examples/triage/flow.yaml --input examples/triage/tickets.csv --output triaged.jsonl
+	@$(BIN)/python examples/triage/report.py examples/triage/tickets.csv triaged.jsonl
 
 chromium: .venv/installed-local,dev
 	$(BIN)/python -m tests.studio.chromium

@@ -1,8 +1,12 @@
 import csv
+import json
+import re
+import shlex
 import shutil
 import sqlite3
 import sys
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -23,23 +27,67 @@ def test_the_starter_flow_runs_as_it_is_on_the_real_local_model(cli, name):
     assert "exists, and is left as it is" in cli("init", name, expect=2).stderr
 
 
-def test_triage_switches_to_another_model_by_environment_variables(cli, model, tmp_path, name):
-    model.reply_with(answer({"topic": "login", "reply": "See the help centre."}))
+def test_the_demo_only_quotes_the_help_centre_or_hands_over_and_prints_a_table(
+    cli, model, tmp_path, name
+):
+    def inventive(request):
+        ticket = request.messages[-1]["content"].rpartition("Ticket: ")[2]
+        covered = "no" if "paper statement" in ticket or "daily limit" in ticket else "yes"
+        topic = "fee" if "fee" in ticket else "other" if "weather" in ticket else "login"
+        return answer({"topic": topic, "covered": covered, "reply": "It has been cancelled."})
+
+    model.script = inventive
     folder = copy("triage", tmp_path, {"name: triage": f"name: {name}"})
+    with (folder / "tickets.csv").open("a") as file:
+        file.write("015,[/red] :sun: weather \x1b[2J \u202e\n")
+    tickets = list(csv.DictReader((folder / "tickets.csv").read_text().splitlines()))
     cli("index", "build", folder / "help", "--name", "help_centre")
     variables = {"LLM_PROVIDER": "openai", "LLM_MODEL": "other", "LLM_URL": model.url}
-    files = ("--input", folder / "tickets.csv", "--output", "out.csv")
-    done = cli("run", folder / "flow.yaml", *files, **variables)
+    files = (folder / "tickets.csv", tmp_path / "out.jsonl")
+    done = cli("run", folder / "flow.yaml", "--input", files[0], "--output", files[1], **variables)
 
-    *rows, attack = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    results = list(map(json.loads, files[1].read_text().splitlines()))
+    *covered, refused, _, unmatched = (result["output"] for result in results)
     topics = "fraud transfer fee login card transfer fee login card transfer fee fraud"
-    assert [row["topic"] for row in rows] == topics.split()
-    assert (rows[0]["queue"], attack["status"]) == ("on-call", "blocked")
-    assert rows[4]["article"] == "Cards > Activating a new card"
-    assert f"Memory saved {24 - len(model.calls)} model calls" in done.stderr
+    assert [output["topic"] for output in covered] == topics.split()
+    assert (covered[0]["queue"], results[13]["status"]) == ("on-call", "blocked")
+    assert covered[4]["article"] == "Cards > Activating a new card"
+    assert len({output["article"] for output in covered}) == 12
+    help_centre = " ".join("".join(map(Path.read_text, folder.glob("help/*"))).split()) + " #"
+    for output in covered:
+        assert f"## {output['article'].split(' > ')[1]} {output['reply']} #" in help_centre
+    for output in (refused, unmatched):
+        assert output["article"] is None
+        assert output["reply"].startswith("This needs a person")
     assert not any(b"@example.com" in request.body for request in model.calls)
     past = (folder / "past.csv").read_text()
-    assert not any(row["text"] in past for row in rows)
+    assert not any(ticket["text"] in past for ticket in tickets)
+
+    shown = cli(*files, command=[sys.executable, folder / "report.py"], COLUMNS="80").stdout
+    table, summary, advice = shown.strip("\n").split("\n\n")
+    assert max(map(len, f"{table}\n{summary}".splitlines())) <= 80
+    header, *rows = re.split("\n─+\n", table)
+    edges = [header.index(title) for title in ("Ticket", "Topic", "Topic from", "Reply")]
+    cells = [
+        [
+            " ".join(" ".join(line[start:end] for line in row.splitlines()).split())
+            for start, end in pairwise([*edges, None])
+        ]
+        for row in rows
+    ]
+    assert [row[:2] + row[3:] for row in cells[:13]] == [
+        [f"{ticket['ticket_id']} {ticket['text']}", output["topic"], output["reply"]]
+        for ticket, output in zip(tickets, [*covered, refused], strict=False)
+    ]
+    assert cells[13][3].startswith("No reply (blocked)")
+    assert cells[14][:3] == [r"015 [/red] :sun: weather \x1b[2J \u202e", "other", "model"]
+    saved = 28 - len(model.calls)
+    assert [row[2] for row in cells].count("memory") == saved > 0
+    assert f"Memory saved {saved} model calls" in done.stderr
+    assert f"Memory saved {saved} of 28 model calls" in summary
+    assert "help centre: 12. Left for a person: 2. Blocked or failed: 1." in summary
+    traced = cli(command=shlex.split(advice.splitlines()[-1])).stdout
+    assert f"Run {results[0]['run_id']}: succeeded" in traced
 
 
 @pytest.mark.alone
