@@ -7,7 +7,7 @@ import click
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import run_until_signal
 from agents_stream.cli.debug_console import Console, announce
-from agents_stream.cli.options import broker_options, flow_argument, read_options, rehearsal_options
+from agents_stream.cli.options import broker_options, flow_argument, local_run_options, read_options
 from agents_stream.cli.terminal import one_line, say_json, tell
 from agents_stream.cli.trace import fetch_history
 from agents_stream.core.errors import FileError
@@ -25,7 +25,7 @@ _FILE = click.Path(path_type=Path)
 
 @click.command()
 @flow_argument
-@rehearsal_options
+@local_run_options
 @click.option("--input", "input_file", type=_FILE, help="A file of events, as for `run`.")
 @read_options
 @click.option(

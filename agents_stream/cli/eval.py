@@ -9,8 +9,8 @@ from agents_stream.cli.common import run_until_signal
 from agents_stream.cli.options import (
     flow_argument,
     json_option,
+    local_run_options,
     read_options,
-    rehearsal_options,
     verbose_option,
 )
 from agents_stream.cli.progress import progress_bar
@@ -34,7 +34,7 @@ _FILE = click.Path(path_type=Path)
 @click.option(
     "--evaluators", "shared", type=_FILE, help="A YAML file of evaluators and simulations."
 )
-@rehearsal_options
+@local_run_options
 @click.option("--min-score", type=click.FloatRange(0, 1), help="Exit with 1 below this mean score.")
 @click.option("--junit", type=_FILE, help="Write JUnit XML. A case fails below --min-score, or 1.")
 @click.option("--real-tools", is_flag=True, help="Also run tools that are not idempotent.")

@@ -107,7 +107,7 @@ def read_options(command: Command) -> Command:
     return command
 
 
-def rehearsal_options(command: Command) -> Command:
+def local_run_options(command: Command) -> Command:
     """Adds `--node` and `--agent`, for commands that run a flow in this process."""
     node = click.option("--node", metavar="ID", help="Run only this node, not the whole flow.")
     agents = click.option(
