@@ -1,5 +1,5 @@
 import json
-from datetime import UTC, datetime, timedelta
+import time
 
 import pytest
 
@@ -30,7 +30,8 @@ nodes:
 
 async def test_a_person_decides_and_the_trace_says_who(bench):
     flow = await bench(NODE)
-    assert await flow.run({"n": 30}) is None
+    await flow.start({"n": 30})
+    assert flow.results == []
     (asked,) = flow.escalations
     assert (asked.details, asked.assignee, asked.priority) == (
         {"question": "Refund 30?"},
@@ -63,14 +64,15 @@ async def test_an_outcome_that_ends_blocks_the_run_and_needs_no_fields(bench):
         ("aprove", {}, "Did you mean 'approve'?"),
         ("approve", {}, '"amount" is a required property'),
         ("approve", {"fields": {"amount": 500}}, "greater than the maximum"),
-        ("reject", {"decided_at": datetime.now(UTC) + timedelta(days=3)}, "came late"),
+        ("reject", {"at": time.time() + 3 * 86400}, "came late"),
     ],
 )
 async def test_a_bad_decision_is_refused_and_changes_nothing(bench, outcome, more, words):
     flow = await bench(NODE)
     await flow.start()
-    before = {place: dict(state) for place, state in flow.states.items()}
-    await flow.decide(flow.escalations[0], outcome, **more)
+    before = flow.states
+    flow.send_decision(flow.escalations[0], outcome, **more)
+    await flow.settle()
     assert words in flow.refusals[0].reason
     assert (flow.states, len(flow.escalations), flow.results) == (before, 1, [])
 
@@ -87,8 +89,7 @@ async def test_a_timeout(bench, more, status):
     flow = await bench(NODE + more)
     await flow.start()
     (asked,) = flow.escalations
-    flow.pass_time(2 * 86400 + 1)
-    await flow.settle()
+    await flow.advance(2 * 86400 + 1)
     assert (flow.results[0].status, flow.all_escalations[asked.id].status) == (status, "timed_out")
 
 
@@ -98,7 +99,7 @@ async def test_a_decision_racing_its_timeout_has_one_winner(bench):
         await flow.start()
     for asked in flow.escalations:
         flow.send_decision(asked, "approve", fields={"amount": 1})
-    flow.pass_time(3 * 86400)
+    await flow.queue_timeouts(3 * 86400)
     await flow.settle()
     endings = {each.run_id: each.status for each in flow.all_escalations.values()}
     pairs = [(endings[result.run_id], result.status) for result in flow.results]
@@ -126,7 +127,8 @@ async def test_row_21_each_decision_reaches_its_own_question(bench, model):
     await flow.start()
     first, second = flow.escalations
     await flow.decide(second, "no")
-    await flow.decide(second, "yes")
+    flow.send_decision(second, "yes")
+    await flow.settle()
     assert (flow.results, flow.escalations) == ([], [first])
     assert "not open" in flow.refusals[0].reason
     await flow.decide(first, "yes")
@@ -147,7 +149,7 @@ async def test_a_run_counts_as_waiting_only_when_all_of_it_waits(bench, flow_fil
         """)
     run_id = await flow.enqueue({})
     while flow.pending:
-        assert waiting_runs(header for _, header in flow.waits) == {}
+        assert waiting_runs(flow.waits) == {}
         await flow.runtime.deliver(flow.pending.popleft())
-    assert list(waiting_runs(header for _, header in flow.waits)) == [run_id]
+    assert list(waiting_runs(flow.waits)) == [run_id]
     assert {each.root_run_id for each in flow.escalations} == {run_id}

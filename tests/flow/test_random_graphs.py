@@ -103,7 +103,7 @@ async def test_every_run_ends_once_and_leaves_no_wait(bench, flow_file, model, s
             for asked in flow.escalations:
                 for outcome in dice.choices(["approve", "approve", "reject"], k=dice.randint(0, 2)):
                     flow.send_decision(asked, outcome)
-            flow.pass_time(7200)
+            await flow.queue_timeouts(7200)
             if not flow.pending:
                 break
         assert sorted(result.run_id for result in flow.results) == sorted(runs), f"seed {seed}"

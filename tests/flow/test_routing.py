@@ -1,6 +1,6 @@
 import pytest
 
-from agents_stream.engine.messages import Send
+from tests.support.bench import message_of
 from tests.support.servers import Status, answer, refusal
 
 FORK = """
@@ -54,14 +54,15 @@ async def test_failed_outranks_blocked_outranks_succeeded(
     flow = await bench(FORK, seed=seed)
     result = await flow.run()
     assert (result.status, result.error.node) == (status, node)
-    assert (len(model.calls), len(flow.ends), flow.waits) == (3, 1, [])
+    assert (len(model.calls), len(flow.results), flow.waits) == (3, 1, [])
 
 
 async def test_a_failure_in_a_fork_keeps_its_siblings_tokens(bench, model):
     model.script = lambda request: FAILS if request.prompt == "right" else answer("fine")
     flow = await bench(FORK)
     await flow.start()
-    assert [delivery.node for delivery in flow.ends[0].restart] == ["both", "right"]
+    (letter,) = flow.dead_letters
+    assert [delivery.node for delivery in letter.deliveries()] == ["both", "right"]
 
 
 async def test_on_error_gets_the_cause(bench, api):
@@ -125,11 +126,13 @@ async def test_a_loop_fails_with_its_item_and_a_retry_skips_the_others(bench):
 
 async def test_a_delay_parks_the_run_until_its_time(bench):
     flow = await bench("nodes: {nap: {type: delay, for: '{{ $vars.start.output.m }}m'}}")
-    assert await flow.run({"m": 10}) is None
-    flow.pass_time(590)
-    assert flow.pending == []
-    flow.pass_time(601)
-    await flow.settle()
+    await flow.start({"m": 10})
+    await flow.advance(590)
+    assert (flow.results, [trace.status for trace in flow.traces if trace.node == "nap"]) == (
+        [],
+        ["waiting"],
+    )
+    await flow.advance(11)
     assert ([result.status for result in flow.results], flow.waits) == (["succeeded"], [])
 
 
@@ -140,7 +143,8 @@ async def test_a_child_run_answers_its_parent_and_writes_no_result(bench, flow_f
         "nodes: {call: {type: flow, path: child.yaml, args: {n: '{{ $vars.start.output.n }}'}}}"
     )
     result = await flow.run({"n": 1})
-    assert (result.output, result.usage.model_calls, len(flow.ends)) == ({"content": "fine"}, 1, 1)
+    assert (result.output, result.usage.model_calls) == ({"content": "fine"}, 1)
+    assert (flow.results, flow.runtime.topics.records("child.results")) == ([result], [])
     (inner,) = (trace for trace in flow.traces if trace.node == "a")
     (waited,) = (trace for trace in flow.traces if trace.status == "waiting")
     assert inner.parent.run_id == result.run_id
@@ -164,8 +168,10 @@ async def test_tokens_drop_what_nothing_further_on_reads(bench):
     await flow.enqueue({"big": "x" * 100_000, "small": 1})
     for _ in "ab":
         await flow.runtime.deliver(flow.pending.pop())
-    assert isinstance(last := flow.pending[0], Send)
-    assert last.message.vars == {"start": {"output": {"small": 1}}, "b": {"output": 100_000}}
+    assert message_of(flow.pending[0]).vars == {
+        "start": {"output": {"small": 1}},
+        "b": {"output": 100_000},
+    }
     await flow.settle()
     assert flow.results[0].output == [100_000, 1]
 

@@ -26,7 +26,7 @@ nodes:
 async def test_which_edits_strand_a_failed_run(bench, flow_file, b, why):
     flow = await bench(BEFORE)
     await flow.start()
-    (delivery,) = flow.ends[0].restart
+    (delivery,) = flow.dead_letters[0].deliveries()
     edited = f"""
     nodes:
       a: {{type: script, code: return 1, outputs: {{old: integer, new: integer}}, next: added}}

@@ -1,10 +1,13 @@
-"""What was trimmed from a token never reads as absent, and nothing else strands a run."""
+"""What was trimmed from a run's context never reads as absent, and nothing else strands a run."""
 
 import pytest
 
 from agents_stream import load_flow
-from agents_stream.engine.engine import open_engine
+from agents_stream.core.jsonio import encode
+from agents_stream.engine.flow_version import SharedServices, open_version
 from agents_stream.engine.variables import Variables
+from agents_stream.runtime.base import Outgoing
+from tests.support.bench import message_of, node_of
 
 WIDE = {f"field{index:03}": "x" * 100 for index in range(150)} | {"id": 1, "vip": True}
 NARROW = {"id": 1, "text": "x" * 10_000, "vip": True}
@@ -26,16 +29,20 @@ nodes:
 
 
 async def until_last(flow, event):
-    """Runs it until a token is on its way to `last`, and returns that."""
+    """Run an event until its context is on the way to `last`, and take that off the queue."""
     await flow.enqueue(event)
-    while flow.pending[0].node != "last":
+    while node_of(flow.pending[0]) != "last":
         await flow.runtime.deliver(flow.pending.popleft())
-    return flow.pending[0].message
+    return message_of(flow.pending.popleft())
 
 
-async def finish(flow, file):
-    async with open_engine(load_flow(file)) as flow.engine:
-        await flow.settle()
+async def finish(flow, context, file):
+    """Deploy the file in place of the flow's version, and run the context on from `last`."""
+    async with open_version(load_flow(file), SharedServices()) as version:
+        flow.engine.versions.clear()
+        flow.engine.add_version(version)
+        key = context.run_id.encode()
+        await flow.runtime.publish([Outgoing(flow.topics.node("last"), key, encode(context))])
     (result,) = flow.results
     return result
 
@@ -55,10 +62,10 @@ async def finish(flow, file):
 )
 async def test_a_run_that_lost_what_is_now_read_strands(bench, flow_file, event, code, has_kept):
     flow = await bench(READS_ID)
-    token = await until_last(flow, event)
+    context = await until_last(flow, event)
     if not has_kept:
-        token.kept = {}
-    result = await finish(flow, flow_file(FLOW % code))
+        context.kept = {}
+    result = await finish(flow, context, flow_file(FLOW % code))
     assert (result.status, result.error.code) == ("failed", "flow_changed")
 
 
@@ -73,31 +80,32 @@ async def test_a_run_that_lost_what_is_now_read_strands(bench, flow_file, event,
 )
 async def test_a_field_that_the_event_never_had_reads_as_absent(bench, flow_file, event, code):
     flow = await bench(READS_ID)
-    await until_last(flow, event)
-    assert (await finish(flow, flow_file(FLOW % code))).output == "none"
+    context = await until_last(flow, event)
+    assert (await finish(flow, context, flow_file(FLOW % code))).output == "none"
 
 
 async def test_a_worker_of_another_version_may_have_trimmed_it(bench, flow_file):
     wants_vip = FLOW % "return $vars.start.output.vip ?? false"
     began_under = load_flow(flow_file(wants_vip)).version
     flow = await bench(READS_ID)
-    (await until_last(flow, NARROW)).flow_version = began_under
-    assert (await finish(flow, flow_file(wants_vip))).error.code == "flow_changed"
+    context = await until_last(flow, NARROW)
+    context.flow_version = began_under
+    assert (await finish(flow, context, flow_file(wants_vip))).error.code == "flow_changed"
 
 
 async def test_a_node_that_became_a_merge_reads_the_output_before_it(bench, flow_file):
     flow = await bench(READS_ID)
-    await until_last(flow, NARROW)
+    context = await until_last(flow, NARROW)
     merge = "nodes: {first: {type: script, code: return 1, next: last}, last: {type: merge}}"
-    assert (await finish(flow, flow_file(merge))).error.code == "flow_changed"
+    assert (await finish(flow, context, flow_file(merge))).error.code == "flow_changed"
 
 
 async def test_a_fork_keeps_what_its_branches_spared(bench, flow_file):
     flow = await bench(FORK % "return $vars.start.output.zone ?? 0")
-    token = await until_last(flow, WIDE)
+    context = await until_last(flow, WIDE)
 
     def why(code):
-        return Variables(load_flow(flow_file(FORK % code))).stranding(token, "last")
+        return Variables(load_flow(flow_file(FORK % code))).stranding(context, "last")
 
     assert why("return [$vars.start.output.zone ?? 1, 2]") is None
     assert "now reads $vars.start.output.vip" in why("return $vars.start.output.vip ?? 0")
@@ -117,14 +125,14 @@ nodes:
 async def test_the_same_file_strands_no_run(bench, write, version):
     file = write("optional.yaml", OPTIONAL)
     flow, other = load_flow(file, {"HOST": "a"}), load_flow(file, {"HOST": "b"})
-    token = await until_last(await bench(READS_ID), WIDE)
+    context = await until_last(await bench(READS_ID), WIDE)
     # Under another structure, both the declared field and the one beyond the list would strand it.
-    token = token.replace(
-        vars=token.vars | {"first": {"output": {}}},
-        dropped=tuple(name for name in token.dropped if name != "first"),
+    context = context.replace(
+        vars=context.vars | {"first": {"output": {}}},
+        dropped=tuple(name for name in context.dropped if name != "first"),
         kept={},
     )
-    assert other.version != flow.version and Variables(flow).stranding(token, "last")
+    assert other.version != flow.version and Variables(flow).stranding(context, "last")
     versions = {"of its text": TEXT_HASH, "of another environment": other.version}
-    token = token.replace(flow_version=versions.get(version, flow.version))
-    assert Variables(flow).stranding(token, "last") is None
+    context = context.replace(flow_version=versions.get(version, flow.version))
+    assert Variables(flow).stranding(context, "last") is None

@@ -117,8 +117,7 @@ async def test_escalate(passage, model, api, scope, stage, outcome):
     edited = {"note": "edited", "kept": "yes"}
     edits = {"prompt": json.dumps(edited), "arguments": [edited], "note": "edited"}
     if outcome == "timeout":
-        flow.pass_time(3601)
-        await flow.settle()
+        await flow.advance(3601)
     else:
         await flow.decide(
             asked, outcome, fields={k: v for k, v in edits.items() if k in asked.fields}
@@ -185,6 +184,7 @@ async def test_an_edit_must_fit_the_declared_type(bench, api):
     )
     await flow.start()
     for n in (-1, 50):
-        await flow.decide(flow.escalations[0], "edit", fields={"n": n})
+        flow.send_decision(flow.escalations[0], "edit", fields={"n": n})
+        await flow.settle()
     assert "less than the minimum" in flow.refusals[0].reason
     assert [request.path for request in api.seen] == ["/50"]

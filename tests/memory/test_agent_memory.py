@@ -21,9 +21,10 @@ def recalls(bench):
     ]
 
 
-async def teach(bench):
+async def teach(bench, example):
+    """Give memory an example as if it were read from the topic, in place of one with its ID."""
     memory = bench.engine.resources[Memories]["classify"]
-    await memory.learn({example.id: example for example in bench.learned})
+    await memory.learn({example.id: example})
 
 
 @pytest.fixture(autouse=True)
@@ -115,7 +116,6 @@ async def test_a_correction_outweighs_the_examples_that_it_contradicts(bench, mo
     opened = await bench(flow(more=REVIEW))
     await opened.start(STOLEN)
     await opened.decide(opened.escalations[0], "edit", fields={"topic": "fraud"})
-    await teach(opened)
     again = await opened.run({"text": "My debit card was stolen this morning."})
     assert (again.output["topic"], model.calls) == ("fraud", [])
     assert recalls(opened)[-1]["examples"][0]["source"] == "person"
@@ -170,8 +170,9 @@ async def test_examples_are_masked_on_the_topic_in_prompts_and_in_traces(bench, 
 async def test_an_example_that_no_longer_fits_the_outputs_is_set_aside(bench):
     opened = await bench(flow("learn_from_model: true"))
     await opened.start(OFF_TOPIC)
-    opened.learned[0].outputs["topic"] = "retired"
-    await teach(opened)
+    (example,) = opened.learned
+    example.outputs["topic"] = "retired"
+    await teach(opened, example)
     await opened.start(OFF_TOPIC)
     assert {example["source"] for example in recalls(opened)[1]["examples"]} == {"file"}
 
@@ -179,9 +180,9 @@ async def test_an_example_that_no_longer_fits_the_outputs_is_set_aside(bench):
 async def test_an_example_of_format_version_1_is_still_answered_from(bench):
     stored = (Path(__file__).parent.parent / "formats/v1/example.json").read_text()
     opened = await bench(flow())
-    opened.learned.append(example := Example.model_validate_json(stored))
+    example = Example.model_validate_json(stored)
     assert json.loads(stored).items() <= example.model_dump(mode="json").items()
-    await teach(opened)
+    await teach(opened, example)
     assert (await opened.run({"text": example.text})).output["topic"] == "fraud"
 
 

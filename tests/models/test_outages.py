@@ -20,8 +20,8 @@ def model_of(flow, name="default"):
 async def run_together(flow, texts):
     for text in texts:
         await flow.enqueue({"text": text})
-    sends = flow.take_all_pending()
-    await asyncio.gather(*map(flow.runtime.deliver, sends))
+    records = flow.take_all_pending()
+    await asyncio.gather(*map(flow.runtime.deliver, records))
     return flow.results
 
 

@@ -43,8 +43,9 @@ async def test_reasoning_goes_back_in_its_place_after_a_wait_too(bench, model, a
     )
     model.reply_with(first, second, reply(message("So.", phase="commentary"), message("Done.")))
     flow = await bench(WITH_TOOLS, api="responses")
-    assert await flow.run() is None
-    await flow.decide(*flow.all_escalations.values(), "approve")
+    await flow.start()
+    assert flow.results == []
+    await flow.decide(*flow.escalations, "approve")
     assert (flow.results[0].output, model.refused) == ({"content": "Done."}, [])
     sent = model.seen[2].json
     assert [item.get("encrypted_content") or item.get("type") for item in sent["input"][1:]] == [

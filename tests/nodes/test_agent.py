@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from agents_stream.steps.step import Driver
 from tests.support.gates import when
 from tests.support.servers import Status, answer, call, calls, refusal
 
@@ -205,7 +206,8 @@ async def test_row_18_unknown_fields_go_back_unchanged_after_a_wait_too(bench, m
     )
     model.reply_with(turn, answer("done"))
     flow = await bench("nodes: {a: {type: agent, prompt: hi, tools: {ask: {type: escalation}}}}")
-    assert await flow.run() is None
+    await flow.start()
+    assert flow.results == []
     await flow.decide(flow.escalations[0], "approve")
     returned = model.calls[1].messages[1]
     assert returned["tool_calls"][0]["extra_content"] == signature
@@ -235,12 +237,12 @@ async def test_progress_is_saved_around_a_tool_that_is_not_idempotent(bench, mod
     flow = await bench(PAYING)
     await flow.start()
     before, behind = flow.saves
-    station = flow.engine.executors["a"]
+    executor = flow.engine.executors["a"]
 
-    await station.handle(before, {}, flow)  # as if it had crashed during the call
+    await executor.handle(before, {}, Driver())  # as if it had crashed during the call
     first, repeated = (request.headers["idempotency-key"] for request in api.seen)
     assert first == repeated
-    await station.handle(behind, {}, flow)  # and after it
+    await executor.handle(behind, {}, Driver())  # and after it
     assert len(api.seen) == 2
     assert [bool(request.tool_results) for request in model.calls] == [False, True, True, True]
 

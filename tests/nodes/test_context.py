@@ -6,6 +6,7 @@ import pytest
 from agents_stream import FlowError, SetupError, load_flow
 from agents_stream.core.jsonio import as_text
 from agents_stream.evaluation import Debugger, evaluate, load_data_set, open_stage
+from agents_stream.steps.step import Driver
 from tests.memory.tickets import TICKETS, table
 from tests.support.indexes import LOST, REFUND, Shelf, embedded, embeddings
 from tests.support.servers import answer, call, calls, refusal
@@ -134,7 +135,8 @@ async def test_a_citation_is_hidden_in_traces_and_blocks_no_answer(bench, shelf)
 async def test_a_person_can_edit_the_passages_that_a_guardrail_holds(bench, model, scope):
     holding = f"guardrails: [{{check: rule, contains: freeze, action: escalate, {scope}}}]"
     flow = await bench(agent(QUERY, holding))
-    assert await flow.run(STOLEN) is None and not model.calls
+    await flow.start(STOLEN)
+    assert (flow.results, model.calls) == ([], [])
     await flow.decide(flow.escalations[0], "edit", fields={"passages": [{"text": "Call us."}, 7]})
     assert cited(flow.results[0]) == ["Call us."]
     assert "Call us." in shown(model) and "freeze" not in shown(model)
@@ -146,12 +148,13 @@ async def test_citations_outlast_a_wait_a_crash_and_a_rebuild(bench, model, shel
     later = calls(call("ask", {"question": "May I?"})), calls(call("pay", {})), answer("done")
     model.reply_with(*[SEARCH] * (not query), *later)
     flow = await bench(agent(query, tools))
-    assert await flow.run(STOLEN) is None
+    await flow.start(STOLEN)
+    assert flow.results == []
     (shelf.folder / "cards/guide.pdf").unlink()
     await shelf.build()
     await flow.decide(flow.escalations[0], "approve")
     assert cited(flow.results[0]) == [LOST] and LOST in shown(model)
-    repeated = await flow.engine.executors["a"].handle(flow.saves[0], {}, flow)
+    repeated = await flow.engine.executors["a"].handle(flow.saves[0], {}, Driver())
     assert cited(repeated.outputs[0].result) == [LOST]
     assert len(flow.spans("execute_tool search_help")) == 1
 

@@ -1,13 +1,9 @@
 """A wait whose state is too large for its topic still ends its run, once."""
 
 import os
-from dataclasses import replace
 
 import pytest
 
-from agents_stream.core.errors import RunError
-from agents_stream.runtime.serializer import Serializer, SizeLimits
-from agents_stream.runtime.topics import Topics
 from tests.support.kafka import eventually
 
 NOISE = os.urandom(30_000).hex()
@@ -48,31 +44,14 @@ def test_an_arrival_or_an_answer_that_is_too_large_fails_its_run(cli, kafka, api
 
 @pytest.fixture
 def limited(bench):
-    """A bench on which the named topics take 20,000 bytes, and a worker's rules apply."""
+    """Opens a flow of which one topic takes only 20,000 bytes."""
 
-    async def limited(body, *small, **options):
-        flow, limits = await bench(body, **options), SizeLimits()
-        for topic in small:
-            limits.learn(f"{flow.flow.name}.{topic}", 20_000)
-        apply = flow._apply
-
-        def apply_what_fits(place, effects):
-            wire = Serializer(Topics(flow.flow.name), place[1] if place else "start", limits)
-            while not fits(wire, effects):
-                effects = effects.instead(RunError("too_large", "It is too large."))
-            apply(place, effects)
-
-        flow._apply = apply_what_fits
+    async def limited(body, small, **options):
+        flow = await bench(body, **options)
+        flow.limit(small, 20_000)
         return flow
 
     return limited
-
-
-def fits(wire, effects):
-    try:
-        return bool(wire.serialize(replace(effects, instead=None)))
-    except RunError:
-        return False
 
 
 @pytest.mark.parametrize("small", ["state.join", "node.join"])

@@ -1,7 +1,6 @@
 """The public FlowTester, with views of its runtime for tests of the engine's own workings."""
 
-import uuid
-
+from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import encode
 from agents_stream.engine.messages import NODE_MESSAGE
 from agents_stream.engine.packing import load, unpack
@@ -31,16 +30,28 @@ class Bench(FlowTester):
 
     async def enqueue(self, event):
         """Begin a run, and leave its first step pending. Returns its ID."""
-        run_id = uuid.uuid4().hex
+        run_id = stable_id(self.runtime.topics.ends[self.topics.input])
         headers = [(RUN_HEADER, run_id.encode())]
         self.runtime.append([Outgoing(self.topics.input, None, encode(event), headers)])
         await self.runtime.deliver(self.pending.pop())
         return run_id
 
-    def send_decision(self, escalation, outcome, **more):
-        """Queue a decision as any system could, without the client's checks."""
+    def send_decision(self, escalation, outcome, at=None, **more):
+        """Queue a decision as any system could, without the client's checks, with timestamp `at`."""
         decision = Decision(id=escalation.id, outcome=outcome, **more)
-        self.runtime.append([Outgoing(self.topics.decisions, None, encode(decision))])
+        self.runtime.append([Outgoing(self.topics.decisions, None, encode(decision))], at)
+
+    async def queue_timeouts(self, seconds):
+        """Move the clock on, and leave what falls due pending, to race with what already is."""
+        for record in [each for each in self.pending if each.topic == self.topics.decisions]:
+            self.pending.remove(record)
+            await self.runtime.deliver(record)  # so that decisions and timeouts start level
+        self.runtime.clock.jump_to(self.runtime.clock.time() + seconds)
+        self.runtime.fire_due_timers()
+
+    def limit(self, topic, max_bytes):
+        """Set `max.message.bytes` for one of the flow's topics, such as `state.join`."""
+        self.runtime._limits.learn(f"{self.flow.name}.{topic}", max_bytes)
 
     @property
     def engine(self):

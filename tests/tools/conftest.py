@@ -1,23 +1,18 @@
-from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from agents_stream.models import limiter
-from agents_stream.steps.context import Origin
 from agents_stream.tools import endpoint
-from tests.support import bench
 
 
 @pytest.fixture
-def traced(monkeypatch):
-    """The bench's events carry a trace context."""
+def traced():
+    """A trace context, and the `headers` that give it to an event."""
     trace_id, span_id = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"
     under = f"00-{trace_id}-{{}}-01".format
-    monkeypatch.setattr(
-        bench, "Origin", partial(Origin, traceparent=under(span_id), tracestate="a=1")
-    )
-    return SimpleNamespace(trace_id=trace_id, span_id=span_id, under=under)
+    headers = {"traceparent": under(span_id), "tracestate": "a=1"}
+    return SimpleNamespace(trace_id=trace_id, span_id=span_id, under=under, headers=headers)
 
 
 @pytest.fixture

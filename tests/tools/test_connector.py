@@ -112,10 +112,10 @@ async def test_an_oauth2_token_is_reused_and_renewed(shop, api):
         "{type: oauth2, token_url: '${API}/token', client_id: i, client_secret: s, scope: orders}"
     )
     flow = await shop(GET_ORDER, auth)
-    await flow.start(), await flow.run()
+    await flow.run(), await flow.run()
     assert len(issued) == 1
     issued[0], lifetime[0] = "revoked", 1e-9  # over before any next run
-    await flow.start(), await flow.run()
+    await flow.run(), await flow.run()
     assert len(issued) == 3
     assert [result.status for result in flow.results] == ["succeeded"] * 4
     assert sum(request.path != "/token" for request in api.seen) == 5  # one drew the 401
@@ -164,5 +164,7 @@ async def test_a_record_is_published_with_the_agents_progress(bench, model):
     tool = "{type: connector, topic: refunds, parameters: {n: integer}}"
     flow = await bench(f"nodes: {{a: {{type: agent, prompt: hi, tools: {{tell: {tool}}}}}}}")
     result = await flow.run()
-    (published,) = flow.published
-    assert (published.topic, published.key, published.value) == ("refunds", result.run_id, {"n": 1})
+    assert flow.published == {"refunds": [{"n": 1}]}
+    assert [record.key for record in flow.runtime.topics.records("refunds")] == [
+        result.run_id.encode()
+    ]

@@ -124,13 +124,13 @@ async def test_a_step_that_is_lost_after_its_last_row_repeats_none(bench, model,
     model.script = lambda request: answer({"double": 2 * n_of(request)})
     flow = await bench(NODE)
     await flow.enqueue(EVENT)
-    send = flow.pending.pop()
-    await flow.runtime.deliver(send)
-    await flow.runtime.deliver(send)
+    record = flow.pending.pop()
+    await flow.runtime.deliver(record)
+    await flow.runtime.deliver(record)
     first, again = flow.results
     assert (again.output, again.usage, len(model.calls)) == (first.output, first.usage, 3)
     write("in.csv", numbers(4))  # other content is another job
-    await flow.runtime.deliver(send)
+    await flow.runtime.deliver(record)
     assert (table_of(flow.results[-1].output), len(model.calls)) == (doubled(4), 7)
 
 

@@ -106,7 +106,8 @@ async def test_a_person_decides_on_content_and_on_the_answer(bench, model, write
         f"{{{MASK}}}, {{{held}, contains: secret}}, {{{held}, matches: EMAIL, stage: post}}"
     )
     flow = await bench(node(kind, guardrails, "unmask: true"))
-    assert await flow.run() is None
+    await flow.start()
+    assert flow.results == []
     assert "A secret of <EMAIL_1>" in flow.escalations[0].details["content"]["prompt"]
     assert not model.calls
     await flow.decide(flow.escalations[0], "approve")

@@ -167,7 +167,7 @@ async def test_a_server_gets_what_was_asked_and_the_trace_context(
     model.reply_with(calls(call("update", {"bio": None, "plan": None})), answer("done"))
     tool = f"{{type: mcp, url: 'http://127.0.0.1:{port}/mcp', allow: [update]}}"
     flow = await bench(f"nodes: {{a: {{type: agent, prompt: hi, tools: {{t: {tool}}}}}}}")
-    await flow.start()
+    await flow.client.run({}, headers=traced.headers)
     parent = traced.under(flow.spans("execute_tool")[0].span_id)
     assert json.loads(model.calls[1].tool_results[0]) == {
         "arguments": {"bio": None},

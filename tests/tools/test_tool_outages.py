@@ -12,6 +12,7 @@ import sqlalchemy
 from agents_stream.runtime.kafka.embedded.server import free_port
 from agents_stream.tools import endpoint
 from tests.models.test_outages import run_together
+from tests.support.bench import node_of
 from tests.support.kafka import eventually
 from tests.support.servers import Server, Status, after, answer, call, calls
 from tests.tools.test_connector import GET_ORDER, OPENAPI
@@ -32,8 +33,8 @@ def statuses(results):
 
 
 async def outage_of(flow, node="a"):
-    station = flow.engine.executors[node]
-    return await asyncio.to_thread(eventually, lambda: station.outage)
+    executor = flow.engine.executors[node]
+    return await asyncio.to_thread(eventually, lambda: executor.outage)
 
 
 def test_three_kinds_of_outage_pause_say_why_and_lose_nothing(
@@ -171,7 +172,7 @@ async def test_on_error_queues_only_while_the_server_answers(bench, api, seconds
         """)
     began = time.monotonic()
     await run_together(flow, "x" * 8)
-    assert [send.node for send in flow.pending].count("b") == failures
+    assert [node_of(record) for record in flow.pending].count("b") == failures
     assert time.monotonic() - began < 8  # one after the other, the timeouts would take 12 s
 
 
@@ -203,8 +204,8 @@ async def test_a_broken_endpoint_does_not_stall_its_neighbour(bench, api, quick,
           b: {type: http, url: "${API}/fine"}
         """)
     await run_together(flow, "x" * 200)
-    sends = flow.take_all_pending()
-    stuck = asyncio.gather(*map(flow.runtime.deliver, sends))
+    records = flow.take_all_pending()
+    stuck = asyncio.gather(*map(flow.runtime.deliver, records))
     await outage_of(flow)
     for _ in range(3):
         assert (await flow.run({"text": "y"})).status == "succeeded"
@@ -224,7 +225,7 @@ async def test_on_error_does_not_wait_for_a_pause_that_another_node_caused(bench
     waiting = asyncio.ensure_future(flow.run())
     await outage_of(flow)
     await run_together(flow, "x")
-    assert [send.node for send in flow.pending] == ["a"]
+    assert [node_of(record) for record in flow.pending] == ["a"]
     assert [request.path for request in api.seen] == ["/1", "/2", "/1"]
     waiting.cancel()
 

@@ -5,12 +5,9 @@ from types import SimpleNamespace
 import pytest
 from opentelemetry.sdk.resources import Resource
 
-from agents_stream.engine.messages import Effects
 from agents_stream.monitor.otlp import spans_of
 from agents_stream.monitor.runs import OpenRun
 from agents_stream.runtime.events import origin_of
-from agents_stream.runtime.serializer import Serializer, SizeLimits
-from agents_stream.runtime.topics import Topics
 from tests.support.servers import answer, call, calls
 from tests.tools.test_connector import GET_ORDER, OPENAPI
 
@@ -45,7 +42,7 @@ async def test_tools_and_child_runs_stand_under_the_events_span(
               run: {{type: process, command: {json.dumps([sys.executable, "-c", script])}}}
               sub: {{type: flow, path: child.yaml}}
         """)
-    await flow.start()
+    await flow.client.run({}, headers=traced.headers)
     spans = exported(flow.traces)
     assert {f"{span.context.trace_id:032x}" for span in spans} == {traced.trace_id}
     names = {traced.under(f"{span.context.span_id:016x}"): span.name for span in spans}
@@ -66,9 +63,8 @@ async def test_tools_and_child_runs_stand_under_the_events_span(
 
 async def test_a_published_record_carries_it(bench, traced):
     flow = await bench("nodes: {a: {type: connector, topic: refunds}}")
-    await flow.start()
-    wire = Serializer(Topics("flow"), "a", SizeLimits())
-    (record,) = wire.serialize(Effects(flow.published)).records
+    await flow.client.run({}, headers=traced.headers)
+    (record,) = flow.runtime.topics.records("refunds")
     parent = traced.under(flow.spans("execute_tool")[0].span_id)
     assert dict(record.headers)["traceparent"] == parent.encode()
 
