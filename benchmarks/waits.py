@@ -59,14 +59,14 @@ def main():
             }
             return [(ends[n] - sent[n]) * 1000 for n in sent]
 
-        def report(stage, worker, began):
+        def report(phase, worker, began):
             eventually(lambda: worker.metric("agents_stream_waits") == count, 900)
             seconds = time.monotonic() - began
             latency = statistics.median(pass_through(50))
             megabytes = psutil.Process(worker.popen.pid).memory_info().rss / 2**20
             peak = peak_megabytes(worker.popen.pid) or megabytes
             print(
-                f"{stage} {count:,} escalations in {seconds:.1f} s; memory {megabytes:.0f} MB, "
+                f"{phase} {count:,} escalations in {seconds:.1f} s; memory {megabytes:.0f} MB, "
                 f"at its peak {peak:.0f} MB; other runs then take {latency:.0f} ms (median)",
                 flush=True,
             )

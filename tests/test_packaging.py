@@ -13,7 +13,7 @@ from topics import generate as topics
 ROOT = Path(__file__).parent.parent
 
 
-def test_the_exports():
+def test_the_package_exports_exactly_its_public_names():
     assert sorted(agents_stream.__all__) == [
         "AgentsStreamError",
         "BrokerError",

@@ -27,7 +27,7 @@ def test_with_no_live_events_a_batch_runs_at_full_speed():
     assert pace.window(0, LIVE_FOR_SECONDS + 1) == ROWS_AHEAD + 2 * CALLS
 
 
-def test_it_keeps_the_model_busy_and_live_runs_quick():
+def test_the_pace_keeps_the_model_busy_and_live_runs_quick():
     windows, latencies = simulate(Pace(CALLS, 0), 120, latency=0.5)
     assert median(windows) >= CALLS
     assert max(latencies[len(latencies) // 4 :]) < 2 * 0.5

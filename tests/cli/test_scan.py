@@ -22,7 +22,7 @@ def test_each_line_gets_a_finding_in_order():
     ]
 
 
-def test_a_copy_names_its_source(tmp_path):
+def test_scan_names_the_source_of_copied_text(tmp_path):
     text = "one two three four five six seven eight nine ten"
     (tmp_path / "count.txt").write_text(text)
     result = run(f"--check intellectual_property --corpus {tmp_path}", json.dumps({"text": text}))

@@ -29,7 +29,7 @@ FULL = "> /dev/full" if Path("/dev/full").exists() else "1< /dev/null"
 
 @pytest.mark.parametrize("redirect", [FULL, ">&-"])
 @pytest.mark.parametrize("arguments", [["--help"], ["check", "flow.yaml"]])
-def test_it_says_why(offline, flow_file, arguments, redirect):
+def test_a_command_that_cannot_write_to_stdout_says_why(offline, flow_file, arguments, redirect):
     flow_file(FLOW)
     status, said = ending(offline, *arguments, redirect=redirect)
     assert (status, said.count("\n")) == (2, 1) and said.startswith("Error: Can't write to stdout")

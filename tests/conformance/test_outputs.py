@@ -7,7 +7,7 @@ def agent(prompt, outputs):
     return f"nodes: {{a: {{type: agent, prompt: '{prompt}', outputs: {outputs}}}}}"
 
 
-async def test_plain_text(run):
+async def test_the_model_answers_in_plain_text(run):
     result = await run("nodes: {a: {type: agent, prompt: 'What is the capital of France?'}}")
     assert result.status == "succeeded", result.error
     assert "Paris" in result.output["content"]
@@ -15,21 +15,21 @@ async def test_plain_text(run):
     assert result.usage.output_tokens > 0
 
 
-async def test_an_enum(run):
+async def test_the_model_picks_from_an_enum(run):
     outputs = "{capital: {type: string, enum: [Berlin, Paris, Rome]}}"
     result = await run(agent("What is the capital of France?", outputs))
     assert result.status == "succeeded", result.error
     assert result.output["capital"] == "Paris"
 
 
-async def test_an_integer_with_bounds(run):
+async def test_the_model_gives_an_integer_within_bounds(run):
     outputs = "{stars: {type: integer, minimum: 1, maximum: 5}}"
     result = await run(agent("Ada gave the hotel 4 stars. How many stars did she give?", outputs))
     assert result.status == "succeeded", result.error
     assert result.output["stars"] == 4
 
 
-async def test_nested_definitions(run):
+async def test_the_model_fills_nested_definitions(run):
     result = await run("""
         nodes:
           a:
@@ -48,7 +48,7 @@ async def test_nested_definitions(run):
     assert result.output["customer"] == {"name": "Ada", "address": {"city": "Paris"}}
 
 
-async def test_an_array_without_items(run):
+async def test_the_model_fills_an_array_that_declares_no_items(run):
     prompt = "The flag is red and white. List its two colours, in that order and in lower case."
     result = await run(agent(prompt, "{colours: array}"))
     assert result.status == "succeeded", result.error
@@ -68,7 +68,7 @@ async def test_an_array_without_items(run):
         pytest.param("maxLength: 5000", id="long-max-length"),
     ],
 )
-async def test_a_string_with_a_limit(run, limit):
+async def test_the_model_gives_a_string_within_its_limit(run, limit):
     outputs = f"{{code: {{type: string, {limit}}}}}"
     result = await run(agent("My booking code is KX-482. What is my booking code?", outputs))
     assert result.status == "succeeded", result.error

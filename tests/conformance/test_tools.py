@@ -42,7 +42,7 @@ async def test_a_call_reaches_the_api_and_its_result_the_answer(run, api, order)
 
 
 @pytest.mark.parametrize("status", ["lost", "shipped"])
-async def test_a_tool_together_with_typed_outputs(run, api, status):
+async def test_the_model_calls_a_tool_and_then_gives_typed_outputs(run, api, status):
     api.reply_with({"status": status})
     result = await run(agent(outputs="{status: {type: string, enum: [pending, lost, shipped]}}"))
     assert result.status == "succeeded", result.error

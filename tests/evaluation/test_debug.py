@@ -38,8 +38,8 @@ def payer(model, api):
 
 
 async def test_stepping_passes_every_kind_of_stop(flow_file, api):
-    async with open_stage(load_flow(flow_file(FLOW), {"API": api.url})) as stage:
-        debugger, stops, traced = Debugger(stage, {"text": "hi"}), [], []
+    async with open_stage(load_flow(flow_file(FLOW), {"API": api.url})) as local:
+        debugger, stops, traced = Debugger(local, {"text": "hi"}), [], []
         while moment := await debugger.step():
             stops.append(f"{moment.stage[0]} {moment.kind}")
             traced.append(len(debugger.performance.traces))
@@ -62,8 +62,8 @@ async def test_stepping_passes_every_kind_of_stop(flow_file, api):
 
 
 async def test_one_node_with_edited_vars_and_a_supplied_result(flow_file, api):
-    async with open_stage(load_flow(flow_file(FLOW), {"API": api.url}), "a") as stage:
-        debugger = Debugger(stage, upstream={"start": {"output": {"text": "hi"}}})
+    async with open_stage(load_flow(flow_file(FLOW), {"API": api.url}), "a") as local:
+        debugger = Debugger(local, upstream={"start": {"output": {"text": "hi"}}})
         debugger.break_at("a"), debugger.break_at("tool:pay")
         await debugger.resume()
         debugger.edit("$vars.start.output.text", "edited")

@@ -166,7 +166,7 @@ cases:
 """
 
 
-async def test_the_four_judges(run, model):
+async def test_each_of_the_four_judges_gives_its_score(run, model):
     labels = {"a": "same", "b": "similar", "c": "wrong"}
     model.reply_with(answer({"justification": "Partly.", "rating": 6, "labels": labels}))
     (case,) = (await run(ECHO, JUDGED)).cases

@@ -13,7 +13,7 @@ MADE = [{"name": "a", "args": {"x": 1, "y": 1}}, {"name": "a", "args": {"x": 1}}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['evaluator']}: {case['note']}")
-def test_the_shared_cases(case):
+def test_evaluators_give_the_scores_of_the_shared_cases(case):
     found = score(case["evaluator"], case["expected"], case["actual"], **case["options"])
     assert found == pytest.approx(case["score"], abs=1e-6)
 
@@ -29,7 +29,9 @@ def test_the_shared_cases(case):
         ("json_similarity", {"o": {"a": 1, "b": 2}, "c": 3}, {"o": "text", "c": 3}, {}, 1 / 3),
     ],
 )
-def test_what_the_shared_cases_leave_out(evaluator, expected, actual, options, value):
+def test_evaluators_score_edge_cases_beyond_the_shared_ones(
+    evaluator, expected, actual, options, value
+):
     assert score(evaluator, expected, actual, **options) == pytest.approx(value)
 
 

@@ -200,7 +200,7 @@ def test_the_version_follows_the_content_alone(write):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_flow_saved_on_windows(write, encoding):
+def test_a_flow_saved_on_windows_loads(write, encoding):
     text = "name: a\r\nnodes:\r\n  a: &one {type: script, code: return 'é', next: b}\r\n"
     text += "  b: {<<: *one, next: []}\r\n"
     flow = load_flow(write("flow.yaml", text.encode(encoding)))

@@ -43,7 +43,7 @@ def test_an_invisible_character_beside_a_key_or_a_name_is_nothing(read, where, m
     assert read(re.sub(where, mark, FLOW)) == read(FLOW)
 
 
-def test_indentation_from_a_web_page(read):
+def test_indentation_from_a_web_page_reads_as_spaces(read):
     text = FLOW.replace("      return [\n        1,\n      ]", "      return 1")
     assert read(text.replace("  ", "\xa0 ")) == read(text.replace("  ", " \xa0")) == read(text)
     assert read(text.replace("\n", "\n\u200b")) == read(text)

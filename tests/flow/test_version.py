@@ -88,14 +88,14 @@ def append(path, text):
     path.write_text(path.read_text() + text)
 
 
-def test_each_file_that_decides_behaviour_changes_it(folder):
+def test_each_file_that_decides_behaviour_changes_the_version(folder):
     seen = {version_in(folder): "nothing"}
     for name in FILES:
         append(folder / name, "\ndescription: edited" if name.endswith(".yaml") else "\n")
         assert seen.setdefault(version_in(folder), name) == name
 
 
-def test_each_variable_that_decides_behaviour_changes_it(folder):
+def test_each_variable_that_decides_behaviour_changes_the_version(folder):
     (folder / "other.csv").write_text("text,topic\nmy fee,fee\n")
     values = {"FIRST_PASS_MODEL": "large", "LLM": "http://other/v1", "EXAMPLES": "other.csv"}
     values |= {"TONE": "rude", "MODE": "live", "AREA": "us"}
@@ -113,7 +113,7 @@ def test_data_comments_location_and_other_variables_do_not(folder):
     assert version_in(moved, USER="me", COLLECTOR="http://otel", **same) == first
 
 
-def test_it_is_the_same_in_every_process(folder, offline):
+def test_the_version_is_the_same_in_every_process(folder, offline):
     secrets.add("http://llm/v1")  # as another flow of this process might
     try:
         here = load_flow(folder / "flow.yaml")
@@ -174,7 +174,7 @@ def version_with(write, text, value):
         "nodes: {a: {type: mcp, command: [x], allow: [y], env: {DB: '${DSN}', API_KEY: '${X}'}}}",
     ],
 )
-def test_rotating_a_credential_keeps_it(write, text):
+def test_rotating_a_credential_keeps_the_version(write, text):
     assert version_with(write, text, "q1") == version_with(write, text, "another-credential")
 
 

@@ -25,7 +25,7 @@ def home(tmp_path):
     return tmp_path / ".agents-stream"
 
 
-def test_it_opens_whole_and_its_runs_finish(home, offline, model):
+def test_a_stored_home_opens_whole_and_its_runs_finish(home, offline, model):
     offline.environment["MODEL_URL"] = model.url
     worker = offline.start("worker", "flow.yaml").ready()
     assert "this home stays on Kafka 4.3.1" in worker.output

@@ -85,7 +85,9 @@ def passage(bench, model, api):
         ("block", "blocked", None),
     ],
 )
-async def test_log_mask_and_block(passage, scope, stage, action, status, went_on):
+async def test_log_mask_and_block_act_at_every_scope_and_stage(
+    passage, scope, stage, action, status, went_on
+):
     flow, run = await passage(scope, stage, action)
     assert (flow.results[0].status, run.what_went_on(flow)) == (status, went_on)
     (span,) = flow.spans("guardrail")
@@ -108,7 +110,9 @@ async def test_filter_drops_the_named_fields(passage):
 
 @pytest.mark.parametrize(("scope", "stage"), PLACES)
 @pytest.mark.parametrize("outcome", ["approve", "edit", "reject", "timeout"])
-async def test_escalate(passage, model, api, scope, stage, outcome):
+async def test_escalate_holds_the_content_until_a_decision_or_the_timeout(
+    passage, model, api, scope, stage, outcome
+):
     flow, run = await passage(scope, stage, "escalate", "assignee: safety, timeout: 1h")
     (asked,) = flow.escalations
     assert (run.what_went_on(flow), asked.assignee) == (None, "safety")

@@ -46,7 +46,7 @@ ORDER = {
         ),
     ],
 )
-async def test_rules(checked, rule, holds):
+async def test_a_rule_blocks_only_when_its_condition_holds(checked, rule, holds):
     assert ((await checked(f"check: rule, {rule}", ORDER)).status == "blocked") is holds
 
 
@@ -85,7 +85,7 @@ def vague(content): return 0.7
 """
 
 
-async def test_a_python_check(checked, write):
+async def test_a_python_check_can_mask_and_block(checked, write):
     write("checks.py", CHECKS)
     masked = await checked(
         "check: python, function: 'checks:codes', action: mask", {"text": "a ZED b ZED"}

@@ -100,7 +100,7 @@ async def test_branches_that_use_the_same_number_are_told_apart_at_the_merge(ben
     assert model.calls[-1].prompt == "<EMAIL_1> <EMAIL_2>"
 
 
-async def test_row_22_repair_feedback_and_exceptions_leak_nothing(bench, model, api, write):
+async def test_repair_feedback_and_exceptions_leak_nothing(bench, model, api, write):
     write("lookups.py", "def find(text: str): raise KeyError(text)")
     model.reply_with(calls(call("find", {})), answer({"ok": TICKET["text"]}))
     flow = await bench("""
@@ -145,7 +145,7 @@ async def test_long_text_is_cut_in_a_trace_without_splitting_an_address(bench):
     assert max(len(trace.model_dump_json()) for trace in flow.traces) < 9000
 
 
-def test_row_23_planted_data_reaches_no_model_trace_log_header_or_error(
+def test_planted_data_reaches_no_model_trace_log_header_or_error(
     cli, kafka, model, api, flow_file, name
 ):
     api.script = lambda request: Status(422, f"No mailbox: {request.body.decode()}")

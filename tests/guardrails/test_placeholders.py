@@ -65,7 +65,7 @@ def test_an_altered_placeholder_is_restored(altered):
         *((whole, "<EMAIL_1>") for whole in ("[EMAIL]", "<email>", "{{email}}", "EMAIL 1")),
     ],
 )
-def test_what_surrounds_it_stays(written, meant):
+def test_text_around_an_altered_placeholder_stays(written, meant):
     assert mended(written) == meant
 
 

@@ -33,7 +33,7 @@ async def run_together(flow, texts):
         lambda: {"retry_after": formatdate(time.time() + 3, usegmt=True)},
     ],
 )
-async def test_row_9_retry_after_holds_back_every_call_to_the_model(bench, model, header):
+async def test_retry_after_holds_back_every_call_to_the_model(bench, model, header):
     flow = await bench(AGENT)
     model.reply_with(refusal(429, "slow down", **header()), answer("fine"))
     first = asyncio.ensure_future(flow.run())
@@ -62,9 +62,7 @@ async def test_row_9_retry_after_holds_back_every_call_to_the_model(bench, model
         ({"error": {"code": 502, "message": "upstream died"}}, Fault.SERVER, "upstream died"),
     ],
 )
-async def test_row_10_an_outage_pauses_says_why_and_keeps_the_run(
-    bench, model, reply, fault, words
-):
+async def test_an_outage_pauses_says_why_and_keeps_the_run(bench, model, reply, fault, words):
     flow = await bench(AGENT, max_attempts=1)
     model.reply_with(reply)
     running = asyncio.ensure_future(flow.run())
@@ -99,7 +97,7 @@ async def test_a_5xx_outage_fails_nothing_and_is_not_hammered(bench, model):
 
 
 @pytest.mark.parametrize(("others", "status"), [(0, 500), (20, 500), (3, 403)])
-async def test_row_5_a_request_that_is_always_refused_fails_alone(bench, model, others, status):
+async def test_a_request_that_is_always_refused_fails_alone(bench, model, others, status):
     flow = await bench(AGENT, max_attempts=3)
     model.script = lambda r: refusal(status, "it broke") if r.prompt == "poison" else answer("fine")
     results = await run_together(flow, ["poison", *map(str, range(others))])

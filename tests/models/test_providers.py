@@ -35,7 +35,9 @@ nodes:
         ),
     ],
 )
-async def test_openai_compatible_addresses(bench, model, base, path, header):
+async def test_an_openai_compatible_url_gets_its_path_and_key_header(
+    bench, model, base, path, header
+):
     await (await bench(AGENT, base_url=model.url + base, api_key="k\n")).run()
     assert model.seen[0].path == path
     assert header in model.seen[0].headers.items()
@@ -153,7 +155,7 @@ async def test_anthropic_tool_turns_keep_thinking_blocks_and_group_results(bench
 @pytest.mark.parametrize(
     ("stop", "code"), [("max_tokens", "output_truncated"), ("refusal", "content_filter")]
 )
-async def test_anthropic_stop_reasons(bench, model, stop, code):
+async def test_anthropics_stop_reasons_become_error_codes(bench, model, stop, code):
     model.reply_with(claude(text("Well"), stop=stop))
     assert (await (await bench(AGENT, provider="anthropic")).run()).error.code == code
 

@@ -125,7 +125,7 @@ async def test_reasoning_reaches_no_output_or_trace(bench, model, said):
         '{"note": "<think>Hm.</think>\\n\\nno"}',
     ],
 )
-async def test_nor_the_content_of_a_typed_answer(bench, model, said):
+async def test_reasoning_stays_out_of_a_typed_answers_content(bench, model, said):
     model.reply_with(answer(said))
     output = (await (await bench(TYPED)).run(HI)).output
     assert (output["note"], "think" in output["content"]) == ("no", False)

@@ -20,7 +20,7 @@ nodes:
 """
 
 
-async def test_a_typed_answer(bench, model):
+async def test_the_responses_api_gives_a_typed_answer_and_its_usage(bench, model):
     model.reply_with(reply(reasoning(), message({"ok": True}), input_tokens=30, cached=20))
     options = {"reasoning_effort": "low", "reasoning": {"summary": "auto"}, "verbosity": "low"}
     result = await (await bench(AGENT, api="responses", max_tokens=99, options=options)).run()
@@ -93,7 +93,7 @@ async def test_a_tool_choice_is_written_as_this_api_takes_it(bench, model):
     assert model.seen[0].json["tool_choice"] == {"type": "function", "name": "find"}
 
 
-async def test_but_not_against_the_users_choice(bench, model):
+async def test_an_explicit_chat_api_is_not_switched_to_responses(bench, model):
     model.reply_with(answer("A"))
     error = (await (await bench(WITH_TOOLS, model="gpt-5.6", api="chat")).run()).error
     assert (error.code, "/v1/responses" in error.message) == ("model_rejected", True)

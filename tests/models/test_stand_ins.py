@@ -325,7 +325,7 @@ def test_a_rule_refuses_its_bad_request_and_passes_a_good_one(path, says, bad, g
         (GEMINI, {}, 400),
     ],
 )
-def test_addresses_and_headers(path, headers, code):
+def test_a_stand_in_refuses_a_wrong_path_or_header(path, headers, code):
     refused = providers.refusal(seen(path, headers=headers), key="k")
     assert (refused and refused.code) == code
 

@@ -19,7 +19,7 @@ nodes:
     type: agent
     prompt: "{{ $vars.start.output.text }}"
     outputs: {topic: {type: string, enum: [card, fee]}}
-    guardrails: [{check: python, function: "rails:is_rude", stage: pre, action: block}]
+    guardrails: [{check: python, function: "checks:is_rude", stage: pre, action: block}]
     next: [file, ask]
   file: {type: script, code: "if ($vars.start.output.n % 10 == 1) throw 'no'; return 1", next: both}
   ask: {type: switch, cases: [{when: "$vars.start.output.n == 2", next: lead}], default: both}
@@ -51,8 +51,8 @@ def told(kafka, name):
     return [(alert["rule"], alert["status"]) for alert in kafka.records(f"{name}.alerts")]
 
 
-def test_its_counts_match_the_ledger(cli, kafka, flow_file, write, model, store, name):
-    write("rails.py", "def is_rude(subject):\n    return 'rude' in str(subject)")
+def test_the_monitors_counts_match_the_ledger(cli, kafka, flow_file, write, model, store, name):
+    write("checks.py", "def is_rude(subject):\n    return 'rude' in str(subject)")
     model.script = lambda request: answer({"topic": request.prompt})
     flow = flow_file(TRIAGE, api_key="${LLM_KEY}", price={"input": 2, "output": 4})
     texts = ["card", "fee", "card", "card", "rude"] * 8
@@ -103,7 +103,9 @@ def test_its_counts_match_the_ledger(cli, kafka, flow_file, write, model, store,
     assert not store.pulse().alive
 
 
-def test_it_recovers_from_sigkill_and_counts_nothing_twice(cli, kafka, sorter, store, name):
+def test_the_monitor_recovers_from_sigkill_and_counts_nothing_twice(
+    cli, kafka, sorter, store, name
+):
     flow, topic, runs = sorter(), f"{name}.traces", 3000
     kafka.create(topic, 2)
     usage = {"input_tokens": 3}

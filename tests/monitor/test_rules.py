@@ -23,7 +23,7 @@ async def judge(store, writing, sorter):
     return judge
 
 
-def test_error_rate(writing, judge):
+def test_error_rate_fires_only_above_its_threshold(writing, judge):
     writing.add(*(last(n, "failed", at=ago(400)) for n in range(100, 200)))
     writing.add(*(last(n, status) for n, status in enumerate(["failed"] * 2 + ["blocked"] * 8)))
     writing.add(trace(50, status="failed"))
@@ -36,14 +36,14 @@ def test_error_rate(writing, judge):
     assert judge(type="error_rate", above=0.1, later=310) is None
 
 
-def test_latency(writing, judge):
+def test_latency_fires_on_its_node_and_percentile(writing, judge):
     writing.add(*(last(n, ms=3000 if n < 2 else 100) for n in range(20)))
     assert judge(type="latency", above="2s", node="sort").value == pytest.approx(3, rel=0.02)
     assert judge(type="latency", above="2s", percentile=90) is None
     assert judge(type="latency", above="2s", min_count=21) is None
 
 
-def test_spending(writing, judge):
+def test_spending_is_summed_over_its_window(writing, judge):
     usage = {"cost": 0.1, "input_tokens": 900, "output_tokens": 100}
     ages = (0, 0, 0, 2 * 3600, 20 * 86400)
     writing.add(*(last(n, at=ago(age), usage=usage) for n, age in enumerate(ages)))
@@ -54,7 +54,7 @@ def test_spending(writing, judge):
     assert judge(type="spending", above=0, node="start") is None
 
 
-def test_label_shift(writing, judge):
+def test_label_shift_fires_when_the_mix_of_labels_changes(writing, judge):
     rule = {"type": "label_shift", "node": "sort", "output": "topic", "min_count": 10}
     writing.add(*(last(n, output={"topic": "fee" if n < 8 else "card"}) for n in range(10)))
     assert judge(**rule) is None
@@ -67,7 +67,7 @@ def test_label_shift(writing, judge):
     assert judge(**rule, baseline="1h") is None
 
 
-def test_overdue_escalation(judge):
+def test_overdue_escalation_fires_once_one_has_waited_too_long(judge):
     opened = [Opened("sort", time.time() - 100), Opened(None, time.time() - 7200)]
     assert judge(type="overdue_escalation", above="1m", opened=opened).message == (
         "2 escalations open for over 1 min; the oldest for 2 h."

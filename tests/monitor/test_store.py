@@ -162,7 +162,7 @@ def test_a_child_run_is_listed_but_counts_only_at_its_nodes(store, writing):
     assert (totals.flow.started, totals.flow.finished, totals.nodes["sort"].finished) == (0, 0, 1)
 
 
-def test_a_nodes_figures(store, writing):
+def test_the_store_sums_up_each_nodes_figures(store, writing):
     match = {"name": "guardrail pii", "started_at": ago(1).isoformat()}
     match["attributes"] = {"agents_stream.guardrail.check": "pii"}
     writing.add(

@@ -115,7 +115,7 @@ async def test_an_oversized_result_is_cut_with_a_note(bench, model, api):
     assert "first 20,000 of 50,000 characters" in result
 
 
-async def test_row_11_broken_arguments_run_no_tool_and_leave_a_valid_history(bench, model, api):
+async def test_broken_arguments_run_no_tool_and_leave_a_valid_history(bench, model, api):
     model.reply_with(calls(call("find", '{"id": "1', "c1")))
     result = await (await bench(WITH_TOOL)).run()
     assert (result.error.code, len(model.calls), api.seen) == ("tool_error", 4, [])
@@ -124,7 +124,7 @@ async def test_row_11_broken_arguments_run_no_tool_and_leave_a_valid_history(ben
     assert "not valid JSON" in told["content"]
 
 
-async def test_row_12_every_call_id_is_answered(bench, model, api):
+async def test_every_call_id_is_answered(bench, model, api):
     turn = calls(call("find", {"id": 5}, "a"), call("fnd", {}, "b"), call("find", {"id": "7"}, "c"))
     model.reply_with(turn, CARD)
     await (await bench(WITH_TOOL)).run()
@@ -138,27 +138,27 @@ async def test_row_12_every_call_id_is_answered(bench, model, api):
 @pytest.mark.parametrize(
     "wrap", ["{}", "<think>Hm.</think>\n{}", "```json\n{}\n```", "\n```\n{}```\n"]
 )
-async def test_row_13_a_code_fence_inside_a_string_survives(bench, model, wrap):
+async def test_a_code_fence_inside_a_string_survives(bench, model, wrap):
     note = "Run:\n```sh\nls\n```"
     model.reply_with(answer(wrap.format(json.dumps({"category": "card", "note": note}))))
     assert (await (await bench(TYPED)).run()).output["note"] == note
     assert len(model.calls) == 1
 
 
-async def test_row_14_no_response_format_on_a_turn_that_offers_tools(bench, model):
+async def test_no_response_format_on_a_turn_that_offers_tools(bench, model):
     model.reply_with(calls(call("find", {"id": "1"})), answer("A card, I think."), CARD)
     assert (await (await bench(WITH_TOOL)).run()).output["category"] == "card"
     offered = [("tools" in r.json, "response_format" in r.json) for r in model.calls]
     assert offered == [(True, False), (True, False), (False, True)]
 
 
-async def test_row_15_an_input_budget_is_kept(bench, model):
+async def test_an_input_budget_is_kept(bench, model):
     result = await (await bench(TYPED, max_input_tokens=1000)).run({"text": "word " * 2000})
     assert (result.error.code, model.calls) == ("input_too_long", [])
     assert "max_input_tokens" in result.error.message
 
 
-async def test_row_15_far_too_few_prompt_tokens_draw_a_warning(bench, model):
+async def test_far_too_few_prompt_tokens_draw_a_warning(bench, model):
     flow = await bench(TYPED)
     for counted in (9000, 2048):
         model.reply_with(answer({"category": "card"}, prompt_tokens=counted))
@@ -168,7 +168,7 @@ async def test_row_15_far_too_few_prompt_tokens_draw_a_warning(bench, model):
     assert "may have cut the prompt" in cut.attributes["agents_stream.warning"]
 
 
-async def test_row_16_arguments_in_any_form_and_missing_ids(bench, model, write):
+async def test_arguments_in_any_form_and_missing_ids(bench, model, write):
     write("clock.py", "def now(zone: str = 'utc'): return zone")
     forms = [{"zone": "a"}, '{"zone": "b"}', "", None]
     turn = [{"id": "", "function": {"name": "now", "arguments": form}} for form in forms]
@@ -193,13 +193,13 @@ async def test_row_16_arguments_in_any_form_and_missing_ids(bench, model, write)
         answer(None, refusal="I can't help with that."),
     ],
 )
-async def test_row_17_a_content_filter_blocks_with_no_retry(bench, model, reply):
+async def test_a_content_filter_blocks_with_no_retry(bench, model, reply):
     model.reply_with(reply)
     result = await (await bench(TYPED + "    retry: 3")).run()
     assert (result.status, result.error.code, len(model.seen)) == ("blocked", "content_filter", 1)
 
 
-async def test_row_18_unknown_fields_go_back_unchanged_after_a_wait_too(bench, model):
+async def test_unknown_fields_go_back_unchanged_after_a_wait_too(bench, model):
     signature = {"google": {"thought_signature": "c2ln"}}
     turn = calls(
         call("ask", {"question": "?"}, "c1", extra_content=signature), reasoning_details=[1]
@@ -215,7 +215,7 @@ async def test_row_18_unknown_fields_go_back_unchanged_after_a_wait_too(bench, m
 
 
 @pytest.mark.parametrize("content", ["", None, "The answer begins"])
-async def test_row_19_a_reply_cut_by_the_token_cap_is_no_result(bench, model, content):
+async def test_a_reply_cut_by_the_token_cap_is_no_result(bench, model, content):
     model.reply_with(answer(content, "length"))
     result = await (await bench("nodes: {a: {type: agent, prompt: hi}}")).run()
     assert result.error.code == "output_truncated"

@@ -211,8 +211,8 @@ def test_check_finds_mistakes(flow_file, body, problem):
 
 
 async def test_the_debugger_stops_at_a_search(flow_file):
-    async with open_stage(load_flow(flow_file(agent()), {})) as stage:
-        debugger, seen = Debugger(stage, STOLEN), {}
+    async with open_stage(load_flow(flow_file(agent()), {})) as local:
+        debugger, seen = Debugger(local, STOLEN), {}
         while moment := await debugger.step():
             seen[moment.stage, moment.name] = as_text(moment.value) if moment.kind == "tool" else ""
     assert STOLEN["text"] in seen["before", "search_help"] and LOST in seen["after", "search_help"]

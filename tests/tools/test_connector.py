@@ -85,7 +85,7 @@ async def test_chosen_operations_become_checked_tools(shop, model, api):
         ),
     ],
 )
-async def test_credentials(shop, api, auth, header, value):
+async def test_each_kind_of_credential_reaches_its_header(shop, api, auth, header, value):
     await (await shop(GET_ORDER, auth)).run()
     assert (api.seen[0].path, api.seen[0].headers[header]) == ("/v2/orders/a%2F1", value)
 

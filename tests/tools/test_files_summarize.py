@@ -73,7 +73,7 @@ async def test_a_source_that_the_model_made_up_is_never_cited(bench, model, writ
     assert "no point has a source" in (await flow.run({"file": "a.md"})).error.message
 
 
-async def test_it_ends_even_if_notes_do_not_get_shorter(bench, model, write):
+async def test_summarizing_ends_even_if_notes_do_not_get_shorter(bench, model, write):
     write("a.txt", "A sentence. " * 600)
     model.reply_with(answer({"points": [point("Long. " * 400, 1)]}))
     assert (await (await bench(NODE)).run({"file": "a.txt"})).status == "succeeded"

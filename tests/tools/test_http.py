@@ -30,7 +30,7 @@ async def test_data_cannot_climb_out_of_the_path(bench, api, given):
     assert api.seen == []
 
 
-async def test_query_headers_and_body(bench, api):
+async def test_templates_fill_the_query_headers_and_body(bench, api):
     flow = await bench("""
         nodes:
           a:

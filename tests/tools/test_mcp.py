@@ -92,7 +92,7 @@ async def test_a_server_that_a_call_leaves_stuck_is_started_again(bench, monkeyp
     assert (await flow.run({"sku": "A"})).output["left"] == 3
 
 
-async def test_streamable_http(bench, offline, server):
+async def test_a_tool_is_called_over_streamable_http(bench, offline, server):
     port = free_port()
     offline.start(server, port, command=[sys.executable])
     eventually(lambda: listens(port))

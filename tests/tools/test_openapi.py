@@ -66,7 +66,7 @@ def offered(model):
         ("simple", True, "blue blue,black,brown R=100,G=200,B=150"),
     ],
 )
-async def test_styles_in_a_path(ask, style, explode, written):
+async def test_path_parameters_follow_their_style(ask, style, explode, written):
     declared = {"style": style, "explode": explode} if style else {}
     operation = {"parameters": [parameter("color", "path", **declared)]}
     seen = await ask(operation, *({"color": each} for each in COLORS), path="/{color}")
@@ -112,7 +112,7 @@ async def test_styles_in_a_query_and_a_form(ask, location, declared, written):
         ("cookie", True, ["c=blue", "c=blue; c=black; c=brown", "R=100; G=200; B=150"]),
     ],
 )
-async def test_styles_in_headers_and_cookies(ask, location, explode, written):
+async def test_headers_and_cookies_follow_their_style(ask, location, explode, written):
     operation = {"parameters": [parameter("c", location, explode=explode)]}
     seen = await ask(operation, *({"c": each} for each in COLORS))
     assert [r.headers.get("c") or r.headers["cookie"] for r in seen] == written
@@ -155,7 +155,7 @@ async def test_a_value_that_would_be_misread_is_refused(ask, model, style, value
     assert words in model.calls[1].tool_results[0]
 
 
-async def test_a_form_as_stripe_takes_it(ask):
+async def test_a_form_is_encoded_as_stripe_takes_it(ask):
     deep = {"style": "deepObject", "explode": True}
     schema = fields(lines={}, metadata={}, tags={}, address={}, note={})
     (seen,) = await ask(
@@ -174,7 +174,7 @@ async def test_a_form_as_stripe_takes_it(ask):
     ]
 
 
-async def test_a_multipart_form(ask):
+async def test_a_multipart_form_is_sent_in_parts(ask):
     schema = fields(id=TEXT, tags={}, meta={}, ids={}, sheet=TEXT | {"format": "binary"})
     encoding = {"ids": {"explode": False}, "sheet": {"contentType": "text/csv, text/plain"}}
     given = {"id": "é 1", "tags": ["a", "b"], "meta": {"n": 1}, "ids": [1, 2], "sheet": "a,b"}
@@ -198,7 +198,7 @@ async def test_a_multipart_form(ask):
     ]
 
 
-async def test_one_name_in_several_places(ask, model):
+async def test_a_name_used_in_several_places_gets_distinct_arguments(ask, model):
     operation = {"parameters": [parameter("id", "query", required=True)], **body(fields(id=TEXT))}
     shared = {"parameters": [parameter("id", "path"), parameter("id", "query", explode=False)]}
     given = {"id": "p", "query_id": ["q", "r"], "body": {"id": "b"}}
@@ -238,7 +238,7 @@ async def test_no_default_is_filled_in_and_a_null_is_sent_where_it_is_allowed(as
         {"oneOf": [TEXT | {"nullable": True}, {"type": "integer", "nullable": True}]},
     ],
 )
-async def test_every_way_to_say_nullable(ask, model, nullable):
+async def test_every_way_to_say_nullable_allows_null(ask, model, nullable):
     schema = fields(rows={"type": "array", "items": fields(nullable=nullable)})
     given = {"rows": [{"nullable": None}, {"nullable": "a"}]}
     wrong = {"rows": [{"nullable": []}]}
@@ -290,7 +290,7 @@ async def test_an_optional_body_that_is_not_given_is_not_sent(ask):
         ("/v1", "https://shop.invalid/v1", "https://shop.invalid/v2", None, "/v2/x"),
     ],
 )
-async def test_servers_at_each_level(ask, api, base, root, of_path, own, path):
+async def test_the_most_specific_server_is_used(ask, api, base, root, of_path, own, path):
     def servers(url):
         variables = {"api": {"default": api.url}, "v": {"default": "v1"}}
         return {"servers": [{"url": url, "variables": variables}]} if url else {}

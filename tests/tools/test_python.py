@@ -58,7 +58,7 @@ async def test_hints_give_the_schema_and_the_arguments_types(bench, model):
     }
 
 
-async def test_an_async_function_as_a_node(bench):
+async def test_an_async_function_runs_as_a_node(bench):
     flow = await bench(
         "nodes: {a: {type: python, function: 'tools:double', args: {n: '{{ 21 }}'}}}"
     )

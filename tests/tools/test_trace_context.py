@@ -61,7 +61,7 @@ async def test_tools_and_child_runs_stand_under_the_events_span(
     assert names[traced.under(parents["run child"])] == "execute_tool sub"
 
 
-async def test_a_published_record_carries_it(bench, traced):
+async def test_a_published_record_carries_the_traceparent(bench, traced):
     flow = await bench("nodes: {a: {type: connector, topic: refunds}}")
     await flow.client.run({}, headers=traced.headers)
     (record,) = flow.runtime.topics.records("refunds")

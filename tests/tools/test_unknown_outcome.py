@@ -90,7 +90,7 @@ async def test_a_post_whose_result_page_is_missing(bench, api):
     assert UNKNOWN in result.error.message
 
 
-async def test_the_key_outlasts_a_wait(bench, api, model):
+async def test_the_idempotency_key_outlasts_a_wait(bench, api, model):
     api.reply_with(Status(504), {})
     model.reply_with(PAYS, calls(call("lead", {"question": "Again?"})), PAYS, answer("done"))
     flow = await bench(agent(PAY, "lead: {type: escalation}"))
@@ -125,7 +125,9 @@ async def test_the_key_goes_on_into_a_child_run(bench, flow_file, api, model):
         ("raise KeyError", False),
     ],
 )
-async def test_a_function(bench, write, model, tmp_path, name, code, is_unknown):
+async def test_a_function_keeps_its_key_only_if_its_outcome_is_unknown(
+    bench, write, model, tmp_path, name, code, is_unknown
+):
     write(f"{name}.py", f"import asyncio\nasync def pay(n: int):\n    {code}\n")
     model.reply_with(PAYS, PAYS, answer("done"))
     flow = await bench(agent(f"type: python, function: '{name}:pay', timeout: 50ms"))

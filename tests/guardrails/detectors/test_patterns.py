@@ -107,7 +107,7 @@ def test_matches_are_in_order_and_apart(parts):
         *["<b>", "<b ", "<b> ", "<b>1 ", "\n>", "a+a=", '"ssn":[', '"pwd":"', "token=&", "4111\t"],
     ],
 )
-def test_repetition_does_not_make_it_quadratic(unit):
+def test_repetition_does_not_make_matching_quadratic(unit):
     started = time.process_time()
     find_patterns("@ :: passport 123456 0.0001 " + unit * (60_000 // len(unit)))
     assert time.process_time() - started < 2

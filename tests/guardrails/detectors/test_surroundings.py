@@ -194,7 +194,7 @@ def test_no_digit_of_a_card_stays_in_view_whatever_stands_beside_it():
         ("", "6759 6498 2643 8453 12" + luhn.calc_check_digit("675964982643845312"), ""),
     ],
 )
-def test_cards_as_people_type_them(lead, value, tail):
+def test_cards_are_found_as_people_type_them(lead, value, tail):
     assert found(f"{lead}{value}{tail}") == [("CREDIT_CARD", value)]
 
 
@@ -213,7 +213,7 @@ def test_cards_as_people_type_them(lead, value, tail):
         "BR 00360305000010009795493C1",
     ],
 )
-def test_ibans_as_people_type_them(account):
+def test_ibans_are_found_as_people_type_them(account):
     number = account.replace(" ", iban.calc_check_digits(account.replace(" ", "00")))
     chance = random.Random(number)
     for _ in range(60):

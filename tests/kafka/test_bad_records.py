@@ -27,7 +27,7 @@ def noise(length):
     return base64.b64encode(random.Random(length).randbytes(length * 3 // 4)).decode()
 
 
-def test_row_6_undecodable_records_keep_their_bytes_and_the_rest_go_on(cli, kafka, flow_file, name):
+def test_undecodable_records_keep_their_bytes_and_the_rest_go_on(cli, kafka, flow_file, name):
     bad = {
         b'{"id": ': "not valid JSON",
         b'{"id": "\xff"}': "not valid UTF-8",
@@ -42,7 +42,7 @@ def test_row_6_undecodable_records_keep_their_bytes_and_the_rest_go_on(cli, kafk
     flow = flow_file(ECHO)
     cli.start("worker", flow).ready()
     kafka.produce(f"{name}.input", [value for each in bad for value in (each, {"id": "good"})])
-    kafka.produce(f"{name}.node.echo", [b"not a token"])
+    kafka.produce(f"{name}.node.echo", [b"not a context"])
     results = {r["run_id"]: r for r in kafka.wait_for(f"{name}.results", 2 * len(bad) + 1)}
     assert sum(result["status"] == "succeeded" for result in results.values()) == len(bad)
 
@@ -50,7 +50,7 @@ def test_row_6_undecodable_records_keep_their_bytes_and_the_rest_go_on(cli, kafk
     for letter in kafka.wait_for(f"{name}.dead", len(bad) + 1):
         assert results[letter["run_id"]]["error"] == letter["error"]
         letters[letter["original"] and Blob(**letter["original"]).open()] = letter
-    assert letters.pop(b"not a token")["error"]["code"] == "unreadable_record"
+    assert letters.pop(b"not a context")["error"]["code"] == "unreadable_record"
     for offset, (value, words) in enumerate(bad.items()):
         assert words in letters[value]["error"]["message"]
         assert letters[value]["source"] == {
@@ -66,7 +66,7 @@ def test_row_6_undecodable_records_keep_their_bytes_and_the_rest_go_on(cli, kafk
     assert [result["status"] for result in retried] == ["failed"] * 10
 
 
-def test_row_7_a_growing_conversation_is_compressed_and_then_fails_alone(
+def test_a_growing_conversation_is_compressed_and_then_fails_alone(
     cli, kafka, model, api, flow_file, name
 ):
     model.script = lambda r: answer("done") if len(r.tool_results) == 4 else calls(call("get", {}))
@@ -94,13 +94,13 @@ def test_row_7_a_growing_conversation_is_compressed_and_then_fails_alone(
     assert worker.metric("agents_stream_task_restarts_total") == 0
 
 
-def test_row_8_what_is_too_large_for_kafka_fails_once(cli, kafka, flow_file, name):
+def test_what_is_too_large_for_kafka_fails_once(cli, kafka, flow_file, name):
     kafka.create(f"{name}.input", max_message_bytes=12_000_000)
     flow = flow_file(ECHO)
     cli.start("worker", flow).ready()
     texts = {
         "result": "x" * 2_000_000,
-        "token": noise(2_000_000),
+        "context": noise(2_000_000),
         "event": noise(9_000_000),
         "fine": "x",
     }
@@ -115,7 +115,7 @@ def test_row_8_what_is_too_large_for_kafka_fails_once(cli, kafka, flow_file, nam
     assert [result["error"]["code"] for result in retried] == ["too_large"] * 3
 
 
-def test_row_8_a_refusal_by_the_broker_is_permanent_too(cli, kafka, flow_file, name):
+def test_a_refusal_by_the_broker_is_permanent_too(cli, kafka, flow_file, name):
     cli.start("worker", flow_file(ECHO)).ready()
     kafka.alter(f"{name}.results", max_message_bytes=20_000)
     kafka.produce(

@@ -85,7 +85,7 @@ async def test_a_bad_decision_is_refused_and_changes_nothing(bench, outcome, mor
         ("    on_timeout: approve", "succeeded"),
     ],
 )
-async def test_a_timeout(bench, more, status):
+async def test_a_timeout_fails_the_run_or_takes_its_declared_outcome(bench, more, status):
     flow = await bench(NODE + more)
     await flow.start()
     (asked,) = flow.escalations
@@ -107,7 +107,7 @@ async def test_a_decision_racing_its_timeout_has_one_winner(bench):
     assert len(flow.refusals) == pairs.count(("timed_out", "blocked"))
 
 
-async def test_row_20_resuming_repeats_no_finished_call(bench, model, api):
+async def test_resuming_repeats_no_finished_call(bench, model, api):
     model.reply_with(
         calls(call("pay", {})),
         calls(call("look", {}), call("ask", {"question": "More?"}), call("pay", {})),
@@ -120,7 +120,7 @@ async def test_row_20_resuming_repeats_no_finished_call(bench, model, api):
     assert (len(model.calls), flow.results[0].usage.model_calls) == (3, 3)
 
 
-async def test_row_21_each_decision_reaches_its_own_question(bench, model):
+async def test_each_decision_reaches_its_own_question(bench, model):
     turn = calls(call("ask", {"question": "A?"}, "a"), call("ask", {"question": "B?"}, "b"))
     model.reply_with(turn, answer("done"))
     flow = await bench(AGENT)

@@ -89,7 +89,7 @@ def test_500_slow_calls_are_in_flight_on_one_partition(cli, model, flow_file, wr
     assert (model.most_in_flight, len(model.calls)) == (500, 600)
 
 
-def test_row_1_a_call_longer_than_the_poll_interval_causes_no_rebalance(
+def test_a_call_longer_than_the_poll_interval_causes_no_rebalance(
     cli, kafka, model, flow_file, name
 ):
     # Enough are queued behind the slow ones that the partition is paused as well.
@@ -103,7 +103,7 @@ def test_row_1_a_call_longer_than_the_poll_interval_causes_no_rebalance(
     assert len(model.calls) == 600
 
 
-def test_row_2_a_rolling_deploy_does_not_wait_for_slow_calls(cli, kafka, model, flow_file, name):
+def test_a_rolling_deploy_does_not_wait_for_slow_calls(cli, kafka, model, flow_file, name):
     gate = threading.Event()
     model.script = lambda r: held(gate, answer("fine")) if int(r.prompt) < 40 else answer("fine")
     flow = flow_file(ONE, partitions=2)
@@ -129,7 +129,7 @@ def test_row_2_a_rolling_deploy_does_not_wait_for_slow_calls(cli, kafka, model, 
     assert new.stop() == 0
 
 
-def test_rows_3_and_4_an_offset_moves_only_with_its_output(cli, kafka, model, flow_file, name):
+def test_an_offset_moves_only_with_its_output(cli, kafka, model, flow_file, name):
     gate = threading.Event()
     model.script = lambda r: held(gate, answer("late")) if r.prompt == "0" else answer("fine")
     flow = flow_file(ONE)

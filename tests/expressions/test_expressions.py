@@ -31,7 +31,7 @@ def output(template):
         ("$${HOME} ${UNSET:-soft} ${SET}", "${HOME} soft {{ 1 + 1 }}"),
     ],
 )
-async def test_templates(bench, template, expected):
+async def test_a_template_renders_its_expressions(bench, template, expected):
     flow = await bench(output(template), {"SET": "{{ 1 + 1 }}"})
     event = {"n": 7, "tags": ["x", "y"], "odd key": True, "big": 123456789012345678901234567890}
     assert (await flow.run(event)).output == expected
@@ -43,7 +43,7 @@ async def test_data_is_never_evaluated(bench):
     assert (await flow.run({"t": text})).output == f"{text}|{text}"
 
 
-async def test_metadata(bench, name):
+async def test_expressions_can_read_the_runs_metadata(bench, name):
     flow = await bench("input: {id: key}\n" + script("return $metadata"))
     result = await flow.run({"key": "k1"})
     started_at = result.output.pop("started_at")

@@ -57,7 +57,7 @@ async def test_failed_outranks_blocked_outranks_succeeded(
     assert (len(model.calls), len(flow.results), flow.waits) == (3, 1, [])
 
 
-async def test_a_failure_in_a_fork_keeps_its_siblings_tokens(bench, model):
+async def test_a_dead_letter_from_a_fork_keeps_every_branchs_context(bench, model):
     model.script = lambda request: FAILS if request.prompt == "right" else answer("fine")
     flow = await bench(FORK)
     await flow.start()
@@ -112,7 +112,7 @@ async def test_a_loop_keeps_order_and_bounds_parallelism(bench):
 @pytest.mark.parametrize(
     ("items", "output", "code"), [([], [], None), ("abc", None, "invalid_items")]
 )
-async def test_a_loop_over_nothing(bench, items, output, code):
+async def test_a_loop_takes_an_empty_list_and_refuses_what_is_no_list(bench, items, output, code):
     result = await (await bench(LOOP)).run({"items": items})
     assert (result.output, result.error and result.error.code) == (output, code)
 
@@ -158,7 +158,7 @@ async def test_recursion_ends_at_the_depth_limit(bench):
     assert flow.waits == []
 
 
-async def test_tokens_drop_what_nothing_further_on_reads(bench):
+async def test_a_runs_context_drops_what_nothing_further_on_reads(bench):
     flow = await bench("""
         nodes:
           a: {type: script, code: return $vars.start.output.big.length, next: b}

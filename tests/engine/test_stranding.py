@@ -23,7 +23,9 @@ nodes:
         ("{type: for_each, items: [], nodes: {inner: {type: merge}}}", None),
     ],
 )
-async def test_which_edits_strand_a_failed_run(bench, flow_file, b, why):
+async def test_an_edit_strands_a_failed_run_only_if_it_reads_what_the_run_lacks(
+    bench, flow_file, b, why
+):
     flow = await bench(BEFORE)
     await flow.start()
     (delivery,) = flow.dead_letters[0].deliveries()

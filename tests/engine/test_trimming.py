@@ -84,7 +84,7 @@ async def test_a_field_that_the_event_never_had_reads_as_absent(bench, flow_file
     assert (await finish(flow, context, flow_file(FLOW % code))).output == "none"
 
 
-async def test_a_worker_of_another_version_may_have_trimmed_it(bench, flow_file):
+async def test_a_run_trimmed_by_another_version_strands_under_its_own(bench, flow_file):
     wants_vip = FLOW % "return $vars.start.output.vip ?? false"
     began_under = load_flow(flow_file(wants_vip)).version
     flow = await bench(READS_ID)

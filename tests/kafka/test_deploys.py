@@ -29,7 +29,7 @@ nodes:
 """
 
 
-def test_row_24_an_edit_is_warned_of_and_no_run_hangs(cli, kafka, flow_file, name):
+def test_an_edit_is_warned_of_and_no_run_hangs(cli, kafka, flow_file, name):
     flow = flow_file(BEFORE)
     served = [f"--node={node}" for node in ("start", "look", "route", "kept", "needy", "removed")]
     old = cli.start("worker", flow, *served).ready()

@@ -65,7 +65,7 @@ def test_dedupe_holds_across_partitions_and_restarts_and_then_expires(cli, kafka
     assert cli.status(flow)["received"] == 6
 
 
-def test_row_25_schemas_are_cached_outages_waited_out_and_unknown_ids_dead_lettered(
+def test_schemas_are_cached_outages_waited_out_and_unknown_ids_dead_lettered(
     cli, kafka, api, flow_file, name
 ):
     money = {"type": "record", "name": "Money", "fields": [{"name": "cents", "type": "long"}]}
