@@ -11,8 +11,8 @@ KAFKA = "4.3.1"
 EVENTS = 200
 UNGUARDED = """
 from agents_stream.cli.main import main
-from agents_stream.runtime.kafka.hanging import Guard
-Guard.is_needed = False
+from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
+TransactionGuard.is_needed = False
 main()
 """
 WORKERS = {"without": (sys.executable, "-c", UNGUARDED), "with": COMMAND}
