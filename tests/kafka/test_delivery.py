@@ -1,6 +1,5 @@
 """Exactly one result for each event. The rows are those of the field reports on consumers."""
 
-import asyncio
 import json
 import signal
 import threading
@@ -10,7 +9,7 @@ from collections import Counter
 from confluent_kafka import ConsumerGroupTopicPartitions
 
 from agents_stream.runtime.kafka.worker.consumer import MAX_POLL_INTERVAL_MS
-from tests.support.gates import when
+from tests.support.gates import until, when
 from tests.support.kafka import eventually
 from tests.support.servers import after, answer, call, calls
 
@@ -29,8 +28,7 @@ def events(numbers):
 
 
 async def held(gate, reply):
-    while not gate.is_set():
-        await asyncio.sleep(0.05)
+    await until(gate.is_set, seconds=None)
     return reply
 
 

@@ -1,10 +1,13 @@
 """A group settles again after a rebalance, however long that took."""
 
 import asyncio
+from functools import partial
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
+from tests.kafka.test_delivery import group_offset
+from tests.support.gates import until
 from tests.support.kafka import eventually
 from tests.support.servers import after, answer
 
@@ -35,13 +38,26 @@ def member_of(group, bootstrap, topic, listener=None):
     return member
 
 
-async def rebalances_after_one_joins(group, bootstrap, topic):
+async def rebalances_after_one_joins(kafka, group, topic):
+    async def worker_has_committed_twice():
+        # A worker that has asked for another rebalance commits nothing until that is over.
+        for _ in range(2):
+            last = await offset()
+            await until(partial(has_passed, last))
+
+    async def offset():
+        return await asyncio.to_thread(group_offset, kafka, group)
+
+    async def has_passed(last):
+        return await offset() != last
+
     slow = SlowToRejoin()
-    async with member_of(group, bootstrap, topic, slow):
-        await asyncio.sleep(2)
+    async with member_of(group, kafka.bootstrap, topic, slow):
+        await worker_has_committed_twice()
         before = slow.rebalances
-        async with member_of(group, bootstrap, topic):
-            await asyncio.sleep(10)
+        async with member_of(group, kafka.bootstrap, topic):
+            await until(lambda: slow.rebalances > before)
+            await worker_has_committed_twice()
             return slow.rebalances - before
 
 
@@ -54,6 +70,6 @@ def test_a_busy_worker_does_not_answer_a_slow_rebalance_with_another(
     kafka.produce(f"{name}.input", [{}] * 1000)
     eventually(lambda: model.calls)
     group, topic = f"{name}.ask", f"{name}.node.ask"
-    assert asyncio.run(rebalances_after_one_joins(group, kafka.bootstrap, topic)) == 1
+    assert asyncio.run(rebalances_after_one_joins(kafka, group, topic)) == 1
     done = len(model.calls)
     eventually(lambda: len(model.calls) > done)

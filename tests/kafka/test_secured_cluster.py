@@ -32,6 +32,7 @@ from agents_stream.runtime.kafka.embedded.server import (
 from agents_stream.runtime.kafka.reading import is_empty_marker, read_latest
 from agents_stream.runtime.kafka.transactions.repair import Repair
 from agents_stream.runtime.topics import REGISTRY_PLAN, plan_topics
+from tests.support.gates import until
 from tests.support.kafka import Kafka, eventually
 
 ECHO = "nodes: {echo: {type: script, code: return $vars.start.output}}"
@@ -290,8 +291,15 @@ async def test_a_repair_needs_alter_on_the_cluster(secured, name):
         with pytest.raises(SetupError, match="Alter on the cluster"):
             await Repair(cluster).end(part, commit=True)
         allow_as_documented(secured, "on_call", ["repair"], {})
-        await asyncio.sleep(1)  # the broker applies an ACL after the controller has taken it
-        await Repair(cluster).end(part, commit=True)
+
+        async def is_repaired():  # the broker applies an ACL after the controller has taken it
+            try:
+                await Repair(cluster).end(part, commit=True)
+            except SetupError:
+                return False
+            return True
+
+        await until(is_repaired)
     assert kafka.records(topic) == [1]
 
 

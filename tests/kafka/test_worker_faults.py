@@ -14,6 +14,7 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.worker import health, removed
 from agents_stream.runtime.kafka.worker.worker import serve
+from tests.support.gates import until
 from tests.support.kafka import eventually
 from tests.support.servers import answer
 
@@ -24,10 +25,7 @@ def test_a_refused_trace_costs_no_call_and_is_written_later(cli, kafka, model, f
     broken, slow = threading.Event(), threading.Event()
 
     async def reply(request):
-        while request.prompt != "0" and not slow.is_set():
-            await asyncio.sleep(0.05)
-        while not broken.is_set():
-            await asyncio.sleep(0.05)
+        await until(lambda: broken.is_set() and (request.prompt == "0" or slow.is_set()), None)
         return answer("fine")
 
     model.script = reply

@@ -7,6 +7,7 @@ import pytest
 
 from agents_stream.core.errors import Fault
 from agents_stream.runtime.kafka.embedded.server import free_port
+from tests.support.gates import until
 from tests.support.kafka import eventually
 from tests.support.servers import Server, Status, after, answer, refusal
 
@@ -167,5 +168,5 @@ async def test_a_fallback_takes_over_and_hands_back(bench, model, api):
     api.reply_with(answer("second"))
     assert [(await flow.run()).output["content"] for _ in range(3)] == ["second"] * 3
     assert model_of(flow).outage is None
-    await asyncio.sleep(1.1)
+    await until(lambda: not model_of(flow).limiter.paused)
     assert (await flow.run()).output["content"] == "first"

@@ -9,6 +9,7 @@ from agents_stream.monitor import export, receiver
 from agents_stream.monitor.config import load_config
 from agents_stream.runtime.kafka.embedded.server import free_port
 from tests.monitor.traces import last
+from tests.support.gates import until
 from tests.support.servers import Server, Status
 
 PROTOBUF = {"content-type": "application/x-protobuf"}
@@ -34,13 +35,6 @@ def exporting(writing, sorter, monkeypatch):
             work.cancel()
 
     return exporting
-
-
-async def until(condition):
-    async with asyncio.timeout(20):
-        while not (found := condition()):
-            await asyncio.sleep(0.01)
-    return found
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from agents_stream.core.jsonio import as_text
 from agents_stream.evaluation import Debugger, evaluate, load_data_set, open_stage
 from agents_stream.steps.step import Driver
 from tests.memory.tickets import TICKETS, table
+from tests.support.gates import until
 from tests.support.indexes import LOST, REFUND, Shelf, embedded, embeddings
 from tests.support.servers import answer, call, calls, refusal
 
@@ -179,9 +180,7 @@ async def test_a_provider_sees_masked_queries_and_its_outage_fails_no_run(bench,
     api.reply_with(refusal(429, "slow down", retry_after_ms=200))
     run = asyncio.ensure_future(flow.run({"text": "stolen card, says kim@example.org"}))
     _, provider = flow.engine.executors["a"].models
-    async with asyncio.timeout(30):
-        while not provider.outage:
-            await asyncio.sleep(0.01)
+    await until(lambda: provider.outage)
     api.reply_with(embeddings)
     assert cited(await run) == [LOST]
     assert embedded(api)[-1] == "stolen card, says <EMAIL>"

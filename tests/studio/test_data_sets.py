@@ -1,6 +1,6 @@
-import asyncio
-
 import pytest
+
+from tests.support.gates import until
 
 FLOW = "nodes: {a: {type: script, code: 'return {n: $vars.start.output.n * 2}'}}"
 CASES = """\
@@ -15,10 +15,12 @@ cases:
 
 async def evaluated(client, name):
     job = (await client.post("/evaluation-jobs", json={"data_set": name})).json()
-    while job["status"] == "running":
-        await asyncio.sleep(0.05)
-        job = (await client.get(f"/evaluation-jobs/{job['id']}")).json()
-    return (await client.get(f"/evaluations/{job['evaluation']}")).json()
+
+    async def ended():
+        now = (await client.get(f"/evaluation-jobs/{job['id']}")).json()
+        return now["status"] != "running" and now
+
+    return (await client.get(f"/evaluations/{(await until(ended))['evaluation']}")).json()
 
 
 async def test_a_data_set_is_edited_evaluated_and_compared(studio_api, flow_file, write):

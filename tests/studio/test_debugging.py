@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from agents_stream.studio.debugging import MOST_SESSIONS
+from tests.support.gates import until
 from tests.support.servers import after
 
 FLOW = """
@@ -45,8 +46,7 @@ async def test_a_session_can_be_closed_in_the_middle_of_a_call(client, api):
     api.script = lambda _: after(60, {})
     session = await opened(client)
     going = asyncio.create_task(client.post(f"{session}/continue"))
-    while not api.seen:
-        await asyncio.sleep(0.02)
+    await until(lambda: api.seen)
     assert (await client.post(f"{session}/step")).status_code == 409
     await client.delete(session)
     assert (await going).json()["status"] == "ended"

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import sqlite3
+import threading
 import time
 from collections import defaultdict
 from contextlib import closing
@@ -13,6 +14,7 @@ from agents_stream.runtime.kafka.embedded.server import free_port
 from agents_stream.tools import endpoint
 from tests.models.test_outages import run_together
 from tests.support.bench import node_of
+from tests.support.gates import until, when
 from tests.support.kafka import eventually
 from tests.support.servers import Server, Status, after, answer, call, calls
 from tests.tools.test_connector import GET_ORDER, OPENAPI
@@ -34,7 +36,12 @@ def statuses(results):
 
 async def outage_of(flow, node="a"):
     executor = flow.engine.executors[node]
-    return await asyncio.to_thread(eventually, lambda: executor.outage)
+    return await until(lambda: executor.outage)
+
+
+async def tried_for(api, seconds, running):
+    """Return once the server has had requests over this long a time, or the runs have ended."""
+    await until(lambda: running.done() or (api.seen and api.seen[-1].at - api.seen[0].at > seconds))
 
 
 def test_three_kinds_of_outage_pause_say_why_and_lose_nothing(
@@ -109,7 +116,7 @@ async def test_one_run_outlasts_a_long_outage(bench, api, quick, status, probed)
     flow = await bench(node("max_attempts: 1"))
     running = asyncio.ensure_future(flow.run({"text": "pay"}))
     assert str(status) in await outage_of(flow)
-    await asyncio.sleep(3 * endpoint.SHORT_RETRY_SECONDS)
+    await tried_for(api, 3 * endpoint.SHORT_RETRY_SECONDS, running)
     api.reply_with({})
     assert (await running).status == "succeeded"
     assert len({request.headers["idempotency-key"] for request in posts(api)}) == 1
@@ -122,7 +129,7 @@ async def test_a_server_that_is_down_is_waited_for_beyond_retry_for(bench, api, 
     api.reply_with(Status(503))
     flow = await bench(node("retry_for: 1ms"))
     running = asyncio.ensure_future(run_together(flow, "abc"))
-    await asyncio.to_thread(eventually, lambda: len(posts(api)) > 12)
+    await until(lambda: len(posts(api)) > 12)
     api.reply_with({})
     assert statuses(await running) == ["succeeded"] * 3
 
@@ -151,7 +158,7 @@ async def test_a_lone_500_fails_long_before_retry_for(bench, api, quick):
 async def test_a_500_for_every_call_is_an_outage_though_the_probe_is_answered(bench, api, quick):
     api.script = lambda request: Status(500) if request.method == "POST" else {}
     running = asyncio.ensure_future(run_together(await bench(node()), "abc"))
-    await asyncio.sleep(4 * endpoint.SHORT_RETRY_SECONDS)
+    await tried_for(api, 4 * endpoint.SHORT_RETRY_SECONDS, running)
     api.reply_with({})
     assert statuses(await running) == ["succeeded"] * 3
 
@@ -242,12 +249,7 @@ async def test_neither_queueing_nor_an_outage_counts_against_timeouts(bench, api
 
 
 async def test_calls_in_flight_are_capped_by_default(bench, api):
-    async def held_until_full(_request):
-        while len(api.seen) < 64:
-            await asyncio.sleep(0.01)
-        return await after(0.1, {})
-
-    api.script = held_until_full
+    api.script = lambda _: when(lambda: len(api.seen) >= 64, {}, 0.1)
     await run_together(await bench(node()), map(str, range(150)))
     assert api.most_in_flight == 64
 
@@ -347,7 +349,14 @@ async def test_sql_that_may_have_run_is_repeated_only_if_idempotent(
 
 async def test_sql_that_timed_out_while_connecting_runs_once(bench, tmp_path, quick, on_database):
     notes_in(tmp_path / "shop.db")
-    on_database(sqlalchemy.Engine, "engine_connect", lambda _: time.sleep(1.5))
+    late, may_connect = [], threading.Event()
+
+    def connect_late(connection):
+        late.append(connection)
+        may_connect.wait(60)
+
+    on_database(sqlalchemy.Engine, "engine_connect", connect_late)
     assert (await (await bench(inserting("shop.db", "timeout: 1s"))).run()).status == "succeeded"
-    await asyncio.sleep(1)
+    may_connect.set()
+    await until(lambda: late[0].closed)
     assert notes_in(tmp_path / "shop.db") == 1
