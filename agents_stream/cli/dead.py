@@ -24,6 +24,10 @@ def _filters(command: Command) -> Command:
     return command
 
 
+def _given(filters: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    return {name: values for name, values in filters.items() if values}
+
+
 @click.group()
 def dead() -> None:
     """List failed runs, or retry them."""
@@ -43,7 +47,7 @@ def list_letters(
     examples: dict[tuple[str, str], DeadLetter] = {}
 
     async def work(client: Client) -> None:
-        async for letter in client.dead_letters(**filters):
+        async for letter in client.dead_letters(**_given(filters)):
             if as_json:
                 say_json(letter.model_dump(mode="json", exclude={"restart", "original"}))
             else:
@@ -72,7 +76,7 @@ def retry(
 
     async def work(client: Client) -> int:
         count = 0
-        async for letters in in_chunks(client.dead_letters(**filters)):
+        async for letters in in_chunks(client.dead_letters(**_given(filters))):
             if not dry_run:
                 await client.retry(*(letter for letter in letters if letter.can_retry))
             for letter in letters:

@@ -56,7 +56,9 @@ def list_open(
 def show(flow_file: Path, escalation_id: str, as_json: bool, bootstrap: str | None) -> None:
     """Show one escalation, and how to answer it."""
     flow = load_outline(flow_file)
-    found = with_client(bootstrap, flow, lambda client: client.escalation(escalation_id))
+    found = with_client(
+        bootstrap, flow, lambda client: client.escalation(escalation_id, by_prefix=True)
+    )
     if as_json:
         return say_json(found)
     say(f"{found.id}\n{_standing(found)}")
@@ -99,7 +101,7 @@ def decide(
         by = by or getpass.getuser()
 
     async def work(client: Client) -> bool:
-        escalation = await client.escalation(escalation_id)
+        escalation = await client.escalation(escalation_id, by_prefix=True)
         values = dict(_read_field(given, escalation) for given in fields)
         return await client.decide(escalation, outcome, values, by=by, comment=comment)
 

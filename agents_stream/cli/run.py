@@ -165,7 +165,8 @@ def _advise(spool: Spool, started: int, flow: Flow) -> None:
     if spool.outcomes["failed"]:
         tell(f"See all failures with: agents-stream dead list {flow.path}")
     if started > spool.finished:
-        tell(f"See what waits for a person with: agents-stream review list {flow.path}")
+        if any(each.may_escalate for each in flow.family()):
+            tell(f"See what waits for a person with: agents-stream review list {flow.path}")
         tell("Repeat this command later to finish the batch.")
     if started < spool.total:
         tell("The budget is used up. To go on, repeat this with a higher --budget, or with none.")

@@ -1,9 +1,11 @@
 """The client: starts runs, and reads and answers what they do, on either runtime."""
 
 import asyncio
+import os
 import uuid
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
@@ -12,6 +14,7 @@ from agents_stream.client import dead_letters, review
 from agents_stream.client.history import RunHistory, read_history, read_result
 from agents_stream.client.streams import RecordStream, ResultReader
 from agents_stream.core.clock import SYSTEM, Clock
+from agents_stream.core.component import parse_duration
 from agents_stream.core.errors import AgentsStreamError, RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
 
 FlowSource: TypeAlias = Flow | str | Path | Mapping[str, Json]
 """A loaded flow, or anything that `load_flow` takes."""
+Timeout: TypeAlias = float | str | timedelta | None
+"""Seconds, or a duration such as `30s`."""
 
 
 class RunHandle:
@@ -44,19 +49,20 @@ class RunHandle:
     def __repr__(self) -> str:
         return f"RunHandle({self.run_id!r})"
 
-    async def result(self, timeout: float | None = None) -> Result:
+    async def result(self, timeout: Timeout = None) -> Result:
         """Wait for the run's result, which may be a failed or a blocked one.
 
-        After `timeout` seconds it raises TimeoutError. The run goes on, and you can ask again.
+        After `timeout` it raises TimeoutError. The run goes on, and you can ask again.
         """
+        seconds = as_seconds(timeout)
         try:
-            async with asyncio.timeout(timeout):
+            async with asyncio.timeout(seconds):
                 self._arrival = self._arrival or await self._client._find_result(self.run_id)
-                return await self._client._await_result(self.run_id, self._arrival)
+                return await self._client._await_result(self.run_id, self._arrival, seconds)
         except TimeoutError:
             raise TimeoutError(
-                f"Run {self.run_id} has no result after {timeout:g} s, and goes on. `history()` "
-                "shows how far it has come; if it is still `queued`, start a worker."
+                f"Run {self.run_id} has no result after {seconds:g} s, and goes on. `history()` "
+                "shows how far it has come. On Kafka, a run stays `queued` until a worker starts."
             ) from None
 
     async def history(self) -> RunHistory:
@@ -86,14 +92,14 @@ class Client:
 
     @classmethod
     def local(
-        cls, flow: FlowSource, *, agents: Sequence[FlowSource] = (), clock: Clock = SYSTEM
+        cls, flow: FlowSource, *, agents: Iterable[FlowSource] = (), clock: Clock = SYSTEM
     ) -> Self:
         """Return a client that runs the flow in this process, with no broker. Nothing outlasts it.
 
         `agents` are the files of the published agents that the flow calls.
         """
         client = cls(loaded := as_flow(flow))
-        client._connect = partial(client._open_local, loaded, list(map(as_flow, agents)), clock)
+        client._connect = partial(client._open_local, loaded, as_flows(agents), clock)
         return client
 
     async def __aenter__(self) -> Self:
@@ -109,7 +115,9 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._session = None
+        session, self._session = self._session, None
+        if session:
+            session.closed.set_result(None)
         await self._stack.aclose()
 
     async def run(
@@ -118,10 +126,11 @@ class Client:
         *,
         key: str | None = None,
         headers: Mapping[str, str] | None = None,
-        timeout: float | None = None,
+        timeout: Timeout = None,
     ) -> Result:
         """Start a run and wait for its result, as `start` and then `result` do."""
-        return await (await self.start(event, key=key, headers=headers)).result(timeout)
+        seconds = as_seconds(timeout)  # before the event is sent
+        return await (await self.start(event, key=key, headers=headers)).result(seconds)
 
     async def start(
         self,
@@ -169,11 +178,15 @@ class Client:
 
     def results(self, *, from_beginning: bool = False) -> RecordStream[Result]:
         """Stream the results of all the flow's runs, whoever started them."""
-        return RecordStream(self._open.runtime, self._topics.results, Result, from_beginning)
+        return RecordStream(
+            self._open.runtime, self._open.closed, self._topics.results, Result, from_beginning
+        )
 
     def traces(self, *, from_beginning: bool = False) -> RecordStream[Trace]:
         """Stream a trace for each step of all the flow's runs."""
-        return RecordStream(self._open.runtime, self._topics.traces, Trace, from_beginning)
+        return RecordStream(
+            self._open.runtime, self._open.closed, self._topics.traces, Trace, from_beginning
+        )
 
     async def ledger(self) -> Ledger:
         """Count the flow's runs by where they stand."""
@@ -185,9 +198,11 @@ class Client:
         found = await review.read_escalations(self._open.runtime, self._topics)
         return [each for each in found if closed_too or each.status == "open"]
 
-    async def escalation(self, escalation_id: str) -> Escalation:
-        """Return one, open or closed, by its ID or a unique start of it. Raises DecisionError."""
-        return await review.find_escalation(self._open.runtime, self._topics, escalation_id)
+    async def escalation(self, escalation_id: str, *, by_prefix: bool = False) -> Escalation:
+        """Return one, open or closed, by its ID or `by_prefix` of it. Raises DecisionError."""
+        return await review.find_escalation(
+            self._open.runtime, self._topics, escalation_id, by_prefix=by_prefix
+        )
 
     async def decide(
         self,
@@ -209,11 +224,11 @@ class Client:
     def dead_letters(
         self,
         *,
-        causes: Collection[str] = (),
-        nodes: Collection[str] = (),
-        runs: Collection[str] = (),
+        causes: Collection[str] | None = None,
+        nodes: Collection[str] | None = None,
+        runs: Collection[str] | None = None,
     ) -> AsyncIterator[DeadLetter]:
-        """Yield the failed runs that have not been retried. An empty filter matches any."""
+        """Yield the failed runs that have not been retried. Only those in each given filter."""
         selection = dead_letters.Selection(causes, nodes, runs)
         return dead_letters.open_letters(self._open.runtime, self._topics, selection)
 
@@ -229,6 +244,11 @@ class Client:
     def _open(self) -> "_Session":
         if self._session is None:
             raise AgentsStreamError("The client is not open. Use it inside `async with`.")
+        if self._session.closed.get_loop() is not asyncio.get_running_loop():
+            raise AgentsStreamError(
+                "This client was opened in another event loop. Open one in this loop, or hand the "
+                "call to that one with `asyncio.run_coroutine_threadsafe`."
+            )
         return self._session
 
     async def _find_result(self, run_id: str) -> asyncio.Future[Result | None]:
@@ -238,7 +258,9 @@ class Client:
             arrival.set_result(found)
         return arrival
 
-    async def _await_result(self, run_id: str, arrival: asyncio.Future[Result | None]) -> Result:
+    async def _await_result(
+        self, run_id: str, arrival: asyncio.Future[Result | None], seconds: float | None
+    ) -> Result:
         if arrival.done() and (result := arrival.result()):
             return result
         return await self._open.results.wait(arrival)
@@ -271,6 +293,7 @@ class _Session:
     def __init__(self, runtime: Runtime, topics: Topics) -> None:
         self.runtime = runtime
         self.results = ResultReader(runtime, topics.results)
+        self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._flow = topics.flow
         self._encoder: EventEncoder | None = None
         self._opening = asyncio.Lock()
@@ -282,7 +305,29 @@ class _Session:
 
 
 def as_flow(source: FlowSource, environment: Mapping[str, str] | None = None) -> Flow:
+    if not isinstance(source, Flow | str | os.PathLike | Mapping):
+        raise AgentsStreamError(
+            f"Expected a flow, the path of its file or a mapping, not a {type(source).__name__}."
+        )
     return source if isinstance(source, Flow) else load_flow(source, environment)
+
+
+def as_flows(
+    sources: Iterable[FlowSource], environment: Mapping[str, str] | None = None
+) -> list[Flow]:
+    """Load each of a list, or the one that was given in place of a list."""
+    is_one = isinstance(sources, Flow | str | os.PathLike | Mapping)
+    listed: Json = [sources] if is_one else sources
+    return [as_flow(each, environment) for each in listed]
+
+
+def as_seconds(given: Timeout) -> float | None:
+    if isinstance(given, timedelta):
+        return given.total_seconds()
+    try:
+        return given if given is None or isinstance(given, int | float) else parse_duration(given)
+    except ValueError as error:
+        raise AgentsStreamError(f"{error}.") from None
 
 
 def _open_kafka(kafka: "str | Cluster | None") -> AbstractAsyncContextManager[Runtime]:

@@ -19,11 +19,11 @@ _AT_ONCE = 200
 
 @dataclass(frozen=True)
 class Selection:
-    """Filters dead letters. An empty filter matches any."""
+    """Filters dead letters. A filter that is None matches any."""
 
-    causes: Collection[str] = ()
-    nodes: Collection[str] = ()
-    runs: Collection[str] = ()
+    causes: Collection[str] | None = None
+    nodes: Collection[str] | None = None
+    runs: Collection[str] | None = None
 
     def __contains__(self, letter: DeadLetter) -> bool:
         given = (letter.error.code, letter.error.node, letter.run_id)
@@ -31,7 +31,7 @@ class Selection:
             [some] if isinstance(some, str) else some
             for some in (self.causes, self.nodes, self.runs)
         )
-        return all(not some or value in some for value, some in zip(given, wanted, strict=True))
+        return all(some is None or value in some for value, some in zip(given, wanted, strict=True))
 
 
 async def open_letters(
@@ -67,9 +67,14 @@ async def request_retries(
 ) -> list[str]:
     """Return the IDs that the new runs will have."""
     for letter in letters:
+        if not isinstance(letter, DeadLetter):
+            raise AgentsStreamError(
+                f"`retry` takes DeadLetters, not a {type(letter).__name__}. Get them from "
+                "`dead_letters`, and pass a list as `retry(*letters)`."
+            )
         if not letter.can_retry:
             raise AgentsStreamError(
-                f"Run {letter.run_id} was too large to keep, so it can't be retried. "
+                f"Run {letter.run_id} can't be retried: its data could not be kept. "
                 "Send its event again."
             )
     topic = topics.node(START)

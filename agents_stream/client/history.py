@@ -1,7 +1,7 @@
 """Reads what the topics hold about one run: its traces, its result and its child runs."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from agents_stream.core.data import Stored
 from agents_stream.engine.packing import load
@@ -10,17 +10,20 @@ from agents_stream.runtime.base import Runtime
 from agents_stream.runtime.topics import Topics
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunHistory:
     steps: list[Trace]
     """Every attempt at every step, in the order in which they began."""
     result: Result | None
     children: dict[str, "RunHistory"]
     """By run ID."""
+    status: str = field(init=False)
+    """The result's status, or else `queued`, `running` or `waiting`."""
 
-    @property
-    def status(self) -> str:
-        """The result's status, or else `queued`, `running` or `waiting`."""
+    def __post_init__(self) -> None:
+        self.status = self._status()
+
+    def _status(self) -> str:
         if self.result or not self.steps:
             return self.result.status if self.result else "queued"
         latest = {(step.node, *step.place): step.status for step in self.steps}

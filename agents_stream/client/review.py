@@ -14,7 +14,7 @@ from agents_stream.engine.packing import load
 from agents_stream.engine.records import Decision, Escalation, Refusal
 from agents_stream.flow.graph import DECISIONS
 from agents_stream.runtime.base import Outgoing, Runtime
-from agents_stream.runtime.events import read_decision
+from agents_stream.runtime.events import MAX_DECISION_BYTES, read_decision
 from agents_stream.runtime.topics import Topics
 from agents_stream.tools.escalation import PRIORITIES
 
@@ -38,10 +38,12 @@ async def read_escalations(runtime: Runtime, topics: Topics, prefix: str = "") -
     return sorted(found.values(), key=lambda e: (PRIORITIES.index(e.priority), e.opened_at))
 
 
-async def find_escalation(runtime: Runtime, topics: Topics, id_or_start: str) -> Escalation:
+async def find_escalation(
+    runtime: Runtime, topics: Topics, id_or_start: str, *, by_prefix: bool
+) -> Escalation:
     """Raises DecisionError unless exactly one matches."""
     found = await read_escalations(runtime, topics, id_or_start) if id_or_start else []
-    found = [each for each in found if each.id == id_or_start] or found
+    found = [each for each in found if each.id == id_or_start] or (found if by_prefix else [])
     if not found:
         raise DecisionError(
             f"'{topics.flow}' has no escalation '{id_or_start}'. `review list` shows the open ones."
@@ -60,6 +62,10 @@ async def decide(
         _check_open(escalation)
         decision = Decision(id=escalation.id, decision_id=uuid.uuid4().hex, **given)
         escalations.accept(escalation, decision)
+        if len(value := encode(decision)) > MAX_DECISION_BYTES:
+            raise ValueError(
+                f"it is over {MAX_DECISION_BYTES:,} bytes. Shorten its comment or fields."
+            )
     except ValidationError as error:
         first = error.errors()[0]
         raise DecisionError(
@@ -68,7 +74,7 @@ async def decide(
     except ValueError as error:
         raise DecisionError(f"The decision was refused: {error}") from None
     since = await runtime.end_offsets(topics.escalations, topics.refusals)
-    await runtime.publish([Outgoing(topics.decisions, escalation.id.encode(), encode(decision))])
+    await runtime.publish([Outgoing(topics.decisions, escalation.id.encode(), value)])
     if not await runtime.is_served(topics.flow, DECISIONS):
         return False
     # The closed escalation or the refusal echoes the decision's ID.

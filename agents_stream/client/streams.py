@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, suppress
-from typing import Generic, Self
+from typing import Any, Generic, Self
 from weakref import WeakValueDictionary
 
 from agents_stream.core.data import Stored
 from agents_stream.core.errors import AgentsStreamError, SetupError
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Result
-from agents_stream.runtime.base import Offsets, Runtime
+from agents_stream.runtime.base import Offsets, Record, Runtime
 
 
 class ResultReader:
@@ -75,15 +75,21 @@ class RecordStream(Generic[Stored]):
     """A topic's records as they are committed, without end.
 
     `async with` fixes the point where it begins, and closes it. A plain `async for` begins at its
-    first turn. Records that others have put on the topic are skipped.
+    first turn. It skips foreign records, and raises AgentsStreamError once its client is closed.
     """
 
     def __init__(
-        self, runtime: Runtime, topic: str, kind: type[Stored], from_beginning: bool
+        self,
+        runtime: Runtime,
+        closed: asyncio.Future[None],
+        topic: str,
+        kind: type[Stored],
+        from_beginning: bool,
     ) -> None:
         self._runtime = runtime
         self._topic = topic
         self._kind = kind
+        self._closed = closed
         self._from_beginning = from_beginning
         self._since: Offsets | None = None
         self._records: AsyncGenerator[Stored, None] = self._read()
@@ -107,13 +113,27 @@ class RecordStream(Generic[Stored]):
 
     async def _read(self) -> AsyncGenerator[Stored, None]:
         async with aclosing(self._runtime.follow(self._since or await self._start())) as batches:
-            async for records in batches:
+            while True:
                 parsed = []
-                for record in records:
+                for record in await self._next_of(batches):
                     with suppress(ValueError):
                         parsed.append(load(record.value or b"", self._kind))
                 for each in parsed:
                     yield each
+
+    async def _next_of(self, batches: AsyncIterator[list[Record]]) -> list[Record]:
+        fetching = asyncio.ensure_future(anext(batches))
+        try:
+            either: list[asyncio.Future[Any]] = [fetching, self._closed]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            if fetching.cancel():
+                await asyncio.wait([fetching])
+        if fetching.cancelled():
+            raise AgentsStreamError(
+                "The client was closed while one of its streams was being read."
+            )
+        return fetching.result()
 
 
 async def _end_of(runtime: Runtime, topic: str) -> Offsets:

@@ -101,7 +101,7 @@ class ModelError(AgentsStreamError):
 
     def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
-        self.fault = fault
+        self.fault = Fault(fault)  # the retry layer has no rule for any other
         self.retry_after = retry_after
 
 

@@ -28,6 +28,8 @@ class PluginKind:
     """Methods that the loader calls. They are tried during validation, where a fault has a line."""
     reserved_keys: tuple[str, ...] = ()
     """Keys that stand beside the plugin's own in a file, so that it can't declare them."""
+    fixed_keys: tuple[str, ...] = ()
+    """Keys of the base class whose type a plugin can't change."""
 
 
 class Registry(Generic[Chosen]):
@@ -85,7 +87,10 @@ def _misfit(kind: type[Component], keys: set[str], shared: Collection[str]) -> s
 def _load(plugin: Plugin, kind: PluginKind) -> type[Component]:
     """A subclass of the plugin's class that guards its code, so that no caller has to."""
     declared = plugin.load(*kind.bases)
-    if taken := [key for key in declared.known_keys() if key in kind.reserved_keys]:
+    own, base = declared.model_fields, kind.bases[0].model_fields
+    taken = [key for key in declared.known_keys() if key in kind.reserved_keys]
+    taken += [key for key in kind.fixed_keys if own[key].annotation != base[key].annotation]
+    if taken:
         raise plugin.error(
             f"declares the key '{taken[0]}', which agents-stream reads itself", "Rename that key"
         )

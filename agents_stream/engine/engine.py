@@ -25,6 +25,8 @@ from agents_stream.models.pool import Models
 from agents_stream.steps.context import Origin, RunContext
 from agents_stream.steps.step import Driver
 
+_AT_ONCE = 1.0  # a deadline that has long passed
+
 
 class Engine:
     """Runs one flow, in one version or several.
@@ -110,7 +112,7 @@ class Engine:
         header = load(value, WaitHeader)
         # A wait at a removed node fails at once. A merge has no open slots: its branches still
         # come, and it fails when they have.
-        return 1.0 if header.open and not self.executors_of(node) else header.due
+        return _AT_ONCE if header.open and not self.executors_of(node) else header.due
 
     def on_due(self, node: str, key: str, state: State, now: float) -> Effects:
         """Time out a wait's late slots, or forget an event ID."""

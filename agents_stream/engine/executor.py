@@ -119,7 +119,7 @@ class NodeExecutor:
         except RunError as error:
             return self._halted(step, Failed(error.code, f"The flow's `output`: {error.message}"))
         effects.outputs += step.publications
-        effects.instead = lambda error: self._halted(step, Failed(error.code, error.message))
+        effects.if_too_large = lambda error: self._halted(step, Failed(error.code, error.message))
         return effects
 
     async def _show_end(self, step: Step, outcome: Outcome | Halt) -> Outcome | Halt:
@@ -210,7 +210,7 @@ class NodeExecutor:
         outputs = self._router.after_halt(self.node, context, halt, catch=not stranded)
         traces = [trace_of_step(self.flow, step, halt.status, None, halt.cause)]
         return Effects(
-            outputs, traces=traces, instead=lambda _: self._fail_with_less(step, halt.cause)
+            outputs, traces=traces, if_too_large=lambda _: self._fail_with_less(step, halt.cause)
         )
 
     def _fail_with_less(self, step: Step, cause: Cause) -> Effects:
@@ -222,7 +222,7 @@ class NodeExecutor:
         if step.context.halt:
             return last_resort
         outputs = router.after_failure(self.node, context, cause, catch=False)
-        return Effects(outputs, traces=traces, instead=lambda _: last_resort)
+        return Effects(outputs, traces=traces, if_too_large=lambda _: last_resort)
 
     def _begin(self, context: RunContext, driver: Driver) -> Step:
         kind = self._declared.type if self._declared else "removed"

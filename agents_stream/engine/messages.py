@@ -113,7 +113,7 @@ class Effects:
     state: dict[str, Data | None] = field(default_factory=dict)
     """New values by key. None deletes the key."""
     traces: list[Trace] = field(default_factory=list)
-    instead: Callable[[RunError], "Effects"] | None = None
+    if_too_large: Callable[[RunError], "Effects"] | None = None
     """Returns smaller effects that fail the run, for when these exceed a topic's size limit."""
     counter: Literal["received", "duplicates"] | None = None
     """The ledger's counter that goes up by one. Results are counted from `outputs`."""

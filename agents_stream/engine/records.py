@@ -155,8 +155,8 @@ class DeadLetter(Data):
 
     @property
     def can_retry(self) -> bool:
-        """False if the run's state was too large to keep."""
-        return bool(self.restart) or self.error.node == START or self.original is not None
+        """False if the run's state or its event could not be kept."""
+        return bool(self.restart or self.original or (self.error.node == START and self.source))
 
     def deliveries(self) -> list[Delivery]:
         packed = self.restart

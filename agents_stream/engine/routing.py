@@ -27,6 +27,8 @@ from agents_stream.steps.step import scope_of
 
 
 class Router:
+    """Turns a node's outcome into messages for the next nodes, or into the run's end."""
+
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
         self.variables = Variables(flow)

@@ -67,7 +67,7 @@ class RunStarter:
     async def on_event(
         self, run_id: str, origin: Origin, event: Event, *, awaited: bool = False
     ) -> Effects:
-        """Begin a run, or fail it if the event is invalid. `awaited` is as in Candidate."""
+        """Begin a run, or fail an invalid event. One that is `awaited` always gets a result."""
         context = self.new_context(run_id, origin, event.value)
         if event.problem:
             return self.reject(context, event.problem)
@@ -80,7 +80,7 @@ class RunStarter:
         # Duplicates may arrive on any partition, so one more hop brings them together.
         candidate = Candidate(context=context, event=valid, awaited=awaited)
         send = Send(self._flow.name, START, str(context.event_id), candidate)
-        return Effects([send], instead=lambda error: self.reject(context, error))
+        return Effects([send], if_too_large=lambda error: self.reject(context, error))
 
     def on_candidate(self, candidate: Candidate, state: State) -> Effects:
         """Begin a run, unless the event's ID was seen within `input.dedupe`."""
@@ -178,7 +178,7 @@ class RunStarter:
         return Effects(
             [self._router.enter(started)],
             traces=[trace_of_step(self._flow, self._step(context), "succeeded", event, None)],
-            instead=lambda error: self.reject(context.replace(matched={}), error),
+            if_too_large=lambda error: self.reject(context.replace(matched={}), error),
             counter=None if context.parent else "received",
         )
 
@@ -186,7 +186,7 @@ class RunStarter:
         """Send the failed run's contexts to their nodes again, under a new run ID."""
         flow, fresh = self._flow, self.new_context(run_id, origin)
         stranded = any(self._router.variables.stranding(d.context, d.node) for d in deliveries)
-        effects = Effects(instead=lambda error: self.reject(fresh, error), counter="received")
+        effects = Effects(if_too_large=lambda error: self.reject(fresh, error), counter="received")
         for delivery in deliveries:
             old = delivery.context
             context = old.replace(
@@ -214,10 +214,10 @@ def retry_id(failed_run_id: str) -> str:
 
 
 def _always_storing(effects: Effects, key: str, value: Data) -> Effects:
-    """Add a state change to the effects, and to any that take their place."""
-    instead = effects.instead
+    """Add a state change to the effects, and to those that replace them if they are too large."""
+    smaller = effects.if_too_large
     return replace(
         effects,
         state=effects.state | {key: value},
-        instead=instead and (lambda error: _always_storing(instead(error), key, value)),
+        if_too_large=smaller and (lambda error: _always_storing(smaller(error), key, value)),
     )

@@ -126,7 +126,7 @@ class Waits:
 
             # The branch still arrives, so that the merge ends the run once it has them all.
             effects = store(context)
-            effects.instead = lambda error: store(emptied(context, self._halt(context, error)))
+            effects.if_too_large = lambda error: store(emptied(context, self._halt(context, error)))
             return effects
         stored = [state.get(key, Parked) for key in keys]
         merged = join_branches(
@@ -220,14 +220,14 @@ class Waits:
     ) -> Effects:
         """Delete the wait and resume the run. If `resumed` is too large, fail with `smaller`."""
 
-        def instead(error: RunError) -> Effects:
+        def if_too_large(error: RunError) -> Effects:
             if (halt := self._halt(smaller, error)).status == "failed":
                 return self._fail(smaller, self._cause(error), outputs, keys, catch=True)
             blocked = self._router.after_halt(self._node, emptied(smaller, halt), halt)
             return Effects(outputs + blocked, dict.fromkeys(keys))
 
         go_on = send_context(self._flow.name, self._node, resumed)
-        return Effects([*outputs, go_on], dict.fromkeys(keys), instead=instead)
+        return Effects([*outputs, go_on], dict.fromkeys(keys), if_too_large=if_too_large)
 
     def _fail(
         self,
@@ -243,7 +243,7 @@ class Waits:
         return Effects(
             outputs + router.after_failure(node, context, cause, catch=catch),
             dict.fromkeys(keys),
-            instead=lambda _: Effects(
+            if_too_large=lambda _: Effects(
                 outputs + router.give_up(node, context, cause), dict.fromkeys(keys)
             ),
         )
@@ -302,7 +302,7 @@ class Waits:
 
 def _first_that_fits(effects: Effects, *others: Callable[[RunError], Effects]) -> Effects:
     if others:
-        effects.instead = lambda error: _first_that_fits(others[0](error), *others[1:])
+        effects.if_too_large = lambda error: _first_that_fits(others[0](error), *others[1:])
     return effects
 
 

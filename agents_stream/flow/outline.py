@@ -4,6 +4,7 @@ An operator, a reviewer or an upstream service has neither the flow's keys nor i
 """
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,9 +26,10 @@ class Outline:
         return cls(flow.name, flow.settings.input.topic, tuple(flow.nodes))
 
 
-def load_outline(path: str | Path) -> Outline:
-    """Read only a flow's name and topics, which needs none of its variables. Raises FlowError."""
-    root = read_flow_document(Path(path), os.environ).root
+def load_outline(path: str | Path, environment: Mapping[str, str] | None = None) -> Outline:
+    """Read only a flow's name and topics, which needs none of its credentials. Raises FlowError."""
+    environment = os.environ if environment is None else environment
+    root = read_flow_document(Path(path), environment).root
     events, nodes = root.get("input"), root.get("nodes")
     wanted: dict[str, object] = {key: root[key] for key in ("name", "version") if key in root}
     if isinstance(events, dict) and events.get("topic"):
@@ -35,6 +37,6 @@ def load_outline(path: str | Path) -> Outline:
     try:
         settings = FlowSettings.model_validate(wanted)
     except ValueError:
-        settings = load_flow(path).settings  # raises, and says where
+        settings = load_flow(path, environment).settings  # raises, and says where
     names = tuple(map(str, nodes)) if isinstance(nodes, dict) else ()
     return Outline(settings.prefix, settings.input.topic, names)

@@ -181,7 +181,8 @@ class GuardrailChain:
     ) -> Subject:
         if not verdict.hits:
             raise self._check_failed(
-                guardrail, "it did not say what to mask. Return a list of strings"
+                guardrail,
+                "it did not say what to mask. Return a list of strings, or from a plugin `hits`",
             )
         return masks.mask(subject, verdict.hits, step)
 

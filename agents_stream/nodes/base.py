@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Annotated, Self, TypeAlias
 
-from pydantic import BeforeValidator, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, PositiveInt, model_validator
 
 from agents_stream.core.component import Component, Duration
 from agents_stream.core.fields import Schema
@@ -26,7 +26,28 @@ def _as_list(given: Json) -> Json:
     return [given] if isinstance(given, str) else given or []
 
 
-Targets: TypeAlias = Annotated[tuple[str, ...], BeforeValidator(_as_list), _NAMES_NODES]
+class _Edge(tuple[str, ...]):
+    """Marks a value of a `Targets` key, so that it is found however deeply it is nested."""
+
+
+def _edges_in(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
+    if isinstance(value, _Edge):
+        yield path, tuple(value)
+    elif isinstance(value, Component):
+        for name, field in type(value).model_fields.items():
+            item, key = getattr(value, name), (*path, field.alias or name)
+            # A default is not validated, so it lacks the mark.
+            yield from _edges_in(
+                _Edge(_as_list(item)) if _NAMES_NODES in field.metadata else item, key
+            )
+    elif isinstance(value, dict | list | tuple):
+        for index, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _edges_in(item, (*path, index))
+
+
+Targets: TypeAlias = Annotated[
+    tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_Edge), _NAMES_NODES
+]
 """A key that names the next node, or a list of nodes to fork to. It is an edge of the graph."""
 
 
@@ -78,9 +99,7 @@ class Node(Component):
 
     def exits(self) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
         """The node's outgoing edges: each `Targets` key, with the nodes that it names."""
-        for name, field in type(self).model_fields.items():
-            if _NAMES_NODES in field.metadata:
-                yield (field.alias or name,), getattr(self, name)
+        return _edges_in(self, ())
 
     def output_schema(self) -> Schema:
         """The JSON Schema against which `check` verifies reads of `$vars.<node>.output`."""

@@ -47,4 +47,10 @@ def _checked(outcome: object, routes: set[tuple[str, ...]]) -> Outcome:
     raise TypeError(f"it returned {type(outcome).__name__}, not Done, Wait, Blocked or Failed")
 
 
-NODE_PLUGINS = PluginKind("node", (Node,), _guard, hooks=("exits", "output_schema", "names_used"))
+NODE_PLUGINS = PluginKind(
+    "node",
+    (Node,),
+    _guard,
+    hooks=("exits", "output_schema", "names_used"),
+    fixed_keys=("next", "on_error", "retry", "timeout"),
+)

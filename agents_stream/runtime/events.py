@@ -87,7 +87,7 @@ class EventEncoder:
         `chosen_id` is the run's ID or, if the event is not `live`, that of a batch of one row.
         Raises AgentsStreamError for a key or a header that the record can't have.
         """
-        given = _user_headers(headers or {})
+        given = _user_headers(dict(headers or {}))
         if key is not None and not (isinstance(key, str) and len(key.encode()) <= MAX_KEY_BYTES):
             raise AgentsStreamError(
                 f"An event's `key` must be text of up to {MAX_KEY_BYTES:,} bytes."

@@ -1,6 +1,7 @@
 """Decodes each record, hands it to the engine, and returns what to write. Both runtimes use it."""
 
 import asyncio
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from agents_stream.core.hashes import stable_id
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import MAX_EVENT_BYTES, encode
 from agents_stream.core.log import log
+from agents_stream.core.wording import describe
 from agents_stream.engine import escalations
 from agents_stream.engine.engine import Engine
 from agents_stream.engine.messages import (
@@ -61,7 +63,10 @@ class Job(Driver, ABC):
         """Commit part of the work, and return once it is durable."""
 
     async def check_may_handle(self, *, live: bool) -> None:
-        """Raise SetupError if this process is a trial, and must leave the record to workers."""
+        """Raise SetupError if this is `run` or a studio, and must leave the record to workers.
+
+        `live` says that the record's run did not come from a file.
+        """
 
     async def save(self, context: RunContext, publications: Sequence[Publication]) -> None:
         effects = Effects(list(publications), {self.saved_key: context})
@@ -153,9 +158,22 @@ class NodeHandler(Handler):
             await job.check_may_handle(live=is_live(message))
         if job.forced_error and isinstance(message, RunContext):
             effects = self.engine.fail(self.node, message, job.forced_error)
-        else:
+            return self.serializer.serialize(effects, position_of(record))
+        try:
             effects = await self.engine.on_message(self.node, message, job.store, job)
-        return self.serializer.serialize(effects, position_of(record))
+            return self.serializer.serialize(effects, position_of(record))
+        except Exception as error:
+            # A run that is halted already would come back here if it were failed again.
+            if isinstance(error, SetupError) or not isinstance(message, RunContext) or message.halt:
+                raise
+            frames = "".join(traceback.format_tb(error.__traceback__))
+            log.error(
+                "a step can't be finished", node=self.node, run_id=message.run_id, frames=frames
+            )
+            bug = RunError("internal_error", f"{describe(error)}. This is a bug: please report it.")
+            return self.serializer.serialize(
+                self.engine.fail(self.node, message, bug), position_of(record)
+            )
 
 
 class StartHandler(Handler):
@@ -196,10 +214,12 @@ class StartHandler(Handler):
         else:
             await job.check_may_handle(live=True)
             run_id = chosen or self._run_id_of(record)
-        value, problem = unwrap_event(record) if own_topic else (record.value, None)
-        problem = problem or job.forced_error
+        value, sent_problem = unwrap_event(record) if own_topic else (record.value, None)
+        problem = sent_problem or job.forced_error
         event = Event(problem=problem) if problem else await self._decode(value)
         effects = await self.engine.on_event(run_id, origin, event, awaited=bool(chosen))
+        if sent_problem and (chosen or sent_problem.code == "too_large"):
+            return self.serializer.serialize(effects)  # the record lacks the event, so no retry
         return self.serializer.serialize(effects, position_of(record), value)
 
     async def _on_retry(self, letter: DeadLetter, store: StateStore) -> Writes:

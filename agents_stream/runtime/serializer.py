@@ -71,7 +71,7 @@ class Serializer:
     def serialize(
         self, effects: Effects, source: Position | None = None, original: bytes | None = None
     ) -> Writes:
-        """Return the writes, or those of `instead` if one is too large. With none, raises RunError.
+        """Return the writes, or else those of `if_too_large`. Without that, raises RunError.
 
         `source` and `original` are the handled record's position and bytes, for a dead letter.
         """
@@ -79,9 +79,9 @@ class Serializer:
             try:
                 return self._serialize(effects, source, original)
             except RunError as error:
-                if effects.instead is None:
+                if effects.if_too_large is None:
                     raise
-                effects = effects.instead(error)
+                effects = effects.if_too_large(error)
 
     def trace(self, trace: Trace) -> Outgoing:
         """Serialize a trace, leaving out its content if that is too large."""

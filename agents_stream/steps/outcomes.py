@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from pydantic import Field
+
 from agents_stream.core.data import Data
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
@@ -12,7 +14,7 @@ class Timer(Data):
     """Asks to go on at a time."""
 
     kind: Literal["timer"] = "timer"
-    deadline: float
+    deadline: float = Field(gt=0, lt=3e11, allow_inf_nan=False)
     """Seconds since the epoch, as all deadlines are."""
 
 

@@ -84,7 +84,7 @@ class Step:
         self.matched = dict(context.matched)
         self.held = dict(self.visit.held)
         self.answers = None if self.visit.answers is None else dict(self.visit.answers)
-        """The answers to the node's asks, by slot. Those to guardrails' questions go to `held`."""
+        """After a wait, the answers by slot, or else None. Guardrails' answers go to `held`."""
         for slot in self.held.keys() & (self.answers or {}).keys():
             assert self.answers
             self.held[slot] = self.held[slot].model_copy(update={"answer": self.answers.pop(slot)})

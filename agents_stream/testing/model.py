@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json, as_text, decode, encode
-from agents_stream.core.wording import clip
+from agents_stream.core.wording import clip, suggest
 from agents_stream.models.chat import Call, Message, Reply, Request
 from agents_stream.steps.context import Usage
 
@@ -64,6 +64,12 @@ class ScriptedModel:
         self.scripts.update(by_node.items())
         self._used = dict.fromkeys(self.scripts, 0)
 
+    @property
+    def unused(self) -> list[Json]:
+        """The replies that are left in scripts that are lists."""
+        lists = [(name, each) for name, each in self.scripts.items() if isinstance(each, list)]
+        return [reply for name, script in lists for reply in script[self._used[name] :]]
+
     async def reply_to(self, call: ModelCall) -> Json:
         """Raises AssertionError if the script has no reply left."""
         self.calls.append(call)
@@ -113,6 +119,13 @@ def _as_message(reply: Json, request: Request) -> Message:
     calls: Sequence[Json] = reply if isinstance(reply, tuple) else [reply]
     if not any(isinstance(call, Call) for call in calls):
         return Message("assistant", as_text(reply), author="scripted")
+    if not all(isinstance(call, Call) for call in calls):
+        raise AssertionError("A tuple holds tool calls made at once. Put a script in a list.")
+    offered = [tool.name for tool in request.tools]
+    for call in calls:
+        if call.name not in offered:
+            fix = suggest(call.name, offered)
+            raise AssertionError(f"The script calls '{call.name}', which is not on offer. {fix}")
     turn = len(request.messages)
     numbered = [
         Call(f"call_{turn}_{index}", call.name, decode(encode(call.arguments)))

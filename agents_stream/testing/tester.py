@@ -1,15 +1,23 @@
 """Runs a flow on the local runtime, at the pace of a test."""
 
 import asyncio
+import math
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from agents_stream.client.client import Client, FlowSource, RunHandle, as_flow
+from agents_stream.client.client import Client, FlowSource, RunHandle, as_flow, as_flows, as_seconds
 from agents_stream.core.clock import JumpingClock
-from agents_stream.core.component import parse_duration
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.core.wording import suggest
@@ -50,6 +58,9 @@ class FlowTester:
         environment: Mapping[str, str] | None = None,
         seed: int | None = None,
     ) -> None:
+        if not isinstance(model, ScriptedModel | None):
+            raise AssertionError("`model` must be a ScriptedModel. Write ScriptedModel(replies).")
+        environment = environment and {name: str(value) for name, value in environment.items()}
         self.flow = as_flow(flow, environment)
         self.client: Client = _TestClient(self)
         """For code that takes a Client, and for the ledger, histories and retries."""
@@ -58,16 +69,18 @@ class FlowTester:
         """Of child runs too."""
         self.published: dict[str, list[Json]] = defaultdict(list)
         """By topic, the records that connectors have published."""
-        self._agents = [as_flow(agent, environment) for agent in agents]
+        self._agents = as_flows(agents, environment)
         self._model = model
         self._provider = ScriptedProvider(model, self._note_mistake) if model else None
-        self._stand_ins = StandIns(tools or {}, real_tools)
+        self._stand_ins = StandIns(tools or {}, real_tools, self._note_mistake)
         self._seed = seed
         self._clock = JumpingClock()
         self._topics = Topics(self.flow.name)
         self._escalations: dict[str, Escalation] = {}
         self._ended: dict[str, Result] = {}
         self._mistakes: list[Exception] = []
+        self._raised: list[Exception] = []
+        """Mistakes that were raised into the code under test, which may have caught them."""
         self._flows = {f.name: f for each in (self.flow, *self._agents) for f in each.family()}
         self._user_topics = {t for flow in self._flows.values() for t in flow.names_used("topic")}
 
@@ -78,6 +91,8 @@ class FlowTester:
 
     async def __aexit__(self, *details: object) -> None:
         await self.client.__aexit__(*details)
+        if self._raised and not details[0]:
+            raise self._raised[0]
 
     @property
     def tool_calls(self) -> list[ToolCall]:
@@ -94,11 +109,13 @@ class FlowTester:
 
     async def run(self, event: object) -> Result:
         """Run an event to its end. The clock jumps over delays, and escalations time out."""
-        return await self.client.run(event)
+        with self._called_by_test():
+            return await self.client.run(event)
 
     async def start(self, event: object) -> RunHandle:
         """Run an event until it ends or waits. The handle's `result` goes on as `run` does."""
-        return await self.client.start(event)
+        with self._called_by_test():
+            return await self.client.start(event)
 
     async def decide(
         self,
@@ -110,14 +127,15 @@ class FlowTester:
         comment: str | None = None,
     ) -> None:
         """Answer an escalation, and run on until the flow waits again. Raises DecisionError."""
-        await self.client.decide(escalation, outcome, fields, by=by, comment=comment)
+        with self._called_by_test():
+            await self.client.decide(escalation, outcome, fields, by=by, comment=comment)
 
     async def advance(self, duration: str | float | timedelta) -> None:
         """Move the clock on by seconds or by a duration like `2d`, one deadline at a time."""
-        given = duration.total_seconds() if isinstance(duration, timedelta) else duration
-        until = self._clock.time() + parse_duration(given)
-        while (due := self.runtime.next_due) and due <= until:
-            await self._jump_to(due)
+        until = self._clock.time() + (as_seconds(duration) or 0)
+        with self._called_by_test():
+            while (due := self.runtime.next_due) and due <= until:
+                await self._jump_to(due)
         self._clock.jump_to(until)
 
     async def settle(self) -> None:
@@ -125,17 +143,25 @@ class FlowTester:
         await self.runtime.drain()
         if self._mistakes:
             first, self._mistakes = self._mistakes[0], []
+            self._raised.append(first)
             raise first
 
-    async def finish(self, run_id: str) -> Result:
-        """Run and jump until the run ends. Raises AssertionError if it never can."""
+    async def finish(self, run_id: str, seconds: float | None = None) -> Result:
+        """Run and jump until the run ends. Raises AssertionError if it never can.
+
+        The clock moves by `seconds` at most, and TimeoutError is raised if that is not enough.
+        """
+        until = self._clock.time() + (math.inf if seconds is None else seconds)
         while run_id not in self._ended:
             if self.runtime.pending:
                 await self.settle()
             elif self.runtime.running:  # in another task of the test
                 await self.runtime.changed()
-            elif due := self._next_deadline(run_id):
+            elif (due := self._next_deadline(run_id)) and due <= until:
                 await self._jump_to(due)
+            elif seconds is not None:
+                self._clock.jump_to(until)
+                raise TimeoutError
             else:
                 asked = [
                     f"'{each.name}'" for each in self.escalations if each.root_run_id == run_id
@@ -147,6 +173,15 @@ class FlowTester:
                     else f"This tester has no run {run_id}."
                 )
         return self._ended[run_id]
+
+    @contextmanager
+    def _called_by_test(self) -> Iterator[None]:
+        """A mistake that is raised straight into the test need not be raised again at the end."""
+        try:
+            yield
+        except Exception as error:
+            self._raised = [each for each in self._raised if each is not error]
+            raise
 
     def _next_deadline(self, run_id: str) -> float | None:
         """The flow's next, if this run or one of its children has a deadline at all."""
@@ -166,6 +201,7 @@ class FlowTester:
         async with open_local_engines(
             self.flow, self._agents, provider=self._provider, adapt=self._stand_ins.offline
         ) as engines:
+            await self._stand_ins.check_names(engines)
             runtime = self.runtime = _SettlingRuntime(
                 engines, self._clock, watcher=self._watch, on_commit=self._note, seed=self._seed
             )
@@ -180,10 +216,7 @@ class FlowTester:
             self._provider.node.set(settings.name if settings.agent else step.node)
         elif moment.kind == "tool":
             is_node = isinstance(self._flows[step.flow].nodes.get(step.node), ToolNode)
-            try:
-                await self._stand_ins.answer(moment, is_node)
-            except Exception as error:
-                raise self._note_mistake(error) from None
+            await self._stand_ins.answer(moment, is_node)
 
     def _note(self, writes: Writes) -> None:
         self.traces += writes.traces
@@ -207,11 +240,13 @@ class FlowTester:
             flow.settings.name if flow.settings.agent else node
             for flow in self._flows.values()
             for node in flow.nodes
+            if flow.names_used("model", node)
         ]
         for name in self._model.scripts if self._model else ():
             if name and name not in known:
                 raise AssertionError(
-                    f"The model has a script for no node '{name}'. {suggest(name, known)}"
+                    f"There is a script for '{name}', but no such node calls a model. "
+                    f"{suggest(name, known)}"
                 )
 
 
@@ -233,5 +268,7 @@ class _TestClient(Client):
         self._tester = tester
         self._connect = tester._open_runtime
 
-    async def _await_result(self, run_id: str, arrival: asyncio.Future[Result | None]) -> Result:
-        return await self._tester.finish(run_id)
+    async def _await_result(
+        self, run_id: str, arrival: asyncio.Future[Result | None], seconds: float | None
+    ) -> Result:
+        return await self._tester.finish(run_id, seconds)

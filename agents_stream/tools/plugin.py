@@ -14,6 +14,7 @@ from agents_stream.core.plugins import Plugin, as_json, expect
 from agents_stream.core.registry import PluginKind
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import suggest
+from agents_stream.steps.outcomes import Outcome
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import Tool
 
@@ -54,7 +55,11 @@ async def _guard(plugin: Plugin, _tool: Tool, opening: Awaitable[list[Action]]) 
     def guarded(action: Action) -> Action:
         async def run(call: Invocation) -> Json:
             with plugin.running():
-                return as_json(await action.run(call))
+                if isinstance(result := await action.run(call), Outcome):
+                    raise TypeError(
+                        "it returned a node's outcome. A tool returns its result itself"
+                    )
+                return as_json(result)
 
         return replace(action, run=run, in_process=True)
 

@@ -43,6 +43,12 @@ async def test_5000_concurrent_runs_finish_on_one_consumer(cli, kafka, flow_file
     assert [result.output for result in results] == list(range(5000))
     assert made == {"consumer": 1, "producer": 1}
 
+    async with Client(load_flow(file), kafka.bootstrap) as client:
+        made.clear()
+        found = await asyncio.gather(*(client.handle(r.run_id).result(60) for r in results[:1000]))
+    assert found == results[:1000]
+    assert made["consumer"] <= 4  # the reader, and the scans that all lookups shared
+
 
 async def test_local_handles_get_results_that_the_topic_no_longer_retains(flow_file, monkeypatch):
     monkeypatch.setattr(topics, "RETAINED_RECORDS", 5)
@@ -81,6 +87,9 @@ async def test_a_client_creates_topics_and_its_event_waits_for_a_worker(
         (lambda client: client.start({}, headers={"a": "b" * 20_000}), "over 16,384 bytes"),
         (lambda client: client.start({"a": object()}, strict=True), "not JSON"),
         (lambda client: client.history("T-1"), "'T-1' is not a run ID"),
+        (lambda client: client.run({}, timeout="soon"), "'soon' is not a duration"),
+        (lambda client: client.retry("a" * 32), "takes DeadLetters, not a str"),
+        (lambda client: asyncio.to_thread(asyncio.run, client.run({})), "another event loop"),
         (lambda client: client.__aenter__(), "open already"),
     ],
 )

@@ -75,6 +75,7 @@ def test_a_plugin_that_cannot_be_loaded(install, use, flow_file, kind):
 @pytest.mark.parametrize(
     ("kind", "body", "cause"),
     [
+        ("node", "next: str = 'x'", "declares the key 'next'"),
         ("node", "pool: asyncio.Lock", "declares keys that can't be validated"),
         ("node", "def output_schema(self): return {}['x']", "failed in `output_schema` (KeyError"),
         ("node", "def model_post_init(self, _): sys.exit(1)", "failed while checking its keys"),
@@ -171,6 +172,8 @@ TEXT = "text: '{{ $vars.start.output.text }}'"
                 "Done(object())": "not JSON",
                 "Done(1, ('nowhere',))": "not the value of a `Targets` key",
                 "Wait({})": "only for one or more Timers",
+                "Wait({'a': Timer(deadline=float('nan'))})": "deadline",
+                "Wait({'a': Timer(deadline=1.9e12)})": "deadline",
                 "unstorable": "not JSON",
                 "cancelled": "CancelledError",
             },
@@ -179,10 +182,18 @@ TEXT = "text: '{{ $vars.start.output.text }}'"
             "tool",
             f"nodes: {{a: {{type: mine, args: {{{TEXT}}}}}}}",
             "plugin_error",
-            {"object()": "not JSON"},
+            {"object()": "not JSON", "Done(1)": "a node's outcome"},
         ),
         ("check", USES["check"], "guardrail_error", {"[Match(0, 99, 'X')]": "matched 0 to 99"}),
-        ("provider", USES["provider"], "model_rejected", {"'text'": "returned str, not a Reply"}),
+        (
+            "provider",
+            USES["provider"],
+            "model_rejected",
+            {
+                "'text'": "returned str, not a Reply",
+                "ModelError('REJECTED', 'no')": "not a valid Fault",
+            },
+        ),
     ],
 )
 async def test_a_fault_in_a_run_fails_only_that_run(install, bench, kind, flow, code, faults):
@@ -264,3 +275,44 @@ def test_an_upgrade_changes_the_version_only_of_what_uses_the_plugin(install, us
         assert plugin_of(plain.nodes["a"]) is None
     assert [old == new for old, new in zip(*versions, strict=True)] == [False, False, True, True]
     assert have_same_structure(versions[0][0], versions[1][0])
+
+
+async def test_a_hit_that_would_mask_nothing_fails_the_run(install, bench, model):
+    code = """
+    class Mine(Check):
+        async def open(self, resources):
+            async def inspect(content, step):
+                return Verdict(True, [Hit(("prompt",), "BOX1", Match(0, 4, "BOX"))])
+            return inspect
+    """
+    install(code, checks={"mine": "Mine"})
+    mask = "{check: mine, scope: llm, stage: pre, action: mask}"
+    flow = await bench(f"nodes: {{a: {{{AGENT}, guardrails: [{mask}]}}}}")
+    result = await flow.run({"text": "Ship BOX1."})
+    assert (result.error.code, model.calls) == ("guardrail_error", [])
+    assert "not the whole text" in result.error.message
+    assert (await flow.run({"text": "BOX1"})).status == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("declared", "given", "chosen"),
+    [
+        ("Targets | None = None", "b", "self.way"),
+        ("dict[str, Targets]", "{x: b}", "self.way['x']"),
+        ("list[Way]", "[{to: b}]", "self.way[0].to"),
+    ],
+)
+async def test_targets_are_edges_however_they_are_nested(install, bench, declared, given, chosen):
+    code = f"""
+    class Way(Component):
+        to: Targets
+    class Mine(PlainNode):
+        way: {declared}
+        async def run(self, step): return Done(1, {chosen})
+    """
+    install(code, nodes={"mine": "Mine"})
+    first = f"a: {{type: mine, way: {given}}}"
+    flow = await bench(f"nodes: {{{first}, b: {{type: script, code: return 2}}}}")
+    assert (await flow.run()).output == 2
+    with pytest.raises(FlowError, match="unknown node 'b'"):
+        await bench(f"nodes: {{{first}}}")

@@ -120,6 +120,11 @@ async def test_a_decision_resumes_its_run_once(client):
         with pytest.raises(DecisionError, match=cause):
             await client.decide(asked, outcome, fields)
 
+    with pytest.raises(DecisionError, match="over 65,536 bytes"):
+        await client.decide(asked, "reject", comment="x" * 100_000)
+    with pytest.raises(DecisionError, match="has no escalation"):
+        await client.decide(asked.id[:20], "reject")
+
     assert await client.decide(asked.id, "approve", {"amount": 25}, by="lead") is True
 
     output = (await handle.result(timeout=90)).output
@@ -156,6 +161,7 @@ async def test_a_failed_run_is_retried_once_from_its_dead_letter(client, orders)
     failed = await client.run({"case": "http", "order": order}, timeout=90)
     (letter,) = [each async for each in client.dead_letters(runs=failed.run_id)]
     assert letter.error == failed.error
+    assert [each async for each in client.dead_letters(runs=[])] == []
     orders.add(order)
 
     first, again = await client.retry(letter, letter)
@@ -174,6 +180,15 @@ async def test_a_retry_reads_an_invalid_event_again(client):
     )
     result = await handle.result(timeout=90)
     assert (result.error, result.retry_of) == (failed.error, failed.run_id)
+
+
+@pytest.mark.parametrize("case", ["NaN", "event over the size limit"])
+async def test_an_event_that_could_not_be_sent_cannot_be_retried(client, case):
+    failed = await client.run(CASES[case][0], timeout=90)
+    (letter,) = [each async for each in client.dead_letters(runs=[failed.run_id])]
+    assert not letter.can_retry
+    with pytest.raises(AgentsStreamError, match="Send its event again"):
+        await client.retry(letter)
 
 
 async def test_a_stream_has_what_comes_after_it_opens(client):
@@ -198,9 +213,10 @@ async def test_closing_a_client_ends_its_waits_with_an_error(new_client):
     async with new_client as client:
         handle = await client.start({"case": "escalation"})
         await asked_of(client, handle)
-        waiting = asyncio.create_task(handle.result())
+        waits = [asyncio.create_task(each) for each in (handle.result(), anext(client.results()))]
         await client.ledger()
-    with pytest.raises(AgentsStreamError, match=r"closed|not open"):
-        await waiting
+    for waiting in waits:
+        with pytest.raises(AgentsStreamError, match=r"closed|not open"):
+            await asyncio.wait_for(waiting, 30)
     with pytest.raises(AgentsStreamError, match="inside `async with`"):
         await client.run({})

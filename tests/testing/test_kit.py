@@ -3,6 +3,7 @@
 import asyncio
 import re
 import sys
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -54,6 +55,7 @@ async def test_the_model_and_the_tools_see_what_real_ones_would(flow):
         result = await tester.run({"text": "I am ann@example.com."})
     assert result.output == {"content": '{"total":5} | All about refunds.'}
     assert result.usage.model_calls == len(model.calls) == 3
+    assert model.unused == []
     assert "ann@example.com" not in model.calls[0].prompt
     assert (model.calls[0].tools, model.calls[0].tool_results) == (
         ["order", "docs_search", "tell"],
@@ -88,10 +90,26 @@ async def test_a_tool_and_a_model_can_be_made_to_fail(flow):
     [
         (ScriptedModel(), {}, AssertionError, "'help' asked .* it has none"),
         (ScriptedModel([tool_call("order", id=1)]), {"order": 1}, AssertionError, "all 1 have"),
-        (ScriptedModel(tool_call("order", id=1)), {"ordr": 1}, AssertionError, "one for 'ordr'"),
+        (
+            ScriptedModel(tool_call("order", id=1)),
+            {"ordr": 1},
+            AssertionError,
+            "no tool 'ordr'. Did you mean 'order'",
+        ),
         (ScriptedModel(tool_call("order", id=1)), {"order": lambda: 1}, TypeError, "argument 'id'"),
+        (
+            ScriptedModel(tool_call("ordr", id=1)),
+            {},
+            AssertionError,
+            "'ordr', which is not on offer",
+        ),
+        (ScriptedModel(tool_call("order", id=1)), {}, AssertionError, "which has no stand-in"),
+        (ScriptedModel(tool_call("order", id=1)), {"order": OSError()}, AssertionError, "not JSON"),
+        (ScriptedModel((tool_call("order", id=1), "hi")), {}, AssertionError, "script in a list"),
+        (ScriptedModel(sorry="hi"), {}, AssertionError, "no such node calls a model"),
+        (ScriptedModel("hi"), {"sorry": 1}, AssertionError, "no tool 'sorry'"),
         (ScriptedModel(lambda call: 1 / 0), {}, ZeroDivisionError, "by zero"),
-        (ScriptedModel(hlep="hi"), {}, AssertionError, "no node 'hlep'. Did you mean 'help'"),
+        (ScriptedModel(hlep="hi"), {}, AssertionError, "'hlep', but .* Did you mean 'help'"),
     ],
 )
 async def test_a_mistake_in_a_test_is_raised_though_on_error_catches_it(
@@ -174,6 +192,40 @@ async def test_a_child_runs_timeout_is_jumped_to(flow, write):
     async with FlowTester(flow("nodes: {call: {type: flow, path: child.yaml}}")) as tester:
         result = await tester.run({})
     assert (result.status, (result.finished_at - result.started_at).days) == ("succeeded", 5)
+
+
+async def test_a_mistake_that_the_code_under_test_swallows_is_raised_at_the_end(flow):
+    model = ScriptedModel([tool_call("order", id=1), "never given"])
+    with pytest.raises(AssertionError, match="no stand-in"):
+        async with FlowTester(flow(AGENT), model=model) as tester:
+            with suppress(Exception):
+                await tester.client.run({"text": "hi"})
+    assert model.unused == ["never given"]
+
+
+async def test_an_escalation_takes_no_stand_in(flow):
+    file = flow("nodes: {ask: {type: escalation, args: {question: Pay it}}}")
+    with pytest.raises(AssertionError, match="Answer it with `decide`"):
+        async with FlowTester(file, tools={"ask": {"outcome": "reject"}}):
+            pass
+
+
+async def test_a_tools_templates_are_rendered_though_it_has_a_stand_in(flow):
+    body = "id {{ $vars.start.output.id }} {{ $metadata.idempotency_key }}"
+    file = flow(
+        f"nodes: {{pay: {{type: http, method: POST, url: 'https://a.invalid', body: '{body}'}}}}"
+    )
+    async with FlowTester(file, tools={"pay": lambda idempotency_key: idempotency_key}) as tester:
+        assert (await tester.run({})).error.code == "expression_error"
+        assert (await tester.run({"id": 1})).output == tester.tool_calls[-1].idempotency_key
+
+
+async def test_a_wait_with_a_timeout_moves_the_clock_only_that_far(flow):
+    async with FlowTester(flow("nodes: {a: {type: delay, for: 1h}}")) as tester:
+        handle = await tester.start({})
+        with pytest.raises(TimeoutError):
+            await handle.result(timeout="59m")
+        assert (await handle.result(timeout="2m")).status == "succeeded"
 
 
 def test_the_test_that_init_writes_passes(offline):

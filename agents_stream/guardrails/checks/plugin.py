@@ -7,7 +7,7 @@ from typing import Any
 from agents_stream.core.plugins import Plugin, expect
 from agents_stream.guardrails.checks.base import Check, Inspector, Verdict
 from agents_stream.guardrails.detectors.base import Detector, Finding, Match, Scanner
-from agents_stream.guardrails.subject import Subject
+from agents_stream.guardrails.subject import Subject, texts
 from agents_stream.steps.step import Step
 
 
@@ -27,7 +27,10 @@ async def guard_check(
         async with step.driver.crash_guard():
             with plugin.running():
                 verdict = expect(await opened(deepcopy(subject), step), Verdict, "a Verdict")
+                present = set(texts(subject)) if verdict.hits else ()
                 for hit in verdict.hits:
+                    if (tuple(hit.path), hit.text) not in present:  # it would mask nothing
+                        raise ValueError(f"a Hit's `text` is not the whole text at {hit.path}")
                     _check_span(hit.match, hit.text)
                 return verdict
 

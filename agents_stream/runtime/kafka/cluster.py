@@ -92,10 +92,10 @@ class Cluster:
         counts = await self.partition_counts()
         return [TopicPartition(topic, p) for topic in topics for p in range(counts.get(topic, 0))]
 
-    async def partition_of(self, topic: str, key: str) -> list[TopicPartition]:
-        """Return a list of the one partition that holds a key, or [] if the topic doesn't exist."""
+    async def partitions_of(self, topic: str, keys: Iterable[bytes]) -> set[TopicPartition]:
+        """Return the partitions that hold these keys, or none if the topic doesn't exist."""
         partitions = await self.partitions(topic)
-        return partitions and [partitions[_hash(key.encode()) % len(partitions)]]
+        return {partitions[_hash(key) % len(partitions)] for key in keys if partitions}
 
     async def spans(
         self, partitions: Iterable[TopicPartition], *, settled: bool = False

@@ -1,7 +1,8 @@
 """Reads committed records by offset, outside any consumer group."""
 
 import time
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Iterable, Mapping, Set
 from contextlib import aclosing
 from typing import Any
 
@@ -125,15 +126,16 @@ async def _changes(
                     yield record.key[len(wanted) :].decode(errors="replace"), record.value
 
 
-async def read_key(cluster: Cluster, topic: str, key: str) -> list[bytes]:
-    """Return every value with this key, by scanning the one partition that can hold it."""
-    spans, wanted = await cluster.spans(await cluster.partition_of(topic, key)), key.encode()
-    return [
-        record.value
-        async for records in read(cluster, spans)
-        for record in records
-        if record.key == wanted and record.value
-    ]
+async def read_keys(cluster: Cluster, topic: str, keys: Set[bytes]) -> dict[bytes, list[bytes]]:
+    """Return every value with one of these keys, by scanning the partitions that can hold them."""
+    found = defaultdict(list)
+    async for records in read(
+        cluster, await cluster.spans(await cluster.partitions_of(topic, keys))
+    ):
+        for record in records:
+            if record.key in keys and record.value:
+                found[record.key].append(record.value)
+    return dict(found)
 
 
 def is_empty_marker(error: KafkaError) -> bool:

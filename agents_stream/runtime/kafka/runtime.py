@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager, suppress
+from functools import partial
 
 from aiokafka import TopicPartition
 
@@ -16,6 +18,7 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Offsets, Outgoing, Record, Runtime, TopicInfo
+from agents_stream.runtime.concurrency import Coalesced
 from agents_stream.runtime.kafka import reading
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
 from agents_stream.runtime.kafka.connection import Connection
@@ -35,6 +38,8 @@ class KafkaRuntime(Runtime):
         self._limits = SizeLimits()
         self._producer = PlainProducer(cluster, self._limits, idempotent=True)
         self._known_topics: set[str] = set()
+        self._wanted_keys: dict[str, set[bytes]] = defaultdict(set)
+        self._scans: dict[str, Coalesced[dict[bytes, list[bytes]]]] = {}
 
     async def aclose(self) -> None:
         await self._producer.aclose()
@@ -84,7 +89,11 @@ class KafkaRuntime(Runtime):
                 yield records
 
     async def read_key(self, topic: str, key: str) -> list[bytes]:
-        return await reading.read_key(self._cluster, topic, key)
+        # Calls that overlap share one scan, since each takes a consumer and a partition's records.
+        if topic not in self._scans:
+            self._scans[topic] = Coalesced(partial(self._scan, topic))
+        self._wanted_keys[topic].add(key.encode())
+        return (await self._scans[topic]()).get(key.encode(), [])
 
     async def read_latest(self, topic: str, prefix: str) -> list[bytes]:
         return [
@@ -117,6 +126,9 @@ class KafkaRuntime(Runtime):
             with suppress(ValueError):
                 retried.add(load(request.value or b"", RetryRequest).letter.run_id)
         return retried | (await reader.stored(START, RETRIED)).keys()
+
+    async def _scan(self, topic: str) -> dict[bytes, list[bytes]]:
+        return await reading.read_keys(self._cluster, topic, self._wanted_keys.pop(topic))
 
     async def _spans(self, *topics: str) -> dict[TopicPartition, range]:
         return await self._cluster.spans(await self._cluster.partitions(*topics), settled=True)

@@ -49,7 +49,7 @@ async def read_escalation(escalation_id: str, studio: TheStudio) -> Escalation:
     """The start of an ID is enough, if it is unique."""
     try:
         async with studio.client() as client:
-            return await client.escalation(escalation_id)
+            return await client.escalation(escalation_id, by_prefix=True)
     except DecisionError as error:
         raise NotFound(str(error)) from None
 

@@ -148,8 +148,9 @@ async def list_dead_letters(studio: TheStudio) -> DeadLetters:
 async def retry_dead_letters(choice: RetryChoice, studio: TheStudio) -> Retries:
     """Start a new run for each, at the node that failed. A failure is retried once."""
     retries = Retries(runs={}, too_large=[])
+    filters = {name: values for name, values in vars(choice).items() if values}
     async with studio.client() as client:
-        async for letters in in_chunks(client.dead_letters(**vars(choice))):
+        async for letters in in_chunks(client.dead_letters(**filters)):
             kept = [letter for letter in letters if letter.can_retry]
             for letter, handle in zip(kept, await client.retry(*kept), strict=True):
                 retries.runs[letter.run_id] = handle.run_id

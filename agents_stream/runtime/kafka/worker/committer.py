@@ -119,7 +119,7 @@ class Committer:
             trace.spans.clear()  # thousands may wait for a commit, and the meters need none
         self._entries.append(_Entry(writes, traces, finishes, then))
         self._has_entries.set()
-        if writes.is_live and not self._last_was_live:  # it must not wait for a batch's sake
+        if writes.is_live and not self._last_was_live:  # live runs skip the grouping delay
             self._urgent.set()
             self._hurried.set()
 

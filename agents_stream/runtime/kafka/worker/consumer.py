@@ -32,6 +32,8 @@ SETTLE_SECONDS = 10
 
 
 class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Polls one node's topics, and runs a task for each partition that it is assigned."""
+
     def __init__(
         self,
         handler: Handler,

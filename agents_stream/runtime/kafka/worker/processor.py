@@ -42,6 +42,8 @@ class Fetcher(Protocol):
 
 
 class PartitionProcessor:
+    """Starts a partition's fetched records as limits allow, and gives their writes to commit."""
+
     def __init__(
         self,
         task: Assignment,
@@ -63,8 +65,8 @@ class PartitionProcessor:
         """When work last finished, or began after a lull."""
         self._fetcher = fetcher
         self._in_flight_limit = task.in_flight_limit
-        self._inbox: deque[ConsumerRecord] = deque()
-        self._inbox_bytes = self._load = self._load_bytes = 0
+        self._fetched: deque[ConsumerRecord] = deque()
+        self._fetched_bytes = self._load = self._load_bytes = 0
         self._timers = Timers(task, store, self.committer, self.fail)
         self._failure: asyncio.Future[NoReturn] = asyncio.get_running_loop().create_future()
 
@@ -112,8 +114,8 @@ class PartitionProcessor:
             return
         for record in records:
             if record.offset >= self.position:
-                self._inbox.append(record)
-                self._inbox_bytes += record.serialized_value_size
+                self._fetched.append(record)
+                self._fetched_bytes += record.serialized_value_size
         self.position = position
         self._start_more()
 
@@ -132,7 +134,7 @@ class PartitionProcessor:
         # Heartbeats keep each checkpoint near its topic's end, where `status` looks first.
         stale = time.monotonic() - committer.committed_at > HEARTBEAT_SECONDS
         passed_markers = not self._load and committer.progress.low != committer.committed_low
-        if self._inbox:
+        if self._fetched:
             self._start_more()  # late traces may have come in
         if outage or not self.running:
             self.moved_at = time.monotonic()
@@ -156,18 +158,18 @@ class PartitionProcessor:
     def _start_more(self) -> None:
         if not self.listening:
             return
-        if not self._inbox:
+        if not self._fetched:
             self.committer.progress.pass_to(self.position)
         elif self._has_room:
             self.task.shared.start_throttle.queue(self._start)
         elif len(self.running) < self._load:
             self.committer.hurry()  # finished records keep their places until they commit
-        self._fetcher.throttle(len(self._inbox) >= READ_AHEAD or self._inbox_bytes >= MAX_BYTES)
+        self._fetcher.throttle(len(self._fetched) >= READ_AHEAD or self._fetched_bytes >= MAX_BYTES)
 
     def _start(self, count: int) -> None:
-        while count and self.listening and self._inbox and self._has_room:
-            record = self._inbox.popleft()
-            self._inbox_bytes -= record.serialized_value_size
+        while count and self.listening and self._fetched and self._has_room:
+            record = self._fetched.popleft()
+            self._fetched_bytes -= record.serialized_value_size
             if self.committer.progress.admit(record.offset):
                 count -= 1
                 self._load += 1
@@ -179,7 +181,7 @@ class PartitionProcessor:
 
     async def _work(self, record: ConsumerRecord) -> None:
         job = _Job(self, record.offset)
-        # Running alone would let a timeout overtake the decision that came before it.
+        # While a suspected decision waited for its turn, a later timeout could overtake it.
         if (record.value or b"").startswith(b'{"v":1,"kind":"decided"'):
             job.suspicion = Suspicion.NONE
         try:
@@ -196,14 +198,14 @@ class PartitionProcessor:
             self._load -= 1
             self._in_flight_limit.taken -= 1
             self._load_bytes -= size
-            if self._inbox:
+            if self._fetched:
                 self._start_more()
 
         for trace in writes.traces:
             trace.attempt = job.attempt
         self.committer.add(writes, record.offset, make_room)
         self.moved_at = time.monotonic()
-        if self._inbox and not self._has_room:
+        if self._fetched and not self._has_room:
             self.committer.hurry()
         if writes.state:
             self._timers.changed.set()
@@ -250,6 +252,6 @@ class _Job(Job):
                 yield
             finally:
                 self._committer.checkpoint.suspect = None
-                task = asyncio.current_task()
-                if not (task and task.cancelling()):
+                current = asyncio.current_task()
+                if not (current and current.cancelling()):
                     await self._committer.commit()
