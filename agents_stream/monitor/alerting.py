@@ -56,9 +56,9 @@ class Alerting:
 
     async def _restore(self) -> None:
         """Learn which alerts are firing by reading the whole alerts topic."""
-        spans = await self._cluster.spans(await self._cluster.partitions(self._topic))
+        ranges = await self._cluster.offset_ranges(await self._cluster.partitions(self._topic))
         alerts = []
-        for record in await read_all(self._cluster, spans):
+        for record in await read_all(self._cluster, ranges):
             with suppress(ValueError):
                 alerts.append(Alert.model_validate_json(record.value or b""))
         self._note(*alerts)

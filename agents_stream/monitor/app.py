@@ -20,7 +20,7 @@ from agents_stream.monitor.windows import RecentTallies
 from agents_stream.monitor.writer import StoreWriter, TraceRecord
 from agents_stream.runtime.kafka.cluster import raise_if_lasting
 from agents_stream.runtime.kafka.connection import REQUEST_TIMEOUT_MS, Connection
-from agents_stream.runtime.kafka.patches import mend_for_faust
+from agents_stream.runtime.kafka.patches import patch_for_faust
 from agents_stream.runtime.topics import Topics
 
 BATCH_RECORDS = 2000
@@ -143,7 +143,7 @@ class TraceConsumer:
 
 
 def _new_app(connection: Connection, group: str) -> faust.App:
-    mend_for_faust()
+    patch_for_faust()
     # Quiet their warnings of a busy loop and of uncommitted offsets. The monitor reports its lag.
     for name in ("faust", "mode"):
         logger = logging.getLogger(name)

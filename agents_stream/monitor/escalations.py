@@ -31,16 +31,16 @@ class OpenEscalations:
     async def refresh(self) -> Collection[Opened]:
         """Read the topic's new records, and return all open escalations. Raises BrokerError."""
         partitions = await self._cluster.partitions(Topics(self._flow).escalations)
-        spans = await self._cluster.spans(partitions, settled=True)
+        ranges = await self._cluster.offset_ranges(partitions, settled=True)
         unread = {
-            partition: range(max(span.start, self._positions.get(partition, 0)), span.stop)
-            for partition, span in spans.items()
+            partition: range(max(offsets.start, self._positions.get(partition, 0)), offsets.stop)
+            for partition, offsets in ranges.items()
         }
         async for records in read(self._cluster, unread):
             for record in records:
                 with suppress(ValueError):
                     self._note(Escalation.model_validate_json(record.value or b""))
-        self._positions = {partition: span.stop for partition, span in spans.items()}
+        self._positions = {partition: offsets.stop for partition, offsets in ranges.items()}
         return self._open.values()
 
     def _note(self, escalation: Escalation) -> None:

@@ -68,7 +68,10 @@ class LagTracker:
             if not self._is_reachable:
                 log.info("kafka is back")
             self._is_reachable = True
-            if any(read.get(partition, -1) >= span.stop for partition, span in self._spans.items()):
+            if any(
+                read.get(partition, -1) >= offsets.stop
+                for partition, offsets in self._spans.items()
+            ):
                 return "the trace topic was replaced"
 
     async def catch_up(self) -> float:
@@ -80,16 +83,18 @@ class LagTracker:
 
     async def _fetch_offsets(self) -> None:
         began = time.time()
-        spans = await self._cluster.spans(await self._cluster.partitions(self._topic))
+        ranges = await self._cluster.offset_ranges(await self._cluster.partitions(self._topic))
         self._spans, self._fetched_at = (
-            {each.partition: span for each, span in spans.items()},
+            {each.partition: offsets for each, offsets in ranges.items()},
             began,
         )
 
     def _unread(self, goal: dict[int, range]) -> int:
         """Count the unread records up to `goal`, leaving out any that have expired since."""
         return sum(
-            len(range(max(self._writer.next_offset(partition), span.start), goal[partition].stop))
-            for partition, span in self._spans.items()
+            len(
+                range(max(self._writer.next_offset(partition), offsets.start), goal[partition].stop)
+            )
+            for partition, offsets in self._spans.items()
             if partition in goal
         )

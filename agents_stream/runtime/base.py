@@ -79,7 +79,3 @@ class Runtime(Protocol):
 
     async def retried_runs(self, flow: str) -> set[str]:
         """Return the IDs of the failed runs for which a retry has been asked."""
-
-
-def position_of(record: Record) -> Position:
-    return Position(topic=record.topic, partition=record.partition, offset=record.offset)

@@ -25,10 +25,10 @@ from agents_stream.engine.messages import (
     Send,
 )
 from agents_stream.engine.packing import unpack
-from agents_stream.engine.records import DeadLetter
+from agents_stream.engine.records import DeadLetter, Position
 from agents_stream.engine.start import Event
 from agents_stream.flow.graph import DECISIONS, START
-from agents_stream.runtime.base import Record, Runtime, position_of
+from agents_stream.runtime.base import Record, Runtime
 from agents_stream.runtime.events import (
     chosen_run_id,
     decode_event,
@@ -280,3 +280,7 @@ def _as_node_message(letter: DeadLetter, value: bytes | None) -> NodeMessage | N
         return NODE_MESSAGE.validate_json(unpack(value or b""))
     except ValueError:
         return None  # it may be an event that was sent to the wrong topic
+
+
+def position_of(record: Record) -> Position:
+    return Position(topic=record.topic, partition=record.partition, offset=record.offset)

@@ -19,7 +19,7 @@ def diagnose(chaos, ledger):
 
 
 async def _open_transactions(bootstrap):
-    async with Cluster.open(Connection(bootstrap)) as cluster, cluster.answering():
+    async with Cluster.open(Connection(bootstrap)) as cluster, cluster.deadline():
         admin = cluster.transactions
         parts = [part for part in await admin.producers(await admin.partitions()) if part.is_open]
         names = await admin.transactional_ids({part.id for part in parts})

@@ -4,7 +4,7 @@ import pytest
 
 from agents_stream import load_flow
 from agents_stream.core.jsonio import encode
-from agents_stream.engine.flow_version import SharedServices, open_version
+from agents_stream.engine.engine import SharedServices, open_version
 from agents_stream.engine.variables import Variables
 from agents_stream.runtime.base import Outgoing
 from tests.support.bench import message_of, node_of

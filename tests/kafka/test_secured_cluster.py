@@ -330,5 +330,5 @@ async def test_a_restore_steps_over_a_marker_that_compaction_has_emptied(secured
             if await trips_aiokafka():
                 break
     async with Cluster.open(Connection(kafka.bootstrap)) as cluster:
-        spans = await cluster.spans(await cluster.partitions(name))
+        spans = await cluster.offset_ranges(await cluster.partitions(name))
         assert await read_latest(cluster, spans) == {"before": b"1", "after": b"%d" % count}

@@ -70,7 +70,7 @@ async def test_a_slow_restore_revives_no_wait(eager, cluster, name, monkeypatch)
                 await asyncio.to_thread(compact_away, eager, name, CLOSED)
 
     monkeypatch.setattr(reading, "read", stalls_once)
-    spans = await cluster.spans(await cluster.partitions(name))
+    spans = await cluster.offset_ranges(await cluster.partitions(name))
     assert list(await reading.read_latest(cluster, spans, "0/wait/")) == ["open"]
 
 

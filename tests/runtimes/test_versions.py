@@ -1,7 +1,7 @@
 """An engine that has several versions of its flow loaded."""
 
 from agents_stream import load_flow
-from agents_stream.engine.flow_version import SharedServices, open_version
+from agents_stream.engine.engine import SharedServices, open_version
 from agents_stream.testing import FlowTester
 
 

@@ -50,22 +50,24 @@ class BatchProducer(AsyncExitStack):
     async def begin(self, file: str, *, restart: bool) -> None:
         """Take up the file's unfinished batch, or else start a new one."""
         stored = await self._reconnect()
-        spans = await self._cluster.spans(await self._cluster.partitions(self._topics.results))
+        ranges = await self._cluster.offset_ranges(
+            await self._cluster.partitions(self._topics.results)
+        )
         self.resumed = stored is not None and not restart
         if stored and self.resumed:
-            if any(s.start > stored.results_from.get(p.partition, 0) for p, s in spans.items()):
+            if any(s.start > stored.results_from.get(p.partition, 0) for p, s in ranges.items()):
                 raise SetupError(
                     f"An unfinished batch of {file} is so old that {self._topics.results} may have "
                     "dropped some of its results. Add --restart to run all rows again."
                 )
             self.progress = stored.model_copy(update={"owner": self._owner})
         else:
-            ends = {partition.partition: span.stop for partition, span in spans.items()}
+            ends = {partition.partition: offsets.stop for partition, offsets in ranges.items()}
             self.progress = BatchProgress(
                 batch=uuid.uuid4().hex, file=file, rows_sent=0, results_from=ends, owner=self._owner
             )
         assert self._transactions
-        async with self._cluster.answering():
+        async with self._cluster.deadline():
             await self._transactions.commit([self._note(self.progress)])
 
     async def send(self, rows: Sequence[FileRow], *, as_sample: bool = False) -> None:
@@ -81,10 +83,10 @@ class BatchProducer(AsyncExitStack):
         await self._commit([], None)
 
     async def latest_live_results(self) -> list[Result]:
-        spans = await self._cluster.spans(
+        ranges = await self._cluster.offset_ranges(
             await self._cluster.partitions(self._topics.results), settled=True
         )
-        tails = {partition: span[-_LIVE_SAMPLE:] for partition, span in spans.items()}
+        tails = {partition: offsets[-_LIVE_SAMPLE:] for partition, offsets in ranges.items()}
         return _live([record.value for record in await read_all(self._cluster, tails)])
 
     async def results(self) -> AsyncIterator[tuple[list[tuple[Result, bytes]], list[Result]]]:
@@ -95,9 +97,9 @@ class BatchProducer(AsyncExitStack):
         topic, batch = self._topics.results, self.progress.batch
         positions = dict(self.progress.results_from)
         while True:
-            spans = {TopicPartition(topic, p): range(at, FOREVER) for p, at in positions.items()}
+            ranges = {TopicPartition(topic, p): range(at, FOREVER) for p, at in positions.items()}
             try:
-                async with aclosing(read(self._cluster, spans)) as batches:
+                async with aclosing(read(self._cluster, ranges)) as batches:
                     async for records in batches:
                         ours = [r.value for r in records if batch.encode() in (r.value or b"")]
                         found = [(load(value, Result), value) for value in ours]
@@ -136,8 +138,8 @@ class BatchProducer(AsyncExitStack):
         self._transactions = await self.enter_async_context(
             fence(cluster, name, self._encoder.limits, self._guard)
         )
-        spans = await cluster.spans([TopicPartition(self._topics.meta, 0)])
-        stored = (await read_latest(cluster, spans, BATCH)).get(self._digest)
+        ranges = await cluster.offset_ranges([TopicPartition(self._topics.meta, 0)])
+        stored = (await read_latest(cluster, ranges, BATCH)).get(self._digest)
         return load(stored, BatchProgress) if stored else None
 
     def _note(self, progress: BatchProgress | None) -> Outgoing:

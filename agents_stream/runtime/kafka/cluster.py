@@ -19,7 +19,7 @@ from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.jsonio import encode
 from agents_stream.core.wording import describe
 from agents_stream.runtime.kafka.connection import PREFIX, Connection
-from agents_stream.runtime.kafka.patches import mend_for_uvloop
+from agents_stream.runtime.kafka.patches import patch_for_uvloop
 from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
 
 CONNECT_SECONDS = 10
@@ -51,10 +51,10 @@ class Cluster:
     @asynccontextmanager
     async def open(cls, connection: Connection) -> AsyncIterator["Cluster"]:
         """Connect for the length of the block. Raises BrokerError."""
-        mend_for_uvloop()
+        patch_for_uvloop()
         cluster = cls(connection, await _connect(connection))
         try:
-            async with cluster.answering():
+            async with cluster.deadline():
                 await asyncio.gather(*(lookup.start() for lookup in cluster._lookups.values()))
             yield cluster
         finally:
@@ -72,18 +72,18 @@ class Cluster:
         )
 
     async def publish(self, topic: str, key: str, record: Data) -> None:
-        async with started(self, self.producer()) as producer, self.answering():
+        async with started(self, self.producer()) as producer, self.deadline():
             await producer.send_and_wait(topic, encode(record), key.encode())
 
     async def group_members(self, *groups: str) -> list[str]:
         """Return the client IDs of these consumer groups' members."""
         # One by one, since aiokafka misreads a response that describes several.
-        async with self.answering():
+        async with self.deadline():
             return [member for group in groups for member in await self._members_of(group)]
 
     async def partition_counts(self) -> dict[str, int]:
         """Return each visible topic's partition count. Asking by name could create the topic."""
-        async with self.answering():
+        async with self.deadline():
             described = await self.admin.describe_topics()
         return {t["topic"]: len(t["partitions"]) for t in described if t["partitions"]}
 
@@ -97,7 +97,7 @@ class Cluster:
         partitions = await self.partitions(topic)
         return {partitions[_hash(key) % len(partitions)] for key in keys if partitions}
 
-    async def spans(
+    async def offset_ranges(
         self, partitions: Iterable[TopicPartition], *, settled: bool = False
     ) -> dict[TopicPartition, range]:
         """Return each partition's range of offsets, from the oldest to the end.
@@ -106,21 +106,21 @@ class Cluster:
         """
         if not (partitions := list(partitions)):
             return {}
-        async with self.answering():
+        async with self.deadline():
             starts = await self._lookups[settled].beginning_offsets(partitions)
             ends = await self._lookups[settled].end_offsets(partitions)
         return {partition: range(starts[partition], ends[partition]) for partition in partitions}
 
-    async def span_since(self, partition: TopicPartition, timestamp: int) -> range:
+    async def offsets_since(self, partition: TopicPartition, timestamp: int) -> range:
         """Return the offsets from the first record at or after `timestamp` (ms) to the end."""
-        end = (await self.spans([partition]))[partition].stop
-        async with self.answering():
+        end = (await self.offset_ranges([partition]))[partition].stop
+        async with self.deadline():
             found = await self._lookups[False].offsets_for_times({partition: timestamp})
         return range(found[partition].offset if found[partition] else end, end)
 
     async def require_leaders(self, topics: Collection[str] | None = None) -> None:
         """Raise BrokerError if a partition of these topics, or by default of any, has no leader."""
-        async with self.answering():
+        async with self.deadline():
             described = await self.admin.describe_topics()
         for topic in described:
             lacks = any(partition["leader"] < 0 for partition in topic["partitions"])
@@ -132,7 +132,7 @@ class Cluster:
     async def configs(self, topics: Iterable[str]) -> dict[str, dict[str, str]]:
         """Return each topic's settings, leaving out topics whose settings we may not read."""
         resources = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in topics]
-        async with self.answering():
+        async with self.deadline():
             responses = await self.admin.describe_configs(resources)
         return {
             resource[3]: {entry[0]: entry[1] for entry in resource[4]}
@@ -142,7 +142,7 @@ class Cluster:
         }
 
     @asynccontextmanager
-    async def answering(self) -> AsyncIterator[None]:
+    async def deadline(self) -> AsyncIterator[None]:
         """Put a deadline on the block's requests, and raise Kafka's errors as BrokerError.
 
         aiokafka can wait for ever on a broker that is down. A denial raises SetupError instead.
@@ -175,7 +175,7 @@ class Cluster:
 async def started(cluster: Cluster, client: Any) -> AsyncIterator[Any]:
     """Start a consumer or a producer for the length of the block."""
     try:
-        async with cluster.answering():
+        async with cluster.deadline():
             await client.start()
         yield client
     finally:

@@ -46,8 +46,8 @@ async def _status(
     reader: StateReader, flow: Outline, node: str, checkpoints: Checkpoints
 ) -> NodeStatus:
     sources = {*reader.sources(node), *[flow.upstream or ""] * (node == START)}
-    spans = await reader.unread_spans(sources, checkpoints)
-    samples = {partition: span[:EXACT_OFFSETS] for partition, span in spans.items()}
+    ranges = await reader.unread_ranges(sources, checkpoints)
+    samples = {partition: offsets[:EXACT_OFFSETS] for partition, offsets in ranges.items()}
     seen: Counter[tuple[str, int]] = Counter()
     starts = []
     async for record in reader.unfinished(samples, checkpoints):
@@ -56,7 +56,7 @@ async def _status(
         if node != START and seen[record.topic, record.partition] <= 200:
             with suppress(ValueError):
                 starts.append(load(record.value or b"", RunContext).started_at)
-    beyond = sum(_offsets_left(s[EXACT_OFFSETS:], checkpoints.get(p)) for p, s in spans.items())
+    beyond = sum(_offsets_left(s[EXACT_OFFSETS:], checkpoints.get(p)) for p, s in ranges.items())
     return NodeStatus(
         lag=seen.total() + beyond,
         waits=sum(checkpoint.waits for checkpoint in checkpoints.values()),
@@ -66,10 +66,10 @@ async def _status(
     )
 
 
-def _offsets_left(span: range, checkpoint: Checkpoint | None) -> int:
+def _offsets_left(offsets: range, checkpoint: Checkpoint | None) -> int:
     if checkpoint is None:
-        return len(span)
-    ranges = [*checkpoint.unfinished, (checkpoint.next, span.stop - 1)]
+        return len(offsets)
+    ranges = [*checkpoint.unfinished, (checkpoint.next, offsets.stop - 1)]
     return sum(
-        len(range(max(first, span.start), min(last + 1, span.stop))) for first, last in ranges
+        len(range(max(first, offsets.start), min(last + 1, offsets.stop))) for first, last in ranges
     )

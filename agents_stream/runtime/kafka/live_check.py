@@ -9,7 +9,7 @@ from typing import Literal
 
 from agents_stream.core.errors import Fault, ModelError, SetupError
 from agents_stream.core.wording import plural
-from agents_stream.engine.flow_version import SharedServices, open_version
+from agents_stream.engine.engine import SharedServices, open_version
 from agents_stream.engine.packing import load
 from agents_stream.engine.variables import Variables
 from agents_stream.engine.wait_state import PARKED, Parked

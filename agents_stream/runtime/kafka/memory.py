@@ -32,15 +32,15 @@ class MemoryFollower:
         self._positions: dict[TopicPartition, int] = {}
 
     async def catch_up(self) -> None:
-        spans = await self._cluster.spans(await self._cluster.partitions(self._topic))
-        await self._apply(await read_all(self._cluster, spans))
-        self._positions = {partition: span.stop for partition, span in spans.items()}
+        ranges = await self._cluster.offset_ranges(await self._cluster.partitions(self._topic))
+        await self._apply(await read_all(self._cluster, ranges))
+        self._positions = {partition: offsets.stop for partition, offsets in ranges.items()}
 
     async def follow(self) -> NoReturn:
         while True:
-            spans = {partition: range(at, FOREVER) for partition, at in self._positions.items()}
+            ranges = {partition: range(at, FOREVER) for partition, at in self._positions.items()}
             try:
-                async with aclosing(read(self._cluster, spans)) as batches:
+                async with aclosing(read(self._cluster, ranges)) as batches:
                     async for records in batches:
                         await self._apply(records)
             except BrokerError as error:
@@ -55,8 +55,8 @@ class MemoryFollower:
 
 
 async def read_examples(cluster: Cluster, flow: str) -> list[Example]:
-    spans = await cluster.spans(await cluster.partitions(Topics(flow).memory))
-    nodes = _by_node(await read_all(cluster, spans)).values()
+    ranges = await cluster.offset_ranges(await cluster.partitions(Topics(flow).memory))
+    nodes = _by_node(await read_all(cluster, ranges)).values()
     return [example for changes in nodes for example in changes.values() if example]
 
 
@@ -70,7 +70,7 @@ async def write_examples(
     ]
     try:
         for start in range(0, len(records), 1000):
-            async with cluster.answering():
+            async with cluster.deadline():
                 await producer.send(records[start : start + 1000])
     finally:
         await producer.aclose()

@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaConnectionError
 _send = AIOKafkaConnection.send
 
 
-def mend_for_uvloop() -> None:
+def patch_for_uvloop() -> None:
     """Make a write to a closed socket raise a connection error, which aiokafka then retries.
 
     uvloop raises RuntimeError for it. aiokafka expects an OSError, and would stop for good.
@@ -28,7 +28,7 @@ def _send_or_reconnect(connection: AIOKafkaConnection, *arguments: Any, **option
         raise KafkaConnectionError(f"Connection at {where} is closed") from error
 
 
-def mend_for_faust() -> None:
+def patch_for_faust() -> None:
     """Restore a function that Faust 0.15.3 imports and aiokafka 0.15 has removed."""
     if not hasattr(util, "parse_kafka_version"):
         util.parse_kafka_version = lambda version: tuple(map(int, version.split(".")))

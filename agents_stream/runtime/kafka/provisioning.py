@@ -60,7 +60,7 @@ async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
     existing = await cluster.partition_counts()
     if not (missing := [plan for plan in plans if plan.name not in existing]):
         return
-    async with cluster.answering():
+    async with cluster.deadline():
         brokers = len((await cluster.admin.describe_cluster())["brokers"])
     replicas = cluster.connection.replication_factor or min(3, brokers)
     durable = _DURABLE if replicas >= 3 else {}
@@ -75,7 +75,7 @@ async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
         refused = await _create(cluster, [each.plan for each in refused], given, replicas)
     if refused:
         raise _explain(refused)
-    async with cluster.answering():
+    async with cluster.deadline():
         while wanted.keys() - (await cluster.partition_counts()).keys():
             await asyncio.sleep(0.05)
     log.debug("created topics", count=len(missing), replicas=replicas)
@@ -137,7 +137,7 @@ async def _create(
     topics = [
         NewTopic(p.name, p.partitions, replicas, topic_configs=settings[p.name]) for p in plans
     ]
-    async with cluster.answering():
+    async with cluster.deadline():
         response = await cluster.admin.create_topics(topics, validate_only=validate_only)
     by_name = {plan.name: plan for plan in plans}
     return [

@@ -25,13 +25,13 @@ _OPTIONS: dict[str, Any] = {"auto_offset_reset": "earliest", "fetch_max_wait_ms"
 
 
 async def read(
-    cluster: Cluster, spans: Mapping[TopicPartition, range]
+    cluster: Cluster, ranges: Mapping[TopicPartition, range]
 ) -> AsyncGenerator[list[ConsumerRecord], None]:
     """Yield batches of the records in each offset range, in order within a partition.
 
     A range that ends at FOREVER is followed without end. Raises BrokerError.
     """
-    positions = {partition: span.start for partition, span in spans.items() if span}
+    positions = {partition: offsets.start for partition, offsets in ranges.items() if offsets}
     if not positions:
         return
     async with started(cluster, cluster.consumer(**_OPTIONS)) as consumer:
@@ -43,7 +43,7 @@ async def read(
             before = dict(positions)
             try:
                 fetched = await consumer.getmany(timeout_ms=100)
-                async with cluster.answering():
+                async with cluster.deadline():
                     positions = {p: await consumer.position(p) for p in positions}
             except KafkaError as error:
                 if not is_empty_marker(error):
@@ -51,16 +51,16 @@ async def read(
                     raise BrokerError(f"Can't read {names}: {describe(error)}.") from error
                 fetched = {}
                 for partition, position in before.items():
-                    fetched[partition], positions[partition] = await creep(
+                    fetched[partition], positions[partition] = await read_past_empty_marker(
                         cluster, partition, position
                     )
                     consumer.seek(partition, positions[partition])
             for partition, records in fetched.items():
-                yield [record for record in records if record.offset < spans[partition].stop]
-            for partition in [p for p, position in positions.items() if position >= spans[p].stop]:
+                yield [record for record in records if record.offset < ranges[partition].stop]
+            for partition in [p for p, position in positions.items() if position >= ranges[p].stop]:
                 consumer.pause(partition)
                 del positions[partition]
-            if positions != before or any(span.stop == FOREVER for span in spans.values()):
+            if positions != before or any(offsets.stop == FOREVER for offsets in ranges.values()):
                 moved_at = time.monotonic()
             elif time.monotonic() - moved_at > STALL_SECONDS:
                 stuck = next(iter(positions))
@@ -71,26 +71,28 @@ async def read(
                 )
 
 
-async def read_all(cluster: Cluster, spans: Mapping[TopicPartition, range]) -> list[ConsumerRecord]:
-    return [record async for records in read(cluster, spans) for record in records]
+async def read_all(
+    cluster: Cluster, ranges: Mapping[TopicPartition, range]
+) -> list[ConsumerRecord]:
+    return [record async for records in read(cluster, ranges) for record in records]
 
 
 async def read_latest(
-    cluster: Cluster, spans: Mapping[TopicPartition, range], prefix: str = ""
+    cluster: Cluster, ranges: Mapping[TopicPartition, range], prefix: str = ""
 ) -> dict[str, bytes]:
     """Return a compacted topic's latest value for each key with `prefix`, which is removed."""
     began = time.time()
     latest: dict[str, bytes] = {}
-    async with aclosing(_changes(cluster, spans, prefix)) as changes:
+    async with aclosing(_changes(cluster, ranges, prefix)) as changes:
         async for key, value in changes:
             if value is None:
                 latest.pop(key, None)
             else:
                 latest[key] = value
-    if latest and await may_have_missed_tombstones(cluster, spans, began):
+    if latest and await may_have_missed_tombstones(cluster, ranges, began):
         # Compaction removes a value before its tombstone, so it is gone from a second reading.
         still_there = {
-            key async for key, value in _changes(cluster, spans, prefix) if value is not None
+            key async for key, value in _changes(cluster, ranges, prefix) if value is not None
         }
         return {key: value for key, value in latest.items() if key in still_there}
     return latest
@@ -116,10 +118,10 @@ async def may_have_missed_tombstones(
 
 
 async def _changes(
-    cluster: Cluster, spans: Mapping[TopicPartition, range], prefix: str
+    cluster: Cluster, ranges: Mapping[TopicPartition, range], prefix: str
 ) -> AsyncGenerator[tuple[str, bytes | None], None]:
     wanted = prefix.encode()
-    async with aclosing(read(cluster, spans)) as batches:
+    async with aclosing(read(cluster, ranges)) as batches:
         async for records in batches:
             for record in records:
                 if record.key and record.key.startswith(wanted):
@@ -130,7 +132,7 @@ async def read_keys(cluster: Cluster, topic: str, keys: Set[bytes]) -> dict[byte
     """Return every value with one of these keys, by scanning the partitions that can hold them."""
     found = defaultdict(list)
     async for records in read(
-        cluster, await cluster.spans(await cluster.partitions_of(topic, keys))
+        cluster, await cluster.offset_ranges(await cluster.partitions_of(topic, keys))
     ):
         for record in records:
             if record.key in keys and record.value:
@@ -141,12 +143,12 @@ async def read_keys(cluster: Cluster, topic: str, keys: Set[bytes]) -> dict[byte
 def is_empty_marker(error: KafkaError) -> bool:
     """Return whether aiokafka failed on a transaction marker that compaction has emptied.
 
-    It raises this error at every fetch, and never moves on. `creep` gets past the marker.
+    It raises this error at every fetch, and never moves on without `read_past_empty_marker`.
     """
     return "Control batch did not contain any records" in str(error)
 
 
-async def creep(
+async def read_past_empty_marker(
     cluster: Cluster, partition: TopicPartition, position: int
 ) -> tuple[list[ConsumerRecord], int]:
     """Get past an empty marker by reading one record at a time.
@@ -154,7 +156,7 @@ async def creep(
     Returns the records that were read on the way, and the position to go on from.
     """
     records: list[ConsumerRecord] = []
-    end = (await cluster.spans([partition]))[partition].stop
+    end = (await cluster.offset_ranges([partition]))[partition].stop
     async with started(cluster, cluster.consumer(**_OPTIONS)) as consumer:
         consumer.assign([partition])
         consumer.seek(partition, position)
@@ -171,7 +173,7 @@ async def creep(
     # Only markers and aborted records lie between here and the empty marker, so the next record
     # of any kind is safe to go to. A reader of uncommitted records doesn't parse markers.
     uncommitted = cluster.consumer(isolation_level="read_uncommitted", **_OPTIONS)
-    async with started(cluster, uncommitted), cluster.answering():
+    async with started(cluster, uncommitted), cluster.deadline():
         uncommitted.assign([partition])
         uncommitted.seek(partition, position)
         while await uncommitted.position(partition) < end:

@@ -55,7 +55,9 @@ async def publish(cluster: Cluster, flow: Flow) -> AgentCard:
 
 
 async def read_cards(cluster: Cluster) -> list[AgentCard]:
-    stored = await read_latest(cluster, await cluster.spans(await cluster.partitions(REGISTRY)))
+    stored = await read_latest(
+        cluster, await cluster.offset_ranges(await cluster.partitions(REGISTRY))
+    )
     cards = []
     for value in stored.values():
         with suppress(ValueError):  # one team's bad record must not stop another's workers

@@ -61,20 +61,21 @@ class KafkaRuntime(Runtime):
         return TopicInfo(len(partitions), max_bytes or None)
 
     async def publish(self, records: Sequence[Outgoing]) -> None:
-        async with self._cluster.answering():
+        async with self._cluster.deadline():
             await self._producer.send(records)
 
     async def end_offsets(self, *topics: str) -> Offsets:
         return {
-            (p.topic, p.partition): span.stop for p, span in (await self._spans(*topics)).items()
+            (p.topic, p.partition): offsets.stop
+            for p, offsets in (await self._offset_ranges(*topics)).items()
         }
 
     async def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
         positions = {TopicPartition(*partition): offset for partition, offset in since.items()}
         while positions:
-            spans = {p: range(offset, reading.FOREVER) for p, offset in positions.items()}
+            ranges = {p: range(offset, reading.FOREVER) for p, offset in positions.items()}
             try:
-                async with aclosing(reading.read(self._cluster, spans)) as batches:
+                async with aclosing(reading.read(self._cluster, ranges)) as batches:
                     async for records in batches:
                         for last in records[-1:]:
                             positions[TopicPartition(last.topic, last.partition)] = last.offset + 1
@@ -84,7 +85,9 @@ class KafkaRuntime(Runtime):
                 await asyncio.sleep(1)
 
     async def read(self, topic: str) -> AsyncGenerator[list[Record], None]:
-        async with aclosing(reading.read(self._cluster, await self._spans(topic))) as batches:
+        async with aclosing(
+            reading.read(self._cluster, await self._offset_ranges(topic))
+        ) as batches:
             async for records in batches:
                 yield records
 
@@ -97,7 +100,9 @@ class KafkaRuntime(Runtime):
 
     async def read_latest(self, topic: str, prefix: str) -> list[bytes]:
         return [
-            *(await reading.read_latest(self._cluster, await self._spans(topic), prefix)).values()
+            *(
+                await reading.read_latest(self._cluster, await self._offset_ranges(topic), prefix)
+            ).values()
         ]
 
     async def read_at(self, position: Position) -> Record | None:
@@ -105,9 +110,9 @@ class KafkaRuntime(Runtime):
         partition = TopicPartition(position.topic, position.partition)
         if partition not in await cluster.partitions(position.topic):
             return None
-        if offset not in (await cluster.spans([partition]))[partition]:
+        if offset not in (await cluster.offset_ranges([partition]))[partition]:
             return None
-        async with cluster.answering():
+        async with cluster.deadline():
             found: list[Record] = await reading.read_all(
                 cluster, {partition: range(offset, offset + 1)}
             )
@@ -130,8 +135,10 @@ class KafkaRuntime(Runtime):
     async def _scan(self, topic: str) -> dict[bytes, list[bytes]]:
         return await reading.read_keys(self._cluster, topic, self._wanted_keys.pop(topic))
 
-    async def _spans(self, *topics: str) -> dict[TopicPartition, range]:
-        return await self._cluster.spans(await self._cluster.partitions(*topics), settled=True)
+    async def _offset_ranges(self, *topics: str) -> dict[TopicPartition, range]:
+        return await self._cluster.offset_ranges(
+            await self._cluster.partitions(*topics), settled=True
+        )
 
 
 @asynccontextmanager

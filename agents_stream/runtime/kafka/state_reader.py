@@ -48,34 +48,37 @@ class StateReader:
             for source in self.partitions(*sources, *upstream)
         }
         # `start` tasks share partitions, where one's open transaction would hide another's counts.
-        spans = await self.cluster.spans(state, settled=node != START)
+        ranges = await self.cluster.offset_ranges(state, settled=node != START)
         found: dict[bytes, bytes] = {}
         reach = 32
-        while spans:
+        while ranges:
             newest = {}
-            async for records in read(self.cluster, {p: s[-reach:] for p, s in spans.items()}):
+            async for records in read(self.cluster, {p: s[-reach:] for p, s in ranges.items()}):
                 for record in records:
                     key = record.key or b""
                     if key in wanted or (key.startswith(gone) and key.endswith(b"/checkpoint")):
                         newest[key] = record.value
             found = newest | found
             lacking = {s.partition % len(state) for key, s in wanted.items() if key not in found}
-            spans = {p: s[:-reach] for p, s in spans.items() if gone or p.partition in lacking}
-            spans, reach = {p: span for p, span in spans.items() if span}, reach * 16
+            ranges = {p: s[:-reach] for p, s in ranges.items() if gone or p.partition in lacking}
+            ranges, reach = {p: offsets for p, offsets in ranges.items() if offsets}, reach * 16
         loaded = [load(value, Checkpoint) for value in found.values()]
         return {TopicPartition(each.topic, each.partition): each for each in loaded}
 
-    async def unread_spans(
+    async def unread_ranges(
         self, sources: Iterable[str], checkpoints: Checkpoints
     ) -> dict[TopicPartition, range]:
-        spans = await self.cluster.spans(self.partitions(*sources), settled=True)
+        ranges = await self.cluster.offset_ranges(self.partitions(*sources), settled=True)
         lows = {partition: checkpoint.low for partition, checkpoint in checkpoints.items()}
-        return {p: range(max(span.start, lows.get(p, 0)), span.stop) for p, span in spans.items()}
+        return {
+            p: range(max(offsets.start, lows.get(p, 0)), offsets.stop)
+            for p, offsets in ranges.items()
+        }
 
     async def unfinished(
-        self, spans: Mapping[TopicPartition, range], checkpoints: Checkpoints
+        self, ranges: Mapping[TopicPartition, range], checkpoints: Checkpoints
     ) -> AsyncIterator[ConsumerRecord]:
-        async with aclosing(read(self.cluster, spans)) as batches:
+        async with aclosing(read(self.cluster, ranges)) as batches:
             async for records in batches:
                 for record in records:
                     checkpoint = checkpoints.get(TopicPartition(record.topic, record.partition))
@@ -85,24 +88,26 @@ class StateReader:
     async def all_unfinished(self, node: str) -> AsyncIterator[ConsumerRecord]:
         """Yield the unfinished records of the node's own topic. For `start`, that omits events."""
         checkpoints = await self.checkpoints(node)
-        spans = await self.unread_spans(self.sources(node)[:1], checkpoints)
-        async for record in self.unfinished(spans, checkpoints):
+        ranges = await self.unread_ranges(self.sources(node)[:1], checkpoints)
+        async for record in self.unfinished(ranges, checkpoints):
             yield record
 
     async def stored(self, node: str, prefix: str) -> dict[str, bytes]:
         """Return a node's state records whose keys have this prefix, by the rest of the key."""
-        spans = await self.cluster.spans(self.partitions(self.topics.state(node)), settled=True)
+        ranges = await self.cluster.offset_ranges(
+            self.partitions(self.topics.state(node)), settled=True
+        )
         parts = await asyncio.gather(
             *(
                 read_latest(self.cluster, {p: s}, f"{p.partition}/{prefix}")
-                for p, s in spans.items()
+                for p, s in ranges.items()
             )
         )
         return {key: value for part in parts for key, value in part.items()}
 
     async def _upstream_topics(self) -> list[str]:
-        spans = await self.cluster.spans(self.partitions(self.topics.meta))
-        return list(await read_latest(self.cluster, spans, SOURCE))
+        ranges = await self.cluster.offset_ranges(self.partitions(self.topics.meta))
+        return list(await read_latest(self.cluster, ranges, SOURCE))
 
 
 class WaitWatcher:
@@ -132,27 +137,27 @@ class WaitWatcher:
     async def _catch_up(self) -> None:
         began = time.time()
         partitions = await self._cluster.partitions(*self._topics)
-        spans = await self._cluster.spans(partitions, settled=True)
-        fresh = {p: range(self._positions.get(p, s.start), s.stop) for p, s in spans.items()}
+        ranges = await self._cluster.offset_ranges(partitions, settled=True)
+        fresh = {p: range(self._positions.get(p, s.start), s.stop) for p, s in ranges.items()}
         for key, value in (await self._changes(fresh)).items():
             if value is None:
                 self._headers.pop(key, None)
             else:
                 self._headers[key] = load(value, WaitHeader)
         since = self._caught_up_at or began
-        if self._headers and await may_have_missed_tombstones(self._cluster, spans, since):
-            still_there = await self._changes(spans)
+        if self._headers and await may_have_missed_tombstones(self._cluster, ranges, since):
+            still_there = await self._changes(ranges)
             self._headers = {k: header for k, header in self._headers.items() if still_there.get(k)}
-        self._positions |= {partition: span.stop for partition, span in spans.items()}
+        self._positions |= {partition: offsets.stop for partition, offsets in ranges.items()}
         self._caught_up_at = began
 
     async def _changes(
-        self, spans: Mapping[TopicPartition, range]
+        self, ranges: Mapping[TopicPartition, range]
     ) -> dict[tuple[str, bytes], bytes | None]:
         """The newest value of each wait's header, by topic and key."""
         return {
             (record.topic, record.key): record.value
-            async for records in read(self._cluster, spans)
+            async for records in read(self._cluster, ranges)
             for record in records
             if (record.key or b"").partition(b"/")[2].startswith(WAIT.encode())
         }

@@ -7,7 +7,7 @@ from agents_stream.core.errors import SetupError
 from agents_stream.guardrails.detectors.intellectual_property import IntellectualProperty
 
 STORY = (
-    "The keeper climbed the stairs each evening, counting them aloud, although he knew there were "
+    "The supervisor climbed the stairs each evening, counting them aloud, although he knew there were "
     "ninety. At the top he wiped the salt from the glass, trimmed the wick and waited for the "
     "first boat to round the point before he would let himself eat."
 )

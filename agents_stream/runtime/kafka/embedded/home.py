@@ -47,8 +47,8 @@ class Home:
         """Held by whoever is starting, joining, leaving or stopping the broker."""
         self.users = Lock(self.folder / "users.lock")
         """Shared by every command that uses the broker."""
-        self.keeper = Lock(self.folder / "keeper.lock")
-        """Held by the keeper, the process that supervises the broker, for as long as it lives."""
+        self.supervisor = Lock(self.folder / "keeper.lock")
+        """Held by the process that supervises the broker, for as long as it lives."""
 
     @property
     def port(self) -> int:

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from agents_stream.core.errors import SetupError
 from agents_stream.core.log import log
-from agents_stream.runtime.kafka.embedded import keeper
+from agents_stream.runtime.kafka.embedded import supervisor
 from agents_stream.runtime.kafka.embedded.home import Home
 from agents_stream.runtime.kafka.embedded.java import KAFKA_VERSION, find_java, kafka_jars
 from agents_stream.runtime.kafka.embedded.server import (
@@ -40,7 +40,7 @@ def embedded_broker(home: Home | None = None, port: int | None = None) -> Iterat
     try:
         with home.control.held():
             membership.enter_context(home.users.held(shared=True))
-            if not home.keeper.is_held():
+            if not home.supervisor.is_held():
                 _start(home, port)
             elif port not in (None, home.port):
                 raise SetupError(
@@ -58,17 +58,17 @@ def embedded_broker(home: Home | None = None, port: int | None = None) -> Iterat
     finally:
         with home.control.held():
             membership.close()
-            if not home.users.is_held() and home.keeper.is_held():
+            if not home.users.is_held() and home.supervisor.is_held():
                 with suppress(ProcessLookupError):
                     os.kill(int(home.pid_file.read_text()), signal.SIGTERM)
-                with home.keeper.held():
-                    pass  # returns once the keeper, and so the JVM, has gone
+                with home.supervisor.held():
+                    pass  # returns once the supervisor, and so the JVM, has gone
 
 
 def _wait_out_restart(home: Home) -> None:
     """Wait for the port to open: restarting a dead JVM takes longer than a client would wait."""
     deadline = time.monotonic() + START_SECONDS
-    while home.keeper.is_held() and time.monotonic() < deadline:
+    while home.supervisor.is_held() and time.monotonic() < deadline:
         with suppress(OSError), socket.create_connection((HOST, home.port), timeout=1):
             return
         time.sleep(0.2)
@@ -82,7 +82,7 @@ def _start(home: Home, port: int | None) -> None:
     log.info("starting the embedded Kafka", folder=str(home.folder))
     arguments = [str(home.folder), str(port or free_port(home.port))]
     process = subprocess.Popen(
-        [sys.executable, "-P", "-m", keeper.__name__, *arguments],
+        [sys.executable, "-P", "-m", supervisor.__name__, *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -92,5 +92,5 @@ def _start(home: Home, port: int | None) -> None:
     threading.Thread(target=process.wait, daemon=True).start()
     assert process.stdout
     with process.stdout:
-        if (said := process.stdout.readline().strip()) != keeper.READY:
+        if (said := process.stdout.readline().strip()) != supervisor.READY:
             raise SetupError(f"{said} {process.stdout.read()}".strip() or "Kafka did not start.")

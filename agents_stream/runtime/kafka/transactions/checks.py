@@ -19,7 +19,7 @@ def written_topics(flow: Flow, existing: Iterable[str]) -> set[str]:
 
 async def stuck_in(cluster: Cluster, flows: Iterable[str]) -> list[Stuck]:
     """Return these flows' transactions that a coordinator is stuck on. Raises BrokerError."""
-    async with cluster.answering():
+    async with cluster.deadline():
         return await find_stuck(cluster.transactions, flows)
 
 
@@ -30,10 +30,10 @@ async def hanging_on(cluster: Cluster, topics: Collection[str]) -> list[Hanging]
     """
     admin = cluster.transactions
     guard = TransactionGuard(admin)
-    async with cluster.answering():
+    async with cluster.deadline():
         await guard.look_at_brokers()
     if not guard.is_needed:
         return None
     await cluster.require_leaders(topics)
-    async with cluster.answering():
+    async with cluster.deadline():
         return await find_hanging(admin, await admin.producers(await admin.partitions(topics)))

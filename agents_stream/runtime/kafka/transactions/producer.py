@@ -85,10 +85,10 @@ async def fence(
     Starting it fences off the ID's previous producer, and ends any transaction that was left open.
     """
     guard = guard or TransactionGuard(cluster.transactions)
-    async with cluster.answering():
+    async with cluster.deadline():
         if stuck := await stuck_transaction(cluster.transactions, transactional_id):
             raise HangingTransactionError(str(stuck))
-    async with cluster.answering():
+    async with cluster.deadline():
         await guard.look_at_brokers()
         # Check before fencing too, which makes the coordinator forget how the last one ended.
         await guard.check(transactional_id)
@@ -98,7 +98,7 @@ async def fence(
         max_batch_size=limits.batch_bytes,
     )
     try:
-        async with cluster.answering():
+        async with cluster.deadline():
             await producer.start()
             transactions = TransactionalProducer(producer, transactional_id, limits, guard)
             await guard.check(transactional_id)

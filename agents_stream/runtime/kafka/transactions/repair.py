@@ -56,7 +56,7 @@ class Repair:
         """Return the flows' hanging transactions. Those of other applications are left out."""
         flows = tuple(f"{flow}." for flow in await self.flows())
         await self._cluster.require_leaders()
-        async with self._cluster.answering():
+        async with self._cluster.deadline():
             self._producers = await self._admin.producers(await self._admin.partitions())
             found = await find_hanging(self._admin, self._producers)
         return [
@@ -96,7 +96,7 @@ class Repair:
     async def end(self, part: Producer, *, commit: bool) -> None:
         """Write the missing commit or abort marker to one partition."""
         try:
-            async with self._cluster.answering():
+            async with self._cluster.deadline():
                 await self._admin.write_marker(part, commit=commit)
         except BrokerError:
             raise
@@ -109,16 +109,16 @@ class Repair:
         return not hanging.transaction and any(map(_holds_checkpoints, own))
 
     async def _first_open_batch(self, part: Producer) -> Any:
-        async with self._cluster.answering():
+        async with self._cluster.deadline():
             return (await self._admin.batches(part.partition, part.open_from))[0]
 
     async def _read_ended(self, producer: Producer, earliest: int) -> AsyncIterator[_Ended]:
-        span = await self._cluster.span_since(producer.partition, earliest)
-        offset, last = span.start, None
-        while offset < span.stop:
-            async with self._cluster.answering():
+        offsets = await self._cluster.offsets_since(producer.partition, earliest)
+        offset, last = offsets.start, None
+        while offset < offsets.stop:
+            async with self._cluster.deadline():
                 batches = await self._admin.batches(producer.partition, offset)
-            offset = batches[-1].next_offset if batches else span.stop
+            offset = batches[-1].next_offset if batches else offsets.stop
             for batch in batches:
                 if batch.producer_id != producer.id:
                     continue

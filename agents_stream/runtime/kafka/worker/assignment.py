@@ -11,10 +11,12 @@ from agents_stream.runtime.handlers import Handler
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.worker.barrier import DecisionBarrier
-from agents_stream.runtime.kafka.worker.limits import InFlightLimit, StartThrottle
-from agents_stream.runtime.kafka.worker.meters import Meters
-from agents_stream.runtime.kafka.worker.quarantine import IsolationLock
-from agents_stream.runtime.kafka.worker.trace_writer import TraceWriter
+from agents_stream.runtime.kafka.worker.scheduling import (
+    InFlightLimit,
+    IsolationLock,
+    StartThrottle,
+)
+from agents_stream.runtime.kafka.worker.telemetry import Meters, TraceWriter
 from agents_stream.runtime.kafka.worker.trial import Trial
 from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.topics import task_name

@@ -58,8 +58,8 @@ class DecisionBarrier:
     async def _read_ends(self) -> dict[TopicPartition, int]:
         if not (partitions := await self._cluster.partitions(self._topics.decisions)):
             raise SetupError("It is missing, or this user lacks Describe on it.")
-        spans = await self._cluster.spans(partitions)
-        return {partition: span.stop for partition, span in spans.items() if span}
+        ranges = await self._cluster.offset_ranges(partitions)
+        return {partition: offsets.stop for partition, offsets in ranges.items() if offsets}
 
     async def _read_checkpoints(self) -> None:
         # Not the group's offsets, which anyone can reset.

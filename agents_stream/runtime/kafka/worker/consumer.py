@@ -18,10 +18,10 @@ from agents_stream.runtime.concurrency import Background
 from agents_stream.runtime.handlers import Handler
 from agents_stream.runtime.kafka.cluster import close, raise_if_lasting
 from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS
-from agents_stream.runtime.kafka.reading import creep, is_empty_marker
+from agents_stream.runtime.kafka.reading import is_empty_marker, read_past_empty_marker
 from agents_stream.runtime.kafka.worker.assignment import Assignment, WorkerContext
-from agents_stream.runtime.kafka.worker.limits import InFlightLimit
 from agents_stream.runtime.kafka.worker.processor import PartitionProcessor
+from agents_stream.runtime.kafka.worker.scheduling import InFlightLimit
 from agents_stream.runtime.kafka.worker.task import Task, own_offsets
 
 # Short, since no work happens between polls: only a stuck event loop can miss it.
@@ -160,7 +160,9 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             elif is_empty_marker(error) and processor.listening:
                 with suppress(BrokerError, KafkaError):
                     processor.receive(
-                        *await creep(self._shared.cluster, partition, processor.position)
+                        *await read_past_empty_marker(
+                            self._shared.cluster, partition, processor.position
+                        )
                     )
         # The failed poll may have moved positions past records that it never returned.
         for partition, processor in self.processors():

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from agents_stream.runtime.kafka.worker.meters import BUCKETS
+from agents_stream.runtime.kafka.worker.telemetry import BUCKETS
 from agents_stream.runtime.kafka.worker.worker import Worker
 
 

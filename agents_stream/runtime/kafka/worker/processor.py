@@ -19,7 +19,7 @@ from agents_stream.runtime.kafka.records import Checkpoint
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer
 from agents_stream.runtime.kafka.worker.assignment import Assignment
 from agents_stream.runtime.kafka.worker.committer import Committer
-from agents_stream.runtime.kafka.worker.quarantine import Suspicion
+from agents_stream.runtime.kafka.worker.scheduling import Suspicion
 from agents_stream.runtime.kafka.worker.timers import Timers
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.state_store import StateStore

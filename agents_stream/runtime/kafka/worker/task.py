@@ -112,13 +112,13 @@ class Task:
         Without this, a zombie and the partition's owner would fence each other for ever.
         """
         cluster = self.assignment.shared.cluster
-        oldest = (await cluster.spans([self._source]))[self._source].start
-        async with cluster.answering():
+        oldest = (await cluster.offset_ranges([self._source]))[self._source].start
+        async with cluster.deadline():
             found = await committed(self._consumer, self._source)
         offset = found.offset if found else oldest
         self._offset_was_reset |= not found or found.metadata != _OUR_METADATA
         await self._assigned.wait()  # a commit during a rebalance sets off another
-        async with cluster.answering():
+        async with cluster.deadline():
             await self._consumer.commit(own_offsets({self._source: offset}))
         return int(offset)
 
@@ -127,8 +127,8 @@ class Task:
         task, source = self.assignment, self._source
         cluster = task.shared.cluster
         # Offsets taken after fencing, so they cover all that the last owner committed.
-        spans = await cluster.spans([task.state, source])
-        values = await read_latest(cluster, {task.state: spans[task.state]}, task.key_prefix)
+        ranges = await cluster.offset_ranges([task.state, source])
+        values = await read_latest(cluster, {task.state: ranges[task.state]}, task.key_prefix)
         stored = values.pop(CHECKPOINT, None)
         try:
             store = StateStore(values, task.handler.due_of)
@@ -141,7 +141,7 @@ class Task:
             ) from None
         was_reset, self._offset_was_reset = self._offset_was_reset, False
         if not checkpoint:
-            begin = min(max(group_offset, spans[source].start), spans[source].stop)
+            begin = min(max(group_offset, ranges[source].start), ranges[source].stop)
             return Checkpoint(topic=source.topic, partition=source.partition, next=begin), store
         if was_reset and group_offset != checkpoint.low:
             self._log.warning(
@@ -150,8 +150,8 @@ class Task:
                 checkpoint=checkpoint.low,
                 fix="To run events again, publish them again, or give the flow a new `name`.",
             )
-        self._note_interruption(checkpoint, spans[source].stop)
-        await self._reconcile(checkpoint, spans[source])
+        self._note_interruption(checkpoint, ranges[source].stop)
+        await self._reconcile(checkpoint, ranges[source])
         return checkpoint, store
 
     def _note_interruption(self, checkpoint: Checkpoint, end: int) -> None:
@@ -166,21 +166,23 @@ class Task:
             earlier = checkpoint.interruptions[-100:]
             checkpoint.interruptions = [*earlier, Interruption(until=until, crash=crash)]
 
-    async def _reconcile(self, checkpoint: Checkpoint, span: range) -> None:
+    async def _reconcile(self, checkpoint: Checkpoint, offsets: range) -> None:
         """Bring the checkpoint within the offsets that the topic still has, and log any loss."""
-        if checkpoint.low < span.start:
+        if checkpoint.low < offsets.start:
             progress = OffsetTracker(checkpoint.next, checkpoint.unfinished)
-            lost = progress.pass_to(span.start)
+            lost = progress.pass_to(offsets.start)
             checkpoint.next, checkpoint.unfinished = progress.next, progress.unfinished()
             checkpoint.counts["expired"] = checkpoint.counts.get("expired", 0) + lost
             fix = "Raise the topic's retention, or keep workers running."
             self._log.error("input expired before it was read", records=lost, fix=fix)
-        elif checkpoint.next > span.stop:
+        elif checkpoint.next > offsets.stop:
             await asyncio.sleep(5)  # a new leader may briefly report an old end
-            span = (await self.assignment.shared.cluster.spans([self._source]))[self._source]
-            if checkpoint.next > span.stop:
+            offsets = (await self.assignment.shared.cluster.offset_ranges([self._source]))[
+                self._source
+            ]
+            if checkpoint.next > offsets.stop:
                 self._log.error("topic was recreated or cut; reading it from its start")
-                checkpoint.next, checkpoint.unfinished = span.start, []
+                checkpoint.next, checkpoint.unfinished = offsets.start, []
                 checkpoint.interruptions, checkpoint.suspect = [], None
 
     def _report(self, error: Exception) -> None:

@@ -65,8 +65,8 @@ class Trial:
                 raise self._refusal("another `run` or a studio serves", _version_of(rivals[0]))
             await asyncio.sleep(1)
         if heed_stopped_workers:
-            spans = await self._cluster.spans(reader.partitions(self._topics.meta))
-            if stored := (await read_latest(self._cluster, spans, SERVED)).get(""):
+            ranges = await self._cluster.offset_ranges(reader.partitions(self._topics.meta))
+            if stored := (await read_latest(self._cluster, ranges, SERVED)).get(""):
                 self._last_served = load(stored, Served).version
         if self._stands_in(members) and await self._has_live_work(reader, upstream):
             raise self._stand_in_refusal()
@@ -106,8 +106,8 @@ class Trial:
         """Whether any unread event, run under way or wait came from no file."""
         checkpoints = await reader.checkpoints(START)
         inputs = sources_of(self.flow, START, upstream=upstream)[1:]
-        spans = await reader.unread_spans(inputs, checkpoints)
-        async for event in reader.unfinished(spans, checkpoints):
+        ranges = await reader.unread_ranges(inputs, checkpoints)
+        async for event in reader.unfinished(ranges, checkpoints):
             if ROW_HEADER not in dict(event.headers):
                 return True
         nodes = [node for node in reader.nodes if node not in (START, DECISIONS)]

@@ -12,8 +12,7 @@ from agents_stream.core.data import Data
 from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.log import log
 from agents_stream.core.wording import suggest
-from agents_stream.engine.engine import Engine, open_engines
-from agents_stream.engine.flow_version import SharedServices
+from agents_stream.engine.engine import Engine, SharedServices, open_engines
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.models.model import Model
@@ -33,7 +32,7 @@ from agents_stream.runtime.kafka.worker import removed
 from agents_stream.runtime.kafka.worker.assignment import WorkerContext
 from agents_stream.runtime.kafka.worker.barrier import DecisionBarrier
 from agents_stream.runtime.kafka.worker.consumer import NodeConsumer
-from agents_stream.runtime.kafka.worker.trace_writer import TraceWriter
+from agents_stream.runtime.kafka.worker.telemetry import TraceWriter
 from agents_stream.runtime.kafka.worker.trial import Trial, worker_client_id
 from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.topics import Topics, plan_topics, sources_of
@@ -202,7 +201,7 @@ class Worker:
         while True:
             await asyncio.sleep(5)
             try:
-                async with cluster.answering():
+                async with cluster.deadline():
                     await cluster.admin.describe_topics([])
                     await self.shared.guard.look_at_brokers()
             except BrokerError as error:

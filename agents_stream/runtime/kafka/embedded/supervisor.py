@@ -1,7 +1,7 @@
-"""The keeper: a process that supervises the embedded broker, and stops it once it is unused.
+"""The supervisor: a process that supervises the embedded broker, and stops it once it is unused.
 
 The broker can't be a child of the command that started it, since other commands may outlive that
-one. The keeper's first line of output is READY, or else an error message.
+one. The supervisor's first line of output is READY, or else an error message.
 """
 
 import os
@@ -22,7 +22,7 @@ def keep(home: Home, port: int) -> None:
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     server = KafkaServer(home.kafka, single_node(port, free_port()))
-    with home.keeper.held():
+    with home.supervisor.held():
         home.pid_file.write_text(str(os.getpid()))
         home.port_file.write_text(str(port))
         try:
