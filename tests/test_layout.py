@@ -40,7 +40,10 @@ def test_the_architectures_node_type_needs_only_its_file(offline, write, tmp_pat
 
 def test_the_example_in_the_testing_manual_passes(offline, write):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL)
-    said = offline(write("test_manual.py", code), command=[sys.executable, "-m", "pytest"]).stdout
+    said = offline(
+        write("test_manual.py", code),
+        command=[sys.executable, "-m", "pytest", "--disable-plugin-autoload"],
+    ).stdout
     assert "1 passed" in said
 
 

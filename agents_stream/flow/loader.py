@@ -24,7 +24,7 @@ from agents_stream.flow.problems import explain
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.flow.version import Content, version_of
 from agents_stream.nodes.base import KeyPath, Node
-from agents_stream.nodes.types import read_node
+from agents_stream.nodes.types import read_node, target_keys
 from agents_stream.tools.connector import ConnectorTool
 from agents_stream.tools.flow import FlowTool
 
@@ -346,7 +346,7 @@ def _event_schema(root: dict[str, Json]) -> Schema:
 
 
 def _exits_as_written(keys: dict[str, Json]) -> list[tuple[KeyPath, tuple[str, ...]]]:
-    written: dict[KeyPath, Json] = {(k,): keys.get(k) for k in ("next", "on_error", "default")}
+    written: dict[KeyPath, Json] = {(k,): keys.get(k) for k in ("default", *target_keys(keys))}
     if isinstance(keys.get("cases"), list):
         for index, case in enumerate(keys["cases"]):
             written["cases", index, "next"] = isinstance(case, dict) and case.get("next")

@@ -97,6 +97,12 @@ class Node(Component):
         That function may raise RunError in place of returning Failed or Blocked.
         """
 
+    @classmethod
+    def target_keys(cls) -> list[str]:
+        """The top-level keys that are declared as `Targets`."""
+        fields = cls.model_fields.items()
+        return [field.alias or name for name, field in fields if _NAMES_NODES in field.metadata]
+
     def exits(self) -> Iterator[tuple[KeyPath, tuple[str, ...]]]:
         """The node's outgoing edges: each `Targets` key, with the nodes that it names."""
         return _edges_in(self, ())

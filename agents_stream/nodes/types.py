@@ -1,5 +1,6 @@
 """The node types that a flow file can name."""
 
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -53,3 +54,11 @@ def read_node(given: Json, reading: LoadContext) -> Node:
             f"no model fills a node's arguments. Add them, as in `args: {{{missing[0]}: …}}`"
         )
     return ToolNode.model_validate({"type": tool.type, "tool": tool, **routing}, context=reading)
+
+
+def target_keys(given: dict[str, Json]) -> list[str]:
+    """The keys that name other nodes in an entry, which need not be valid."""
+    with suppress(ValueError):
+        if issubclass(kind := NODES.choose(given, ROUTING_KEYS), Node):
+            return kind.target_keys()
+    return Node.target_keys()

@@ -130,6 +130,8 @@ async def test_an_exception_in_open(install, bench, kind, base, failure):
 
 
 RUN_TIME = """
+from agents_stream.plugins import ModelError, Timer
+
 def act(text, good):
     return good if text == "good" else eval(text)
 
@@ -316,3 +318,11 @@ async def test_targets_are_edges_however_they_are_nested(install, bench, declare
     assert (await flow.run()).output == 2
     with pytest.raises(FlowError, match="unknown node 'b'"):
         await bench(f"nodes: {{{first}}}")
+
+
+def test_a_node_with_an_invalid_key_keeps_its_own_edges(install, flow_file):
+    install(GOOD_NODE + "    other: Targets = ()\n    pause: Duration = 1", nodes={"mine": "Mine"})
+    nodes = "a: {type: mine, pause: soon, other: b}, b: {type: script, code: return $vars.a.output}"
+    with pytest.raises(FlowError) as raised:
+        load_flow(flow_file(f"nodes: {{{nodes}}}"))
+    assert [problem.path for problem in raised.value.problems] == [("nodes", "a", "pause")]

@@ -13,7 +13,7 @@ from agents_stream import DecisionError
 from agents_stream.testing import FlowTester, ScriptedModel, ToolError, model_error, tool_call
 
 ROOT = Path(__file__).parents[2]
-PYTEST = [sys.executable, "-m", "pytest", "-p", "no:asyncio", "-p", "no:cacheprovider"]
+PYTEST = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "no:cacheprovider"]
 HEAD = """
 name: shop
 models: {default: {provider: local, model: never/loaded}}
