@@ -1,4 +1,4 @@
-"""The supervisor: a process that supervises the embedded broker, and stops it once it is unused.
+"""The supervisor: a process that restarts the embedded broker, and stops it once it is unused.
 
 The broker can't be a child of the command that started it, since other commands may outlive that
 one. The supervisor's first line of output is READY, or else an error message.
