@@ -4,7 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
+from agents_stream.core.log import log
+
 Returned = TypeVar("Returned")
+
+# Longer than any task takes to clean up after itself.
+CANCEL_AGAIN_SECONDS = 10.0
 
 
 class Background:
@@ -24,7 +29,15 @@ class Background:
             task.cancel()
 
     async def wait(self) -> None:
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        """Wait for the cancelled tasks to end, and cancel again any that go on.
+
+        `asyncio.wait_for`, which aiokafka uses too, loses a cancellation that comes just as its
+        work finishes.
+        """
+        while self._tasks:
+            for task in (await asyncio.wait(self._tasks, timeout=CANCEL_AGAIN_SECONDS))[1]:
+                log.warning("a task outlived its cancellation", task=repr(task))
+                task.cancel()
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
