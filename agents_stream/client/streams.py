@@ -11,6 +11,7 @@ from agents_stream.core.errors import AgentsStreamError, SetupError
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Result
 from agents_stream.runtime.base import Offsets, Record, Runtime
+from agents_stream.runtime.concurrency import Background
 
 
 class ResultReader:
@@ -26,6 +27,7 @@ class ResultReader:
         self._expected: WeakValueDictionary[bytes, asyncio.Future[Result | None]]
         self._expected = WeakValueDictionary()
         self._starting = asyncio.Lock()
+        self._background = Background(self.fail)
         self._task: asyncio.Task[None] | None = None
         self._error: BaseException | None = None
 
@@ -34,7 +36,7 @@ class ResultReader:
         async with self._starting:
             if self._task is None:
                 since = await _end_of(self._runtime, self._topic)
-                self._task = asyncio.create_task(self._read(since))
+                self._task = self._background.spawn(self._read(since))
         if self._error:
             raise self._error
         future = asyncio.get_running_loop().create_future()
@@ -55,20 +57,16 @@ class ResultReader:
 
     async def aclose(self) -> None:
         self.fail(AgentsStreamError("The client was closed while a result was being waited for."))
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        self._background.cancel()
+        await self._background.wait()
 
     async def _read(self, since: Offsets) -> None:
-        try:
-            async with aclosing(self._runtime.follow(since)) as batches:
-                async for records in batches:
-                    for record in records:
-                        arrival = self._expected.get(record.key or b"")
-                        if arrival and not arrival.done():
-                            arrival.set_result(load(record.value or b"", Result))
-        except Exception as error:
-            self.fail(error)
+        async with aclosing(self._runtime.follow(since)) as batches:
+            async for records in batches:
+                for record in records:
+                    arrival = self._expected.get(record.key or b"")
+                    if arrival and not arrival.done():
+                        arrival.set_result(load(record.value or b"", Result))
 
 
 class RecordStream(Generic[Stored]):

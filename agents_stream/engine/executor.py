@@ -155,10 +155,8 @@ class NodeExecutor:
         except RunError as error:
             return Failed(error.code, error.message)
         except Exception as error:
-            # Not the exception's text, which may quote data that only the run's redactor knows.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            log.error("a node raised", node=self.node, run_id=step.context.run_id, frames=frames)
-            return Failed("internal_error", f"{describe(error)}. This is a bug: please report it.")
+            bug = report_bug(error, self.node, step.context.run_id)
+            return Failed(bug.code, bug.message)
 
     async def _run_timed(self, step: Step, logic: Logic, seconds: float) -> Outcome:
         """Run the logic under the node's `timeout`, which doesn't count outages and pauses."""
@@ -233,6 +231,14 @@ class NodeExecutor:
     def _span_name(self) -> str:
         kind = self._declared.type if self._declared else "removed"
         return f"{'invoke_agent' if kind == 'agent' else kind} {self.node}"
+
+
+def report_bug(error: Exception, node: str, run_id: str) -> RunError:
+    """Log where an unexpected exception came from, and return the error that fails its run."""
+    # Not the exception's text, which may quote data that only the run's redactor knows.
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("a node raised", node=node, run_id=run_id, frames=frames)
+    return RunError("internal_error", f"{describe(error)}. This is a bug: please report it.")
 
 
 def _flow_changed(why: str) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """Decodes each record, hands it to the engine, and returns what to write. Both runtimes use it."""
 
 import asyncio
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -10,9 +9,9 @@ from agents_stream.core.hashes import stable_id
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import MAX_EVENT_BYTES, encode
 from agents_stream.core.log import log
-from agents_stream.core.wording import describe
 from agents_stream.engine import escalations
 from agents_stream.engine.engine import Engine
+from agents_stream.engine.executor import report_bug
 from agents_stream.engine.messages import (
     NODE_MESSAGE,
     START_MESSAGE,
@@ -156,24 +155,19 @@ class NodeHandler(Handler):
             return self._unreadable(record, error)
         if isinstance(message, RunContext) and message.flow_version not in self.engine.versions:
             await job.check_may_handle(live=is_live(message))
-        if job.forced_error and isinstance(message, RunContext):
-            effects = self.engine.fail(self.node, message, job.forced_error)
-            return self.serializer.serialize(effects, position_of(record))
-        try:
-            effects = await self.engine.on_message(self.node, message, job.store, job)
-            return self.serializer.serialize(effects, position_of(record))
-        except Exception as error:
-            # A run that is halted already would come back here if it were failed again.
-            if isinstance(error, SetupError) or not isinstance(message, RunContext) or message.halt:
+        failure, source = job.forced_error, position_of(record)
+        if not (failure and isinstance(message, RunContext)):
+            try:
+                effects = await self.engine.on_message(self.node, message, job.store, job)
+                return self.serializer.serialize(effects, source)
+            except SetupError:
                 raise
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            log.error(
-                "a step can't be finished", node=self.node, run_id=message.run_id, frames=frames
-            )
-            bug = RunError("internal_error", f"{describe(error)}. This is a bug: please report it.")
-            return self.serializer.serialize(
-                self.engine.fail(self.node, message, bug), position_of(record)
-            )
+            except Exception as error:
+                # A run that is halted already would come back here if it were failed again.
+                if not isinstance(message, RunContext) or message.halt:
+                    raise
+                failure = report_bug(error, self.node, message.run_id)
+        return self.serializer.serialize(self.engine.fail(self.node, message, failure), source)
 
 
 class StartHandler(Handler):

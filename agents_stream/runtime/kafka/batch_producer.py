@@ -20,7 +20,7 @@ from agents_stream.runtime.events import (
     EventEncoder,
 )
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
-from agents_stream.runtime.kafka.reading import FOREVER, read, read_all, read_latest
+from agents_stream.runtime.kafka.reading import follow, read_all, read_latest
 from agents_stream.runtime.kafka.records import BATCH, BatchProgress
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer, fence
@@ -95,22 +95,13 @@ class BatchProducer(AsyncExitStack):
         After an outage some may repeat.
         """
         topic, batch = self._topics.results, self.progress.batch
-        positions = dict(self.progress.results_from)
-        while True:
-            ranges = {TopicPartition(topic, p): range(at, FOREVER) for p, at in positions.items()}
-            try:
-                async with aclosing(read(self._cluster, ranges)) as batches:
-                    async for records in batches:
-                        ours = [r.value for r in records if batch.encode() in (r.value or b"")]
-                        found = [(load(value, Result), value) for value in ours]
-                        found = [
-                            f for f in found if (row := f[0].origin.row) and row.batch == batch
-                        ]
-                        yield found, _live([record.value for record in records])
-                        positions |= {last.partition: last.offset + 1 for last in records[-1:]}
-            except BrokerError as error:
-                raise_if_lasting(error)
-                await asyncio.sleep(1)
+        since = {TopicPartition(topic, p): at for p, at in self.progress.results_from.items()}
+        async with aclosing(follow(self._cluster, since)) as batches:
+            async for records in batches:
+                ours = [r.value for r in records if batch.encode() in (r.value or b"")]
+                found = [(load(value, Result), value) for value in ours]
+                found = [f for f in found if (row := f[0].origin.row) and row.batch == batch]
+                yield found, _live([record.value for record in records])
 
     async def _commit(self, rows: Sequence[FileRow], after: BatchProgress | None) -> None:
         while True:

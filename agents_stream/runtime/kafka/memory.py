@@ -1,21 +1,18 @@
 """Reads and writes the compacted topic of the examples that a flow's agents have learnt."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
-from typing import NoReturn
 
 from aiokafka import ConsumerRecord, TopicPartition
 
-from agents_stream.core.errors import BrokerError
 from agents_stream.core.jsonio import encode
 from agents_stream.core.log import log
 from agents_stream.engine.packing import load
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.runtime.base import Outgoing
-from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
-from agents_stream.runtime.kafka.reading import FOREVER, read, read_all
+from agents_stream.runtime.kafka import reading
+from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.transactions.producer import PlainProducer
 from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.topics import Topics
@@ -33,30 +30,24 @@ class MemoryFollower:
 
     async def catch_up(self) -> None:
         ranges = await self._cluster.offset_ranges(await self._cluster.partitions(self._topic))
-        await self._apply(await read_all(self._cluster, ranges))
+        await self._apply(await reading.read_all(self._cluster, ranges))
         self._positions = {partition: offsets.stop for partition, offsets in ranges.items()}
 
-    async def follow(self) -> NoReturn:
-        while True:
-            ranges = {partition: range(at, FOREVER) for partition, at in self._positions.items()}
-            try:
-                async with aclosing(read(self._cluster, ranges)) as batches:
-                    async for records in batches:
-                        await self._apply(records)
-            except BrokerError as error:
-                raise_if_lasting(error)
-            await asyncio.sleep(1)
+    async def follow(self) -> None:
+        """Go on from where `catch_up` ended, until cancelled."""
+        async with aclosing(reading.follow(self._cluster, self._positions)) as batches:
+            async for records in batches:
+                await self._apply(records)
 
     async def _apply(self, records: Sequence[ConsumerRecord]) -> None:
         for node, changes in _by_node(records).items():
             if node in self._memories:
                 await self._memories[node].learn(changes)
-        self._positions |= {TopicPartition(r.topic, r.partition): r.offset + 1 for r in records}
 
 
 async def read_examples(cluster: Cluster, flow: str) -> list[Example]:
     ranges = await cluster.offset_ranges(await cluster.partitions(Topics(flow).memory))
-    nodes = _by_node(await read_all(cluster, ranges)).values()
+    nodes = _by_node(await reading.read_all(cluster, ranges)).values()
     return [example for changes in nodes for example in changes.values() if example]
 
 

@@ -1,5 +1,6 @@
 """Reads committed records by offset, outside any consumer group."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterable, Mapping, Set
@@ -11,7 +12,7 @@ from aiokafka.errors import KafkaError
 
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.wording import describe
-from agents_stream.runtime.kafka.cluster import Cluster, started
+from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting, started
 
 FOREVER = 2**62
 # Longer than a dead writer's open transaction can hold a partition back.
@@ -69,6 +70,24 @@ async def read(
                     f"{positions[stuck]}. Check the broker. `agents-stream repair` looks for a "
                     "hanging transaction."
                 )
+
+
+async def follow(
+    cluster: Cluster, since: Mapping[TopicPartition, int]
+) -> AsyncGenerator[list[ConsumerRecord], None]:
+    """Yield the records from these offsets on, for ever. It waits out an outage."""
+    positions = dict(since)
+    while True:
+        ranges = {partition: range(offset, FOREVER) for partition, offset in positions.items()}
+        try:
+            async with aclosing(read(cluster, ranges)) as batches:
+                async for records in batches:
+                    for last in records[-1:]:
+                        positions[TopicPartition(last.topic, last.partition)] = last.offset + 1
+                    yield records
+        except BrokerError as error:
+            raise_if_lasting(error)
+        await asyncio.sleep(1)
 
 
 async def read_all(

@@ -9,7 +9,6 @@ from functools import partial
 
 from aiokafka import TopicPartition
 
-from agents_stream.core.errors import BrokerError
 from agents_stream.engine.messages import RetryRequest
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Position
@@ -20,7 +19,7 @@ from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Offsets, Outgoing, Record, Runtime, TopicInfo
 from agents_stream.runtime.concurrency import Coalesced
 from agents_stream.runtime.kafka import reading
-from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
+from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from agents_stream.runtime.kafka.ledger import read_ledger
@@ -70,19 +69,8 @@ class KafkaRuntime(Runtime):
             for p, offsets in (await self._offset_ranges(*topics)).items()
         }
 
-    async def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
-        positions = {TopicPartition(*partition): offset for partition, offset in since.items()}
-        while positions:
-            ranges = {p: range(offset, reading.FOREVER) for p, offset in positions.items()}
-            try:
-                async with aclosing(reading.read(self._cluster, ranges)) as batches:
-                    async for records in batches:
-                        for last in records[-1:]:
-                            positions[TopicPartition(last.topic, last.partition)] = last.offset + 1
-                        yield records
-            except BrokerError as error:
-                raise_if_lasting(error)
-                await asyncio.sleep(1)
+    def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
+        return reading.follow(self._cluster, {TopicPartition(*p): at for p, at in since.items()})
 
     async def read(self, topic: str) -> AsyncGenerator[list[Record], None]:
         async with aclosing(
