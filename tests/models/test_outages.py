@@ -36,7 +36,8 @@ async def run_together(flow, texts):
 )
 async def test_retry_after_holds_back_every_call_to_the_model(bench, model, header):
     flow = await bench(AGENT)
-    model.reply_with(refusal(429, "slow down", **header()), answer("fine"))
+    # The date is worked out when the request arrives, however late that is.
+    model.reply_with(lambda _: refusal(429, "slow down", **header()), answer("fine"))
     first = asyncio.ensure_future(flow.run())
     await asyncio.to_thread(eventually, lambda: model_of(flow).outage)
     await asyncio.gather(first, run_together(flow, "abc"))
@@ -153,8 +154,12 @@ async def test_max_in_flight_is_a_ceiling(bench, model):
 
 @pytest.mark.parametrize("rate", [{"requests_per_minute": 600}, {"tokens_per_minute": 9000}])
 async def test_rates_space_the_calls(bench, model, rate):
-    await run_together(await bench(AGENT, **rate), ["x" * 60] * 11)  # 15 tokens each
-    assert model.seen[-1].at - model.seen[0].at >= 0.9
+    flow = await bench(AGENT, **rate)
+    # Not timed from the first arrival, which is late by however long connecting takes.
+    began = time.monotonic()
+    await run_together(flow, ["x" * 60] * 11)  # 15 tokens each
+    assert len(model.seen) == 11
+    assert [turn for turn, call in enumerate(model.seen) if call.at - began < turn * 0.1] == []
 
 
 async def test_a_fallback_takes_over_and_hands_back(bench, model, api):
