@@ -60,23 +60,35 @@ def _own_types(schema: Schema) -> list[str]:
 
 @lru_cache(maxsize=1024)  # called for every cell, and looking up a `$ref` is slow
 def _combined_types(encoded: bytes) -> tuple[str, ...]:
-    """Returns the types of a schema's `anyOf`, `oneOf`, `allOf` and `$ref`."""
-
-    def types(schema: Json, resolver: RefResolver, seen: tuple[int, ...]) -> list[str]:
-        if not isinstance(schema, dict) or id(schema) in seen:
-            return []
-        if own := _own_types(schema):
-            return own
-        resolver = resolver.inside(schema)
-        parts = [(p, resolver) for key in ("anyOf", "oneOf", "allOf") for p in schema.get(key, ())]
-        if "$ref" in schema:
-            with suppress(LookupError):  # a list's `items` come without the field's `$defs`
-                parts.append(resolver.lookup(schema["$ref"]))
-        found = [name for part in parts for name in types(*part, (*seen, id(schema)))]
-        return found if parts else ["string"]
-
     root = decode(encoded)
-    return tuple(types(root, RefResolver(root), ())) or ("string",)
+    parts = [part for part, _ in _alternatives(root, RefResolver(root))] or [{}]
+    return tuple(name for part in parts for name in _own_types(part) or ["string"])
+
+
+def items_of(schema: Schema) -> Schema:
+    """Returns the schema of an array field's items, with its `$ref`s looked up."""
+    items = [
+        item
+        for array, resolver in _alternatives(schema, RefResolver(schema))
+        for item, _ in _alternatives(array.get("items"), resolver)
+    ]
+    return items[0] if len(items) == 1 else {"anyOf": items}
+
+
+def _alternatives(
+    schema: Json, resolver: RefResolver, seen: tuple[int, ...] = ()
+) -> list[tuple[Schema, RefResolver]]:
+    """Follows `anyOf`, `oneOf`, `allOf` and `$ref` to the schemas that they end in."""
+    if not isinstance(schema, dict) or id(schema) in seen:
+        return []
+    resolver = resolver.inside(schema)
+    parts = [(p, resolver) for key in ("anyOf", "oneOf", "allOf") for p in schema.get(key, ())]
+    if "$ref" in schema:
+        with suppress(LookupError):  # the event's validation reports it
+            parts.append(resolver.lookup(schema["$ref"]))
+    if _own_types(schema) or not parts:
+        return [(schema, resolver)]
+    return [found for part in parts for found in _alternatives(*part, (*seen, id(schema)))]
 
 
 def is_date(schema: Schema) -> bool:

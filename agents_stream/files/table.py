@@ -10,7 +10,14 @@ from agents_stream.core.errors import FileError
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import clip, closest
-from agents_stream.files.cells import folded, has_decimal_comma, infer_cell, parse_cell, types_of
+from agents_stream.files.cells import (
+    folded,
+    has_decimal_comma,
+    infer_cell,
+    items_of,
+    parse_cell,
+    types_of,
+)
 from agents_stream.files.entries import NOT_DATA, REPEATED_HEADER, Entry, Expected
 from agents_stream.files.footers import MAX_FOOTER_ROWS, FooterDetector, is_rule
 
@@ -105,6 +112,7 @@ class Table:
         self._delimiter = delimiter
         self._commas = delimiter == ";"
         self.columns, self._lists = _name_columns(self._header, where, expected)
+        self._item_schemas = {name: items_of(self._fields[name]) for name in self._lists}
         self._listed = {index for indexes in self._lists.values() for index in indexes}
         self._inferred = set(filter(expected.is_inferred or (lambda _: False), self.columns))
         _check_required(self.columns, where, expected)
@@ -212,7 +220,7 @@ class Table:
         return event
 
     def _items(self, column: str, cells: list[str]) -> list[Json]:
-        schema = self._fields[column].get("items", {})
+        schema = self._item_schemas[column]
         given = [cells[index] for index in self._lists[column] if index < len(cells)]
         try:
             return [self._parse(cell, schema) for cell in given if cell.strip()]

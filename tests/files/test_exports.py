@@ -129,6 +129,25 @@ def test_repeated_columns_keep_all_their_values(read):
     ]
 
 
+NUMBERS = {"type": "array", "items": {"type": "integer"}}
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        NUMBERS,
+        {"anyOf": [NUMBERS, {"type": "null"}]},
+        {"$ref": "#/$defs/Numbers", "$defs": {"Numbers": NUMBERS}},
+        {"type": "array", "items": {"$ref": "#/$defs/N"}, "$defs": {"N": {"enum": [4, 5]}}},
+        {"type": "array", "items": {"anyOf": [{"type": "integer"}, {"type": "null"}]}},
+    ],
+)
+def test_repeated_columns_take_the_type_of_the_items(read, field):
+    assert read("id,n,n\na,4,5\n", Expected({"n": to_schema(field)}))[0] == [
+        {"id": "a", "n": [4, 5]}
+    ]
+
+
 def test_a_repeated_column_that_the_flow_reads_is_not_guessed(read):
     content = "Sprint,SPRINT\n4,5\n"
     with pytest.raises(FileError, match=r"2 columns stand for 'sprint'.*`array`"):
