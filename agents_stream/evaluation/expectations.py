@@ -45,10 +45,10 @@ def unmeetable(data_set: DataSet, outputs: Sequence[Schema], tools: Tools | None
     return sorted(problems)
 
 
-async def tools_on(stage: LocalFlow) -> Tools:
+async def tools_on(local: LocalFlow) -> Tools:
     """The tools that a run can call, those of its child flows included."""
     found: dict[str, list[Schema]] = defaultdict(list)
-    for engine in stage.engines.values():
+    for engine in local.engines.values():
         for name in engine.executors:
             async for tool, schema in _tools_of(engine.flow.nodes[name], name, engine.resources):
                 found[tool].append(schema)

@@ -31,8 +31,7 @@ class Background:
     async def wait(self) -> None:
         """Wait for the cancelled tasks to end, and cancel again any that go on.
 
-        `asyncio.wait_for`, which aiokafka uses too, loses a cancellation that comes just as its
-        work finishes.
+        A library can swallow a cancellation, as aiokafka does while it closes a client.
         """
         while self._tasks:
             for task in (await asyncio.wait(self._tasks, timeout=CANCEL_AGAIN_SECONDS))[1]:

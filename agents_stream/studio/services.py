@@ -86,7 +86,8 @@ class Service:
                     log.warning("service failed", name=self._status.name, reason=error)
                 self._status.state, self._status.error = "failed", error
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._start_requested.wait(), pause)
+                async with asyncio.timeout(pause):
+                    await self._start_requested.wait()
             pause = min(pause * 2, LONGEST_PAUSE)
 
     async def _run(self) -> int | None:
@@ -109,7 +110,8 @@ class Service:
             restart.cancel()
             process.stdin.close()
             with suppress(TimeoutError):
-                await asyncio.wait_for(process.wait(), child_process.STOP_SECONDS)
+                async with asyncio.timeout(child_process.STOP_SECONDS):
+                    await process.wait()
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             reading.cancel()

@@ -68,7 +68,8 @@ class McpSession:
         """Lists the tools, and reconnects or restarts the server if that hangs."""
         async with self._connected(Attempt()) as client:
             with suppress(TimeoutError):
-                await asyncio.wait_for(client.list_tools(cache_mode="bypass"), STUCK_SECONDS)
+                async with asyncio.timeout(STUCK_SECONDS):
+                    await client.list_tools(cache_mode="bypass")
                 return
         self._disconnect()
         await self.list_tools()
@@ -82,7 +83,8 @@ class McpSession:
         pending = self._client
         try:
             attempt.phase = Phase.CONNECTING
-            client = await asyncio.wait_for(asyncio.shield(pending), CONNECT_SECONDS)
+            async with asyncio.timeout(CONNECT_SECONDS):
+                client = await asyncio.shield(pending)
             attempt.phase = Phase.SENT
             yield client
         except ToolError:

@@ -62,7 +62,8 @@ async def test_a_sweeper_that_dies_ends_its_worker(kafka, flow_file, monkeypatch
             pass
         async with serve(cluster, load_flow(flow_file(ONE))) as worker:
             with pytest.raises(RuntimeError, match="planted"):
-                await asyncio.wait_for(worker.failure, 10)
+                async with asyncio.timeout(10):
+                    await worker.failure
 
 
 def test_health_answers_while_the_flow_is_still_loading(cli, flow_file, write):

@@ -217,6 +217,7 @@ async def test_closing_a_client_ends_its_waits_with_an_error(new_client):
         await client.ledger()
     for waiting in waits:
         with pytest.raises(AgentsStreamError, match=r"closed|not open"):
-            await asyncio.wait_for(waiting, 30)
+            async with asyncio.timeout(30):
+                await waiting
     with pytest.raises(AgentsStreamError, match="inside `async with`"):
         await client.run({})

@@ -236,7 +236,8 @@ async def _connect(connection: Connection) -> AIOKafkaAdminClient:
         while True:
             admin = AIOKafkaAdminClient(**connection.options())
             try:
-                await asyncio.wait_for(admin.start(), max(deadline - time.monotonic(), 1))
+                async with asyncio.timeout(max(deadline - time.monotonic(), 1)):
+                    await admin.start()
                 return admin
             except (KafkaError, OSError, ValueError) as error:
                 await admin.close()

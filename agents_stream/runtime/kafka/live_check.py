@@ -118,7 +118,8 @@ async def _try_agent(name: str, agent: Agent, model: Model) -> Finding:
 
 async def _ask(model: Model, request: Request, seconds: float) -> Reply | Finding:
     try:
-        return await asyncio.wait_for(model.provider.complete(request), seconds)
+        async with asyncio.timeout(seconds):
+            return await model.provider.complete(request)
     except TimeoutError:
         return Finding("error", f"Model '{model.name}' gave no answer in {seconds:g} s.")
     except ModelError as error:

@@ -96,7 +96,8 @@ class Progress:
     async def save_until(self, done: asyncio.Event) -> None:
         while not done.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(done.wait(), SAVE_SECONDS)
+                async with asyncio.timeout(SAVE_SECONDS):
+                    await done.wait()
             await self.save()
 
     async def finish(self, result: Json) -> None:

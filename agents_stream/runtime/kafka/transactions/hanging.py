@@ -120,7 +120,8 @@ class TransactionGuard:
             self._may_skip_markers.setdefault(broker, True)
             with suppress(KafkaError, TimeoutError):
                 asking = self._admin.may_skip_markers(broker)
-                self._may_skip_markers[broker] = await asyncio.wait_for(asking, _VERSION_SECONDS)
+                async with asyncio.timeout(_VERSION_SECONDS):
+                    self._may_skip_markers[broker] = await asking
 
 
 async def ended(admin: TransactionAdmin, transactional_id: str) -> Transaction | None:

@@ -42,7 +42,8 @@ async def stuck_transaction(admin: TransactionAdmin, transactional_id: str) -> S
         first = await admin.transaction(transactional_id)
         waited, pause = 0.0, 0.01
         while first and first.is_ending and await admin.transaction(transactional_id) == first:
-            await asyncio.wait_for(admin.producers(first.partitions), _LEADER_SECONDS)
+            async with asyncio.timeout(_LEADER_SECONDS):
+                await admin.producers(first.partitions)
             if waited >= PATIENCE_SECONDS:
                 return Stuck(first)
             await asyncio.sleep(pause := min(pause * 2, 1))

@@ -199,7 +199,8 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         }
         if lows and lows != self._group_offsets:
             with suppress(KafkaError, TimeoutError):  # the checkpoint is what counts
-                await asyncio.wait_for(self._consumer.commit(own_offsets(lows)), 1)
+                async with asyncio.timeout(1):
+                    await self._consumer.commit(own_offsets(lows))
                 self._group_offsets = lows
 
     async def trim(self) -> None:
@@ -216,7 +217,8 @@ class NodeConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         if not moved:
             return
         try:
-            await asyncio.wait_for(self._shared.cluster.admin.delete_records(moved), 10)
+            async with asyncio.timeout(10):
+                await self._shared.cluster.admin.delete_records(moved)
         except (KafkaError, TimeoutError) as error:
             if not self._trimmed:
                 log.warning("can't trim; the topic will grow", topic=own, reason=describe(error))

@@ -73,7 +73,8 @@ class Task:
         self._assigned.clear()
         if self.processor:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.processor.release(), RELEASE_SECONDS)
+                async with asyncio.timeout(RELEASE_SECONDS):
+                    await self.processor.release()
 
     def fetch_from(self, position: int) -> None:
         if self._assigned.is_set():

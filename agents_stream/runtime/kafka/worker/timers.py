@@ -47,7 +47,8 @@ class Timers:
                 # Capped, since the wall clock can jump.
                 seconds = None if due is None else min(due - time.time(), 60)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self.changed.wait(), seconds)
+                    async with asyncio.timeout(seconds):
+                        await self.changed.wait()
         finally:
             self._background.cancel()
 
