@@ -223,6 +223,23 @@ async def test_an_index_of_format_version_1_can_be_searched_and_updated(shelf, o
     assert (await shelf.build({"pin.txt": "Change your PIN."})).embedded == 1
 
 
+async def test_an_index_opens_though_its_watcher_writes_to_the_scratch_folder(
+    shelf, opened, monkeypatch, tmp_path
+):
+    def remove_folder(folder, **options):
+        Path(folder, ".tantivy-meta.lock").touch()
+        rmdir(folder, **options)
+
+    rmdir = os.rmdir
+    with monkeypatch.context() as patch:
+        patch.setattr("tempfile.tempdir", str(tmp_path))
+        patch.setattr(os, "rmdir", remove_folder)
+        await shelf.build()
+        index = await opened()
+    assert await sources(index, "stolen card", 1) == ["cards/guide.pdf"]
+    assert list(tmp_path.glob("*/.tantivy-meta.lock"))
+
+
 async def test_a_provider_gets_the_key_and_the_prefixes(shelf, opened, provider, api, monkeypatch):
     monkeypatch.setenv("AGENTS_STREAM_EMBEDDING_KEY", "sk-planted-key-1234")
     await shelf.build(**provider | {"model": "intfloat/multilingual-e5-large"})

@@ -34,7 +34,7 @@ def build_keyword_index(
     schema.add_text_field("text", tokenizer_name=_ANALYZER, index_option="freq")
     schema.add_integer_field("row", indexed=True, fast=True)
     schema.add_integer_field("file", indexed=True)
-    with tempfile.TemporaryDirectory() as folder:
+    with _scratch_folder() as folder:
         index = Index(schema.build(), folder)
         index.config_reader("manual")
         index.register_tokenizer(_ANALYZER, _analyzer(language))
@@ -52,7 +52,7 @@ class KeywordIndex:
 
     def __init__(self, files: Iterable[tuple[str, bytes]], language: str) -> None:
         # The searcher memory-maps the files, so it can read them after the folder is deleted.
-        with tempfile.TemporaryDirectory() as folder:
+        with _scratch_folder() as folder:
             for name, content in files:
                 Path(folder, Path(name).name).write_bytes(content)
             index = Index.open(folder)
@@ -94,6 +94,12 @@ class KeywordIndex:
         hits = self._searcher.search(query, limit, count=False).hits
         rows = self._searcher.fast_field_values("row", [address for _, address in hits])
         return {int(row or 0): score for row, (score, _) in zip(rows, hits, strict=True)}
+
+
+def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    # Tantivy starts a watcher thread for each index, which can create its empty lock file
+    # again while the folder is being deleted.
+    return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
 
 
 def _analyzer(language: str) -> TextAnalyzer:
