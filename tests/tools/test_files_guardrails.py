@@ -29,6 +29,12 @@ def agent(kind, guardrail):
     return f"files: {{roots: [.], output: out}}\nnodes: {{a: {{type: agent, prompt: Go., {rest}}}}}"
 
 
+def answer_from_what_was_shown(request):
+    """An agent that gets only a file's address back has seen no placeholder, and writes none."""
+    results = "".join(request.tool_results)
+    return answer("Done.") if results and "<EMAIL_1>" not in results else FITS_ALL
+
+
 def sent(model):
     return b"".join(request.body for request in model.seen).decode()
 
@@ -45,12 +51,12 @@ async def test_no_model_and_no_trace_sees_what_is_masked(bench, model, write, ki
     write("a.csv", f"note,n\nWrite to {EMAIL} today,1\n")
     guardrail = f"{{{MASK}, scope: {scope}}}"
     if owner == "agent":
-        model.reply_with(calls(call("t", ARGUMENTS[kind])), FITS_ALL)
+        model.reply_with(calls(call("t", ARGUMENTS[kind])), answer_from_what_was_shown)
     else:
         model.reply_with(FITS_ALL)
     flow = await bench((agent if owner == "agent" else node)(kind, guardrail))
     result = await flow.run()
-    assert result.status == "succeeded"
+    assert result.status == "succeeded", result.error
     assert "Write to <EMAIL_1> today" in sent(model)
     assert EMAIL not in sent(model) + encode([flow.traces, result]).decode()
     assert flow.spans("guardrail pii")
