@@ -3,6 +3,9 @@ BIN := .venv/bin
 SEED ?= 1
 DATA ?= data
 
+# Without cached bytecode, every test process compiles the tests again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills bench bench-waits bench-memory bench-retrieval bench-monitor
 
 install: .venv/installed-local
@@ -60,10 +63,12 @@ bench-waits: .venv/installed-local,dev
 	.venv/peers/bin/pip install --quiet --requirement $<
 	touch $@
 
-# The stem names the extras to install.
+# The stem names the extras to install. A recent pip resolves them much faster than the one that
+# comes with Python 3.11, and compileall uses every core, where pip uses one.
 .venv/installed-%: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[$*]'
-	$(BIN)/python -m compileall -q agents_stream
+	$(BIN)/pip install --quiet 'pip>=25'
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
+	$(BIN)/python -m compileall -qq -j 0 agents_stream .venv/lib || true  # some packages ship templates
 	touch $@

@@ -55,7 +55,7 @@ def test_generated_files_are_current():
 @pytest.fixture(scope="module")
 def bare_python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("venv")
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     return folder / "bin"
 
 
@@ -78,8 +78,9 @@ def test_a_base_install_runs_a_flow_outside_the_checkout(
         for step in (["init"], ["add", "."], [*author, "commit", "-m", "Add all"]):
             run("git", "-C", source, *step)
         wanted = f"git+file://{source}"
-    run(bare_python / "pip", "uninstall", "--yes", "agents-stream")
-    run(bare_python / "pip", "install", "--no-compile", wanted)
+    pip = (sys.executable, "-m", "pip", "--python", bare_python / "python")
+    run(*pip, "uninstall", "--yes", "agents-stream")
+    run(*pip, "install", "--no-compile", wanted)
     shutil.rmtree(source)
 
     installed = {"command": [bare_python / "agents-stream"]}
