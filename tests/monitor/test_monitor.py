@@ -59,7 +59,7 @@ def test_the_monitors_counts_match_the_ledger(cli, kafka, flow_file, write, mode
     rows = [{"n": n, "text": text} for n, text in enumerate(texts)] + [{"n": 40}]
     monitor = cli.start("monitor", flow)  # with no key
     cli.start("worker", flow, LLM_KEY="key")
-    eventually(lambda: f"{name}.input" in kafka.topics(), 90)
+    eventually(lambda: kafka.partitions(f"{name}.input"), 90)
     kafka.produce(f"{name}.input", rows)
     kafka.wait_for(f"{name}.results", 40)
 

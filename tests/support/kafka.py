@@ -3,8 +3,9 @@
 import json
 import time
 import uuid
+from contextlib import closing, contextmanager
 
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -18,15 +19,19 @@ class Kafka:
     def __init__(self, bootstrap, **security):
         self.bootstrap = bootstrap
         self.config = {"bootstrap.servers": bootstrap, "log_level": 0, **security}
-        self.admin = AdminClient(self.config)
+        self.admin = AdminClient(self.config | {"allow.auto.create.topics": False})
 
     def topics(self):
         return self.admin.list_topics(timeout=20).topics
 
+    def partitions(self, topic):
+        """Empty if there is no such topic. It is asked for alone, since a run makes hundreds."""
+        return set(self.admin.list_topics(topic, timeout=20).topics[topic].partitions)
+
     def create(self, topic, partitions=1, **config):
         settings = {name.replace("_", "."): str(value) for name, value in config.items()}
         self.admin.create_topics([NewTopic(topic, partitions, config=settings)])[topic].result()
-        eventually(lambda: topic in self.topics())
+        eventually(lambda: self.partitions(topic))
 
     def alter(self, topic, **config):
         entries = [
@@ -54,17 +59,10 @@ class Kafka:
         assert not any(failures), next(filter(None, failures))
 
     def messages(self, topic, isolation="read_committed"):
-        if not (known := self.topics().get(topic)):
+        if not (unread := self.partitions(topic)):
             return []
-        options = {
-            "isolation.level": isolation,
-            "enable.partition.eof": True,
-            "fetch.wait.max.ms": 10,
-        }
-        consumer = Consumer(self.config | options | {"group.id": uuid.uuid4().hex})
-        try:
-            consumer.assign([TopicPartition(topic, p, -2) for p in known.partitions])
-            found, unread, deadline = [], set(known.partitions), time.monotonic() + 120
+        with self._consumer(topic, unread, isolation, fetch_wait_ms=10) as consumer:
+            found, deadline = [], time.monotonic() + 120
             while unread:
                 assert time.monotonic() < deadline, f"reading {topic} is stuck"
                 for message in consumer.consume(5000, 0.02):
@@ -73,26 +71,46 @@ class Kafka:
                     elif message.error().code() == KafkaError._PARTITION_EOF:
                         unread.discard(message.partition())
             return found
-        finally:
-            consumer.close()
 
     def records(self, topic):
         return [json.loads(m.value()) for m in self.messages(topic) if m.value() is not None]
 
     def wait_for(self, topic, count, seconds=90):
-        found = []
+        """All the topic's records, once it has at least `count`."""
+        partitions = eventually(lambda: self.partitions(topic), seconds, lambda: f"no {topic}")
+        seen = []
+        # One consumer for the whole wait, since each new one costs the broker much CPU.
+        with self._consumer(topic, partitions, "read_committed", fetch_wait_ms=500) as consumer:
 
-        def arrived():
-            found[:] = self.records(topic)
-            return len(found) >= count
+            def arrived():
+                fetched = consumer.consume(100_000, 0.02)
+                seen.extend(m for m in fetched if not m.error() and m.value() is not None)
+                return len(seen) >= count
 
-        eventually(arrived, seconds, lambda: f"{topic} has {len(found)} of {count} records")
-        return found
+            eventually(arrived, seconds, lambda: f"{topic} has {len(seen)} of {count} records")
+        records = self.records(topic)
+        assert len(records) >= count
+        return records
+
+    @contextmanager
+    def _consumer(self, topic, partitions, isolation, fetch_wait_ms):
+        options = {
+            "group.id": uuid.uuid4().hex,
+            "enable.auto.commit": False,
+            "isolation.level": isolation,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": fetch_wait_ms,
+        }
+        with closing(Consumer(self.config | options)) as consumer:
+            consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in partitions])
+            yield consumer
 
 
 def eventually(condition, seconds=60, explain=lambda: "it never came about"):
-    deadline = time.monotonic() + seconds
+    deadline = (asked := time.monotonic()) + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, explain()
-        time.sleep(0.1)
+        # A costly check is made less often, to leave the cores to what it waits for.
+        time.sleep(min(max(2 * (time.monotonic() - asked), 0.1), 1))
+        asked = time.monotonic()
     return value
