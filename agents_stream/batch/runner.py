@@ -16,6 +16,7 @@ from agents_stream.engine.wait_state import WaitHeader, waiting_runs
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS
+from agents_stream.runtime.concurrency import cancel_and_wait
 from agents_stream.runtime.kafka.batch_producer import BatchProducer
 from agents_stream.runtime.kafka.records import BatchProgress
 from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
@@ -101,9 +102,7 @@ class BatchRunner:
                     BatchStatus(self.spool.finished, self.waiting, self._pause_reason(), yielding)
                 )
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await cancel_and_wait(tasks)
 
     async def _send(self, sample: list[int] | None) -> None:
         chunks: Iterable[list[FileRow]] = self.spool.chunks(after=self.progress.rows_sent)

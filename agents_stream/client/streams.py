@@ -11,7 +11,7 @@ from agents_stream.core.errors import AgentsStreamError, SetupError
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Result
 from agents_stream.runtime.base import Offsets, Record, Runtime
-from agents_stream.runtime.concurrency import Background
+from agents_stream.runtime.concurrency import Background, cancel_and_wait
 
 
 class ResultReader:
@@ -125,8 +125,7 @@ class RecordStream(Generic[Stored]):
             either: list[asyncio.Future[Any]] = [fetching, self._closed]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            if fetching.cancel():
-                await asyncio.wait([fetching])
+            await cancel_and_wait([fetching])
         if fetching.cancelled():
             raise AgentsStreamError(
                 "The client was closed while one of its streams was being read."

@@ -1,7 +1,7 @@
-"""Two asyncio helpers: background tasks that report failure, and reads shared by callers."""
+"""asyncio helpers: stopping tasks, background tasks that report failure, and shared reads."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from typing import Any, Generic, TypeVar
 
 from agents_stream.core.log import log
@@ -10,6 +10,22 @@ Returned = TypeVar("Returned")
 
 # Longer than any task takes to clean up after itself.
 CANCEL_AGAIN_SECONDS = 10.0
+
+
+async def cancel_and_wait(tasks: Collection[asyncio.Future[Any]]) -> None:
+    """Cancel the tasks, and return once they have ended. It raises none of their errors."""
+    for task in tasks:
+        task.cancel()
+    while not all(task.done() for task in tasks):
+        await _wait_or_cancel_again(tasks)
+    await asyncio.gather(*tasks, return_exceptions=True)  # so that asyncio doesn't log them
+
+
+async def _wait_or_cancel_again(tasks: Collection[asyncio.Future[Any]]) -> None:
+    # A library can swallow a cancellation, as aiokafka does while it closes a client.
+    for task in (await asyncio.wait(tasks, timeout=CANCEL_AGAIN_SECONDS))[1]:
+        log.warning("a task outlived its cancellation", task=repr(task))
+        task.cancel()
 
 
 class Background:
@@ -29,14 +45,9 @@ class Background:
             task.cancel()
 
     async def wait(self) -> None:
-        """Wait for the cancelled tasks to end, and cancel again any that go on.
-
-        A library can swallow a cancellation, as aiokafka does while it closes a client.
-        """
+        """Wait for the cancelled tasks to end, and cancel again any that go on."""
         while self._tasks:
-            for task in (await asyncio.wait(self._tasks, timeout=CANCEL_AGAIN_SECONDS))[1]:
-                log.warning("a task outlived its cancellation", task=repr(task))
-                task.cancel()
+            await _wait_or_cancel_again(self._tasks)
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)

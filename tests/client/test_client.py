@@ -4,12 +4,14 @@ import subprocess
 import sys
 import textwrap
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from agents_stream import AgentsStreamError, Client, SetupError, load_flow, load_outline
 from agents_stream.core.clock import JumpingClock
+from agents_stream.runtime import concurrency
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.local import topics
 from agents_stream.runtime.local.runtime import LocalRuntime
@@ -158,3 +160,22 @@ def test_the_readmes_ten_lines_run(cli, model, name, tmp_path, opening):
     program = program.replace("Client.local(flow)", opening)
     done = cli("-c", program, command=[sys.executable], **variables)
     assert done.stdout == "succeeded {'category': 'card', 'queue': 'card-urgent'}\n"
+
+
+async def test_closing_ends_a_stream_whose_reader_swallows_a_cancellation(flow_file, monkeypatch):
+    reading = asyncio.Event()
+
+    async def follow(*_):
+        reading.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.Future()
+        yield await asyncio.Future()
+
+    monkeypatch.setattr(concurrency, "CANCEL_AGAIN_SECONDS", 0.01)
+    monkeypatch.setattr(LocalRuntime, "follow", follow)
+    async with Client.local(flow_file(ECHO)) as client:
+        first = asyncio.ensure_future(anext(client.results()))
+        await reading.wait()
+    with pytest.raises(AgentsStreamError, match="closed while one of its streams"):
+        async with asyncio.timeout(5):
+            await first
