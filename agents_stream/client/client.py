@@ -15,7 +15,7 @@ from agents_stream.client.history import RunHistory, read_history, read_result
 from agents_stream.client.streams import RecordStream, ResultReader
 from agents_stream.core.clock import SYSTEM, Clock
 from agents_stream.core.component import parse_duration
-from agents_stream.core.errors import AgentsStreamError, RunError
+from agents_stream.core.errors import AgentsStreamError, DecisionError, RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
 from agents_stream.files.entries import FileRow
@@ -60,6 +60,11 @@ class RunHandle:
                 self._arrival = self._arrival or await self._client._find_result(self.run_id)
                 return await self._client._await_result(self.run_id, self._arrival, seconds)
         except TimeoutError:
+            if not self._arrival:
+                raise TimeoutError(
+                    f"Looking up run {self.run_id} took over {seconds:g} s, so it is not known "
+                    "whether it has ended. Give a longer timeout, or use `client.result_of`."
+                ) from None
             raise TimeoutError(
                 f"Run {self.run_id} has no result after {seconds:g} s, and goes on. `history()` "
                 "shows how far it has come. On Kafka, a run stays `queued` until a worker starts."
@@ -217,6 +222,10 @@ class Client:
 
         An invalid, late or repeated decision raises DecisionError, and changes nothing.
         """
+        if not isinstance(escalation, Escalation | str):
+            raise DecisionError(
+                f"Expected one escalation or its ID, not a {type(escalation).__name__}."
+            )
         asked = await self.escalation(escalation if isinstance(escalation, str) else escalation.id)
         given = {"outcome": outcome, "fields": fields or {}, "by": by, "comment": comment}
         return await review.decide(self._open.runtime, self._topics, asked, given)

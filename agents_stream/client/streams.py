@@ -74,6 +74,7 @@ class RecordStream(Generic[Stored]):
 
     `async with` fixes the point where it begins, and closes it. A plain `async for` begins at its
     first turn. It skips foreign records, and raises AgentsStreamError once its client is closed.
+    Leaving the block ends the loop of a task that is still reading.
     """
 
     def __init__(
@@ -90,6 +91,8 @@ class RecordStream(Generic[Stored]):
         self._closed = closed
         self._from_beginning = from_beginning
         self._since: Offsets | None = None
+        self._left: asyncio.Future[None] = closed.get_loop().create_future()
+        self._reading = asyncio.Lock()  # a generator can't be closed while a task is in it
         self._records: AsyncGenerator[Stored, None] = self._read()
 
     async def __aenter__(self) -> Self:
@@ -97,13 +100,17 @@ class RecordStream(Generic[Stored]):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._records.aclose()
+        if not self._left.done():
+            self._left.set_result(None)
+        async with self._reading:
+            await self._records.aclose()
 
-    def __aiter__(self) -> AsyncIterator[Stored]:
-        return self._records
+    def __aiter__(self) -> Self:
+        return self
 
     async def __anext__(self) -> Stored:
-        return await anext(self._records)
+        async with self._reading:
+            return await anext(self._records)
 
     async def _start(self) -> Offsets:
         ends = await _end_of(self._runtime, self._topic)
@@ -111,7 +118,7 @@ class RecordStream(Generic[Stored]):
 
     async def _read(self) -> AsyncGenerator[Stored, None]:
         async with aclosing(self._runtime.follow(self._since or await self._start())) as batches:
-            while True:
+            while not self._left.done():
                 parsed = []
                 for record in await self._next_of(batches):
                     with suppress(ValueError):
@@ -122,10 +129,12 @@ class RecordStream(Generic[Stored]):
     async def _next_of(self, batches: AsyncIterator[list[Record]]) -> list[Record]:
         fetching = asyncio.ensure_future(anext(batches))
         try:
-            either: list[asyncio.Future[Any]] = [fetching, self._closed]
+            either: list[asyncio.Future[Any]] = [fetching, self._closed, self._left]
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             await cancel_and_wait([fetching])
+        if self._left.done():
+            return []
         if fetching.cancelled():
             raise AgentsStreamError(
                 "The client was closed while one of its streams was being read."

@@ -132,7 +132,9 @@ class FlowTester:
 
     async def advance(self, duration: str | float | timedelta) -> None:
         """Move the clock on by seconds or by a duration like `2d`, one deadline at a time."""
-        until = self._clock.time() + (as_seconds(duration) or 0)
+        if (seconds := as_seconds(duration) or 0) < 0:
+            raise AssertionError(f"The clock can't go back: `advance` was given {seconds:g} s.")
+        until = self._clock.time() + seconds
         with self._called_by_test():
             while (due := self.runtime.next_due) and due <= until:
                 await self._jump_to(due)

@@ -88,6 +88,7 @@ class StandIns:
             try:
                 moment.result = await _result_of(given[0], moment)
             except Exception as error:
+                error.add_note(f"In the stand-in for '{moment.name}', at node '{step.node}'.")
                 raise self._on_mistake(error) from None
         elif not (self._is_real(*names) or _stays_in_process(moment.subject)):
             message = (

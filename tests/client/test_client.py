@@ -179,3 +179,11 @@ async def test_closing_ends_a_stream_whose_reader_swallows_a_cancellation(flow_f
     with pytest.raises(AgentsStreamError, match="closed while one of its streams"):
         async with asyncio.timeout(5):
             await first
+
+
+async def test_a_lookup_that_times_out_does_not_say_that_the_run_goes_on(flow_file, monkeypatch):
+    async with Client.local(flow_file(ECHO)) as client:
+        ended = await client.run({"n": 1})
+        monkeypatch.setattr(LocalRuntime, "read_key", lambda *_: asyncio.Future())
+        with pytest.raises(TimeoutError, match="not known whether it has ended"):
+            await client.handle(ended.run_id).result(timeout=0.01)

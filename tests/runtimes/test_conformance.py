@@ -209,6 +209,24 @@ async def test_a_stream_has_what_comes_after_it_opens(client):
             pass
 
 
+@pytest.mark.parametrize("is_cancelled", [False, True])
+async def test_leaving_a_stream_ends_a_task_that_still_reads_it(client, is_cancelled):
+    seen = asyncio.Queue()
+
+    async def watch(results):
+        async for result in results:
+            seen.put_nowait(result)
+
+    async with asyncio.timeout(90):
+        async with client.results() as results:
+            watching = asyncio.create_task(watch(results))
+            assert await client.run({"case": "script"}) == await seen.get()
+            if is_cancelled:
+                watching.cancel()
+        await asyncio.wait([watching])
+    assert watching.cancelled() if is_cancelled else watching.result() is None
+
+
 async def test_closing_a_client_ends_its_waits_with_an_error(new_client):
     async with new_client as client:
         handle = await client.start({"case": "escalation"})

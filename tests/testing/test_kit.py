@@ -228,6 +228,28 @@ async def test_a_wait_with_a_timeout_moves_the_clock_only_that_far(flow):
         assert (await handle.result(timeout="2m")).status == "succeeded"
 
 
+async def test_the_clock_refuses_to_go_back(flow):
+    async with FlowTester(flow("nodes: {a: {type: delay, for: 1h}}")) as tester:
+        with pytest.raises(AssertionError, match="can't go back"):
+            await tester.advance(-5)
+
+
+async def test_deciding_on_a_list_of_escalations_is_refused(flow):
+    file = flow("nodes: {ask: {type: escalation, args: {question: Pay it}}}")
+    async with FlowTester(file) as tester:
+        await tester.start({})
+        with pytest.raises(DecisionError, match="one escalation or its ID, not a list"):
+            await tester.decide(tester.escalations, "approve")
+        assert len(tester.escalations) == 1
+
+
+async def test_a_stand_ins_error_names_its_tool(flow):
+    file = flow("nodes: {pay: {type: http, url: 'https://a.invalid'}}")
+    async with FlowTester(file, tools={"pay": lambda amount: amount}) as tester:
+        with pytest.raises(TypeError, match="the stand-in for 'pay'"):
+            await tester.run({})
+
+
 def test_the_test_that_init_writes_passes(offline):
     offline("init", "desk")
     assert "2 passed" in offline("desk", command=PYTEST).stdout
