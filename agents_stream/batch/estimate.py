@@ -69,7 +69,7 @@ def _limits(worker: Worker, spent: Usage, rows: int) -> Iterator[tuple[float, st
         if rate := settings.tokens_per_minute:
             yield meter.tokens * per_row * 60 / rate, f"`tokens_per_minute` {of}"
     for consumer in worker.consumers:
-        handler = consumer.handler
-        seconds = worker.shared.meters.seconds.get((handler.topics.flow, handler.node), 0)
-        places = handler.capacity * max(len(consumer.tasks), 1)
-        yield seconds / rows / places, f"the runs that node '{handler.node}' holds at once"
+        for node in consumer.nodes:
+            seconds, handler = worker.shared.meters.seconds.get(node.key, 0), node.handler
+            places = handler.capacity * max(len(consumer.processors(node)), 1)
+            yield seconds / rows / places, f"the runs that node '{handler.node}' holds at once"

@@ -57,7 +57,7 @@ class TraceConsumer:
         self._failure: BaseException | None = None
         self._failed = asyncio.Event()
         topics = Topics(config().flow)
-        self._app = app = _new_app(connection, topics.group(f"monitor.{uuid.uuid4().hex[:12]}"))
+        self._app = app = _new_app(connection, f"{topics.flow}.monitor.{uuid.uuid4().hex[:12]}")
         self.recent = RecentTallies(app, RunStore(writer.path))
         traces = app.topic(topics.traces, key_type=bytes, acks=False, allow_empty=True)
 

@@ -1,7 +1,7 @@
 """asyncio helpers: stopping tasks, background tasks that report failure, and shared reads."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from typing import Any, Generic, TypeVar
 
 from agents_stream.core.log import log
@@ -26,6 +26,16 @@ async def _wait_or_cancel_again(tasks: Collection[asyncio.Future[Any]]) -> None:
     for task in (await asyncio.wait(tasks, timeout=CANCEL_AGAIN_SECONDS))[1]:
         log.warning("a task outlived its cancellation", task=repr(task))
         task.cancel()
+
+
+async def run_all(works: Iterable[Awaitable[Returned]]) -> list[Returned]:
+    """Run these at once, each to its end. Then return their results, or raise the first error."""
+    results: list[Returned] = []
+    for result in await asyncio.gather(*works, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
 
 
 class Background:

@@ -27,6 +27,8 @@ from agents_stream.engine.packing import unpack
 from agents_stream.engine.records import DeadLetter, Position
 from agents_stream.engine.start import Event
 from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.nodes.script import ScriptNode
+from agents_stream.nodes.switch import SwitchNode
 from agents_stream.runtime.base import Record, Runtime
 from agents_stream.runtime.events import (
     chosen_run_id,
@@ -77,6 +79,8 @@ class Handler(ABC):
 
     capacity = 500
     """How many records of one partition a worker may have under way."""
+    has_no_effects = False
+    """Whether a step may run before the record that brings it is committed."""
 
     def __init__(self, engine: Engine, node: str, limits: SizeLimits) -> None:
         self.engine = engine
@@ -146,6 +150,10 @@ class NodeHandler(Handler):
             # One partition can keep the model busy, and few records wait in memory for a turn.
             calls = max(model.settings.concurrency for model in models)
             self.capacity = calls + max(calls // 4, 8)
+        declared = [each.flow.nodes[node] for each in engine.executors_of(node)]
+        self.has_no_effects = bool(declared) and all(
+            isinstance(each, ScriptNode | SwitchNode) and not each.retry for each in declared
+        )
 
     async def _handle(self, record: Record, job: Job) -> Writes:
         try:

@@ -30,6 +30,8 @@ class Writes:
     state: dict[str, bytes | None] = field(default_factory=dict)
     traces: list[Trace] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
+    contexts: list[int] = field(default_factory=list)
+    """The indexes of the records that carry a run to its next node."""
     is_live: bool = False
     """Whether it moves a live run on, which must not wait behind a batch."""
 
@@ -112,6 +114,7 @@ class Serializer:
                     writes.records.append(self._dead_letter(output, source, original))
             elif isinstance(output, Send) and isinstance(output.message, RunContext):
                 writes.is_live = is_live(output.message)
+                writes.contexts.append(len(writes.records) - 1)
             elif isinstance(output, Send) and isinstance(output.message, Reply):
                 note_answer(writes.traces, output.message)
         for key, stored in effects.state.items():

@@ -60,6 +60,7 @@ class Topics:
         self.refusals = f"{flow}.refusals"
         self.alerts = f"{flow}.alerts"
         self.memory = f"{flow}.memory"
+        self.group = f"{flow}.all-nodes"
 
     def node(self, name: str) -> str:
         return f"{self.flow}.node.{name}"
@@ -67,7 +68,12 @@ class Topics:
     def state(self, name: str) -> str:
         return f"{self.flow}.state.{name}"
 
-    def group(self, name: str) -> str:
+    def own_source(self, name: str) -> str:
+        """The topic that only this node reads."""
+        return self.decisions if name == DECISIONS else self.node(name)
+
+    def format_1_group(self, name: str) -> str:
+        """Workers that write format 1 checkpoints have a consumer group for each node."""
         return f"{self.flow}.{name}"
 
     def nodes_among(self, topics: list[str]) -> list[str]:
@@ -79,10 +85,8 @@ class Topics:
 def sources_of(flow: Flow, node: str, *, upstream: bool = True) -> list[str]:
     """The topics that a node reads."""
     topics = Topics(flow.name)
-    if node == DECISIONS:
-        return [topics.decisions]
     if node != START:
-        return [topics.node(node)]
+        return [topics.own_source(node)]
     external = flow.settings.input.topic if upstream else None
     return list(dict.fromkeys([topics.node(START), topics.input, external or topics.input]))
 

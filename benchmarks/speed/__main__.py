@@ -2,10 +2,11 @@
 
 import argparse
 
-from benchmarks.speed import chain, commands, concurrency, guard, latency
+from benchmarks.speed import chain, commands, concurrency, guard, latency, shape
 from benchmarks.speed.rig import open_rig
 
 BENCHMARKS = {
+    "shape": shape.measure,
     "chain": chain.measure,
     "steady": concurrency.steady,
     "mixed": concurrency.mixed,

@@ -20,6 +20,7 @@ from benchmarks.speed.workload import ticket
 from tests.chaos.brokers import Brokers
 from tests.support.kafka import Kafka, eventually
 from tests.support.processes import COMMAND, Shell
+from tests.support.releases import RELEASE, release_command
 
 HERE = Path(__file__).parent
 ONE_AGENT = 'nodes: {classify: {type: agent, prompt: "{{ $vars.start.output.text }}"}}'
@@ -44,6 +45,10 @@ class Rig:
             worker.ready()
         time.sleep(3 * count)  # for the groups to settle
         return started
+
+    def contenders(self):
+        """The commands of the last release and of this code."""
+        return {RELEASE: release_command(self.cli.folder), "now": COMMAND}
 
     def send(self, flow, numbers):
         self.kafka.produce(f"{flow}.input", ({"n": n, "text": ticket(n)} for n in numbers))

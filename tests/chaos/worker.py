@@ -13,7 +13,7 @@ from pathlib import Path
 from aiokafka import AIOKafkaProducer
 
 from agents_stream.cli.main import main
-from agents_stream.runtime.kafka.worker.committer import OffsetTracker
+from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
 
 COMMIT = AIOKafkaProducer.commit_transaction
 AIM, HELD = "aim", "held-"

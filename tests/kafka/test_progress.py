@@ -3,7 +3,7 @@ import random
 import pytest
 
 from agents_stream.runtime.kafka.records import Checkpoint
-from agents_stream.runtime.kafka.worker.committer import OffsetTracker
+from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
 
 
 @pytest.mark.parametrize("seed", range(200))

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
@@ -19,7 +19,7 @@ from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.jsonio import encode
 from agents_stream.core.wording import describe
 from agents_stream.runtime.kafka.connection import PREFIX, Connection
-from agents_stream.runtime.kafka.patches import patch_for_uvloop
+from agents_stream.runtime.kafka.patches import patch_for_uvloop, shorten_commit_backoff
 from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
 
 CONNECT_SECONDS = 10
@@ -46,12 +46,15 @@ class Cluster:
             settled: self.consumer(isolation_level=level)
             for settled, level in ((True, "read_committed"), (False, "read_uncommitted"))
         }
+        self.lookup_client: AIOKafkaClient = self._lookups[False]._client
+        """For requests that are answered at once."""
 
     @classmethod
     @asynccontextmanager
     async def open(cls, connection: Connection) -> AsyncIterator["Cluster"]:
         """Connect for the length of the block. Raises BrokerError."""
         patch_for_uvloop()
+        shorten_commit_backoff()
         cluster = cls(connection, await _connect(connection))
         try:
             async with cluster.deadline():
@@ -75,11 +78,10 @@ class Cluster:
         async with started(self, self.producer()) as producer, self.deadline():
             await producer.send_and_wait(topic, encode(record), key.encode())
 
-    async def group_members(self, *groups: str) -> list[str]:
-        """Return the client IDs of these consumer groups' members."""
-        # One by one, since aiokafka misreads a response that describes several.
+    async def group_members(self, group: str) -> list[tuple[str, bytes]]:
+        """Return each member's client ID, and what it joined with (empty during a rebalance)."""
         async with self.deadline():
-            return [member for group in groups for member in await self._members_of(group)]
+            return await self._members_of(group)
 
     async def partition_counts(self) -> dict[str, int]:
         """Return each visible topic's partition count. Asking by name could create the topic."""
@@ -95,7 +97,7 @@ class Cluster:
     async def partitions_of(self, topic: str, keys: Iterable[bytes]) -> set[TopicPartition]:
         """Return the partitions that hold these keys, or none if the topic doesn't exist."""
         partitions = await self.partitions(topic)
-        return {partitions[_hash(key) % len(partitions)] for key in keys if partitions}
+        return {partitions[partition_of(key, len(partitions))] for key in keys if partitions}
 
     async def offset_ranges(
         self, partitions: Iterable[TopicPartition], *, settled: bool = False
@@ -157,14 +159,16 @@ class Cluster:
                 "Check that it is running and that its advertised address can be reached."
             ) from error
 
-    async def _members_of(self, group: str) -> list[str]:
+    async def _members_of(self, group: str) -> list[tuple[str, bytes]]:
         while True:
             try:
                 (response,) = await self.admin.describe_consumer_groups([group])
                 (described,) = response.to_object()["groups"]
                 if described["error_code"]:  # it would otherwise look empty
                     raise errors.for_code(described["error_code"])(group)
-                return [member["client_id"] for member in described["members"]]
+                return [
+                    (each["client_id"], each["member_metadata"]) for each in described["members"]
+                ]
             except KafkaError as error:
                 if not error.retriable:
                     raise
@@ -252,6 +256,10 @@ async def _connect(connection: Connection) -> AIOKafkaAdminClient:
             await asyncio.sleep(0.5)
     finally:
         logging.getLogger("aiokafka").removeHandler(last_error)
+
+
+def partition_of(key: bytes, count: int) -> int:
+    return _hash(key) % count
 
 
 @lru_cache(maxsize=16_384)

@@ -23,8 +23,6 @@ REQUEST_TIMEOUT_MS = 35_000
 
 # A killed worker's partitions move to another after this long.
 SESSION_TIMEOUT_MS = 10_000
-# The client ID of a consumer that drains the topic of a node that was removed from its flow.
-SWEEPER_CLIENT_ID = "agents-stream-sweeper"
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
-"""Monkey patches that let aiokafka work on uvloop, and Faust work with our aiokafka."""
+"""Changes to aiokafka's insides: for uvloop, for frequent and many producers, and for Faust."""
 
 from typing import Any
 
-from aiokafka import util
+from aiokafka import AIOKafkaClient, AIOKafkaProducer, util
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.errors import KafkaConnectionError
+from aiokafka.producer import sender
 
 _send = AIOKafkaConnection.send
 
@@ -26,6 +27,31 @@ def _send_or_reconnect(connection: AIOKafkaConnection, *arguments: Any, **option
         connection.close(reason=CloseReason.CONNECTION_BROKEN)
         where = f"{connection.host}:{connection.port}"
         raise KafkaConnectionError(f"Connection at {where} is closed") from error
+
+
+def shorten_commit_backoff() -> None:
+    """Ask again after 2 ms, not 20, when a transaction begins before the last has its markers."""
+    sender.BACKOFF_OVERRIDE = 0.002
+
+
+def borrow_connections(producer: AIOKafkaProducer, client: AIOKafkaClient) -> None:
+    """Make a producer that has not been started use a running client, and leave that open."""
+    producer.client, producer._sender.client = _BorrowedClient(client), client
+    producer._metadata = producer._message_accumulator._cluster = client.cluster
+
+
+class _BorrowedClient:
+    def __init__(self, client: AIOKafkaClient) -> None:
+        self._client = client
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
+
+    async def bootstrap(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        pass
 
 
 def patch_for_faust() -> None:

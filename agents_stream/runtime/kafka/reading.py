@@ -28,7 +28,7 @@ _OPTIONS: dict[str, Any] = {"auto_offset_reset": "earliest", "fetch_max_wait_ms"
 async def read(
     cluster: Cluster, ranges: Mapping[TopicPartition, range]
 ) -> AsyncGenerator[list[ConsumerRecord], None]:
-    """Yield batches of the records in each offset range, in order within a partition.
+    """Yield the records in each offset range, in order, in batches of one partition each.
 
     A range that ends at FOREVER is followed without end. Raises BrokerError.
     """
@@ -96,25 +96,57 @@ async def read_all(
     return [record async for records in read(cluster, ranges) for record in records]
 
 
+class Tables:
+    """The latest value of each key, in partitions of compacted topics."""
+
+    def __init__(self, cluster: Cluster, prefix: str = "") -> None:
+        """Only keys that start with `prefix` are kept."""
+        self.values: dict[TopicPartition, dict[str, bytes]] = defaultdict(dict)
+        self._cluster = cluster
+        self._prefix = prefix.encode()
+        self._positions: dict[TopicPartition, int] = {}
+        self._began = time.time()
+
+    def under(self, partition: TopicPartition, prefix: str) -> dict[str, bytes]:
+        """Return the values whose keys have this prefix, by the rest of the key."""
+        found = self.values[partition].items()
+        return {key[len(prefix) :]: value for key, value in found if key.startswith(prefix)}
+
+    async def catch_up(self, ranges: Mapping[TopicPartition, range]) -> None:
+        """Read what is new in these ranges, which start at each partition's oldest offset."""
+        fresh = {p: range(self._positions.get(p, s.start), s.stop) for p, s in ranges.items()}
+        async with aclosing(self._changes(fresh)) as changes:
+            async for partition, key, value in changes:
+                if value is None:
+                    self.values[partition].pop(key, None)
+                else:
+                    self.values[partition][key] = value
+        self._positions |= {p: max(offsets.start, offsets.stop) for p, offsets in fresh.items()}
+        has_values = any(self.values.values())
+        if has_values and await may_have_missed_tombstones(self._cluster, ranges, self._began):
+            # Compaction removes a value before its tombstone, so it is gone from a second reading.
+            left = {(p, key) async for p, key, value in self._changes(ranges) if value is not None}
+            for p in ranges:
+                self.values[p] = {k: value for k, value in self.values[p].items() if (p, k) in left}
+
+    async def _changes(
+        self, ranges: Mapping[TopicPartition, range]
+    ) -> AsyncGenerator[tuple[TopicPartition, str, bytes | None], None]:
+        async with aclosing(read(self._cluster, ranges)) as batches:
+            async for records in batches:
+                partition = records and TopicPartition(records[0].topic, records[0].partition)
+                for record in records:
+                    if record.key and record.key.startswith(self._prefix):
+                        yield partition, record.key.decode(errors="replace"), record.value
+
+
 async def read_latest(
     cluster: Cluster, ranges: Mapping[TopicPartition, range], prefix: str = ""
 ) -> dict[str, bytes]:
     """Return a compacted topic's latest value for each key with `prefix`, which is removed."""
-    began = time.time()
-    latest: dict[str, bytes] = {}
-    async with aclosing(_changes(cluster, ranges, prefix)) as changes:
-        async for key, value in changes:
-            if value is None:
-                latest.pop(key, None)
-            else:
-                latest[key] = value
-    if latest and await may_have_missed_tombstones(cluster, ranges, began):
-        # Compaction removes a value before its tombstone, so it is gone from a second reading.
-        still_there = {
-            key async for key, value in _changes(cluster, ranges, prefix) if value is not None
-        }
-        return {key: value for key, value in latest.items() if key in still_there}
-    return latest
+    tables = Tables(cluster, prefix)
+    await tables.catch_up(ranges)
+    return {key: value for p in ranges for key, value in tables.under(p, prefix).items()}
 
 
 async def may_have_missed_tombstones(
@@ -134,17 +166,6 @@ async def may_have_missed_tombstones(
     ]
     # Half, since a tombstone's time counts from when the cleaning began.
     return any(seconds > lifetime / 2 for lifetime in lifetimes)
-
-
-async def _changes(
-    cluster: Cluster, ranges: Mapping[TopicPartition, range], prefix: str
-) -> AsyncGenerator[tuple[str, bytes | None], None]:
-    wanted = prefix.encode()
-    async with aclosing(read(cluster, ranges)) as batches:
-        async for records in batches:
-            for record in records:
-                if record.key and record.key.startswith(wanted):
-                    yield record.key[len(wanted) :].decode(errors="replace"), record.value
 
 
 async def read_keys(cluster: Cluster, topic: str, keys: Set[bytes]) -> dict[bytes, list[bytes]]:

@@ -22,9 +22,10 @@ class Interruption(Data):
 
 
 class Checkpoint(Data):
-    """One task's progress. It is the last record of each of the task's transactions."""
+    """One task's progress. It is part of each transaction that holds work of the task."""
 
-    v: Literal[1] = 1
+    v: Literal[1, 2] = 2
+    """Version 2 has `writer`. A release that would not fence it can't read version 2."""
     kind: Literal["checkpoint"] = "checkpoint"
     topic: str
     partition: int
@@ -37,6 +38,8 @@ class Checkpoint(Data):
     waits: int = 0
     owner: str | None = None
     """The worker that has the partition. None once it has let go."""
+    writer: str | None = None
+    """The transactional ID that may write for this task. The next owner must fence it."""
     paused: str | None = None
     """Why the node can't go on, during an outage."""
     degraded: str | None = None

@@ -8,10 +8,11 @@ from agents_stream.engine.packing import load
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.groups import is_served
 from agents_stream.runtime.kafka.provisioning import create_missing, provision
 from agents_stream.runtime.kafka.reading import read_latest
 from agents_stream.runtime.kafka.records import AgentCard
-from agents_stream.runtime.topics import REGISTRY, REGISTRY_PLAN, Topics
+from agents_stream.runtime.topics import REGISTRY, REGISTRY_PLAN
 from agents_stream.tools.agent import PublishedAgents
 from agents_stream.tools.flow import Callee
 
@@ -69,9 +70,9 @@ async def published_agents(cluster: Cluster, flows: list[Flow]) -> PublishedAgen
     """Read the registry if these flows call any agent, and warn of those that no worker serves."""
     cards = await read_cards(cluster) if any(flow.names_used("agent") for flow in flows) else []
     for name in {name for flow in flows for name in flow.names_used("agent")}:
-        groups = [Topics(card.flow).group(START) for card in cards if card.name == name]
+        versions = [card.flow for card in cards if card.name == name]
         with suppress(SetupError):  # its groups may be another team's, and closed to us
-            if groups and not await cluster.group_members(*groups):
+            if {await is_served(cluster, flow, START) for flow in versions} == {False}:
                 log.warning("no worker serves this agent yet, so calls to it will wait", agent=name)
     return PublishedAgents(
         {(c.name, c.version): Callee(c.flow, c.description, c.input_schema) for c in cards}

@@ -18,7 +18,7 @@ from agents_stream.flow.graph import START
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Offsets, Outgoing, Record, Runtime, TopicInfo
 from agents_stream.runtime.concurrency import Coalesced
-from agents_stream.runtime.kafka import reading
+from agents_stream.runtime.kafka import groups, reading
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
@@ -28,7 +28,6 @@ from agents_stream.runtime.kafka.state_reader import StateReader
 from agents_stream.runtime.kafka.transactions.producer import PlainProducer
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.serializer import SizeLimits
-from agents_stream.runtime.topics import Topics
 
 
 class KafkaRuntime(Runtime):
@@ -107,7 +106,7 @@ class KafkaRuntime(Runtime):
         return found[0] if found else None
 
     async def is_served(self, flow: str, node: str) -> bool:
-        return bool(await self._cluster.group_members(Topics(flow).group(node)))
+        return await groups.is_served(self._cluster, flow, node) is not False
 
     async def ledger(self, flow: Outline) -> Ledger:
         return await read_ledger(self._cluster, flow)

@@ -9,7 +9,7 @@ from aiokafka import ConsumerRecord, TopicPartition
 
 from agents_stream.engine.packing import load
 from agents_stream.engine.wait_state import WAIT, WaitHeader
-from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import may_have_missed_tombstones, read, read_latest
 from agents_stream.runtime.kafka.records import CHECKPOINT, SOURCE, Checkpoint
@@ -34,9 +34,7 @@ class StateReader:
 
     def sources(self, node: str) -> list[str]:
         """Return the flow's own topics that a node reads."""
-        if node == DECISIONS:
-            return [self.topics.decisions]
-        return [self.topics.node(node), *[self.topics.input] * (node == START)]
+        return [self.topics.own_source(node), *[self.topics.input] * (node == START)]
 
     async def checkpoints(self, node: str) -> Checkpoints:
         """Return each task's checkpoint. Reading backwards keeps that quick on a long topic."""

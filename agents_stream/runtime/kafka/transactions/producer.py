@@ -4,13 +4,16 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
+from typing import TypeAlias
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
+from aiokafka.structs import RecordMetadata
 
 from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.kafka.cluster import Cluster, close
 from agents_stream.runtime.kafka.connection import COMMIT_SECONDS, TRANSACTION_TIMEOUT_MS
+from agents_stream.runtime.kafka.patches import borrow_connections
 from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
 from agents_stream.runtime.kafka.transactions.hanging import (
     HangingTransactionError,
@@ -19,6 +22,9 @@ from agents_stream.runtime.kafka.transactions.hanging import (
 )
 from agents_stream.runtime.kafka.transactions.stuck import stuck_transaction
 from agents_stream.runtime.serializer import SizeLimits
+
+Send: TypeAlias = Callable[[Sequence[Outgoing]], Awaitable[list[int]]]
+"""Writes records in the open transaction, and returns their offsets."""
 
 
 class TransactionalProducer:
@@ -40,27 +46,34 @@ class TransactionalProducer:
         self._awaiting_markers: set[TopicPartition] = set()
         self._timestamp = 0
 
-    async def commit(
-        self, records: Sequence[Outgoing], outside: Callable[[], Awaitable[None]] | None = None
-    ) -> None:
-        """Write the records in one transaction. After any error, start a new producer.
+    async def commit(self, records: Sequence[Outgoing]) -> None:
+        """Write the records in one transaction. After any error, start a new producer."""
+        async with self.transaction() as send:
+            await send(records)
 
-        `outside` is awaited just before the commit, for writes that are not part of the
-        transaction. If it fails, nothing is committed.
+    @asynccontextmanager
+    async def transaction(self, later: Iterable[TopicPartition] = ()) -> AsyncIterator[Send]:
+        """Commit what the block sends, unless it raises. After any error, start a new producer.
+
+        `later` are partitions that the block will write to. Adding them at once saves a request.
         """
         await self.confirm_markers()
         async with asyncio.timeout(COMMIT_SECONDS):
-            if self._guard.is_needed and (new := {r.topic for r in records} - self._checked_topics):
-                await self._guard.check_topics(self._id, new)
-                self._checked_topics |= new
             # A transaction's records share one timestamp, by which `repair` groups them.
             self._timestamp = max(time.time_ns() // 1_000_000, self._timestamp + 1)
             await self._producer.begin_transaction()
-            written = await send_all(self._producer, records, self._limits, self._timestamp)
-            if outside:
-                await outside()
+            for partition in later:
+                self._producer._txn_manager.maybe_add_partition_to_txn(partition)
+            yield self._send
             await self._producer.commit_transaction()
-        self._awaiting_markers = written
+
+    async def _send(self, records: Sequence[Outgoing]) -> list[int]:
+        if self._guard.is_needed and (new := {r.topic for r in records} - self._checked_topics):
+            await self._guard.check_topics(self._id, new)
+            self._checked_topics |= new
+        written = await send_all(self._producer, records, self._limits, self._timestamp)
+        self._awaiting_markers.update(each.topic_partition for each in written)
+        return [each.offset for each in written]
 
     async def confirm_markers(self) -> None:
         """Check that the last transaction has all its markers. Raises HangingTransactionError."""
@@ -79,10 +92,13 @@ async def fence(
     transactional_id: str,
     limits: SizeLimits,
     guard: TransactionGuard | None = None,
+    *,
+    short_lived: bool = False,
 ) -> AsyncIterator[TransactionalProducer]:
     """Start a producer for a transactional ID, and yield it. Raises HangingTransactionError.
 
     Starting it fences off the ID's previous producer, and ends any transaction that was left open.
+    A `short_lived` producer opens no connections of its own.
     """
     guard = guard or TransactionGuard(cluster.transactions)
     async with cluster.deadline():
@@ -97,6 +113,8 @@ async def fence(
         transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
         max_batch_size=limits.batch_bytes,
     )
+    if short_lived:
+        borrow_connections(producer, cluster.lookup_client)
     try:
         async with cluster.deadline():
             await producer.start()
@@ -104,7 +122,7 @@ async def fence(
             await guard.check(transactional_id)
         yield transactions
     finally:
-        await close(producer, seconds=0.5)
+        await close(producer, seconds=0 if short_lived else 0.5)
 
 
 async def send_all(
@@ -112,8 +130,8 @@ async def send_all(
     records: Iterable[Outgoing],
     limits: SizeLimits,
     timestamp: int | None = None,
-) -> set[TopicPartition]:
-    """Send the records, and return the partitions that were written to.
+) -> list[RecordMetadata]:
+    """Send the records, and return where each was written.
 
     Every send is awaited, since `commit_transaction` returns normally after one has failed.
     """
@@ -121,10 +139,10 @@ async def send_all(
         (r, await producer.send(r.topic, r.value, r.key, r.partition, timestamp, r.headers))
         for r in records
     ]
-    written = set()
+    written = []
     for record, sent in sends:
         try:
-            written.add((await sent).topic_partition)
+            written.append(await sent)
         except (MessageSizeTooLargeError, RecordListTooLargeError):
             limits.refused(record)
             raise

@@ -1,11 +1,12 @@
-"""What a task is given: its partition, its node's handler, and what the worker shares."""
+"""What a task is given: its partition, its node, and what the worker shares."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from aiokafka import TopicPartition
 
+from agents_stream.core.log import log
 from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.handlers import Handler
 from agents_stream.runtime.kafka.cluster import Cluster
@@ -32,6 +33,8 @@ class WorkerContext:
     guard: TransactionGuard
     barrier: Callable[[str], DecisionBarrier]
     """Returns the barrier on a flow's `decisions`, by that flow's name."""
+    grace: float
+    """How long running records get to finish when their partition is given up."""
     trials: dict[str, Trial] = field(default_factory=dict)
     """The trial of each flow, if this process is a `run` or a studio."""
     meters: Meters = field(default_factory=Meters)
@@ -40,27 +43,37 @@ class WorkerContext:
     worker_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
 
 
-class Assignment:
-    """One partition of one node, with its task's transactional ID and state partition."""
+class ServedNode:
+    """A node that this worker serves, with what its tasks have in common."""
 
-    def __init__(
-        self,
-        source: TopicPartition,
-        handler: Handler,
-        in_flight_limit: InFlightLimit,
-        state_partitions: int,
-        shared: WorkerContext,
-    ) -> None:
-        self.source = source
+    def __init__(self, handler: Handler, sources: Sequence[str], partitions: int) -> None:
         self.handler = handler
-        self.in_flight_limit = in_flight_limit
+        self.sources = sources
+        self.partitions = partitions
+        """The partition count of the flow's node and state topics."""
+        self.in_flight_limit = InFlightLimit(handler.capacity)
+        self.copies_in_a_row = 0
+        """How many of the records last fetched had all been handed over in memory."""
+        self.key = handler.topics.flow, handler.node
+
+
+class Assignment:
+    """One partition of one node, with its task's lock and state partition."""
+
+    def __init__(self, source: TopicPartition, node: ServedNode, shared: WorkerContext) -> None:
+        self.source = source
+        self.node = node
+        self.handler = handler = node.handler
         self.shared = shared
-        topics, node = handler.topics, handler.node
-        name = task_name(topics, node, source.topic, source.partition)
-        self.transactional_id = f"{topics.flow}.{node}.{name}"
+        name = task_name(handler.topics, handler.node, source.topic, source.partition)
+        self.lock = f"{handler.topics.flow}.{handler.node}.{name}"
+        """The transactional ID under which the task changes hands."""
         self.key_prefix = f"{name}/"
         # Upstream's topic has its own partition count, so `start` tasks may share one.
-        self.state = TopicPartition(topics.state(node), source.partition % state_partitions)
+        self.state = TopicPartition(
+            handler.topics.state(handler.node), source.partition % node.partitions
+        )
+        self.log = log.bind(node=handler.node, topic=source.topic, partition=source.partition)
 
     def state_record(self, key: str, value: bytes | None) -> Outgoing:
         full_key = (self.key_prefix + key).encode()

@@ -1,125 +1,85 @@
-"""Commits a task's finished work in groups, each with the checkpoint that covers it."""
+"""Commits the finished work of many tasks in one transaction, each with its checkpoint."""
 
 import asyncio
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from typing import NoReturn
+
+from aiokafka import TopicPartition
 
 from agents_stream.core.jsonio import encode
 from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.kafka.records import CHECKPOINT, Checkpoint
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer
-from agents_stream.runtime.kafka.worker.assignment import Assignment
+from agents_stream.runtime.kafka.worker.assignment import Assignment, WorkerContext
+from agents_stream.runtime.kafka.worker.handover import Handover
+from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.state_store import StateStore
 
-
-class OffsetTracker:
-    """Tracks which offsets are finished, in any order. They must be admitted in order."""
-
-    def __init__(self, next_offset: int, unfinished: Iterable[tuple[int, int]] = ()) -> None:
-        self.next = next_offset
-        self._running: dict[int, None] = {}  # a set that keeps its order
-        self._to_replay = deque(n for first, last in unfinished for n in range(first, last + 1))
-
-    @property
-    def low(self) -> int:
-        return next(iter(self._running or self._to_replay), self.next)
-
-    def admit(self, offset: int) -> bool:
-        """Return whether the record is still to be handled. If so, it now counts as running."""
-        self.pass_to(offset)
-        if self._to_replay and self._to_replay[0] == offset:
-            self._to_replay.popleft()
-        elif offset < self.next:
-            return False
-        else:
-            self.next = offset + 1
-        self._running[offset] = None
-        return True
-
-    def pass_to(self, position: int) -> int:
-        """Count all unseen offsets below `position` as finished: markers and aborted records.
-
-        Returns how many offsets that skips.
-        """
-        skipped = max(position - self.next, 0)
-        self.next += skipped
-        while self._to_replay and self._to_replay[0] < position:
-            self._to_replay.popleft()
-            skipped += 1
-        return skipped
-
-    def finish(self, offset: int) -> None:
-        del self._running[offset]
-
-    def unfinished(self) -> list[tuple[int, int]]:
-        ranges: list[tuple[int, int]] = []
-        for offset in (*self._running, *self._to_replay):
-            if ranges and ranges[-1][1] == offset - 1:
-                ranges[-1] = (ranges[-1][0], offset)
-            else:
-                ranges.append((offset, offset))
-        return ranges
-
-
-# A transaction costs far more CPU than a record. An idle task still commits at once.
+# How long a commit waits for steps that run ahead of it, so that it can take their output too.
+LINGER_SECONDS = 0.015
+# A transaction costs far more CPU than a record. So after each, the committer rests this long for
+# every entry that it held but the first, up to GROUP_SECONDS.
+REST_SECONDS = 0.01
 GROUP_SECONDS = 0.05
-# Slow commits mean a busy broker or worker. Tasks that hold nobody up then leave room for the rest.
+# Slow commits mean a busy broker or worker. They are then spaced out, unless work waits for one.
 YIELD_FACTOR = 4
 LONGEST_YIELD_SECONDS = 2
+# Live runs cut a rest short, unless the last commit held more of them than this.
+FEW_LIVE = 3
 
 
 @dataclass(slots=True)
 class _Entry:
+    task: "TaskWriter"
     writes: Writes
     traces: list[Outgoing]
-    finishes: int | None
+    finishes: int | Handover | None
+    handovers: Mapping[int, Handover]
+    """By the index of their records in `writes`."""
     then: Callable[[], None] | None
+
+    @property
+    def ran_ahead(self) -> bool:
+        return isinstance(self.finishes, Handover)
+
+    @property
+    def is_separate_step(self) -> bool:
+        """Whether it would have needed a commit of its own. A bare checkpoint can wait."""
+        return bool(self.writes.records or self.writes.state) and not self.ran_ahead
+
+
+@dataclass(slots=True)
+class _Changes:
+    """What one transaction changes of one task's state."""
+
+    state: dict[str, bytes | None] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    entries: list[_Entry] = field(default_factory=list)
 
 
 class Committer:
-    """Commits one task's writes, many to a transaction."""
+    """Commits entries in the order in which they were added. After an error, drop all its tasks."""
 
-    def __init__(
-        self,
-        task: Assignment,
-        transactions: TransactionalProducer,
-        checkpoint: Checkpoint,
-        store: StateStore,
-    ) -> None:
-        self.checkpoint = checkpoint
-        """The next to write. The processor sets `owner`, `paused`, `degraded` and `suspect`."""
-        self.progress = OffsetTracker(checkpoint.next, checkpoint.unfinished)
-        self.committed_low = checkpoint.low
-        self.committed_at = time.monotonic()
-        self._task = task
-        self._transactions = transactions
-        self._store = store
+    def __init__(self, producer: TransactionalProducer, shared: WorkerContext) -> None:
+        self._producer = producer
+        self._shared = shared
         self._entries: list[_Entry] = []
         self._has_entries = asyncio.Event()
         self._hurried = asyncio.Event()
         self._urgent = asyncio.Event()
-        self._last_was_live = False
+        self._last_live = 0
+        self._ahead: set[Handover] = set()
+        self._none_ahead = asyncio.Event()
 
-    def add(
-        self, writes: Writes, finishes: int | None = None, then: Callable[[], None] | None = None
-    ) -> None:
-        """Queue writes for the next commit, which marks the offset `finishes` and calls `then`.
-
-        State changes show at once: they commit in this order, or the processor is dropped.
-        """
-        self._store.apply(writes.state)
-        traces = [self._task.handler.serializer.trace(trace) for trace in writes.traces]
-        for trace in writes.traces:
-            trace.spans.clear()  # thousands may wait for a commit, and the meters need none
-        self._entries.append(_Entry(writes, traces, finishes, then))
+    def add(self, entry: _Entry) -> None:
+        self._entries.append(entry)
         self._has_entries.set()
-        if writes.is_live and not self._last_was_live:  # live runs skip the grouping delay
+        if entry.writes.is_live and self._last_live <= FEW_LIVE:
             self._urgent.set()
             self._hurried.set()
 
@@ -127,69 +87,167 @@ class Committer:
         """Commit soon, since something is waiting for it."""
         self._hurried.set()
 
-    async def commit(self, writes: Writes | None = None) -> None:
-        """Return once this, and all that was added before it, is committed."""
-        committed = asyncio.Event()
-        self.add(writes or Writes(), then=committed.set)
-        self.hurry()
-        await committed.wait()
+    def expect(self, handover: Handover) -> None:
+        """Have the next commit linger for a step that runs ahead of it."""
+        self._ahead.add(handover)
+        self._none_ahead.clear()
+
+    def stop_expecting(self, handover: Handover) -> None:
+        self._ahead.discard(handover)
+        if not self._ahead:
+            self._none_ahead.set()
 
     async def run(self) -> NoReturn:
         while True:
             await self._has_entries.wait()
+            if self._ahead:
+                await _wait(self._none_ahead, LINGER_SECONDS)
+                self._ahead.clear()  # a slow step holds up no later commit
             began = time.monotonic()
             self._has_entries.clear()
             self._hurried.clear()
             self._urgent.clear()
             entries, self._entries = self._entries, []
-            self._last_was_live = any(entry.writes.is_live for entry in entries)
-            await self._write(entries)
-            for entry in entries:
-                if entry.then:
-                    entry.then()
-            await self._rest(took=time.monotonic() - began)
-            await self._transactions.confirm_markers()
+            steps = [entry for entry in entries if entry.is_separate_step]
+            self._last_live = sum(entry.writes.is_live for entry in steps)
+            await self._commit(entries)
+            await self._rest(REST_SECONDS * (len(steps) - 1), took=time.monotonic() - began)
+            await self._producer.confirm_markers()
 
-    async def _rest(self, took: float) -> None:
-        await _wait(self._urgent, GROUP_SECONDS - took)
-        await _wait(self._hurried, min(took * YIELD_FACTOR, LONGEST_YIELD_SECONDS) - GROUP_SECONDS)
+    async def _rest(self, most: float, took: float) -> None:
+        await _wait(self._urgent, min(most, GROUP_SECONDS) - took)
+        yielded = min(most, took * YIELD_FACTOR, LONGEST_YIELD_SECONDS)
+        await _wait(self._hurried, yielded - GROUP_SECONDS)
 
-    async def _write(self, entries: list[_Entry]) -> None:
-        task = self._task
-        records: list[Outgoing] = []
-        state: dict[str, bytes | None] = {}
-        counts: Counter[str] = Counter()
+    async def _commit(self, entries: list[_Entry]) -> None:
+        tasks: dict[TaskWriter, _Changes] = {}
+        outputs: list[Outgoing] = []
+        handovers: dict[int, Handover] = {}
         for entry in entries:
-            records += entry.writes.records
-            state |= entry.writes.state
-            counts.update(entry.writes.counts)
-            if entry.finishes is not None:
-                self.progress.finish(entry.finishes)
-        state[CHECKPOINT] = encode(self._advance(counts))
-        low = self.checkpoint.low
-        records += [task.state_record(key, value) for key, value in state.items()]
-        traces = [trace for entry in entries for trace in entry.writes.traces]
-        # 1. Traces go outside the transaction, so that an attempt that crashes stays visible.
-        written = [trace for entry in entries for trace in entry.traces]
-        writer = task.shared.traces
-        traced = (
-            partial(writer.wait_for, writer.write(task.handler.serializer, written))
-            if written
-            else None
-        )
-        # 2. Outputs, state changes and the checkpoint commit together, once the traces are in.
-        await self._transactions.commit(records, traced)
-        # 3. Only now may the group's offset move. It serves lag tools and trimming.
-        self.committed_low, self.committed_at = low, time.monotonic()
-        task.shared.meters.committed(task.handler.topics.flow, counts, traces)
+            changes = tasks.get(entry.task) or tasks.setdefault(entry.task, _Changes())
+            changes.entries.append(entry)
+            changes.state |= entry.writes.state
+            changes.counts.update(entry.writes.counts)
+            for index, handover in entry.handovers.items():
+                handovers[len(outputs) + index] = handover
+            outputs += entry.writes.records
 
-    def _advance(self, counts: Counter[str]) -> Checkpoint:
+        # 1. Traces go outside the transaction, so that an attempt that crashes stays visible.
+        serializer = entries[0].task.assignment.handler.serializer
+        traces = [trace for entry in entries for trace in entry.traces]
+        delivery = self._shared.traces.write(serializer, traces) if traces else None
+        async with self._producer.transaction(task.state for task in tasks) as send:
+            # 2. Outputs. A step that ran ahead learns here which offset it has finished.
+            if any(entry.ran_ahead for entry in entries):
+                _note_offsets(handovers, await send(outputs))
+                outputs, unsent = [], {}
+            else:
+                unsent = handovers
+            # 3. State changes and checkpoints.
+            state = [record for task, changes in tasks.items() for record in task.advance(changes)]
+            _note_offsets(unsent, await send(outputs + state))
+            # 4. All of that commits, once the traces are in.
+            if delivery:
+                await self._shared.traces.wait_for(delivery)
+        # 5. Only now may steps with effects begin, and the group's offsets move.
+        for handover in handovers.values():
+            handover.committed()
+        for task, changes in tasks.items():
+            task.committed(changes)
+
+
+class TaskWriter:
+    """One task's checkpoint, and its way to the committer."""
+
+    def __init__(
+        self, task: Assignment, committer: Committer, checkpoint: Checkpoint, store: StateStore
+    ) -> None:
+        self.assignment = task
+        self.state: TopicPartition = task.state
+        self.checkpoint = checkpoint
+        """The next to write. The processor sets `owner`, `paused`, `degraded` and `suspect`."""
+        self.progress = OffsetTracker(checkpoint.next, checkpoint.unfinished)
+        self.committed_low = checkpoint.low
+        """The low offset of the checkpoint that is stored."""
+        self.committed_at = time.monotonic()
+        self._committer = committer
+        self._store = store
+        self._uncommitted = 0
+        self._is_released = False
+
+    @property
+    def finished_below(self) -> int:
+        """All below this offset is committed. It passes markers sooner than checkpoints do."""
+        return self.committed_low if self._uncommitted else self.progress.low
+
+    def add(
+        self,
+        writes: Writes,
+        finishes: int | Handover | None = None,
+        handovers: Mapping[int, Handover] | None = None,
+        then: Callable[[], None] | None = None,
+    ) -> None:
+        """Queue writes for the next commit, which marks the record `finishes` and calls `then`.
+
+        State changes show at once: they commit in this order, or the task is dropped.
+        """
+        if self._is_released:  # a step has outlived its cancellation, and another owner may write
+            raise asyncio.CancelledError
+        self._store.apply(writes.state)
+        traces = [self.assignment.handler.serializer.trace(trace) for trace in writes.traces]
+        for trace in writes.traces:
+            trace.spans.clear()  # thousands may wait for a commit, and the meters need none
+        self._uncommitted += 1
+        self._committer.add(_Entry(self, writes, traces, finishes, handovers or {}, then))
+
+    async def commit(self, writes: Writes | None = None) -> None:
+        """Return once this, and all that was added before it, is committed."""
+        await self._add_and_hurry(writes or Writes()).wait()
+
+    async def release(self) -> None:
+        """Commit a last checkpoint, which names no writer. The next owner then fences none."""
+        committed = self._add_and_hurry(Writes())
+        self._is_released = True
+        await committed.wait()
+
+    def advance(self, changes: _Changes) -> list[Outgoing]:
+        """Return the state records for these changes. The last is the checkpoint."""
         checkpoint, progress = self.checkpoint, self.progress
+        for entry in changes.entries:
+            finished = entry.finishes
+            if finished is not None:
+                progress.finish(finished.offset if isinstance(finished, Handover) else finished)
         checkpoint.next, checkpoint.unfinished = progress.next, progress.unfinished()
-        checkpoint.counts = dict(Counter(checkpoint.counts) + counts)
+        if changes.counts:
+            checkpoint.counts = dict(Counter(checkpoint.counts) + changes.counts)
         checkpoint.waits = self._store.waits
-        checkpoint.interruptions = [i for i in checkpoint.interruptions if i.until > progress.low]
-        return checkpoint
+        checkpoint.interruptions = [i for i in checkpoint.interruptions if i.until > checkpoint.low]
+        # Not before the last entry: the next owner must fence a writer that may still write.
+        if self._is_released and len(changes.entries) == self._uncommitted:
+            checkpoint.writer = checkpoint.owner = None
+        state = changes.state | {CHECKPOINT: encode(checkpoint)}
+        return [self.assignment.state_record(key, value) for key, value in state.items()]
+
+    def committed(self, changes: _Changes) -> None:
+        self.committed_low, self.committed_at = self.checkpoint.low, time.monotonic()
+        self._uncommitted -= len(changes.entries)
+        task = self.assignment
+        traces = [trace for entry in changes.entries for trace in entry.writes.traces]
+        task.shared.meters.committed(task.handler.topics.flow, changes.counts, traces)
+        for entry in changes.entries:
+            if entry.then:
+                entry.then()
+
+    def _add_and_hurry(self, writes: Writes) -> asyncio.Event:
+        committed = asyncio.Event()
+        self.add(writes, then=committed.set)
+        self._committer.hurry()
+        return committed
+
+
+def _note_offsets(handovers: Mapping[int, Handover], offsets: list[int]) -> None:
+    for index, handover in handovers.items():
+        handover.written(offsets[index])
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

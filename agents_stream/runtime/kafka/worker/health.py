@@ -17,6 +17,7 @@ from prometheus_client.registry import Collector
 
 from agents_stream.core.errors import SetupError
 from agents_stream.core.jsonio import Json, encode
+from agents_stream.runtime.kafka.worker.consumer import FlowConsumer
 from agents_stream.runtime.kafka.worker.metrics import WorkerMetrics
 from agents_stream.runtime.kafka.worker.worker import Worker
 
@@ -45,29 +46,32 @@ def health_of(worker: Worker) -> dict[str, Json]:
             paused.add(
                 f"The group {consumer.group} keeps rebalancing. Does a worker keep restarting?"
             )
-        paused |= {processor.held_up for _, processor in consumer.processors() if processor.held_up}
-        for partition, task in list(consumer.tasks.items()):
-            where, processor = (
-                f"{partition.topic}, partition {partition.partition},",
-                task.processor,
-            )
-            if task.stopped_by:
-                stalled.append(task.stopped_by)
-            elif now - (task.down_since or now) > TASK_DOWN_SECONDS:
-                stalled.append(f"{where} has not been able to start.")
-            elif processor and now - processor.moved_at > NO_PROGRESS_SECONDS:
-                stalled.append(
-                    f"{where} has finished nothing for {now - processor.moved_at:.0f} s."
-                )
-    paused |= {reason for consumer in worker.consumers if (reason := consumer.handler.outage)}
+        stalled += _stalled_tasks(consumer, now)
+        paused |= {reason for each in consumer.processors() if (reason := each.held_up)}
+        paused |= {reason for node in consumer.nodes if (reason := node.handler.outage)}
     if worker.broker_down_since:
         paused.add("Kafka can't be reached.")
-    joined = all(consumer.joined for consumer in worker.consumers)
+    started = all(consumer.has_started for consumer in worker.consumers)
     degraded = {reason for _, model in worker.models if (reason := model.degraded)}
     if stalled:
         return {"status": "stalled", "reasons": stalled}
-    status = "paused" if paused else "degraded" if degraded else "ok" if joined else "starting"
+    status = "paused" if paused else "degraded" if degraded else "ok" if started else "starting"
     return {"status": status, "reasons": sorted(paused) + sorted(degraded)}
+
+
+def _stalled_tasks(consumer: FlowConsumer, now: float) -> list[str]:
+    if stopped_by := consumer.tasks.stopped_by:
+        return [stopped_by]
+    reasons = [
+        f"{topic}, partition {index}, has not been able to start."
+        for (topic, index), since in sorted(consumer.tasks.down_since.items())
+        if now - since > TASK_DOWN_SECONDS
+    ]
+    for processor in consumer.processors():
+        if (idle := now - processor.moved_at) > NO_PROGRESS_SECONDS:
+            topic, index = processor.task.source
+            reasons.append(f"{topic}, partition {index}, has finished nothing for {idle:.0f} s.")
+    return reasons
 
 
 def serve_health(worker: Worker, host: str, port: int) -> AbstractContextManager[int]:

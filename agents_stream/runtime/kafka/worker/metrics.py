@@ -25,18 +25,17 @@ class WorkerMetrics(Collector):
         yield counter("task_restarts", "Tasks dropped and restored.", "flow node", meters.restarts)
         yield counter("rebalances", "Assignments received.", "flow node", meters.rebalances)
         yield self._durations()
-        nodes = {(c.handler.topics.flow, c.handler.node): c for c in worker.consumers}
+        nodes = [(consumer, node) for consumer in worker.consumers for node in consumer.nodes]
+        tasks = {node.key: consumer.processors(node) for consumer, node in nodes}
         for name, meaning, measure in (
-            (
-                "in_flight",
-                "Records under way.",
-                lambda c: sum(len(t.running) for _, t in c.processors()),
-            ),
-            ("waits", "Open waits.", lambda c: sum(t.store.waits for _, t in c.processors())),
-            ("partitions", "Partitions assigned.", lambda c: len(c.tasks)),
-            ("lag", "Offsets past the committed low one.", lambda c: c.lag),
+            ("in_flight", "Records under way.", lambda task: len(task.running)),
+            ("waits", "Open waits.", lambda task: task.store.waits),
+            ("partitions", "Partitions served.", lambda task: 1),
         ):
-            yield gauge(name, meaning, "flow node", {k: measure(c) for k, c in nodes.items()})
+            sums = {key: sum(map(measure, processors)) for key, processors in tasks.items()}
+            yield gauge(name, meaning, "flow node", sums)
+        lags = {node.key: consumer.lag[node] for consumer, node in nodes}
+        yield gauge("lag", "Offsets past the committed low one.", "flow node", lags)
         executors = {(e.flow.name, s.node): s for e in worker.engines for s in e.executors.values()}
         paused = {k: any(each.outage for each in s.endpoints) for k, s in executors.items()}
         yield gauge("tool_paused", "1 while an outage holds up a tool.", "flow node", paused)

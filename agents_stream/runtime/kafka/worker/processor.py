@@ -1,24 +1,26 @@
 """Works on many records of one partition at once, outside any transaction.
 
-A processor holds all of a task's memory. After any commit error the task drops it whole, and
-restores a new one.
+A processor holds all of a task's memory. After any commit error it is dropped whole, and a new one
+is restored.
 """
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from typing import NoReturn, Protocol
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import nullcontext
+from typing import Any, Protocol
 
-from aiokafka import ConsumerRecord
+from aiokafka import TopicPartition
 
-from agents_stream.core.errors import RunError
-from agents_stream.runtime.handlers import Job
+from agents_stream.flow.graph import DECISIONS
+from agents_stream.runtime.base import Outgoing, Record
+from agents_stream.runtime.kafka.cluster import partition_of
 from agents_stream.runtime.kafka.records import Checkpoint
-from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer
 from agents_stream.runtime.kafka.worker.assignment import Assignment
-from agents_stream.runtime.kafka.worker.committer import Committer
+from agents_stream.runtime.kafka.worker.committer import Committer, TaskWriter
+from agents_stream.runtime.kafka.worker.handover import Handover
+from agents_stream.runtime.kafka.worker.job import KafkaJob
 from agents_stream.runtime.kafka.worker.scheduling import Suspicion
 from agents_stream.runtime.kafka.worker.timers import Timers
 from agents_stream.runtime.serializer import Writes
@@ -27,231 +29,268 @@ from agents_stream.runtime.state_store import StateStore
 MAX_BYTES = 32 * 1024 * 1024
 READ_AHEAD = 1500
 HEARTBEAT_SECONDS = 60
-_KILLED_A_WORKER = (
-    "Workers crashed again and again on this run, at last while it ran alone. Look for a tool "
-    "that exits, faults or runs out of memory on its data."
-)
+# A checkpoint that would only pass transaction markers waits this long for work to go with.
+LULL_SECONDS = 5
 
 
-class Fetcher(Protocol):
-    """Controls the consumer's fetching of one partition."""
+class Owner(Protocol):
+    """What a processor needs of the manager of its flow's tasks."""
 
-    def fetch_from(self, position: int) -> None: ...
+    processors: dict[TopicPartition, "PartitionProcessor"]
 
-    def throttle(self, full: bool) -> None: ...
+    def steer(self, processor: "PartitionProcessor") -> None:
+        """Pause or resume the fetching of its partition, as it now needs."""
+
+    def fail(self, error: BaseException) -> None:
+        """Drop all tasks, and restore them."""
 
 
 class PartitionProcessor:
-    """Starts a partition's fetched records as limits allow, and gives their writes to commit."""
+    """Starts a partition's records as limits allow, and gives their writes to commit."""
 
     def __init__(
         self,
         task: Assignment,
-        transactions: TransactionalProducer,
         checkpoint: Checkpoint,
         store: StateStore,
-        fetcher: Fetcher,
+        committer: Committer,
+        owner: Owner,
     ) -> None:
         self.task = task
         self.store = store
-        self.crashed_on, checkpoint.suspect = checkpoint.suspect, None
-        """The offset of a record that was running alone when the last worker crashed."""
-        self.committer = Committer(task, transactions, checkpoint, store)
+        self.writer = TaskWriter(task, committer, checkpoint, store)
         self.listening = False
         self.position = checkpoint.low
         """The consumer has delivered every offset below this."""
         self.running: set[asyncio.Task[None]] = set()
         self.moved_at = time.monotonic()
         """When work last finished, or began after a lull."""
-        self._fetcher = fetcher
-        self._in_flight_limit = task.in_flight_limit
-        self._fetched: deque[ConsumerRecord] = deque()
+        self._crashed_on, checkpoint.suspect = checkpoint.suspect, None
+        """The offset of a record that was running alone when the last worker crashed."""
+        self._committer = committer
+        self._owner = owner
+        self._node = task.node
+        self._fetched: deque[Record] = deque()
+        self._handed: deque[Record] = deque()
+        self._copies: set[int] = set()
+        """The offsets of records that were handed over, and have not been fetched yet."""
         self._fetched_bytes = self._load = self._load_bytes = 0
-        self._timers = Timers(task, store, self.committer, self.fail)
-        self._failure: asyncio.Future[NoReturn] = asyncio.get_running_loop().create_future()
+        self._timers = Timers(task, store, self.writer, owner.fail)
+        self._is_closed = False
+        self._node.in_flight_limit.tasks += 1
 
-    async def run(self) -> NoReturn:
-        """Commit and fire timers until an error ends the processor, and raise that error."""
-        parts = [asyncio.create_task(self.committer.run()), asyncio.create_task(self._timers.run())]
-        self._in_flight_limit.tasks += 1
-        try:
-            ended, _ = await asyncio.wait([*parts, self._failure], return_when="FIRST_COMPLETED")
-            ended.pop().result()
-        finally:
-            self.listening = False
-            self._in_flight_limit.tasks -= 1
-            self._in_flight_limit.taken -= self._load
-            for work in (*parts, *self.running):
-                work.cancel()
+    def listen(self) -> None:
+        """Begin to start records, or go back to that after `drain`."""
+        self.writer.checkpoint.owner = self.task.shared.worker_id
+        self.listening = True
+        self._timers.start()
+        self._start_more()
 
-    def fail(self, error: BaseException) -> None:
-        if not self._failure.done():
-            self._failure.set_exception(error)
-
-    def claim(self) -> None:
-        """Commit a checkpoint that names this worker. Records start once that has succeeded."""
-        self.committer.checkpoint.owner = self.task.shared.worker_id
-        self.committer.add(Writes(), then=self._listen)
-        self.committer.hurry()
-
-    async def release(self) -> None:
-        """Commit what is finished, and let go. Slow calls go on, in case the partition returns."""
+    async def drain(self, is_wanted_again: Callable[[], bool]) -> None:
+        """Start no more records, and give the running ones the worker's grace to finish."""
         self.listening = False
-        self.committer.checkpoint.owner = None
-        await self.committer.commit()
-
-    async def finish_running(self, seconds: float) -> None:
-        """Start no more records, and give the running ones this long to finish."""
-        self.listening = False
-        self.committer.checkpoint.owner = None  # a kill from here on is no record's doing
-        deadline = time.monotonic() + seconds
-        while self.running and time.monotonic() < deadline and not self.task.handler.outage:
+        self._owner.steer(self)
+        self.writer.checkpoint.owner = None  # a kill from here on is no record's doing
+        deadline = time.monotonic() + self.task.shared.grace
+        while self.running and time.monotonic() < deadline:
+            if self.task.handler.outage or is_wanted_again():
+                return
             await asyncio.wait(self.running, timeout=0.1)
 
-    def receive(self, records: Sequence[ConsumerRecord], position: int) -> None:
-        """Queue fetched records. `position` is the consumer's, after them."""
-        if not self.listening or position <= self.position:
-            return
-        for record in records:
-            if record.offset >= self.position:
-                self._fetched.append(record)
-                self._fetched_bytes += record.serialized_value_size
-        self.position = position
-        self._start_more()
+    def close(self) -> None:
+        """Cancel all that is under way."""
+        if not self._is_closed:
+            self._is_closed, self.listening = True, False
+            self._node.in_flight_limit.tasks -= 1
+            self._node.in_flight_limit.taken -= self._load
+            self._timers.stop()
+            for work in self.running:
+                work.cancel()
+
+    @property
+    def wants_records(self) -> bool:
+        has_room = len(self._fetched) < READ_AHEAD and self._fetched_bytes < MAX_BYTES
+        return self.listening and has_room
 
     @property
     def held_up(self) -> str | None:
         """Why work or timeouts wait, if for something other than a model or a tool."""
         return self.task.shared.traces.outage or self._timers.held_up
 
-    def tick(self) -> None:
-        """Called every second: commits a checkpoint if it is stale, or a pause began or ended."""
-        committer = self.committer
-        outage = (
-            self.task.handler.outage if self.running else None
-        ) or self.task.shared.traces.outage
+    def receive(self, records: Sequence[Record], position: int) -> None:
+        """Queue fetched records. `position` is the consumer's, after them."""
+        if position <= self.position:
+            return
+        for record in records:
+            if record.offset in self._copies:
+                self._copies.remove(record.offset)
+                self._node.copies_in_a_row += 1
+            elif record.offset >= self.position:
+                self._fetched.append(record)
+                self._fetched_bytes += _size(record)
+                self._node.copies_in_a_row = 0
+        self.position = position
+        self._start_more()
+
+    def offer(self, output: Outgoing) -> Handover | None:
+        """Take a run context in memory, unless other records would be passed over for it."""
+        if not self.listening or self._fetched or len(self._handed) >= READ_AHEAD:
+            return None
+        handover = Handover(output, self.task.source.partition, self)
+        if self.task.handler.has_no_effects and self._has_room:
+            handover.runs_ahead = True
+            self._committer.expect(handover)
+            self._spawn(handover.record, self._work_ahead(handover))
+        return handover
+
+    def reserve(self, offset: int) -> None:
+        self.writer.progress.admit_ahead(offset)
+        self._copies.add(offset)
+
+    def queue_handed(self, record: Record) -> None:
+        self._handed.append(record)
+        self._fetched_bytes += _size(record)
+        self._start_more()
+
+    def tick(self, outage: str | None, degraded: str | None, *, refresh: bool) -> None:
+        """Called every second, with the node's state. Commits a checkpoint if that has changed.
+
+        With `refresh`, it also commits one that is stale.
+        """
+        if self._is_closed:
+            return
+        writer, checkpoint = self.writer, self.writer.checkpoint
+        outage = (outage if self.running else None) or self.task.shared.traces.outage
         paused = outage or self.held_up
-        # Heartbeats keep each checkpoint near its topic's end, where `status` looks first.
-        stale = time.monotonic() - committer.committed_at > HEARTBEAT_SECONDS
-        passed_markers = not self._load and committer.progress.low != committer.committed_low
-        if self._fetched:
+        if self._fetched or self._handed:
             self._start_more()  # late traces may have come in
         if outage or not self.running:
             self.moved_at = time.monotonic()
-        checkpoint, degraded = committer.checkpoint, self.task.handler.degraded
         changed = (paused, degraded) != (checkpoint.paused, checkpoint.degraded)
-        if changed or stale or passed_markers:
+        if changed or self._is_stale(refresh):
             checkpoint.paused, checkpoint.degraded = paused, degraded
-            committer.add(Writes())
+            writer.add(Writes())
 
-    def _listen(self) -> None:
-        if self.committer.checkpoint.owner:
-            self.listening = True
-            self._fetcher.fetch_from(self.position)
-            self._start_more()
+    def _is_stale(self, refresh: bool) -> bool:
+        # Timeouts wait until the checkpoints of `decisions` have passed its topic's end.
+        is_awaited = self.task.handler.node == DECISIONS
+        if not (refresh or is_awaited):
+            return False
+        age = time.monotonic() - self.writer.committed_at
+        has_moved = self.writer.finished_below != self.writer.committed_low
+        # Heartbeats keep each checkpoint near its topic's end, where `status` looks first.
+        return age > HEARTBEAT_SECONDS or (has_moved and (is_awaited or age > LULL_SECONDS))
 
     @property
     def _has_room(self) -> bool:
-        is_under_limit = self._in_flight_limit.has_room(self._load) and self._load_bytes < MAX_BYTES
-        return is_under_limit and not self.task.shared.traces.outage
+        has_place = self._node.in_flight_limit.has_room(self._load)
+        return has_place and self._load_bytes < MAX_BYTES and not self.task.shared.traces.outage
 
     def _start_more(self) -> None:
         if not self.listening:
             return
         if not self._fetched:
-            self.committer.progress.pass_to(self.position)
-        elif self._has_room:
-            self.task.shared.start_throttle.queue(self._start)
-        elif len(self.running) < self._load:
-            self.committer.hurry()  # finished records keep their places until they commit
-        self._fetcher.throttle(len(self._fetched) >= READ_AHEAD or self._fetched_bytes >= MAX_BYTES)
+            self.writer.progress.pass_to(self.position)
+        if self._fetched or self._handed:
+            if self._has_room:
+                self.task.shared.start_throttle.queue(self._start)
+            elif len(self.running) < self._load:
+                self._committer.hurry()  # finished records keep their places until they commit
+        self._owner.steer(self)
 
     def _start(self, count: int) -> None:
-        while count and self.listening and self._fetched and self._has_room:
-            record = self._fetched.popleft()
-            self._fetched_bytes -= record.serialized_value_size
-            if self.committer.progress.admit(record.offset):
+        while count and self.listening and (self._handed or self._fetched) and self._has_room:
+            is_reserved = bool(self._handed)
+            record = (self._handed or self._fetched).popleft()
+            self._fetched_bytes -= _size(record)
+            if is_reserved or self.writer.progress.admit(record.offset):
                 count -= 1
-                self._load += 1
-                self._in_flight_limit.taken += 1
-                self._load_bytes += record.serialized_value_size
-                self.running.add(work := asyncio.create_task(self._work(record)))
-                work.add_done_callback(self.running.discard)
+                self._spawn(record, self._work(record))
         self._start_more()
 
-    async def _work(self, record: ConsumerRecord) -> None:
-        job = _Job(self, record.offset)
-        # While a suspected decision waited for its turn, a later timeout could overtake it.
-        if (record.value or b"").startswith(b'{"v":1,"kind":"decided"'):
-            job.suspicion = Suspicion.NONE
-        try:
-            async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
-                # Added with no await since the handler read the store.
-                self._finish(record, job, await self.task.handler.handle(record, job))
-        except Exception as error:
-            self.fail(error)
+    def _spawn(self, record: Record, work: Coroutine[Any, Any, None]) -> None:
+        self._load += 1
+        self._node.in_flight_limit.taken += 1
+        self._load_bytes += _size(record)
+        self.running.add(running := asyncio.create_task(work))
+        running.add_done_callback(self._ended)
 
-    def _finish(self, record: ConsumerRecord, job: "_Job", writes: Writes) -> None:
-        size = record.serialized_value_size
+    def _ended(self, work: asyncio.Task[None]) -> None:
+        self.running.discard(work)
+        if not work.cancelled() and (error := work.exception()) and not self._is_closed:
+            self._owner.fail(error)
+
+    async def _work(self, record: Record) -> None:
+        job = self._job(record)
+        async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
+            # Added with no await since the handler read the store.
+            self._finish(record, record.offset, job, await self.task.handler.handle(record, job))
+
+    async def _work_ahead(self, handover: Handover) -> None:
+        record = handover.record
+        try:
+            writes = await self.task.handler.handle(record, job := self._job(record))
+            if not writes.counts["failed"]:
+                return self._finish(record, handover, job, writes)
+        finally:
+            self._committer.stop_expecting(handover)
+        # A dead letter gives its record's offset. The step has no effects, so it can run again.
+        return await self._work(await handover.committed_record())
+
+    def _job(self, record: Record) -> KafkaJob:
+        return KafkaJob(record, self.store, self.writer, self._crashed_on, self._note_progress)
+
+    def _note_progress(self) -> None:
+        self.moved_at = time.monotonic()
+
+    def _finish(
+        self, record: Record, finishes: int | Handover, job: KafkaJob, writes: Writes
+    ) -> None:
+        if self._is_closed:  # the step has outlived its cancellation
+            return
+        size = _size(record)
 
         def make_room() -> None:
             self._load -= 1
-            self._in_flight_limit.taken -= 1
             self._load_bytes -= size
-            if self._fetched:
+            if not self._is_closed:
+                self._node.in_flight_limit.taken -= 1
+            if self._fetched or self._handed:
                 self._start_more()
 
         for trace in writes.traces:
             trace.attempt = job.attempt
-        self.committer.add(writes, record.offset, make_room)
-        self.moved_at = time.monotonic()
-        if self._fetched and not self._has_room:
-            self.committer.hurry()
+        # Apart from its neighbours, a step that crashes the worker can be told from them.
+        handovers = self._hand_over(writes, may_offer=not job.was_in_a_crash)
+        self.writer.add(writes, finishes, handovers, make_room)
+        self._note_progress()
+        if (self._fetched or self._handed) and not self._has_room:
+            self._committer.hurry()
         if writes.state:
             self._timers.changed.set()
+            if self.store.waits:
+                self._expect_from_topic()
+
+    def _hand_over(self, writes: Writes, *, may_offer: bool) -> dict[int, Handover]:
+        """Offer each run context to its task, if that is on this worker."""
+        handovers = {}
+        for index, output in enumerate(writes.records):
+            partition = partition_of(output.key or b"", self._node.partitions)
+            receiver = self._owner.processors.get(TopicPartition(output.topic, partition))
+            if not receiver:
+                continue
+            if may_offer and index in writes.contexts and (handover := receiver.offer(output)):
+                writes.records[index] = output._replace(partition=partition)
+                handovers[index] = handover
+            else:
+                receiver._expect_from_topic()
+        return handovers
+
+    def _expect_from_topic(self) -> None:
+        """Have the partition fetched without delay."""
+        self._node.copies_in_a_row = 0
+        self._owner.steer(self)
 
 
-class _Job(Job):
-    """Commits through the task's transaction, and isolates a record that may crash the worker."""
-
-    def __init__(self, processor: PartitionProcessor, offset: int) -> None:
-        super().__init__(offset, processor.store, processor.task.handler.serializer)
-        if offset == processor.crashed_on:
-            self.forced_error = RunError("crashed_worker", _KILLED_A_WORKER)
-        self._processor = processor
-        self._committer = processor.committer
-        self._isolation = processor.task.shared.isolation
-        self._offset = offset
-        interruptions = self._committer.checkpoint.interruptions
-        self.attempt = 1 + sum(offset < each.until for each in interruptions)
-        self.suspicion = Suspicion.of(offset, interruptions) if self.attempt > 1 else Suspicion.NONE
-
-    async def commit(self, writes: Writes) -> None:
-        await self._committer.commit(writes)
-
-    async def check_may_handle(self, *, live: bool) -> None:
-        task = self._processor.task
-        if trial := task.shared.trials.get(task.handler.topics.flow):
-            await trial.admit(task.handler.node, live=live)
-
-    def note_progress(self) -> None:
-        self._processor.moved_at = time.monotonic()
-
-    def crash_guard(self) -> AbstractAsyncContextManager[None]:
-        if self.suspicion is Suspicion.ALL_ALONE:
-            return nullcontext()
-        return self.alone() if self.suspicion else self._isolation.together()
-
-    @asynccontextmanager
-    async def alone(self) -> AsyncIterator[None]:
-        """Name the record in the checkpoint while it runs. If the worker crashes, it fails."""
-        async with self._isolation.alone():
-            try:
-                self._committer.checkpoint.suspect = self._offset
-                await self._committer.commit()
-                yield
-            finally:
-                self._committer.checkpoint.suspect = None
-                current = asyncio.current_task()
-                if not (current and current.cancelling()):
-                    await self._committer.commit()
+def _size(record: Record) -> int:
+    return len(record.value or b"")

@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from enum import IntEnum
-
-from agents_stream.runtime.kafka.records import Interruption
 
 # Each partition may have this many whatever the others do, since they take little memory.
 ASSURED = 500
@@ -73,8 +71,7 @@ class Suspicion(IntEnum):
     """That did not find it, so the whole step runs alone."""
 
     @classmethod
-    def of(cls, offset: int, interruptions: Sequence[Interruption]) -> "Suspicion":
-        crashes = sum(1 for each in interruptions if each.crash and offset < each.until)
+    def after(cls, crashes: int) -> "Suspicion":
         return max(level for level in cls if level <= crashes)
 
 

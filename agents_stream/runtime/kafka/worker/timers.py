@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from agents_stream.runtime.concurrency import Background
 from agents_stream.runtime.kafka.worker.assignment import Assignment
-from agents_stream.runtime.kafka.worker.committer import Committer
+from agents_stream.runtime.kafka.worker.committer import TaskWriter
 from agents_stream.runtime.state_store import StateStore
 
 _AT_ONCE = 500
@@ -20,37 +20,45 @@ class Timers:
         self,
         task: Assignment,
         store: StateStore,
-        committer: Committer,
+        writer: TaskWriter,
         on_error: Callable[[BaseException], None],
     ) -> None:
         self.changed = asyncio.Event()
         """Set this when the store has changed."""
         self._task = task
         self._store = store
-        self._committer = committer
+        self._writer = writer
         self._background = Background(on_error)
+        self._is_started = False
         self._overdue: dict[str, list[str]] = {}
         """The keys of escalations that have yet to pass a barrier, by the flow that has it."""
 
     @property
     def held_up(self) -> str | None:
+        if not self._overdue:
+            return None
         reasons = (self._task.shared.barrier(inbox).held_up for inbox in list(self._overdue))
         return next(filter(None, reasons), None)
 
+    def start(self) -> None:
+        if not self._is_started:
+            self._is_started = True
+            self._background.spawn(self.run())
+
+    def stop(self) -> None:
+        self._background.cancel()
+
     async def run(self) -> NoReturn:
-        try:
-            while True:
-                self.changed.clear()
-                if (due := self._store.next_due) is not None and due <= (now := time.time()):
-                    await self._take_due(now)
-                    continue
-                # Capped, since the wall clock can jump.
-                seconds = None if due is None else min(due - time.time(), 60)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(seconds):
-                        await self.changed.wait()
-        finally:
-            self._background.cancel()
+        while True:
+            self.changed.clear()
+            if (due := self._store.next_due) is not None and due <= (now := time.time()):
+                await self._take_due(now)
+                continue
+            # Capped, since the wall clock can jump.
+            seconds = None if due is None else min(due - time.time(), 60)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self.changed.wait()
 
     async def _take_due(self, now: float) -> None:
         handler, ready = self._task.handler, []
@@ -76,6 +84,6 @@ class Timers:
         if not (present := [key for key in keys if key in self._store]):
             return await asyncio.sleep(0)
         for key in dict.fromkeys(present):
-            self._committer.add(self._task.handler.on_due(key, self._store, now))
+            self._writer.add(self._task.handler.on_due(key, self._store, now))
         self.changed.set()
-        return await self._committer.commit()
+        return await self._writer.commit()

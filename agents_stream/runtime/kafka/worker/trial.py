@@ -1,12 +1,11 @@
 """Keeps `run` and the studio from answering live events with a version that workers don't serve.
 
-They join the same consumer groups as `worker`. Each member's client ID gives its version.
+They join the same consumer group as `worker`. Each member's client ID gives its version.
 """
 
 import asyncio
 import time
 from contextlib import suppress
-from functools import partial
 from typing import NoReturn
 
 from agents_stream.core.errors import BrokerError, SetupError
@@ -16,8 +15,9 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.runtime.concurrency import Coalesced
 from agents_stream.runtime.events import ROW_HEADER
+from agents_stream.runtime.kafka import groups
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS, SWEEPER_CLIENT_ID
+from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS
 from agents_stream.runtime.kafka.reading import read_latest
 from agents_stream.runtime.kafka.records import SERVED, Served
 from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
@@ -46,18 +46,22 @@ class Trial:
         self.client_id = f"{_TRIAL}{flow.version}.{worker_id}"
         self._cluster = cluster
         self._topics = Topics(flow.name)
-        self._nodes = [START]
         self._last_served: str | None = None
         self._has_met_workers = False
-        self._members: dict[str, Coalesced[set[str]]] = {}
+        self._members = Coalesced(self._read_members)
 
     async def begin(self, *, upstream: bool, heed_stopped_workers: bool) -> None:
         reader = await StateReader.of(self._cluster, self.flow.name)
-        self._nodes = list(dict.fromkeys([START, *reader.nodes, *self.flow.nodes]))
+        nodes = dict.fromkeys([START, *reader.nodes])
+        if await groups.has_format_1_workers(self._cluster, self.flow.name, nodes):
+            raise SetupError(
+                f"Workers of an earlier release serve '{self.flow.name}', and would stop at the "
+                "checkpoints that this one writes. Upgrade them first: see docs/operations.md."
+            )
         # Another trial may have been killed just now, and stays a member for a while.
         deadline = time.monotonic() + SESSION_TIMEOUT_MS / 1000 + 3
         while True:
-            members = await self._read_members(self._nodes)
+            members = await self._members()
             self._refuse_workers(members)
             if not (rivals := [each for each in members if _version_of(each) != self.flow.version]):
                 break
@@ -71,11 +75,9 @@ class Trial:
         if self._stands_in(members) and await self._has_live_work(reader, upstream):
             raise self._stand_in_refusal()
 
-    async def admit(self, node: str, *, live: bool) -> None:
+    async def admit(self, *, live: bool) -> None:
         """Check again before work that this process did not begin, as a worker may have joined."""
-        if node not in self._members:
-            self._members[node] = Coalesced(partial(self._read_members, [START, node]))
-        self._refuse_workers(members := await self._members[node]())
+        self._refuse_workers(members := await self._members())
         if live and self._stands_in(members):
             raise self._stand_in_refusal()
 
@@ -83,11 +85,11 @@ class Trial:
         while True:
             await asyncio.sleep(WATCH_SECONDS)
             with suppress(BrokerError):
-                self._refuse_workers(await self._read_members(self._nodes))
+                self._refuse_workers(await self._members())
 
-    async def _read_members(self, nodes: list[str]) -> set[str]:
-        members = await self._cluster.group_members(*map(self._topics.group, nodes))
-        return set(members) - {self.client_id, SWEEPER_CLIENT_ID}
+    async def _read_members(self) -> set[str]:
+        members = await groups.members(self._cluster, self.flow.name)
+        return {member.client_id for member in members} - {self.client_id}
 
     def _refuse_workers(self, members: set[str]) -> None:
         workers = [member for member in members if not member.startswith(_TRIAL)]

@@ -1,4 +1,4 @@
-"""A worker: one process's consumers for the nodes of a flow, and of the flows that it calls."""
+"""A worker: one process's consumers for a flow, and for the flows that it calls."""
 
 import asyncio
 import time
@@ -20,7 +20,6 @@ from agents_stream.nodes.agent_memory import Memories
 from agents_stream.runtime.concurrency import Background
 from agents_stream.runtime.handlers import DecisionsHandler, Handler, NodeHandler, StartHandler
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.connection import SWEEPER_CLIENT_ID
 from agents_stream.runtime.kafka.memory import MemoryFollower
 from agents_stream.runtime.kafka.provisioning import provision, risky_settings
 from agents_stream.runtime.kafka.records import SERVED, SOURCE, Served, Source
@@ -29,9 +28,9 @@ from agents_stream.runtime.kafka.runtime import KafkaRuntime
 from agents_stream.runtime.kafka.transactions.checks import written_topics
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.worker import removed
-from agents_stream.runtime.kafka.worker.assignment import WorkerContext
+from agents_stream.runtime.kafka.worker.assignment import ServedNode, WorkerContext
 from agents_stream.runtime.kafka.worker.barrier import DecisionBarrier
-from agents_stream.runtime.kafka.worker.consumer import NodeConsumer
+from agents_stream.runtime.kafka.worker.consumer import FlowConsumer
 from agents_stream.runtime.kafka.worker.telemetry import TraceWriter
 from agents_stream.runtime.kafka.worker.trial import Trial, worker_client_id
 from agents_stream.runtime.serializer import SizeLimits
@@ -60,18 +59,17 @@ class Worker:
             TransactionGuard(cluster.transactions),
         )
         self.shared = WorkerContext(
-            cluster, limits, traces, guard, cache(partial(DecisionBarrier, cluster))
+            cluster, limits, traces, guard, cache(partial(DecisionBarrier, cluster)), grace
         )
         self.preparing: str | None = "Connecting to Kafka."
         """What it is doing, until it joins its groups."""
-        self.grace = grace
-        """How long running records get to finish when the worker stops."""
         self.engines: list[Engine] = []
-        self.consumers: list[NodeConsumer] = []
+        self.consumers: list[FlowConsumer] = []
         self.failure: asyncio.Future[NoReturn] = asyncio.get_running_loop().create_future()
         """Gets the error if one comes that no retry can fix."""
         self.ticked_at = time.monotonic()
         self.broker_down_since: float | None = None
+        self._removed: list[tuple[FlowConsumer, ServedNode]] = []
         self._background = Background(self._fail)
 
     @property
@@ -125,11 +123,10 @@ class Worker:
             self._background.spawn(trial.watch())
         else:
             await self._note(topics.meta, SERVED, Served(version=flow.version))
-        own_id = trial.client_id if trial else worker_client_id(flow)
 
-        def consumer(handler: Handler, client_id: str = own_id) -> NodeConsumer:
+        def served(handler: Handler) -> ServedNode:
             sources = sources_of(flow, handler.node, upstream=upstream)
-            return NodeConsumer(handler, sources, partitions, self.shared, self._fail, client_id)
+            return ServedNode(handler, sources, partitions)
 
         self.engines.append(engine)
         if memories := engine.resources[Memories]:
@@ -139,16 +136,20 @@ class Worker:
         handlers: list[Handler] = [NodeHandler(engine, node, limits) for node in engine.executors]
         if topics.decisions in existing and (nodes is None or DECISIONS in nodes):
             handlers.append(DecisionsHandler(engine, limits, runtime))
+        gone: list[str] = []
         if nodes is None or START in nodes:
             handlers.append(StartHandler(engine, limits, runtime))
             for topic in sources_of(flow, START, upstream=upstream)[2:]:
                 await self._note(topics.meta, SOURCE + topic, Source(topic=topic))
-            for node in set(topics.nodes_among(list(existing))) - {START, *flow.nodes}:
-                if topics.node(node) in existing:
-                    handler = NodeHandler(engine, node, limits)
-                    new = partial(consumer, handler, SWEEPER_CLIENT_ID)
-                    self._background.spawn(removed.sweep(cluster, topics.group(node), new))
-        self.consumers += map(consumer, handlers)
+            gone = sorted(set(topics.nodes_among(list(existing))) - {START, *flow.nodes})
+        client_id = trial.client_id if trial else worker_client_id(flow)
+        consumer = FlowConsumer(
+            flow.name, map(served, handlers), self.shared, self._fail, client_id
+        )
+        self.consumers.append(consumer)
+        for node in gone:
+            if topics.node(node) in existing:
+                self._removed.append((consumer, served(NodeHandler(engine, node, limits))))
 
     def start(self) -> None:
         self.preparing, self.ticked_at = None, time.monotonic()
@@ -156,10 +157,12 @@ class Worker:
         self._background.spawn(self._tick())
         for consumer in self.consumers:
             consumer.start()
+        for consumer, node in self._removed:
+            self._background.spawn(removed.sweep(self.shared.cluster, consumer, node))
 
     async def stop(self) -> None:
         self._background.cancel()
-        await asyncio.gather(*(consumer.stop(self.grace) for consumer in self.consumers))
+        await asyncio.gather(*(consumer.stop() for consumer in self.consumers))
         await self._background.wait()
         await self.shared.traces.aclose()
 

@@ -1,0 +1,73 @@
+"""One record's handling on Kafka: it saves through its task, and is isolated after crashes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+
+from agents_stream.core.errors import RunError
+from agents_stream.runtime.base import Record
+from agents_stream.runtime.handlers import Job
+from agents_stream.runtime.kafka.worker.committer import TaskWriter
+from agents_stream.runtime.kafka.worker.handover import UNKNOWN_OFFSET
+from agents_stream.runtime.kafka.worker.scheduling import Suspicion
+from agents_stream.runtime.serializer import Writes
+from agents_stream.runtime.state_store import StateStore
+
+_KILLED_A_WORKER = (
+    "Workers crashed again and again on this run, at last while it ran alone. Look for a tool "
+    "that exits, faults or runs out of memory on its data."
+)
+
+
+class KafkaJob(Job):
+    def __init__(
+        self,
+        record: Record,
+        store: StateStore,
+        writer: TaskWriter,
+        crashed_on: int | None,
+        on_progress: Callable[[], None],
+    ) -> None:
+        self._task, self._offset = writer.assignment, record.offset
+        super().__init__(record.offset, store, self._task.handler.serializer)
+        self._writer = writer
+        self._on_progress = on_progress
+        if record.offset == crashed_on:
+            self.forced_error = RunError("crashed_worker", _KILLED_A_WORKER)
+        interruptions = writer.checkpoint.interruptions
+        caught_in = [each for each in interruptions if UNKNOWN_OFFSET < record.offset < each.until]
+        crashes = sum(each.crash for each in caught_in)
+        self.attempt = 1 + len(caught_in)
+        self.was_in_a_crash = crashes > 0
+        # While a suspected decision waited for its turn, a later timeout could overtake it.
+        is_decision = (record.value or b"").startswith(b'{"v":1,"kind":"decided"')
+        self.suspicion = Suspicion.after(crashes) if crashes and not is_decision else Suspicion.NONE
+
+    async def commit(self, writes: Writes) -> None:
+        await self._writer.commit(writes)
+
+    async def check_may_handle(self, *, live: bool) -> None:
+        if trial := self._task.shared.trials.get(self._task.handler.topics.flow):
+            await trial.admit(live=live)
+
+    def note_progress(self) -> None:
+        self._on_progress()
+
+    def crash_guard(self) -> AbstractAsyncContextManager[None]:
+        if self.suspicion is Suspicion.ALL_ALONE:
+            return nullcontext()
+        return self.alone() if self.suspicion else self._task.shared.isolation.together()
+
+    @asynccontextmanager
+    async def alone(self) -> AsyncIterator[None]:
+        """Name the record in the checkpoint while it runs. If the worker crashes, it fails."""
+        async with self._task.shared.isolation.alone():
+            try:
+                self._writer.checkpoint.suspect = self._offset
+                await self._writer.commit()
+                yield
+            finally:
+                self._writer.checkpoint.suspect = None
+                current = asyncio.current_task()
+                if not (current and current.cancelling()):
+                    await self._writer.commit()
