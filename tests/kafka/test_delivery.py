@@ -32,11 +32,13 @@ async def held(gate, reply):
     return reply
 
 
-def group_offset(kafka, group):
+def group_offset(kafka, flow, node):
     (listing,) = kafka.admin.list_consumer_group_offsets(
-        [ConsumerGroupTopicPartitions(group)]
+        [ConsumerGroupTopicPartitions(f"{flow}.all-nodes")]
     ).values()
-    return sum(partition.offset for partition in listing.result().topic_partitions)
+    partitions = listing.result().topic_partitions
+    (offset,) = (each.offset for each in partitions if each.topic == f"{flow}.node.{node}")
+    return offset
 
 
 def test_1000_events_survive_a_sigkill_with_one_result_each(
@@ -137,14 +139,14 @@ def test_an_offset_moves_only_with_its_output(cli, kafka, model, flow_file, name
     ledger = cli.status(flow)
     assert (ledger["succeeded"], ledger["running"], ledger["nodes"]["ask"]["lag"]) == (19, 1, 1)
     assert ledger["oldest_unfinished_seconds"] > 0
-    assert group_offset(kafka, f"{name}.ask") == 0
+    assert group_offset(kafka, name, "ask") == 0
 
     worker.kill()
     gate.set()
     cli.start("worker", flow)
     assert sorted(r["event_id"] for r in kafka.wait_for(f"{name}.results", 20)) == list(range(20))
     assert Counter(request.prompt for request in model.calls).most_common(2) == [("0", 2), ("1", 1)]
-    assert eventually(lambda: group_offset(kafka, f"{name}.ask") >= 20)
+    assert eventually(lambda: group_offset(kafka, name, "ask") >= 20)
 
 
 def test_sigterm_lets_running_calls_finish(cli, kafka, model, flow_file, name):

@@ -5,11 +5,11 @@ from aiokafka.admin import NewTopic
 
 from agents_stream.runtime.kafka.cluster import Cluster, started
 from agents_stream.runtime.kafka.connection import Connection
-from agents_stream.runtime.kafka.group_offsets import committed
+from agents_stream.runtime.kafka.groups import committed
 from tests.chaos.brokers import Brokers
 
 
-async def test_a_broker_that_is_not_the_coordinator_does_not_hide_an_offset(tmp_path):
+async def test_a_broker_that_is_not_the_coordinator_does_not_hide_an_offset(tmp_path, monkeypatch):
     used, unused = TopicPartition("events", 0), TopicPartition("events", 1)
     offset = OffsetAndMetadata(7, "ours")
     with Brokers(tmp_path, 2) as brokers:
@@ -22,8 +22,13 @@ async def test_a_broker_that_is_not_the_coordinator_does_not_hide_an_offset(tmp_
             consumer.assign([used])
             await consumer.position(used)
             await consumer.commit({used: offset})
-            assert await committed(consumer, unused) is None
+            client = cluster.lookup_client
+            await client.force_metadata_update()
+            look_up = client.coordinator_lookup
 
-            await consumer._client.force_metadata_update()
-            consumer._coordinator.coordinator_id = 2
-            assert await committed(consumer, used) == offset
+            async def points_elsewhere_once(*arguments):
+                monkeypatch.undo()
+                return 3 - await look_up(*arguments)
+
+            monkeypatch.setattr(client, "coordinator_lookup", points_elsewhere_once)
+            assert await committed(cluster, "people", [used, unused]) == {used: offset}

@@ -78,6 +78,7 @@ def test_a_task_stops_at_a_hanging_transaction_and_goes_on_after_a_repair(
     kafka.wait_for(f"{name}.results", 1)
     assert "may leave one" in cli("check", flow, "--live").stdout
 
+    writer = kafka.records(f"{name}.state.a")[-1]["writer"]
     aim_at(cli.folder, f"{name}.results", 0)
     kafka.produce(f"{name}.input", [{"n": n} for n in range(1, 10)])
     eventually(held_file(cli.folder, worker).exists)
@@ -87,20 +88,20 @@ def test_a_task_stops_at_a_hanging_transaction_and_goes_on_after_a_repair(
         kafka.wait_for(f"{name}.results", 2)
     else:
         worker.kill()
-        faulty.producer(f"{name}.a.0")
+        faulty.producer(writer)
         worker = cli.start("worker", flow)
     faulty.brokers.start(2)
     kafka.produce(f"{name}.input", [{"n": n} for n in range(10, 20)])
 
     (stopped,) = eventually(lambda: worker.events("task stopped"), 90, lambda: worker.output)
-    where = f"{name}.a.0 open on {name}.{leaderless}, partition 0"
+    where = f"{writer} open on {name}.{leaderless}, partition 0"
     assert where in stopped["reason"]
     assert "agents-stream repair" in stopped["reason"]
     status, health = worker.get("/healthz")
     assert (status, where in health) == (503, True)
     assert where in cli("check", flow, "--live", expect=2).stdout
     assert where in cli("status", flow, expect=2).stderr
-    assert f"Would {ends_with} {name}.a.0" in cli("repair", "--dry-run").stdout
+    assert f"Would {ends_with} {writer}" in cli("repair", "--dry-run").stdout
     assert not worker.events("task resumed")
 
     cli("repair")

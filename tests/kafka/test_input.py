@@ -133,6 +133,7 @@ def test_input_that_expired_unread_is_reported(cli, kafka, flow_file, name):
 
 async def test_node_topics_are_trimmed_below_what_is_finished(kafka, flow_file, name, monkeypatch):
     monkeypatch.setattr("agents_stream.runtime.kafka.worker.consumer.TRIM_SECONDS", 1)
+    monkeypatch.setattr("agents_stream.runtime.kafka.worker.processor.SKIPPED_OFFSETS", 1)
     async with (
         Cluster.open(Connection(kafka.bootstrap)) as cluster,
         serve(cluster, load_flow(flow_file(ECHO))),

@@ -4,8 +4,9 @@ import asyncio
 from functools import partial
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener
-from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
+from agents_stream.runtime.kafka.worker.assignor import FlowAssignor
+from agents_stream.runtime.kafka.worker.consumer import GROUP_OFFSETS_SECONDS
 from tests.kafka.test_delivery import group_offset
 from tests.support.gates import until
 from tests.support.kafka import eventually
@@ -20,7 +21,7 @@ class SlowToRejoin(ConsumerRebalanceListener):
 
     async def on_partitions_revoked(self, revoked):
         if self.rebalances:
-            await asyncio.sleep(2.5)
+            await asyncio.sleep(GROUP_OFFSETS_SECONDS + 1.5)
 
     async def on_partitions_assigned(self, assigned):
         self.rebalances += 1
@@ -32,13 +33,15 @@ def member_of(group, bootstrap, topic, listener=None):
         group_id=group,
         enable_auto_commit=False,
         heartbeat_interval_ms=500,
-        partition_assignment_strategy=[type("Sticky", (StickyPartitionAssignor,), {})],
+        partition_assignment_strategy=[FlowAssignor()],
     )
     member.subscribe([topic], listener=listener)
     return member
 
 
-async def rebalances_after_one_joins(kafka, group, topic):
+async def rebalances_after_one_joins(kafka, flow):
+    group, topic = f"{flow}.all-nodes", f"{flow}.node.ask"
+
     async def worker_has_committed_twice():
         # A worker that has asked for another rebalance commits nothing until that is over.
         for _ in range(2):
@@ -46,7 +49,7 @@ async def rebalances_after_one_joins(kafka, group, topic):
             await until(partial(has_passed, last))
 
     async def offset():
-        return await asyncio.to_thread(group_offset, kafka, group)
+        return await asyncio.to_thread(group_offset, kafka, flow, "ask")
 
     async def has_passed(last):
         return await offset() != last
@@ -69,7 +72,6 @@ def test_a_busy_worker_does_not_answer_a_slow_rebalance_with_another(
     cli.start("worker", flow).ready()
     kafka.produce(f"{name}.input", [{}] * 1000)
     eventually(lambda: model.calls)
-    group, topic = f"{name}.ask", f"{name}.node.ask"
-    assert asyncio.run(rebalances_after_one_joins(kafka, group, topic)) == 1
+    assert asyncio.run(rebalances_after_one_joins(kafka, name)) == 1
     done = len(model.calls)
     eventually(lambda: len(model.calls) > done)

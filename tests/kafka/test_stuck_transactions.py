@@ -42,7 +42,7 @@ def test_a_task_says_which_broker_to_restart_and_goes_on_after_that(tmp_path):
             cli.start(*each) for each in (("status", flow), ("check", flow, "--live"), ("repair",))
         ]
         (stopped,) = eventually(lambda: worker.events("task stopped"), 90, lambda: worker.output)
-        assert "stuck ending a transaction of held.a.0" in stopped["reason"]
+        assert "stuck ending a transaction of held.writer-" in stopped["reason"]
         assert "restart broker 1" in stopped["reason"]
         status, health = worker.get("/healthz")
         assert (status, stopped["reason"] in health) == (503, True)

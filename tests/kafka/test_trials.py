@@ -52,7 +52,7 @@ def test_a_run_gives_way_to_a_worker_that_starts_later(cli, kafka, model, write,
     # The trial keeps `reply` to itself, so only a look at each record can stop it in time.
     first = cli.start("worker", live, "--node=start")
     eventually(lambda: trial.running and "worker started" in first.output)
-    eventually(lambda: len(members(kafka, f"{name}.start")) == 2 or not trial.running)
+    eventually(lambda: len(members(kafka, f"{name}.all-nodes")) == 2 or not trial.running)
     kafka.produce(f"{name}.input", [{"n": n} for n in range(50)])
     assert trial.popen.wait(60) == 2
     assert "live workers serve version" in trial.output

@@ -6,13 +6,13 @@ import threading
 
 import pytest
 from aiokafka import AIOKafkaConsumer
-from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from agents_stream import load_flow
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.worker import health, removed
+from agents_stream.runtime.kafka.worker.assignor import FlowAssignor
 from agents_stream.runtime.kafka.worker.worker import serve
 from tests.support.gates import until
 from tests.support.kafka import eventually
@@ -78,9 +78,9 @@ async def test_health_tells_of_a_group_that_keeps_rebalancing(kafka, flow_file, 
     monkeypatch.setattr(health, "REBALANCING_SECONDS", 3)
     options = {
         "bootstrap_servers": kafka.bootstrap,
-        "group_id": f"{name}.a",
+        "group_id": f"{name}.all-nodes",
         "enable_auto_commit": False,
-        "partition_assignment_strategy": [type("Sticky", (StickyPartitionAssignor,), {})],
+        "partition_assignment_strategy": [FlowAssignor()],
     }
     async with (
         Cluster.open(Connection(kafka.bootstrap)) as cluster,
@@ -90,7 +90,7 @@ async def test_health_tells_of_a_group_that_keeps_rebalancing(kafka, flow_file, 
         while not (reasons := health.health_of(worker)["reasons"]):
             async with AIOKafkaConsumer(f"{name}.node.a", **options):
                 pass
-        assert f"The group {name}.a keeps rebalancing" in reasons[0]
+        assert f"The group {name}.all-nodes keeps rebalancing" in reasons[0]
 
 
 def test_a_reset_of_the_groups_offsets_gets_a_warning(cli, kafka, flow_file, name):
@@ -102,8 +102,9 @@ def test_a_reset_of_the_groups_offsets_gets_a_warning(cli, kafka, flow_file, nam
         worker.kill() if count == 3 else worker.stop()
         assert warning not in worker.output
 
-    reset = ConsumerGroupTopicPartitions(f"{name}.start", [TopicPartition(f"{name}.input", 0, 0)])
-    kafka.admin.alter_consumer_group_offsets([reset])[f"{name}.start"].result()
+    group = f"{name}.all-nodes"
+    reset = ConsumerGroupTopicPartitions(group, [TopicPartition(f"{name}.input", 0, 0)])
+    kafka.admin.alter_consumer_group_offsets([reset])[group].result()
     worker = cli.start("worker", flow).ready()
     eventually(lambda: warning in worker.output, 30, lambda: worker.output)
     assert cli.status(flow)["received"] == 6

@@ -4,6 +4,7 @@ from typing import Literal
 
 from agents_stream.core.data import Data
 from agents_stream.core.fields import Schema
+from agents_stream.runtime.base import Record
 
 # Key prefixes on `<flow>.meta`.
 SOURCE = "source/"
@@ -11,6 +12,14 @@ BATCH = "batch/"
 SERVED = "served"
 # The key of a task's checkpoint, after the task's prefix, on its state topic.
 CHECKPOINT = "checkpoint"
+# The header of a node's record whose step was committed in the same transaction as the record.
+FINISHED = ("agents-stream-finished", b"")
+
+
+def is_finished_copy(record: Record) -> bool:
+    """Whether the record needs no step, whatever its task's checkpoint says."""
+    # Upstream's headers are its own, whatever they are called.
+    return FINISHED in record.headers and ".node." in record.topic
 
 
 class Interruption(Data):
@@ -22,7 +31,7 @@ class Interruption(Data):
 
 
 class Checkpoint(Data):
-    """One task's progress. It is part of each transaction that holds work of the task."""
+    """One task's progress. It commits with the outputs of the records that it marks finished."""
 
     v: Literal[1, 2] = 2
     """Version 2 has `writer`. A release that would not fence it can't read version 2."""

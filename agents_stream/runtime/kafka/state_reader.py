@@ -12,7 +12,7 @@ from agents_stream.engine.wait_state import WAIT, WaitHeader
 from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import may_have_missed_tombstones, read, read_latest
-from agents_stream.runtime.kafka.records import CHECKPOINT, SOURCE, Checkpoint
+from agents_stream.runtime.kafka.records import CHECKPOINT, SOURCE, Checkpoint, is_finished_copy
 from agents_stream.runtime.topics import Topics, task_name
 
 Checkpoints = dict[TopicPartition, Checkpoint]
@@ -80,7 +80,8 @@ class StateReader:
             async for records in batches:
                 for record in records:
                     checkpoint = checkpoints.get(TopicPartition(record.topic, record.partition))
-                    if not (checkpoint and checkpoint.is_finished(record.offset)):
+                    is_marked = checkpoint and checkpoint.is_finished(record.offset)
+                    if not (is_marked or is_finished_copy(record)):
                         yield record
 
     async def all_unfinished(self, node: str) -> AsyncIterator[ConsumerRecord]:

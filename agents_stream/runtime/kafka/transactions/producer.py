@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from typing import TypeAlias
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
@@ -22,9 +21,6 @@ from agents_stream.runtime.kafka.transactions.hanging import (
 )
 from agents_stream.runtime.kafka.transactions.stuck import stuck_transaction
 from agents_stream.runtime.serializer import SizeLimits
-
-Send: TypeAlias = Callable[[Sequence[Outgoing]], Awaitable[list[int]]]
-"""Writes records in the open transaction, and returns their offsets."""
 
 
 class TransactionalProducer:
@@ -46,34 +42,28 @@ class TransactionalProducer:
         self._awaiting_markers: set[TopicPartition] = set()
         self._timestamp = 0
 
-    async def commit(self, records: Sequence[Outgoing]) -> None:
-        """Write the records in one transaction. After any error, start a new producer."""
-        async with self.transaction() as send:
-            await send(records)
+    async def commit(
+        self,
+        records: Sequence[Outgoing],
+        before_end: Callable[[list[int]], Awaitable[None]] | None = None,
+    ) -> None:
+        """Write the records in one transaction. After any error, start a new producer.
 
-    @asynccontextmanager
-    async def transaction(self, later: Iterable[TopicPartition] = ()) -> AsyncIterator[Send]:
-        """Commit what the block sends, unless it raises. After any error, start a new producer.
-
-        `later` are partitions that the block will write to. Adding them at once saves a request.
+        `before_end` is given their offsets just before the commit. If it fails, there is none.
         """
         await self.confirm_markers()
         async with asyncio.timeout(COMMIT_SECONDS):
+            if self._guard.is_needed and (new := {r.topic for r in records} - self._checked_topics):
+                await self._guard.check_topics(self._id, new)
+                self._checked_topics |= new
             # A transaction's records share one timestamp, by which `repair` groups them.
             self._timestamp = max(time.time_ns() // 1_000_000, self._timestamp + 1)
             await self._producer.begin_transaction()
-            for partition in later:
-                self._producer._txn_manager.maybe_add_partition_to_txn(partition)
-            yield self._send
+            written = await send_all(self._producer, records, self._limits, self._timestamp)
+            if before_end:
+                await before_end([each.offset for each in written])
             await self._producer.commit_transaction()
-
-    async def _send(self, records: Sequence[Outgoing]) -> list[int]:
-        if self._guard.is_needed and (new := {r.topic for r in records} - self._checked_topics):
-            await self._guard.check_topics(self._id, new)
-            self._checked_topics |= new
-        written = await send_all(self._producer, records, self._limits, self._timestamp)
-        self._awaiting_markers.update(each.topic_partition for each in written)
-        return [each.offset for each in written]
+        self._awaiting_markers = {each.topic_partition for each in written}
 
     async def confirm_markers(self) -> None:
         """Check that the last transaction has all its markers. Raises HangingTransactionError."""

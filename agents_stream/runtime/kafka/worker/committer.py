@@ -2,20 +2,18 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NoReturn
-
-from aiokafka import TopicPartition
 
 from agents_stream.core.jsonio import encode
 from agents_stream.runtime.base import Outgoing
-from agents_stream.runtime.kafka.records import CHECKPOINT, Checkpoint
+from agents_stream.runtime.kafka.records import CHECKPOINT, FINISHED, Checkpoint
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer
 from agents_stream.runtime.kafka.worker.assignment import Assignment, WorkerContext
-from agents_stream.runtime.kafka.worker.handover import Handover
+from agents_stream.runtime.kafka.worker.handover import UNKNOWN_OFFSET, Handover
 from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.state_store import StateStore
@@ -48,18 +46,23 @@ class _Entry:
         return isinstance(self.finishes, Handover)
 
     @property
+    def offset(self) -> int:
+        """The offset that it finishes. It is unknown if that record is in the same commit."""
+        finishes = self.finishes
+        if isinstance(finishes, Handover):
+            return finishes.offset
+        return UNKNOWN_OFFSET if finishes is None else finishes
+
+    @property
+    def needs_no_checkpoint(self) -> bool:
+        """Whether the header FINISHED, on the record that it finishes, says all there is to say."""
+        is_stateless = not (self.writes.state or self.writes.counts)
+        return self.ran_ahead and self.offset == UNKNOWN_OFFSET and is_stateless
+
+    @property
     def is_separate_step(self) -> bool:
         """Whether it would have needed a commit of its own. A bare checkpoint can wait."""
         return bool(self.writes.records or self.writes.state) and not self.ran_ahead
-
-
-@dataclass(slots=True)
-class _Changes:
-    """What one transaction changes of one task's state."""
-
-    state: dict[str, bytes | None] = field(default_factory=dict)
-    counts: Counter[str] = field(default_factory=Counter)
-    entries: list[_Entry] = field(default_factory=list)
 
 
 class Committer:
@@ -120,40 +123,46 @@ class Committer:
         await _wait(self._hurried, yielded - GROUP_SECONDS)
 
     async def _commit(self, entries: list[_Entry]) -> None:
-        tasks: dict[TaskWriter, _Changes] = {}
-        outputs: list[Outgoing] = []
-        handovers: dict[int, Handover] = {}
+        by_task: dict[TaskWriter, list[_Entry]] = defaultdict(list)
         for entry in entries:
-            changes = tasks.get(entry.task) or tasks.setdefault(entry.task, _Changes())
-            changes.entries.append(entry)
-            changes.state |= entry.writes.state
-            changes.counts.update(entry.writes.counts)
-            for index, handover in entry.handovers.items():
-                handovers[len(outputs) + index] = handover
-            outputs += entry.writes.records
-
+            by_task[entry.task].append(entry)
         # 1. Traces go outside the transaction, so that an attempt that crashes stays visible.
         serializer = entries[0].task.assignment.handler.serializer
         traces = [trace for entry in entries for trace in entry.traces]
         delivery = self._shared.traces.write(serializer, traces) if traces else None
-        async with self._producer.transaction(task.state for task in tasks) as send:
-            # 2. Outputs. A step that ran ahead learns here which offset it has finished.
-            if any(entry.ran_ahead for entry in entries):
-                _note_offsets(handovers, await send(outputs))
-                outputs, unsent = [], {}
-            else:
-                unsent = handovers
-            # 3. State changes and checkpoints.
-            state = [record for task, changes in tasks.items() for record in task.advance(changes)]
-            _note_offsets(unsent, await send(outputs + state))
-            # 4. All of that commits, once the traces are in.
+        records, handovers = _outputs_of(entries)
+        for task, own in by_task.items():
+            records += task.state_records(own)
+
+        async def before_end(offsets: list[int]) -> None:
+            for index, handover in handovers.items():
+                handover.written(offsets[index])
             if delivery:
                 await self._shared.traces.wait_for(delivery)
-        # 5. Only now may steps with effects begin, and the group's offsets move.
+
+        # 2. Outputs, state changes and checkpoints commit together, once the traces are in.
+        await self._producer.commit(records, before_end)
+        # 3. Only now may steps with effects begin, and the group's offsets move.
         for handover in handovers.values():
             handover.committed()
-        for task, changes in tasks.items():
-            task.committed(changes)
+        for task, own in by_task.items():
+            task.committed(own)
+
+
+def _outputs_of(entries: list[_Entry]) -> tuple[list[Outgoing], dict[int, Handover]]:
+    """Return the entries' records and, by index, the handovers whose steps are not among them."""
+    finished = {entry.finishes for entry in entries if entry.ran_ahead}
+    records: list[Outgoing] = []
+    unfinished = {}
+    for entry in entries:
+        first = len(records)
+        records += entry.writes.records
+        for index, handover in entry.handovers.items():
+            if handover in finished:
+                records[first + index] = records[first + index]._replace(headers=[FINISHED])
+            else:
+                unfinished[first + index] = handover
+    return records, unfinished
 
 
 class TaskWriter:
@@ -163,13 +172,12 @@ class TaskWriter:
         self, task: Assignment, committer: Committer, checkpoint: Checkpoint, store: StateStore
     ) -> None:
         self.assignment = task
-        self.state: TopicPartition = task.state
         self.checkpoint = checkpoint
         """The next to write. The processor sets `owner`, `paused`, `degraded` and `suspect`."""
         self.progress = OffsetTracker(checkpoint.next, checkpoint.unfinished)
         self.committed_low = checkpoint.low
         """The low offset of the checkpoint that is stored."""
-        self.committed_at = time.monotonic()
+        self.committed_at = self._written_at = time.monotonic()
         self._committer = committer
         self._store = store
         self._uncommitted = 0
@@ -210,31 +218,34 @@ class TaskWriter:
         self._is_released = True
         await committed.wait()
 
-    def advance(self, changes: _Changes) -> list[Outgoing]:
-        """Return the state records for these changes. The last is the checkpoint."""
+    def state_records(self, entries: list[_Entry]) -> list[Outgoing]:
+        """Return the state changes of the task's entries in one commit, and then its checkpoint."""
+        if all(entry.needs_no_checkpoint for entry in entries):
+            return []
         checkpoint, progress = self.checkpoint, self.progress
-        for entry in changes.entries:
-            finished = entry.finishes
-            if finished is not None:
-                progress.finish(finished.offset if isinstance(finished, Handover) else finished)
+        state: dict[str, bytes | None] = {}
+        for entry in entries:
+            state |= entry.writes.state
+            for name, count in entry.writes.counts.items():
+                checkpoint.counts[name] = checkpoint.counts.get(name, 0) + count
+            if (offset := entry.offset) != UNKNOWN_OFFSET:
+                progress.finish(offset)
         checkpoint.next, checkpoint.unfinished = progress.next, progress.unfinished()
-        if changes.counts:
-            checkpoint.counts = dict(Counter(checkpoint.counts) + changes.counts)
         checkpoint.waits = self._store.waits
         checkpoint.interruptions = [i for i in checkpoint.interruptions if i.until > checkpoint.low]
         # Not before the last entry: the next owner must fence a writer that may still write.
-        if self._is_released and len(changes.entries) == self._uncommitted:
+        if self._is_released and len(entries) == self._uncommitted:
             checkpoint.writer = checkpoint.owner = None
-        state = changes.state | {CHECKPOINT: encode(checkpoint)}
+        state[CHECKPOINT] = encode(checkpoint)
+        self._written_at = time.monotonic()
         return [self.assignment.state_record(key, value) for key, value in state.items()]
 
-    def committed(self, changes: _Changes) -> None:
-        self.committed_low, self.committed_at = self.checkpoint.low, time.monotonic()
-        self._uncommitted -= len(changes.entries)
-        task = self.assignment
-        traces = [trace for entry in changes.entries for trace in entry.writes.traces]
-        task.shared.meters.committed(task.handler.topics.flow, changes.counts, traces)
-        for entry in changes.entries:
+    def committed(self, entries: list[_Entry]) -> None:
+        self.committed_low, self.committed_at = self.checkpoint.low, self._written_at
+        self._uncommitted -= len(entries)
+        meters, flow = self.assignment.shared.meters, self.assignment.handler.topics.flow
+        for entry in entries:
+            meters.committed(flow, entry.writes.counts, entry.writes.traces)
             if entry.then:
                 entry.then()
 
@@ -243,11 +254,6 @@ class TaskWriter:
         self.add(writes, then=committed.set)
         self._committer.hurry()
         return committed
-
-
-def _note_offsets(handovers: Mapping[int, Handover], offsets: list[int]) -> None:
-    for index, handover in handovers.items():
-        handover.written(offsets[index])
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

@@ -27,6 +27,7 @@ from agents_stream.runtime.topics import Topics
 
 # Short, since no work happens between polls: only a stuck event loop can miss it.
 MAX_POLL_INTERVAL_MS = 30_000
+GROUP_OFFSETS_SECONDS = 3
 TRIM_SECONDS = 60
 # Stale checkpoints are refreshed this often, so that they share a transaction.
 REFRESH_SECONDS = 10
@@ -160,7 +161,7 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 await asyncio.sleep(1)
 
     async def _maintain(self) -> None:
-        """Every second: tick the processors, measure lag, commit the group's offsets, and trim."""
+        """Tick the processors every second. Less often, commit the group's offsets, and trim."""
         for second in count(1):
             await asyncio.sleep(1)
             now = time.monotonic()
@@ -168,7 +169,8 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
                 self.unsettled_since = None
             self._tick(refresh=second % REFRESH_SECONDS == 0)
             self._on_tasks_changed()
-            await self._commit_group_offsets(self.processors())
+            if second % GROUP_OFFSETS_SECONDS == 0:
+                await self._commit_group_offsets(self.processors())
             if second % TRIM_SECONDS == 0:
                 await self._trim()
 

@@ -16,7 +16,7 @@ from aiokafka import TopicPartition
 from agents_stream.flow.graph import DECISIONS
 from agents_stream.runtime.base import Outgoing, Record
 from agents_stream.runtime.kafka.cluster import partition_of
-from agents_stream.runtime.kafka.records import Checkpoint
+from agents_stream.runtime.kafka.records import Checkpoint, is_finished_copy
 from agents_stream.runtime.kafka.worker.assignment import Assignment
 from agents_stream.runtime.kafka.worker.committer import Committer, TaskWriter
 from agents_stream.runtime.kafka.worker.handover import Handover
@@ -29,8 +29,8 @@ from agents_stream.runtime.state_store import StateStore
 MAX_BYTES = 32 * 1024 * 1024
 READ_AHEAD = 1500
 HEARTBEAT_SECONDS = 60
-# A checkpoint that would only pass transaction markers waits this long for work to go with.
-LULL_SECONDS = 5
+# A checkpoint that would only pass markers and finished copies waits until there are this many.
+SKIPPED_OFFSETS = 500
 
 
 class Owner(Protocol):
@@ -122,8 +122,8 @@ class PartitionProcessor:
         if position <= self.position:
             return
         for record in records:
-            if record.offset in self._copies:
-                self._copies.remove(record.offset)
+            if record.offset in self._copies or (record.headers and is_finished_copy(record)):
+                self._copies.discard(record.offset)
                 self._node.copies_in_a_row += 1
             elif record.offset >= self.position:
                 self._fetched.append(record)
@@ -172,14 +172,13 @@ class PartitionProcessor:
             writer.add(Writes())
 
     def _is_stale(self, refresh: bool) -> bool:
+        writer = self.writer
+        skipped = writer.finished_below - writer.committed_low
         # Timeouts wait until the checkpoints of `decisions` have passed its topic's end.
-        is_awaited = self.task.handler.node == DECISIONS
-        if not (refresh or is_awaited):
-            return False
-        age = time.monotonic() - self.writer.committed_at
-        has_moved = self.writer.finished_below != self.writer.committed_low
+        if skipped >= (1 if self.task.handler.node == DECISIONS else SKIPPED_OFFSETS):
+            return True
         # Heartbeats keep each checkpoint near its topic's end, where `status` looks first.
-        return age > HEARTBEAT_SECONDS or (has_moved and (is_awaited or age > LULL_SECONDS))
+        return refresh and time.monotonic() - writer.committed_at > HEARTBEAT_SECONDS
 
     @property
     def _has_room(self) -> bool:

@@ -95,8 +95,9 @@ class Meters:
         self.rebalances: Counter[tuple[str, str]] = Counter()
 
     def committed(self, flow: str, counts: Counter[str], traces: Sequence[Trace]) -> None:
-        for name in counts.keys() - MEMORY_COUNTS:
-            self.runs[flow, name] += counts[name]
+        for name, count in counts.items():
+            if name not in MEMORY_COUNTS:
+                self.runs[flow, name] += count
         for trace in traces:
             node, seconds, usage = trace.node, trace.duration_ms / 1000, trace.usage
             self.steps[flow, node, trace.status] += 1
