@@ -6,7 +6,7 @@ DATA ?= data
 # Without cached bytecode, every test process compiles the tests again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills bench bench-waits bench-memory bench-retrieval bench-monitor
+.PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills chaos-million bench bench-waits bench-memory bench-retrieval bench-monitor
 
 install: .venv/installed-local
 
@@ -44,6 +44,9 @@ chaos: .venv/installed-local,dev
 
 chaos-broker-kills: .venv/installed-local,dev
 	$(BIN)/python -m tests.chaos.run --seed $(SEED) --faults broker-kills
+
+chaos-million: .venv/installed-local,dev
+	$(BIN)/python -m tests.chaos.million --seed $(SEED)
 
 bench: .venv/installed-local,dev .venv/peers/installed
 	PEERS_PYTHON=$(CURDIR)/.venv/peers/bin/python $(BIN)/python -m benchmarks.speed $(ONLY)

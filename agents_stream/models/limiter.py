@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections import deque
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from agents_stream.core.errors import Fault, ModelError, ServerError
@@ -17,6 +18,9 @@ RAMP_FIRST_GAP = 0.1
 RAMP_HALVING = 0.5
 RAMP_SECONDS = 5.0
 _TIMER_SLACK = 0.005
+
+is_backfill = ContextVar("is_backfill", default=False)
+"""Set while a batch's row is handled. Its calls then queue behind those of other runs."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,7 @@ class Limiter:
         self.pause.limiters.append(self)
         self._next_start = 0.0
         self._queue: deque[asyncio.Future[bool]] = deque()
+        self._backfill: deque[asyncio.Future[bool]] = deque()
         self._impatient: set[asyncio.Future[bool]] = set()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -114,7 +119,7 @@ class Limiter:
         Without `patient`, return False instead of waiting through an outage. With `ahead`, a caller
         that arrives during an outage goes to the front of the queue.
         """
-        if not self._queue and self._take_turn():
+        if not (self._queue or self._backfill) and self._take_turn():
             return True
         if self.outage and not patient:
             return False
@@ -122,7 +127,7 @@ class Limiter:
         if ahead and self.outage:
             self._queue.appendleft(turn)
         else:
-            self._queue.append(turn)
+            (self._backfill if is_backfill.get() else self._queue).append(turn)
         if not patient:
             self._impatient.add(turn)
         self._admit()
@@ -178,11 +183,11 @@ class Limiter:
         return True
 
     def _admit(self) -> None:
-        while self._queue and (self._queue[0].done() or self._take_turn()):
-            turn = self._queue.popleft()
+        while (queue := self._queue or self._backfill) and (queue[0].done() or self._take_turn()):
+            turn = queue.popleft()
             if not turn.done():
                 turn.set_result(True)
-        if self._queue and self._has_room and not self._timer:
+        if queue and self._has_room and not self._timer:
             left = max(self.pause.until, self._next_start) - time.monotonic()
             self._timer = asyncio.get_running_loop().call_later(max(left, 0.001), self._wake)
 

@@ -8,6 +8,9 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.ledger import Ledger
 
+ROW_HEADER = "agents-stream-row"
+"""Marks a file's row. On the input topic it gives the batch, number and line."""
+
 Offsets: TypeAlias = Mapping[tuple[str, int], int]
 """An offset for each topic and partition."""
 

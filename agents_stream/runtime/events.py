@@ -20,15 +20,13 @@ from agents_stream.core.wording import clip
 from agents_stream.engine.packing import pack, unpack
 from agents_stream.engine.records import Decision
 from agents_stream.files.entries import FileRow
-from agents_stream.runtime.base import Outgoing, Record, Runtime
+from agents_stream.runtime.base import ROW_HEADER, Outgoing, Record, Runtime
 from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.context import Origin, Row
 from agents_stream.steps.spans import clean_tracestate, parse_traceparent
 
 HEADER_PREFIX = "agents-stream-"
-ROW_HEADER = "agents-stream-row"
-"""The batch, number and line of a file's row."""
 RUN_HEADER = "agents-stream-run"
 """The run ID that a client has chosen, and waits for."""
 PROBLEM_HEADER = "agents-stream-problem"

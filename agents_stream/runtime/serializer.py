@@ -3,13 +3,23 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from agents_stream.core.data import Data
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import encode
-from agents_stream.engine.messages import Effects, End, Notice, Output, Reply, Send
+from agents_stream.engine.messages import (
+    Candidate,
+    ChildStart,
+    Effects,
+    End,
+    Notice,
+    Output,
+    Reply,
+    Send,
+)
 from agents_stream.engine.packing import PACK_OVER_BYTES, Blob, pack
 from agents_stream.engine.records import DeadLetter, Escalation, Position, Trace
 from agents_stream.engine.tracing import note_answer, note_end
-from agents_stream.runtime.base import Outgoing
+from agents_stream.runtime.base import ROW_HEADER, Outgoing
 from agents_stream.runtime.ledger import MEMORY_COUNTS
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.context import RunContext
@@ -127,7 +137,8 @@ class Serializer:
             case Send(flow, node, key, message):
                 topic = Topics(flow).node(node)
                 what = f"The message for node '{node}', compressed,"
-                return Outgoing(topic, key.encode(), self._fit(topic, pack(encode(message)), what))
+                value = self._fit(topic, pack(encode(message)), what)
+                return Outgoing(topic, key.encode(), value, _row_mark(message))
             case End(result):
                 topic, origin = self._topics.results, result.origin
                 echoed = {"traceparent": origin.traceparent, "tracestate": origin.tracestate}
@@ -183,6 +194,13 @@ class Serializer:
                 "reference in place of the content, or raise the topics' max.message.bytes.",
             )
         return value
+
+
+def _row_mark(message: Data) -> list[tuple[str, bytes]] | None:
+    """The header by which a worker lets other records start before a batch's rows."""
+    carried = message.context if isinstance(message, Candidate) else message
+    is_row = isinstance(carried, RunContext | ChildStart) and carried.origin.row
+    return [(ROW_HEADER, b"")] if is_row else None
 
 
 def is_live(context: RunContext) -> bool:

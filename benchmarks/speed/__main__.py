@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks.speed import chain, commands, concurrency, guard, latency, shape
+from benchmarks.speed import chain, commands, concurrency, guard, latency, restart, shape
 from benchmarks.speed.rig import open_rig
 
 BENCHMARKS = {
@@ -10,6 +10,7 @@ BENCHMARKS = {
     "chain": chain.measure,
     "steady": concurrency.steady,
     "mixed": concurrency.mixed,
+    "restart": restart.measure,
     "hops": latency.hops,
     "guard": guard.measure,
     "scaling": concurrency.scaling,

@@ -1,11 +1,14 @@
-"""One event at a time, an idle worker, and live events during a backfill."""
+"""One event at a time, an idle worker, and live events in the middle of a backfill."""
 
 import random
+import signal
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks.speed.rig import ONE_AGENT, cpu_seconds, percentile, spread
+from tests.support.kafka import eventually
 
 SCRIPTS = """
 nodes:
@@ -15,7 +18,7 @@ nodes:
 """
 HOPS = 4  # `start` is one too
 BACKFILL_ROWS = 100_000
-LIVE_A_SECOND = 5
+LIVE_A_SECOND, LIVE_EVENTS, LIVE_AFTER_SECONDS = 5, 300, 20
 
 
 def hops(rig):
@@ -48,18 +51,32 @@ def live_latencies(time_one, goes_on):
 
 
 def backfill(rig, latency=0.2):
-    flow, rows = rig.flow(ONE_AGENT, latency), rig.rows(BACKFILL_ROWS)
-    (worker,) = rig.workers(flow)
-    with rig.stopwatch(flow) as time_one:
-        quiet = live_latencies(time_one, lambda count: count < 100)[20:]
-        began = time.monotonic()
-        batch = rig.cli.start("run", flow, "--input", rows, "--output", "out.jsonl")
-        busy = live_latencies(time_one, lambda _: batch.running)
-    assert batch.popen.returncode == 0, batch.output
-    worker.stop()
-    for name, times in (("alone", quiet), ("during the backfill", busy)):
-        median, tail = statistics.median(times), percentile(times, 0.9)
-        yield f"live events {name}: median {median:.0f} ms, 90th percentile {tail:.0f} ms"
-    ratio = statistics.median(busy) / statistics.median(quiet)
-    seconds = time.monotonic() - began
-    yield f"{ratio:.2f} times, with {latency} s calls; the batch took {seconds:.0f} s"
+    """Live events begin once the batch is at full speed, on a flow that has never had any."""
+    rows = rig.rows(BACKFILL_ROWS)
+    for name, command in rig.contenders().items():
+        flow = rig.flow(ONE_AGENT, latency)
+        (worker,) = rig.workers(flow, command=command)
+        with rig.stopwatch(flow) as time_one:
+            batch = rig.cli.start(
+                "run", flow, "--input", rows, "--output", f"{flow}.csv", command=command
+            )
+            time.sleep(LIVE_AFTER_SECONDS)
+            busy = live_latencies(time_one, lambda count: count < LIVE_EVENTS)
+            assert batch.running, batch.output
+            batch.stop(signal.SIGINT)
+            eventually(partial(is_idle, rig, flow), 300)
+            quiet = live_latencies(time_one, lambda count: count < 100)[20:]
+        worker.stop()
+        alone = statistics.median(quiet)
+        yield f"{name}: live events alone: median {alone:.0f} ms, with {latency} s calls"
+        for count in (50, LIVE_EVENTS):
+            median, tail = statistics.median(busy[:count]), percentile(busy[:count], 0.9)
+            yield (
+                f"{name}: the first {count} in the backfill: median {median:.0f} ms, "
+                f"{median / alone:.2f} times; 90th percentile {tail:.0f} ms"
+            )
+
+
+def is_idle(rig, flow):
+    ledger = rig.cli.status(flow)
+    return not (ledger["running"] or ledger["backlog"])

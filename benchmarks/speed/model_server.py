@@ -17,7 +17,7 @@ TOOL_CALL = {
 }
 ANSWER = "Order A-##### left our warehouse on Monday, and should be with the customer in two days."
 
-totals = {"answered": 0}
+totals = {"asked": 0, "answered": 0}
 
 
 def response(content):
@@ -58,6 +58,7 @@ class Connection(asyncio.Protocol):
         if spec == "totals":
             self.transport.write(response(totals))
             return
+        totals["asked"] += 1
         reply = CALLS_THE_TOOL if b'"tools"' in body and b'"tool_call_id"' not in body else ANSWERS
         if seconds := latency_of(spec):
             asyncio.get_running_loop().call_later(seconds, self.answer, reply)

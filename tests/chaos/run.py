@@ -19,13 +19,14 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
+import psutil
 from confluent_kafka import Consumer, Producer
 
 from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
 from tests.chaos.audit import audit
 from tests.chaos.brokers import Brokers
 from tests.chaos.diagnosis import diagnose
-from tests.chaos.worker import BREAKAGES, aim_at, held_file
+from tests.chaos.worker import BREAKAGES, TAKEOVER_STEPS, aim_at, held_file
 from tests.support.kafka import Kafka, eventually
 from tests.support.processes import COMMAND, Shell
 from tests.support.servers import Server, Status, after, answer, call, calls, refusal
@@ -35,6 +36,7 @@ WORKER = (sys.executable, str(Path(__file__).with_name("worker.py")))
 FULL = (
     ["kill"] * 3
     + ["kill_in_transaction"] * 3
+    + ["freeze_in_transaction", "freeze_in_takeover", "freeze_in_takeover"]
     + ["freeze", "join_and_leave", "join_and_leave", "broker", "storm"]
     + ["stop_leader_and_commit", "stop_leader_and_die"]
     + ["tool_outage", "hanging_model", "all_down_across_deadlines"]
@@ -51,6 +53,8 @@ SHORT = [
 AIMED = ["stop_leader_and_commit", "stop_leader_and_die"] * 2
 PLANS = {"full": FULL, "aimed": AIMED, "broker-kills": ["broker"] * 50}
 ESCALATION_SECONDS = 4
+# The third worker serves only these, beside two that serve everything.
+SOME_NODES = ("--node=act", "--node=route", "--node=join")
 
 
 class Chaos(ExitStack):
@@ -89,7 +93,7 @@ class Chaos(ExitStack):
         self.cli = self.enter_context(
             Shell(self._folder, AGENTS_STREAM_BOOTSTRAP=self.brokers.bootstrap, **variables)
         )
-        self.workers = [self._new_worker() for _ in range(self._worker_count)]
+        self.workers = self._new_workers()
         for worker in self.workers:
             worker.ready()
         self._in_background(self._send_events)
@@ -114,24 +118,35 @@ class Chaos(ExitStack):
         return report
 
     def kill(self):
-        self._take_worker().kill()
-        self.workers.append(self._new_worker())
+        (worker := self._take_worker()).kill()
+        self.workers.append(self._successor(worker))
 
     def kill_in_transaction(self):
         worker = self._take_worker().ready()
         worker.popen.send_signal(signal.SIGUSR1)
         assert worker.popen.wait(90) == -signal.SIGKILL
-        self.workers.append(self._new_worker())
+        self.workers.append(self._successor(worker))
 
     def freeze(self):
         worker = self.dice.choice(self.workers).ready()
         worker.popen.send_signal(signal.SIGSTOP)
-        time.sleep(SESSION_TIMEOUT_MS / 1000 + 6)
-        worker.popen.send_signal(signal.SIGCONT)
+        self._thaw_when_replaced(worker)
+
+    def freeze_in_transaction(self):
+        worker = self.dice.choice(self.workers).ready()
+        worker.popen.send_signal(signal.SIGUSR2)
+        self._thaw_when_replaced(worker)
+
+    def freeze_in_takeover(self):
+        leaving, step = self._take_worker().ready(), self.dice.choice(TAKEOVER_STEPS)
+        self._say(f"after {step}")
+        self.workers.append(worker := self._successor(leaving, FREEZE_AFTER=step))
+        assert leaving.stop() == 0, leaving.output
+        self._thaw_when_replaced(worker)
 
     def join_and_leave(self):
         leaving = self._take_worker().ready()
-        self.workers.append(self._new_worker().ready())
+        self.workers.append(self._successor(leaving).ready())
         assert leaving.stop() == 0, leaving.output
 
     def broker(self):
@@ -159,7 +174,7 @@ class Chaos(ExitStack):
         worker.kill()
         time.sleep(TRANSACTION_TIMEOUT_MS / 1000 + 12 if self._broker_count == 2 else 3)
         self.brokers.start(leader)
-        self.workers.append(self._new_worker())  # one that starts with no broker up would exit
+        self.workers.append(self._successor(worker))  # with no broker up, it would exit
 
     def tool_outage(self):
         self._shop_down_until = time.monotonic() + min(self.storm_seconds, 25)
@@ -179,7 +194,7 @@ class Chaos(ExitStack):
         time.sleep(ESCALATION_SECONDS + 1)
         early = self._new_worker("--node=ask").ready()
         time.sleep(ESCALATION_SECONDS + 1)
-        self.workers = [self._new_worker() for _ in range(self._worker_count)]
+        self.workers = self._new_workers()
         assert early.stop() == 0, early.output
 
     def storm(self):
@@ -188,6 +203,12 @@ class Chaos(ExitStack):
         if self.storm_seconds > 20:
             self.kill()
         time.sleep(max(self._storm_until - time.monotonic(), 0))
+
+    def _thaw_when_replaced(self, worker):
+        process = psutil.Process(worker.popen.pid)
+        self._wait_for(lambda: process.status() == psutil.STATUS_STOPPED)
+        time.sleep(SESSION_TIMEOUT_MS / 1000 + 6)
+        worker.popen.send_signal(signal.SIGCONT)
 
     def _hold_a_transaction(self):
         for worker in self.workers:
@@ -315,8 +336,15 @@ class Chaos(ExitStack):
             time.sleep(3)
         return ledger
 
-    def _new_worker(self, *options):
-        return self.cli.start("worker", FLOW, *options, command=WORKER)
+    def _new_worker(self, *options, **variables):
+        return self.cli.start("worker", FLOW, *options, command=WORKER, **variables)
+
+    def _new_workers(self):
+        return [self._new_worker(*SOME_NODES * (n == 2)) for n in range(self._worker_count)]
+
+    def _successor(self, worker, **variables):
+        options = [option for option in worker.popen.args if option.startswith("--node")]
+        return self._new_worker(*options, **variables)
 
     def _try(self, *arguments):
         """What a command prints, though it may fail while a partition has no leader."""

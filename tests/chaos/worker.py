@@ -1,6 +1,6 @@
-"""A worker that dies inside its next transaction on SIGUSR1, or can be held inside one.
+"""A worker that dies inside its next transaction on SIGUSR1, and freezes there on SIGUSR2.
 
-Its checkpoint can be broken too.
+It can also be held inside a transaction, freeze as it takes tasks over, or break its checkpoint.
 """
 
 import asyncio
@@ -14,9 +14,18 @@ from aiokafka import AIOKafkaProducer
 
 from agents_stream.cli.main import main
 from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
+from agents_stream.runtime.kafka.worker.takeover import Takeover
 
 COMMIT = AIOKafkaProducer.commit_transaction
 AIM, HELD = "aim", "held-"
+TAKEOVER_STEPS = (
+    "_prove_membership",
+    "_fence_locks",
+    "_read_writers",
+    "_fence_writers",
+    "_restore",
+    "_claim",
+)
 
 
 async def die_in_place_of_committing(producer):
@@ -25,6 +34,28 @@ async def die_in_place_of_committing(producer):
 
 def arm(*_):
     AIOKafkaProducer.commit_transaction = die_in_place_of_committing
+
+
+async def freeze_and_commit(producer):
+    AIOKafkaProducer.commit_transaction = commit_unless_aimed_at
+    os.kill(os.getpid(), signal.SIGSTOP)
+    await COMMIT(producer)
+
+
+def arm_to_freeze(*_):
+    AIOKafkaProducer.commit_transaction = freeze_and_commit
+
+
+def freeze_once_after(step):
+    unfrozen = getattr(Takeover, step)
+
+    async def frozen(*arguments):
+        setattr(Takeover, step, unfrozen)
+        returned = await unfrozen(*arguments)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        return returned
+
+    setattr(Takeover, step, frozen)
 
 
 async def commit_unless_aimed_at(producer):
@@ -59,7 +90,10 @@ BREAKAGES = {"forget-unfinished": forget_unfinished, "forget-finished": forget_f
 
 if __name__ == "__main__":
     signal.signal(signal.SIGUSR1, arm)
+    signal.signal(signal.SIGUSR2, arm_to_freeze)
     AIOKafkaProducer.commit_transaction = commit_unless_aimed_at
+    if step := os.environ.get("FREEZE_AFTER"):
+        freeze_once_after(step)
     if breakage := os.environ.get("BREAK_CHECKPOINT"):
         OffsetTracker.unfinished = BREAKAGES[breakage]
     main()

@@ -21,8 +21,11 @@ def test_each_record_commits_once_whatever_the_order_gaps_and_crashes(seed):
         ) != "crash":
             if action == "read" and not unread:
                 progress.pass_to(end)
-            elif action == "read" and progress.admit(offset := unread.pop(0)):
-                running.append(offset)
+            elif action == "read":
+                progress.pass_to(unread[0])
+                # Live records and handovers overtake.
+                offset = unread.pop(dice.choice([0, 0, dice.randrange(len(unread))]))
+                running += [offset] * progress.admit(offset)
             elif action == "finish" and running:
                 finished.append(running.pop(dice.randrange(len(running))))
             elif action == "commit":
@@ -38,9 +41,18 @@ def test_the_checkpoint_stays_small_behind_one_slow_record():
     progress = OffsetTracker(0)
     progress.admit(0)
     for offset in range(2, 100_000, 2):
+        progress.pass_to(offset)
         progress.admit(offset)
         progress.finish(offset)
     assert (progress.low, progress.unfinished()) == (0, [(0, 0)])
+
+
+def test_a_record_far_ahead_leaves_those_before_it_unfinished():
+    progress = OffsetTracker(5)
+    progress.admit(10**9)
+    progress.finish(10**9)
+    assert (progress.low, progress.unfinished()) == (5, [(5, 10**9 - 1)])
+    assert not progress.admit(10**9)
 
 
 def test_records_that_expired_while_unfinished_are_counted():

@@ -109,6 +109,9 @@ class Cluster:
         if not (partitions := list(partitions)):
             return {}
         async with self.deadline():
+            # In one request: aiokafka would ask for each new topic in turn, and pause after each.
+            client = self._lookups[settled]._client
+            await asyncio.gather(*map(client.add_topic, {each.topic for each in partitions}))
             starts = await self._lookups[settled].beginning_offsets(partitions)
             ends = await self._lookups[settled].end_offsets(partitions)
         return {partition: range(starts[partition], ends[partition]) for partition in partitions}

@@ -5,6 +5,7 @@ from typing import Literal
 from agents_stream.core.data import Data
 from agents_stream.core.fields import Schema
 from agents_stream.runtime.base import Record
+from agents_stream.runtime.topics import Topics
 
 # Key prefixes on `<flow>.meta`.
 SOURCE = "source/"
@@ -16,10 +17,10 @@ CHECKPOINT = "checkpoint"
 FINISHED = ("agents-stream-finished", b"")
 
 
-def is_finished_copy(record: Record) -> bool:
+def is_finished_copy(record: Record, topics: Topics) -> bool:
     """Whether the record needs no step, whatever its task's checkpoint says."""
-    # Upstream's headers are its own, whatever they are called.
-    return FINISHED in record.headers and ".node." in record.topic
+    # An event is upstream's, and so are its headers, whatever they are called.
+    return FINISHED in record.headers and record.topic.startswith(topics.node(""))
 
 
 class Interruption(Data):

@@ -81,7 +81,7 @@ class StateReader:
                 for record in records:
                     checkpoint = checkpoints.get(TopicPartition(record.topic, record.partition))
                     is_marked = checkpoint and checkpoint.is_finished(record.offset)
-                    if not (is_marked or is_finished_copy(record)):
+                    if not (is_marked or is_finished_copy(record, self.topics)):
                         yield record
 
     async def all_unfinished(self, node: str) -> AsyncIterator[ConsumerRecord]:

@@ -200,8 +200,9 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _trim(self) -> None:
         """Delete the finished records of the nodes' topics, which never expire."""
+        # Records that were handed over can be finished before the consumer has come to them.
         lows = {
-            each.task.source: each.writer.committed_low
+            each.task.source: min(each.writer.committed_low, each.position)
             for each in self.processors()
             if each.task.source.topic == each.task.handler.topics.node(each.task.handler.node)
         }

@@ -31,9 +31,9 @@ class Handover:
 
     @property
     def record(self) -> Record:
-        topic, key, value, *_ = self._output
+        topic, key, value, headers, _ = self._output
         now = time.time_ns() // 1_000_000
-        return Record(topic, self._partition, self.offset, now, key, value, ())
+        return Record(topic, self._partition, self.offset, now, key, value, headers or ())
 
     def written(self, offset: int) -> None:
         """Called before the commit, so before the record can be fetched."""

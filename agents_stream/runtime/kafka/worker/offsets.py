@@ -1,17 +1,19 @@
 """Tracks which offsets of one partition are finished."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterable
+from operator import itemgetter
 
 
 class OffsetTracker:
-    """Offsets finish in any order. Fetched ones must be admitted in order."""
+    """Offsets finish in any order. One that has not been seen stays unfinished until passed."""
 
     def __init__(self, next_offset: int, unfinished: Iterable[tuple[int, int]] = ()) -> None:
         self.next = next_offset
         self._running: set[int] = set()
         self._unseen = deque(unfinished)
-        """The ranges below `next` that are still to be fetched, first to last inclusive."""
+        """The ranges below `next` that are still to be admitted, first to last inclusive."""
 
     @property
     def low(self) -> int:
@@ -19,22 +21,15 @@ class OffsetTracker:
         return min(unseen, min(self._running, default=unseen))
 
     def admit(self, offset: int) -> bool:
-        """Return whether a fetched record is yet to be handled. If so, it counts as running."""
-        self.pass_to(offset)
-        if offset < self.next and not (self._unseen and self._unseen[0][0] == offset):
+        """Return whether a record is yet to be handled. If so, it now counts as running."""
+        if offset >= self.next:
+            if offset > self.next:
+                self._unseen.append((self.next, offset - 1))
+            self.next = offset + 1
+        elif not self._take_unseen(offset):
             return False
-        self.pass_to(offset + 1)
         self._running.add(offset)
         return True
-
-    def admit_ahead(self, offset: int) -> None:
-        """Count a record as running before it is fetched. Those before it stay unfinished."""
-        if offset < self.next:
-            raise ValueError(f"A new record has offset {offset}, but {self.next} has been reached.")
-        if offset > self.next:
-            self._unseen.append((self.next, offset - 1))
-        self.next = offset + 1
-        self._running.add(offset)
 
     def pass_to(self, position: int) -> int:
         """Count all unseen offsets below `position` as finished: markers and aborted records.
@@ -62,3 +57,14 @@ class OffsetTracker:
             is_adjacent = ranges and ranges[-1][1] == first - 1
             ranges.append((ranges.pop()[0] if is_adjacent else first, last))
         return ranges
+
+    def _take_unseen(self, offset: int) -> bool:
+        index = bisect_right(self._unseen, offset, key=itemgetter(0)) - 1
+        if index < 0 or self._unseen[index][1] < offset:
+            return False
+        first, last = self._unseen[index]
+        del self._unseen[index]
+        for rest in ((offset + 1, last), (first, offset - 1)):
+            if rest[0] <= rest[1]:
+                self._unseen.insert(index, rest)
+        return True

@@ -6,18 +6,20 @@ is restored.
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import nullcontext
 from typing import Any, Protocol
 
 from aiokafka import TopicPartition
 
+from agents_stream.core.errors import BrokerError
 from agents_stream.flow.graph import DECISIONS
+from agents_stream.models.limiter import is_backfill
 from agents_stream.runtime.base import Outgoing, Record
 from agents_stream.runtime.kafka.cluster import partition_of
 from agents_stream.runtime.kafka.records import Checkpoint, is_finished_copy
 from agents_stream.runtime.kafka.worker.assignment import Assignment
+from agents_stream.runtime.kafka.worker.backlog import MAX_BYTES, Backlog, is_row, size_of
 from agents_stream.runtime.kafka.worker.committer import Committer, TaskWriter
 from agents_stream.runtime.kafka.worker.handover import Handover
 from agents_stream.runtime.kafka.worker.job import KafkaJob
@@ -26,8 +28,6 @@ from agents_stream.runtime.kafka.worker.timers import Timers
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.state_store import StateStore
 
-MAX_BYTES = 32 * 1024 * 1024
-READ_AHEAD = 1500
 HEARTBEAT_SECONDS = 60
 # A checkpoint that would only pass markers and finished copies waits until there are this many.
 SKIPPED_OFFSETS = 500
@@ -70,11 +70,10 @@ class PartitionProcessor:
         self._committer = committer
         self._owner = owner
         self._node = task.node
-        self._fetched: deque[Record] = deque()
-        self._handed: deque[Record] = deque()
+        self._backlog = Backlog(task.node.partitions)
         self._copies: set[int] = set()
         """The offsets of records that were handed over, and have not been fetched yet."""
-        self._fetched_bytes = self._load = self._load_bytes = 0
+        self._load = self._load_bytes = 0
         self._timers = Timers(task, store, self.writer, owner.fail)
         self._is_closed = False
         self._node.in_flight_limit.tasks += 1
@@ -109,8 +108,7 @@ class PartitionProcessor:
 
     @property
     def wants_records(self) -> bool:
-        has_room = len(self._fetched) < READ_AHEAD and self._fetched_bytes < MAX_BYTES
-        return self.listening and has_room
+        return self.listening and not self._backlog.is_full
 
     @property
     def held_up(self) -> str | None:
@@ -122,34 +120,35 @@ class PartitionProcessor:
         if position <= self.position:
             return
         for record in records:
-            if record.offset in self._copies or (record.headers and is_finished_copy(record)):
+            if record.offset in self._copies or is_finished_copy(record, self.task.handler.topics):
                 self._copies.discard(record.offset)
                 self._node.copies_in_a_row += 1
             elif record.offset >= self.position:
-                self._fetched.append(record)
-                self._fetched_bytes += _size(record)
+                self._backlog.add(record)
                 self._node.copies_in_a_row = 0
         self.position = position
         self._start_more()
 
     def offer(self, output: Outgoing) -> Handover | None:
         """Take a run context in memory, unless other records would be passed over for it."""
-        if not self.listening or self._fetched or len(self._handed) >= READ_AHEAD:
-            return None
         handover = Handover(output, self.task.source.partition, self)
+        record = handover.record
+        if not (self.wants_records and self._backlog.has_none_before(row=is_row(record))):
+            return None
         if self.task.handler.has_no_effects and self._has_room:
             handover.runs_ahead = True
             self._committer.expect(handover)
-            self._spawn(handover.record, self._work_ahead(handover))
+            self._spawn(record, self._work_ahead(handover))
         return handover
 
     def reserve(self, offset: int) -> None:
-        self.writer.progress.admit_ahead(offset)
+        if offset < self.writer.progress.next:
+            raise BrokerError(f"{self.task.source.topic} has been recreated or cut.")
+        self.writer.progress.admit(offset)
         self._copies.add(offset)
 
     def queue_handed(self, record: Record) -> None:
-        self._handed.append(record)
-        self._fetched_bytes += _size(record)
+        self._backlog.add(record, handed=True)
         self._start_more()
 
     def tick(self, outage: str | None, degraded: str | None, *, refresh: bool) -> None:
@@ -162,7 +161,7 @@ class PartitionProcessor:
         writer, checkpoint = self.writer, self.writer.checkpoint
         outage = (outage if self.running else None) or self.task.shared.traces.outage
         paused = outage or self.held_up
-        if self._fetched or self._handed:
+        if self._backlog:
             self._start_more()  # late traces may have come in
         if outage or not self.running:
             self.moved_at = time.monotonic()
@@ -188,9 +187,8 @@ class PartitionProcessor:
     def _start_more(self) -> None:
         if not self.listening:
             return
-        if not self._fetched:
-            self.writer.progress.pass_to(self.position)
-        if self._fetched or self._handed:
+        self.writer.progress.pass_to(self._backlog.lowest_offset(self.position))
+        if self._backlog:
             if self._has_room:
                 self.task.shared.start_throttle.queue(self._start)
             elif len(self.running) < self._load:
@@ -198,10 +196,8 @@ class PartitionProcessor:
         self._owner.steer(self)
 
     def _start(self, count: int) -> None:
-        while count and self.listening and (self._handed or self._fetched) and self._has_room:
-            is_reserved = bool(self._handed)
-            record = (self._handed or self._fetched).popleft()
-            self._fetched_bytes -= _size(record)
+        while count and self.listening and self._backlog and self._has_room:
+            record, is_reserved = self._backlog.pop()
             if is_reserved or self.writer.progress.admit(record.offset):
                 count -= 1
                 self._spawn(record, self._work(record))
@@ -210,7 +206,7 @@ class PartitionProcessor:
     def _spawn(self, record: Record, work: Coroutine[Any, Any, None]) -> None:
         self._load += 1
         self._node.in_flight_limit.taken += 1
-        self._load_bytes += _size(record)
+        self._load_bytes += size_of(record)
         self.running.add(running := asyncio.create_task(work))
         running.add_done_callback(self._ended)
 
@@ -221,6 +217,7 @@ class PartitionProcessor:
 
     async def _work(self, record: Record) -> None:
         job = self._job(record)
+        is_backfill.set(is_row(record))
         async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
             # Added with no await since the handler read the store.
             self._finish(record, record.offset, job, await self.task.handler.handle(record, job))
@@ -247,14 +244,14 @@ class PartitionProcessor:
     ) -> None:
         if self._is_closed:  # the step has outlived its cancellation
             return
-        size = _size(record)
+        size = size_of(record)
 
         def make_room() -> None:
             self._load -= 1
             self._load_bytes -= size
             if not self._is_closed:
                 self._node.in_flight_limit.taken -= 1
-            if self._fetched or self._handed:
+            if self._backlog:
                 self._start_more()
 
         for trace in writes.traces:
@@ -263,7 +260,7 @@ class PartitionProcessor:
         handovers = self._hand_over(writes, may_offer=not job.was_in_a_crash)
         self.writer.add(writes, finishes, handovers, make_room)
         self._note_progress()
-        if (self._fetched or self._handed) and not self._has_room:
+        if self._backlog and not self._has_room:
             self._committer.hurry()
         if writes.state:
             self._timers.changed.set()
@@ -289,7 +286,3 @@ class PartitionProcessor:
         """Have the partition fetched without delay."""
         self._node.copies_in_a_row = 0
         self._owner.steer(self)
-
-
-def _size(record: Record) -> int:
-    return len(record.value or b"")

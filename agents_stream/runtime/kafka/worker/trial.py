@@ -13,8 +13,8 @@ from agents_stream.core.log import log
 from agents_stream.engine.packing import load
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.runtime.base import ROW_HEADER
 from agents_stream.runtime.concurrency import Coalesced
-from agents_stream.runtime.events import ROW_HEADER
 from agents_stream.runtime.kafka import groups
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS
