@@ -4,7 +4,8 @@ import asyncio
 import math
 import time
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
 
@@ -12,16 +13,32 @@ import httpx
 from pyreqwest import exceptions
 from pyreqwest.client import ClientBuilder
 from pyreqwest.exceptions import PyreqwestError
+from pyreqwest.response import Response
 
 from agents_stream.core.secrets import secrets
 
 CONNECT_SECONDS = 5
 MAX_RESPONSE_BYTES = 16 * 1024 * 1024
+_CHUNK_BYTES = 64 * 1024
+_LONGEST_SECONDS = 10**9  # a timedelta can overflow
 _ERRORS: dict[type[PyreqwestError], type[httpx.RequestError]] = {
     exceptions.ConnectTimeoutError: httpx.ConnectTimeout,
     exceptions.ConnectError: httpx.ConnectError,
     exceptions.DecodeError: httpx.DecodingError,
 }
+
+
+@dataclass(slots=True)
+class Received:
+    """A response that has been read whole. Its `body` is decompressed."""
+
+    status: int
+    body: bytes
+    _response: Response
+
+    def as_httpx(self) -> httpx.Response:
+        headers = list(self._response.headers.items())
+        return httpx.Response(self.status, headers=headers, stream=httpx.ByteStream(self.body))
 
 
 class Http(httpx.AsyncBaseTransport):
@@ -51,34 +68,55 @@ class Http(httpx.AsyncBaseTransport):
         return response
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        """Return the response once its body has arrived, for `body_of`.
+        """Return the response once its body has arrived. Raises httpx.RequestError."""
+        assert isinstance(request.stream, httpx.SyncByteStream)
+        url, headers, body = (
+            str(request.url),
+            request.headers.multi_items(),
+            b"".join(request.stream),
+        )
+        return (await self._exchange(request.method, url, headers, body)).as_httpx()
 
-        Raises httpx.RequestError.
-        """
+    async def post(
+        self, url: str, headers: Sequence[tuple[str, str]], body: bytes, seconds: float
+    ) -> Received:
+        """Like `send`, without httpx's objects, which cost more CPU than the request itself."""
+        # With a task each, the requests of one turn of the loop are sent in a row, and so are read.
+        # pyreqwest's thread then takes the GIL less often, and the CPU's caches stay warm.
+        return await asyncio.create_task(self._exchange("POST", url, headers, body, seconds))
+
+    async def _exchange(
+        self,
+        method: str,
+        url: str,
+        headers: Sequence[tuple[str, str]],
+        body: bytes,
+        seconds: float | None = None,
+    ) -> Received:
+        began = time.monotonic()
         try:
-            builder = self._client.request(request.method, str(request.url))
-            builder = builder.headers(request.headers.multi_items()).body_bytes(body_of(request))
+            builder = self._client.request(method, url).headers(headers).body_bytes(body)
+            if seconds is not None:
+                builder = builder.timeout(timedelta(seconds=min(seconds, _LONGEST_SECONDS)))
             async with builder.build_streamed() as response:
-                body, reader = bytearray(), response.body_reader
-                while (chunk := await reader.read()) is not None:
-                    body += chunk
-                    if len(body) > MAX_RESPONSE_BYTES:
+                content, reader = bytearray(), response.body_reader
+                while (chunk := await reader.read(_CHUNK_BYTES)) is not None:
+                    content += chunk
+                    if len(content) > MAX_RESPONSE_BYTES:
                         limit = f"{MAX_RESPONSE_BYTES:,} bytes"
                         raise httpx.DecodingError(f"the response is over {limit}")
-                status, headers = response.status, list(response.headers.items())
+                    if len(chunk) < _CHUNK_BYTES:  # only the last one is short
+                        break
+                return Received(response.status, bytes(content), response)
         except PyreqwestError as error:
+            # By the time, since the system's own timeouts raise the same errors as ours.
+            if seconds is not None and time.monotonic() - began >= seconds:
+                raise TimeoutError from error
             kinds = (ours for theirs, ours in _ERRORS.items() if isinstance(error, theirs))
             raise next(kinds, httpx.ReadError)(error.message) from error
-        return httpx.Response(status, headers=headers, stream=httpx.ByteStream(bytes(body)))
 
     async def aclose(self) -> None:
         await self._client.close()
-
-
-def body_of(message: httpx.Request | httpx.Response) -> bytes:
-    """Return the body without running httpx's decoders, since pyreqwest has decoded it already."""
-    assert isinstance(message.stream, httpx.SyncByteStream)
-    return b"".join(message.stream)
 
 
 def shown(url: httpx.URL) -> str:

@@ -1,13 +1,12 @@
 """The base class of providers that are called over HTTP."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import httpx
 
 from agents_stream.core.errors import Fault, ModelError
-from agents_stream.core.http import Http, body_of, cause_of, retry_after, shown
+from agents_stream.core.http import Http, Received, cause_of, retry_after, shown
 from agents_stream.core.jsonio import Json, decode_mended, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip, describe
@@ -42,6 +41,7 @@ class RemoteProvider(ABC):
         self._headers = httpx.Headers({"content-type": "application/json"})
         self._headers.update(self.own_headers(settings.api_key.get_secret_value()))
         self._headers.update({k: v.get_secret_value() for k, v in settings.headers.items()})
+        self._address, self._header_pairs = str(self._url), self._headers.multi_items()
         self._entra = EntraTokens(settings.entra_scope) if settings.auth == "entra" else None
         self._options = self.options()
         self._dialects = self.dialects()
@@ -82,7 +82,7 @@ class RemoteProvider(ABC):
         while True:
             body = self._body(request, adaptation)
             try:
-                reply = await self._post(body, request)
+                reply = self._reply_in(await self._send(body), request)
                 break
             except ResponseError as error:
                 if error.fault is Fault.MALFORMED:
@@ -109,35 +109,31 @@ class RemoteProvider(ABC):
     def _empty_message(self) -> Message:
         return Message("assistant", "", author=self.settings.model)
 
-    async def _post(self, body: dict[str, Json], request: Request) -> Reply:
-        response = await self._send(body)
-        if not response.is_success:
-            response.read()
-            raise self._response_error(
-                response.status_code, parsed(response.text), response, request
-            )
+    def _reply_in(self, received: Received, request: Request) -> Reply:
+        if not 200 <= received.status < 300:
+            (response := received.as_httpx()).read()
+            raise self._response_error(received.status, parsed(response.text), received, request)
         try:
-            answer = decode_mended(body_of(response))
+            answer = decode_mended(received.body)
             # Gateways report an upstream's error inside a 200, or beside the start of its reply.
             for part in (answer, *(answer.get("choices") or ())[:1]):
                 if error := part.get("error"):
                     status = self.status_of(error) if isinstance(error, dict) else 502
-                    raise self._response_error(status, {"error": error}, response, request)
+                    raise self._response_error(status, {"error": error}, received, request)
             return self.read(answer)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            if "html" in response.headers.get("content-type", ""):
+            if "html" in received.as_httpx().headers.get("content-type", ""):
                 raise self._error(Fault.NOT_FOUND, "answered with a web page") from None
             raise self._error(Fault.SERVER, f"sent no usable reply ({describe(error)})") from None
 
-    async def _send(self, body: dict[str, Json]) -> httpx.Response:
+    async def _send(self, body: dict[str, Json]) -> Received:
         if self._entra:
             self._headers["authorization"] = f"Bearer {await self._entra.get()}"
-        # As a stream, since httpx would otherwise work out headers that the transport sets anyway.
-        content = httpx.ByteStream(encode(body))
-        request = httpx.Request("POST", self._url, headers=self._headers, stream=content)
+            self._header_pairs = self._headers.multi_items()
         try:
-            async with asyncio.timeout(self.settings.timeout):
-                return await self._http.handle_async_request(request)
+            return await self._http.post(
+                self._address, self._header_pairs, encode(body), self.settings.timeout
+            )
         except TimeoutError:
             waited = f"gave no answer in {self.settings.timeout:g} s"
             raise self._error(Fault.TIMEOUT, waited) from None
@@ -147,11 +143,11 @@ class RemoteProvider(ABC):
             raise self._error(Fault.SERVER, f"broke off: {cause_of(error)}") from None
 
     def _response_error(
-        self, status: int, body: Json, response: httpx.Response, request: Request
+        self, status: int, body: Json, received: Received, request: Request
     ) -> ResponseError:
         error = ErrorResponse(status, body, request.text)
         what = f"answered {status}: {clip(secrets.hide(error.message), 400)}"
-        seconds = retry_after(response.headers) or error.retry_delay
+        seconds = retry_after(received.as_httpx().headers) or error.retry_delay
         return ResponseError(error, self._with_url(what), seconds)
 
     def _error(self, fault: Fault, what: str) -> ModelError:
