@@ -1,22 +1,22 @@
 """Runs users' JavaScript in QuickJS: no I/O, a fresh engine each time, off the event loop."""
 
-import asyncio
 import re
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
 import quickjs
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json, decode_mended, encode
+from agents_stream.core.threads import Threads
 from agents_stream.core.wording import clip
 
 UNDEFINED: Final = object()
 NAMES = ("$vars", "$metadata", "$args", "$inputs", "$item", "$index")
 
-_THREADS = ThreadPoolExecutor(4, thread_name_prefix="javascript")
+_THREADS = Threads(4, "javascript")
 _STACK_BYTES = 256 * 1024
 _LINE = re.compile(r"<input>:(\d+)")
 # The user's code starts on the first line, so that the engine's line numbers are theirs.
@@ -45,8 +45,7 @@ def syntax_error(body: str) -> tuple[int, str] | None:
 
 async def call(body: str, scope: Json, limits: Limits) -> Json:
     """Run a function body that sees the names in `scope`. May return UNDEFINED."""
-    loop = asyncio.get_running_loop()
-    return await loop.run_in_executor(_THREADS, _call, body, encode(scope).decode(), limits)
+    return await _THREADS.run(partial(_call, body, encode(scope).decode(), limits))
 
 
 def _call(body: str, scope: str, limits: Limits) -> Json:

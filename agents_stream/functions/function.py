@@ -3,13 +3,11 @@
 A module whose source has changed is imported again, and blocking functions run in threads.
 """
 
-import asyncio
 import importlib
 import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from importlib.machinery import PathFinder
@@ -21,6 +19,7 @@ from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
 from agents_stream.core.hashes import fingerprint, stable_id
+from agents_stream.core.threads import Threads
 from agents_stream.core.wording import describe, suggest
 from agents_stream.functions.sources import sources_of_module
 
@@ -91,7 +90,7 @@ def _import(name: str, folder: Path) -> ModuleType:
 
 
 # Threads start only as needed. The pool is large, since a call's timeout runs while it queues.
-_THREADS = ThreadPoolExecutor(1024, thread_name_prefix="user-function")
+_THREADS = Threads(1024, "user-function")
 
 
 class Function:
@@ -100,13 +99,14 @@ class Function:
     def __init__(self, reference: str, target: Callable[..., Any]) -> None:
         self.reference = reference
         self.target = target
+        self._is_async = inspect.iscoroutinefunction(target)
 
     async def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the function: on the event loop if it is async, and otherwise in a thread."""
         bound = partial(self.target, *args, **kwargs)
-        if inspect.iscoroutinefunction(self.target):
+        if self._is_async:
             return await bound()
-        result = await asyncio.get_running_loop().run_in_executor(_THREADS, _call, bound)
+        result = await _THREADS.run(partial(_call, bound))
         return await result if inspect.isawaitable(result) else result
 
     @classmethod
