@@ -101,10 +101,26 @@ class Request:
     is_strict: bool = False
     """Whether the server is asked to enforce `schema`."""
 
+    def rewritten(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[ToolOffer],
+        schema: Schema | None,
+        *,
+        is_strict: bool,
+    ) -> "Request":
+        """Return a copy with what a dialect changes, for a third of the cost of `replace`."""
+        kept = self.must_answer, self.images, self.varies_from, self.has_placeholders
+        return Request(self.system, messages, tools, schema, *kept, is_strict)
+
     @property
     def text(self) -> str:
-        arguments = (as_text(call.arguments) for each in self.messages for call in each.calls)
-        return "\n".join([self.system, *(each.text for each in self.messages), *arguments])
+        texts, arguments = [self.system], []
+        for message in self.messages:
+            texts.append(message.text)
+            for call in message.calls:
+                arguments.append(as_text(call.arguments))
+        return "\n".join(texts + arguments)
 
     @property
     def offers_tools(self) -> bool:
@@ -114,7 +130,8 @@ class Request:
         characters = len(self.system) + 4 * IMAGE_TOKENS * len(self.images)
         for message in self.messages:
             characters += len(message.text)
-            characters += sum(len(as_text(call.arguments)) for call in message.calls)
+            for call in message.calls:
+                characters += len(as_text(call.arguments))
         return characters // 4
 
 

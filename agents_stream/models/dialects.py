@@ -1,9 +1,10 @@
 """The subset of JSON Schema that each provider accepts, and how a request is translated to it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from agents_stream.models.chat import Call, Message, Request
+from agents_stream.models.chat import Call, Message, Request, ToolOffer
 from agents_stream.models.schemas import Dialect, adapt, rename_keys
 
 _STRUCTURE = frozenset({"type", "description", "properties", "required", "items", "enum", "anyOf"})
@@ -12,6 +13,8 @@ _FORMATS = frozenset(
     {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 )
 _LOOKAROUND_OR_BACKREFERENCE = r"\(\?<?[=!]|\\[1-9]"
+
+MAX_REMEMBERED_TOOL_SETS = 256
 
 ANY = Dialect()
 OPENAI_STRICT = Dialect(
@@ -58,6 +61,14 @@ def plain(dialect: Dialect) -> Dialect:
     return replace(dialect, keywords=basic, needs_types=True, splits_types=not dialect.closed)
 
 
+class _Offers(NamedTuple):
+    """A set of tools, before and after translation."""
+
+    given: Sequence[ToolOffer]
+    translated: Sequence[ToolOffer]
+    aliases: Mapping[str, Mapping[str, str]]
+
+
 @dataclass(frozen=True)
 class Dialects:
     """A provider's dialects for tool parameters and for structured answers."""
@@ -65,31 +76,36 @@ class Dialects:
     tools: Dialect
     answers: Sequence[Dialect]
     """The first that can express a schema is used. With none, no response format is sent."""
+    _offers: dict[tuple[int, ...], _Offers] = field(default_factory=dict, init=False, compare=False)
 
     def translate(self, request: Request, *, plainly: bool) -> Request:
         """Return the request with its schemas in these dialects, or in their `plain` forms."""
         if not (request.tools or request.schema):
             return request
+        _, tools, aliases = self._translate_tools(request, plainly)
+        messages = [_aliased(m, aliases) for m in request.messages] if aliases else request.messages
+        for dialect in self.answers if request.schema else ():
+            assert request.schema
+            if adapted := adapt(request.schema, _chosen(dialect, request, plainly)):
+                return request.rewritten(messages, tools, adapted.schema, is_strict=dialect.closed)
+        return request.rewritten(messages, tools, None, is_strict=request.is_strict)
 
-        def chosen(dialect: Dialect) -> Dialect:
-            if request.has_placeholders:
-                dialect = replace(dialect, formats=frozenset(), refused_patterns="^")
-            return plain(dialect) if plainly else dialect
-
+    def _translate_tools(self, request: Request, plainly: bool) -> _Offers:
+        # An agent offers the same objects in every call. Holding them keeps their IDs unique.
+        key = (plainly, request.has_placeholders, *map(id, request.tools))
+        if known := self._offers.get(key):
+            return known
         tools, aliases = [], {}
         for tool in request.tools:
-            adapted = adapt(tool.parameters, chosen(self.tools))
+            adapted = adapt(tool.parameters, _chosen(self.tools, request, plainly))
             assert adapted
             tools.append(replace(tool, parameters=adapted.schema))
             if adapted.aliases:
                 aliases[tool.name] = adapted.aliases
-        messages = [_aliased(m, aliases) for m in request.messages] if aliases else request.messages
-        request = replace(request, messages=messages, tools=tools)
-        for dialect in self.answers if request.schema else ():
-            assert request.schema
-            if adapted := adapt(request.schema, chosen(dialect)):
-                return replace(request, schema=adapted.schema, is_strict=dialect.closed)
-        return replace(request, schema=None)
+        if len(self._offers) >= MAX_REMEMBERED_TOOL_SETS:
+            self._offers.clear()
+        offers = self._offers[key] = _Offers(tuple(request.tools), tools, aliases)
+        return offers
 
     def restore_keys(self, calls: Sequence[Call], request: Request) -> None:
         """Rename the calls' arguments in place, from their aliases back to the tools' real keys."""
@@ -98,6 +114,12 @@ class Dialects:
                 if tool.name == call.name and (adapted := adapt(tool.parameters, self.tools)):
                     keys = {alias: key for key, alias in adapted.aliases.items()}
                     call.arguments = rename_keys(call.arguments, keys)
+
+
+def _chosen(dialect: Dialect, request: Request, plainly: bool) -> Dialect:
+    if request.has_placeholders:
+        dialect = replace(dialect, formats=frozenset(), refused_patterns="^")
+    return plain(dialect) if plainly else dialect
 
 
 def _aliased(message: Message, aliases: Mapping[str, Mapping[str, str]]) -> Message:

@@ -27,6 +27,7 @@ _MEANINGS: dict[Finish, set[str]] = {
         "schema_enforcement_failed",
     },
 }
+_CUT_SHORT = _MEANINGS["length"] | _MEANINGS["filtered"]
 _SERVER_FAULTS = {"error", "abort", "network_error", "insufficient_system_resource", "failed"}
 
 
@@ -51,4 +52,4 @@ def finish_of(reason: Json, also_complete: Collection[str], *, has_calls: bool) 
 
 def is_cut_short(reason: Json) -> bool:
     """Return whether a reason means `length` or `filtered`. An unknown one is not an error here."""
-    return as_text(reason).casefold() in _MEANINGS["length"] | _MEANINGS["filtered"]
+    return as_text(reason).casefold() in _CUT_SHORT

@@ -6,10 +6,10 @@ A very slow model looks the same from outside, so no call is cancelled for being
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from agents_stream.core.cutoff import Cutoff
 from agents_stream.core.errors import Fault, ModelError
 from agents_stream.core.log import log
 from agents_stream.models.chat import Reply
@@ -32,7 +32,7 @@ _RESEND_GAP = 0.02
 class _Call:
     send: Send
     began: float
-    interrupt: asyncio.Timeout
+    interrupt: Cutoff
     copy: asyncio.Future[Reply] | None = None
 
 
@@ -69,9 +69,9 @@ class HangDetector:
             self._silent_since = began
         if not self._watcher or self._watcher.done():
             self._watcher = self._spawn(self._watch_silence())
-        call = _Call(send, began, asyncio.timeout(None))
+        call = _Call(send, began, Cutoff())
         try:
-            async with call.interrupt:
+            with call.interrupt:
                 self._calls.add(call)
                 return await self._send_and_record(send, began)
         except TimeoutError:
@@ -189,8 +189,7 @@ class HangDetector:
     def _send_copy(self, call: _Call) -> None:
         def interrupt(copy: asyncio.Future[Reply]) -> None:
             if not copy.cancelled() and call in self._calls:
-                with suppress(RuntimeError):  # it is ending already
-                    call.interrupt.reschedule(0)
+                call.interrupt.expire()
 
         call.copy = self._spawn(self._send_and_record(call.send, time.monotonic()))
         call.copy.add_done_callback(interrupt)

@@ -5,6 +5,7 @@ It waits through an outage, and fails a run only for a fault in that run's own r
 
 import asyncio
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -54,6 +55,7 @@ class Model:
         self.meter = CallStats()
         self._requests = RateLimiter(settings.requests_per_minute)
         self._tokens = RateLimiter(settings.tokens_per_minute)
+        self._has_rates = bool(settings.requests_per_minute or settings.tokens_per_minute)
         self._history: CallHistory = twin._history if twin else CallHistory()
         self._hangs: HangDetector = (
             twin._hangs
@@ -183,10 +185,10 @@ class Model:
             return reply
         return None
 
-    async def _send(self, request: Request) -> Reply:
+    def _send(self, request: Request) -> Awaitable[Reply]:
         if self.settings.provider == "local":  # a probe could only queue behind the call
-            return await self.provider.complete(request)
-        return await self._hangs.watch(partial(self.provider.complete, request))
+            return self.provider.complete(request)
+        return self._hangs.watch(partial(self.provider.complete, request))
 
     async def _attempt(self, request: Request, estimate: int) -> Reply | None:
         """Make one attempt, and release the limiter's slot. Raises ModelError.
@@ -196,8 +198,9 @@ class Model:
         """
         began = time.monotonic()
         try:
-            await self._requests.spend(1)
-            await self._tokens.spend(estimate)
+            if self._has_rates:
+                await self._requests.spend(1)
+                await self._tokens.spend(estimate)
             if self.limiter.paused:
                 self._requests.correct(-1)
                 self._tokens.correct(-estimate)

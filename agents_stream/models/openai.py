@@ -168,6 +168,8 @@ def _read_call(call: Json) -> Call:
 
 
 def _unknown(fields: dict[str, Json], known: set[str]) -> dict[str, Json]:
+    if fields.keys() <= known:
+        return {}
     return {key: value for key, value in fields.items() if key not in known and value is not None}
 
 

@@ -99,8 +99,10 @@ class RemoteProvider(ABC):
         return reply
 
     def _body(self, request: Request, adaptation: Adaptation) -> dict[str, Json]:
-        body = merged(self.write(adaptation.request(request, self._dialects)), self._options)
-        if not body.get("tools"):
+        body = self.write(adaptation.request(request, self._dialects))
+        if self._options:
+            body = merged(body, self._options)
+        if not (body.get("tools") or body.keys().isdisjoint(_ABOUT_TOOLS)):
             body = {name: value for name, value in body.items() if name not in _ABOUT_TOOLS}
         if self.settings.temperature is not None:
             body["temperature"] = self.settings.temperature

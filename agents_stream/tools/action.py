@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
+from agents_stream.core.cutoff import Cutoff
 from agents_stream.core.errors import ToolError, UnknownOutcome
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, encode
@@ -35,7 +36,12 @@ UNKNOWN = (
 )
 _EMPTY_PRE, _EMPTY_POST = GuardrailChain("tool", "pre"), GuardrailChain("tool", "post")
 _NO_PATCH = Patch()
+_NOTHING = nullcontext()
 _TICK = 0.25
+_WHOLE_NUMBERS = json.JSONDecoder(
+    parse_float=lambda n: int(x) if (x := float(n)).is_integer() else x
+)
+_SORTED_KEYS = json.JSONEncoder(sort_keys=True)
 
 
 class ToolSettings(Protocol):
@@ -130,11 +136,8 @@ class Action:
 
     def fingerprint(self, chosen: Subject) -> str:
         """Identifies a call. Key order, nulls that mean "not given", and 5 or 5.0 don't count."""
-        text = encode(self._shape.without_unset(chosen))
-        plain = json.loads(
-            text, parse_float=lambda n: int(x) if (x := float(n)).is_integer() else x
-        )
-        return json.dumps([self.name, plain], sort_keys=True)
+        plain = _WHOLE_NUMBERS.decode(encode(self._shape.without_unset(chosen)).decode())
+        return _SORTED_KEYS.encode([self.name, plain])
 
     async def call(
         self, step: Step, scope: Scope, chosen: Subject, key: str, answer: Answer | None = None
@@ -174,9 +177,10 @@ class Action:
                     outcome = wrap(secrets.hide_within(result))
                 except ToolError as error:
                     outcome = {ERROR: secrets.hide(self._explain(error))}
-                outcome = wrap(
-                    (await step.show("tool", "after", self.name, unwrap(outcome), self, key)).value
-                )
+                result = unwrap(outcome)
+                if step.driver.is_watching:
+                    result = (await step.show("tool", "after", self.name, result, self, key)).value
+                outcome = wrap(result)
             # An error's text reaches the model as well, so it is checked like a result.
             failed, is_unknown = outcome.keys() == {ERROR}, _is_unknown(outcome)
             outcome = await self.post.apply(step, key, outcome)
@@ -222,21 +226,10 @@ class Action:
 
     async def _start(self, step: Step, scope: Scope, chosen: Subject, key: str, span: Span) -> Json:
         """Adds the fixed arguments, unmasks, validates and checks them, and runs the tool."""
-        # A tool with several actions fixes an argument only for those that take it.
-        fixed = {
-            name: await template.value(scope)
-            for name, template in self.tool.args.items()
-            if name in self._shape.fields or self.passes_others
-        }
+        fixed = await self._fixed(scope) if self.tool.args else {}
         given = chosen | fixed
-        for name in self._shape.fields.keys() & fixed.keys() - set(self._shape.required):
-            if fixed[name] is None and await _is_undefined(self.tool.args[name], scope):
-                del given[name]
-        for name in self.patch.names & fixed.keys() & given.keys():
-            # A field that the run lacks must not be sent as a null, which would clear it.
-            tree = self.tool.args[name].tree
-            if self.patch.merges or isinstance(tree, dict):
-                await _drop_undefined(given, name, tree, scope)
+        if fixed:
+            await self._drop_missing(given, fixed, scope)
         # Check the model's changes alone: a fixed field must not hide that all were dropped.
         changes = self.patch.names & (chosen.keys() - fixed.keys()) or self.patch.names
         arguments = self._accept(unmask(given, step.masks, self.tool.unmask), changes)
@@ -256,20 +249,37 @@ class Action:
         scope = {**scope, "$args": arguments}
         seconds = self.tool.timeout if self.models else self.tool.timeout or DEFAULT_TIMEOUT
         seconds = None if self.waits or self.times_itself else seconds
-        limit = (
-            _timeout_unless(lambda: self._is_paused(step), seconds)
-            if self.models and seconds
-            else None
-        )
-        guard = step.driver.crash_guard() if self.in_process else nullcontext()
+        call = Invocation(step, arguments, scope, key, span, self.guardrails)
+        guard = step.driver.crash_guard() if self.in_process else _NOTHING
         try:
-            async with self.turns or nullcontext(), guard, limit or asyncio.timeout(seconds):
-                return await self.run(
-                    Invocation(step, arguments, scope, key, span, self.guardrails)
-                )
+            async with self.turns or _NOTHING, guard:
+                if self.models and seconds:
+                    async with _timeout_unless(lambda: self._is_paused(step), seconds):
+                        return await self.run(call)
+                with Cutoff(seconds):
+                    return await self.run(call)
         except TimeoutError:
             message = f"'{self.name}' ran past its `timeout` of {seconds:g} s."
             raise UnknownOutcome(message) from None
+
+    async def _fixed(self, scope: Scope) -> Subject:
+        # A tool with several actions fixes an argument only for those that take it.
+        return {
+            name: await template.value(scope)
+            for name, template in self.tool.args.items()
+            if name in self._shape.fields or self.passes_others
+        }
+
+    async def _drop_missing(self, given: Subject, fixed: Subject, scope: Scope) -> None:
+        """Removes the fixed arguments that are null only because the run lacks what they read."""
+        for name in self._shape.fields.keys() & fixed.keys() - set(self._shape.required):
+            if fixed[name] is None and await _is_undefined(self.tool.args[name], scope):
+                del given[name]
+        for name in self.patch.names & fixed.keys() & given.keys():
+            # A field that the run lacks must not be sent as a null, which would clear it.
+            tree = self.tool.args[name].tree
+            if self.patch.merges or isinstance(tree, dict):
+                await _drop_undefined(given, name, tree, scope)
 
     def _is_paused(self, step: Step) -> bool:
         return step.driver.is_paused or any(model.outage for model in self.models)
