@@ -61,15 +61,23 @@ def map_texts(value: Json, change: Callable[[str], str]) -> Json:
 
 def map_cued(value: Json, change: Callable[[str, str], str], cue: str = "") -> Json:
     """Like `map_texts`, but `change` is also given each text's cue."""
+    # Every trace passes through here, so the loops spare a call for each string.
     if type(value) is str:
         return change(value, cue)
     if isinstance(value, dict):
-        return {
-            k if _is_name(k) else change(k, ""): map_cued(v, change, cue_of(k, cue))
-            for k, v in value.items()
-        }
+        fields = {}
+        for key, item in value.items():
+            inner = cue_of(key, cue)
+            name = key if _is_name(key) else change(key, "")
+            fields[name] = (
+                change(item, inner) if type(item) is str else map_cued(item, change, inner)
+            )
+        return fields
     if isinstance(value, (list, tuple)):
-        return [map_cued(item, change, cue) for item in value]
+        items = []
+        for item in value:
+            items.append(map_cued(item, change, cue))
+        return items
     if not (isinstance(value, str) or _is_data(value, cue)):
         return value
     changed = change(text := str(value), cue)

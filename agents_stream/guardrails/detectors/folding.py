@@ -30,6 +30,7 @@ _PUNCTUATION = dict(zip("\u2018\u2019\u201c\u201d\u2212\u2044\u3002", "''\"\"-/.
 _BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"
 _TAGS = range(0xE0020, 0xE007F)  # invisible copies of ASCII, which models read
 _NOT_ASCII = re.compile(r"[^\t-\r -~]")
+_PLAIN_BYTES = bytes(code for code in range(128) if not _NOT_ASCII.match(chr(code)))
 _WORD = re.compile(r"[^\W\d_]+")
 
 
@@ -79,9 +80,14 @@ def rewrite(text: str, pattern: re.Pattern[str], change: Callable[[re.Match[str]
     return Folded(pattern.sub(changed, text), edits)
 
 
+def is_plain(text: str) -> bool:
+    """Whether the text is all printable ASCII and white space, which folding leaves alone."""
+    return text.isascii() and not text.encode().translate(None, _PLAIN_BYTES)
+
+
 def fold(text: str) -> Folded:
     """Drops what is invisible, and writes digits, punctuation and look-alike letters in ASCII."""
-    if text.isascii() and (text.isprintable() or not _NOT_ASCII.search(text)):
+    if is_plain(text):
         return Folded(text, [])
     folded = rewrite(text, _NOT_ASCII, lambda found: _plain(found[0]))
     if folded.text.translate(_LATIN) != folded.text:

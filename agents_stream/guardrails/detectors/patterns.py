@@ -7,6 +7,7 @@ from dataclasses import replace
 from agents_stream.guardrails.detectors import cards, credentials, ibans, identifiers, keys, phones
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.detectors.escapes import fold_values, may_hold_escapes, unescape
+from agents_stream.guardrails.detectors.folding import is_plain
 from agents_stream.guardrails.detectors.markup import holds_markup, without_markup
 from agents_stream.guardrails.detectors.recognizer import LIKELY, NAMED, Finder, Recognizer
 from agents_stream.guardrails.detectors.scripts import UNSPACED
@@ -103,7 +104,7 @@ class PatternScan:
 
 def find_patterns(text: str, cue: str = "") -> list[Match]:
     """Returns the matches that score at least LIKELY, in order and without overlaps."""
-    if text.isascii() and text.isprintable() and not (may_hold_escapes(text) or holds_markup(text)):
+    if is_plain(text) and not (may_hold_escapes(text) or holds_markup(text)):
         found = _find(text, (), cue)  # the fast path, for most of what a trace holds
         return found and without_overlaps(match for match in found if match.score >= LIKELY)
     scan = PatternScan(text, cue=cue)
