@@ -1,13 +1,16 @@
 """The base class of every stored record."""
 
-from typing import Annotated, TypeAlias, TypeVar
+from functools import partial
+from operator import is_
+from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from agents_stream.core import settings
 
-Omissible: TypeAlias = Annotated[str | None, Field(exclude_if=lambda text: text is None)]
+Omissible: TypeAlias = Annotated[str | None, Field(exclude_if=partial(is_, None))]
 """Text that a record leaves out, rather than write a null."""
+_set = object.__setattr__
 
 
 class Data(BaseModel):
@@ -19,6 +22,15 @@ class Data(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
     )
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a shallow copy with these fields changed, for half the cost of `model_copy`."""
+        copy = object.__new__(type(self))
+        _set(copy, "__dict__", self.__dict__ | changes)
+        _set(copy, "__pydantic_fields_set__", self.__pydantic_fields_set__.union(changes))
+        _set(copy, "__pydantic_extra__", None)
+        _set(copy, "__pydantic_private__", None)
+        return copy
 
 
 Stored = TypeVar("Stored", bound=Data)

@@ -147,7 +147,7 @@ class NodeExecutor:
                 outcome = await self._run_timed(step, self._logic, self._declared.timeout)
             else:
                 outcome = await self._logic(step)
-            if isinstance(outcome, Done):
+            if self._lookahead.is_active and isinstance(outcome, Done):
                 await self._lookahead.learn(step, outcome.output)
             return outcome
         except RunBlocked as error:

@@ -23,6 +23,7 @@ class Variables:
         self._ahead = cache(self._find_reads_ahead)
         self._needs = cache(self._find_needs)
         self._upstream_reads = cache(self._find_upstream_reads)
+        self._distinct_reads = cache(self._find_distinct_reads)
         self._certain = cache(flow.graph.always_before)
 
     def trim(self, context: RunContext, node: str) -> RunContext:
@@ -88,9 +89,7 @@ class Variables:
         if not context.dropped:
             return None
         trimmed = {name.partition(".")[0] for name in context.dropped}
-        for source, field, read in self._upstream_reads(node):
-            reads_output = read.keys[1:2] in ((), ("output",))
-            fields = [field] if field is not None else None if reads_output else []
+        for (source, fields), read in self._distinct_reads(node).items():
             if source in trimmed and self._has_lost(context, source, fields):
                 return _not_carried(read.text)
         if self._flow.graph.vertices[node].is_merge:
@@ -99,7 +98,7 @@ class Variables:
                     return _not_carried(f"$vars.{source}.output")
         return None
 
-    def _has_lost(self, context: RunContext, source: str, fields: list[str] | None) -> bool:
+    def _has_lost(self, context: RunContext, source: str, fields: Collection[str] | None) -> bool:
         if source not in context.vars:
             return True
         # A stored context may lack `kept`. If it began under this flow, what that reads was kept.
@@ -131,6 +130,17 @@ class Variables:
             field = str(read.keys[2]) if read.keys[1:2] == ("output",) and read.keys[2:] else None
             sources = [name for name in upstream if not read.keys or name == read.keys[0]]
             found += [(source, field, read) for source in sources if not read.quoted]
+        return found
+
+    def _find_distinct_reads(
+        self, node: str
+    ) -> dict[tuple[str, tuple[str, ...] | None], Reference]:
+        """The first upstream read of each node and output fields. None stands for all fields."""
+        found: dict[tuple[str, tuple[str, ...] | None], Reference] = {}
+        for source, field, read in self._upstream_reads(node):
+            reads_output = read.keys[1:2] in ((), ("output",))
+            fields = (field,) if field is not None else None if reads_output else ()
+            found.setdefault((source, fields), read)
         return found
 
     def _find_reads_ahead(self, node: str) -> list[Reference]:

@@ -207,9 +207,6 @@ class RunContext(Data):
     halt: Halt | None = None
     visit: Visit | None = None
 
-    def replace(self, **changes: Json) -> "RunContext":
-        return self.model_copy(update=changes)
-
     @property
     def iterations(self) -> list[Iteration]:
         return [frame for frame in self.frames if isinstance(frame, Iteration)]
@@ -217,4 +214,4 @@ class RunContext(Data):
     @property
     def place(self) -> list[int]:
         """The index in each enclosing loop. It tells apart a run's passes through one node."""
-        return [iteration.index for iteration in self.iterations]
+        return [iteration.index for iteration in self.iterations] if self.frames else []

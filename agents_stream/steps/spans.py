@@ -5,8 +5,7 @@ Attributes are named after OpenTelemetry's GenAI conventions.
 
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import NamedTuple
 
@@ -75,17 +74,23 @@ class Span(Data):
 class Spans(list[Span]):
     """The spans of one step, in the order in which they began."""
 
-    @contextmanager
-    def record(self, name: str, attributes: dict[str, Json]) -> Iterator[Span]:
-        span = Span(name=name, started_at=clock.now(), attributes=attributes)
-        self.append(span)
-        began = time.perf_counter()
-        try:
-            yield span
-        except Hold:
-            raise
-        except Exception as error:
-            span.error = getattr(error, "message", None) or describe(error)
-            raise
-        finally:
-            span.duration_ms = round((time.perf_counter() - began) * 1000, 3)
+    def record(self, name: str, attributes: dict[str, Json]) -> AbstractContextManager[Span]:
+        """Add a span for a `with` block, which gives it its duration and any error."""
+        self.append(span := Span(name=name, started_at=clock.now(), attributes=attributes))
+        return _Recording(span)
+
+
+class _Recording:
+    __slots__ = ("_began", "_span")
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+        self._began = time.perf_counter()
+
+    def __enter__(self) -> Span:
+        return self._span
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._span.duration_ms = round((time.perf_counter() - self._began) * 1000, 3)
+        if isinstance(error, Exception) and not isinstance(error, Hold):
+            self._span.error = getattr(error, "message", None) or describe(error)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from agents_stream.core.hashes import stable_id
@@ -79,7 +78,7 @@ class Step:
         self.driver = driver
         self.visit = context.visit or Visit(node_type=kind)
         if self.visit.node_type != kind and not self.visit.has_progress:
-            self.visit = self.visit.model_copy(update={"node_type": kind})
+            self.visit = self.visit.replace(node_type=kind)
         self.masks = dict(context.masks)
         self.matched = dict(context.matched)
         self.held = dict(self.visit.held)
@@ -87,7 +86,7 @@ class Step:
         """After a wait, the answers by slot, or else None. Guardrails' answers go to `held`."""
         for slot in self.held.keys() & (self.answers or {}).keys():
             assert self.answers
-            self.held[slot] = self.held[slot].model_copy(update={"answer": self.answers.pop(slot)})
+            self.held[slot] = self.held[slot].replace(answer=self.answers.pop(slot))
         self.continuation: Json = self.visit.continuation
         """JSON that the node gets back after a wait, in a retry and, once saved, after a crash."""
         self.spans = Spans()
@@ -99,20 +98,22 @@ class Step:
         """Whether it waits out a tool's outage. A node with `on_error` fails instead."""
         self.held_up = 0
         """Above 0 while a tool call queues or is repeated. The node's `timeout` doesn't run."""
+        self._scope: dict[str, Json] | None = None
 
-    @cached_property
+    @property
     def scope(self) -> dict[str, Json]:
-        return scope_of(self.flow, self.node, self.context)
+        # Not a cached_property, which takes a lock on Python 3.11.
+        self._scope = self._scope or scope_of(self.flow, self.node, self.context)
+        return self._scope
 
     @property
     def so_far(self) -> RunContext:
         """The context with this step's usage and progress, for this node to go on from."""
-        progress = {"continuation": self.continuation, "held": self.held, "answers": None}
         return self.context.replace(
             usage=self.context.usage + self.usage,
             masks=self.masks,
             matched=self.matched,
-            visit=self.visit.model_copy(update=progress),
+            visit=self.visit.replace(continuation=self.continuation, held=self.held, answers=None),
         )
 
     @property
@@ -150,6 +151,6 @@ def scope_of(flow: str, node: str, context: RunContext) -> dict[str, Json]:
         "$vars": context.vars,
         "$metadata": dict(zip(METADATA, metadata, strict=True)),
     }
-    for iteration in context.iterations:
+    for iteration in context.iterations if context.frames else ():
         scope |= {"$item": iteration.item, "$index": iteration.index}
     return scope
