@@ -5,7 +5,7 @@ from types import TracebackType
 
 
 class Cutoff:
-    """Like `asyncio.timeout`, for a third of the CPU, and used with a plain `with`."""
+    """Like `asyncio.timeout`, for half the CPU, and used with a plain `with`."""
 
     __slots__ = ("_cancels", "_has_expired", "_seconds", "_task", "_timer")
 

@@ -109,7 +109,7 @@ class Request:
         *,
         is_strict: bool,
     ) -> "Request":
-        """Return a copy with what a dialect changes, for a third of the cost of `replace`."""
+        """Return a copy with what a dialect changes, for half the cost of `replace`."""
         kept = self.must_answer, self.images, self.varies_from, self.has_placeholders
         return Request(self.system, messages, tools, schema, *kept, is_strict)
 
