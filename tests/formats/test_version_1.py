@@ -8,15 +8,13 @@ import pytest
 from pydantic import TypeAdapter
 
 from agents_stream.evaluation import History
+from tests.formats.stored_topics import holds_all_of, read_records, restore_topics
 from tests.support.kafka import eventually
 from tests.support.servers import answer
 from topics.generate import RECORDS, schema_of
 
 FOLDER = Path(__file__).with_name("v1")
-STORED = [json.loads(line) for line in (FOLDER / "records.jsonl").read_text().splitlines()]
-# A reply that no wait is open for, which a node ignores.
-NOWHERE = dict.fromkeys(("flow", "node", "run_id", "wait_id", "slot"), "none")
-STAND_IN = {"v": 1, "kind": "reply", "to": NOWHERE, "answer": {"status": "timed_out"}}
+STORED = read_records(FOLDER)
 KINDS = {
     "input": "event",
     "results": "result",
@@ -30,14 +28,6 @@ KINDS = {
     "state": "state",
     "meta": "meta",
 }
-
-
-def holds_all_of(read, written):
-    if isinstance(written, dict):
-        return all(key in read and holds_all_of(read[key], item) for key, item in written.items())
-    if isinstance(written, list):
-        return len(read) == len(written) and all(map(holds_all_of, read, written))
-    return read == written
 
 
 @pytest.mark.parametrize("topic", KINDS)
@@ -54,26 +44,7 @@ def test_every_record_opens_whole_and_fits_its_published_schema(topic):
 
 
 def test_the_runs_that_it_left_open_are_finished(cli, kafka, model, api, write, name):
-    def renamed(text):
-        return (
-            text.replace('"stored"', f'"{name}"')
-            .replace("stored.", f"{name}.")
-            .replace("-stored-", f"-{name}-")
-        )
-
-    for topic in {record["topic"] for record in STORED if record["topic"].startswith("stored.")}:
-        kafka.create(renamed(topic))
-        records = [record for record in STORED if record["topic"] == topic]
-        checkpoints = [
-            json.loads(r["value"]) for r in STORED if (r["key"] or "").endswith("checkpoint")
-        ]
-        # Checkpoints refer to offsets, so the places of transaction markers are filled in.
-        finished = max((each["next"] for each in checkpoints if each["topic"] == topic), default=0)
-        by_offset = {record["offset"]: record for record in records}
-        for offset in sorted(by_offset.keys() | range(finished)):
-            record = by_offset.get(offset) or {"key": None, "value": json.dumps(STAND_IN)}
-            value = record["value"] and renamed(record["value"]).encode()
-            kafka.produce(renamed(topic), [value], key=record["key"] and renamed(record["key"]))
+    restore_topics(kafka, STORED, name)
     model.script = lambda request: answer(request.prompt)
     flow = write(
         "flow.yaml", (FOLDER / "flow.yaml").read_text().replace("name: stored", f"name: {name}")
