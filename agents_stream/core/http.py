@@ -19,7 +19,6 @@ from agents_stream.core.secrets import secrets
 
 CONNECT_SECONDS = 5
 MAX_RESPONSE_BYTES = 16 * 1024 * 1024
-_CHUNK_BYTES = 64 * 1024
 _LONGEST_SECONDS = 10**9  # a timedelta can overflow
 _ERRORS: dict[type[PyreqwestError], type[httpx.RequestError]] = {
     exceptions.ConnectTimeoutError: httpx.ConnectTimeout,
@@ -100,13 +99,11 @@ class Http(httpx.AsyncBaseTransport):
                 builder = builder.timeout(timedelta(seconds=min(seconds, _LONGEST_SECONDS)))
             async with builder.build_streamed() as response:
                 content, reader = bytearray(), response.body_reader
-                while (chunk := await reader.read(_CHUNK_BYTES)) is not None:
+                while (chunk := await reader.read()) is not None:
                     content += chunk
                     if len(content) > MAX_RESPONSE_BYTES:
                         limit = f"{MAX_RESPONSE_BYTES:,} bytes"
                         raise httpx.DecodingError(f"the response is over {limit}")
-                    if len(chunk) < _CHUNK_BYTES:  # only the last one is short
-                        break
                 return Received(response.status, bytes(content), response)
         except PyreqwestError as error:
             # By the time, since the system's own timeouts raise the same errors as ours.

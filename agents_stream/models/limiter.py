@@ -142,13 +142,10 @@ class Limiter:
 
     def leave(self) -> None:
         self.in_flight -= 1
-        if self._queue:
-            self._admit()
+        self._admit()
 
     def succeeded(self, began: float) -> None:
         self.pause.succeeded(began)
-        if self.limit == self._ceiling and not self._queue:
-            return
         growth = 1 if self.limit < self._last_good else max(0.05, 1 / self.limit)
         self.limit = min(self._ceiling, self.limit + growth)
         self._admit()

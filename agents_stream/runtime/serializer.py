@@ -1,6 +1,6 @@
 """Turns effects into records before any transaction, so that a bad one fails only its run."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from agents_stream.core.data import Data
@@ -39,7 +39,7 @@ class Writes:
     records: list[Outgoing] = field(default_factory=list)
     state: dict[str, bytes | None] = field(default_factory=dict)
     traces: list[Trace] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: dict[str, int] = field(default_factory=lambda: defaultdict(int))
     contexts: list[int] = field(default_factory=list)
     """The indexes of the records that carry a run to its next node."""
     is_live: bool = False
@@ -118,7 +118,8 @@ class Serializer:
                 writes.is_live = not output.result.origin.row
                 writes.counts[output.result.status] += 1
                 if (usage := output.result.usage).memory_answers:
-                    writes.counts.update(usage.model_dump(include=set(MEMORY_COUNTS)))
+                    for name in MEMORY_COUNTS:
+                        writes.counts[name] += getattr(usage, name)
                 note_end(writes.traces, self._topics.flow, self._node, output.result)
                 if output.result.status == "failed":
                     writes.records.append(self._dead_letter(output, source, original))
@@ -135,7 +136,7 @@ class Serializer:
     def _write(self, output: Output) -> Outgoing:
         match output:
             case Send(flow, node, key, message):
-                topic = Topics(flow).node(node)
+                topic = (self._topics if flow == self._topics.flow else Topics(flow)).node(node)
                 what = f"The message for node '{node}', compressed,"
                 value = self._fit(topic, pack(encode(message)), what)
                 return Outgoing(topic, key.encode(), value, _row_mark(message))

@@ -9,6 +9,7 @@ BENCHMARKS = {
     "shape": shape.measure,
     "chain": chain.measure,
     "steady": concurrency.steady,
+    "most": concurrency.most,
     "mixed": concurrency.mixed,
     "restart": restart.measure,
     "hops": latency.hops,

@@ -1,13 +1,14 @@
 """Throughput with slow calls, against the ideal: calls in flight over their mean latency."""
 
 import math
+import resource
 import statistics
 import time
 from itertools import pairwise
 
 from benchmarks.speed.rig import ONE_AGENT, peak_megabytes, spread, succeeded
 
-IN_FLIGHT = 5000
+IN_FLIGHT, MOST_IN_FLIGHT = 5000, 20_000
 
 
 def rates(workers, warm_up, window, count):
@@ -20,23 +21,30 @@ def rates(workers, warm_up, window, count):
     return [(b[0] - a[0]) / (b[1] - a[1]) for a, b in pairwise(marks)]
 
 
-def slow_calls(rig, latency, mean_seconds, warm_up):
-    ideal, window, count = IN_FLIGHT / mean_seconds, 10, 5
-    flow = rig.flow(ONE_AGENT, latency, max_in_flight=IN_FLIGHT)
+def slow_calls(rig, latency, mean_seconds, warm_up, calls=IN_FLIGHT, count=5):
+    ideal, window = calls / mean_seconds, 10
+    # Each call is a socket. The ideal stays that of `calls` where the system allows fewer.
+    allowed = min(calls, resource.getrlimit(resource.RLIMIT_NOFILE)[1] - 200)
+    flow = rig.flow(ONE_AGENT, latency, max_in_flight=allowed)
     (worker,) = rig.workers(flow)
-    rig.send(flow, range(int(ideal * (warm_up + window * count) * 1.1) + 2 * IN_FLIGHT))
+    rig.send(flow, range(int(ideal * (warm_up + window * count) * 1.1) + 2 * calls))
     shares = [100 * rate / ideal for rate in rates([worker], warm_up, window, count)]
     peak = peak_megabytes(worker.popen.pid)
     assert "resume from its checkpoint" not in worker.output, worker.output
     worker.kill()
     return (
         f"{statistics.mean(shares):.1f}% of the ideal {ideal:.0f} a second, and by 10 s windows "
-        f"{spread(shares, '%')}; at most {peak:.0f} MB"
+        f"{spread(shares, '%')}; at most {peak:.0f} MB, with max_in_flight {allowed:,}"
     )
 
 
 def steady(rig):
     yield f"{IN_FLIGHT:,} calls of 10 s: {slow_calls(rig, 10, 10, warm_up=20)}"
+
+
+def most(rig):
+    line = slow_calls(rig, "30-50", 20 / math.log(50 / 30), 80, MOST_IN_FLIGHT, count=12)
+    yield f"{MOST_IN_FLIGHT:,} calls of 30 to 50 s: {line}"
 
 
 def mixed(rig):

@@ -56,7 +56,7 @@ class KafkaJob(Job):
     def crash_guard(self) -> AbstractAsyncContextManager[None]:
         if self.suspicion is Suspicion.ALL_ALONE:
             return nullcontext()
-        return self.alone() if self.suspicion else self._task.shared.isolation.together()
+        return self.alone() if self.suspicion else self._task.shared.isolation
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:

@@ -226,7 +226,7 @@ class PartitionProcessor:
         record = handover.record
         try:
             writes = await self.task.handler.handle(record, job := self._job(record))
-            if not writes.counts["failed"]:
+            if "failed" not in writes.counts:
                 return self._finish(record, handover, job, writes)
         finally:
             self._committer.stop_expecting(handover)

@@ -76,28 +76,35 @@ class Suspicion(IntEnum):
 
 
 class IsolationLock:
-    """A process-wide readers-writer lock: users' code runs together, but a suspect's runs alone."""
+    """A process-wide readers-writer lock: users' code runs together, but a suspect's runs alone.
+
+    `async with` the lock itself runs a block together with others.
+    """
 
     def __init__(self) -> None:
-        self._passing = 0
+        self._passing = self._suspects = 0
         self._empty = asyncio.Event()
         self._empty.set()
         self._closed = asyncio.Lock()
 
-    @asynccontextmanager
-    async def together(self) -> AsyncIterator[None]:
-        async with self._closed:
-            self._passing += 1
-            self._empty.clear()
-        try:
-            yield
-        finally:
-            self._passing -= 1
-            if not self._passing:
-                self._empty.set()
+    async def __aenter__(self) -> None:
+        if self._suspects:
+            async with self._closed:
+                pass
+        self._passing += 1
+        self._empty.clear()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._passing -= 1
+        if not self._passing:
+            self._empty.set()
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
-        async with self._closed:
-            await self._empty.wait()
-            yield
+        self._suspects += 1
+        try:
+            async with self._closed:
+                await self._empty.wait()
+                yield
+        finally:
+            self._suspects -= 1

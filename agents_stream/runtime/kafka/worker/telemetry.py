@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from aiokafka.errors import KafkaError
 
@@ -94,7 +94,7 @@ class Meters:
         self.restarts: Counter[tuple[str, str]] = Counter()
         self.rebalances: Counter[tuple[str, str]] = Counter()
 
-    def committed(self, flow: str, counts: Counter[str], traces: Sequence[Trace]) -> None:
+    def committed(self, flow: str, counts: Mapping[str, int], traces: Sequence[Trace]) -> None:
         for name, count in counts.items():
             if name not in MEMORY_COUNTS:
                 self.runs[flow, name] += count
