@@ -133,7 +133,7 @@ async def test_a_trim_spares_what_is_finished_but_not_yet_fetched(
         processor = await until(lambda: consumer.tasks.processors.get(source))
         with monkeypatch.context() as patched:
             patched.setattr(fetcher, "_gets_only_copies", lambda each: each is processor)
-            patched.setattr(fetcher.Fetcher, "wake", lambda _: None)
+            patched.setattr(fetcher.Fetcher, "wake", lambda *_: None)
             await until(lambda: source in consumer.tasks.fetcher._resting)
             await client.run({"n": 0})
             await until(lambda: processor.writer.committed_low > processor.position)

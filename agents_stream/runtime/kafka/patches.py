@@ -1,8 +1,10 @@
 """Changes to aiokafka's insides: for uvloop, for frequent and many producers, and for Faust."""
 
+from collections.abc import Callable, Collection
+from types import SimpleNamespace
 from typing import Any
 
-from aiokafka import AIOKafkaClient, AIOKafkaProducer, util
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, util
 from aiokafka.conn import AIOKafkaConnection, CloseReason
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.producer import sender
@@ -52,6 +54,21 @@ class _BorrowedClient:
 
     async def close(self) -> None:
         pass
+
+
+def skip_paused_partitions(
+    consumer: AIOKafkaConsumer, resumed: Callable[[], Collection[TopicPartition]]
+) -> None:
+    """Have a started consumer plan its fetches from `resumed` alone. Seek whenever you resume.
+
+    aiokafka goes through every paused partition, and waits on each, several times for each fetch.
+    """
+    plan = consumer._fetcher._get_actions_per_node
+    consumer._fetcher._get_actions_per_node = lambda assignment: plan(
+        SimpleNamespace(
+            tps=assignment.tps.intersection(resumed()), state_value=assignment.state_value
+        )
+    )
 
 
 def patch_for_faust() -> None:

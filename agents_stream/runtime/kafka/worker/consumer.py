@@ -15,11 +15,13 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.log import log
 from agents_stream.core.wording import describe
+from agents_stream.flow.flow import Flow
 from agents_stream.runtime.concurrency import Background
 from agents_stream.runtime.kafka.cluster import close, raise_if_lasting
 from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS
 from agents_stream.runtime.kafka.worker.assignment import Assignment, ServedNode, WorkerContext
 from agents_stream.runtime.kafka.worker.assignor import FlowAssignor
+from agents_stream.runtime.kafka.worker.fetcher import REST_SECONDS
 from agents_stream.runtime.kafka.worker.processor import PartitionProcessor
 from agents_stream.runtime.kafka.worker.takeover import own_offsets
 from agents_stream.runtime.kafka.worker.tasks import TaskManager
@@ -29,8 +31,8 @@ from agents_stream.runtime.topics import Topics
 MAX_POLL_INTERVAL_MS = 30_000
 GROUP_OFFSETS_SECONDS = 3
 TRIM_SECONDS = 60
-# Stale checkpoints are refreshed this often, so that they share a transaction.
-REFRESH_SECONDS = 10
+# Stale checkpoints are refreshed together, in one transaction, when no task is resting.
+REFRESH_SECONDS = 2 * REST_SECONDS
 # Released partitions wait at most this long for those that are still finishing calls.
 REJOIN_SECONDS = 3
 # A group has settled once an assignment has lasted this long.
@@ -42,14 +44,15 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def __init__(
         self,
-        flow: str,
+        flow: Flow,
         nodes: Iterable[ServedNode],
         shared: WorkerContext,
         on_fatal: Callable[[BaseException], None],
         client_id: str,
     ) -> None:
         self.nodes = list(nodes)
-        self.group = Topics(flow).group
+        self._flow, self._topics = flow, Topics(flow.name)
+        self.group = self._topics.group
         self.has_started = False
         """It has had an assignment, and has taken all its tasks."""
         self.lag: Counter[ServedNode] = Counter()
@@ -76,7 +79,9 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             metadata_max_age_ms=60_000,
             consumer_timeout_ms=1000,  # how often an idle fetcher goes through all partitions
         )
-        self.tasks: TaskManager = TaskManager(flow, shared, self._consumer, self._on_tasks_changed)
+        self.tasks: TaskManager = TaskManager(
+            flow.name, shared, self._consumer, self._on_tasks_changed
+        )
 
     def start(self) -> None:
         self._subscribe()
@@ -114,11 +119,17 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self.unassigned_since, self._assigned_at = None, time.monotonic()
         self._group_offsets = {}
         self._shared.meters.rebalances.update(node.key for node in self.nodes)
-        self.tasks.fetcher.assign(assigned)
+        self.tasks.fetcher.assign(assigned, self._whole_among(assigned))
         nodes = {topic: node for node in self.nodes for topic in node.sources}
         wanted = [p for p in assigned if p.topic in nodes and not self._stopping]
         self.tasks.assign({p: Assignment(p, nodes[p.topic], self._shared) for p in wanted})
         log.debug("partitions assigned", group=self.group, count=len(assigned))
+
+    def _whole_among(self, assigned: Collection[TopicPartition]) -> set[int]:
+        """Return the partition numbers for which every node after `start` is assigned."""
+        topics = {self._topics.node(name) for name in self._flow.nodes}
+        counts = Counter(each.partition for each in assigned if each.topic in topics)
+        return {number for number, count in counts.items() if count == len(topics)}
 
     def _subscribe(self) -> None:
         self._note_rebalance()
@@ -142,6 +153,7 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _poll(self) -> NoReturn:
         await self._join()
+        self.tasks.fetcher.start()
         while True:
             try:
                 await self.tasks.fetcher.poll()
@@ -167,23 +179,25 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             now = time.monotonic()
             if not self.unassigned_since and now - (self._assigned_at or now) > SETTLE_SECONDS:
                 self.unsettled_since = None
-            self._tick(refresh=second % REFRESH_SECONDS == 0)
+            self._tick(second)
             self._on_tasks_changed()
             if second % GROUP_OFFSETS_SECONDS == 0:
                 await self._commit_group_offsets(self.processors())
             if second % TRIM_SECONDS == 0:
                 await self._trim()
 
-    def _tick(self, *, refresh: bool) -> None:
+    def _tick(self, second: int) -> None:
         fetcher, lag = self.tasks.fetcher, Counter[ServedNode]()
+        fetcher.wake(second)
         states: dict[ServedNode, tuple[str | None, str | None]] = {}
         for processor in self.processors():
+            if processor.is_idle and fetcher.is_resting(processor.task.source):
+                continue  # until it is woken
             if (node := processor.task.node) not in states:
                 states[node] = node.handler.outage, node.handler.degraded
-            processor.tick(*states[node], refresh=refresh)
+            processor.tick(*states[node], refresh=second % REFRESH_SECONDS == 0)
             lag[node] += fetcher.lag_of(processor)
         self.lag = lag
-        fetcher.wake()
 
     async def _commit_group_offsets(self, processors: Iterable[PartitionProcessor]) -> None:
         # It would queue behind the join, be refused as stale, and set off the next rebalance.
@@ -204,7 +218,7 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         lows = {
             each.task.source: min(each.writer.committed_low, each.position)
             for each in self.processors()
-            if each.task.source.topic == each.task.handler.topics.node(each.task.handler.node)
+            if each.task.source.topic == self._topics.node(each.task.handler.node)
         }
         moved = {
             p: RecordsToDelete(low) for p, low in lows.items() if low > self._trimmed.get(p, 0)

@@ -1,7 +1,7 @@
 """Fetches the partitions of a flow's tasks. It keeps polling, however slow the work is.
 
 A fetch costs both sides CPU for each partition that it names. So a node that gets all its records
-by handover is fetched only once a second, for whatever else may have come.
+by handover rests, and is fetched only now and then, for whatever else may have come.
 """
 
 import asyncio
@@ -16,11 +16,15 @@ from agents_stream.core.errors import BrokerError
 from agents_stream.core.log import log
 from agents_stream.core.wording import describe
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
+from agents_stream.runtime.kafka.patches import skip_paused_partitions
 from agents_stream.runtime.kafka.reading import is_empty_marker, read_past_empty_marker
 from agents_stream.runtime.kafka.worker.processor import PartitionProcessor
 
 # A node is taken to get all its records by handover after this many in a row.
 ONLY_COPIES = 30
+# Where another worker serves some nodes of a partition, it may send a run at any time. Such
+# partitions are fetched every second.
+REST_SECONDS = 5
 
 
 class Fetcher:
@@ -37,14 +41,22 @@ class Fetcher:
         self._fetching: dict[TopicPartition, PartitionProcessor] = {}
         self._resting: set[TopicPartition] = set()
         self._woken_at = 0
+        self._whole: Collection[int] = ()
+
+    def start(self) -> None:
+        """Call this once the consumer has started."""
+        skip_paused_partitions(self._consumer, lambda: self._fetching)
 
     def revoke(self) -> None:
         self._assigned, self._fetching, self._resting = set(), {}, set()
 
-    def assign(self, partitions: Collection[TopicPartition]) -> None:
-        """A rebalance has reset every partition's position, and resumed it."""
+    def assign(self, partitions: Collection[TopicPartition], whole: Collection[int]) -> None:
+        """A rebalance has reset every partition's position, and resumed it.
+
+        `whole` are the partition numbers for which this worker has every node.
+        """
         self.revoke()
-        self._assigned = set(partitions)
+        self._assigned, self._whole = set(partitions), whole
         for partition in partitions:
             self._consumer.seek(partition, 0)
             self._consumer.pause(partition)
@@ -64,12 +76,18 @@ class Fetcher:
         elif self._fetching.pop(partition, None):
             self._consumer.pause(partition)
 
-    def wake(self) -> None:
-        """Fetch the resting partitions once. Called every second."""
-        resting, self._resting = self._resting, set()
+    def wake(self, second: int) -> None:
+        """Fetch resting partitions once, if they are due. Called every second, with its number."""
+        due = {
+            p for p in self._resting if second % REST_SECONDS == 0 or p.partition not in self._whole
+        }
+        self._resting -= due
         self._woken_at = time.time_ns() // 1_000_000
-        for partition in resting & self._processors.keys():
+        for partition in due & self._processors.keys():
             self.steer(self._processors[partition])
+
+    def is_resting(self, partition: TopicPartition) -> bool:
+        return partition in self._resting and partition not in self._fetching
 
     def lag_of(self, processor: PartitionProcessor) -> int:
         partition = processor.task.source

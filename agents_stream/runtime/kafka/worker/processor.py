@@ -111,6 +111,10 @@ class PartitionProcessor:
         return self.listening and not self._backlog.is_full
 
     @property
+    def is_idle(self) -> bool:
+        return not (self._load or self._backlog)
+
+    @property
     def held_up(self) -> str | None:
         """Why work or timeouts wait, if for something other than a model or a tool."""
         return self.task.shared.traces.outage or self._timers.held_up

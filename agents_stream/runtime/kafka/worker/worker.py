@@ -143,9 +143,7 @@ class Worker:
                 await self._note(topics.meta, SOURCE + topic, Source(topic=topic))
             gone = sorted(set(topics.nodes_among(list(existing))) - {START, *flow.nodes})
         client_id = trial.client_id if trial else worker_client_id(flow)
-        consumer = FlowConsumer(
-            flow.name, map(served, handlers), self.shared, self._fail, client_id
-        )
+        consumer = FlowConsumer(flow, map(served, handlers), self.shared, self._fail, client_id)
         self.consumers.append(consumer)
         for node in gone:
             if topics.node(node) in existing:
