@@ -70,7 +70,7 @@ class Rig:
         """Yields a function that sends one event, and returns the milliseconds to its result."""
         config = self.kafka.config
         producer = Producer(config | {"linger.ms": 0})
-        consumer = Consumer(config | {"group.id": "stopwatch", "fetch.wait.max.ms": 100})
+        consumer = Consumer(config | {"group.id": "stopwatch", "fetch.wait.max.ms": 500})
         topic = f"{flow}.results"
         consumer.assign(
             [TopicPartition(topic, p, -2) for p in self.kafka.topics()[topic].partitions]
@@ -82,7 +82,8 @@ class Rig:
                 if (message := consumer.poll(0.1)) and b'"event_id":"live' in message.value():
                     result = json.loads(message.value())
                     assert result["status"] == "succeeded"
-                    arrived[result["event_id"]].set()
+                    if waiting := arrived.get(result["event_id"]):  # or else an earlier round sent it
+                        waiting.set()
 
         def time_one():
             arrived[n := f"live-{uuid.uuid4().hex}"] = threading.Event()
