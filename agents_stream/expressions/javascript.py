@@ -1,10 +1,11 @@
-"""Runs users' JavaScript in QuickJS: no I/O, a fresh engine each time, off the event loop."""
+"""Runs users' JavaScript in QuickJS: off the event loop, with no I/O and no memory of calls."""
 
 import re
+import threading
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Final
+from typing import Final, TypeAlias
 
 import quickjs
 
@@ -12,6 +13,7 @@ from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json, decode_mended, encode
 from agents_stream.core.threads import Threads
 from agents_stream.core.wording import clip
+from agents_stream.expressions.frozen_engine import FrozenEngine, can_share
 
 UNDEFINED: Final = object()
 NAMES = ("$vars", "$metadata", "$args", "$inputs", "$item", "$index")
@@ -21,10 +23,16 @@ _STACK_BYTES = 256 * 1024
 _LINE = re.compile(r"<input>:(\d+)")
 # The user's code starts on the first line, so that the engine's line numbers are theirs.
 _FUNCTION = f"(function ({{{', '.join(NAMES)}}}) {{ {{ %s\n}} }})"
-_CALL = """(function (result) {
+_TO_JSON = """(function (result) {
   if (result instanceof Promise) throw new TypeError("a promise can't be a result");
   return JSON.stringify(result);
-})(globalThis.main(JSON.parse(globalThis.scope)))"""
+})"""
+_CALL = f"{_TO_JSON}(globalThis.main(JSON.parse(globalThis.scope)))"
+_SHARED_FUNCTION = f"((main) => (scope) => {_TO_JSON}(main(JSON.parse(scope))))({_FUNCTION})"
+_INTERRUPTED = "InternalError: interrupted"
+_this_thread = threading.local()
+_Outcome: TypeAlias = tuple[str | None, str | None, int | None]
+"""The result as JSON, or else the failure and its line."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,7 @@ def _call(body: str, scope: str, limits: Limits) -> Json:
         text, failure, line = _evaluate(body, scope, allowance)
         # QuickJS meters the whole process's CPU, so other threads can use up a script's time.
         used = time.thread_time() - began
-        if failure != "InternalError: interrupted" or used >= limits.seconds / 2:
+        if failure != _INTERRUPTED or used >= limits.seconds / 2:
             break
         allowance = Limits(allowance.seconds * 4, limits.megabytes)
     if failure is not None:
@@ -66,8 +74,10 @@ def _call(body: str, scope: str, limits: Limits) -> Json:
         raise RunError("script_error", f"The result can't be passed on: {error}.") from None
 
 
-def _evaluate(body: str, scope: str, limits: Limits) -> tuple[str | None, str | None, int | None]:
+def _evaluate(body: str, scope: str, limits: Limits) -> _Outcome:
     # No exception leaves this function: its traceback would carry the engine to another thread.
+    if can_share(body) and (outcome := _evaluate_shared(body, scope, limits)):
+        return outcome
     engine = _engine(limits)
     try:
         engine.set("scope", scope)
@@ -77,6 +87,20 @@ def _evaluate(body: str, scope: str, limits: Limits) -> tuple[str | None, str | 
         return None, *_read(error)
     except UnicodeError:
         return None, "the script threw text that is not Unicode", None
+
+
+def _evaluate_shared(body: str, scope: str, limits: Limits) -> _Outcome | None:
+    """Return None after an error, which may be the doing of the frozen engine."""
+    if not getattr(_this_thread, "engine", None):
+        _this_thread.engine = FrozenEngine(_STACK_BYTES)
+    source, most_bytes = _SHARED_FUNCTION % body, limits.megabytes * 1024 * 1024
+    try:
+        return _this_thread.engine.call(source, scope, limits.seconds, most_bytes), None, None
+    except (quickjs.JSException, UnicodeError) as error:
+        failure, _ = _read(error)
+    if _is_out_of_memory(failure):
+        _this_thread.engine = None
+    return (None, failure, None) if failure == _INTERRUPTED else None
 
 
 def _engine(limits: Limits) -> quickjs.Context:
@@ -93,15 +117,20 @@ def _read(error: Exception) -> tuple[str, int | None]:
     return message.strip().removesuffix("\nundefined"), int(line[1]) if line else None
 
 
+def _is_out_of_memory(failure: str) -> bool:
+    # With no memory left for an error object, the engine throws null.
+    is_null = failure in ("null", "(Failed obtaining QuickJS error string)")
+    return is_null or "out of memory" in failure
+
+
 def _explain(failure: str, line: int | None, limits: Limits) -> RunError:
-    if failure == "InternalError: interrupted":
+    if failure == _INTERRUPTED:
         return RunError(
             "script_timeout",
             f"JavaScript ran past its time limit of {limits.seconds:g} s. "
             "Look for an endless loop, or raise the script's `time_limit`.",
         )
-    # With no memory left for an error object, the engine throws null.
-    if "out of memory" in failure or failure in ("null", "(Failed obtaining QuickJS error string)"):
+    if _is_out_of_memory(failure):
         return RunError(
             "script_memory",
             f"JavaScript ran past its memory limit of {limits.megabytes} MB. "

@@ -82,7 +82,9 @@ class Rig:
                 if (message := consumer.poll(0.1)) and b'"event_id":"live' in message.value():
                     result = json.loads(message.value())
                     assert result["status"] == "succeeded"
-                    if waiting := arrived.get(result["event_id"]):  # or else an earlier round sent it
+                    if waiting := arrived.get(
+                        result["event_id"]
+                    ):  # or else an earlier round sent it
                         waiting.set()
 
         def time_one():
