@@ -1,9 +1,10 @@
 """Tracks which offsets of one partition are finished."""
 
 from bisect import bisect_right
-from collections import deque
 from collections.abc import Iterable
 from operator import itemgetter
+
+_first = itemgetter(0)
 
 
 class OffsetTracker:
@@ -11,24 +12,22 @@ class OffsetTracker:
 
     def __init__(self, next_offset: int, unfinished: Iterable[tuple[int, int]] = ()) -> None:
         self.next = next_offset
-        self._running: set[int] = set()
-        self._unseen = deque(unfinished)
-        """The ranges below `next` that are still to be admitted, first to last inclusive."""
+        self._unfinished = _Ranges(unfinished)
+        self._unseen = _Ranges(self._unfinished)
+        """Those of them that are still to be admitted."""
 
     @property
     def low(self) -> int:
-        unseen = self._unseen[0][0] if self._unseen else self.next
-        return min(unseen, min(self._running, default=unseen))
+        return self._unfinished[0][0] if self._unfinished else self.next
 
     def admit(self, offset: int) -> bool:
-        """Return whether a record is yet to be handled. If so, it now counts as running."""
-        if offset >= self.next:
-            if offset > self.next:
-                self._unseen.append((self.next, offset - 1))
-            self.next = offset + 1
-        elif not self._take_unseen(offset):
-            return False
-        self._running.add(offset)
+        """Return whether a record is yet to be handled. If so, it counts as running."""
+        if offset < self.next:
+            return self._unseen.cut(offset, offset)
+        if offset > self.next:
+            self._unseen.add(self.next, offset - 1)
+        self._unfinished.add(self.next, offset)
+        self.next = offset + 1
         return True
 
     def pass_to(self, position: int) -> int:
@@ -39,32 +38,33 @@ class OffsetTracker:
         skipped = max(position - self.next, 0)
         self.next += skipped
         while self._unseen and self._unseen[0][0] < position:
-            first, last = self._unseen.popleft()
-            skipped += min(last + 1, position) - first
-            if last >= position:
-                self._unseen.appendleft((position, last))
+            first, last = self._unseen[0][0], min(self._unseen[0][1], position - 1)
+            self._unseen.cut(first, last)
+            self._unfinished.cut(first, last)
+            skipped += last - first + 1
         return skipped
 
     def finish(self, offset: int) -> None:
-        self._running.remove(offset)
+        if not self._unfinished.cut(offset, offset):
+            raise ValueError(f"Offset {offset} is finished already.")
 
     def unfinished(self) -> list[tuple[int, int]]:
-        running = self._running
-        firsts = sorted(offset for offset in running if offset - 1 not in running)
-        lasts = sorted(offset for offset in running if offset + 1 not in running)
-        ranges: list[tuple[int, int]] = []
-        for first, last in sorted([*zip(firsts, lasts, strict=True), *self._unseen]):
-            is_adjacent = ranges and ranges[-1][1] == first - 1
-            ranges.append((ranges.pop()[0] if is_adjacent else first, last))
-        return ranges
+        return list(self._unfinished)
 
-    def _take_unseen(self, offset: int) -> bool:
-        index = bisect_right(self._unseen, offset, key=itemgetter(0)) - 1
-        if index < 0 or self._unseen[index][1] < offset:
+
+class _Ranges(list[tuple[int, int]]):
+    """Ranges in rising order, each from first to last inclusive."""
+
+    def add(self, first: int, last: int) -> None:
+        """Add a range above all the others."""
+        is_adjacent = self and self[-1][1] == first - 1
+        self.append((self.pop()[0] if is_adjacent else first, last))
+
+    def cut(self, first: int, last: int) -> bool:
+        """Remove these offsets, if one range holds them all, and return whether one did."""
+        index = bisect_right(self, first, key=_first) - 1
+        if index < 0 or self[index][1] < last:
             return False
-        first, last = self._unseen[index]
-        del self._unseen[index]
-        for rest in ((offset + 1, last), (first, offset - 1)):
-            if rest[0] <= rest[1]:
-                self._unseen.insert(index, rest)
+        below, above = (self[index][0], first - 1), (last + 1, self[index][1])
+        self[index : index + 1] = [rest for rest in (below, above) if rest[0] <= rest[1]]
         return True
