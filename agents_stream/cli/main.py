@@ -40,6 +40,9 @@ COMMANDS = {
 # Runs under way hold many objects and make few cycles. At Python's default of 700, the
 # collector would go through them again and again.
 GC_THRESHOLDS = (50_000, 10, 10)
+# pyreqwest's thread needs the GIL for each response. If a busy event loop keeps that for Python's
+# default of 5 ms, the thread falls behind, and sends no new request until it has caught up.
+GIL_SWITCH_SECONDS = 0.0005
 # The shell's exit status for SIGPIPE, as when `head` closes the pipe. It needs no message.
 CLOSED_PIPE = 141
 
@@ -84,6 +87,7 @@ def main() -> NoReturn:
 def exit_with(command: Callable[[], int | None]) -> NoReturn:
     """Runs `command`, prints any expected error, and exits with the matching status."""
     gc.set_threshold(*GC_THRESHOLDS)
+    sys.setswitchinterval(GIL_SWITCH_SECONDS)
     stdout.guard()
     try:
         try:
