@@ -136,7 +136,7 @@ async def test_a_trim_spares_what_is_finished_but_not_yet_fetched(
             patched.setattr(fetcher.Fetcher, "wake", lambda *_: None)
             await until(lambda: source in consumer.tasks.fetcher._resting)
             await client.run({"n": 0})
-            await until(lambda: processor.writer.committed_low > processor.position)
+            await until(lambda: processor.checkpointer.committed_low > processor.position)
             await consumer._trim()
         await until(lambda: processor.position >= 2 or worker.shared.meters.restarts)
         assert not worker.shared.meters.restarts

@@ -3,20 +3,15 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NoReturn
 
-from agents_stream.core.jsonio import encode
 from agents_stream.runtime.base import Outgoing
-from agents_stream.runtime.kafka.records import CHECKPOINT, FINISHED, Checkpoint
+from agents_stream.runtime.kafka.records import FINISHED
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer
-from agents_stream.runtime.kafka.worker.assignment import Assignment, WorkerContext
-from agents_stream.runtime.kafka.worker.handover import UNKNOWN_OFFSET, Handover
-from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
-from agents_stream.runtime.serializer import Writes
-from agents_stream.runtime.state_store import StateStore
+from agents_stream.runtime.kafka.worker.assignment import WorkerContext
+from agents_stream.runtime.kafka.worker.checkpointer import Checkpointer, Entry
+from agents_stream.runtime.kafka.worker.handover import Handover
 
 # How long a commit waits for steps that run ahead of it, so that it can take their output too.
 LINGER_SECONDS = 0.015
@@ -31,47 +26,13 @@ LONGEST_YIELD_SECONDS = 2
 FEW_LIVE = 3
 
 
-@dataclass(slots=True)
-class _Entry:
-    task: "TaskWriter"
-    writes: Writes
-    traces: list[Outgoing]
-    finishes: int | Handover | None
-    handovers: Mapping[int, Handover]
-    """By the index of their records in `writes`."""
-    then: Callable[[], None] | None
-
-    @property
-    def ran_ahead(self) -> bool:
-        return isinstance(self.finishes, Handover)
-
-    @property
-    def offset(self) -> int:
-        """The offset that it finishes. It is unknown if that record is in the same commit."""
-        finishes = self.finishes
-        if isinstance(finishes, Handover):
-            return finishes.offset
-        return UNKNOWN_OFFSET if finishes is None else finishes
-
-    @property
-    def needs_no_checkpoint(self) -> bool:
-        """Whether the header FINISHED, on the record that it finishes, says all there is to say."""
-        is_stateless = not (self.writes.state or self.writes.counts)
-        return self.ran_ahead and self.offset == UNKNOWN_OFFSET and is_stateless
-
-    @property
-    def is_separate_step(self) -> bool:
-        """Whether it would have needed a commit of its own. A bare checkpoint can wait."""
-        return bool(self.writes.records or self.writes.state) and not self.ran_ahead
-
-
 class Committer:
     """Commits entries in the order in which they were added. After an error, drop all its tasks."""
 
     def __init__(self, producer: TransactionalProducer, shared: WorkerContext) -> None:
         self._producer = producer
         self._shared = shared
-        self._entries: list[_Entry] = []
+        self._entries: list[Entry] = []
         self._has_entries = asyncio.Event()
         self._hurried = asyncio.Event()
         self._urgent = asyncio.Event()
@@ -79,7 +40,7 @@ class Committer:
         self._ahead: set[Handover] = set()
         self._none_ahead = asyncio.Event()
 
-    def add(self, entry: _Entry) -> None:
+    def add(self, entry: Entry) -> None:
         self._entries.append(entry)
         self._has_entries.set()
         if entry.writes.is_live and self._last_live <= FEW_LIVE:
@@ -122,8 +83,8 @@ class Committer:
         yielded = min(most, took * YIELD_FACTOR, LONGEST_YIELD_SECONDS)
         await _wait(self._hurried, yielded - GROUP_SECONDS)
 
-    async def _commit(self, entries: list[_Entry]) -> None:
-        by_task: dict[TaskWriter, list[_Entry]] = defaultdict(list)
+    async def _commit(self, entries: list[Entry]) -> None:
+        by_task: dict[Checkpointer, list[Entry]] = defaultdict(list)
         for entry in entries:
             by_task[entry.task].append(entry)
         # 1. Traces go outside the transaction, so that an attempt that crashes stays visible.
@@ -149,7 +110,7 @@ class Committer:
             task.committed(own)
 
 
-def _outputs_of(entries: list[_Entry]) -> tuple[list[Outgoing], dict[int, Handover]]:
+def _outputs_of(entries: list[Entry]) -> tuple[list[Outgoing], dict[int, Handover]]:
     """Return the entries' records and, by index, the handovers whose steps are not among them."""
     finished = {entry.finishes for entry in entries if entry.ran_ahead}
     records: list[Outgoing] = []
@@ -163,97 +124,6 @@ def _outputs_of(entries: list[_Entry]) -> tuple[list[Outgoing], dict[int, Handov
             else:
                 unfinished[first + index] = handover
     return records, unfinished
-
-
-class TaskWriter:
-    """One task's checkpoint, and its way to the committer."""
-
-    def __init__(
-        self, task: Assignment, committer: Committer, checkpoint: Checkpoint, store: StateStore
-    ) -> None:
-        self.assignment = task
-        self.checkpoint = checkpoint
-        """The next to write. The processor sets `owner`, `paused`, `degraded` and `suspect`."""
-        self.progress = OffsetTracker(checkpoint.next, checkpoint.unfinished)
-        self.committed_low = checkpoint.low
-        """The low offset of the checkpoint that is stored."""
-        self.committed_at = self._written_at = time.monotonic()
-        self._committer = committer
-        self._store = store
-        self._uncommitted = 0
-        self._is_released = False
-
-    @property
-    def finished_below(self) -> int:
-        """All below this offset is committed. It passes markers sooner than checkpoints do."""
-        return self.committed_low if self._uncommitted else self.progress.low
-
-    def add(
-        self,
-        writes: Writes,
-        finishes: int | Handover | None = None,
-        handovers: Mapping[int, Handover] | None = None,
-        then: Callable[[], None] | None = None,
-    ) -> None:
-        """Queue writes for the next commit, which marks the record `finishes` and calls `then`.
-
-        State changes show at once: they commit in this order, or the task is dropped.
-        """
-        if self._is_released:  # a step has outlived its cancellation, and another owner may write
-            raise asyncio.CancelledError
-        self._store.apply(writes.state)
-        traces = [self.assignment.handler.serializer.trace(trace) for trace in writes.traces]
-        for trace in writes.traces:
-            trace.spans.clear()  # thousands may wait for a commit, and the meters need none
-        self._uncommitted += 1
-        self._committer.add(_Entry(self, writes, traces, finishes, handovers or {}, then))
-
-    async def commit(self, writes: Writes | None = None) -> None:
-        """Return once this, and all that was added before it, is committed."""
-        await self._add_and_hurry(writes or Writes()).wait()
-
-    async def release(self) -> None:
-        """Commit a last checkpoint, which names no writer. The next owner then fences none."""
-        committed = self._add_and_hurry(Writes())
-        self._is_released = True
-        await committed.wait()
-
-    def state_records(self, entries: list[_Entry]) -> list[Outgoing]:
-        """Return the state changes of the task's entries in one commit, and then its checkpoint."""
-        if all(entry.needs_no_checkpoint for entry in entries):
-            return []
-        checkpoint, progress = self.checkpoint, self.progress
-        state: dict[str, bytes | None] = {}
-        for entry in entries:
-            state |= entry.writes.state
-            for name, count in entry.writes.counts.items():
-                checkpoint.counts[name] = checkpoint.counts.get(name, 0) + count
-            if (offset := entry.offset) != UNKNOWN_OFFSET:
-                progress.finish(offset)
-        checkpoint.next, checkpoint.unfinished = progress.next, progress.unfinished()
-        checkpoint.waits = self._store.waits
-        checkpoint.interruptions = [i for i in checkpoint.interruptions if i.until > checkpoint.low]
-        # Not before the last entry: the next owner must fence a writer that may still write.
-        if self._is_released and len(entries) == self._uncommitted:
-            checkpoint.writer = checkpoint.owner = None
-        state[CHECKPOINT] = encode(checkpoint)
-        self._written_at = time.monotonic()
-        return [self.assignment.state_record(key, value) for key, value in state.items()]
-
-    def committed(self, entries: list[_Entry]) -> None:
-        self.committed_low, self.committed_at = self.checkpoint.low, self._written_at
-        self._uncommitted -= len(entries)
-        meters, flow = self.assignment.shared.meters, self.assignment.handler.topics.flow
-        for entry in entries:
-            meters.committed(flow, entry.writes.counts, entry.writes.traces)
-            if entry.then:
-                entry.then()
-
-    def _add_and_hurry(self, writes: Writes) -> asyncio.Event:
-        committed = asyncio.Event()
-        self.add(writes, then=committed.set)
-        self._committer.hurry()
-        return committed
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

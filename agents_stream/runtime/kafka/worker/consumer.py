@@ -204,7 +204,7 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         if self.unassigned_since or self._assigned_at is None:
             return
         assigned = self._consumer.assignment()
-        lows = {each.task.source: each.writer.finished_below for each in processors}
+        lows = {each.task.source: each.checkpointer.finished_below for each in processors}
         moved = {p: n for p, n in lows.items() if p in assigned and n != self._group_offsets.get(p)}
         if moved:
             with suppress(KafkaError, TimeoutError):  # the checkpoint is what counts
@@ -216,7 +216,7 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """Delete the finished records of the nodes' topics, which never expire."""
         # Records that were handed over can be finished before the consumer has come to them.
         lows = {
-            each.task.source: min(each.writer.committed_low, each.position)
+            each.task.source: min(each.checkpointer.committed_low, each.position)
             for each in self.processors()
             if each.task.source.topic == self._topics.node(each.task.handler.node)
         }

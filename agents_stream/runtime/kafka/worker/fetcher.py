@@ -22,8 +22,7 @@ from agents_stream.runtime.kafka.worker.processor import PartitionProcessor
 
 # A node is taken to get all its records by handover after this many in a row.
 ONLY_COPIES = 30
-# Where another worker serves some nodes of a partition, it may send a run at any time. Such
-# partitions are fetched every second.
+# It then rests this long, or only a second where another worker has some nodes of the partition.
 REST_SECONDS = 5
 
 
@@ -92,7 +91,7 @@ class Fetcher:
     def lag_of(self, processor: PartitionProcessor) -> int:
         partition = processor.task.source
         end = self._consumer.highwater(partition) if partition in self._assigned else None
-        return max((end or 0) - processor.writer.finished_below, 0)
+        return max((end or 0) - processor.checkpointer.finished_below, 0)
 
     async def poll(self) -> None:
         """Give what has been fetched to the processors. Raises an error that needs a restore."""

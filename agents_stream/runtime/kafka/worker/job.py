@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from agents_stream.core.errors import RunError
 from agents_stream.runtime.base import Record
 from agents_stream.runtime.handlers import Job
-from agents_stream.runtime.kafka.worker.committer import TaskWriter
+from agents_stream.runtime.kafka.worker.checkpointer import Checkpointer
 from agents_stream.runtime.kafka.worker.handover import UNKNOWN_OFFSET
 from agents_stream.runtime.kafka.worker.scheduling import Suspicion
 from agents_stream.runtime.serializer import Writes
@@ -24,17 +24,17 @@ class KafkaJob(Job):
         self,
         record: Record,
         store: StateStore,
-        writer: TaskWriter,
+        checkpointer: Checkpointer,
         crashed_on: int | None,
         on_progress: Callable[[], None],
     ) -> None:
-        self._task, self._offset = writer.assignment, record.offset
+        self._task, self._offset = checkpointer.assignment, record.offset
         super().__init__(record.offset, store, self._task.handler.serializer)
-        self._writer = writer
+        self._checkpointer = checkpointer
         self._on_progress = on_progress
         if record.offset == crashed_on:
             self.forced_error = RunError("crashed_worker", _KILLED_A_WORKER)
-        interruptions = writer.checkpoint.interruptions
+        interruptions = checkpointer.checkpoint.interruptions
         caught_in = [each for each in interruptions if UNKNOWN_OFFSET < record.offset < each.until]
         crashes = sum(each.crash for each in caught_in)
         self.attempt = 1 + len(caught_in)
@@ -44,7 +44,7 @@ class KafkaJob(Job):
         self.suspicion = Suspicion.after(crashes) if crashes and not is_decision else Suspicion.NONE
 
     async def commit(self, writes: Writes) -> None:
-        await self._writer.commit(writes)
+        await self._checkpointer.commit(writes)
 
     async def check_may_handle(self, *, live: bool) -> None:
         if trial := self._task.shared.trials.get(self._task.handler.topics.flow):
@@ -63,11 +63,11 @@ class KafkaJob(Job):
         """Name the record in the checkpoint while it runs. If the worker crashes, it fails."""
         async with self._task.shared.isolation.alone():
             try:
-                self._writer.checkpoint.suspect = self._offset
-                await self._writer.commit()
+                self._checkpointer.checkpoint.suspect = self._offset
+                await self._checkpointer.commit()
                 yield
             finally:
-                self._writer.checkpoint.suspect = None
+                self._checkpointer.checkpoint.suspect = None
                 current = asyncio.current_task()
                 if not (current and current.cancelling()):
-                    await self._writer.commit()
+                    await self._checkpointer.commit()

@@ -20,7 +20,8 @@ from agents_stream.runtime.kafka.cluster import partition_of
 from agents_stream.runtime.kafka.records import Checkpoint, is_finished_copy
 from agents_stream.runtime.kafka.worker.assignment import Assignment
 from agents_stream.runtime.kafka.worker.backlog import MAX_BYTES, Backlog, is_row, size_of
-from agents_stream.runtime.kafka.worker.committer import Committer, TaskWriter
+from agents_stream.runtime.kafka.worker.checkpointer import Checkpointer
+from agents_stream.runtime.kafka.worker.committer import Committer
 from agents_stream.runtime.kafka.worker.handover import Handover
 from agents_stream.runtime.kafka.worker.job import KafkaJob
 from agents_stream.runtime.kafka.worker.scheduling import Suspicion
@@ -58,7 +59,7 @@ class PartitionProcessor:
     ) -> None:
         self.task = task
         self.store = store
-        self.writer = TaskWriter(task, committer, checkpoint, store)
+        self.checkpointer = Checkpointer(task, committer, checkpoint, store)
         self.listening = False
         self.position = checkpoint.low
         """The consumer has delivered every offset below this."""
@@ -74,13 +75,13 @@ class PartitionProcessor:
         self._copies: set[int] = set()
         """The offsets of records that were handed over, and have not been fetched yet."""
         self._load = self._load_bytes = 0
-        self._timers = Timers(task, store, self.writer, owner.fail)
+        self._timers = Timers(task, store, self.checkpointer, owner.fail)
         self._is_closed = False
         self._node.in_flight_limit.tasks += 1
 
     def listen(self) -> None:
         """Begin to start records, or go back to that after `drain`."""
-        self.writer.checkpoint.owner = self.task.shared.worker_id
+        self.checkpointer.checkpoint.owner = self.task.shared.worker_id
         self.listening = True
         self._timers.start()
         self._start_more()
@@ -89,7 +90,7 @@ class PartitionProcessor:
         """Start no more records, and give the running ones the worker's grace to finish."""
         self.listening = False
         self._owner.steer(self)
-        self.writer.checkpoint.owner = None  # a kill from here on is no record's doing
+        self.checkpointer.checkpoint.owner = None  # a kill from here on is no record's doing
         deadline = time.monotonic() + self.task.shared.grace
         while self.running and time.monotonic() < deadline:
             if self.task.handler.outage or is_wanted_again():
@@ -146,9 +147,9 @@ class PartitionProcessor:
         return handover
 
     def reserve(self, offset: int) -> None:
-        if offset < self.writer.progress.next:
+        if offset < self.checkpointer.progress.next:
             raise BrokerError(f"{self.task.source.topic} has been recreated or cut.")
-        self.writer.progress.admit(offset)
+        self.checkpointer.progress.admit(offset)
         self._copies.add(offset)
 
     def queue_handed(self, record: Record) -> None:
@@ -162,7 +163,7 @@ class PartitionProcessor:
         """
         if self._is_closed:
             return
-        writer, checkpoint = self.writer, self.writer.checkpoint
+        checkpointer, checkpoint = self.checkpointer, self.checkpointer.checkpoint
         outage = (outage if self.running else None) or self.task.shared.traces.outage
         paused = outage or self.held_up
         if self._backlog:
@@ -172,16 +173,16 @@ class PartitionProcessor:
         changed = (paused, degraded) != (checkpoint.paused, checkpoint.degraded)
         if changed or self._is_stale(refresh):
             checkpoint.paused, checkpoint.degraded = paused, degraded
-            writer.add(Writes())
+            checkpointer.add(Writes())
 
     def _is_stale(self, refresh: bool) -> bool:
-        writer = self.writer
-        skipped = writer.finished_below - writer.committed_low
+        checkpointer = self.checkpointer
+        skipped = checkpointer.finished_below - checkpointer.committed_low
         # Timeouts wait until the checkpoints of `decisions` have passed its topic's end.
         if skipped >= (1 if self.task.handler.node == DECISIONS else SKIPPED_OFFSETS):
             return True
         # Heartbeats keep each checkpoint near its topic's end, where `status` looks first.
-        return refresh and time.monotonic() - writer.committed_at > HEARTBEAT_SECONDS
+        return refresh and time.monotonic() - checkpointer.committed_at > HEARTBEAT_SECONDS
 
     @property
     def _has_room(self) -> bool:
@@ -191,7 +192,7 @@ class PartitionProcessor:
     def _start_more(self) -> None:
         if not self.listening:
             return
-        self.writer.progress.pass_to(self._backlog.lowest_offset(self.position))
+        self.checkpointer.progress.pass_to(self._backlog.lowest_offset(self.position))
         if self._backlog:
             if self._has_room:
                 self.task.shared.start_throttle.queue(self._start)
@@ -202,7 +203,7 @@ class PartitionProcessor:
     def _start(self, count: int) -> None:
         while count and self.listening and self._backlog and self._has_room:
             record, is_reserved = self._backlog.pop()
-            if is_reserved or self.writer.progress.admit(record.offset):
+            if is_reserved or self.checkpointer.progress.admit(record.offset):
                 count -= 1
                 self._spawn(record, self._work(record))
         self._start_more()
@@ -238,7 +239,9 @@ class PartitionProcessor:
         return await self._work(await handover.committed_record())
 
     def _job(self, record: Record) -> KafkaJob:
-        return KafkaJob(record, self.store, self.writer, self._crashed_on, self._note_progress)
+        return KafkaJob(
+            record, self.store, self.checkpointer, self._crashed_on, self._note_progress
+        )
 
     def _note_progress(self) -> None:
         self.moved_at = time.monotonic()
@@ -262,7 +265,7 @@ class PartitionProcessor:
             trace.attempt = job.attempt
         # Apart from its neighbours, a step that crashes the worker can be told from them.
         handovers = self._hand_over(writes, may_offer=not job.was_in_a_crash)
-        self.writer.add(writes, finishes, handovers, make_room)
+        self.checkpointer.add(writes, finishes, handovers, make_room)
         self._note_progress()
         if self._backlog and not self._has_room:
             self._committer.hurry()

@@ -78,7 +78,7 @@ class TaskManager:
         self._reconcile()
         # A member that missed a rebalance has been fenced, which only a commit shows.
         if kept := self.processors.keys() - self._releasing:
-            self.processors[min(kept)].writer.add(Writes())
+            self.processors[min(kept)].checkpointer.add(Writes())
 
     async def release_all(self) -> None:
         """Let running records finish within the worker's grace, and commit them."""
@@ -178,7 +178,7 @@ class TaskManager:
             processor.listen()
         else:
             processor.close()
-            await processor.writer.release()
+            await processor.checkpointer.release()
             del self.processors[partition]
         self._releasing.remove(partition)
         self._reconcile()

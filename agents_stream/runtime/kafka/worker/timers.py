@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from agents_stream.runtime.concurrency import Background
 from agents_stream.runtime.kafka.worker.assignment import Assignment
-from agents_stream.runtime.kafka.worker.committer import TaskWriter
+from agents_stream.runtime.kafka.worker.checkpointer import Checkpointer
 from agents_stream.runtime.state_store import StateStore
 
 _AT_ONCE = 500
@@ -20,14 +20,14 @@ class Timers:
         self,
         task: Assignment,
         store: StateStore,
-        writer: TaskWriter,
+        checkpointer: Checkpointer,
         on_error: Callable[[BaseException], None],
     ) -> None:
         self.changed = asyncio.Event()
         """Set this when the store has changed."""
         self._task = task
         self._store = store
-        self._writer = writer
+        self._checkpointer = checkpointer
         self._background = Background(on_error)
         self._is_started = False
         self._overdue: dict[str, list[str]] = {}
@@ -84,6 +84,6 @@ class Timers:
         if not (present := [key for key in keys if key in self._store]):
             return await asyncio.sleep(0)
         for key in dict.fromkeys(present):
-            self._writer.add(self._task.handler.on_due(key, self._store, now))
+            self._checkpointer.add(self._task.handler.on_due(key, self._store, now))
         self.changed.set()
-        return await self._writer.commit()
+        return await self._checkpointer.commit()
