@@ -165,6 +165,31 @@ def test_a_repair_goes_by_the_markers_once_the_coordinator_has_forgotten(faulty,
     assert kafka.records(name) == []
 
 
+@pytest.mark.parametrize("ends_with", ["abort", "commit"])
+def test_a_repair_takes_no_other_tasks_commit_for_that_of_a_shared_transaction(
+    faulty, name, ends_with
+):
+    cli, kafka = faulty.cli, faulty.kafka
+    faulty.create(name, "state.a")
+    writer, now = faulty.producer(f"{name}.writer-0"), int(time.time() * 1000)
+    for step, state in enumerate(["state.a", "state.start", "state.a"]):
+        writer.begin_transaction()
+        for topic in ("node.a", state):
+            writer.produce(f"{name}.{topic}", json.dumps(step), key=str(step), timestamp=now + step)
+        writer.flush()
+        if step < 2:
+            writer.commit_transaction(30)
+    faulty.brokers.stop(2)
+    if ends_with == "commit":
+        writer.commit_transaction(30)
+    faulty.producer(f"{name}.writer-0")
+    faulty.brokers.start(2)
+    eventually(lambda: kafka.topics()[f"{name}.state.a"].partitions[0].leader == 2)
+
+    cli("repair")
+    assert kafka.records(f"{name}.state.a") == ([0, 2] if ends_with == "commit" else [0])
+
+
 async def test_the_embedded_broker_is_known_to_need_no_guard(tmp_path):
     with Brokers(tmp_path, 1) as brokers:
         async with Cluster.open(Connection(brokers.bootstrap)) as cluster:

@@ -73,11 +73,12 @@ class Repair:
         others = [each for each in self._producers if each.id == part.id]
         ended = [each for other in others async for each in self._read_ended(other, earliest)]
         commits = [each for each in ended if each.committed and each.epoch == epoch]
-        for state in hanging.parts:
-            if _holds_checkpoints(state) and state.epoch == epoch:
-                # Older releases stamped each record, so outputs can be older than their checkpoint.
-                before = [each.timestamp for each in commits if each.producer == state]
-                since = min(since, max(before, default=earliest) + 1)
+        states = [each for each in others if _holds_checkpoints(each)]
+        # Older releases stamped each record, so outputs can be older than their checkpoint. Only
+        # with a single state partition is every commit after the last one there this transaction's.
+        if len(states) == 1 and states[0].is_open and states[0].epoch == epoch:
+            before = [each.timestamp for each in commits if each.producer == states[0]]
+            since = min(since, max(before, default=earliest) + 1)
         for each in commits:
             if each.timestamp >= since:
                 return Verdict(True, f"as on {each.producer.partition.topic}")
