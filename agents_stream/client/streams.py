@@ -11,7 +11,7 @@ from agents_stream.core.errors import AgentsStreamError, SetupError
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Result
 from agents_stream.runtime.base import Offsets, Record, Runtime
-from agents_stream.runtime.concurrency import Background, cancel_and_wait
+from agents_stream.runtime.concurrency import Background, Coalesced, cancel_and_wait
 
 
 class ResultReader:
@@ -26,17 +26,16 @@ class ResultReader:
         # Weak, so that a run whose handle was dropped costs no memory.
         self._expected: WeakValueDictionary[bytes, asyncio.Future[Result | None]]
         self._expected = WeakValueDictionary()
-        self._starting = asyncio.Lock()
+        # Not a lock, which would let a burst of callers on one by one, each to a scan of its own.
+        self._start = Coalesced(self._start_reading)
         self._background = Background(self.fail)
         self._task: asyncio.Task[None] | None = None
         self._error: BaseException | None = None
 
     async def expect(self, run_id: str) -> asyncio.Future[Result | None]:
         """Return the future of a result that is written from now on."""
-        async with self._starting:
-            if self._task is None:
-                since = await _end_of(self._runtime, self._topic)
-                self._task = self._background.spawn(self._read(since))
+        if self._task is None:
+            await self._start()
         if self._error:
             raise self._error
         future = asyncio.get_running_loop().create_future()
@@ -59,6 +58,12 @@ class ResultReader:
         self.fail(AgentsStreamError("The client was closed while a result was being waited for."))
         self._background.cancel()
         await self._background.wait()
+
+    async def _start_reading(self) -> None:
+        if self._task is None:
+            since = await _end_of(self._runtime, self._topic)
+            if not self._error:  # the client may have been closed meanwhile
+                self._task = self._background.spawn(self._read(since))
 
     async def _read(self, since: Offsets) -> None:
         async with aclosing(self._runtime.follow(since)) as batches:
