@@ -272,4 +272,5 @@ def _hash(key: bytes) -> int:
 
 
 def _partitioner(key: bytes | None, partitions: list[int], _available: list[int]) -> int:
-    return (_hash(key) if key else time.monotonic_ns() // 1000) % len(partitions)
+    count = len(partitions)
+    return partition_of(key, count) if key else time.monotonic_ns() // 1000 % count

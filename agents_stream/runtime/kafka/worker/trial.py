@@ -13,7 +13,6 @@ from agents_stream.core.log import log
 from agents_stream.engine.packing import load
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
-from agents_stream.runtime.base import ROW_HEADER
 from agents_stream.runtime.concurrency import Coalesced
 from agents_stream.runtime.kafka import groups
 from agents_stream.runtime.kafka.cluster import Cluster
@@ -21,6 +20,7 @@ from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS
 from agents_stream.runtime.kafka.reading import read_latest
 from agents_stream.runtime.kafka.records import SERVED, Served
 from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
+from agents_stream.runtime.kafka.worker.backlog import is_row
 from agents_stream.runtime.serializer import is_live
 from agents_stream.runtime.topics import Topics, sources_of
 from agents_stream.steps.context import RunContext
@@ -110,7 +110,7 @@ class Trial:
         inputs = sources_of(self.flow, START, upstream=upstream)[1:]
         ranges = await reader.unread_ranges(inputs, checkpoints)
         async for event in reader.unfinished(ranges, checkpoints):
-            if ROW_HEADER not in dict(event.headers):
+            if not is_row(event):
                 return True
         nodes = [node for node in reader.nodes if node not in (START, DECISIONS)]
         for node in nodes:
