@@ -13,8 +13,9 @@ from agents_stream.evaluation.dataset import Settings
 from agents_stream.evaluation.evaluators.types import EVALUATORS
 from agents_stream.evaluation.simulation import SimulatedTool, ToolRule
 from agents_stream.files.access import FileAccess
+from agents_stream.flow.input import Input
 from agents_stream.flow.monitoring import RULE_TYPES, Monitoring, Otlp, Rule
-from agents_stream.flow.settings import FlowSettings, Input, SchemaRegistry, Traces
+from agents_stream.flow.settings import FlowSettings, Traces
 from agents_stream.grounding.memory.settings import MemorySettings
 from agents_stream.guardrails.guardrail import CHECKS, Guardrail
 from agents_stream.models.settings import ModelSettings, Price
@@ -23,6 +24,7 @@ from agents_stream.nodes.agent_context import ContextSource
 from agents_stream.nodes.base import Node, Retry
 from agents_stream.nodes.switch import Case
 from agents_stream.nodes.types import NODE_TYPES
+from agents_stream.serdes.settings import SchemaRegistry
 from agents_stream.tools.base import Tool
 from agents_stream.tools.connections.settings import Auth, ConnectionSettings
 from agents_stream.tools.types import TOOL_TYPES

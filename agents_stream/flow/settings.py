@@ -2,52 +2,18 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, PositiveInt, SecretStr, field_validator
 from pydantic import Field as Constraint
+from pydantic import PositiveInt
 
-from agents_stream.core.component import Component, Duration, Name, TopicName
-from agents_stream.core.fields import Field
+from agents_stream.core.component import Component, Name
 from agents_stream.core.jsonio import Json
-from agents_stream.core.secrets import secrets
-from agents_stream.core.urls import check_url
 from agents_stream.expressions.templates import JsonTemplate
 from agents_stream.files.access import FileAccess
+from agents_stream.flow.input import Input
 from agents_stream.flow.monitoring import Monitoring
 from agents_stream.guardrails.redaction import Content
 from agents_stream.models.plugin import AnyModel
 from agents_stream.tools.connections.settings import ConnectionSettings
-
-
-class SchemaRegistry(Component):
-    """A registry with Confluent's API."""
-
-    url: Annotated[str, AfterValidator(check_url)]
-    """Such as `http://registry:8081`."""
-    username: str = ""
-    """The user name, for basic authentication."""
-    password: SecretStr = SecretStr("")
-    """Write it as `${VAR}`."""
-
-    @field_validator("password")
-    @classmethod
-    def _note_secret(cls, password: SecretStr) -> SecretStr:
-        secrets.add(password.get_secret_value())
-        return password
-
-
-class Input(Component):
-    """The events that start runs: JSON objects, with no envelope."""
-
-    topic: TopicName | None = None
-    """An upstream topic that workers read, beside `<name>.input`."""
-    id: str | None = None
-    """The field that is echoed as `event_id`."""
-    fields: dict[str, Field] = {}
-    """Required unless they have a `default`. Other fields pass through."""
-    dedupe: Duration | None = None
-    """For this long, another event with the same `id` starts no run."""
-    schema_registry: SchemaRegistry | None = None
-    """Lets events be Avro or JSON Schema in Confluent's wire format."""
 
 
 class Traces(Component):

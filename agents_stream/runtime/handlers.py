@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from agents_stream.core.errors import RunError, SetupError
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.http import Http
-from agents_stream.core.jsonio import MAX_EVENT_BYTES, encode
+from agents_stream.core.jsonio import encode
 from agents_stream.core.log import log
 from agents_stream.engine import escalations
 from agents_stream.engine.engine import Engine
@@ -30,15 +30,14 @@ from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.nodes.script import ScriptNode
 from agents_stream.nodes.switch import SwitchNode
 from agents_stream.runtime.base import Record, Runtime
+from agents_stream.runtime.decoding import EventDecoder, RecordHeaders
 from agents_stream.runtime.events import (
     chosen_run_id,
-    decode_event,
     origin_of,
     read_decision,
     row_run_id,
     unwrap_event,
 )
-from agents_stream.runtime.schema_registry import Registry
 from agents_stream.runtime.serializer import Serializer, SizeLimits, Writes, is_live
 from agents_stream.runtime.state_store import StateStore
 from agents_stream.runtime.topics import Topics
@@ -184,12 +183,11 @@ class StartHandler(Handler):
     def __init__(self, engine: Engine, limits: SizeLimits, runtime: Runtime) -> None:
         super().__init__(engine, START, limits)
         self._runtime = runtime
-        events = engine.flow.settings.input
-        self._registry = events.schema_registry and Registry(events, engine.resources[Http])
+        self._decoder = EventDecoder(engine.flow.settings.input, engine.resources[Http])
 
     @property
     def outage(self) -> str | None:
-        return self._registry.outage if self._registry else None
+        return self._decoder.outage
 
     async def _handle(self, record: Record, job: Job) -> Writes:
         if record.topic != self.topics.node(START):
@@ -218,7 +216,7 @@ class StartHandler(Handler):
             run_id = chosen or self._run_id_of(record)
         value, sent_problem = unwrap_event(record) if own_topic else (record.value, None)
         problem = sent_problem or job.forced_error
-        event = Event(problem=problem) if problem else await self._decode(value)
+        event = Event(problem=problem) if problem else await self._decode(value, record.headers)
         effects = await self.engine.on_event(run_id, origin, event, awaited=bool(chosen))
         if sent_problem and (chosen or sent_problem.code == "too_large"):
             return self.serializer.serialize(effects)  # the record lacks the event, so no retry
@@ -236,11 +234,9 @@ class StartHandler(Handler):
         effects = await self.engine.on_retry(letter, original, store)
         return self.serializer.serialize(effects, letter.source, value)
 
-    async def _decode(self, value: bytes | None) -> Event:
+    async def _decode(self, value: bytes | None, headers: RecordHeaders = ()) -> Event:
         try:
-            if self._registry and value and value[0] == 0 and len(value) <= MAX_EVENT_BYTES:
-                return Event(await self._registry.decode(value))
-            return Event(decode_event(value))
+            return Event(await self._decoder.value(value, headers))
         except RunError as error:
             return Event(problem=error)
 

@@ -14,7 +14,7 @@ from agents_stream.core.http import Http, basic_auth, cause_of, shown
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.core.log import log
 from agents_stream.core.wording import clip, describe
-from agents_stream.flow.settings import Input
+from agents_stream.flow.input import Input
 from agents_stream.models.limiter import backoff
 
 if TYPE_CHECKING:

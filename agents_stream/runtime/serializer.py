@@ -159,11 +159,12 @@ class Serializer:
                 return Outgoing(topic, example.key.encode(), value)
             case Publication(topic, text_key, content, idempotency_key, more):
                 encoded = text_key.encode() if text_key else None
-                self._fit(
-                    topic, (encoded or b"") + (value := encode(content)), "The published record"
-                )
+                value = content if isinstance(content, bytes) else encode(content)
                 named = {"idempotency-key": idempotency_key} | more
-                return Outgoing(topic, encoded, value, [(k, v.encode()) for k, v in named.items()])
+                headers = [(name, text.encode()) for name, text in named.items()]
+                beside = b"".join(name.encode() + raw for name, raw in headers[1:])
+                self._fit(topic, (encoded or b"") + value + beside, "The published record")
+                return Outgoing(topic, encoded, value, headers)
 
     def _dead_letter(self, end: End, source: Position | None, original: bytes | None) -> Outgoing:
         result, topic = end.result, self._topics.dead

@@ -98,7 +98,8 @@ class Publication:
 
     topic: str
     key: str | None
-    value: Json
+    value: Json | bytes
+    """Bytes are written as they are, and anything else as JSON."""
     idempotency_key: str
     headers: dict[str, str] = field(default_factory=dict)
 

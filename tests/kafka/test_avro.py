@@ -8,7 +8,7 @@ import fastavro
 import pytest
 
 from agents_stream.core.http import Http
-from agents_stream.flow.settings import Input
+from agents_stream.flow.input import Input
 from agents_stream.runtime.avro import AvroSchema
 from agents_stream.runtime.schema_registry import Registry
 from tests.support.servers import Status

@@ -1,0 +1,1 @@
+"""Records in the formats of a schema registry: reading events, and writing what is published."""
