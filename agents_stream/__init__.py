@@ -18,6 +18,7 @@ from agents_stream.core.errors import (
 
 if TYPE_CHECKING:
     from agents_stream.client.client import Client, RunHandle
+    from agents_stream.client.conversations import Conversation
     from agents_stream.client.history import RunHistory
     from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
     from agents_stream.flow.flow import Flow
@@ -29,6 +30,7 @@ __all__ = [
     "AgentsStreamError",
     "BrokerError",
     "Client",
+    "Conversation",
     "DeadLetter",
     "DecisionError",
     "Escalation",
@@ -49,6 +51,7 @@ __all__ = [
 # Imported on first use, so that `--help` and the embedded broker's supervisor start quickly.
 _EXPORTS = {
     "client.client": ("Client", "RunHandle"),
+    "client.conversations": ("Conversation",),
     "client.history": ("RunHistory",),
     "engine.records": ("DeadLetter", "Escalation", "Result", "Trace"),
     "flow.flow": ("Flow",),

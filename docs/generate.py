@@ -13,6 +13,7 @@ from agents_stream.evaluation.dataset import Settings
 from agents_stream.evaluation.evaluators.types import EVALUATORS
 from agents_stream.evaluation.simulation import SimulatedTool, ToolRule
 from agents_stream.files.access import FileAccess
+from agents_stream.flow.conversation import ConversationSettings
 from agents_stream.flow.input import Input
 from agents_stream.flow.monitoring import RULE_TYPES, Monitoring, Otlp, Rule
 from agents_stream.flow.settings import FlowSettings, Traces
@@ -60,7 +61,7 @@ def section(
     own = {
         field.alias or name: field
         for name, field in kind.model_fields.items()
-        if name not in shared.model_fields and field.description
+        if field.description and field.description != _description_in(shared, name)
     }
     if own:
         yield "\n| Key | Default | Meaning |\n|---|---|---|\n"
@@ -68,11 +69,16 @@ def section(
         yield f"| `{key}` | {default_of(field)} | {' '.join(str(field.description).split())} |\n"
 
 
+def _description_in(shared: type[Component], name: str) -> str | None:
+    return shared.model_fields[name].description if name in shared.model_fields else None
+
+
 def reference() -> Iterator[str]:
     yield HEAD
     yield from section("## The flow", FlowSettings)
     yield from section("### `input`", Input)
     yield from section("### `input.schema_registry`", SchemaRegistry)
+    yield from section("### `conversation`", ConversationSettings)
     yield from section("### `traces`", Traces)
     yield from section("### `files`", FileAccess)
     yield from section("### `monitor`", Monitoring)

@@ -6,14 +6,23 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from agents_stream.engine.conversations.messages import Arrival, OwnerMessage
+from agents_stream.engine.conversations.state import (
+    ConversationHeader,
+    History,
+    OpenSlots,
+    PendingCancel,
+    WaitScope,
+)
 from agents_stream.engine.messages import Candidate, ChildStart, Decided, Reply, RetryRequest
 from agents_stream.engine.packing import Packed
 from agents_stream.engine.records import DeadLetter, Decision, Escalation, Refusal, Result, Trace
 from agents_stream.engine.start import Mark
 from agents_stream.engine.wait_state import Answered, Parked, WaitHeader
+from agents_stream.flow.graph import CONVERSATIONS
 from agents_stream.monitor.alert import Alert
 from agents_stream.runtime.kafka.records import AgentCard, BatchProgress, Checkpoint, Served, Source
-from agents_stream.steps.context import RunContext
+from agents_stream.steps.context import Receipt, RunContext
 from agents_stream.steps.examples import Example
 
 FOLDER = Path(__file__).parent
@@ -22,6 +31,7 @@ DRAFT = "http://json-schema.org/draft-07/schema#"
 RECORDS: dict[str, Any] = {
     "event": dict[str, Any],
     "result": Result,
+    "receipt": Receipt,
     "trace": Trace,
     "dead_letter": DeadLetter,
     "escalation": Escalation,
@@ -32,6 +42,18 @@ RECORDS: dict[str, Any] = {
     "agent_card": AgentCard,
     "node_message": RunContext | Reply | Decided | RetryRequest | Candidate | ChildStart | Packed,
     "state": Checkpoint | WaitHeader | Parked | Answered | Mark | RunContext | Packed,
+    "conversation_message": OwnerMessage | Packed,
+    "conversation_state": (
+        Checkpoint
+        | ConversationHeader
+        | Arrival
+        | History
+        | WaitScope
+        | OpenSlots
+        | PendingCancel
+        | Mark
+        | Packed
+    ),
     "meta": BatchProgress | Served | Source,
 }
 
@@ -39,6 +61,7 @@ RECORDS: dict[str, Any] = {
 CHANNELS = [
     ("{flow}.input", "event", "upstream's own", "receive", "Plain events that start runs."),
     ("{flow}.results", "result", "run ID", "send", "Exactly one record for each run."),
+    ("{flow}.receipts", "receipt", "event's run ID", "send", "Events that another run took."),
     ("{flow}.traces", "trace", "run ID", "send", "One record for each step and attempt."),
     ("{flow}.dead", "dead_letter", "run ID", "send", "Failed runs, with what a retry needs."),
     ("{flow}.escalations", "escalation", "escalation ID", "send", "Questions for people."),
@@ -49,6 +72,20 @@ CHANNELS = [
     ("agents-stream.registry", "agent_card", "name:version", "receive", "Published agents."),
     ("{flow}.node.{node}", "node_message", "run ID", None, "Internal: a node's work."),
     ("{flow}.state.{node}", "state", "task/state key", None, "Internal: checkpoints and waits."),
+    (
+        f"{{flow}}.node.{CONVERSATIONS}",
+        "conversation_message",
+        "conversation key",
+        None,
+        "Internal: work for a key's owner.",
+    ),
+    (
+        f"{{flow}}.state.{CONVERSATIONS}",
+        "conversation_state",
+        "task/key's hash/part",
+        None,
+        "Internal: state, queues and histories.",
+    ),
     ("{flow}.meta", "meta", "kind/name", None, "Internal: open batches and upstream topics."),
 ]
 

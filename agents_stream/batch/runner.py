@@ -11,13 +11,15 @@ from agents_stream.batch.pace import FEWEST_ROWS, LIVE_FOR_SECONDS, Pace
 from agents_stream.batch.spool import Spool
 from agents_stream.core.errors import BrokerError, Fault, SetupError
 from agents_stream.core.log import log
+from agents_stream.engine.conversations.state import ConversationHeader
 from agents_stream.engine.records import Result
 from agents_stream.engine.wait_state import WaitHeader, waiting_runs
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import DECISIONS
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS
 from agents_stream.runtime.concurrency import cancel_and_wait
 from agents_stream.runtime.kafka.batch_producer import BatchProducer
+from agents_stream.runtime.kafka.conversations import BusyKeys
 from agents_stream.runtime.kafka.records import BatchProgress
 from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
 from agents_stream.runtime.kafka.worker.worker import Worker
@@ -155,28 +157,38 @@ class BatchRunner:
     async def _watch_waits(self) -> None:
         topics = Topics(self.flow.name)
         watcher = WaitWatcher(self._cluster, map(topics.state, self.flow.nodes))
+        conversations = BusyKeys(self._cluster, topics.flow)
+
+        async def look() -> set[bytes] | None:
+            """If the rest of the batch is waiting, return the keys that an answer would have."""
+            headers = await watcher.refresh()
+            busy = await conversations.refresh() if self.flow.key_source else []
+            keys = [*(header.run_id for header in headers), *(each.key for each in busy)]
+            return {key.encode() for key in keys} if self._rest_is_waiting(headers, busy) else None
+
         while not self._only_waiting:
             await asyncio.sleep(1)
             with suppress(BrokerError):
-                if self._rest_is_waiting(headers := await watcher.refresh()):
-                    answered = await self._has_unread_answers(
-                        {topics.flow, *watcher.flows}, headers
-                    )
-                    self._only_waiting = not answered and self._rest_is_waiting(
-                        await watcher.refresh()
-                    )
+                if (keys := await look()) is not None:
+                    answered = await self._has_unread_answers({topics.flow, *watcher.flows}, keys)
+                    self._only_waiting = not answered and await look() is not None
 
-    def _rest_is_waiting(self, headers: list[WaitHeader]) -> bool:
+    def _rest_is_waiting(self, headers: list[WaitHeader], busy: list[ConversationHeader]) -> bool:
         runs = waiting_runs(headers, not_before=time.time() + self._limits.patience)
-        self.waiting = sum(header.batch == self.progress.batch for header in runs.values())
+        batch = self.progress.batch
+        # Rows that a waiting run has taken, or that are queued behind it, wait with it.
+        held = [each for each in busy if each.run_id in runs]
+        self.waiting = sum(header.batch == batch for header in runs.values()) + sum(
+            each.queued_rows.get(batch, 0) + each.delivered_rows.get(batch, 0) for each in held
+        )
         return self._all_sent and self.waiting >= self.unfinished
 
-    async def _has_unread_answers(self, flows: set[str], headers: list[WaitHeader]) -> bool:
+    async def _has_unread_answers(self, flows: set[str], parked: set[bytes]) -> bool:
         """Returns whether a waiting run may have an answer that no worker has processed yet."""
-        parked = {header.run_id.encode() for header in headers}
         for flow in flows:
             reader = await StateReader.of(self._cluster, flow)
-            for node in sorted(reader.nodes, key=lambda name: name != DECISIONS):
+            # In the order in which answers travel, so that none slips past.
+            for node in sorted(reader.nodes, key=lambda n: n not in (DECISIONS, CONVERSATIONS)):
                 keys = [record.key async for record in reader.all_unfinished(node)]
                 if parked.intersection(keys) or (
                     keys and node == DECISIONS and flow == self.flow.name

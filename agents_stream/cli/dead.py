@@ -7,11 +7,10 @@ from agents_stream.cli.common import with_client
 from agents_stream.cli.options import Command, broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import one_line, say, say_json, tell
 from agents_stream.client.client import Client
-from agents_stream.client.dead_letters import (
-    in_chunks,
-)
+from agents_stream.client.dead_letters import in_chunks
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.wording import plural
+from agents_stream.engine.conversations.runs import STALE_RETRY
 from agents_stream.engine.records import DeadLetter
 from agents_stream.engine.start import retry_id
 from agents_stream.flow.outline import load_outline
@@ -67,21 +66,30 @@ def list_letters(
 @flow_argument
 @_filters
 @click.option("--dry-run", is_flag=True, help="Show what would be retried, and change nothing.")
+@click.option("--force", is_flag=True, help="Retry even a run whose conversation has run since.")
 @broker_options
 def retry(
-    flow_file: Path, dry_run: bool, bootstrap: str | None, **filters: tuple[str, ...]
+    flow_file: Path, dry_run: bool, force: bool, bootstrap: str | None, **filters: tuple[str, ...]
 ) -> None:
     """Start a new run for each failure, at the node that failed. A failure is retried once."""
     flow = load_outline(flow_file)
 
+    stale: set[str] = set()
+
     async def work(client: Client) -> int:
         count = 0
         async for letters in in_chunks(client.dead_letters(**_given(filters))):
+            if not force:
+                stale.update(letter.run_id for letter in await client.stale_letters(*letters))
             if not dry_run:
-                await client.retry(*(letter for letter in letters if letter.can_retry))
+                allowed = [each for each in letters if each.can_retry and each.run_id not in stale]
+                await client.retry(*allowed, force=force)
             for letter in letters:
                 cause = f"{letter.error.code} at '{letter.error.node}'"
-                if letter.can_retry:
+                if letter.run_id in stale:
+                    key = one_line(letter.conversation_key or "", 100)
+                    tell(f"{letter.run_id} ({cause}) is refused: key '{key}' has moved on.")
+                elif letter.can_retry:
                     say(f"{letter.run_id} -> {retry_id(letter.run_id)}  {cause}")
                     count += 1
                 else:
@@ -89,9 +97,12 @@ def retry(
         return count
 
     count = with_client(bootstrap, flow, work)
-    if not count and filters["runs"]:
+    if not (count or stale) and filters["runs"]:
         raise AgentsStreamError(
             "That run has no dead letter, or it was retried already. `dead list` shows the others."
         )
     verb = "Would retry" if dry_run else "Asked the flow's workers to retry"
-    tell(f"{verb} {plural(count, 'run')}." if count else "Nothing to retry.")
+    if count or not stale:
+        tell(f"{verb} {plural(count, 'run')}." if count else "Nothing to retry.")
+    if stale:
+        raise AgentsStreamError(f"{plural(len(stale), 'run')} refused. {STALE_RETRY}")

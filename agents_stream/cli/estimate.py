@@ -25,7 +25,9 @@ async def try_sample(runner: BatchRunner, size: int | None) -> Estimate:
     size = size or min(SAMPLE_ROWS, SAMPLE_TURNS * (runner.calls or SAMPLE_ROWS))
     unsent = range(runner.progress.rows_sent + 1, spool.last + 1)
     skipped = {*runner.progress.sampled, *spool.left_out}
-    drawn = random.sample(unsent, min(len(unsent), size + len(skipped)))
+    count = min(len(unsent), size + len(skipped))
+    # A conversation's rows must keep their order, so its sample is the next rows.
+    drawn = unsent[:count] if runner.flow.key_source else random.sample(unsent, count)
     numbers = [number for number in drawn if number not in skipped][:size]
     # The first rows bear the cost of starting up, so only the others' CPU is counted.
     first, others = numbers[: len(numbers) // 5], numbers[len(numbers) // 5 :]

@@ -95,10 +95,7 @@ def run(
         async with (
             serve(cluster, flow, upstream=False, grace=GRACE_SECONDS, role=Role.TRIAL) as worker,
             BatchProducer(
-                cluster,
-                flow.name,
-                await EventEncoder.open(KafkaRuntime(cluster), flow.name),
-                digest,
+                cluster, flow, await EventEncoder.open(KafkaRuntime(cluster), flow.name), digest
             ) as feed,
         ):
             await feed.begin(file.name, restart=restart)

@@ -9,6 +9,7 @@ from agents_stream.client.client import Client
 from agents_stream.flow.outline import load_outline
 
 _LINES = ("received", "succeeded", "blocked", "failed", "waiting", "running", "backlog")
+_IF_ANY = ("skipped", "duplicates", "merged", "delivered", "queued", "expired")
 
 
 @click.command()
@@ -18,13 +19,14 @@ _LINES = ("received", "succeeded", "blocked", "failed", "waiting", "running", "b
 def status(flow_file: Path, as_json: bool, bootstrap: str | None) -> None:
     """Show the ledger: received = succeeded + blocked + failed + waiting + running.
 
-    Input that no worker has read yet is the backlog.
+    Input that no worker has read yet is the backlog. Events that started no run of their own are
+    skipped, duplicates, merged, delivered or queued.
     """
     flow = load_outline(flow_file)
     ledger = with_client(bootstrap, flow, Client.ledger)
     if as_json:
         return say_json(ledger)
-    shown = [*_LINES, *(name for name in ("duplicates", "expired") if getattr(ledger, name))]
+    shown = [*_LINES, *(name for name in _IF_ANY if getattr(ledger, name))]
     say_table([(name, getattr(ledger, name)) for name in shown])
     say()
     nodes = ledger.nodes.items()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from agents_stream.client import dead_letters, review
+from agents_stream.client.conversations import Conversation, read_conversation
 from agents_stream.client.history import RunHistory, read_history, read_result
 from agents_stream.client.streams import RecordStream, ResultReader
 from agents_stream.core.clock import SYSTEM, Clock
@@ -19,12 +20,14 @@ from agents_stream.core.errors import AgentsStreamError, DecisionError, RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
 from agents_stream.files.entries import FileRow
+from agents_stream.flow.conversation import KeySource
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.loader import load_flow
 from agents_stream.flow.outline import Outline
-from agents_stream.runtime.base import Runtime
+from agents_stream.runtime.base import Outgoing, Runtime
 from agents_stream.runtime.events import RUN_ID, EventEncoder, row_run_id
 from agents_stream.runtime.ledger import Ledger
+from agents_stream.runtime.partitioner import Partitioner
 from agents_stream.runtime.topics import Topics
 
 if TYPE_CHECKING:
@@ -52,6 +55,7 @@ class RunHandle:
     async def result(self, timeout: Timeout = None) -> Result:
         """Wait for the run's result, which may be a failed or a blocked one.
 
+        If a conversation merged the event or delivered it, that is the run which took it.
         After `timeout` it raises TimeoutError. The run goes on, and you can ask again.
         """
         seconds = as_seconds(timeout)
@@ -114,7 +118,7 @@ class Client:
             runtime = await stack.enter_async_context(self._connect())
             if isinstance(self.flow, Flow):
                 await runtime.create_topics(self.flow)
-            self._session = _Session(runtime, self._topics)
+            self._session = _Session(runtime, self._topics, self.flow.key_source)
             stack.push_async_callback(self._session.results.aclose)
             self._stack = stack.pop_all()
         return self
@@ -159,14 +163,14 @@ class Client:
             raise problem
         run_id = chosen if live else row_run_id(self.flow.name, chosen, 1)
         handle = RunHandle(self, run_id, await session.results.expect(run_id))
-        await session.runtime.publish([record])
+        await session.publish([record])
         return handle
 
     async def send_rows(self, rows: Iterable[FileRow]) -> list[RunError]:
         """Publish a file's rows as upstream would. Returns the errors of those that will fail."""
         encoder = await self._open.encoder()
         encoded = [encoder.encode_row(row, None) for row in rows]
-        await self._open.runtime.publish([record for record, _ in encoded])
+        await self._open.publish([record for record, _ in encoded])
         return [problem for _, problem in encoded if problem]
 
     def handle(self, run_id: str) -> RunHandle:
@@ -197,6 +201,10 @@ class Client:
         """Count the flow's runs by where they stand."""
         flow = self.flow if isinstance(self.flow, Outline) else Outline.of(self.flow)
         return await self._open.runtime.ledger(flow)
+
+    async def conversation(self, key: str | int) -> Conversation | None:
+        """Return a key's state, queue and recent runs, or None if nothing is stored under it."""
+        return await read_conversation(self._open.runtime, self.flow.name, key)
 
     async def escalations(self, *, closed_too: bool = False) -> list[Escalation]:
         """Return the open escalations, the most urgent and the oldest first."""
@@ -241,12 +249,18 @@ class Client:
         selection = dead_letters.Selection(causes, nodes, runs)
         return dead_letters.open_letters(self._open.runtime, self._topics, selection)
 
-    async def retry(self, *letters: DeadLetter) -> list[RunHandle]:
+    async def stale_letters(self, *letters: DeadLetter) -> list[DeadLetter]:
+        """Return those that only `force` retries, since their conversation has moved on."""
+        return await dead_letters.stale_among(self._open.runtime, self._topics, letters)
+
+    async def retry(self, *letters: DeadLetter, force: bool = False) -> list[RunHandle]:
         """Start a new run for each failure, at the node that failed. A failure is retried once.
 
-        Raises AgentsStreamError, and retries none, if one has no `can_retry`.
+        Raises AgentsStreamError, and retries none, if one has no `can_retry`, or is among the
+        `stale_letters` and there is no `force`.
         """
-        run_ids = await dead_letters.request_retries(self._open.runtime, self._topics, letters)
+        runtime = self._open.runtime
+        run_ids = await dead_letters.request_retries(runtime, self._topics, letters, force=force)
         return list(map(self.handle, run_ids))
 
     @property
@@ -299,11 +313,12 @@ class Client:
 class _Session:
     """What an open client holds."""
 
-    def __init__(self, runtime: Runtime, topics: Topics) -> None:
+    def __init__(self, runtime: Runtime, topics: Topics, key_source: KeySource | None) -> None:
         self.runtime = runtime
         self.results = ResultReader(runtime, topics.results)
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._flow = topics.flow
+        self._key_source = key_source
         self._encoder: EventEncoder | None = None
         self._opening = asyncio.Lock()
 
@@ -311,6 +326,12 @@ class _Session:
         async with self._opening:
             self._encoder = self._encoder or await EventEncoder.open(self.runtime, self._flow)
         return self._encoder
+
+    async def publish(self, events: Sequence[Outgoing]) -> None:
+        if self._key_source:
+            partitions = (await self.encoder()).partitions
+            events = await Partitioner(self.runtime, self._key_source, partitions).place(events)
+        await self.runtime.publish(events)
 
 
 def as_flow(source: FlowSource, environment: Mapping[str, str] | None = None) -> Flow:

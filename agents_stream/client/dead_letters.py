@@ -4,8 +4,11 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from agents_stream.client.conversations import read_headers
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import encode
+from agents_stream.engine.conversations.runs import STALE_RETRY
+from agents_stream.engine.conversations.state import ConversationHeader
 from agents_stream.engine.messages import RetryRequest
 from agents_stream.engine.packing import load, pack
 from agents_stream.engine.records import DeadLetter
@@ -62,8 +65,25 @@ async def in_chunks(letters: AsyncIterator[DeadLetter]) -> AsyncIterator[list[De
         yield chunk
 
 
-async def request_retries(
+async def stale_among(
     runtime: Runtime, topics: Topics, letters: Sequence[DeadLetter]
+) -> list[DeadLetter]:
+    """Return the letters whose conversation has had another run since, or has expired."""
+    keys = [letter.conversation_key for letter in letters]
+    headers = await read_headers(runtime, topics.flow, set(filter(None, keys)))
+
+    def is_stale(letter: DeadLetter, header: ConversationHeader | None) -> bool:
+        if header is None:
+            return True
+        is_retried = any(run.run_id == retry_id(letter.run_id) for run in header.runs)
+        return not (is_retried or header.is_last(letter.deliveries()[0].context.run_id))
+
+    pairs = zip(letters, keys, strict=True)
+    return [letter for letter, key in pairs if key and is_stale(letter, headers.get(key))]
+
+
+async def request_retries(
+    runtime: Runtime, topics: Topics, letters: Sequence[DeadLetter], *, force: bool
 ) -> list[str]:
     """Return the IDs that the new runs will have."""
     for letter in letters:
@@ -77,12 +97,13 @@ async def request_retries(
                 f"Run {letter.run_id} can't be retried: its data could not be kept. "
                 "Send its event again."
             )
+    if not force and (stale := await stale_among(runtime, topics, letters)):
+        raise AgentsStreamError(f"Run {stale[0].run_id} was not retried. {STALE_RETRY}")
     topic = topics.node(START)
+    requests = [RetryRequest(letter=letter, forced=force) for letter in letters]
     for start in range(0, len(letters), _AT_ONCE):
+        chunk = requests[start : start + _AT_ONCE]
         await runtime.publish(
-            [
-                Outgoing(topic, letter.run_id.encode(), pack(encode(RetryRequest(letter=letter))))
-                for letter in letters[start : start + _AT_ONCE]
-            ]
+            [Outgoing(topic, each.letter.run_id.encode(), pack(encode(each))) for each in chunk]
         )
     return [retry_id(letter.run_id) for letter in letters]

@@ -8,6 +8,7 @@ from agents_stream.engine.packing import load
 from agents_stream.engine.records import Result, Trace
 from agents_stream.runtime.base import Runtime
 from agents_stream.runtime.topics import Topics
+from agents_stream.steps.context import Receipt
 
 
 @dataclass
@@ -33,6 +34,8 @@ class RunHistory:
 
 async def read_history(runtime: Runtime, flow: str, run_id: str) -> RunHistory:
     traces = _loaded(await runtime.read_key(Topics(flow).traces, run_id), Trace)
+    if not traces and (receipt := await _read_receipt(runtime, flow, run_id)):
+        return await read_history(runtime, flow, receipt.run_id)
     # A producer's retry can write a trace twice.
     unique = {(trace.step_id, trace.attempt): trace for trace in traces}
     steps = sorted(unique.values(), key=lambda trace: trace.started_at)
@@ -46,8 +49,17 @@ async def read_history(runtime: Runtime, flow: str, run_id: str) -> RunHistory:
 
 
 async def read_result(runtime: Runtime, flow: str, run_id: str) -> Result | None:
-    results = _loaded(await runtime.read_key(Topics(flow).results, run_id), Result)
-    return results[0] if results else None
+    """For an event that started no run, it is the result of the run that its receipt names."""
+    if results := _loaded(await runtime.read_key(Topics(flow).results, run_id), Result):
+        return results[0]
+    receipt = await _read_receipt(runtime, flow, run_id)
+    return await read_result(runtime, flow, receipt.run_id) if receipt else None
+
+
+async def _read_receipt(runtime: Runtime, flow: str, run_id: str) -> Receipt | None:
+    if not await runtime.has_topic(topic := Topics(flow).receipts):
+        return None
+    return next(iter(_loaded(await runtime.read_key(topic, run_id), Receipt)), None)
 
 
 def children_of(step: Trace) -> list[dict[str, str]]:

@@ -69,9 +69,21 @@ class ResultReader:
         async with aclosing(self._runtime.follow(since)) as batches:
             async for records in batches:
                 for record in records:
-                    arrival = self._expected.get(record.key or b"")
-                    if arrival and not arrival.done():
-                        arrival.set_result(load(record.value or b"", Result))
+                    self._hand_out(record.key or b"", record.value or b"")
+
+    def _hand_out(self, run_id: bytes, value: bytes) -> None:
+        if run_id in self._expected:
+            result = load(value, Result)
+        elif self._expected and b'"receipts":[' in value:
+            try:
+                result = load(value, Result)
+            except ValueError:
+                return  # not ours
+        else:
+            return
+        for awaited in (run_id, *(receipt.id.encode() for receipt in result.receipts)):
+            if (arrival := self._expected.get(awaited)) and not arrival.done():
+                arrival.set_result(result)
 
 
 class RecordStream(Generic[Stored]):

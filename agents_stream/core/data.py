@@ -1,15 +1,18 @@
 """The base class of every stored record."""
 
 from functools import partial
-from operator import is_
+from operator import is_, not_
 from typing import Annotated, Any, Self, TypeAlias, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from agents_stream.core import settings
 
-Omissible: TypeAlias = Annotated[str | None, Field(exclude_if=partial(is_, None))]
-"""Text that a record leaves out, rather than write a null."""
+OMIT_NONE = Field(exclude_if=partial(is_, None))
+"""Annotates a field that a record leaves out, rather than write a null."""
+OMIT_EMPTY = Field(exclude_if=not_)
+"""Annotates a field that a record leaves out while it is false, zero or empty."""
+Omissible: TypeAlias = Annotated[str | None, OMIT_NONE]
 _set = object.__setattr__
 
 

@@ -10,18 +10,21 @@ from dataclasses import dataclass, field
 from agents_stream.core.errors import RunError
 from agents_stream.core.http import Http
 from agents_stream.core.resources import Resources
+from agents_stream.engine.conversations.owner import ConversationOwner
 from agents_stream.engine.executor import NodeExecutor
+from agents_stream.engine.input import Event
 from agents_stream.engine.messages import (
     Candidate,
     ChildStart,
     Effects,
     NodeMessage,
+    RetryRequest,
+    Send,
 )
 from agents_stream.engine.packing import load
-from agents_stream.engine.records import DeadLetter
 from agents_stream.engine.routing import Router
-from agents_stream.engine.start import SEEN, Event, Mark, RunStarter
-from agents_stream.engine.wait_state import PARKED, WAIT, Parked, State, WaitHeader, key_of
+from agents_stream.engine.start import SEEN, Mark, RunStarter
+from agents_stream.engine.wait_state import AT_ONCE, PARKED, WAIT, Parked, State, WaitHeader, key_of
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.grounding.index.location import model_name
@@ -29,6 +32,7 @@ from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.chat import Provider
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
+from agents_stream.nodes.agent_history import Unmasking
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.nodes.agent_state import Agents
 from agents_stream.steps.context import Origin, RunContext
@@ -91,6 +95,7 @@ async def open_version(
         resources.add(flow.settings.files)
         resources.add(Memories())
         resources.add(Agents())
+        resources.add(Unmasking(any(node.restores_placeholders() for node in flow.nodes.values())))
         resources.add(services.servers)
         resources.add(Endpoints())
         resources.add(services.agents)
@@ -131,9 +136,6 @@ async def _lookahead(flow: Flow, nodes: Collection[str], resources: Resources) -
     return await Lookahead.open(ahead if flow.settings.traces.content != "full" else (), resources)
 
 
-_AT_ONCE = 1.0  # a deadline that has long passed
-
-
 class Engine:
     """Runs one flow, in one version or several.
 
@@ -142,12 +144,15 @@ class Engine:
     """
 
     def __init__(self, current: FlowVersion) -> None:
-        self.current = current
-        self.versions = {current.flow.version: current}
+        self.versions: dict[str, FlowVersion] = {}
+        self.add_version(current)
 
     def add_version(self, version: FlowVersion) -> None:
         """Give all new runs to this version of the same flow."""
         self.current = self.versions[version.flow.version] = version
+        self.conversations = ConversationOwner(
+            version.flow, version.starter, lambda name: self.versions.get(name, version).flow
+        )
 
     @property
     def flow(self) -> Flow:
@@ -179,16 +184,22 @@ class Engine:
     ) -> Effects:
         return await self.current.starter.on_event(run_id, origin, event, awaited=awaited)
 
-    def on_candidate(self, candidate: Candidate, state: State) -> Effects:
-        return self.version_of(candidate.context).starter.on_candidate(candidate, state)
+    async def on_candidate(self, candidate: Candidate, state: State) -> Effects:
+        context = candidate.context
+        version = self.version_of(context)
+        if not version.flow.key_source:
+            return version.starter.on_candidate(candidate, state)
+        # The flow has been given a conversation since, whose owner now drops duplicates.
+        event = Event(candidate.event, upstream=context.upstream or {})
+        return await self.on_event(context.run_id, context.origin, event, awaited=candidate.awaited)
 
     async def on_child(self, start: ChildStart) -> Effects:
         return await self.current.starter.on_child(start)
 
     async def on_retry(
-        self, letter: DeadLetter, original: Event | NodeMessage | None, state: State
+        self, request: RetryRequest, original: Event | Send | None, state: State
     ) -> Effects:
-        return await self.current.starter.on_retry(letter, original, state)
+        return await self.current.starter.on_retry(request, original, state)
 
     def on_unreadable(self, node: str, run_id: str, error: RunError) -> Effects:
         """Give a record that is no message a failed run of its own."""
@@ -218,7 +229,9 @@ class Engine:
         header = load(value, WaitHeader)
         # A wait at a removed node fails at once. A merge has no open slots: its branches still
         # come, and it fails when they have.
-        return _AT_ONCE if header.open and not self.executors_of(node) else header.due
+        # A conversation's owner ends a `wait`, since an event may be on its way to it.
+        is_ours = any(slot.waits_for != "event" for slot in header.open.values())
+        return AT_ONCE if is_ours and not self.executors_of(node) else header.due
 
     def on_due(self, node: str, key: str, state: State, now: float) -> Effects:
         """Time out a wait's late slots, or forget an event ID."""

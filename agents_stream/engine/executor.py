@@ -11,7 +11,8 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.log import log
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import describe
-from agents_stream.engine.messages import ChildStart, Decided, Effects, Notice, Reply, Send
+from agents_stream.engine.conversations.snapshots import remember
+from agents_stream.engine.messages import ChildStart, Decided, Effects, Notice, Output, Reply, Send
 from agents_stream.engine.routing import Router
 from agents_stream.engine.tracing import cause_of, note_caller, trace_of_step
 from agents_stream.engine.wait_state import State, WaitHeader
@@ -109,15 +110,11 @@ class NodeExecutor:
                 outcome = context.halt or await self._run_with_retries(step)
         if driver.is_watching and not isinstance(outcome, Wait):
             outcome = await self._show_end(step, outcome)
-        try:
-            if isinstance(outcome, Done):
-                effects = await self._done(step, outcome)
-            elif isinstance(outcome, Wait):
-                effects = self._waiting(step, outcome)
-            else:
-                return self._halted(step, outcome)
-        except RunError as error:
-            return self._halted(step, Failed(error.code, f"The flow's `output`: {error.message}"))
+        if isinstance(outcome, Done):
+            return await self._done(step, outcome)
+        if not isinstance(outcome, Wait):
+            return self._halted(step, outcome)
+        effects = self._waiting(step, outcome)
         effects.outputs += step.publications
         effects.if_too_large = lambda error: self._halted(step, Failed(error.code, error.message))
         return effects
@@ -176,10 +173,30 @@ class NodeExecutor:
 
     async def _done(self, step: Step, done: Done) -> Effects:
         assert self._declared
+        before, remembered = step.context, list[Output]()
+
+        def fail(error: RunError, place: str = "") -> Effects:
+            # What the node has done stays remembered, unless that was to publish, which is undone.
+            if step.publications:
+                step.context = before
+            failure = self._halted(step, Failed(error.code, place + error.message))
+            return failure if step.publications else _preceded_by(remembered, failure)
+
+        try:
+            if before.conversation:
+                remembered = await remember(self._declared, step, done)
+        except RunError as error:
+            return fail(error)
         targets = self._declared.next if done.next is None else done.next
-        outputs = await self._router.after_success(self.node, step.finished, done.output, targets)
+        try:
+            onward = await self._router.after_success(
+                self.node, step.finished, done.output, targets
+            )
+        except RunError as error:
+            return fail(error, "The flow's `output`: ")
         trace = trace_of_step(self.flow, step, "succeeded", done.output, None)
-        return Effects([*outputs, *step.learned], traces=[trace])
+        outputs = [*remembered, *onward, *step.learned, *step.publications]
+        return Effects(outputs, traces=[trace], if_too_large=fail)
 
     def _waiting(self, step: Step, wait: Wait) -> Effects:
         effects = self._waits.park(step.so_far, wait)
@@ -231,6 +248,14 @@ class NodeExecutor:
     def _span_name(self) -> str:
         kind = self._declared.type if self._declared else "removed"
         return f"{'invoke_agent' if kind == 'agent' else kind} {self.node}"
+
+
+def _preceded_by(outputs: list[Output], effects: Effects) -> Effects:
+    """The owner must hear what was remembered before it hears that the run has ended."""
+    smaller = effects.if_too_large
+    effects.outputs[:0] = outputs
+    effects.if_too_large = smaller and (lambda error: _preceded_by(outputs, smaller(error)))
+    return effects
 
 
 def report_bug(error: Exception, node: str, run_id: str) -> RunError:

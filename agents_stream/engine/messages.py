@@ -6,11 +6,19 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, TypeAdapter
 
-from agents_stream.core.data import Data
+from agents_stream.core.data import OMIT_EMPTY, Data
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import DeadLetter, Decision, Escalation, Refusal, Result, Trace
-from agents_stream.steps.context import Address, Answer, Delivery, Origin, Parent, RunContext
+from agents_stream.steps.context import (
+    Address,
+    Answer,
+    Delivery,
+    Origin,
+    Parent,
+    Receipt,
+    RunContext,
+)
 from agents_stream.steps.examples import Example
 from agents_stream.steps.outcomes import Publication
 
@@ -54,6 +62,8 @@ class RetryRequest(Data):
     v: Literal[1] = 1
     kind: Literal["retry"] = "retry"
     letter: DeadLetter
+    forced: Annotated[bool, OMIT_EMPTY] = False
+    """Retry it even if its conversation's key has run since."""
 
 
 class Candidate(Data):
@@ -63,7 +73,7 @@ class Candidate(Data):
     kind: Literal["candidate"] = "candidate"
     context: RunContext = Field(alias="token")
     event: dict[str, Json]
-    awaited: Annotated[bool, Field(exclude_if=lambda awaited: not awaited)] = False
+    awaited: Annotated[bool, OMIT_EMPTY] = False
     """A client waits for this event's result, so it gets one even as a duplicate."""
 
 
@@ -92,6 +102,9 @@ class End:
     result: Result
     restart: list[Delivery]
     """What a retry of the run would deliver."""
+    upstream: dict[str, Json] | None = None
+    event: dict[str, Json] | None = None
+    """The event to retry, if it failed before it could begin a run, in a record of our own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +115,7 @@ class Notice:
     record: Escalation | Refusal
 
 
-Output: TypeAlias = Send | End | Notice | Publication | Example
+Output: TypeAlias = Send | End | Notice | Receipt | Publication | Example
 
 
 @dataclass(slots=True)
@@ -115,8 +128,19 @@ class Effects:
     traces: list[Trace] = field(default_factory=list)
     if_too_large: Callable[[RunError], "Effects"] | None = None
     """Returns smaller effects that fail the run, for when these exceed a topic's size limit."""
-    counter: Literal["received", "duplicates"] | None = None
-    """The ledger's counter that goes up by one. Results are counted from `outputs`."""
+    counts: tuple[str, ...] = ()
+    """The ledger's counters that each go up by one. Results are counted from `outputs`."""
+
+    def plus(self, more: "Effects") -> "Effects":
+        """Return both together. `more` also goes with whatever replaces these if too large."""
+        smaller = self.if_too_large
+        return Effects(
+            self.outputs + more.outputs,
+            self.state | more.state,
+            self.traces + more.traces,
+            smaller and (lambda error: smaller(error).plus(more)),
+            self.counts + more.counts,
+        )
 
 
 def send_context(flow: str, node: str, context: RunContext) -> Send:

@@ -1,16 +1,16 @@
 """What a flow publishes for others to read. `topics/` is generated from these models."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
-from agents_stream.core.data import Data, Omissible
+from agents_stream.core.data import OMIT_EMPTY, OMIT_NONE, Data, Omissible
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.packing import Blob
 from agents_stream.flow.graph import START
-from agents_stream.steps.context import Address, Cause, Delivery, Origin, Status, Usage
+from agents_stream.steps.context import Address, Cause, Delivery, Origin, Receipt, Status, Usage
 from agents_stream.steps.spans import Span
 
 
@@ -33,6 +33,11 @@ class Result(Data):
     retry_of: str | None
     """The failed run that this one retried."""
     origin: Origin
+    conversation_key: Omissible = None
+    event_ids: Annotated[list[str | int | None] | None, OMIT_NONE] = None
+    """In a conversation, all of the run's events: its burst, and then those that its waits took."""
+    receipts: Annotated[list[Receipt], OMIT_EMPTY] = Field(default_factory=list)
+    """One for each of those events that has no result of its own."""
 
 
 class Trace(Data):
@@ -152,11 +157,21 @@ class DeadLetter(Data):
     """The failed node's run context, and those of the fork's other branches; packed if large."""
     original: Blob | None = None
     """The bytes of a record that never became a run. If too large, only `source` has them."""
+    upstream: Annotated[dict[str, Json] | None, OMIT_NONE] = None
+    """With `original`: what the flow reads of that record, as `$metadata` has it."""
+    headers: Annotated[dict[str, Blob], OMIT_EMPTY] = Field(default_factory=dict)
+    """With `original`: the headers that name its schema."""
 
     @property
     def can_retry(self) -> bool:
         """False if the run's state or its event could not be kept."""
         return bool(self.restart or self.original or (self.error.node == START and self.source))
+
+    @property
+    def conversation_key(self) -> str | None:
+        """The key under which the failed run began, if it began under one."""
+        snapshots = (delivery.context.conversation for delivery in self.deliveries())
+        return next((snapshot.key for snapshot in snapshots if snapshot), None)
 
     def deliveries(self) -> list[Delivery]:
         packed = self.restart

@@ -7,11 +7,13 @@ from collections.abc import Iterable
 
 from agents_stream.core import clock
 from agents_stream.core.jsonio import Json, as_text
+from agents_stream.engine.conversations.messages import RunEnded
+from agents_stream.engine.conversations.snapshots import join_snapshots
 from agents_stream.engine.messages import End, Output, Send, send_context, send_reply
 from agents_stream.engine.records import Result
 from agents_stream.engine.variables import Variables, join_trimming
 from agents_stream.flow.flow import Flow
-from agents_stream.guardrails.masks import adopt, present_in
+from agents_stream.guardrails.masks import adopt, data_of, present_in
 from agents_stream.steps.context import (
     Answer,
     Branch,
@@ -20,6 +22,7 @@ from agents_stream.steps.context import (
     Halt,
     Iteration,
     RunContext,
+    Snapshot,
     Status,
     Usage,
 )
@@ -49,7 +52,7 @@ class Router:
         template = self._flow.settings.output
         if template and not context.frames:
             output = await template.value(scope_of(self._flow.name, node, context))
-        return [self._end(context, "succeeded", output, None, [])]
+        return self._end(context, "succeeded", output, None, [])
 
     def after_halt(
         self, node: str, context: RunContext, halt: Halt, *, catch: bool = True
@@ -60,7 +63,7 @@ class Router:
             context = _having_run(context, node, {"error": halt.cause.model_dump()})
             return self._onward(node, context, declared.on_error)
         context = context.replace(halt=halt, visit=None)
-        return [self._end(context, halt.status, None, halt.cause, halt.restart)]
+        return self._end(context, halt.status, None, halt.cause, halt.restart)
 
     def after_failure(
         self, node: str, context: RunContext, cause: Cause, *, catch: bool
@@ -100,11 +103,11 @@ class Router:
         output: Json,
         cause: Cause | None,
         restart: list[Delivery],
-    ) -> Output:
+    ) -> list[Output]:
         """End a branch at its merge, an item or child run with a reply, a run with a result."""
         frame = context.frames[-1] if context.frames else context.parent
         if isinstance(frame, Branch):
-            return send_context(self._flow.name, frame.merge, context)
+            return [send_context(self._flow.name, frame.merge, context)]
         if frame is not None:
             masks = present_in([output, cause], context.masks)
             answer = Answer(
@@ -115,7 +118,7 @@ class Router:
                 masks=masks if isinstance(frame, Iteration) else {name: name for name in masks},
                 matched=present_in(output, context.matched),
             )
-            return send_reply(frame.reply_to, answer)
+            return [send_reply(frame.reply_to, answer)]
         result = Result(
             run_id=context.run_id,
             event_id=context.event_id,
@@ -130,7 +133,20 @@ class Router:
             retry_of=context.origin.retry_of,
             origin=context.origin,
         )
-        return End(result, restart)
+        if not (snapshot := context.conversation):
+            return [End(result, restart)]
+        _list_events(result, snapshot)
+        ended = RunEnded(key=snapshot.key, run_id=context.run_id, status=status)
+        return [End(result, restart), ended.send(self._flow.name)]
+
+
+def _list_events(result: Result, snapshot: Snapshot) -> None:
+    merged = [each.event_id for each in snapshot.receipts if each.status == "merged"]
+    delivered = [each.event_id for each in snapshot.receipts if each.status == "delivered"]
+    result.conversation_key = snapshot.key
+    result.event_ids = [*merged, result.event_id, *delivered]
+    # A retry has the failed run's events too, but their receipts name that run.
+    result.receipts = [each for each in snapshot.receipts if each.run_id == result.run_id]
 
 
 def emptied(context: RunContext, halt: Halt) -> RunContext:
@@ -139,8 +155,18 @@ def emptied(context: RunContext, halt: Halt) -> RunContext:
         frame.model_copy(update={"item": None}) if isinstance(frame, Iteration) else frame
         for frame in context.frames
     )
+    snapshot = context.conversation
     return context.replace(
-        vars={}, dropped=(), kept={}, masks={}, matched={}, frames=frames, visit=None, halt=halt
+        vars={},
+        dropped=(),
+        kept={},
+        masks={},
+        matched={},
+        frames=frames,
+        visit=None,
+        halt=halt,
+        upstream=None,
+        conversation=snapshot and snapshot.replace(state={}, events=None, history={}),
     )
 
 
@@ -178,18 +204,25 @@ def join_branches(merge: str, branches: list[RunContext]) -> RunContext:
         masks=masks,
         matched={value: kind for branch in branches for value, kind in branch.matched.items()},
         halt=halt,
+        upstream=next(filter(None, (branch.upstream for branch in branches)), None),
+        conversation=join_snapshots(branches),
     )
 
 
 def join_answers(parked: RunContext, answers: dict[str, Answer]) -> RunContext:
     """Add the answers' usage and masks to the context. Their placeholders are renumbered."""
     masks, matched = dict(parked.masks), dict(parked.matched)
-    in_use = as_text([parked.vars, parked.visit]) if any(a.masks for a in answers.values()) else ""
+    has_masks = any(answer.masks for answer in answers.values())
+    in_use = as_text([data_of(parked), parked.visit]) if has_masks else ""
     for answer in answers.values():
         answer.output = adopt(answer.output, answer.masks, masks, in_use)
         matched |= answer.matched
     spent = sum((answer.usage for answer in answers.values()), parked.usage)
-    return parked.replace(usage=spent, masks=masks, matched=matched)
+    joined = parked.replace(usage=spent, masks=masks, matched=matched)
+    receipts = [answer.receipt for answer in answers.values() if answer.receipt]
+    if receipts and (snapshot := parked.conversation):
+        joined.conversation = snapshot.replace(receipts=(*snapshot.receipts, *receipts))
+    return joined
 
 
 def _restart(merge: str, branch: RunContext) -> list[Delivery]:

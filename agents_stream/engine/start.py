@@ -1,6 +1,5 @@
 """The `start` node: checks events, drops duplicates, and begins runs, child runs and retries."""
 
-from dataclasses import dataclass, replace
 from typing import Literal
 
 from agents_stream.core import clock
@@ -9,37 +8,39 @@ from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, kind_of
 from agents_stream.core.resources import Resources
+from agents_stream.engine.conversations.messages import Arrival
+from agents_stream.engine.input import SKIPPED, Event, select
 from agents_stream.engine.messages import (
     Candidate,
     ChildStart,
     Effects,
-    NodeMessage,
+    End,
+    RetryRequest,
     Send,
     send_context,
 )
-from agents_stream.engine.records import DeadLetter
 from agents_stream.engine.routing import Router
 from agents_stream.engine.tracing import cause_of, trace_of_step
 from agents_stream.engine.wait_state import State
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
+from agents_stream.flow.input import at_path
 from agents_stream.guardrails.lookahead import Lookahead
-from agents_stream.steps.context import NOTHING_SPENT, Delivery, Halt, Origin, RunContext, Usage
+from agents_stream.steps.context import (
+    NOTHING_SPENT,
+    Delivery,
+    Halt,
+    Origin,
+    RunContext,
+    Snapshot,
+    Usage,
+)
 from agents_stream.steps.step import Driver, Step
 
 MAX_EVENT_ID = 512
 # Key prefixes in the `start` node's state.
 SEEN = "seen/"
 RETRIED = "retried/"
-
-
-@dataclass(frozen=True, slots=True)
-class Event:
-    """An event as a runtime has decoded it."""
-
-    value: Json = None
-    problem: RunError | None = None
-    """Why it could not be decoded. Its run then fails with this error."""
 
 
 class Mark(Data):
@@ -63,39 +64,63 @@ class RunStarter:
         self._router = router
         self._resources = resources
         self._lookahead = lookahead
+        readers = [None, *flow.nodes]
+        self._carried = flow.upstream_fields_of(readers)
+        self._carries_burst = "events" in flow.conversation_fields_of(readers)
 
     async def on_event(
-        self, run_id: str, origin: Origin, event: Event, *, awaited: bool = False
+        self, run_id: str, origin: Origin, record: Event, *, awaited: bool = False
     ) -> Effects:
         """Begin a run, or fail an invalid event. One that is `awaited` always gets a result."""
-        context = self.new_context(run_id, origin, event.value)
-        if event.problem:
-            return self.reject(context, event.problem)
+        flow = self._flow
+        # A dead letter has the record's bytes, so it needs no envelope.
+        of_record = {k: v for k, v in record.upstream.items() if k in flow.upstream_fields} or None
+        context = None
         try:
-            valid = await self.validate(context, event.value)
+            if (event := await select(flow.settings.input, record)) is SKIPPED:
+                return self._skip(run_id, origin)
+            context = self.new_context(run_id, origin, event, record)
+            valid = await self.validate(context, event)
+            if flow.key_source:
+                key = await flow.key_source.key_of(valid, record.fields(flow.upstream_fields))
         except RunError as error:
-            return self.reject(context, error)
-        if not self._flow.settings.input.dedupe or context.event_id is None:
-            return self._begin(context, valid)
-        # Duplicates may arrive on any partition, so one more hop brings them together.
-        candidate = Candidate(context=context, event=valid, awaited=awaited)
-        send = Send(self._flow.name, START, str(context.event_id), candidate)
-        return Effects([send], if_too_large=lambda error: self.reject(context, error))
+            context = context or self.new_context(run_id, origin)
+            return self.reject(context.replace(upstream=of_record), error)
+
+        def if_too_large(error: RunError) -> Effects:
+            return self.reject(context.replace(upstream=of_record, matched={}), error)
+
+        if flow.key_source:
+            now = clock.time()
+            at = min(record.at or now, now)
+            arrival = Arrival(key=key, context=context, event=valid, at=at, awaited=awaited)
+            effects = Effects([arrival.send(flow.name)], counts=("enqueued",))
+        elif flow.settings.input.dedupe and context.event_id is not None:
+            # Duplicates may arrive on any partition, so one more hop brings them together.
+            candidate = Candidate(context=context, event=valid, awaited=awaited)
+            effects = Effects([Send(flow.name, START, str(context.event_id), candidate)])
+        else:
+            effects = self.begin(context, valid)
+        effects.if_too_large = if_too_large
+        return effects
 
     def on_candidate(self, candidate: Candidate, state: State) -> Effects:
         """Begin a run, unless the event's ID was seen within `input.dedupe`."""
-        context = candidate.context.replace(flow_version=self._flow.version)
+        context = candidate.context.replace(flow_version=self.version_for(candidate.context))
         key, now = f"{SEEN}{context.event_id}", clock.time()
         seen = state.get(key, Mark)
-        if seen is None or (seen.due or 0) <= now or context.origin.retry_of:
-            effects = self._begin(context, candidate.event)
-            due = now + (self._flow.settings.input.dedupe or 0)
-            effects.state[key] = Mark(run_id=context.run_id, due=due)
-            return effects
-        if candidate.awaited or context.origin.row:
+        if seen and (seen.due or 0) > now and not context.origin.retry_of:
+            return self.duplicate(context, seen, awaited=candidate.awaited)
+        effects = self.begin(context, candidate.event)
+        due = now + (self._flow.settings.input.dedupe or 0)
+        effects.state[key] = Mark(run_id=context.run_id, due=due)
+        return effects
+
+    def duplicate(self, context: RunContext, seen: Mark, *, awaited: bool) -> Effects:
+        if awaited or context.origin.row:
             message = f"An event with this ID has already started run {seen.run_id}."
             return self.reject(context, RunBlocked("duplicate", message))
-        return Effects(counter="duplicates")
+        return Effects(counts=("duplicates",))
 
     async def on_child(self, start: ChildStart) -> Effects:
         """Begin a run for another flow's call. It answers its parent, and has no result."""
@@ -103,34 +128,40 @@ class RunStarter:
             parent=start.parent, key_seed=start.key_seed, matched=start.matched
         )
         try:
-            return self._begin(context, await self.validate(context, start.event))
+            if self._flow.settings.conversation:
+                problem = f"'{self._flow.name}' has a `conversation`, so only events can start it."
+                raise RunError("invalid_input", problem)
+            return self.begin(context, await self.validate(context, start.event))
         except RunError as error:
             return self.reject(context, error)
 
     async def on_retry(
-        self, letter: DeadLetter, original: Event | NodeMessage | None, state: State
+        self, request: RetryRequest, original: Event | Send | None, state: State
     ) -> Effects:
         """Begin a new run for a failed one, unless it has been retried already.
 
         `original` is the record that failed, read again, if the letter has nothing to restart.
         """
-        run_id = retry_id(letter.run_id)
+        letter, run_id = request.letter, retry_id(request.letter.run_id)
         origin = letter.origin.model_copy(update={"retry_of": letter.run_id, "row": None})
-        if original is None:
-            effects = self._restart(run_id, origin, letter.deliveries())
+        if original is None and (key := letter.conversation_key):
+            effects = self._queue_retry(key, self.new_context(run_id, origin), request)
+        elif original is None:
+            effects = self.restart(run_id, origin, letter.deliveries())
         elif isinstance(original, Event):
             effects = await self.on_event(run_id, origin, original)
         else:
             # A newer release wrote this message. Its own run is still open, and now goes on.
-            own_run = original.run_id if isinstance(original, RunContext) else original.to.run_id
-            effects = Effects([Send(self._flow.name, letter.error.node, own_run, original)])
-        if state.get(key := f"{RETRIED}{letter.run_id}", Mark):
+            effects = Effects([original])
+        if state.get(mark := f"{RETRIED}{letter.run_id}", Mark):
             return Effects()
-        return _always_storing(effects, key, Mark(run_id=run_id))
+        return effects.plus(Effects(state={mark: Mark(run_id=run_id)}))
 
-    def new_context(self, run_id: str, origin: Origin, event: Json = None) -> RunContext:
+    def new_context(
+        self, run_id: str, origin: Origin, event: Json = None, record: Event | None = None
+    ) -> RunContext:
         name = self._flow.settings.input.id
-        event_id = event.get(name) if name and isinstance(event, dict) else None
+        event_id = at_path(event, name) if name else None
         usable = type(event_id) in (str, int) and len(str(event_id)) <= MAX_EVENT_ID
         return RunContext(
             run_id=run_id,
@@ -140,6 +171,25 @@ class RunStarter:
             origin=origin,
             vars={},
             usage=NOTHING_SPENT,
+            upstream=(record or Event(event)).fields(self._carried) if self._carried else None,
+        )
+
+    def version_for(self, queued: RunContext) -> str:
+        """Return this version, unless it reads more of upstream's record than the event has kept.
+
+        The run then keeps its own, so that its first node says what is wrong.
+        """
+        is_whole = self._carried <= (queued.upstream or {}).keys()
+        return self._flow.version if is_whole else queued.flow_version
+
+    def snapshot(self, key: str, burst: list[Json]) -> Snapshot:
+        """Return what a run carries of a conversation that has had no run before."""
+        settings = self._flow.settings.conversation
+        return Snapshot(
+            key=key,
+            state=settings.state if settings else {},
+            events=burst if self._carries_burst else None,
+            is_cancellable=settings is not None and settings.while_waiting == "cancel",
         )
 
     async def validate(self, context: RunContext, event: Json) -> dict[str, Json]:
@@ -149,6 +199,8 @@ class RunStarter:
         """
         if self._lookahead.is_active:
             await self._lookahead.learn(step := self._step(context), event)
+            if context.upstream:
+                await self._lookahead.learn(step, context.upstream)
             context.matched = step.matched
         if not isinstance(event, dict):
             raise RunError(
@@ -160,33 +212,47 @@ class RunStarter:
             message = f"The event doesn't fit the flow's `input.fields`: {error}."
             raise RunError("invalid_input", message) from None
 
-    def reject(self, context: RunContext, error: RunError, node: str = START) -> Effects:
-        """End a run as failed or blocked before any node has run."""
+    def reject(
+        self,
+        context: RunContext,
+        error: RunError,
+        node: str = START,
+        *,
+        event: dict[str, Json] | None = None,
+        restart: list[Delivery] | None = None,
+    ) -> Effects:
+        """End a run before any node has run. A retry gets `event` or `restart`, or the record."""
         status: Literal["blocked", "failed"] = (
             "blocked" if isinstance(error, RunBlocked) else "failed"
         )
         cause = cause_of(self._flow, context, error.code, error.message, node)
-        halt = Halt(status=status, cause=cause, restart=[])
+        (end,) = self._router.after_halt(
+            START, context, Halt(status=status, cause=cause, restart=[])
+        )
+        if isinstance(end, End):
+            end = End(end.result, restart or [], context.upstream, event)
         return Effects(
-            self._router.after_halt(START, context, halt),
+            [end],
             traces=[trace_of_step(self._flow, self._step(context), status, None, cause)],
-            counter=None if context.parent else "received",
+            counts=() if context.parent else ("received",),
         )
 
-    def _begin(self, context: RunContext, event: dict[str, Json]) -> Effects:
+    def begin(self, context: RunContext, event: dict[str, Json]) -> Effects:
         started = context.replace(vars={START: {"output": event}}, last=(START,))
         return Effects(
             [self._router.enter(started)],
             traces=[trace_of_step(self._flow, self._step(context), "succeeded", event, None)],
             if_too_large=lambda error: self.reject(context.replace(matched={}), error),
-            counter=None if context.parent else "received",
+            counts=() if context.parent else ("received",),
         )
 
-    def _restart(self, run_id: str, origin: Origin, deliveries: list[Delivery]) -> Effects:
+    def restart(self, run_id: str, origin: Origin, deliveries: list[Delivery]) -> Effects:
         """Send the failed run's contexts to their nodes again, under a new run ID."""
         flow, fresh = self._flow, self.new_context(run_id, origin)
         stranded = any(self._router.variables.stranding(d.context, d.node) for d in deliveries)
-        effects = Effects(if_too_large=lambda error: self.reject(fresh, error), counter="received")
+        effects = Effects(
+            if_too_large=lambda error: self.reject(fresh, error), counts=("received",)
+        )
         for delivery in deliveries:
             old = delivery.context
             context = old.replace(
@@ -202,6 +268,30 @@ class RunStarter:
             effects.outputs.append(send_context(flow.name, delivery.node, context))
         return effects
 
+    def _queue_retry(self, key: str, context: RunContext, request: RetryRequest) -> Effects:
+        restart = request.letter.deliveries()
+        context.event_id = request.letter.event_id
+        arrival = Arrival(
+            key=key,
+            context=context,
+            event={},
+            at=clock.time(),
+            restart=restart,
+            forced=request.forced,
+        )
+        return Effects(
+            [arrival.send(self._flow.name)],
+            if_too_large=lambda error: self.reject(context, error),
+            counts=("enqueued",),
+        )
+
+    def _skip(self, run_id: str, origin: Origin) -> Effects:
+        if not origin.retry_of:
+            return Effects(counts=("skipped",))
+        # Someone waits for the result of a retry.
+        skipped = RunBlocked("skipped", "The flow's `input` now skips this record.")
+        return self.reject(self.new_context(run_id, origin), skipped)
+
     def _step(self, context: RunContext) -> Step:
         step = Step(self._flow.name, START, START, context, self._resources, Driver())
         with step.spans.record(START, {}):
@@ -211,13 +301,3 @@ class RunStarter:
 def retry_id(failed_run_id: str) -> str:
     """The ID that a retry of this run gets."""
     return stable_id("retry", failed_run_id)
-
-
-def _always_storing(effects: Effects, key: str, value: Data) -> Effects:
-    """Add a state change to the effects, and to those that replace them if they are too large."""
-    smaller = effects.if_too_large
-    return replace(
-        effects,
-        state=effects.state | {key: value},
-        if_too_large=smaller and (lambda error: _always_storing(smaller(error), key, value)),
-    )

@@ -20,6 +20,7 @@ class Variables:
 
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
+        self._readers = cache(self._find_readers)
         self._ahead = cache(self._find_reads_ahead)
         self._needs = cache(self._find_needs)
         self._upstream_reads = cache(self._find_upstream_reads)
@@ -58,6 +59,8 @@ class Variables:
             return f"the node '{node}' was removed"
         if context.flow_version == flow.text_hash or context.halt:
             return None
+        if context.flow_version != flow.version and (why := self._lacks_beside_vars(context, node)):
+            return why
         if have_same_structure(context.flow_version, flow.version):
             # A worker of another version may have trimmed it on the way.
             return self._trimmed_away(context, node)
@@ -72,6 +75,20 @@ class Variables:
             or self._trimmed_away(context, node)
             or self._never_given(context, node)
         )
+
+    def _lacks_beside_vars(self, context: RunContext, node: str) -> str | None:
+        """Find a use of the conversation or of upstream's record, which the run does not carry."""
+        flow, snapshot, readers = self._flow, context.conversation, self._readers(node)
+        if missing := flow.upstream_fields_of(readers) - (context.upstream or {}).keys():
+            return _not_carried(f"$metadata.{min(missing)}")
+        fields = flow.conversation_fields_of(readers)
+        if snapshot:
+            lacks_events = "events" in fields and snapshot.events is None
+            return _not_carried("$conversation.events") if lacks_events else None
+        keys = {key for name in readers if name for key in flow.nodes[name].conversation_keys()}
+        if fields or keys - {"history"}:
+            return "the flow now needs a conversation, and this run began outside one"
+        return None
 
     def _misplaced(self, context: RunContext, node: str) -> str | None:
         graph = self._flow.graph
@@ -144,11 +161,15 @@ class Variables:
         return found
 
     def _find_reads_ahead(self, node: str) -> list[Reference]:
+        return [read for reader in self._readers(node) for read in self._flow.reads.get(reader, ())]
+
+    def _find_readers(self, node: str) -> list[str | None]:
+        """The node and all that may run after it. None stands for the flow's `output`."""
         graph = self._flow.graph
         readers: list[str | None] = [] if graph.vertices[node].loop else [None]
         for name in sorted({node, *graph.after[node]}):
             readers += [name, *graph.within(name)]
-        return [read for reader in readers for read in self._flow.reads.get(reader, ())]
+        return readers
 
     def _find_needs(self, node: str) -> dict[str, set[str] | None] | None:
         """The output fields needed of each node. None stands for all, at either level."""

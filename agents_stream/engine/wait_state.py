@@ -8,16 +8,19 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
-from agents_stream.core.data import Data, Stored
+from agents_stream.core.data import OMIT_EMPTY, Data, Stored
 from agents_stream.steps.context import Address, Answer, Branch, RunContext
 from agents_stream.steps.outcomes import Ask
 
 WAIT = "wait/"
 PARKED = "parked/"
+AT_ONCE = 1.0  # a deadline that has long passed
 
 
 class State(Protocol):
     """Read access to one node's stored records, for the runs of one partition."""
+
+    def __contains__(self, key: str) -> bool: ...
 
     def get(self, key: str, kind: type[Stored]) -> Stored | None: ...
 
@@ -25,11 +28,16 @@ class State(Protocol):
 class Slot(Data):
     """One open ask of a wait."""
 
-    waits_for: Literal["timer", "question", "child_run", "loop_item", "timeout"]
+    waits_for: Literal["timer", "question", "child_run", "loop_item", "event", "timeout"]
     """`timeout`: its deadline has passed, and the message that says so is on its way."""
     deadline: float | None
     flow: str | None = None
     """The flow of the child run that it waits for."""
+
+    @property
+    def due(self) -> float | None:
+        """When its node times it out. A conversation's owner does that for an event."""
+        return None if self.waits_for == "event" else self.deadline
 
 
 class WaitHeader(Data):
@@ -50,10 +58,12 @@ class WaitHeader(Data):
     total: int
     begun: int
     """How many slots have been opened; at a merge, how many branches have arrived."""
+    is_superseded: Annotated[bool, OMIT_EMPTY] = False
+    """A new event has ended one of its loop items, so no more begin."""
 
     @property
     def due(self) -> float | None:
-        return min((slot.deadline for slot in self.open.values() if slot.deadline), default=None)
+        return min((slot.due for slot in self.open.values() if slot.due), default=None)
 
 
 class Parked(Data):
@@ -90,7 +100,7 @@ def position_of(context: RunContext) -> tuple[str | None, Fraction]:
 
 
 def waiting_runs(headers: Iterable[WaitHeader], not_before: float = 0) -> dict[str, WaitHeader]:
-    """Return, by ID, the runs that have nothing to do until a person decides or a time comes.
+    """Return, by ID, the runs that have nothing to do until a decision, an event or a time comes.
 
     A deadline earlier than `not_before` counts as work to do.
     """
@@ -102,7 +112,8 @@ def waiting_runs(headers: Iterable[WaitHeader], not_before: float = 0) -> dict[s
         if slot.waits_for == "timeout" or (slot.deadline and slot.deadline < not_before):
             return False
         inner = key_of("", header.run_id, header.wait_id, name)
-        return slot.waits_for in ("timer", "question") or all_parked(groups.get(inner, []))
+        is_outside = slot.waits_for in ("timer", "question", "event")
+        return is_outside or all_parked(groups.get(inner, []))
 
     def all_parked(group: list[WaitHeader]) -> bool:
         idle = [h for h in group if all(is_idle(h, name, slot) for name, slot in h.open.items())]

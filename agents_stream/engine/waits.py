@@ -1,4 +1,4 @@
-"""Waits: how a run is stored during a delay, a loop, an escalation, a child run or a merge.
+"""Waits: how a run is stored during a delay, a `wait`, a loop, an escalation, a call or a merge.
 
 Nothing here awaits: each function reads the state and returns its changes in one go,
 so the changes to a wait apply one at a time.
@@ -11,6 +11,7 @@ from agents_stream.core import clock
 from agents_stream.core.errors import RunError
 from agents_stream.core.hashes import stable_id
 from agents_stream.engine import escalations
+from agents_stream.engine.conversations.messages import EventWanted, SlotChanged
 from agents_stream.engine.messages import (
     ChildStart,
     Decided,
@@ -51,7 +52,7 @@ from agents_stream.steps.context import (
     RunContext,
     Usage,
 )
-from agents_stream.steps.outcomes import ChildRun, LoopItem, Question, Wait
+from agents_stream.steps.outcomes import Ask, ChildRun, LoopItem, NextEvent, Question, Timer, Wait
 
 _ANSWER = "answer/"
 
@@ -101,7 +102,7 @@ class Waits:
 
     def on_due(self, header: WaitHeader, now: float) -> Effects:
         """Send a timeout for each late slot. It queues behind the answers that came in time."""
-        late = [name for name, slot in header.open.items() if (slot.deadline or now + 1) <= now]
+        late = [name for name, slot in header.open.items() if (slot.due or now + 1) <= now]
         fired = {name: Slot(waits_for="timeout", deadline=None) for name in late}
         timed_out = Answer(status="timed_out")
         outputs: list[Output] = [
@@ -162,23 +163,26 @@ class Waits:
     ) -> Effects:
         """Close one slot. Store its answer or, if it was the last, resume the run with them all."""
         still_open = {name: slot for name, slot in header.open.items() if name != to.slot}
-        header = header.model_copy(update={"open": still_open})
-        starts = self._begin(header, parked, 1)
-        outputs: list[Output] = []
+        is_superseded = header.is_superseded or answer.is_superseded
+        header = header.replace(open=still_open, is_superseded=is_superseded)
+        starts = [] if is_superseded else self._begin(header, parked, 1)
+        outputs = _tell_owner(to, parked.context, parked.asks[to.slot], is_open=False)
         traces = []
-        if asked := self._notice(header, parked, to.slot):
+        asked = self._notice(header, parked, to.slot)
+        if asked and answer.is_superseded:
+            outputs.append(_closed(asked, "cancelled", None))
+        elif asked:
             outputs.append(_closed(asked, "decided" if decision else "timed_out", decision))
             traces.append(trace_of_answer(self._flow, to, decision, None, parked.context))
         if header.open:
             return self._keep(header, to.slot, answer, starts, Effects(outputs, traces=traces))
-        earlier = {slot: state.get(_key(_ANSWER, header, slot), Answered) for slot in parked.asks}
+        begun = islice(parked.asks, header.begun)
+        earlier = {slot: state.get(_key(_ANSWER, header, slot), Answered) for slot in begun}
         answers = {
             slot: (kept.answer if kept else answer).model_copy() for slot, kept in earlier.items()
         }
         context = join_answers(parked.context, answers)
-        assert context.visit
-        visit = {"answers": answers, "waits": context.visit.waits + 1}
-        resumed = context.replace(visit=context.visit.model_copy(update=visit))
+        resumed = _resumed(context, parked, answers)
         keys = [key for key in _all_keys(header, parked) if key != _key(_ANSWER, header, to.slot)]
         effects = self._close(resumed, context, outputs, keys)
         effects.traces = traces
@@ -265,6 +269,7 @@ class Waits:
             header.open[slot] = Slot(waits_for=ask.kind, deadline=ask.deadline, flow=child)
             header.begun += 1
             address = self._address(header, slot)
+            outputs += _tell_owner(address, parked.context, ask, is_open=True)
             if isinstance(ask, Question):
                 outputs.append(
                     escalations.notice_of(address, parked.context, ask, header.opened_at)
@@ -300,6 +305,43 @@ class Waits:
         )
 
 
+def _resumed(context: RunContext, parked: Parked, answers: dict[str, Answer]) -> RunContext:
+    assert context.visit
+    visit = context.visit.replace(answers=answers, waits=context.visit.waits + 1)
+    for slot, answer in answers.items():
+        if answer.receipt:
+            return context.replace(visit=visit.replace(answers=None, continuation=answer.output))
+        # A loop or a call passes on its items' and children's blocks itself.
+        is_own = not isinstance(parked.asks[slot], LoopItem | ChildRun)
+        if is_own and answer.is_superseded and answer.cause:
+            halt = Halt(status="blocked", cause=answer.cause, restart=[])
+            return context.replace(visit=visit.replace(answers=None), halt=halt)
+    return context.replace(visit=visit)
+
+
+def _tell_owner(to: Address, context: RunContext, ask: Ask, *, is_open: bool) -> list[Output]:
+    """Return what the owner of the run's conversation must know of a slot, if anything."""
+    if isinstance(ask, NextEvent) and is_open and (snapshot := context.conversation):
+        wanted = EventWanted(
+            key=snapshot.key,
+            to=to,
+            flow_version=context.flow_version,
+            timeout=ask.timeout,
+            scope=ask.scope,
+        )
+        return [wanted.send(to.flow)]
+    if isinstance(ask, Timer | Question) and (key := context.cancelled_by):
+        parent = context.parent
+        changed = SlotChanged(
+            key=key,
+            run_id=parent.root_run_id if parent else context.run_id,
+            to=to,
+            waits_for=ask.kind if is_open else None,
+        )
+        return [changed.send(parent.root_flow if parent else to.flow)]
+    return []
+
+
 def _first_that_fits(effects: Effects, *others: Callable[[RunError], Effects]) -> Effects:
     if others:
         effects.if_too_large = lambda error: _first_that_fits(others[0](error), *others[1:])
@@ -321,6 +363,7 @@ def _start_child(address: Address, context: RunContext, ask: ChildRun) -> Send:
             root_flow=above.root_flow if above else address.flow,
             root_run_id=above.root_run_id if above else context.run_id,
             depth=above.depth + 1 if above else 1,
+            cancelled_by=context.cancelled_by,
         ),
         key_seed=ask.key_seed,
         matched=present_in(ask.event, context.matched),

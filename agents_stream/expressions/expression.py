@@ -12,13 +12,16 @@ from agents_stream.core.source import Place, Text
 from agents_stream.core.wording import clip
 from agents_stream.expressions import javascript
 from agents_stream.expressions.javascript import UNDEFINED, Limits
-from agents_stream.expressions.references import Reference, find_references
+from agents_stream.expressions.references import Reference, declares, find_references
 
 Scope: TypeAlias = Mapping[str, Json]
 
 # A scope's key for values, by expression, that guardrails have already checked and may have
 # changed. An expression that is found there is not evaluated again.
 SETTLED = "settled"
+# A scope's key for upstream's fields of `$metadata`. A script sees only those that it names, so
+# that none gets past a guardrail as part of the whole.
+UPSTREAM = "upstream"
 _NEEDS_ENGINE = object()
 
 
@@ -28,8 +31,11 @@ class Script:
     def __init__(self, source: str, place: Place) -> None:
         self.source = source
         self.place = place
-        self.references = find_references(source)
-        self._names = {reference.name for reference in self.references}
+        found = find_references(source)
+        self._names = {reference.name for reference in found}
+        own = {name for name in self._names if declares(source, name)}
+        self.references = [reference for reference in found if reference.name not in own]
+        self._upstream = {reference.upstream_field for reference in found} - {None}
 
     @property
     def body(self) -> str:
@@ -37,8 +43,15 @@ class Script:
 
     async def run(self, scope: Scope, limits: Limits) -> Json:
         """Run the script with the names in `scope`. May return UNDEFINED. Raises RunError."""
+        return await javascript.call(self.body, self.visible(scope), limits)
+
+    def visible(self, scope: Scope) -> dict[str, Json]:
+        """Return the part of the scope that the script names."""
         visible = {name: value for name, value in scope.items() if name in self._names}
-        return await javascript.call(self.body, visible, limits)
+        if self._upstream and UPSTREAM in scope:
+            named = {k: value for k, value in scope[UPSTREAM].items() if k in self._upstream}
+            visible["$metadata"] = visible["$metadata"] | named
+        return visible
 
     @classmethod
     def __get_pydantic_core_schema__(
@@ -79,6 +92,8 @@ class Expression(Script):
         """Return the expression's value, which may be UNDEFINED. Raises RunError."""
         if SETTLED in scope and self in scope[SETTLED]:
             return scope[SETTLED][self]
+        if self._upstream:
+            scope = self.visible(scope)
         if self._path and (value := _look_up(self._path, scope)) is not _NEEDS_ENGINE:
             return value
         try:

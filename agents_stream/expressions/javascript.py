@@ -16,7 +16,7 @@ from agents_stream.core.wording import clip
 from agents_stream.expressions.frozen_engine import FrozenEngine, can_share
 
 UNDEFINED: Final = object()
-NAMES = ("$vars", "$metadata", "$args", "$inputs", "$item", "$index")
+NAMES = ("$vars", "$metadata", "$args", "$inputs", "$item", "$index", "$conversation", "$event")
 
 _THREADS = Threads(4, "javascript")
 _STACK_BYTES = 256 * 1024

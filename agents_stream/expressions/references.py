@@ -12,6 +12,16 @@ _NAME = re.compile(rf"(?<![\w$])(?:{'|'.join(map(re.escape, NAMES))})(?![\w$])")
 _NOT_CODE = re.compile(
     r"""//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*"|(`(?:\\.|[^`\\])*`)""", re.DOTALL
 )
+UPSTREAM_FIELDS = ("key", "headers", "timestamp", "envelope")
+"""The fields of `$metadata` that hold upstream's data."""
+# These were no names of ours at first, so a script may have variables of its own by them.
+_SHAREABLE = ("$conversation", "$event")
+_DECLARATION = r"""(?x)
+    \b(?:const|let|var|function)\s+(?:[{\[][^=;]*?)?%(name)s
+    | %(name)s\s*=(?!=)
+    | \([^()]*%(name)s[^()]*\)\s*=>
+    | \b(?:function|catch)\b[^(){}]*\([^()]*%(name)s
+"""
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,12 @@ class Reference:
     has_fallback: bool
     """Whether `??` or `||` follows it."""
 
+    @property
+    def upstream_field(self) -> str | None:
+        """The one of UPSTREAM_FIELDS that it names, if any."""
+        is_upstream = self.name == "$metadata" and self.keys and self.keys[0] in UPSTREAM_FIELDS
+        return str(self.keys[0]) if is_upstream else None
+
 
 def find_references(source: str) -> list[Reference]:
     """Return every reference, even quoted ones: missing one would drop a variable that is read."""
@@ -37,6 +53,12 @@ def find_references(source: str) -> list[Reference]:
         _follow(source, match, any(match.start() in span for span in quoted))
         for match in _NAME.finditer(source)
     ]
+
+
+def declares(source: str, name: str) -> bool:
+    """Whether the source seems to have a variable of its own by this name."""
+    whole = rf"(?<![\w$]){re.escape(name)}(?![\w$.?\[])"
+    return name in _SHAREABLE and bool(re.search(_DECLARATION % {"name": whole}, source))
 
 
 def _follow(source: str, name: re.Match[str], quoted: bool) -> Reference:

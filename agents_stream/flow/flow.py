@@ -10,6 +10,7 @@ from agents_stream.core.fields import Shape, object_of
 from agents_stream.core.plugins import plugin_of
 from agents_stream.expressions.references import Reference
 from agents_stream.files.entries import Expected
+from agents_stream.flow.conversation import KeySource
 from agents_stream.flow.graph import START, Graph
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.guardrails.guardrail import Guardrail
@@ -39,10 +40,17 @@ class Flow:
     """A hash of its own file as written, which stored runs may carry as their version."""
     files: Mapping[Path, str] = field(default_factory=dict, repr=False)
     """Its own file and those that it names, each with the fingerprint that it had when loaded."""
+    references: Mapping[str | None, list[Reference]] = field(default_factory=dict, repr=False)
+    """As `reads`, for all names. START has `input.when`, and CONVERSATIONS the key."""
 
     @cached_property
     def name(self) -> str:
         return self.settings.prefix
+
+    @cached_property
+    def key_source(self) -> KeySource | None:
+        """None unless the flow has a `conversation`."""
+        return self.settings.key_source
 
     @cached_property
     def input_shape(self) -> Shape:
@@ -54,9 +62,28 @@ class Flow:
         events = self.settings.input
         reads = [read.keys for reads in self.reads.values() for read in reads if not read.quoted]
         read = [str(keys[2]) for keys in reads if keys[:2] == (START, "output") and keys[2:]]
-        return Expected(
-            events.fields, tuple(dict.fromkeys([*read, *[events.id or ""] * bool(events.id)]))
-        )
+        if events.id and events.id.partition(".")[0] not in {*read, *events.fields} - {events.id}:
+            read.append(events.id)
+        return Expected(events.fields, tuple(dict.fromkeys(read)))
+
+    @cached_property
+    def upstream_fields(self) -> set[str]:
+        """The fields of `$metadata` that hold upstream's data, and that any expression names."""
+        return self.upstream_fields_of(self.references)
+
+    def upstream_fields_of(self, readers: Iterable[str | None]) -> set[str]:
+        reads = (read for reader in readers for read in self.references.get(reader, ()))
+        return {read.upstream_field for read in reads if read.upstream_field}
+
+    def conversation_fields_of(self, readers: Iterable[str | None]) -> set[str]:
+        """The fields of `$conversation` that these nodes read. None stands for the `output`."""
+        reads = (read for reader in readers for read in self.references.get(reader, ()))
+        return {
+            str(key)
+            for read in reads
+            if read.name == "$conversation" and self.settings.conversation
+            for key in read.keys[:1] or ("key", "state", "events")
+        }
 
     def promised_fields(self, source: str) -> list[str]:
         """The output fields that a node, or `start`, declares."""
@@ -93,7 +120,7 @@ class Flow:
     @property
     def may_wait(self) -> bool:
         """Whether a run may wait for a person or a time. Any plugin's node may set a timer."""
-        timed = (node.type == "delay" or plugin_of(node) for node in self.nodes.values())
+        timed = (node.type in ("delay", "wait") or plugin_of(node) for node in self.nodes.values())
         return self.may_escalate or any(timed)
 
     def _tool_types(self) -> Iterator[str]:

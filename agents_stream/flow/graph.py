@@ -11,6 +11,8 @@ from agents_stream.nodes.base import KeyPath
 
 START = "start"
 DECISIONS = "decisions"
+# The owner of conversations. No flow's own node can have a hyphen in its name.
+CONVERSATIONS = "conversation-keys"
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Fork:
     targets: tuple[str, ...]
     merge: str = ""
     inside: set[str] = field(default_factory=set)
+    branches: list[set[str]] = field(default_factory=list)
 
 
 class Graph:
@@ -78,6 +81,14 @@ class Graph:
             if vertex.loop == loop:
                 yield name
                 yield from self.within(name)
+
+    def are_parallel(self, one: str, other: str) -> bool:
+        """Whether two nodes are in different branches of one fork."""
+        return any(
+            one in branch and other in fork.inside - branch
+            for fork in self.forks.values()
+            for branch in fork.branches
+        )
 
     def _connect(self, name: str, vertex: Vertex) -> None:
         siblings = [other for other, v in self.vertices.items() if v.loop == vertex.loop]
@@ -134,7 +145,7 @@ class Graph:
                 "this fork has no merge. Add a node with `type: merge` and lead the branches there"
             )
         fork.merge = merge = candidates[0]
-        branches = [self._reach([target], stop=merge) for target in fork.targets]
+        fork.branches = branches = [self._reach([target], stop=merge) for target in fork.targets]
         fork.inside = set().union(*branches)
         if escaped := fork.inside & self._reach([merge]):
             first = min(escaped, key=order.index)

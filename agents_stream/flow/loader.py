@@ -14,10 +14,12 @@ from agents_stream.core.hashes import fingerprint, stable_id
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import suggest
 from agents_stream.expressions.references import Reference
+from agents_stream.flow.conversation_check import conversation_errors, conversation_warnings
 from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.expression_check import ExpressionCheck
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import DECISIONS, START, Graph, Vertex
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START, Graph, Vertex
+from agents_stream.flow.input import TOPIC_KEYS
 from agents_stream.flow.monitoring import Spending, choices_of
 from agents_stream.flow.named_files import named_files, plugin_releases
 from agents_stream.flow.problems import explain
@@ -30,6 +32,8 @@ from agents_stream.tools.flow import FlowTool
 
 # Stands for the file's name, in the path and the problems of a flow that was given as a mapping.
 MAPPING = "<mapping>"
+# The readers that the expressions in these top-level keys count as.
+_SECTIONS = {"input": START, "conversation": CONVERSATIONS}
 
 
 def load_flow(
@@ -98,6 +102,7 @@ def _load(root: Path, environment: Mapping[str, str], text: str | None) -> Flow:
         for written, child in loaders[file].children.items():
             if child in flows:
                 problems += loaders[file].missing_arguments(written, flows[child])
+                problems += loaders[file].called_conversation(written, flows[child])
     if root.resolve() not in flows or any(not problem.warning for problem in problems):
         raise FlowError(list(dict.fromkeys(problems)))
     main = _linked(flows, loaders)[root.resolve()]
@@ -144,12 +149,20 @@ class _Loader:
         graph = Graph(self._vertices)
         for path, problem in graph.errors:
             self._error(path, problem)
-        self._reading.warnings += [(self._document.place_of(p), m) for p, m in graph.warnings]
+        for path, problem in graph.warnings:
+            self._warn(path, problem)
         self._check_names_used(root)
-        reads = self._check_expressions(graph, _event_schema(root))
+        references = self._check_expressions(graph, root)
+        is_declared = root.get("conversation") is not None
+        for path, problem in conversation_errors(graph, self._nodes, is_declared=is_declared):
+            self._error(path, problem)
         if settings is None:
             return None
         self._check_settings(settings)
+        self._check_input(settings, root)
+        if settings.conversation:
+            for path, problem in conversation_warnings(graph, self._nodes, settings.conversation):
+                self._warn(path, problem)
         self._check_connectors(settings)
         self._check_alerts(settings, root)
         self._hash_content(root, settings)
@@ -159,7 +172,11 @@ class _Loader:
             settings,
             self._nodes,
             graph,
-            reads,
+            {
+                reader: [r for r in found if r.name == "$vars"]
+                for reader, found in references.items()
+            },
+            references=references,
             text_hash=stable_id(self._document.as_written())[:12],
             files=self._files,
         )
@@ -195,6 +212,18 @@ class _Loader:
                                 place, f"{written} needs '{field}'. Add it under `args`"
                             )
 
+    def called_conversation(self, written: str, child: Flow) -> Iterator[Problem]:
+        """Report each call of a flow that has a conversation, which a child run is no part of."""
+        for name, node in self._nodes.items():
+            for key, kind, used in node.names_used():
+                if child.settings.conversation and (kind, used) == ("flow", written):
+                    place = self._document.place_of((*self._vertices[name].path, *key))
+                    yield self._document.problem(
+                        place,
+                        f"{written} has a `conversation`, so it can't be a child flow. Keep "
+                        "`remember`, `history` and `wait` in the flow that events start",
+                    )
+
     def _hash_content(self, root: dict[str, Json], settings: FlowSettings) -> None:
         named = named_files(root, [settings, *self._nodes.values()], self._reading.folder)
         paths = [path for _, behind in named for path in behind]
@@ -206,6 +235,9 @@ class _Loader:
 
     def _error(self, path: KeyPath, message: str) -> None:
         self._reading.errors.append((self._document.place_of(path), message))
+
+    def _warn(self, path: KeyPath, message: str) -> None:
+        self._reading.warnings.append((self._document.place_of(path), message))
 
     def _read_settings(self, root: dict[str, Json]) -> FlowSettings | None:
         try:
@@ -271,16 +303,19 @@ class _Loader:
                     fix = f"Name a folder, as in `files: {{{used}: …}}`"
                     self._error(path, f"this tool needs `files.{used}`. {fix}")
 
-    def _check_expressions(self, graph: Graph, event: Schema) -> dict[str | None, list[Reference]]:
-        check = ExpressionCheck(self._reading, graph, self._nodes, event)
+    def _check_expressions(
+        self, graph: Graph, root: dict[str, Json]
+    ) -> dict[str | None, list[Reference]]:
+        event, state = _event_schema(root), _state_fields(root)
+        check = ExpressionCheck(self._reading, graph, self._nodes, event, state)
         reads: dict[str | None, list[Reference]] = defaultdict(list)
         for script in self._reading.scripts:
             path = script.place.path
             around = [n for n, v in self._vertices.items() if path[: len(v.path)] == v.path]
             # Only a standalone agent's inputs stand nowhere in the file.
-            owner = around[-1] if around else None if path else "agent"
+            owner = around[-1] if around else _SECTIONS.get(str(path[0])) if path else "agent"
             check.check(script, owner)
-            reads[owner] += [found for found in script.references if found.name == "$vars"]
+            reads[owner] += script.references
         return reads
 
     def _check_connectors(self, settings: FlowSettings) -> None:
@@ -297,18 +332,26 @@ class _Loader:
         for name, rule in settings.monitor.alerts.items():
             if isinstance(rule, Spending) and rule.unit == "cost" and not priced:
                 problem = "no model has a `price`, so this can't fire. Add one, or `unit: tokens`"
-                place = self._document.place_of(("monitor", "alerts", name))
-                self._reading.warnings.append((place, problem))
+                self._warn(("monitor", "alerts", name), problem)
 
-    def _check_settings(self, settings: FlowSettings) -> None:
+    def _check_input(self, settings: FlowSettings, root: dict[str, Json]) -> None:
         events = settings.input
+        for key in TOPIC_KEYS if not events.topic else ():
+            if key in root.get("input", ()):
+                self._error(("input", key), f"`{key}` applies only to `input.topic`. Name one")
         if events.dedupe and not events.id:
             self._error(("input", "dedupe"), "`dedupe` goes by `input.id`. Name that field")
-        if events.id and events.fields and events.id not in events.fields:
+        if events.id and events.fields and not _is_declared(events.id, events.fields):
             problem = f"'{events.id}' is not a declared field. {suggest(events.id, events.fields)}"
-            self._reading.warnings.append((self._document.place_of(("input", "id")), problem))
-        if events.topic in [f"{settings.name}.{own}" for own in ("results", "traces", "dead")]:
+            self._warn(("input", "id"), problem)
+        outputs = ("results", "traces", "dead", *["receipts"] * bool(settings.conversation))
+        if events.topic in [f"{settings.name}.{own}" for own in outputs]:
             self._error(("input", "topic"), "the flow would read its own output. Name another")
+        if events.topic == f"{settings.prefix}.input" and root["input"].keys() & TOPIC_KEYS:
+            problem = "this is the flow's own topic, which holds bare events. Name upstream's"
+            self._error(("input", "topic"), problem)
+
+    def _check_settings(self, settings: FlowSettings) -> None:
         for name, model in settings.models.items():
             chain, path = [name], ("models", name, "fallback")
             while model.fallback in settings.models and model.fallback not in chain:
@@ -342,7 +385,19 @@ def _event_schema(root: dict[str, Json]) -> Schema:
         return {}
     if fields and isinstance(id_field := root["input"].get("id"), str):
         fields.setdefault(id_field, {})
+        fields.setdefault(id_field.partition(".")[0], {})
     return object_of(fields, others=True)
+
+
+def _is_declared(path: str, fields: Mapping[str, Schema]) -> bool:
+    return any(path == name or path.startswith(f"{name}.") for name in fields)
+
+
+def _state_fields(root: dict[str, Json]) -> list[str] | None:
+    if (conversation := root.get("conversation")) is None:
+        return None
+    state = conversation.get("state") if isinstance(conversation, dict) else None
+    return list(map(str, state)) if isinstance(state, dict) else []
 
 
 def _exits_as_written(keys: dict[str, Json]) -> list[tuple[KeyPath, tuple[str, ...]]]:

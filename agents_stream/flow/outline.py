@@ -5,9 +5,10 @@ An operator, a reviewer or an upstream service has neither the flow's keys nor i
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from agents_stream.flow.conversation import KeySource
 from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.loader import load_flow
@@ -20,10 +21,12 @@ class Outline:
     upstream: str | None = None
     nodes: tuple[str, ...] = ()
     """The top-level ones, in the file's order."""
+    key_source: KeySource | None = field(default=None, compare=False, repr=False)
+    """For a flow with a `conversation`, so that a client sends each key's events in order."""
 
     @classmethod
     def of(cls, flow: Flow) -> "Outline":
-        return cls(flow.name, flow.settings.input.topic, tuple(flow.nodes))
+        return cls(flow.name, flow.settings.input.topic, tuple(flow.nodes), flow.key_source)
 
 
 def load_outline(path: str | Path, environment: Mapping[str, str] | None = None) -> Outline:
@@ -32,11 +35,15 @@ def load_outline(path: str | Path, environment: Mapping[str, str] | None = None)
     root = read_flow_document(Path(path), environment).root
     events, nodes = root.get("input"), root.get("nodes")
     wanted: dict[str, object] = {key: root[key] for key in ("name", "version") if key in root}
-    if isinstance(events, dict) and events.get("topic"):
-        wanted["input"] = {"topic": events["topic"]}
+    needed = ["topic"]
+    if isinstance(conversation := root.get("conversation"), dict):
+        wanted["conversation"] = {"key": conversation.get("key")}
+        needed += ["id", "fields"]
+    if isinstance(events, dict):
+        wanted["input"] = {key: events[key] for key in needed if events.get(key)}
     try:
         settings = FlowSettings.model_validate(wanted)
     except ValueError:
         settings = load_flow(path, environment).settings  # raises, and says where
     names = tuple(map(str, nodes)) if isinstance(nodes, dict) else ()
-    return Outline(settings.prefix, settings.input.topic, names)
+    return Outline(settings.prefix, settings.input.topic, names, settings.key_source)

@@ -9,6 +9,7 @@ from agents_stream.core.component import Component, Name
 from agents_stream.core.jsonio import Json
 from agents_stream.expressions.templates import JsonTemplate
 from agents_stream.files.access import FileAccess
+from agents_stream.flow.conversation import ConversationSettings, KeySource
 from agents_stream.flow.input import Input
 from agents_stream.flow.monitoring import Monitoring
 from agents_stream.guardrails.redaction import Content
@@ -41,6 +42,8 @@ class FlowSettings(Component):
     """The connections that `connector` tools use, by name."""
     input: Input = Constraint(default_factory=Input)
     """What an event looks like."""
+    conversation: ConversationSettings | None = None
+    """Order and state for each key."""
     traces: Traces = Constraint(default_factory=Traces)
     """How much content leaves the flow for monitoring."""
     files: FileAccess = Constraint(default_factory=FileAccess)
@@ -53,6 +56,10 @@ class FlowSettings(Component):
     """In place of `nodes`: one agent, whose `inputs` are typed fields that the caller fills."""
     output: JsonTemplate | None = None
     """The result's `output`. By default, the output of the node that ran last."""
+
+    @property
+    def key_source(self) -> KeySource | None:
+        return KeySource(self.conversation.key, self.input) if self.conversation else None
 
     @property
     def prefix(self) -> str:

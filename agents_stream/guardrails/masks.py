@@ -13,6 +13,7 @@ from agents_stream.guardrails.detectors.escapes import as_read
 from agents_stream.guardrails.detectors.patterns import without_overlaps
 from agents_stream.guardrails.detectors.scripts import WORD_END, WORD_START
 from agents_stream.guardrails.subject import Subject, map_texts
+from agents_stream.steps.context import RunContext
 from agents_stream.steps.step import Step
 
 PLACEHOLDER = re.compile(r"<([A-Z][A-Z0-9_]*)_\d+>")
@@ -22,10 +23,7 @@ def mask(subject: Subject, hits: Sequence[Hit], step: Step) -> Subject:
     """Returns the subject with each hit replaced, and adds new placeholders to `step.masks`."""
     by_value = {value: placeholder for placeholder, value in step.masks.items()}
     # A placeholder that the data already holds must never come to stand for a real value.
-    taken = {
-        *step.masks,
-        *(m[0] for m in PLACEHOLDER.finditer(as_text([subject, step.context.vars]))),
-    }
+    taken = {*step.masks, *placeholders_in([subject, *data_of(step.context)])}
     numbers: dict[str, count[int]] = defaultdict(lambda: count(1))
     matches: dict[str, list[Match]] = defaultdict(list)
     for hit in hits:
@@ -49,6 +47,15 @@ def mask(subject: Subject, hits: Sequence[Hit], step: Step) -> Subject:
 
     # A detector can find a name in one sentence and miss it in the next.
     return mask_known(map_texts(subject, masked), step.masks)  # type: ignore[no-any-return]
+
+
+def placeholders_in(value: Json) -> set[str]:
+    return {found[0] for found in PLACEHOLDER.finditer(as_text([value]))}
+
+
+def data_of(context: RunContext) -> list[Json]:
+    """Returns all of a run's data that can reach a prompt."""
+    return [context.vars, context.upstream, context.conversation]
 
 
 def mask_known(value: Json, masks: Mapping[str, str]) -> Json:

@@ -2,13 +2,14 @@
 
 `AgentNode.open` builds an `Agent` (agent_state.py), and each step runs an `AgentLoop`
 (agent_loop.py). The loop checks text through agent_guard.py and calls tools through
-tools/action.py. agent_context.py and agent_memory.py matter only with `context` or `memory`.
+tools/action.py. agent_context.py, agent_memory.py and agent_history.py each serve one key.
 """
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Annotated, Self
 
+from pydantic import Field as Constraint
 from pydantic import NonNegativeInt, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from agents_stream.core.component import Component
@@ -25,6 +26,7 @@ from agents_stream.guardrails.guardrail import AnyGuardrail, Guardrail, Stage
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_context import CITATIONS, AgentContext, ContextSource
 from agents_stream.nodes.agent_guard import AgentGuard
+from agents_stream.nodes.agent_history import MAX_EXCHANGES, AgentHistory, Unmasking
 from agents_stream.nodes.agent_loop import AgentLoop
 from agents_stream.nodes.agent_memory import AgentMemory, Memories
 from agents_stream.nodes.agent_state import Agent, Agents
@@ -69,6 +71,9 @@ class AgentNode(Node):
     """Indexes to search. The passages that the model is shown are the output's `citations`."""
     memory: MemorySettings | None = None
     """Past decisions, which save model calls. See [Memory](memory.md)."""
+    history: Annotated[int, Constraint(ge=0, le=MAX_EXCHANGES)] = 0
+    """How many of its last exchanges in the [conversation](conversations.md) the model is sent, as
+    earlier turns."""
     guardrails: list[AnyGuardrail] = []
     """Checks on the agent as a whole, on each model call or on each tool."""
     unmask: bool | list[str] = False
@@ -155,6 +160,12 @@ class AgentNode(Node):
         yield ("model",), "model", self.model
         yield from super().names_used()
 
+    def conversation_keys(self) -> list[str]:
+        return [*super().conversation_keys(), *["history"] * bool(self.history)]
+
+    def restores_placeholders(self) -> bool:
+        return bool(self.unmask) or super().restores_placeholders()
+
     def own_guardrails(self) -> Sequence[Guardrail]:
         return self.guardrails
 
@@ -175,6 +186,7 @@ class AgentNode(Node):
             outputs=self.outputs,
             guard=guard,
             memory=memory,
+            history=AgentHistory(self.history, resources[Unmasking]) if self.history else None,
             context=await self._open_context(resources, guardrails, guard),
             unmask=self.unmask,
             max_iterations=self.max_iterations,

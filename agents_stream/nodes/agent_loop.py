@@ -35,6 +35,9 @@ class AgentLoop:
         self._transcript = _TRANSCRIPT.validate_python(saved) if saved else Transcript()
         self._asks: dict[str, Ask] = {}
         self._prompts = ("", "")
+        self._earlier = agent.history.turns(step) if agent.history else []
+        # Memory goes by the prompt alone, and after earlier turns that doesn't decide the answer.
+        self._memory = None if self._earlier else agent.memory
         if step.answers:
             self._transcript.answers |= step.answers
             step.continuation = self._continuation()
@@ -74,6 +77,7 @@ class AgentLoop:
                     self._step, transcript.iterations, output, echoes=echoes
                 )
                 await self._learn(prompt, output)
+                self._add_to_history(prompt, output)
                 return output | await self._citations()
             transcript.reply = None
             transcript.must_answer = bool(self._agent.shape) and not (reply.calls or reply.flaw)
@@ -96,12 +100,12 @@ class AgentLoop:
     async def _recall(self, system: str, prompt: str) -> None:
         """Consults memory once. An answer from it replaces the model's first reply."""
         agent, transcript = self._agent, self._transcript
-        if not agent.memory or transcript.examples is not None or transcript.iterations:
+        if not self._memory or transcript.examples is not None or transcript.iterations:
             return
-        transcript.reply, transcript.examples = await agent.memory.recall(self._step, prompt)
+        transcript.reply, transcript.examples = await self._memory.recall(self._step, prompt)
         if transcript.reply and agent.shape:
             request = Request(system, [Message("user", prompt)], schema=agent.shape.schema)
-            await agent.memory.audit(self._step, agent.model, request, transcript.reply)
+            await self._memory.audit(self._step, agent.model, request, transcript.reply)
 
     async def _with_passages(self, prompt: str) -> str:
         """Adds retrieved passages. It runs just before a model call, so memory skips the search."""
@@ -120,7 +124,7 @@ class AgentLoop:
         return await self._agent.guard.citations(self._step, citations)
 
     async def _learn(self, prompt: str, output: dict[str, Json]) -> None:
-        memory, transcript = self._agent.memory, self._transcript
+        memory, transcript = self._memory, self._transcript
         if not memory:
             return
         if self._agent.guard.was_reviewed(self._step, transcript.iterations):
@@ -129,6 +133,11 @@ class AgentLoop:
             await memory.learn(self._step, prompt, output | transcript.told, "person")
         elif transcript.iterations:
             await memory.learn(self._step, prompt, output, "model")
+
+    def _add_to_history(self, prompt: str, output: dict[str, Json]) -> None:
+        if history := self._agent.history:
+            fields = {name: output[name] for name in self._agent.outputs if name in output}
+            history.add(self._step, prompt, as_text(fields or output["content"]))
 
     async def _ask_model(self, system: str, prompt: str) -> Message:
         agent, transcript = self._agent, self._transcript
@@ -139,7 +148,8 @@ class AgentLoop:
                 "Make its prompt clearer, or raise its `max_iterations`.",
             )
         transcript.iterations += 1
-        messages = [*(transcript.examples or ()), Message("user", prompt), *transcript.messages]
+        before = transcript.examples or self._earlier
+        messages = [*before, Message("user", prompt), *transcript.messages]
         schema = agent.shape.schema if agent.shape else None
         request = Request(
             system,
@@ -185,12 +195,15 @@ class AgentLoop:
 
     def _repair_placeholders(self, written: dict[str, Json]) -> dict[str, Json]:
         """Repairs altered placeholders. Raises ValueError for an ambiguous or invented one."""
+        if self._agent.history:
+            self._agent.history.check_placeholders(self._step, written, self._earlier)
         if not self._step.masks:
             return written
         transcript = self._transcript
         # Collect what the model was shown. Leave out memory's examples, which hold `<EMAIL>`, and
         # feedback, which quotes the model.
         told = [m.text for m in transcript.messages if m.role == "tool" and not m.failed]
+        told += [turn.text for turn in self._earlier]
         errors = [
             name
             for name in self._step.masks

@@ -13,6 +13,7 @@ from agents_stream.models.chat import Message, Request, ToolOffer, read_json
 from agents_stream.models.model import PROBE, Model
 from agents_stream.nodes.agent_context import AgentContext
 from agents_stream.nodes.agent_guard import AgentGuard
+from agents_stream.nodes.agent_history import AgentHistory
 from agents_stream.nodes.agent_memory import AgentMemory
 from agents_stream.steps.context import Answer
 from agents_stream.tools.action import Action
@@ -29,6 +30,7 @@ class Agent:
     outputs: dict[str, Schema]
     guard: AgentGuard
     memory: AgentMemory | None
+    history: AgentHistory | None
     context: AgentContext | None
     unmask: bool | list[str]
     max_iterations: int

@@ -10,8 +10,9 @@ from agents_stream.core.component import Component, Duration
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
+from agents_stream.expressions.templates import JsonTemplate
 from agents_stream.guardrails.guardrail import Guardrail
-from agents_stream.steps.outcomes import Outcome
+from agents_stream.steps.outcomes import Done, Outcome
 from agents_stream.steps.step import Step
 from agents_stream.tools.base import Tool
 
@@ -81,6 +82,9 @@ class Node(Component):
     timeout: Duration | None = None
     """The longest that one attempt may take, not counting waits, outages and queueing for a
     tool's server."""
+    remember: dict[str, JsonTemplate] = {}
+    """Fields of the [conversation's](conversations.md) state to set when the node is done. They
+    may read its output."""
 
     @model_validator(mode="after")
     def _timeout_takes_effect(self) -> Self:
@@ -114,6 +118,17 @@ class Node(Component):
     def local_names(self, within: KeyPath) -> dict[str, Schema]:
         """The extra names, such as `$args`, that an expression under this key may use."""
         return {}
+
+    def conversation_keys(self) -> list[str]:
+        """The keys of this node that work only in a conversation."""
+        return ["remember"] if self.remember else []
+
+    def remembers_after(self, done: Done) -> bool:
+        """Whether `remember` applies when the node ends this way."""
+        return True
+
+    def restores_placeholders(self) -> bool:
+        return any(tool.unmask for _, tool in self.all_tools())
 
     def all_tools(self) -> Iterator[tuple[KeyPath, Tool]]:
         return iter(())

@@ -1,6 +1,6 @@
 """What both runtimes offer: topics to write and read. The client needs nothing else."""
 
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 from agents_stream.engine.records import Position
@@ -58,6 +58,9 @@ class Runtime(Protocol):
     async def publish(self, records: Sequence[Outgoing]) -> None:
         """Return once each record is stored, once."""
 
+    def partition_of(self, key: bytes, partitions: int) -> int:
+        """Return the partition that a record with this key would go to."""
+
     async def end_offsets(self, *topics: str) -> Offsets: ...
 
     def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
@@ -79,6 +82,14 @@ class Runtime(Protocol):
         """Whether any worker is consuming the node's topic."""
 
     async def ledger(self, flow: Outline) -> Ledger: ...
+
+    async def conversations(
+        self, flow: str, keys: Collection[str], parts: tuple[str, ...]
+    ) -> dict[str, bytes]:
+        """Return those of these keys' state records whose `part_of` starts with one of `parts`.
+
+        It first waits a little for the owner to apply the messages that these keys have had.
+        """
 
     async def retried_runs(self, flow: str) -> set[str]:
         """Return the IDs of the failed runs for which a retry has been asked."""

@@ -1,7 +1,10 @@
-"""asyncio helpers: stopping tasks, background tasks that report failure, and shared reads."""
+"""asyncio helpers: stopping tasks, background tasks that report failure, shared reads, order."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any, Generic, TypeVar
 
 from agents_stream.core.log import log
@@ -90,3 +93,35 @@ class Coalesced(Generic[Value]):
         async with self._reading:
             self._next = None
             return await self._read()
+
+
+class FinishOrder:
+    """Lets tasks work at once, and yet finish in the order in which they took their places."""
+
+    def __init__(self) -> None:
+        self._places: OrderedDict[object, asyncio.Event | None] = OrderedDict()
+        """Oldest first. A task that waits for its turn has an event."""
+
+    @contextmanager
+    def place(self) -> Iterator[Callable[[], Awaitable[None]]]:
+        """Yield a function that waits for this task's turn. It must then finish with no await."""
+        self._places[place := object()] = None
+
+        async def turn() -> None:
+            if next(iter(self._places)) is not place:
+                self._places[place] = woken = asyncio.Event()
+                await woken.wait()
+
+        try:
+            yield turn
+        finally:
+            del self._places[place]
+            self._wake()
+
+    def _wake(self) -> None:
+        # All at once, since the event loop resumes them in order, and one a turn would be slow.
+        first = next(iter(self._places.values()), None)
+        if first and not first.is_set():
+            for woken in takewhile(bool, self._places.values()):
+                assert woken
+                woken.set()

@@ -49,7 +49,7 @@ class EventEncoder:
     def __init__(self, topic: str, partitions: int, limits: SizeLimits) -> None:
         self.limits = limits
         self._topic = topic
-        self._partitions = partitions
+        self.partitions = partitions
 
     @classmethod
     async def open(cls, runtime: Runtime, flow: str) -> Self:
@@ -69,7 +69,7 @@ class EventEncoder:
         """Return the row's record, and the error that its run will fail with, if that is known."""
         headers = [_row_header(batch, row.number, row.line)] if batch else []
         value, problem = self._fit(row.value, row.problem, headers, f"Line {row.line}: ")
-        return Outgoing(self._topic, None, value, headers, row.number % self._partitions), problem
+        return Outgoing(self._topic, None, value, headers, row.number % self.partitions), problem
 
     def encode_event(
         self,

@@ -1,42 +1,30 @@
 """Decodes each record, hands it to the engine, and returns what to write. Both runtimes use it."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from agents_stream.core.errors import RunError, SetupError
 from agents_stream.core.hashes import stable_id
-from agents_stream.core.http import Http
-from agents_stream.core.jsonio import encode
 from agents_stream.core.log import log
 from agents_stream.engine import escalations
+from agents_stream.engine.conversations.messages import OWNER_MESSAGE
 from agents_stream.engine.engine import Engine
 from agents_stream.engine.executor import report_bug
 from agents_stream.engine.messages import (
     NODE_MESSAGE,
-    START_MESSAGE,
-    Candidate,
-    ChildStart,
     Decided,
     Effects,
-    NodeMessage,
     Output,
     Send,
 )
 from agents_stream.engine.packing import unpack
-from agents_stream.engine.records import DeadLetter, Position
-from agents_stream.engine.start import Event
-from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.engine.records import Position
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS
 from agents_stream.nodes.script import ScriptNode
 from agents_stream.nodes.switch import SwitchNode
 from agents_stream.runtime.base import Record, Runtime
-from agents_stream.runtime.decoding import EventDecoder, RecordHeaders
 from agents_stream.runtime.events import (
-    chosen_run_id,
-    origin_of,
     read_decision,
-    row_run_id,
-    unwrap_event,
 )
 from agents_stream.runtime.serializer import Serializer, SizeLimits, Writes, is_live
 from agents_stream.runtime.state_store import StateStore
@@ -106,8 +94,17 @@ class Handler(ABC):
     def due_of(self, key: str, value: bytes) -> float | None:
         return self.engine.due_of(self.node, key, value)
 
+    def barrier_of(self, key: str, store: StateStore, now: float) -> tuple[str, str] | None:
+        """The flow and node that must have routed all their records before this timer fires."""
+        inbox = self.engine.inbox_of(self.node, key, store, now)
+        return (inbox, DECISIONS) if inbox else None
+
     def on_due(self, key: str, store: StateStore, now: float) -> Writes:
         return self.serializer.serialize(self.engine.on_due(self.node, key, store, now))
+
+    def keeps_order(self, topic: str) -> bool:
+        """Whether the topic's records must commit in order. Their handling then uses no state."""
+        return False
 
     @property
     def outage(self) -> str | None:
@@ -177,68 +174,28 @@ class NodeHandler(Handler):
         return self.serializer.serialize(self.engine.fail(self.node, message, failure), source)
 
 
-class StartHandler(Handler):
-    """Handles events, and the `start` node's own topic: candidates, child runs and retries."""
+class ConversationsHandler(Handler):
+    """Handles the messages for the owner of conversations, which must start in offset order."""
 
-    def __init__(self, engine: Engine, limits: SizeLimits, runtime: Runtime) -> None:
-        super().__init__(engine, START, limits)
-        self._runtime = runtime
-        self._decoder = EventDecoder(engine.flow.settings.input, engine.resources[Http])
+    def __init__(self, engine: Engine, limits: SizeLimits) -> None:
+        super().__init__(engine, CONVERSATIONS, limits)
 
-    @property
-    def outage(self) -> str | None:
-        return self._decoder.outage
+    def due_of(self, key: str, value: bytes) -> float | None:
+        return self.engine.conversations.due_of(key, value)
+
+    def barrier_of(self, key: str, store: StateStore, now: float) -> tuple[str, str] | None:
+        node = self.engine.conversations.barrier_of(key)
+        return (self.topics.flow, node) if node else None
+
+    def on_due(self, key: str, store: StateStore, now: float) -> Writes:
+        return self.serializer.serialize(self.engine.conversations.on_due(key, store, now))
 
     async def _handle(self, record: Record, job: Job) -> Writes:
-        if record.topic != self.topics.node(START):
-            return await self._on_event(record, job)
         try:
-            message = START_MESSAGE.validate_json(unpack(record.value or b""))
+            message = OWNER_MESSAGE.validate_json(unpack(record.value or b""))
         except ValueError as error:
             return self._unreadable(record, error)
-        if not (isinstance(message, Candidate) and message.context.origin.row):
-            await job.check_may_handle(live=isinstance(message, Candidate))
-        if isinstance(message, ChildStart):
-            return self.serializer.serialize(await self.engine.on_child(message))
-        if isinstance(message, Candidate):
-            effects = self.engine.on_candidate(message, job.store)
-            return self.serializer.serialize(effects, position_of(record), encode(message.event))
-        return await self._on_retry(message.letter, job.store)
-
-    async def _on_event(self, record: Record, job: Job) -> Writes:
-        own_topic = record.topic == self.topics.input
-        origin = origin_of(record, own_topic=own_topic)
-        chosen = chosen_run_id(record) if own_topic else None
-        if origin.row:
-            run_id = row_run_id(self.topics.flow, origin.row.batch, origin.row.number)
-        else:
-            await job.check_may_handle(live=True)
-            run_id = chosen or self._run_id_of(record)
-        value, sent_problem = unwrap_event(record) if own_topic else (record.value, None)
-        problem = sent_problem or job.forced_error
-        event = Event(problem=problem) if problem else await self._decode(value, record.headers)
-        effects = await self.engine.on_event(run_id, origin, event, awaited=bool(chosen))
-        if sent_problem and (chosen or sent_problem.code == "too_large"):
-            return self.serializer.serialize(effects)  # the record lacks the event, so no retry
-        return self.serializer.serialize(effects, position_of(record), value)
-
-    async def _on_retry(self, letter: DeadLetter, store: StateStore) -> Writes:
-        if letter.restart:
-            return self.serializer.serialize(await self.engine.on_retry(letter, None, store))
-        if letter.original:
-            value: bytes | None = letter.original.open()
-        else:
-            record = letter.source and await self._runtime.read_at(letter.source)
-            value = unwrap_event(record)[0] if record else None
-        original = _as_node_message(letter, value) or await self._decode(value)
-        effects = await self.engine.on_retry(letter, original, store)
-        return self.serializer.serialize(effects, letter.source, value)
-
-    async def _decode(self, value: bytes | None, headers: RecordHeaders = ()) -> Event:
-        try:
-            return Event(await self._decoder.value(value, headers))
-        except RunError as error:
-            return Event(problem=error)
+        return self.serializer.serialize(await self.engine.conversations.handle(message, job.store))
 
 
 class DecisionsHandler(Handler):
@@ -247,12 +204,12 @@ class DecisionsHandler(Handler):
     def __init__(self, engine: Engine, limits: SizeLimits, runtime: Runtime) -> None:
         super().__init__(engine, DECISIONS, limits)
         self._runtime = runtime
-        self._in_order = asyncio.Lock()
+
+    def keeps_order(self, topic: str) -> bool:
+        return True  # of two decisions on one escalation, the earlier must arrive first
 
     async def _handle(self, record: Record, job: Job) -> Writes:
-        # Of two decisions on one escalation, the earlier must arrive first.
-        async with self._in_order:
-            return self.serializer.serialize(Effects([await self._route(record)]))
+        return self.serializer.serialize(Effects([await self._route(record)]))
 
     async def _route(self, record: Record) -> Output:
         inbox = self.topics.flow
@@ -268,16 +225,6 @@ class DecisionsHandler(Handler):
             f"no escalation has this ID. Copy the `id` of its record on {self.topics.escalations}."
         )
         return escalations.refusal(inbox, decision.id, decision.decision_id, why)
-
-
-def _as_node_message(letter: DeadLetter, value: bytes | None) -> NodeMessage | None:
-    """Parse a record that an older release could not read on a node's topic, if this one can."""
-    if not letter.source or letter.error.code != "unreadable_record" or letter.error.node == START:
-        return None
-    try:
-        return NODE_MESSAGE.validate_json(unpack(value or b""))
-    except ValueError:
-        return None  # it may be an event that was sent to the wrong topic
 
 
 def position_of(record: Record) -> Position:

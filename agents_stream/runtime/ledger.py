@@ -11,7 +11,8 @@ from agents_stream.flow.graph import START
 
 # The counters that are summed from results' usage.
 MEMORY_COUNTS = ("memory_answers", "audits", "audits_agreed")
-_COUNTED = ("received", "succeeded", "blocked", "failed", "duplicates", "expired", *MEMORY_COUNTS)
+_NO_RUN = ("skipped", "duplicates", "merged", "delivered", "expired")
+_COUNTED = ("received", "succeeded", "blocked", "failed", *_NO_RUN, *MEMORY_COUNTS)
 
 
 class NodeStatus(Data):
@@ -24,7 +25,10 @@ class NodeStatus(Data):
 
 
 class Ledger(Data):
-    """received = succeeded + blocked + failed + waiting + running."""
+    """received = succeeded + blocked + failed + waiting + running.
+
+    Events read + retries = received + skipped + duplicates + merged + delivered + queued.
+    """
 
     flow: str
     received: int
@@ -35,7 +39,15 @@ class Ledger(Data):
     running: int
     backlog: int
     """Events that the `start` node has not read yet."""
+    skipped: int = 0
+    """Records that `input.when` or `input.tombstones` has passed over."""
     duplicates: int
+    merged: int = 0
+    """Events that went into a burst, beside the one that counts as received."""
+    delivered: int = 0
+    """Events that a `wait` took."""
+    queued: int = 0
+    """Events that have yet to get their turn in a conversation."""
     expired: int
     memory_answers: int
     audits: int
@@ -60,6 +72,7 @@ class Ledger(Data):
         return cls(
             flow=flow,
             **{name: counts[name] for name in _COUNTED},
+            queued=counts["enqueued"] - counts["dequeued"],
             waiting=waiting,
             running=counts["received"] - ended - waiting,
             backlog=nodes[START].lag,

@@ -1,11 +1,14 @@
 """Turns effects into records before any transaction, so that a bad one fails only its run."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from agents_stream.core.data import Data
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import encode
+from agents_stream.engine.conversations.messages import Arrival
 from agents_stream.engine.messages import (
     Candidate,
     ChildStart,
@@ -22,7 +25,7 @@ from agents_stream.engine.tracing import note_answer, note_end
 from agents_stream.runtime.base import ROW_HEADER, Outgoing
 from agents_stream.runtime.ledger import MEMORY_COUNTS
 from agents_stream.runtime.topics import Topics
-from agents_stream.steps.context import RunContext
+from agents_stream.steps.context import Receipt, RunContext
 from agents_stream.steps.examples import Example
 from agents_stream.steps.outcomes import Publication
 
@@ -71,6 +74,12 @@ class SizeLimits:
             self._bytes[record.topic] = len(record.value or b"")
 
 
+class _Handled(NamedTuple):
+    position: Position | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes]]
+
+
 class Serializer:
     """Serializes the effects of one node."""
 
@@ -81,15 +90,19 @@ class Serializer:
         self._limits = limits
 
     def serialize(
-        self, effects: Effects, source: Position | None = None, original: bytes | None = None
+        self,
+        effects: Effects,
+        source: Position | None = None,
+        original: bytes | None = None,
+        headers: Sequence[tuple[str, bytes]] = (),
     ) -> Writes:
         """Return the writes, or else those of `if_too_large`. Without that, raises RunError.
 
-        `source` and `original` are the handled record's position and bytes, for a dead letter.
+        The rest is what a dead letter keeps of the handled record.
         """
         while True:
             try:
-                return self._serialize(effects, source, original)
+                return self._serialize(effects, _Handled(source, original, headers))
             except RunError as error:
                 if effects.if_too_large is None:
                     raise
@@ -106,12 +119,10 @@ class Serializer:
                 value = encode(trace.model_copy(update={"output": note, "spans": []}))
         return Outgoing(topic, trace.run_id.encode(), value)
 
-    def _serialize(
-        self, effects: Effects, source: Position | None, original: bytes | None
-    ) -> Writes:
+    def _serialize(self, effects: Effects, handled: _Handled) -> Writes:
         writes = Writes(traces=effects.traces)
-        if effects.counter:
-            writes.counts[effects.counter] += 1
+        for name in effects.counts:
+            writes.counts[name] += 1
         for output in effects.outputs:
             writes.records.append(self._write(output))
             if isinstance(output, End):
@@ -122,12 +133,14 @@ class Serializer:
                         writes.counts[name] += getattr(usage, name)
                 note_end(writes.traces, self._topics.flow, self._node, output.result)
                 if output.result.status == "failed":
-                    writes.records.append(self._dead_letter(output, source, original))
+                    writes.records.append(self._dead_letter(output, handled))
             elif isinstance(output, Send) and isinstance(output.message, RunContext):
                 writes.is_live = is_live(output.message)
                 writes.contexts.append(len(writes.records) - 1)
             elif isinstance(output, Send) and isinstance(output.message, Reply):
                 note_answer(writes.traces, output.message)
+            elif isinstance(output, Send) and isinstance(output.message, Arrival):
+                writes.is_live = output.message.is_live
         for key, stored in effects.state.items():
             value = pack(encode(stored)) if stored else None
             writes.state[key] = value and self._fit(self._state_topic, value, "The run's state")
@@ -153,6 +166,8 @@ class Serializer:
                 room = 2 if isinstance(record, Escalation) and record.status == "open" else 1
                 value = self._fit(topic, encode(record), "The escalation", room)
                 return Outgoing(topic, record.id.encode() if record.id else None, value)
+            case Receipt() as receipt:
+                return Outgoing(self._topics.receipts, receipt.id.encode(), encode(receipt))
             case Example() as example:
                 topic = self._topics.memory
                 value = self._fit(topic, encode(example), "The example for memory")
@@ -166,8 +181,9 @@ class Serializer:
                 self._fit(topic, (encoded or b"") + value + beside, "The published record")
                 return Outgoing(topic, encoded, value, headers)
 
-    def _dead_letter(self, end: End, source: Position | None, original: bytes | None) -> Outgoing:
+    def _dead_letter(self, end: End, handled: _Handled) -> Outgoing:
         result, topic = end.result, self._topics.dead
+        original = handled.value if end.event is None else encode(end.event)
         assert result.error
         restart = encode(end.restart)
         letter = DeadLetter(
@@ -177,12 +193,16 @@ class Serializer:
             error=result.error,
             failed_at=result.finished_at,
             origin=result.origin,
-            source=source,
+            source=handled.position,
             restart=Blob.of(restart) if len(restart) > PACK_OVER_BYTES else end.restart,
             original=None if original is None else Blob.of(original),
+            upstream=end.upstream,
+            headers={name: Blob.of(value or b"") for name, value in handled.headers},
         )
-        if len(value := encode(letter)) > self._limits.of(topic) and letter.original:
-            value = encode(letter.model_copy(update={"original": None}))
+        if len(value := encode(letter)) > self._limits.of(topic) and (
+            letter.original or end.upstream
+        ):
+            value = encode(letter.replace(original=None, upstream=None, headers={}))
         return Outgoing(topic, result.run_id.encode(), self._fit(topic, value, "The dead letter"))
 
     def _fit(self, topic: str, value: bytes, what: str, room: int = 1) -> bytes:

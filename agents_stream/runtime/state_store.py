@@ -1,13 +1,15 @@
-"""A node's state for one partition, in memory, with the times at which its records fall due."""
+"""A node's state for one partition, with the times at which its records fall due."""
 
+import asyncio
 import heapq
-from collections.abc import Callable, ItemsView, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping, MutableMapping
 from functools import lru_cache
 from typing import cast
 
 from agents_stream.core.data import Data, Stored
 from agents_stream.engine.packing import PACK_OVER_BYTES, is_packed, load
 from agents_stream.engine.wait_state import WAIT
+from agents_stream.runtime.disk_table import DiskTable, discard
 
 # A long loop reads its waiting run once for each item.
 _load_large = lru_cache(maxsize=16)(load)
@@ -16,18 +18,25 @@ _load_large = lru_cache(maxsize=16)(load)
 class StateStore:
     """Keeps values as bytes, which take a fraction of the memory that objects would."""
 
-    def __init__(
-        self, values: dict[str, bytes], due_of: Callable[[str, bytes], float | None]
-    ) -> None:
-        self._values: dict[str, bytes] = {}
+    def __init__(self, due_of: Callable[[str, bytes], float | None]) -> None:
+        self._values: MutableMapping[str, bytes] = {}
         self._due_of = due_of
         self._due: dict[str, float] = {}
         self._timers: list[tuple[float, str]] = []
         self.waits = 0
-        self.apply(values)
+
+    async def restore(self, values: MutableMapping[str, bytes]) -> None:
+        """Take over this table, and set its timers. Raises ValueError if one can't be read."""
+        self._values = values
+        found = values.scan() if isinstance(values, DiskTable) else values.items()
+        for count, (key, value) in enumerate(found, 1):
+            self.waits += key.startswith(WAIT)
+            self._schedule(key, self._due_of(key, value))
+            if count % 5000 == 0:
+                await asyncio.sleep(0)  # other tasks' commits have deadlines
 
     def __contains__(self, key: str) -> bool:
-        return key in self._values
+        return self._values.get(key) is not None
 
     def items(self) -> ItemsView[str, bytes]:
         return self._values.items()
@@ -44,7 +53,7 @@ class StateStore:
             if key.startswith(WAIT):
                 self.waits += (value is not None) - (key in self._values)
             if value is None:
-                self._values.pop(key, None)
+                discard(self._values, key)
             else:
                 self._values[key] = value
             self._schedule(key, None if value is None else self._due_of(key, value))

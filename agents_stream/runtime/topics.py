@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 
 REGISTRY = "agents-stream.registry"
 
@@ -52,6 +52,7 @@ class Topics:
         self.flow = flow
         self.input = f"{flow}.input"
         self.results = f"{flow}.results"
+        self.receipts = f"{flow}.receipts"
         self.traces = f"{flow}.traces"
         self.dead = f"{flow}.dead"
         self.meta = f"{flow}.meta"
@@ -97,7 +98,9 @@ def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
     plans = [TopicPlan(name, partitions) for name in dict.fromkeys(plain)]
     plans.append(TopicPlan(topics.dead, partitions, _FOREVER, defaults=_ANY_SIZE))
     plans.append(TopicPlan(topics.meta, 1, _COMPACTED))
-    for node in (START, *flow.nodes):
+    has_conversations = flow.settings.conversation is not None
+    plans += [TopicPlan(topics.receipts, partitions)] * has_conversations
+    for node in (START, *[CONVERSATIONS] * has_conversations, *flow.nodes):
         trimmable = {"segment.bytes": str(64 * 1024 * 1024)}
         plans.append(TopicPlan(topics.node(node), partitions, _FOREVER, trimmable, _EVERY_RECORD))
         plans.append(TopicPlan(topics.state(node), partitions, _COMPACTED, _QUICK_TO_READ))

@@ -1,14 +1,15 @@
 """The run context: all the data that a run carries from node to node."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
-from agents_stream.core.data import Data, Omissible
+from agents_stream.core.data import OMIT_EMPTY, OMIT_NONE, Data, Omissible
 from agents_stream.core.jsonio import Json
 
 Status: TypeAlias = Literal["succeeded", "blocked", "failed"]
+SUPERSEDED = "superseded"
 
 
 class Usage(Data):
@@ -79,6 +80,42 @@ class Origin(Data):
     """The failed run that this one retries."""
 
 
+class Receipt(Data):
+    """Says which run took an event that started none of its own."""
+
+    v: Literal[1] = 1
+    id: str
+    """The ID that the event's own run would have had. Its handle has this as `run_id`."""
+    event_id: str | int | None
+    status: Literal["merged", "delivered"]
+    """`merged` into a burst, or `delivered` to a `wait`."""
+    run_id: str
+    origin: Origin
+
+
+class Exchange(Data):
+    """An agent's prompt and its answer, both as guardrails left them."""
+
+    prompt: str
+    answer: str
+
+
+class Snapshot(Data):
+    """What a run carries of its conversation."""
+
+    key: str
+    state: dict[str, Json]
+    events: Annotated[list[Json] | None, OMIT_NONE] = None
+    """The run's burst, if the flow reads it."""
+    history: Annotated[dict[str, list[Exchange]], OMIT_EMPTY] = Field(default_factory=dict)
+    """For each agent that has yet to run, oldest first."""
+    receipts: Annotated[tuple[Receipt, ...], OMIT_EMPTY] = ()
+    remembered: Annotated[dict[str, tuple[str, ...]], OMIT_EMPTY] = Field(default_factory=dict)
+    """The nodes whose `remember` and exchange are stored, each with the fields that it set."""
+    is_cancellable: Annotated[bool, OMIT_EMPTY] = False
+    """The run began under `while_waiting: cancel`, so it tells the key's owner of its waits."""
+
+
 class Address(Data):
     """Names one slot of one wait, so that an answer can be sent to it."""
 
@@ -116,6 +153,8 @@ class Parent(Data):
     """The flow at the top of the chain. Its topics carry the escalations of the whole chain."""
     root_run_id: str
     depth: int
+    cancelled_by: Omissible = None
+    """The root run's conversation key, if a new event under it cancels this run's waits."""
 
 
 class Answer(Data):
@@ -128,6 +167,12 @@ class Answer(Data):
     masks: dict[str, str] = Field(default_factory=dict)
     """The output's placeholders and their values. A child run gives no values, only the names."""
     matched: dict[str, str] = Field(default_factory=dict)
+    receipt: Annotated[Receipt | None, OMIT_NONE] = None
+    """Set if the output is an event that was delivered to a `wait`."""
+
+    @property
+    def is_superseded(self) -> bool:
+        return self.status == "blocked" and self.cause is not None and self.cause.code == SUPERSEDED
 
 
 class Held(Data):
@@ -206,6 +251,17 @@ class RunContext(Data):
     """The forks and loops that the run is in, outermost first."""
     halt: Halt | None = None
     visit: Visit | None = None
+    upstream: Annotated[dict[str, Json] | None, OMIT_NONE] = None
+    """The record's `key`, `headers`, `timestamp` and `envelope`: those that the flow names."""
+    conversation: Annotated[Snapshot | None, OMIT_NONE] = None
+
+    @property
+    def cancelled_by(self) -> str | None:
+        """The conversation key under which a new event cancels this run's waits, if any."""
+        if self.parent:
+            return self.parent.cancelled_by
+        snapshot = self.conversation
+        return snapshot.key if snapshot and snapshot.is_cancellable else None
 
     @property
     def iterations(self) -> list[Iteration]:

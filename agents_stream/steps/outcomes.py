@@ -51,7 +51,18 @@ class LoopItem(Data):
     item: Json
 
 
-Ask: TypeAlias = Timer | Question | ChildRun | LoopItem
+class NextEvent(Data):
+    """Asks the owner of the run's conversation for an event. The owner keeps the time."""
+
+    kind: Literal["event"] = "event"
+    deadline: float | None
+    """The latest that it can time out. In a backlog, records' timestamps make that earlier."""
+    timeout: float | None
+    scope: dict[str, Json]
+    """What the node's `when` reads, beside `$event`."""
+
+
+Ask: TypeAlias = Timer | Question | ChildRun | LoopItem | NextEvent
 """One thing that a step waits for."""
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
+from agents_stream.expressions.expression import UPSTREAM
 from agents_stream.expressions.javascript import UNDEFINED
-from agents_stream.steps.context import NOTHING_SPENT, RunContext, Visit
+from agents_stream.steps.context import NOTHING_SPENT, Exchange, RunContext, Visit
 from agents_stream.steps.examples import Example
 from agents_stream.steps.outcomes import Publication
 from agents_stream.steps.spans import Spans
@@ -94,6 +96,8 @@ class Step:
         self.publications: list[Publication] = []
         self.learned: list[Example] = []
         """Examples for the node's memory. They count only if the step succeeds."""
+        self.exchange: Exchange | None = None
+        """For the node's history. It counts only if the step succeeds."""
         self.waits_out_outages = True
         """Whether it waits out a tool's outage. A node with `on_error` fails instead."""
         self.held_up = 0
@@ -144,8 +148,8 @@ class Step:
 
 
 def scope_of(flow: str, node: str, context: RunContext) -> dict[str, Json]:
-    """Return the names that expressions see: `$vars`, `$metadata`, and `$item` in a loop."""
-    started_at = context.started_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    """Return the names that expressions see: `$vars`, `$metadata`, `$item`, `$conversation`."""
+    started_at = iso_time(context.started_at)
     metadata = (context.run_id, context.event_id, flow, context.flow_version, node, started_at)
     scope: dict[str, Json] = {
         "$vars": context.vars,
@@ -153,4 +157,14 @@ def scope_of(flow: str, node: str, context: RunContext) -> dict[str, Json]:
     }
     for iteration in context.iterations if context.frames else ():
         scope |= {"$item": iteration.item, "$index": iteration.index}
+    if context.upstream:
+        scope[UPSTREAM] = context.upstream
+    if snapshot := context.conversation:
+        burst = {} if snapshot.events is None else {"events": snapshot.events}
+        scope["$conversation"] = {"key": snapshot.key, "state": snapshot.state, **burst}
     return scope
+
+
+def iso_time(moment: datetime) -> str:
+    """Write a time in UTC as JavaScript does."""
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

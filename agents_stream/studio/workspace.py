@@ -132,7 +132,7 @@ class Workspace:
         flow, result = self._check_text(text)
         if flow:
             self.flow = flow
-            self.outline = Outline(flow.name, flow.settings.input.topic, tuple(flow.nodes))
+            self.outline = Outline.of(flow)
         return FlowView(
             **vars(result),
             name=self.outline.name,

@@ -14,12 +14,14 @@ from collections.abc import (
 )
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import zip_longest
 from typing import Self
 
 from agents_stream.client.client import Client, FlowSource, RunHandle, as_flow, as_flows, as_seconds
+from agents_stream.client.conversations import Conversation
 from agents_stream.core.clock import JumpingClock
 from agents_stream.core.errors import RunError
-from agents_stream.core.jsonio import Json, decode
+from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.wording import suggest
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Escalation, Result, Trace
@@ -29,6 +31,7 @@ from agents_stream.runtime.local.engines import open_local_engines
 from agents_stream.runtime.local.runtime import LocalRuntime
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.topics import Topics
+from agents_stream.steps.context import Receipt
 from agents_stream.steps.step import Moment
 from agents_stream.testing.model import ScriptedModel, ScriptedProvider
 from agents_stream.testing.tools import StandIns, ToolCall
@@ -78,6 +81,8 @@ class FlowTester:
         self._topics = Topics(self.flow.name)
         self._escalations: dict[str, Escalation] = {}
         self._ended: dict[str, Result] = {}
+        self._taken_by: dict[str, str] = {}
+        """The runs that merged and delivered events went to."""
         self._mistakes: list[Exception] = []
         self._raised: list[Exception] = []
         """Mistakes that were raised into the code under test, which may have caught them."""
@@ -107,15 +112,49 @@ class FlowTester:
     def now(self) -> datetime:
         return datetime.fromtimestamp(self._clock.time(), UTC)
 
-    async def run(self, event: object) -> Result:
+    async def run(
+        self, event: object, *, key: str | None = None, headers: Mapping[str, str] | None = None
+    ) -> Result:
         """Run an event to its end. The clock jumps over delays, and escalations time out."""
         with self._called_by_test():
-            return await self.client.run(event)
+            return await self.client.run(event, key=key, headers=headers)
 
-    async def start(self, event: object) -> RunHandle:
+    async def start(
+        self, event: object, *, key: str | None = None, headers: Mapping[str, str] | None = None
+    ) -> RunHandle:
         """Run an event until it ends or waits. The handle's `result` goes on as `run` does."""
         with self._called_by_test():
-            return await self.client.start(event)
+            return await self.client.start(event, key=key, headers=headers)
+
+    async def upstream(
+        self,
+        *values: object,
+        key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        timestamps: Sequence[datetime] = (),
+    ) -> None:
+        """Write records to `input.topic`, and run until the flow is at rest. See `results`.
+
+        Bytes are written as they are, None is a tombstone, and anything else becomes JSON. With
+        `timestamps`, one for each, the records are a backlog.
+        """
+        if not (topic := self.flow.settings.input.topic):
+            raise AssertionError("The flow has no `input.topic`. Use `start` or `run`.")
+        if timestamps and len(timestamps) != len(values):
+            raise AssertionError(f"{len(values)} records need as many `timestamps`.")
+        named = [(name, text.encode()) for name, text in (headers or {}).items()]
+        for value, moment in zip_longest(values, timestamps):
+            raw = value if isinstance(value, bytes | None) else encode(value)
+            record = Outgoing(topic, None if key is None else key.encode(), raw, named)
+            self.runtime.append([record], moment.timestamp() if moment else None)
+        with self._called_by_test():
+            await self.settle()
+
+    async def conversation(self, key: str | int) -> Conversation:
+        """Return a key's state, queue, recent runs and histories."""
+        if not (found := await self.client.conversation(key)):
+            raise AssertionError(f"Nothing is stored under the key {key!r}, or it has expired.")
+        return found
 
     async def decide(
         self,
@@ -165,16 +204,21 @@ class FlowTester:
                 self._clock.jump_to(until)
                 raise TimeoutError
             else:
-                asked = [
-                    f"'{each.name}'" for each in self.escalations if each.root_run_id == run_id
-                ]
-                why = f"it waits for a decision on {' and '.join(asked)}, with no timeout"
-                raise AssertionError(
-                    f"Run {run_id} can't end: {why}. Use `start`, and then `decide`."
-                    if asked
-                    else f"This tester has no run {run_id}."
-                )
+                raise AssertionError(self._why_endless(run_id))
         return self._ended[run_id]
+
+    def _why_endless(self, run_id: str) -> str:
+        header = self.runtime.conversation_of(self.flow.name, self._taken_by.get(run_id, run_id))
+        current = (header and header.run_id) or run_id
+        asked = [f"'{each.name}'" for each in self.escalations if each.root_run_id == current]
+        who = "it waits" if current == run_id else f"run {current} of its conversation waits"
+        if asked:
+            why = f"{who} for a decision on {' and '.join(asked)}, with no timeout"
+            return f"Run {run_id} can't end: {why}. Use `start`, and then `decide`."
+        if header and header.wait:
+            why = f"{who} for an event at '{header.wait.to.node}', with no timeout"
+            return f"Run {run_id} can't end: {why}. Use `start`, and then send that event."
+        return f"This tester has no run {run_id}."
 
     @contextmanager
     def _called_by_test(self) -> Iterator[None]:
@@ -186,8 +230,12 @@ class FlowTester:
             raise
 
     def _next_deadline(self, run_id: str) -> float | None:
-        """The flow's next, if this run or one of its children has a deadline at all."""
-        family, waits = {run_id}, [header for _, header in self.runtime.waits()]
+        """The flow's next, if this run, its children or its conversation have a deadline at all."""
+        header = self.runtime.conversation_of(self.flow.name, self._taken_by.get(run_id, run_id))
+        if header and header.due:
+            return self.runtime.next_due
+        family = {(header and header.run_id) or run_id}
+        waits = [wait for _, wait in self.runtime.waits()]
         while children := {h.run_id for h in waits if (h.within or "")[:32] in family} - family:
             family |= children
         has_deadline = any(header.due for header in waits if header.run_id in family)
@@ -225,7 +273,11 @@ class FlowTester:
         for topic, _, value, *_ in writes.records:
             if topic == self._topics.results:
                 self.results.append(result := load(value or b"", Result))
-                self._ended[result.run_id] = result
+                awaited = [result.run_id, *(receipt.id for receipt in result.receipts)]
+                self._ended |= dict.fromkeys(awaited, result)
+            elif topic == self._topics.receipts:
+                receipt = load(value or b"", Receipt)
+                self._taken_by[receipt.id] = receipt.run_id
             elif topic == self._topics.escalations:
                 escalation = load(value or b"", Escalation)
                 self._escalations[escalation.id] = escalation

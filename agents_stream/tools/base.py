@@ -72,7 +72,10 @@ class Tool(Component):
         return {
             f"{path}_{index}": expression
             for index, (path, expression) in enumerate(found, 1)
-            if any(read.name not in ("$args", "$metadata") for read in expression.references)
+            if any(
+                read.name not in ("$args", "$metadata") or read.upstream_field
+                for read in expression.references
+            )
         }
 
     def check_guardrail_paths(self) -> None:

@@ -18,7 +18,7 @@ from agents_stream.steps.outcomes import Outcome
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import Tool
 
-ROUTING_KEYS = ("next", "on_error", "retry")
+ROUTING_KEYS = ("next", "on_error", "retry", "remember")
 """The keys that a tool also has when it is used as a node."""
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 
 from aiokafka import TopicPartition
@@ -15,16 +15,18 @@ from agents_stream.core.wording import describe
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Result
 from agents_stream.files.entries import FileRow
+from agents_stream.flow.flow import Flow
 from agents_stream.runtime.base import Outgoing
-from agents_stream.runtime.events import (
-    EventEncoder,
-)
+from agents_stream.runtime.events import EventEncoder
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
 from agents_stream.runtime.kafka.reading import follow, read_all, read_latest
 from agents_stream.runtime.kafka.records import BATCH, BatchProgress
+from agents_stream.runtime.kafka.runtime import KafkaRuntime
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer, fence
+from agents_stream.runtime.partitioner import Partitioner
 from agents_stream.runtime.topics import Topics
+from agents_stream.steps.context import Usage
 
 _LIVE_SAMPLE = 40
 
@@ -35,11 +37,12 @@ class BatchProducer(AsyncExitStack):
     progress: BatchProgress
     resumed: bool
 
-    def __init__(self, cluster: Cluster, flow: str, encoder: EventEncoder, digest: str) -> None:
+    def __init__(self, cluster: Cluster, flow: Flow, encoder: EventEncoder, digest: str) -> None:
         super().__init__()
         self._cluster = cluster
-        self._topics = Topics(flow)
+        self._topics = Topics(flow.name)
         self._encoder = encoder
+        self._partitioner = Partitioner(KafkaRuntime(cluster), flow.key_source, encoder.partitions)
         self._digest = digest
         self._guard = TransactionGuard(
             cluster.transactions, [self._topics.input, self._topics.meta]
@@ -99,7 +102,7 @@ class BatchProducer(AsyncExitStack):
         async with aclosing(follow(self._cluster, since)) as batches:
             async for records in batches:
                 ours = [r.value for r in records if batch.encode() in (r.value or b"")]
-                found = [(load(value, Result), value) for value in ours]
+                found = [each for value in ours for each in _for_each_event(value)]
                 found = [f for f in found if (row := f[0].origin.row) and row.batch == batch]
                 yield found, _live([record.value for record in records])
 
@@ -116,7 +119,8 @@ class BatchProducer(AsyncExitStack):
                         )
                 assert self._transactions
                 records = [self._encoder.encode_row(row, self.progress.batch)[0] for row in rows]
-                return await self._transactions.commit([*records, self._note(after)])
+                placed = await self._partitioner.place(records)
+                return await self._transactions.commit([*placed, self._note(after)])
             except (KafkaError, BrokerError, TimeoutError) as error:
                 raise_if_lasting(error)
                 log.debug("sending will be retried", reason=describe(error))
@@ -136,6 +140,14 @@ class BatchProducer(AsyncExitStack):
     def _note(self, progress: BatchProgress | None) -> Outgoing:
         key = f"{BATCH}{self._digest}".encode()
         return Outgoing(self._topics.meta, key, encode(progress) if progress else None, partition=0)
+
+
+def _for_each_event(value: bytes) -> Iterator[tuple[Result, bytes]]:
+    """Yield a result, and a copy for each event that its run took. The usage counts once."""
+    yield (result := load(value, Result)), value
+    for receipt in result.receipts:
+        copy = result.replace(event_id=receipt.event_id, origin=receipt.origin, usage=Usage())
+        yield copy, encode(copy)
 
 
 def _live(values: Sequence[bytes | None]) -> list[Result]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from agents_stream.core.errors import BrokerError
 from agents_stream.engine.packing import load
-from agents_stream.flow.graph import START
+from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.records import Checkpoint
@@ -26,12 +26,16 @@ async def read_ledger(cluster: Cluster, flow: Outline) -> Ledger:
     # Counters behind one would be out of date, or could not be read at all.
     if found_open := await hanging_on(cluster, own) or await stuck_in(cluster, [flow.name]):
         raise BrokerError(str(found_open[0]))
-    others = sorted(set(reader.nodes) - {START}, key=[*flow.nodes, *reader.nodes].index)
+    others = sorted(
+        set(reader.nodes) - {START, CONVERSATIONS}, key=[*flow.nodes, *reader.nodes].index
+    )
     # Ends, then waits, then beginnings: a run that moves on meanwhile is never counted twice.
     found = dict(zip(others, await asyncio.gather(*map(reader.checkpoints, others)), strict=True))
     with_waits = [node for node in others if any(each.waits for each in found[node].values())]
     headers = await WaitWatcher(cluster, map(reader.topics.state, with_waits)).refresh()
-    found = {START: await reader.checkpoints(START)} | found
+    for node in (CONVERSATIONS, START):
+        if node == START or node in reader.nodes:
+            found = {node: await reader.checkpoints(node)} | found
 
     statuses = await asyncio.gather(*(_status(reader, flow, *item) for item in found.items()))
     nodes = dict(zip(found, statuses, strict=True))

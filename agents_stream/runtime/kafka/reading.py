@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterable, Mapping, Set
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, MutableMapping, Set
 from contextlib import aclosing
 from typing import Any
 
@@ -12,6 +12,7 @@ from aiokafka.errors import KafkaError
 
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.wording import describe
+from agents_stream.runtime.disk_table import discard
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting, started
 
 FOREVER = 2**62
@@ -99,13 +100,17 @@ async def read_all(
 class Tables:
     """The latest value of each key, in partitions of compacted topics."""
 
-    def __init__(self, cluster: Cluster, prefix: str = "") -> None:
-        """Only keys that start with `prefix` are kept."""
-        self.values: dict[TopicPartition, dict[str, bytes]] = defaultdict(dict)
+    def __init__(
+        self, cluster: Cluster, prefix: str = "", keeps: Callable[[str, bytes], bool] | None = None
+    ) -> None:
+        """Only keys that start with `prefix` are kept, and only while `keeps` takes their value."""
+        self.values: dict[TopicPartition, MutableMapping[str, bytes]] = defaultdict(dict)
+        """A partition's table may be replaced before the first reading."""
+        self._keeps = keeps
         self._cluster = cluster
         self._prefix = prefix.encode()
         self._positions: dict[TopicPartition, int] = {}
-        self._began = time.time()
+        self._since: float | None = None
 
     def under(self, partition: TopicPartition, prefix: str) -> dict[str, bytes]:
         """Return the values whose keys have this prefix, by the rest of the key."""
@@ -114,20 +119,23 @@ class Tables:
 
     async def catch_up(self, ranges: Mapping[TopicPartition, range]) -> None:
         """Read what is new in these ranges, which start at each partition's oldest offset."""
+        began = time.time()
         fresh = {p: range(self._positions.get(p, s.start), s.stop) for p, s in ranges.items()}
         async with aclosing(self._changes(fresh)) as changes:
             async for partition, key, value in changes:
-                if value is None:
-                    self.values[partition].pop(key, None)
+                if value is None or (self._keeps and not self._keeps(key, value)):
+                    discard(self.values[partition], key)
                 else:
                     self.values[partition][key] = value
         self._positions |= {p: max(offsets.start, offsets.stop) for p, offsets in fresh.items()}
-        has_values = any(self.values.values())
-        if has_values and await may_have_missed_tombstones(self._cluster, ranges, self._began):
+        since, has_values = self._since or began, any(self.values.values())
+        if has_values and await may_have_missed_tombstones(self._cluster, ranges, since):
             # Compaction removes a value before its tombstone, so it is gone from a second reading.
             left = {(p, key) async for p, key, value in self._changes(ranges) if value is not None}
             for p in ranges:
-                self.values[p] = {k: value for k, value in self.values[p].items() if (p, k) in left}
+                for key in [key for key in self.values[p] if (p, key) not in left]:
+                    del self.values[p][key]
+        self._since = began
 
     async def _changes(
         self, ranges: Mapping[TopicPartition, range]

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
 
@@ -19,8 +19,9 @@ from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Offsets, Outgoing, Record, Runtime, TopicInfo
 from agents_stream.runtime.concurrency import Coalesced
 from agents_stream.runtime.kafka import groups, reading
-from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.cluster import Cluster, partition_of
 from agents_stream.runtime.kafka.connection import Connection
+from agents_stream.runtime.kafka.conversations import read_conversations
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from agents_stream.runtime.kafka.ledger import read_ledger
 from agents_stream.runtime.kafka.provisioning import provision
@@ -36,6 +37,7 @@ class KafkaRuntime(Runtime):
         self._limits = SizeLimits()
         self._producer = PlainProducer(cluster, self._limits, idempotent=True)
         self._known_topics: set[str] = set()
+        self._list_topics = Coalesced(cluster.partition_counts)
         self._wanted_keys: dict[str, set[bytes]] = defaultdict(set)
         self._scans: dict[str, Coalesced[dict[bytes, list[bytes]]]] = {}
 
@@ -47,7 +49,7 @@ class KafkaRuntime(Runtime):
 
     async def has_topic(self, topic: str) -> bool:
         if topic not in self._known_topics:
-            self._known_topics = set(await self._cluster.partition_counts())
+            self._known_topics = set(await self._list_topics())
         return topic in self._known_topics
 
     async def describe(self, topic: str) -> TopicInfo:
@@ -61,6 +63,9 @@ class KafkaRuntime(Runtime):
     async def publish(self, records: Sequence[Outgoing]) -> None:
         async with self._cluster.deadline():
             await self._producer.send(records)
+
+    def partition_of(self, key: bytes, partitions: int) -> int:
+        return partition_of(key, partitions)
 
     async def end_offsets(self, *topics: str) -> Offsets:
         return {
@@ -110,6 +115,11 @@ class KafkaRuntime(Runtime):
 
     async def ledger(self, flow: Outline) -> Ledger:
         return await read_ledger(self._cluster, flow)
+
+    async def conversations(
+        self, flow: str, keys: Collection[str], parts: tuple[str, ...]
+    ) -> dict[str, bytes]:
+        return await read_conversations(self._cluster, flow, keys, parts)
 
     async def retried_runs(self, flow: str) -> set[str]:
         reader, retried = await StateReader.of(self._cluster, flow), set()

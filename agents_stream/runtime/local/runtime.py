@@ -5,30 +5,44 @@
 """
 
 import asyncio
-from collections import Counter, deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
+from collections import Counter, defaultdict, deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from random import Random
 from typing import NoReturn
 
 from agents_stream.core import clock as clocks
 from agents_stream.core.clock import Clock
+from agents_stream.engine.conversations.state import (
+    HEADER,
+    ConversationHeader,
+    StoredKey,
+    part_of,
+    prefix_of,
+)
 from agents_stream.engine.engine import Engine
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Position
 from agents_stream.engine.start import RETRIED
 from agents_stream.engine.wait_state import WAIT, WaitHeader
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.flow.outline import Outline
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.runtime.base import Offsets, Outgoing, Record, Runtime, TopicInfo
-from agents_stream.runtime.concurrency import Background
-from agents_stream.runtime.handlers import DecisionsHandler, Handler, Job, NodeHandler, StartHandler
+from agents_stream.runtime.concurrency import Background, FinishOrder
+from agents_stream.runtime.handlers import (
+    ConversationsHandler,
+    DecisionsHandler,
+    Handler,
+    Job,
+    NodeHandler,
+)
 from agents_stream.runtime.ledger import Ledger, NodeStatus
 from agents_stream.runtime.local.topics import MemoryTopics
 from agents_stream.runtime.serializer import SizeLimits, Writes
+from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.state_store import StateStore
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.context import RunContext
@@ -81,6 +95,8 @@ class LocalRuntime(Runtime):
         self._random = None if seed is None else Random(seed)
         self._learns = learns
         self._changed = asyncio.Event()
+        self._orders: dict[str, FinishOrder] = defaultdict(FinishOrder)
+        self._upstream_of = {e.flow.settings.input.topic: name for name, e in self.engines.items()}
 
     async def serve(self) -> NoReturn:
         """Handle records and timers until cancelled."""
@@ -97,12 +113,11 @@ class LocalRuntime(Runtime):
                 self.fire_due_timers()
                 while self.pending:
                     background.spawn(self.deliver(self.pending.popleft()))
-                # Capped, since the clock can jump.
+                # Capped, since the clock can jump. A timer that is overdue is at a barrier.
                 due = self.next_due
+                seconds = None if due is None else min(max(due - self.clock.time(), 0.001), 1)
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(
-                        None if due is None else min(due - self.clock.time(), 1)
-                    ):
+                    async with asyncio.timeout(seconds):
                         await self.changed()
             raise failure.exception() or AssertionError
         finally:
@@ -118,20 +133,33 @@ class LocalRuntime(Runtime):
         """Handle pending records, and those that follow from them, until there are none."""
         while self.pending:
             await self.deliver(self.take_pending())
+            if not self.pending:
+                self.fire_due_timers(only=CONVERSATIONS)  # a cancel, or a backlog's timeout
 
     def take_pending(self) -> Record:
-        if self._random:
-            self.pending.rotate(self._random.randrange(len(self.pending)))
-        return self.pending.popleft()
+        if not self._random:
+            return self.pending.popleft()
+        record = self.pending[self._random.randrange(len(self.pending))]
+        node = self.node_for(record.topic)
+        if node and (node.handler.keeps_order(record.topic) or node.handler.node == CONVERSATIONS):
+            record = next(each for each in self.pending if each.topic == record.topic)
+        self.pending.remove(record)
+        return record
 
     async def deliver(self, record: Record) -> None:
         """Have a record's node handle it, and commit what that gives."""
         node = self.node_for(record.topic)
         assert node
         self.running[job := _Job(self, node, record.offset)] = record
+        in_order = node.handler.keeps_order(record.topic)
         try:
-            with clocks.using(self.clock):
+            with (
+                clocks.using(self.clock),
+                self._orders[record.topic].place() if in_order else nullcontext() as turn,
+            ):
                 writes = await node.handler.handle(record, job)
+                if turn:
+                    await turn()
             node.store.apply(writes.state)
             await self._update_memories(node, writes)
             self.commit(node, writes)
@@ -146,14 +174,32 @@ class LocalRuntime(Runtime):
             filter(None, (node.store.next_due for node in self.nodes.values())), default=None
         )
 
-    def fire_due_timers(self) -> None:
-        now = self.clock.time()
+    def fire_due_timers(self, only: str | None = None) -> None:
+        """Fire those of all nodes, or `only` of the nodes with this name."""
         with clocks.using(self.clock):
-            for node in list(self.nodes.values()):
+            for (_, name), node in list(self.nodes.items()):
+                now, due = self.clock.time(), node.store.next_due
+                if only not in (None, name) or due is None or due > now:
+                    continue
+                if name == CONVERSATIONS and not (now := self._routed_until(due, now)):
+                    continue
                 for key in node.store.take_due(now):
                     writes = node.handler.on_due(key, node.store, now)
                     node.store.apply(writes.state)
                     self.commit(node, writes)
+
+    def _routed_until(self, due: float, now: float) -> float:
+        """The barrier: return the time up to which events are routed, or 0 while that is too early.
+
+        It is too early as well while a decision is on its way, which a cancel must not overtake.
+        """
+        for record in (*self.running.values(), *self.pending):
+            node = self.node_for(record.topic)
+            if node and node.handler.node == DECISIONS:
+                return 0
+            if node and node.handler.keeps_order(record.topic):
+                now = min(now, record.timestamp / 1000)
+        return now if now >= due else 0
 
     def commit(self, node: LocalNode, writes: Writes) -> None:
         """Write the records and traces. The state changes have been applied already."""
@@ -173,6 +219,8 @@ class LocalRuntime(Runtime):
 
     def node_for(self, topic: str) -> LocalNode | None:
         """Return the node that reads a topic, if one does."""
+        if topic in self._upstream_of:
+            return self._node(self._upstream_of[topic], START)
         flow, is_node_topic, name = topic.rpartition(".node.")
         if not is_node_topic:
             flow, _, kind = topic.rpartition(".")
@@ -187,6 +235,18 @@ class LocalRuntime(Runtime):
             for key, value in node.store.items()
             if key.startswith(WAIT)
         ]
+
+    def conversation_of(self, flow: str, run_id: str) -> ConversationHeader | None:
+        """Return the conversation in which this run is under way, or its event is queued."""
+        if not (owner := self.nodes.get((flow, CONVERSATIONS))):
+            return None
+        for key, value in owner.store.items():
+            header = load(value, ConversationHeader) if part_of(key) == HEADER else None
+            if header and header.idle_since is None:
+                queue = StoredKey(header.key, owner.store).queue()
+                if header.run_id == run_id or any(a.context.run_id == run_id for _, a in queue):
+                    return header
+        return None
 
     # The Runtime interface.
 
@@ -205,6 +265,9 @@ class LocalRuntime(Runtime):
             # Routed at once, so that no timeout can overtake a decision that came before it.
             if record.topic.endswith(f".{DECISIONS}") and self.node_for(record.topic):
                 await self.deliver(self.pending.pop())
+
+    def partition_of(self, key: bytes, partitions: int) -> int:
+        return 0
 
     async def end_offsets(self, *topics: str) -> Offsets:
         return {(topic, 0): self.topics.ends[topic] for topic in topics}
@@ -233,7 +296,8 @@ class LocalRuntime(Runtime):
     async def ledger(self, flow: Outline) -> Ledger:
         served = self.engines[flow.name].flow
         stored = [name for owner, name in self.nodes if owner == flow.name]
-        names = [START, *served.nodes, *[DECISIONS] * served.may_escalate, *stored]
+        first = [START, *[CONVERSATIONS] * bool(served.key_source)]
+        names = [*first, *served.nodes, *[DECISIONS] * served.may_escalate, *stored]
         nodes = {name: self._node(flow.name, name) for name in names}
         return Ledger.of(
             flow.name,
@@ -242,6 +306,21 @@ class LocalRuntime(Runtime):
             {name: self._status(node) for name, node in nodes.items()},
             self.clock.time(),
         )
+
+    async def conversations(
+        self, flow: str, keys: Collection[str], parts: tuple[str, ...]
+    ) -> dict[str, bytes]:
+        if (flow, CONVERSATIONS) not in self.nodes:
+            return {}
+        topic = Topics(flow).node(CONVERSATIONS)
+        end = self.topics.ends[topic]
+        while any(
+            r.topic == topic and r.offset < end for r in (*self.running.values(), *self.pending)
+        ):
+            await self.changed()
+        prefixes = tuple(map(prefix_of, keys))
+        stored = self.nodes[flow, CONVERSATIONS].store.items()
+        return {k: v for k, v in stored if k.startswith(prefixes) and part_of(k).startswith(parts)}
 
     async def retried_runs(self, flow: str) -> set[str]:
         topic = Topics(flow).node(START)
@@ -259,11 +338,13 @@ class LocalRuntime(Runtime):
             engine = self.engines[flow]
             if name == START:
                 handler: Handler = StartHandler(engine, self._limits, self)
+            elif name == CONVERSATIONS:
+                handler = ConversationsHandler(engine, self._limits)
             elif name == DECISIONS:
                 handler = DecisionsHandler(engine, self._limits, self)
             else:
                 handler = NodeHandler(engine, name, self._limits)
-            self.nodes[flow, name] = LocalNode(handler, StateStore({}, handler.due_of))
+            self.nodes[flow, name] = LocalNode(handler, StateStore(handler.due_of))
         return self.nodes[flow, name]
 
     def _status(self, node: LocalNode) -> NodeStatus:

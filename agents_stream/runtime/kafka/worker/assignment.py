@@ -11,7 +11,7 @@ from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.handlers import Handler
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
-from agents_stream.runtime.kafka.worker.barrier import DecisionBarrier
+from agents_stream.runtime.kafka.worker.barrier import Barrier
 from agents_stream.runtime.kafka.worker.scheduling import (
     InFlightLimit,
     IsolationLock,
@@ -31,8 +31,8 @@ class WorkerContext:
     limits: SizeLimits
     traces: TraceWriter
     guard: TransactionGuard
-    barrier: Callable[[str], DecisionBarrier]
-    """Returns the barrier on a flow's `decisions`, by that flow's name."""
+    barrier: Callable[[str, str], Barrier]
+    """Returns the barrier on `decisions` or on `start`, by the names of the flow and that node."""
     grace: float
     """How long running records get to finish when their partition is given up."""
     trials: dict[str, Trial] = field(default_factory=dict)

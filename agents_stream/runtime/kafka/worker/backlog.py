@@ -13,7 +13,9 @@ ROWS_READ_AHEAD = 9000
 class Backlog:
     """Within each kind, records that were handed over come before fetched ones."""
 
-    def __init__(self, partitions: int) -> None:
+    def __init__(self, partitions: int, *, in_order: bool = False) -> None:
+        """If they must start `in_order`, rows are like any other record."""
+        self._in_order = in_order
         self._handed: deque[Record] = deque()
         self._handed_rows: deque[Record] = deque()
         self._others: deque[Record] = deque()
@@ -41,7 +43,7 @@ class Backlog:
 
     def add(self, record: Record, *, handed: bool = False) -> None:
         self._bytes += size_of(record)
-        if is_row(record):
+        if is_row(record) and not self._in_order:
             (self._handed_rows if handed else self._rows).append(record)
         else:
             (self._handed if handed else self._others).append(record)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 
 from agents_stream.core.errors import RunError
+from agents_stream.flow.graph import CONVERSATIONS
 from agents_stream.runtime.base import Record
 from agents_stream.runtime.handlers import Job
 from agents_stream.runtime.kafka.worker.checkpointer import Checkpointer
@@ -39,9 +40,10 @@ class KafkaJob(Job):
         crashes = sum(each.crash for each in caught_in)
         self.attempt = 1 + len(caught_in)
         self.was_in_a_crash = crashes > 0
-        # While a suspected decision waited for its turn, a later timeout could overtake it.
+        # While a suspected decision or event waited for its turn, a later one could overtake it.
         is_decision = (record.value or b"").startswith(b'{"v":1,"kind":"decided"')
-        self.suspicion = Suspicion.after(crashes) if crashes and not is_decision else Suspicion.NONE
+        is_exempt = is_decision or self._task.handler.node == CONVERSATIONS
+        self.suspicion = Suspicion.after(crashes) if crashes and not is_exempt else Suspicion.NONE
 
     async def commit(self, writes: Writes) -> None:
         await self._checkpointer.commit(writes)

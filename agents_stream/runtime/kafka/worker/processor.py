@@ -13,9 +13,9 @@ from typing import Any, Protocol
 from aiokafka import TopicPartition
 
 from agents_stream.core.errors import BrokerError
-from agents_stream.flow.graph import DECISIONS
 from agents_stream.models.limiter import is_backfill
 from agents_stream.runtime.base import Outgoing, Record
+from agents_stream.runtime.concurrency import FinishOrder
 from agents_stream.runtime.kafka.cluster import partition_of
 from agents_stream.runtime.kafka.records import Checkpoint, is_finished_copy
 from agents_stream.runtime.kafka.worker.assignment import Assignment
@@ -71,7 +71,8 @@ class PartitionProcessor:
         self._committer = committer
         self._owner = owner
         self._node = task.node
-        self._backlog = Backlog(task.node.partitions)
+        self._order = FinishOrder() if task.handler.keeps_order(task.source.topic) else None
+        self._backlog = Backlog(task.node.partitions, in_order=self._order is not None)
         self._copies: set[int] = set()
         """The offsets of records that were handed over, and have not been fetched yet."""
         self._load = self._load_bytes = 0
@@ -178,8 +179,8 @@ class PartitionProcessor:
     def _is_stale(self, refresh: bool) -> bool:
         checkpointer = self.checkpointer
         skipped = checkpointer.finished_below - checkpointer.committed_low
-        # Timeouts wait until the checkpoints of `decisions` have passed its topic's end.
-        if skipped >= (1 if self.task.handler.node == DECISIONS else SKIPPED_OFFSETS):
+        # A barrier waits until these tasks' checkpoints have passed their topic's end.
+        if skipped >= (1 if self._order else SKIPPED_OFFSETS):
             return True
         # Heartbeats keep each checkpoint near its topic's end, where `status` looks first.
         return refresh and time.monotonic() - checkpointer.committed_at > HEARTBEAT_SECONDS
@@ -223,9 +224,13 @@ class PartitionProcessor:
     async def _work(self, record: Record) -> None:
         job = self._job(record)
         is_backfill.set(is_row(record))
-        async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
-            # Added with no await since the handler read the store.
-            self._finish(record, record.offset, job, await self.task.handler.handle(record, job))
+        with self._order.place() if self._order else nullcontext() as turn:
+            async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
+                writes = await self.task.handler.handle(record, job)
+                if turn:
+                    await turn()
+                # Added with no await since the handler read the store.
+                self._finish(record, record.offset, job, writes)
 
     async def _work_ahead(self, handover: Handover) -> None:
         record = handover.record

@@ -14,8 +14,9 @@ from aiokafka import AIOKafkaConsumer, OffsetAndMetadata, TopicPartition
 from agents_stream.core.errors import SetupError
 from agents_stream.core.jsonio import encode
 from agents_stream.engine.packing import load
-from agents_stream.flow.graph import START
+from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.runtime.concurrency import run_all
+from agents_stream.runtime.disk_table import DiskTable
 from agents_stream.runtime.kafka.groups import committed
 from agents_stream.runtime.kafka.reading import Tables
 from agents_stream.runtime.kafka.records import CHECKPOINT, Checkpoint, Interruption
@@ -40,6 +41,9 @@ class Takeover:
         self._shared, self._topics = tasks[0].shared, tasks[0].handler.topics
         self._cluster = self._shared.cluster
         self._tables = Tables(self._cluster)
+        for task in tasks:
+            if task.handler.node == CONVERSATIONS:
+                self._tables.values[task.state] = DiskTable()
         self._group_offsets: dict[TopicPartition, int] = {}
         self._reset: set[TopicPartition] = set()
 
@@ -70,8 +74,8 @@ class Takeover:
             ranges = await self._cluster.offset_ranges(task.source for task in self._tasks)
 
             async def claim(task: Assignment, lock: TransactionalProducer) -> None:
-                store = self._store_of(task)
                 checkpoint = await self._next_checkpoint(task, ranges[task.source])
+                store = await self._store_of(task)
                 await self._claim(task, lock, checkpoint)
                 start(task, checkpoint, store)
 
@@ -144,13 +148,18 @@ class Takeover:
         except ValueError as error:
             raise _unreadable(task, error) from None
 
-    def _store_of(self, task: Assignment) -> StateStore:
-        values = self._tables.under(task.state, task.key_prefix)
+    async def _store_of(self, task: Assignment) -> StateStore:
+        store, values = StateStore(task.handler.due_of), self._tables.values[task.state]
+        if isinstance(values, DiskTable):
+            values.drop_prefix(task.key_prefix)
+        else:
+            values = self._tables.under(task.state, task.key_prefix)
         values.pop(CHECKPOINT, None)
         try:
-            return StateStore(values, task.handler.due_of)
+            await store.restore(values)
         except ValueError as error:
             raise _unreadable(task, error) from None
+        return store
 
     async def _next_checkpoint(self, task: Assignment, offsets: range) -> Checkpoint:
         source, group_offset = task.source, self._group_offsets[task.source]

@@ -1,4 +1,4 @@
-"""Fires a task's timers: waits' deadlines, and the expiry of remembered event IDs."""
+"""Fires a task's timers: waits' deadlines, the end of bursts, and the expiry of keys and IDs."""
 
 import asyncio
 import time
@@ -30,14 +30,14 @@ class Timers:
         self._checkpointer = checkpointer
         self._background = Background(on_error)
         self._is_started = False
-        self._overdue: dict[str, list[str]] = {}
-        """The keys of escalations that have yet to pass a barrier, by the flow that has it."""
+        self._overdue: dict[tuple[str, str], list[str]] = {}
+        """The keys of timers that have yet to pass a barrier, by that barrier's flow and node."""
 
     @property
     def held_up(self) -> str | None:
         if not self._overdue:
             return None
-        reasons = (self._task.shared.barrier(inbox).held_up for inbox in list(self._overdue))
+        reasons = (self._task.shared.barrier(*each).held_up for each in list(self._overdue))
         return next(filter(None, reasons), None)
 
     def start(self) -> None:
@@ -63,22 +63,22 @@ class Timers:
     async def _take_due(self, now: float) -> None:
         handler, ready = self._task.handler, []
         for key in islice(self._store.take_due(now), _AT_ONCE):
-            if (inbox := handler.engine.inbox_of(handler.node, key, self._store, now)) is None:
+            if (barrier := handler.barrier_of(key, self._store, now)) is None:
                 ready.append(key)
                 continue
-            if inbox not in self._overdue:
-                self._background.spawn(self._time_out(inbox))
-            self._overdue.setdefault(inbox, []).append(key)
+            if barrier not in self._overdue:
+                self._background.spawn(self._time_out(barrier))
+            self._overdue.setdefault(barrier, []).append(key)
         await self._fire(ready, now)
 
-    async def _time_out(self, inbox: str) -> None:
-        while keys := self._overdue[inbox]:
+    async def _time_out(self, barrier: tuple[str, str]) -> None:
+        while keys := self._overdue[barrier]:
             # Only what was due before the barrier has passed it.
-            self._overdue[inbox], now = [], time.time()
-            await self._task.shared.barrier(inbox).wait()
+            self._overdue[barrier], now = [], time.time()
+            await self._task.shared.barrier(*barrier).wait()
             for start in range(0, len(keys), _AT_ONCE):
                 await self._fire(keys[start : start + _AT_ONCE], now)
-        del self._overdue[inbox]
+        del self._overdue[barrier]
 
     async def _fire(self, keys: Iterable[str], now: float) -> None:
         if not (present := [key for key in keys if key in self._store]):

@@ -10,13 +10,15 @@ from typing import NoReturn
 
 from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.log import log
+from agents_stream.engine.conversations.messages import Arrival
 from agents_stream.engine.packing import load
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.runtime.concurrency import Coalesced
 from agents_stream.runtime.kafka import groups
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS
+from agents_stream.runtime.kafka.conversations import BusyKeys
 from agents_stream.runtime.kafka.reading import read_latest
 from agents_stream.runtime.kafka.records import SERVED, Served
 from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
@@ -112,7 +114,9 @@ class Trial:
         async for event in reader.unfinished(ranges, checkpoints):
             if not is_row(event):
                 return True
-        nodes = [node for node in reader.nodes if node not in (START, DECISIONS)]
+        if CONVERSATIONS in reader.nodes and await self._has_queued_live_events(reader):
+            return True
+        nodes = [node for node in reader.nodes if node not in (START, DECISIONS, CONVERSATIONS)]
         for node in nodes:
             async for record in reader.all_unfinished(node):
                 with suppress(ValueError):  # a reply or a decision
@@ -120,6 +124,14 @@ class Trial:
                         return True
         headers = await WaitWatcher(self._cluster, map(self._topics.state, nodes)).refresh()
         return any(not (header.batch or header.within) for header in headers)
+
+    async def _has_queued_live_events(self, reader: StateReader) -> bool:
+        async for record in reader.all_unfinished(CONVERSATIONS):
+            with suppress(ValueError):  # another kind of message
+                if load(record.value or b"", Arrival).is_live:
+                    return True
+        busy = await BusyKeys(self._cluster, self.flow.name).refresh()
+        return any(header.queued_live for header in busy)
 
     def _stand_in_refusal(self) -> SetupError:
         return self._refusal("live events are waiting for stopped workers of", self._last_served)

@@ -5,8 +5,10 @@ import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from enum import Enum, auto
-from functools import cache, partial
+from functools import cache
 from typing import NoReturn
+
+from aiokafka import TopicPartition
 
 from agents_stream.core.data import Data
 from agents_stream.core.errors import BrokerError, SetupError
@@ -14,11 +16,16 @@ from agents_stream.core.log import log
 from agents_stream.core.wording import suggest
 from agents_stream.engine.engine import Engine, SharedServices, open_engines
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.models.model import Model
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.runtime.concurrency import Background
-from agents_stream.runtime.handlers import DecisionsHandler, Handler, NodeHandler, StartHandler
+from agents_stream.runtime.handlers import (
+    ConversationsHandler,
+    DecisionsHandler,
+    Handler,
+    NodeHandler,
+)
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.memory import MemoryFollower
 from agents_stream.runtime.kafka.provisioning import provision, risky_settings
@@ -29,11 +36,12 @@ from agents_stream.runtime.kafka.transactions.checks import written_topics
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.worker import removed
 from agents_stream.runtime.kafka.worker.assignment import ServedNode, WorkerContext
-from agents_stream.runtime.kafka.worker.barrier import DecisionBarrier
+from agents_stream.runtime.kafka.worker.barrier import Barrier
 from agents_stream.runtime.kafka.worker.consumer import FlowConsumer
 from agents_stream.runtime.kafka.worker.telemetry import TraceWriter
 from agents_stream.runtime.kafka.worker.trial import Trial, worker_client_id
 from agents_stream.runtime.serializer import SizeLimits
+from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.topics import Topics, plan_topics, sources_of
 from agents_stream.tools.server import Servers
 
@@ -58,9 +66,7 @@ class Worker:
             TraceWriter(cluster, limits, self._fail),
             TransactionGuard(cluster.transactions),
         )
-        self.shared = WorkerContext(
-            cluster, limits, traces, guard, cache(partial(DecisionBarrier, cluster)), grace
-        )
+        self.shared = WorkerContext(cluster, limits, traces, guard, cache(self._barrier), grace)
         self.preparing: str | None = "Connecting to Kafka."
         """What it is doing, until it joins its groups."""
         self.engines: list[Engine] = []
@@ -139,9 +145,13 @@ class Worker:
         gone: list[str] = []
         if nodes is None or START in nodes:
             handlers.append(StartHandler(engine, limits, runtime))
+            if topics.node(CONVERSATIONS) in existing:
+                handlers.append(ConversationsHandler(engine, limits))
             for topic in sources_of(flow, START, upstream=upstream)[2:]:
                 await self._note(topics.meta, SOURCE + topic, Source(topic=topic))
-            gone = sorted(set(topics.nodes_among(list(existing))) - {START, *flow.nodes})
+            gone = sorted(
+                set(topics.nodes_among(list(existing))) - {START, CONVERSATIONS, *flow.nodes}
+            )
         client_id = trial.client_id if trial else worker_client_id(flow)
         consumer = FlowConsumer(flow, map(served, handlers), self.shared, self._fail, client_id)
         self.consumers.append(consumer)
@@ -163,6 +173,22 @@ class Worker:
         await asyncio.gather(*(consumer.stop() for consumer in self.consumers))
         await self._background.wait()
         await self.shared.traces.aclose()
+
+    def _barrier(self, flow: str, node: str) -> Barrier:
+        sources = [Topics(flow).decisions]
+        if node == START:
+            sources = sources_of(next(e.flow for e in self.engines if e.flow.name == flow), START)[
+                1:
+            ]
+        served = [
+            each.tasks.processors for each in self.consumers if each.group == Topics(flow).group
+        ]
+
+        def routed_here(partition: TopicPartition) -> int | None:
+            found = (processors[partition] for processors in served if partition in processors)
+            return next((processor.checkpointer.finished_below for processor in found), None)
+
+        return Barrier(self.shared.cluster, flow, node, sources, routed_here)
 
     def _fail(self, error: BaseException) -> None:
         if not self.failure.done():

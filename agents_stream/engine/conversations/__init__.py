@@ -1,0 +1,1 @@
+"""Conversations: one task owns each key's state, history, queue and timers."""

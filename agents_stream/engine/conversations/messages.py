@@ -1,0 +1,118 @@
+"""The messages for the owner of a conversation. They are keyed by the conversation's key."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import Field, TypeAdapter
+
+from agents_stream.core.data import OMIT_EMPTY, Data
+from agents_stream.core.jsonio import Json
+from agents_stream.engine.messages import Send
+from agents_stream.flow.graph import CONVERSATIONS
+from agents_stream.steps.context import Address, Delivery, Exchange, RunContext, Status
+
+
+class KeyMessage(Data):
+    v: Literal[1] = 1
+    key: str
+
+    def send(self, flow: str) -> Send:
+        return Send(flow, CONVERSATIONS, self.key, self)
+
+
+class Arrival(KeyMessage):
+    """An event or a retry for the key's queue. It is stored there as it is."""
+
+    kind: Literal["arrival"] = "arrival"
+    context: RunContext
+    """For the run that it may start, with no variables yet."""
+    event: dict[str, Json]
+    at: float
+    """Its record's timestamp, in seconds since the epoch, capped at when it was read."""
+    awaited: Annotated[bool, OMIT_EMPTY] = False
+    """A client waits for this event's result, so it gets one even as a duplicate."""
+    restart: Annotated[list[Delivery], OMIT_EMPTY] = Field(default_factory=list)
+    """For the retry of a run that had begun: where it goes on."""
+    forced: Annotated[bool, OMIT_EMPTY] = False
+
+    @property
+    def is_retry(self) -> bool:
+        """A retry is never merged or delivered."""
+        return self.context.origin.retry_of is not None
+
+    @property
+    def is_live(self) -> bool:
+        """Only a live event debounces or cancels."""
+        return not (self.is_retry or self.context.origin.row)
+
+
+class Remembered(KeyMessage):
+    """What a node that is done adds to the state and to its own history."""
+
+    kind: Literal["remembered"] = "remembered"
+    node: str
+    fields: dict[str, Json]
+    exchange: Exchange | None = None
+    history_length: int = 0
+
+
+class RunEnded(KeyMessage):
+    """Frees the key for its next run."""
+
+    kind: Literal["run_ended"] = "run_ended"
+    run_id: str
+    status: Status
+
+
+class EventWanted(KeyMessage):
+    """A `wait` has begun."""
+
+    kind: Literal["event_wanted"] = "event_wanted"
+    to: Address
+    flow_version: str
+    timeout: float | None
+    scope: dict[str, Json]
+
+
+class SlotChanged(KeyMessage):
+    """A run that a new event would cancel has begun or ceased to wait for a person or a time."""
+
+    kind: Literal["slot_changed"] = "slot_changed"
+    run_id: str
+    """The conversation's run. The slot may be in one of its child runs."""
+    to: Address
+    waits_for: Literal["timer", "question"] | None
+    """None once the slot has its answer."""
+
+
+class TimePassed(KeyMessage):
+    """From the owner to itself: every event that was published before `until` is ahead of this."""
+
+    kind: Literal["time_passed"] = "time_passed"
+    until: float
+
+
+class MatchEvents(KeyMessage):
+    """From the owner to itself: try a wait's `when` on the next few queued events."""
+
+    kind: Literal["match_events"] = "match_events"
+    to: Address
+
+
+class StartNext(KeyMessage):
+    """From the owner to itself: go on with the queue, whose first entry started no run."""
+
+    kind: Literal["start_next"] = "start_next"
+
+
+OwnerMessage: TypeAlias = Annotated[
+    Arrival
+    | Remembered
+    | RunEnded
+    | EventWanted
+    | SlotChanged
+    | TimePassed
+    | MatchEvents
+    | StartNext,
+    Field(discriminator="kind"),
+]
+OWNER_MESSAGE = TypeAdapter[OwnerMessage](OwnerMessage, config={"defer_build": True})

@@ -1,0 +1,185 @@
+"""Takes events into a key's queue, and starts its runs from there: one at a time, in bursts."""
+
+import math
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Literal
+
+from agents_stream.core.errors import RunError
+from agents_stream.core.hashes import stable_id
+from agents_stream.engine.conversations.messages import Arrival, RunEnded, StartNext
+from agents_stream.engine.conversations.state import (
+    MAX_QUEUE_BYTES,
+    RECENT_RUNS,
+    RunSummary,
+    StoredKey,
+    size_of,
+)
+from agents_stream.engine.messages import Effects
+from agents_stream.engine.start import SEEN, Mark, RunStarter
+from agents_stream.flow.conversation import DEFAULT_MAX_QUEUED
+from agents_stream.flow.flow import Flow
+from agents_stream.steps.context import Delivery, Receipt, Snapshot, Status
+
+MAX_BURST_EVENTS = 100
+MAX_BURST_BYTES = 256 * 1024
+STALE_RETRY = (
+    "Its conversation has had another run since, or has expired. A retry would go on past the "
+    "checks that the failed run made, so it could do a thing twice. If that is safe, retry it "
+    "with --force, or in Python with `force=True`."
+)
+
+
+class KeyRuns:
+    """Changes one key's queue and runs, for one message."""
+
+    def __init__(self, flow: Flow, starter: RunStarter, stored: StoredKey, now: float) -> None:
+        self._flow = flow
+        self._settings = flow.settings.conversation
+        self._starter = starter
+        self._stored = stored
+        self._now = now
+
+    def enqueue(self, arrival: Arrival) -> Effects:
+        """Queue an event, unless it is a duplicate, a stale retry or one too many."""
+        context, dedupe = arrival.context, self._flow.settings.input.dedupe
+        is_checked = dedupe and context.event_id is not None and not arrival.restart
+        mark = SEEN + stable_id(str(context.event_id)) if is_checked else None
+        seen = self._stored.get(mark, Mark) if mark and not arrival.is_retry else None
+        if seen and (seen.due or 0) > self._now:
+            duplicate = self._starter.duplicate(context, seen, awaited=arrival.awaited)
+            return duplicate.plus(Effects(counts=("dequeued",)))
+        if error := self._stale(arrival) or self._overflow(arrival):
+            return self._refuse(arrival, error)
+        if mark and dedupe:
+            self._stored.put(mark, Mark(run_id=context.run_id, due=self._now + dedupe))
+        self._stored.push(arrival)
+        if not arrival.is_retry:
+            # It may go back: an older event shows that not all before the watermark had come.
+            self._stored.header.watermark = arrival.at
+        return Effects()
+
+    def start_next(self) -> Effects:
+        """Start a run for the oldest burst if that is complete, or else note when it will be."""
+        header = self._stored.header
+        burst, closes_at = self._next_burst()
+        if not burst:
+            header.due = closes_at
+            return Effects()
+        for number, arrival in burst.items():
+            self._stored.remove(number, arrival)
+        header.first = max(burst) + 1
+        *merged, newest = burst.values()
+        if error := self._stale(newest):
+            go_on = Effects([StartNext(key=header.key).send(self._flow.name)])
+            return self._refuse(newest, error).plus(go_on)
+        context = newest.context
+        run = RunSummary(run_id=context.run_id, event_id=context.event_id, status="running")
+        header.runs = (*header.runs, run)[-RECENT_RUNS:]
+        header.lag = max(self._now - max(closes_at or newest.at, header.ended_at), 0)
+        header.state = (self._settings.state if self._settings else {}) | header.state
+        effects = self._restart(newest) if newest.restart else self._begin(merged, newest)
+        effects.counts += ("dequeued",) * len(burst)
+
+        def fail_each(error: RunError) -> Effects:
+            ended = RunEnded(key=header.key, run_id=context.run_id, status="failed")
+            failures = (self._refuse(each, error) for each in burst.values())
+            return reduce(Effects.plus, failures).plus(Effects([ended.send(self._flow.name)]))
+
+        effects.if_too_large = fail_each
+        return effects
+
+    def end(self, status: Status) -> None:
+        header = self._stored.header
+        header.runs = (*header.runs[:-1], header.runs[-1].replace(status=status))
+        header.ended_at, header.lag, header.delivered_rows = self._now - header.lag, 0, {}
+
+    def receipt(self, arrival: Arrival, status: Literal["merged", "delivered"]) -> Receipt:
+        context, run_id = arrival.context, self._stored.header.runs[-1].run_id
+        return Receipt(
+            id=context.run_id,
+            event_id=context.event_id,
+            status=status,
+            run_id=run_id,
+            origin=context.origin,
+        )
+
+    def _next_burst(self) -> tuple[dict[int, Arrival], float | None]:
+        """Return the burst's events by number, or none while it is open, and when it closes."""
+        settings, burst, size = self._settings, dict[int, Arrival](), 0
+        debounce = settings.debounce if settings else None
+        longest = (settings.max_delay if settings else None) or math.inf
+        quiet_at = latest = math.inf
+        for number, arrival in self._stored.queue():
+            if not (burst or (debounce and arrival.is_live)):
+                return {number: arrival}, None
+            assert debounce
+            size += size_of(arrival)
+            is_full = len(burst) == MAX_BURST_EVENTS or size > MAX_BURST_BYTES
+            if burst and (is_full or not arrival.is_live or arrival.at >= min(quiet_at, latest)):
+                return burst, min(quiet_at, latest, arrival.at)
+            if not burst:
+                quiet_at, latest = arrival.at, arrival.at + longest
+            quiet_at = max(quiet_at, arrival.at + debounce)
+            burst[number] = arrival
+        if not burst:
+            return {}, None
+        closes_at = min(quiet_at, latest)
+        return (burst if self._stored.header.watermark >= closes_at else {}), closes_at
+
+    def _begin(self, merged: list[Arrival], newest: Arrival) -> Effects:
+        receipts = [self.receipt(arrival, "merged") for arrival in merged]
+        events = [arrival.event for arrival in (*merged, newest)]
+        snapshot = self._starter.snapshot(self._stored.header.key, events).replace(
+            state=self._stored.header.state,
+            history=self._stored.histories(),
+            receipts=tuple(receipts),
+        )
+        context = newest.context.replace(
+            flow_version=self._starter.version_for(newest.context),
+            started_at=datetime.fromtimestamp(self._now, UTC),
+            matched={k: v for each in (*merged, newest) for k, v in each.context.matched.items()},
+            conversation=snapshot,
+        )
+        effects = self._starter.begin(context, newest.event)
+        effects.outputs += receipts
+        effects.counts += ("merged",) * len(merged)
+        return effects
+
+    def _restart(self, retry: Arrival) -> Effects:
+        """Retry a run with the key's state as it is now, so that it overwrites nothing newer."""
+        state, history = self._stored.header.state, self._stored.histories()
+
+        def refreshed(delivery: Delivery) -> Delivery:
+            old: Snapshot | None = delivery.context.conversation
+            snapshot = old and old.replace(state=state, history=history)
+            return delivery.replace(context=delivery.context.replace(conversation=snapshot))
+
+        context = retry.context
+        return self._starter.restart(
+            context.run_id, context.origin, [*map(refreshed, retry.restart)]
+        )
+
+    def _stale(self, arrival: Arrival) -> RunError | None:
+        if not arrival.restart or arrival.forced:
+            return None
+        is_last = self._stored.header.is_last(arrival.restart[0].context.run_id)
+        return None if is_last else RunError("stale_retry", f"The retry is refused. {STALE_RETRY}")
+
+    def _overflow(self, arrival: Arrival) -> RunError | None:
+        header = self._stored.header
+        most = self._settings.max_queued if self._settings else DEFAULT_MAX_QUEUED
+        if header.queued >= most:
+            full = f"{most:,} events, which is `conversation.max_queued`"
+        elif header.queued_bytes >= MAX_QUEUE_BYTES:
+            full = f"{MAX_QUEUE_BYTES // 2**20} MB of events, which is the limit"
+        else:
+            return None
+        advice = "`conversation show` tells what the key waits for. Retry this once it has room."
+        return RunError("queue_full", f"The event's key has queued {full}. {advice}")
+
+    def _refuse(self, arrival: Arrival, error: RunError) -> Effects:
+        """Fail an event or a retry before it has begun, so that it can be retried."""
+        context, event = arrival.context, None if arrival.restart else arrival.event
+        failure = self._starter.reject(context, error, event=event, restart=arrival.restart)
+        return failure.plus(Effects(counts=("dequeued",)))

@@ -1,0 +1,220 @@
+"""How a conversation is stored: a small header, and records for its queue and its histories.
+
+All of a key's records are under one prefix, so that one scan finds them.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, cast
+
+from pydantic import Field
+
+from agents_stream.core.data import OMIT_EMPTY, OMIT_NONE, Data, Stored
+from agents_stream.core.hashes import stable_id
+from agents_stream.core.jsonio import Json, encode
+from agents_stream.engine.conversations.messages import Arrival, SlotChanged
+from agents_stream.engine.wait_state import State
+from agents_stream.steps.context import Address, Exchange, Status
+
+# What follows a key's prefix.
+HEADER = "header"
+QUEUE = "queue/"
+HISTORY = "history/"
+SCOPE = "scope"
+SLOTS = "slots"
+CANCEL = "cancel/"
+
+RECENT_RUNS = 10
+MAX_QUEUE_BYTES = 256 * 1024 * 1024
+MAX_HISTORY_BYTES = 128 * 1024
+_PREFIX_CHARS = 33
+
+
+def prefix_of(key: str) -> str:
+    return f"{stable_id(key)}/"
+
+
+def part_of(state_key: str) -> str:
+    return state_key[_PREFIX_CHARS:]
+
+
+class RunSummary(Data):
+    """One of a key's runs."""
+
+    run_id: str
+    event_id: str | int | None
+    status: Status | Literal["running"]
+    """`running` includes waiting."""
+
+
+class OpenWait(Data):
+    """The `wait` that a key's run is at. Its times are on the key's clock."""
+
+    to: Address
+    flow_version: str
+    since: float
+    deadline: float | None
+    cursor: int
+    """Queued events below this number have been passed over."""
+    is_matching: bool = False
+    """A MatchEvents message is on its way."""
+
+
+class Deadlines(Data):
+    """The part of a header that its timer depends on. It is quicker to read than the whole."""
+
+    v: Literal[1] = 1
+    kind: Literal["conversation"] = "conversation"
+    due: Annotated[float | None, OMIT_NONE] = None
+    """When the pending burst closes, or the `wait` times out."""
+    idle_since: Annotated[float | None, OMIT_NONE] = None
+    wait: Annotated[OpenWait | None, OMIT_NONE] = None
+
+
+class ConversationHeader(Deadlines):
+    """One key's state, its recent runs, and the bounds of its queue."""
+
+    key: str
+    state: dict[str, Json] = Field(default_factory=dict)
+    runs: tuple[RunSummary, ...] = ()
+    """Oldest first. Only the last can be under way."""
+    histories: Annotated[tuple[str, ...], OMIT_EMPTY] = ()
+    """The nodes that have one."""
+    first: Annotated[int, OMIT_EMPTY] = 0
+    end: Annotated[int, OMIT_EMPTY] = 0
+    """Queued events have numbers from `first` up to this, with gaps where a wait took one."""
+    queued: Annotated[int, OMIT_EMPTY] = 0
+    queued_live: Annotated[int, OMIT_EMPTY] = 0
+    queued_bytes: Annotated[int, OMIT_EMPTY] = 0
+    queued_rows: Annotated[dict[str, int], OMIT_EMPTY] = Field(default_factory=dict)
+    """By batch."""
+    delivered_rows: Annotated[dict[str, int], OMIT_EMPTY] = Field(default_factory=dict)
+    """By batch, the rows that the run under way has taken."""
+    watermark: float = 0
+    """All of the key's events from before this time are taken to have come."""
+    lag: float = 0
+    """How far the key's clock is behind the real one, as in a backlog. It runs only in a run."""
+    ended_at: float = 0
+    """When the last run ended, on the key's clock."""
+
+    @property
+    def run_id(self) -> str | None:
+        """The run under way, if there is one."""
+        return self.runs[-1].run_id if self.runs and self.runs[-1].status == "running" else None
+
+    def is_last(self, run_id: str) -> bool:
+        return bool(self.runs) and self.runs[-1].run_id == run_id
+
+
+class History(Data):
+    """One agent's last exchanges under a key, oldest first."""
+
+    v: Literal[1] = 1
+    kind: Literal["history"] = "history"
+    exchanges: list[Exchange]
+
+
+class WaitScope(Data):
+    """What the open wait's `when` reads of its run."""
+
+    v: Literal[1] = 1
+    kind: Literal["wait_scope"] = "wait_scope"
+    scope: dict[str, Json]
+
+
+class OpenSlots(Data):
+    """The escalations and delays that a new event would cancel."""
+
+    v: Literal[1] = 1
+    kind: Literal["open_slots"] = "open_slots"
+    slots: list[SlotChanged]
+
+
+class PendingCancel(Data):
+    """An escalation to cancel, once the decisions that have been made are ahead of that."""
+
+    v: Literal[1] = 1
+    kind: Literal["pending_cancel"] = "pending_cancel"
+    to: Address
+
+
+class StoredKey:
+    """Reads one key's records, and collects changes to them."""
+
+    def __init__(self, key: str, state: State) -> None:
+        self._prefix = prefix_of(key)
+        self._state = state
+        self._changes: dict[str, Data | None] = {}
+        self._stored = state.get(self._prefix + HEADER, ConversationHeader)
+        # The store may share what it returns, so only the copy's own fields are ever assigned.
+        self.header = self._stored.replace() if self._stored else ConversationHeader(key=key)
+
+    def get(self, part: str, kind: type[Stored]) -> Stored | None:
+        if (name := self._prefix + part) in self._changes:
+            return cast(Stored | None, self._changes[name])
+        return self._state.get(name, kind)
+
+    def put(self, part: str, value: Data | None) -> None:
+        if value is not None or self._prefix + part in self._state:
+            self._changes[self._prefix + part] = value
+        else:
+            self._changes.pop(self._prefix + part, None)
+
+    def changes(self) -> dict[str, Data | None]:
+        header = self.header
+        if not (header.runs or header.queued or header.state or header.histories):
+            self.put(HEADER, None)
+        elif self._stored is None or header.__dict__ != self._stored.__dict__:
+            self.put(HEADER, header)
+        return self._changes
+
+    def erase(self) -> None:
+        """Forget an idle key's state, histories and runs."""
+        for node in self.header.histories:
+            self.put(HISTORY + node, None)
+        self.header = ConversationHeader(key=self.header.key)
+
+    def histories(self) -> dict[str, list[Exchange]]:
+        found = {node: self.get(HISTORY + node, History) for node in self.header.histories}
+        return {node: history.exchanges for node, history in found.items() if history}
+
+    def add_exchange(self, node: str, exchange: Exchange, length: int) -> None:
+        earlier = self.get(HISTORY + node, History)
+        exchanges = [*(earlier.exchanges if earlier else ()), exchange][-length:]
+        while len(exchanges) > 1 and len(encode(exchanges)) > MAX_HISTORY_BYTES:
+            del exchanges[0]
+        self.put(HISTORY + node, History(exchanges=exchanges))
+        if node not in self.header.histories:
+            self.header.histories += (node,)
+
+    def queue(self, since: int = 0) -> Iterator[tuple[int, Arrival]]:
+        """Yield the queued events, oldest first, each with its number."""
+        for number in range(max(since, self.header.first), self.header.end):
+            if arrival := self.get(f"{QUEUE}{number}", Arrival):
+                yield number, arrival
+
+    def push(self, arrival: Arrival) -> None:
+        self.put(f"{QUEUE}{self.header.end}", arrival)
+        self.header.end += 1
+        self._count(arrival, 1)
+
+    def remove(self, number: int, arrival: Arrival) -> None:
+        self.put(f"{QUEUE}{number}", None)
+        self._count(arrival, -1)
+
+    def _count(self, arrival: Arrival, change: int) -> None:
+        header = self.header
+        header.queued += change
+        header.queued_live += change * arrival.is_live
+        header.queued_bytes += change * size_of(arrival) if header.queued else -header.queued_bytes
+        if row := arrival.context.origin.row:
+            header.queued_rows = counted(header.queued_rows, row.batch, change)
+
+
+def size_of(arrival: Arrival) -> int:
+    return len(encode([arrival.event, arrival.context.upstream, arrival.restart]))
+
+
+def counted(counts: dict[str, int], name: str, change: int) -> dict[str, int]:
+    """Return the counts with one changed, and without it if that makes it zero."""
+    changed = counts | {name: counts.get(name, 0) + change}
+    return {each: count for each, count in changed.items() if count}

@@ -1,0 +1,76 @@
+"""Finds the event in a record of upstream's topic, and what `$metadata` shows of that record."""
+
+from dataclasses import dataclass, field
+from typing import Final
+
+from agents_stream.core import clock
+from agents_stream.core.errors import RunError
+from agents_stream.core.jsonio import Json, kind_of
+from agents_stream.core.wording import clip
+from agents_stream.expressions.expression import UPSTREAM
+from agents_stream.flow.input import Input, at_path
+from agents_stream.steps.step import iso_time
+
+SKIPPED: Final = object()
+_LISTED_FIELDS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A record of an input topic, as a runtime has decoded it."""
+
+    value: Json = None
+    problem: RunError | None = None
+    """Why it could not be decoded. Its run then fails with this error."""
+    upstream: dict[str, Json] = field(default_factory=dict)
+    """Its `key`, `headers` and `timestamp`, if the flow names any."""
+    at: float | None = None
+    """Its timestamp, in seconds since the epoch, if it has one."""
+    from_upstream: bool = False
+    """It is from `input.topic`, so `when`, `path` and `tombstones` apply."""
+    is_tombstone: bool = False
+
+    def fields(self, names: set[str]) -> dict[str, Json]:
+        """Return these fields of `$metadata`. An event that had no record gets neutral ones."""
+        neutral: dict[str, Json] = {"key": None, "headers": {}, "timestamp": iso_time(clock.now())}
+        known = neutral | {"envelope": self.value} | self.upstream
+        return {name: known[name] for name in sorted(names)}
+
+
+async def select(settings: Input, record: Event) -> Json:
+    """Return the event that a record holds, or SKIPPED. Raises RunError."""
+    if record.from_upstream and record.is_tombstone:
+        if settings.tombstones == "skip":
+            return SKIPPED
+        problem = "The event's value is null, as in a tombstone. Set `input.tombstones: skip`."
+        raise RunError("undecodable", problem)
+    if record.problem:
+        raise record.problem
+    if not record.from_upstream:
+        return record.value
+    if settings.when:
+        upstream = record.upstream | {"envelope": record.value}
+        scope = {"$event": record.value, "$metadata": {}, UPSTREAM: upstream}
+        try:
+            if not await settings.when.holds(scope):
+                return SKIPPED
+        except RunError as error:
+            advice = "For a field that some records lack, write `?.` after it."
+            raise RunError(error.code, f"`input.when`: {error.message} {advice}") from None
+    if not settings.path:
+        return record.value
+    for path in settings.path:
+        if (event := at_path(record.value, path)) is not None:
+            return event
+    raise RunError("invalid_input", _explain_missing(settings.path, record.value))
+
+
+def _explain_missing(paths: tuple[str, ...], value: Json) -> str:
+    has = f"It is {kind_of(value)}"
+    if isinstance(value, dict):
+        names = [clip(name, 40) for name, item in value.items() if item is not None]
+        has = f"Its fields with a value are: {', '.join(names[:_LISTED_FIELDS]) or 'none'}"
+    return (
+        f"The record has nothing at `input.path` ({' or '.join(paths)}). {has}. "
+        "Mend the path, list a second one, or skip such records with `input.when`."
+    )

@@ -1,0 +1,170 @@
+"""Handles the `start` node's records: events, and its own topic's candidates, calls and retries."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from agents_stream.core.errors import RunError
+from agents_stream.core.http import Http
+from agents_stream.core.jsonio import Json, encode
+from agents_stream.engine.conversations.messages import OWNER_MESSAGE
+from agents_stream.engine.engine import Engine
+from agents_stream.engine.input import Event
+from agents_stream.engine.messages import (
+    NODE_MESSAGE,
+    START_MESSAGE,
+    Candidate,
+    ChildStart,
+    RetryRequest,
+    Send,
+    send_context,
+)
+from agents_stream.engine.packing import unpack
+from agents_stream.engine.records import DeadLetter
+from agents_stream.flow.graph import CONVERSATIONS, START
+from agents_stream.runtime.base import Record, Runtime
+from agents_stream.runtime.decoding import EventDecoder, RecordHeaders, schema_headers, text_of
+from agents_stream.runtime.events import (
+    HEADER_PREFIX,
+    chosen_run_id,
+    origin_of,
+    row_run_id,
+    unwrap_event,
+)
+from agents_stream.runtime.handlers import Handler, Job, position_of
+from agents_stream.runtime.serializer import SizeLimits, Writes
+from agents_stream.runtime.state_store import StateStore
+from agents_stream.steps.context import RunContext
+from agents_stream.steps.step import iso_time
+
+_LATEST_TIMESTAMP_MS = 2**33 * 1000
+
+
+class StartHandler(Handler):
+    def __init__(self, engine: Engine, limits: SizeLimits, runtime: Runtime) -> None:
+        super().__init__(engine, START, limits)
+        self._runtime = runtime
+        self._own_topic = self.topics.node(START)
+        self._decoder = EventDecoder(engine.flow.settings.input, engine.resources[Http])
+
+    @property
+    def outage(self) -> str | None:
+        return self._decoder.outage
+
+    def keeps_order(self, topic: str) -> bool:
+        return self.engine.flow.settings.conversation is not None and topic != self._own_topic
+
+    async def _handle(self, record: Record, job: Job) -> Writes:
+        if record.topic != self._own_topic:
+            return await self._on_event(record, job)
+        try:
+            message = START_MESSAGE.validate_json(unpack(record.value or b""))
+        except ValueError as error:
+            return self._unreadable(record, error)
+        if not (isinstance(message, Candidate) and message.context.origin.row):
+            await job.check_may_handle(live=isinstance(message, Candidate))
+        if isinstance(message, ChildStart):
+            return self.serializer.serialize(await self.engine.on_child(message))
+        if isinstance(message, Candidate):
+            effects = await self.engine.on_candidate(message, job.store)
+            return self.serializer.serialize(effects, position_of(record), encode(message.event))
+        return await self._on_retry(message, job.store)
+
+    async def _on_event(self, record: Record, job: Job) -> Writes:
+        own_topic = record.topic == self.topics.input
+        origin = origin_of(record, own_topic=own_topic)
+        chosen = chosen_run_id(record) if own_topic else None
+        if origin.row:
+            run_id = row_run_id(self.topics.flow, origin.row.batch, origin.row.number)
+        else:
+            await job.check_may_handle(live=True)
+            run_id = chosen or self._run_id_of(record)
+        value, sent_problem = unwrap_event(record) if own_topic else (record.value, None)
+        event = await self._read(record, value, sent_problem or job.forced_error)
+        effects = await self.engine.on_event(run_id, origin, event, awaited=bool(chosen))
+        if sent_problem and (chosen or sent_problem.code == "too_large"):
+            return self.serializer.serialize(effects)  # the record lacks the event, so no retry
+        headers = schema_headers(record.headers)
+        return self.serializer.serialize(effects, position_of(record), value, headers)
+
+    async def _on_retry(self, request: RetryRequest, store: StateStore) -> Writes:
+        letter = request.letter
+        if letter.restart:
+            return self.serializer.serialize(await self.engine.on_retry(request, None, store))
+        value = letter.original.open() if letter.original else None
+        headers: RecordHeaders = [(name, kept.open()) for name, kept in letter.headers.items()]
+        # The flow may have been mended to read more of the record than the letter has kept.
+        lacking = self.engine.flow.upstream_fields - {"envelope", *(letter.upstream or ())}
+        source, record = letter.source, None
+        if source and (value is None or (lacking and self._holds_events(source.topic))):
+            record = await self._runtime.read_at(source)
+        if record:
+            value, headers = unwrap_event(record)[0], schema_headers(record.headers)
+        original: Event | Send | None = self._as_message(letter, value)
+        if original is None and record:
+            original = replace(await self._read(record, value), at=None)
+        elif original is None:
+            upstream = {"key": letter.origin.key or letter.origin.key_base64}
+            original = replace(
+                await self._decode(source.topic if source else self._own_topic, value, headers),
+                upstream=upstream | (letter.upstream or {}),
+            )
+        effects = await self.engine.on_retry(request, original, store)
+        return self.serializer.serialize(effects, source, value, headers)
+
+    async def _read(
+        self, record: Record, value: bytes | None, problem: RunError | None = None
+    ) -> Event:
+        """Decode a record's value, and what else of it the flow uses."""
+        flow, upstream = self.engine.flow, {}
+        if flow.upstream_fields:
+            try:
+                upstream = await self._describe(record)
+            except RunError as error:
+                problem = problem or error
+        if problem:
+            return Event(problem=problem, upstream=upstream)
+        event = await self._decode(record.topic, value, record.headers)
+        if not (upstream or flow.settings.conversation):
+            return event
+        at = record.timestamp / 1000 if record.timestamp > 0 else None
+        return replace(event, upstream=upstream, at=at)
+
+    async def _decode(self, topic: str, value: bytes | None, headers: RecordHeaders) -> Event:
+        from_upstream = topic != self.topics.input and self._holds_events(topic)
+        try:
+            return Event(await self._decoder.value(value, headers), from_upstream=from_upstream)
+        except RunError as error:
+            return Event(problem=error, from_upstream=from_upstream, is_tombstone=value is None)
+
+    async def _describe(self, record: Record) -> dict[str, Json]:
+        milliseconds = min(max(record.timestamp, 0), _LATEST_TIMESTAMP_MS)
+        is_own = record.topic == self.topics.input
+        described: dict[str, Json] = {
+            "headers": {
+                name: text_of(value)
+                for name, value in record.headers
+                if not (is_own and name.startswith(HEADER_PREFIX))
+            },
+            "timestamp": iso_time(datetime.fromtimestamp(milliseconds / 1000, UTC)),
+        }
+        if "key" in self.engine.flow.upstream_fields:  # it may need the registry
+            described["key"] = await self._decoder.key(record.key, record.headers)
+        return described
+
+    def _holds_events(self, topic: str) -> bool:
+        return not topic.startswith(self.topics.node(""))
+
+    def _as_message(self, letter: DeadLetter, value: bytes | None) -> Send | None:
+        """Parse a record that an older release could not read on a node's topic, if this can."""
+        flow, node = self.topics.flow, letter.error.node
+        if not letter.source or letter.error.code != "unreadable_record" or node == START:
+            return None
+        try:
+            if node == CONVERSATIONS:
+                return OWNER_MESSAGE.validate_json(unpack(value or b"")).send(flow)
+            message = NODE_MESSAGE.validate_json(unpack(value or b""))
+        except ValueError:
+            return None  # it may be an event that was sent to the wrong topic
+        if isinstance(message, RunContext):
+            return send_context(flow, node, message)
+        return Send(flow, node, message.to.run_id, message)
