@@ -19,6 +19,8 @@ class ModelCall:
     node: str
     """The node's name or, for a published agent, the agent's."""
     request: Request
+    history_turns: int = 0
+    """How many of the request's first messages are the agent's `history`."""
 
     @property
     def system(self) -> str:
@@ -26,8 +28,14 @@ class ModelCall:
 
     @property
     def prompt(self) -> str:
-        """The first user message, as the model was sent it: after masking."""
-        return next(each.text for each in self.request.messages if each.role == "user")
+        """The first user message after any history, as the model was sent it: after masking."""
+        messages = self.request.messages[self.history_turns :]
+        return next(each.text for each in messages if each.role == "user")
+
+    @property
+    def history(self) -> list[str]:
+        """The earlier prompts and answers that the model was sent, oldest first."""
+        return [each.text for each in self.request.messages[: self.history_turns]]
 
     @property
     def tools(self) -> list[str]:
@@ -94,6 +102,7 @@ class ScriptedProvider:
     def __init__(self, model: ScriptedModel, on_mistake: Callable[[Exception], RunError]) -> None:
         self.node = ContextVar("node", default="")
         """The node that is about to call the model."""
+        self.history_turns = ContextVar("history_turns", default=0)
         self._model = model
         self._on_mistake = on_mistake
 
@@ -104,7 +113,9 @@ class ScriptedProvider:
         # An agent goes on adding to its list of messages.
         request = replace(request, messages=list(request.messages))
         try:
-            reply = await self._model.reply_to(ModelCall(self.node.get(), request))
+            # A guardrail's judge, or a tool, may call the model too, with one message.
+            turns = self.history_turns.get() if len(request.messages) > 1 else 0
+            reply = await self._model.reply_to(ModelCall(self.node.get(), request, turns))
             message = None if isinstance(reply, RunError) else _as_message(reply, request)
         except Exception as error:
             raise self._on_mistake(error) from None

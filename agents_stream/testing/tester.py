@@ -25,6 +25,7 @@ from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.wording import suggest
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Escalation, Result, Trace
+from agents_stream.nodes.agent_state import Agents
 from agents_stream.nodes.tool import ToolNode
 from agents_stream.runtime.base import Outgoing, Runtime
 from agents_stream.runtime.local.engines import open_local_engines
@@ -264,6 +265,9 @@ class FlowTester:
         if moment.kind == "model" and self._provider:
             settings = self._flows[step.flow].settings
             self._provider.node.set(settings.name if settings.agent else step.node)
+            agent = step.resources[Agents].get(step.node)
+            turns = agent.history.turns(step) if agent and agent.history else ()
+            self._provider.history_turns.set(len(turns))
         elif moment.kind == "tool":
             is_node = isinstance(self._flows[step.flow].nodes.get(step.node), ToolNode)
             await self._stand_ins.answer(moment, is_node)
