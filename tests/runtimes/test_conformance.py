@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from agents_stream import AgentsStreamError, Client, DecisionError
+from agents_stream import AgentsStreamError, Client, DecisionError, load_flow
 from agents_stream.nodes.types import NODE_TYPES
 
 TRACEPARENT = f"00-{'a' * 32}-{'b' * 16}-01"
@@ -65,8 +65,9 @@ async def asked_of(client, handle):
     return mine[0]
 
 
-def test_the_flow_has_every_node_type(flow):
-    assert {node.type for node in flow.nodes.values()} >= set(NODE_TYPES)
+def test_the_flows_have_every_node_type(flow, environment):
+    keyed = load_flow(flow.path.with_name("conversation.yaml"), environment)
+    assert {node.type for each in (flow, keyed) for node in each.nodes.values()} >= set(NODE_TYPES)
 
 
 async def test_each_case_ends_as_expected(client):

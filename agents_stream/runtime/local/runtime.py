@@ -181,25 +181,21 @@ class LocalRuntime(Runtime):
                 now, due = self.clock.time(), node.store.next_due
                 if only not in (None, name) or due is None or due > now:
                     continue
-                if name == CONVERSATIONS and not (now := self._routed_until(due, now)):
-                    continue
+                now = self._routed_until(now, events_too=name == CONVERSATIONS)
                 for key in node.store.take_due(now):
                     writes = node.handler.on_due(key, node.store, now)
                     node.store.apply(writes.state)
                     self.commit(node, writes)
 
-    def _routed_until(self, due: float, now: float) -> float:
-        """The barrier: return the time up to which events are routed, or 0 while that is too early.
-
-        It is too early as well while a decision is on its way, which a cancel must not overtake.
-        """
+    def _routed_until(self, now: float, *, events_too: bool) -> float:
+        """The barrier: timers fire only up to the oldest decision or event that is on its way."""
         for record in (*self.running.values(), *self.pending):
             node = self.node_for(record.topic)
             if node and node.handler.node == DECISIONS:
-                return 0
-            if node and node.handler.keeps_order(record.topic):
+                return 0  # a cancel has no deadline to compare with
+            if node and events_too and node.handler.keeps_order(record.topic):
                 now = min(now, record.timestamp / 1000)
-        return now if now >= due else 0
+        return now
 
     def commit(self, node: LocalNode, writes: Writes) -> None:
         """Write the records and traces. The state changes have been applied already."""
