@@ -2,7 +2,16 @@
 
 import argparse
 
-from benchmarks.speed import chain, commands, concurrency, guard, latency, restart, shape
+from benchmarks.speed import (
+    chain,
+    commands,
+    concurrency,
+    conversations,
+    guard,
+    latency,
+    restart,
+    shape,
+)
 from benchmarks.speed.rig import open_rig
 
 BENCHMARKS = {
@@ -18,6 +27,9 @@ BENCHMARKS = {
     "start_up": commands.start_up,
     "backfill": latency.backfill,
     "rows": commands.rows,
+    "idle_keys": conversations.idle_keys,
+    "busy_key": conversations.busy_key,
+    "keyed_cpu": conversations.cpu,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -36,9 +36,9 @@ nodes:
 """
 
 
-def ours(rig, idempotent, command=COMMAND):
+def ours(rig, idempotent, command=COMMAND, nodes=NODES):
     """Each round yields the worker's and the broker's ms of CPU per run, and runs a second."""
-    flow = rig.flow(NODES.replace("IDEMPOTENT", json.dumps(idempotent)))
+    flow = rig.flow(nodes.replace("IDEMPOTENT", json.dumps(idempotent)))
     (worker,) = rig.workers(flow, command=command)
 
     def clocks():

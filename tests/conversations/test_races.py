@@ -11,6 +11,7 @@ from agents_stream import load_flow
 from agents_stream.client.conversations import read_conversation
 from agents_stream.core.clock import Clock
 from agents_stream.core.jsonio import encode
+from agents_stream.engine.conversations.messages import EventWanted
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Escalation, Result
 from agents_stream.flow.outline import Outline
@@ -85,6 +86,7 @@ class World:
         self.answered = set()
         """The escalations for which a timeout or a cancel has been sent."""
         self.in_time = set()
+        self.waits_began = {}
 
     def note(self, writes):
         for topic, key, value, *_ in writes.records:
@@ -93,6 +95,11 @@ class World:
                 self.escalations[key.decode()] = load(value, Escalation)
             elif topic == "f.node.ask" and b'"kind":"reply"' in value:
                 self.answered.add(key.decode())
+
+    async def handle(self, record):
+        if b'"kind":"event_wanted"' in record.value:
+            self.waits_began[load(record.value, EventWanted).to.run_id] = self.clock.now
+        await self.runtime.deliver(record)
 
     async def send(self, key, asks, thanks):
         event = {"n": len(self.events), "key": key, "asks": asks, "thanks": thanks}
@@ -104,11 +111,11 @@ class World:
         if topics := sorted({record.topic for record in pending}):
             for record in [r for r in pending if r.topic == topics[pick % len(topics)]][:most]:
                 pending.remove(record)
-                await self.runtime.deliver(record)
+                await self.handle(record)
 
     async def settle(self):
         while self.runtime.pending:
-            await self.runtime.deliver(self.runtime.pending.popleft())
+            await self.handle(self.runtime.pending.popleft())
 
     async def pass_time(self, seconds):
         self.clock.now += seconds
@@ -151,6 +158,7 @@ def check_key(world, conversation, events, results):
             assert result.output == {"run": number, "nudged": not taken["delivered"]}
         for event in taken["delivered"]:
             assert event["thanks"]
+            assert event["at"] < world.waits_began[result.run_id] + WAIT
             assert not any(e["thanks"] and e["n"] < event["n"] for e in later)
             if conversation.while_waiting == "cancel":
                 assert not any(e["n"] < event["n"] for e in later)
