@@ -68,6 +68,10 @@ class _Failures:
     seconds_while_up: float = 0
     counted_until: float | None = None
     """How far `seconds_while_up` has counted. An outage unsets it, so its time is left out."""
+    is_excused: bool = False
+    """Whether its last failure looked like the server's fault."""
+    seconds_excused: float = 0
+    """The part of `seconds_while_up` in which its failures looked so."""
 
 
 class Endpoint:
@@ -255,28 +259,31 @@ class Endpoint:
             failures.while_up += 1
             failures.seconds_while_up += failed_at - (failures.counted_until or attempt.began)
             failures.counted_until, lasted = failed_at, failures.seconds_while_up
+            is_suspect = self._is_suspect(error, failures, liveness)
+            # An outage's last failure comes as others succeed again, so that one is excused too.
+            if failures.is_excused or not is_suspect:
+                failures.seconds_excused = lasted
+            failures.is_excused = not is_suspect
+            is_overdue = lasted - failures.seconds_excused >= SHORT_RETRY_SECONDS
             # The first may have been the last failure of an outage.
-            if failures.while_up > 1 and lasted >= self._retry_seconds(error, failures, liveness):
+            if failures.while_up > 1 and (is_overdue or lasted >= self._tool.retry_for):
                 raise _blame_call(error, f"for {lasted:.0f} s with no sign that the server is down")
         await asyncio.sleep(backoff(failures.count, longest=2 if failures.strikes else 5))
 
-    def _retry_seconds(self, error: ServerError, failures: _Failures, liveness: Liveness) -> float:
-        """Returns how long to retry while the server seems up: briefly if the call is suspect.
+    def _is_suspect(self, error: ServerError, failures: _Failures, liveness: Liveness) -> bool:
+        """Whether the call seems to be at fault, so that it is retried only briefly.
 
         A gateway answers probes while the service behind it is down, so a probe proves little.
         """
         if failures.strikes:
-            is_suspect = not self._evidence.is_flaky
-        else:
-            in_a_row = sum(each.began > self._evidence.answered_at for each in self._unexplained)
-            is_suspect = (
-                liveness is Liveness.UP
-                and error.fault is not Fault.UNAVAILABLE
-                and len(self._unexplained) <= FEW_CALLS
-                and in_a_row < CALLS_IN_A_ROW
-            )
-        longest = self._tool.retry_for
-        return min(SHORT_RETRY_SECONDS, longest) if is_suspect else longest
+            return not self._evidence.is_flaky
+        in_a_row = sum(each.began > self._evidence.answered_at for each in self._unexplained)
+        return (
+            liveness is Liveness.UP
+            and error.fault is not Fault.UNAVAILABLE
+            and len(self._unexplained) <= FEW_CALLS
+            and in_a_row < CALLS_IN_A_ROW
+        )
 
     def _report(self, error: ServerError) -> None:
         before = self._outage

@@ -163,6 +163,27 @@ async def test_a_500_for_every_call_is_an_outage_though_the_probe_is_answered(be
     assert statuses(await running) == ["succeeded"] * 3
 
 
+async def test_the_last_500_of_an_outage_is_not_blamed_on_its_call(bench, api, quick):
+    api.script = lambda request: Status(500) if request.method == "POST" else {}
+    running = asyncio.ensure_future(run_together(await bench(node()), "abc"))
+    await tried_for(api, 4 * endpoint.SHORT_RETRY_SECONDS, running)
+    held, answered = [], []
+
+    def recover(request):
+        if request.method != "POST":
+            return {}
+        if request.path == "/a" and not held:
+            held.append(request)
+            return when(lambda: len(answered) == 2, Status(500), 0.05)
+        if not held:
+            return Status(500)
+        answered.append(request)
+        return {}
+
+    api.script = recover
+    assert statuses(await running) == ["succeeded"] * 3
+
+
 async def test_bad_records_fail_soon_if_others_sent_with_them_succeeded(bench, api, quick):
     api.script = lambda r: Status(500) if r.path == "/x" else after(0.01, {})
     results = await run_together(await bench(node()), "xxxxxo")
