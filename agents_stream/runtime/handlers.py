@@ -195,7 +195,10 @@ class ConversationsHandler(Handler):
             message = OWNER_MESSAGE.validate_json(unpack(record.value or b""))
         except ValueError as error:
             return self._unreadable(record, error)
-        return self.serializer.serialize(await self.engine.conversations.handle(message, job.store))
+        effects = await self.engine.conversations.handle(message, job.store)
+        writes = self.serializer.serialize(effects)
+        writes.can_wait = not (writes.records or writes.counts)
+        return writes
 
 
 class DecisionsHandler(Handler):

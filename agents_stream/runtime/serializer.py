@@ -47,6 +47,8 @@ class Writes:
     """The indexes of the records that carry a run to its next node."""
     is_live: bool = False
     """Whether it moves a live run on, which must not wait behind a batch."""
+    can_wait: bool = False
+    """Whether it is worth no transaction of its own, since nothing follows from it."""
 
 
 class SizeLimits:

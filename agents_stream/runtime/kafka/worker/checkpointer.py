@@ -49,7 +49,8 @@ class Entry:
     @property
     def is_separate_step(self) -> bool:
         """Whether it would have needed a commit of its own. A bare checkpoint can wait."""
-        return bool(self.writes.records or self.writes.state) and not self.ran_ahead
+        writes = self.writes
+        return bool(writes.records or writes.state) and not (self.ran_ahead or writes.can_wait)
 
 
 class Queue(Protocol):

@@ -24,6 +24,8 @@ YIELD_FACTOR = 4
 LONGEST_YIELD_SECONDS = 2
 # Live runs cut a rest short, unless the last commit held more of them than this.
 FEW_LIVE = 3
+# Writes that can wait go with the next commit, if one comes within this time.
+DEFER_SECONDS = 0.25
 
 
 class Committer:
@@ -42,7 +44,10 @@ class Committer:
 
     def add(self, entry: Entry) -> None:
         self._entries.append(entry)
-        self._has_entries.set()
+        if not entry.writes.can_wait:
+            self._has_entries.set()
+        elif len(self._entries) == 1:
+            asyncio.get_running_loop().call_later(DEFER_SECONDS, self._wake, entry)
         if entry.writes.is_live and self._last_live <= FEW_LIVE:
             self._urgent.set()
             self._hurried.set()
@@ -50,6 +55,8 @@ class Committer:
     def hurry(self) -> None:
         """Commit soon, since something is waiting for it."""
         self._hurried.set()
+        if self._entries:
+            self._has_entries.set()
 
     def expect(self, handover: Handover) -> None:
         """Have the next commit linger for a step that runs ahead of it."""
@@ -77,6 +84,10 @@ class Committer:
             await self._commit(entries)
             await self._rest(REST_SECONDS * (len(steps) - 1), took=time.monotonic() - began)
             await self._producer.confirm_markers()
+
+    def _wake(self, entry: Entry) -> None:
+        if self._entries and self._entries[0] is entry:
+            self._has_entries.set()
 
     async def _rest(self, most: float, took: float) -> None:
         await _wait(self._urgent, min(most, GROUP_SECONDS) - took)
