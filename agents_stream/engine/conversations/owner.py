@@ -143,6 +143,10 @@ class _Update:
         self._take_in(message)
         header, started = self._header, Effects()
         header.due = None
+        if isinstance(message, MatchEvents) and header.wait and header.wait.to == message.to:
+            header.wait = header.wait.replace(is_matching=False)
+        else:
+            verdicts = {}
         if header.wait and not header.wait.is_matching:
             self._serve(header.wait, verdicts)
         if header.run_id is None:
@@ -182,8 +186,6 @@ class _Update:
             case TimePassed():
                 header.watermark = max(header.watermark, message.until)
                 self._expire(message.until)
-            case MatchEvents() if header.wait and header.wait.to == message.to:
-                header.wait = header.wait.replace(is_matching=False)
 
     def _expire(self, time: float) -> None:
         keep, idle_since = self._owner.keep, self._header.idle_since

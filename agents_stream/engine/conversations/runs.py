@@ -132,7 +132,7 @@ class KeyRuns:
         events = [arrival.event for arrival in (*merged, newest)]
         snapshot = self._starter.snapshot(self._stored.header.key, events).replace(
             state=self._stored.header.state,
-            history=self._stored.histories(),
+            history=self._stored.histories(self._flow.nodes),
             receipts=tuple(receipts),
         )
         context = newest.context.replace(
@@ -148,7 +148,7 @@ class KeyRuns:
 
     def _restart(self, retry: Arrival) -> Effects:
         """Retry a run with the key's state as it is now, so that it overwrites nothing newer."""
-        state, history = self._stored.header.state, self._stored.histories()
+        state, history = self._stored.header.state, self._stored.histories(self._flow.nodes)
 
         def refreshed(delivery: Delivery) -> Delivery:
             old: Snapshot | None = delivery.context.conversation

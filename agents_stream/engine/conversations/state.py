@@ -3,7 +3,7 @@
 All of a key's records are under one prefix, so that one scan finds them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Annotated, Literal, cast
 
 from pydantic import Field
@@ -173,8 +173,9 @@ class StoredKey:
             self.put(HISTORY + node, None)
         self.header = ConversationHeader(key=self.header.key)
 
-    def histories(self) -> dict[str, list[Exchange]]:
-        found = {node: self.get(HISTORY + node, History) for node in self.header.histories}
+    def histories(self, nodes: Collection[str]) -> dict[str, list[Exchange]]:
+        wanted = [node for node in self.header.histories if node in nodes]
+        found = {node: self.get(HISTORY + node, History) for node in wanted}
         return {node: history.exchanges for node, history in found.items() if history}
 
     def add_exchange(self, node: str, exchange: Exchange, length: int) -> None:
