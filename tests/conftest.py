@@ -16,6 +16,7 @@ from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from tests.support.bench import Bench
 from tests.support.kafka import Kafka
 from tests.support.processes import Shell
+from tests.support.registry import SchemaRegistry
 from tests.support.servers import Server, answer
 
 
@@ -61,6 +62,12 @@ def model():
 @pytest.fixture
 def api():
     with Server(lambda request: {"ok": True}) as server:
+        yield server
+
+
+@pytest.fixture
+def registry():
+    with SchemaRegistry() as server:
         yield server
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 import requests
-from google.protobuf import json_format, message  # type: ignore[import-untyped]
+from google.protobuf import json_format, message
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse

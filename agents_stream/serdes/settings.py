@@ -1,6 +1,7 @@
 """How a flow file names a schema registry."""
 
-from typing import Annotated
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, SecretStr, field_validator
 
@@ -18,9 +19,18 @@ class SchemaRegistry(Component):
     """The user name, for basic authentication."""
     password: SecretStr = SecretStr("")
     """Write it as `${VAR}`."""
+    apicurio_id: Literal["contentId", "globalId"] = "contentId"
+    """Which of Apicurio's headers has the ID that `url` takes: `globalId` in its legacy ID mode."""
 
     @field_validator("password")
     @classmethod
     def _note_secret(cls, password: SecretStr) -> SecretStr:
         secrets.add(password.get_secret_value())
         return password
+
+
+@dataclass(frozen=True)
+class InputRegistry:
+    """The flow's `input.schema_registry`, for the nodes that name none of their own."""
+
+    settings: SchemaRegistry | None

@@ -2,17 +2,18 @@
 
 import io
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import fastavro
 from fastavro.read import LOGICAL_READERS
 from pydantic_core import to_json
 
 from agents_stream.core.jsonio import Json, decode
+from agents_stream.serdes.registry import RegisteredSchema
 
 # fastavro's table of logical types is global. Under other names, ours change nobody else's.
 _OURS = "agents-stream:"
@@ -25,19 +26,37 @@ _MAX_DEFAULT_DEPTH = 8
 class AvroSchema:
     def __init__(self, schema: Json, referenced: Iterable[Json]) -> None:
         """`referenced` has the schemas that it refers to, each after those that it uses."""
-        self._named: dict[str, Any] = {}
+        self.named: dict[str, Any] = {}
         self._fields_of: dict[str, Json] = {}
         for inner in referenced:
-            fastavro.parse_schema(_lenient(inner), self._named)
+            fastavro.parse_schema(_lenient(inner), self.named)
             self._note_records(inner, "")
-        self._parsed = fastavro.parse_schema(_lenient(schema), self._named)
+        self.parsed = fastavro.parse_schema(_lenient(schema), self.named)
         self._note_records(schema, "")
         self._namespace = _namespace(_full_name(schema, "")) if isinstance(schema, dict) else ""
         fields = schema.get("fields", ()) if isinstance(schema, dict) else ()
         self.fields = {field["name"]: field for field in fields}
 
-    def read(self, data: bytes) -> Json:
-        return _as_json(fastavro.schemaless_reader(io.BytesIO(data), self._parsed))
+    @classmethod
+    def of(cls, schema: RegisteredSchema) -> Self:
+        return cls(decode(schema.text), map(decode, schema.referenced.values()))
+
+    def read(self, data: bytes, *, whole: bool = False) -> Json:
+        """With `whole`, bytes that are left over raise ValueError."""
+        value = fastavro.schemaless_reader(stream := io.BytesIO(data), self.parsed)
+        if whole and (left := len(data) - stream.tell()):
+            raise ValueError(f"{left:,} of its {len(data):,} bytes are left over")
+        return _as_json(value)
+
+    def defaults(self, record: str, names: Collection[str]) -> dict[str, Json]:
+        """Return the defaults of those of these fields that have one, by a record's full name."""
+        return {
+            field["name"]: _as_json(
+                self._default(field["default"], field["type"], _namespace(record))
+            )
+            for field in self._fields_of[record]
+            if field["name"] in names and "default" in field
+        }
 
     def fill(self, older: dict[str, Json], names: Iterable[str]) -> dict[str, Json]:
         """Find these fields for a record of an older schema, by alias or else as defaults."""
@@ -79,11 +98,15 @@ class AvroSchema:
             return [inner(item, kind["items"]) for item in value]
         if isinstance(kind, dict) and "values" in kind and isinstance(value, dict):
             return {key: inner(item, kind["values"]) for key, item in value.items()}
-        kind = self._named.get(name, {"type": kind}) if isinstance(kind, str) else _lenient(kind)
+        kind = self.named.get(name, {"type": kind}) if isinstance(kind, str) else _lenient(kind)
         if kind["type"] in ("bytes", "fixed") and isinstance(value, str):
             value = value.encode("latin-1")
         reader = LOGICAL_READERS.get(f"{kind['type']}-{kind.get('logicalType')}")
         return reader(value, kind, None) if reader else value
+
+
+def logical_type(parsed: Json) -> str:
+    return str(parsed.get("logicalType", "")).removeprefix(_OURS)
 
 
 def _full_name(kind: Json, namespace: str) -> str:

@@ -9,8 +9,8 @@ import pytest
 
 from agents_stream.core.http import Http
 from agents_stream.flow.input import Input
-from agents_stream.runtime.avro import AvroSchema
-from agents_stream.runtime.schema_registry import Registry
+from agents_stream.runtime.decoding import EventDecoder
+from agents_stream.serdes.avro import AvroSchema
 from tests.support.servers import Status
 
 NEVER = 2**63 - 1
@@ -114,5 +114,5 @@ async def test_required_fields_that_an_older_schema_lacks_come_from_the_latest(
         Status(200, paths[request.path]) if request.path in paths else Status(404)
     )
     async with aclosing(Http()) as http:
-        registry = Registry(Input(schema_registry={"url": api.url}, **settings), http)
-        assert await registry.decode(b"\0\0\0\0\1" + written(OLD, {"body": "hi"})) == event
+        decoder = EventDecoder(Input(schema_registry={"url": api.url}, **settings), http)
+        assert await decoder.value(b"\0\0\0\0\1" + written(OLD, {"body": "hi"}), []) == event
