@@ -35,6 +35,7 @@ from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_history import Unmasking
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.nodes.agent_state import Agents
+from agents_stream.serdes.settings import InputRegistry
 from agents_stream.steps.context import Origin, RunContext
 from agents_stream.steps.step import Driver
 from agents_stream.tools.agent import PublishedAgents
@@ -93,6 +94,7 @@ async def open_version(
         http = resources.add(Http())
         resources.push_async_callback(http.aclose)
         resources.add(flow.settings.files)
+        resources.add(InputRegistry(flow.settings.input.schema_registry))
         resources.add(Memories())
         resources.add(Agents())
         resources.add(Unmasking(any(node.restores_placeholders() for node in flow.nodes.values())))

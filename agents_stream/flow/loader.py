@@ -23,6 +23,7 @@ from agents_stream.flow.input import TOPIC_KEYS
 from agents_stream.flow.monitoring import Spending, choices_of
 from agents_stream.flow.named_files import named_files, plugin_releases
 from agents_stream.flow.problems import explain
+from agents_stream.flow.publish_check import publishing_problems
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.flow.version import Content, version_of
 from agents_stream.nodes.base import KeyPath, Node
@@ -324,6 +325,10 @@ class _Loader:
                 if isinstance(tool, ConnectorTool):
                     for key, problem in tool.misfits(settings.connections, as_node=not path):
                         self._error((*self._vertices[name].path, *path, key), problem)
+                for key, problem, is_warning in publishing_problems(tool, settings):
+                    found = self._reading.warnings if is_warning else self._reading.errors
+                    place = self._document.place_of((*self._vertices[name].path, *path, key))
+                    found.append((place, problem))
 
     def _check_alerts(self, settings: FlowSettings, root: dict[str, Json]) -> None:
         for path, problem in settings.monitor.misfits(choices_of(root)):

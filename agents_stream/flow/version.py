@@ -73,7 +73,7 @@ def _holds_credential(keys: Keys, value: Json) -> bool:
     match keys:
         case ("models", _, "api_key"):
             return True
-        case ("connections", _, "auth", key) | ("input", "schema_registry", key):
+        case ("connections", _, "auth", key) | (*_, "schema_registry", key):
             return key in _LOGIN
         case ("files", "storage", _, *_, key):
             return isinstance(value, str) and may_be_secret(key)

@@ -21,7 +21,7 @@ from agents_stream.client.client import Client, FlowSource, RunHandle, as_flow, 
 from agents_stream.client.conversations import Conversation
 from agents_stream.core.clock import JumpingClock
 from agents_stream.core.errors import RunError
-from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.wording import suggest
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Escalation, Result, Trace
@@ -35,7 +35,7 @@ from agents_stream.runtime.topics import Topics
 from agents_stream.steps.context import Receipt
 from agents_stream.steps.step import Moment
 from agents_stream.testing.model import ScriptedModel, ScriptedProvider
-from agents_stream.testing.tools import StandIns, ToolCall
+from agents_stream.testing.tools import StandIns, ToolCall, published_value
 
 
 class FlowTester:
@@ -72,7 +72,7 @@ class FlowTester:
         self.traces: list[Trace] = []
         """Of child runs too."""
         self.published: dict[str, list[Json]] = defaultdict(list)
-        """By topic, the records that connectors have published."""
+        """By topic, the values that `publish` and connectors have written."""
         self._agents = as_flows(agents, environment)
         self._model = model
         self._provider = ScriptedProvider(model, self._note_mistake) if model else None
@@ -286,7 +286,7 @@ class FlowTester:
                 escalation = load(value or b"", Escalation)
                 self._escalations[escalation.id] = escalation
             elif topic in self._user_topics:
-                self.published[topic].append(decode(value or b""))
+                self.published[topic].append(published_value(value or b""))
 
     def _note_mistake(self, error: Exception) -> RunError:
         """Keep the test's own error for `settle`, since `on_error` or `retry` could hide it."""

@@ -16,12 +16,14 @@ from agents_stream.nodes.agent import AgentNode
 from agents_stream.nodes.agent_context import SearchTool
 from agents_stream.nodes.base import Node
 from agents_stream.nodes.tool import ToolNode
+from agents_stream.serdes.framing import has_prefix
 from agents_stream.steps.step import Moment
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.agent import AgentTool
 from agents_stream.tools.base import Tool
 from agents_stream.tools.escalation import EscalationTool
 from agents_stream.tools.mcp import McpTool, offered_name
+from agents_stream.tools.publish import PublishTool
 from agents_stream.tools.python import KEY_PARAMETER
 
 
@@ -119,6 +121,8 @@ class StandIns:
             return _OfflineTool.like(tool, names)
         if isinstance(tool, AgentTool) and name in self._answers:
             return _OfflineTool.like(tool, [name])
+        if isinstance(tool, PublishTool) and not self._is_real(name):
+            return tool.model_copy(update={"format": "json"})
         return tool
 
     def _is_real(self, *names: str) -> bool:
@@ -163,6 +167,11 @@ async def _result_of(stand_in: Json, moment: Moment) -> Json:
             f"The stand-in for '{moment.name}' gave {result!r}, which is not JSON. To fail the "
             "call, give a ToolError. To answer differently each time, give a function."
         ) from None
+
+
+def published_value(value: bytes) -> Json:
+    """Return a record's JSON, or its bytes if they are in a registry's format."""
+    return value if has_prefix(value) else decode(value)
 
 
 def _copy(value: Json) -> Json:

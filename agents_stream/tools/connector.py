@@ -14,7 +14,6 @@ from agents_stream.core.resources import Resources
 from agents_stream.core.urls import SAFE_METHODS
 from agents_stream.core.wording import suggest
 from agents_stream.expressions.templates import JsonTemplate, Template
-from agents_stream.steps.outcomes import Publication
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.arguments import MERGE_PATCH, Patch
 from agents_stream.tools.base import PagingTool, ParameterTool
@@ -22,6 +21,7 @@ from agents_stream.tools.connections.openapi import Operation
 from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.connections.settings import ConnectionSettings
 from agents_stream.tools.endpoint import Endpoint
+from agents_stream.tools.publish import publication
 from agents_stream.tools.server import Probe
 
 _QUOTED = re.compile(r"'(?:[^']|'')*'|--[^\n]*")
@@ -109,8 +109,10 @@ class ConnectorTool(ParameterTool, PagingTool):
 
     async def open(self, name: str, resources: Resources) -> list[Action]:
         connections = resources[Connections]
-        if not self.connection:
-            return [Action(self, name, self.description, self.declared_arguments(), self._publish)]
+        if self.topic:
+            publish = partial(publication, topic=self.topic, key=self.key, value=self.value)
+            return [Action(self, name, self.description, self.declared_arguments(), publish)]
+        assert self.connection
         if sql := self.sql:
             database = connections.database(self.connection)
             endpoint = Endpoint(self, name, database.server, Probe(database.probe), has_key=False)
@@ -164,9 +166,3 @@ class ConnectorTool(ParameterTool, PagingTool):
             patch=patch,
             times_itself=True,
         )
-
-    async def _publish(self, call: Invocation) -> Publication:
-        assert self.topic
-        key = await self.key.text(call.scope) if self.key else call.step.context.run_id
-        value = await self.value.value(call.scope) if self.value else call.arguments
-        return Publication(self.topic, key, value, call.key, call.trace_headers)

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from agents_stream.core.errors import Fault, ServerError, ToolError, UnknownOutcome
 from agents_stream.core.jsonio import Json
@@ -74,11 +74,27 @@ class _Failures:
     """The part of `seconds_while_up` in which its failures looked so."""
 
 
+class FixedLimits(NamedTuple):
+    """In place of a `ServerTool`'s keys, for a tool that only looks something up on a server."""
+
+    timeout: float | None
+    max_in_flight: int | None = None
+    max_attempts: int = 5
+    retry_for: float = 900
+    idempotent: bool = True
+
+
 class Endpoint:
     """Sends and retries one action's calls. A 5xx pauses only these, unless the server is down."""
 
     def __init__(
-        self, tool: ServerTool, name: str, server: Server, probe: Probe, *, has_key: bool = True
+        self,
+        tool: ServerTool | FixedLimits,
+        name: str,
+        server: Server,
+        probe: Probe,
+        *,
+        has_key: bool = True,
     ) -> None:
         if tool.max_in_flight:
             server.limit_to(tool.max_in_flight)

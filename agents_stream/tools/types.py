@@ -18,6 +18,7 @@ from agents_stream.tools.http import HttpTool
 from agents_stream.tools.mcp import McpTool
 from agents_stream.tools.plugin import TOOL_PLUGINS
 from agents_stream.tools.process import ProcessTool
+from agents_stream.tools.publish import PublishTool
 from agents_stream.tools.python import PythonTool
 
 TOOL_TYPES: dict[str, type[Tool]] = {
@@ -25,6 +26,7 @@ TOOL_TYPES: dict[str, type[Tool]] = {
     "python": PythonTool,
     "process": ProcessTool,
     "connector": ConnectorTool,
+    "publish": PublishTool,
     "mcp": McpTool,
     "flow": FlowTool,
     "agent": AgentTool,

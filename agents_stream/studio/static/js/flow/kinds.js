@@ -28,6 +28,7 @@ const KINDS = {
   flow: ["graph", "logic", (spec) => spec.path],
   http: ["globe", "tool", (spec) => spec.method ?? "GET"],
   connector: ["plug", "tool", (spec) => spec.connection ?? spec.topic],
+  publish: ["up", "tool", (spec) => spec.topic],
   mcp: ["plug", "tool"],
   analyze_files: ["file", "tool"],
   summarize: ["file", "tool"],
