@@ -21,7 +21,14 @@ from agents_stream.engine.start import Mark
 from agents_stream.engine.wait_state import Answered, Parked, WaitHeader
 from agents_stream.flow.graph import CONVERSATIONS
 from agents_stream.monitor.alert import Alert
-from agents_stream.runtime.kafka.records import AgentCard, BatchProgress, Checkpoint, Served, Source
+from agents_stream.runtime.kafka.records import (
+    AgentCard,
+    BatchProgress,
+    Checkpoint,
+    Served,
+    Source,
+    StartOffsets,
+)
 from agents_stream.steps.context import Receipt, RunContext
 from agents_stream.steps.examples import Example
 
@@ -54,7 +61,7 @@ RECORDS: dict[str, Any] = {
         | Mark
         | Packed
     ),
-    "meta": BatchProgress | Served | Source,
+    "meta": BatchProgress | Served | Source | StartOffsets,
 }
 
 # Address, record, key, what the flow's workers do with it, and what it holds.

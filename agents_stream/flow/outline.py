@@ -13,6 +13,7 @@ from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.loader import load_flow
 from agents_stream.flow.settings import FlowSettings
+from agents_stream.flow.start_position import StartPosition
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,13 @@ class Outline:
     """The top-level ones, in the file's order."""
     key_source: KeySource | None = field(default=None, compare=False, repr=False)
     """For a flow with a `conversation`, so that a client sends each key's events in order."""
+    start: StartPosition = "earliest"
+    """`input.from`."""
 
     @classmethod
     def of(cls, flow: Flow) -> "Outline":
-        return cls(flow.name, flow.settings.input.topic, tuple(flow.nodes), flow.key_source)
+        events = flow.settings.input
+        return cls(flow.name, events.topic, tuple(flow.nodes), flow.key_source, events.from_)
 
 
 def load_outline(path: str | Path, environment: Mapping[str, str] | None = None) -> Outline:
@@ -35,7 +39,7 @@ def load_outline(path: str | Path, environment: Mapping[str, str] | None = None)
     root = read_flow_document(Path(path), environment).root
     events, nodes = root.get("input"), root.get("nodes")
     wanted: dict[str, object] = {key: root[key] for key in ("name", "version") if key in root}
-    needed = ["topic"]
+    needed = ["topic", "from"]
     if isinstance(conversation := root.get("conversation"), dict):
         wanted["conversation"] = {"key": conversation.get("key")}
         needed += ["id", "fields"]
@@ -46,4 +50,5 @@ def load_outline(path: str | Path, environment: Mapping[str, str] | None = None)
     except ValueError:
         settings = load_flow(path, environment).settings  # raises, and says where
     names = tuple(map(str, nodes)) if isinstance(nodes, dict) else ()
-    return Outline(settings.prefix, settings.input.topic, names, settings.key_source)
+    topic, start = settings.input.topic, settings.input.from_
+    return Outline(settings.prefix, topic, names, settings.key_source, start)

@@ -8,7 +8,8 @@ from agents_stream.tools.base import Tool
 from agents_stream.tools.publish import PublishTool
 
 _OWN_TOPICS = re.compile(
-    r"results|traces|dead|meta|escalations|decisions|refusals|alerts|memory|(?:node|state)\..+"
+    r"results|receipts|traces|dead|meta|escalations|decisions|refusals|alerts|memory"
+    r"|(?:node|state)\..+"
 )
 
 

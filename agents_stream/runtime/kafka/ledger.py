@@ -11,6 +11,7 @@ from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.records import Checkpoint
+from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import Checkpoints, StateReader, WaitWatcher
 from agents_stream.runtime.kafka.transactions.checks import hanging_on, stuck_in
 from agents_stream.runtime.ledger import Ledger, NodeStatus
@@ -50,7 +51,8 @@ async def _status(
     reader: StateReader, flow: Outline, node: str, checkpoints: Checkpoints
 ) -> NodeStatus:
     sources = {*reader.sources(node), *[flow.upstream or ""] * (node == START)}
-    ranges = await reader.unread_ranges(sources, checkpoints)
+    begins = await UpstreamStart(reader, flow).offsets(checkpoints) if node == START else {}
+    ranges = await reader.unread_ranges(sources, checkpoints, begins)
     samples = {partition: offsets[:EXACT_OFFSETS] for partition, offsets in ranges.items()}
     seen: Counter[tuple[str, int]] = Counter()
     starts = []

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from agents_stream.core.errors import Fault, ModelError, SetupError
+from agents_stream.core.errors import Fault, ModelError, ServerError, SetupError
+from agents_stream.core.resources import Resources
 from agents_stream.core.wording import plural
 from agents_stream.engine.engine import SharedServices, open_version
 from agents_stream.engine.packing import load
@@ -15,6 +16,7 @@ from agents_stream.engine.variables import Variables
 from agents_stream.engine.wait_state import PARKED, Parked
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.outline import Outline
 from agents_stream.models.chat import Reply, Request
 from agents_stream.models.model import PROBE, Model
 from agents_stream.models.pool import Models
@@ -26,10 +28,12 @@ from agents_stream.runtime.kafka.provisioning import (
     shared_partition_count,
 )
 from agents_stream.runtime.kafka.registry import published_agents
+from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader
 from agents_stream.runtime.kafka.transactions.checks import hanging_on, stuck_in, written_topics
 from agents_stream.runtime.topics import plan_topics
 from agents_stream.steps.context import RunContext
+from agents_stream.tools.publish import PublishTool
 
 PROBE_SECONDS = 20
 NAMED_RUNS = 20
@@ -45,7 +49,8 @@ async def check_live(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     """Changes nothing on the cluster. Each model and each agent makes a tiny call or two."""
     yield Finding("ok", f"Kafka answers at {cluster.connection.bootstrap}.")
     for member in flow.family():
-        for check in (_topics, _transactions, _models_and_tools, _open_runs):
+        upstream = [_history] if member is flow else []  # a child's `input.topic` is not read
+        for check in (_topics, *upstream, _transactions, _models_and_tools, _open_runs):
             try:
                 async for finding in check(cluster, member):
                     yield finding
@@ -67,6 +72,23 @@ async def _topics(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     if present := [plan.name for plan in plans if plan.name in counts]:
         for risk in risky_settings(plans, await cluster.configs(present)):
             yield Finding("error", risk)
+
+
+async def _history(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+    start, topic = await UpstreamStart.of(cluster, Outline.of(flow)), flow.settings.input.topic
+    if not (topic and await start.is_open()):
+        return
+    start.check_time()
+    history = await start.history()
+    if not history.records:
+        yield Finding("ok", f"A worker will read only new records of {topic}.")
+        return
+    found = (
+        f"A worker will first read up to {plural(history.records, 'record')} that {topic} "
+        f"already has, back to {history.since}."
+    )
+    fix = "If they should start no runs, set `input.from` to `latest` or a later time first."
+    yield Finding("note", f"{found} {fix}") if history.is_long else Finding("ok", found)
 
 
 async def _transactions(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
@@ -95,6 +117,19 @@ async def _models_and_tools(cluster: Cluster, flow: Flow) -> AsyncIterator[Findi
             for model in filter(None, (agent.model, agent.model.fallback)):
                 if model.name in up and (agent.offers or agent.shape):
                     yield await _try_agent(name, agent, model)
+        for name, node in flow.nodes.items():
+            for _, tool in node.all_tools():
+                if isinstance(tool, PublishTool) and tool.subject:
+                    yield await _try_subject(name, tool, version.resources)
+
+
+async def _try_subject(node: str, tool: PublishTool, resources: Resources) -> Finding:
+    try:
+        writer = await tool.load_writer(resources)
+    except ServerError as error:
+        return Finding("error", f"Node '{node}' can't publish. {error.message}")
+    schema = f"schema {writer.schema_id} of subject '{tool.subject}'"
+    return Finding("ok", f"Node '{node}' will publish with {schema}.")
 
 
 async def _probe(model: Model) -> Finding:

@@ -9,6 +9,7 @@ from agents_stream.runtime.topics import Topics
 
 # Key prefixes on `<flow>.meta`.
 SOURCE = "source/"
+START_OFFSETS = "from/"
 BATCH = "batch/"
 SERVED = "served"
 # The key of a task's checkpoint, after the task's prefix, on its state topic.
@@ -72,6 +73,16 @@ class Source(Data):
     v: Literal[1] = 1
     kind: Literal["source"] = "source"
     topic: str
+
+
+class StartOffsets(Data):
+    """The offsets that `input.from` stood for as a worker started. A topic's first one counts."""
+
+    v: Literal[1] = 1
+    kind: Literal["start_offsets"] = "start_offsets"
+    topic: str
+    offsets: dict[int, int]
+    """By partition. One that is added later is read from its oldest record."""
 
 
 class Served(Data):

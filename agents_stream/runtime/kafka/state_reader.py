@@ -64,10 +64,14 @@ class StateReader:
         return {TopicPartition(each.topic, each.partition): each for each in loaded}
 
     async def unread_ranges(
-        self, sources: Iterable[str], checkpoints: Checkpoints
+        self,
+        sources: Iterable[str],
+        checkpoints: Checkpoints,
+        starts: Mapping[TopicPartition, int] | None = None,
     ) -> dict[TopicPartition, range]:
+        """`starts` has the offsets at which partitions with no checkpoint begin."""
         ranges = await self.cluster.offset_ranges(self.partitions(*sources), settled=True)
-        lows = {partition: checkpoint.low for partition, checkpoint in checkpoints.items()}
+        lows = dict(starts or {}) | {p: checkpoint.low for p, checkpoint in checkpoints.items()}
         return {
             p: range(max(offsets.start, lows.get(p, 0)), offsets.stop)
             for p, offsets in ranges.items()

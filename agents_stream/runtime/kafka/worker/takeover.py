@@ -20,6 +20,7 @@ from agents_stream.runtime.disk_table import DiskTable
 from agents_stream.runtime.kafka.groups import committed
 from agents_stream.runtime.kafka.reading import Tables
 from agents_stream.runtime.kafka.records import CHECKPOINT, Checkpoint, Interruption
+from agents_stream.runtime.kafka.start_offsets import stored_offsets
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer, fence
 from agents_stream.runtime.kafka.worker.assignment import Assignment
 from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
@@ -59,7 +60,7 @@ class Takeover:
         self._group_offsets = {
             source: found[source].offset if source in found else ranges[source].start
             for source in sources
-        }
+        } | await stored_offsets(self._cluster, self._topics, inputs - found.keys())
 
     async def run(
         self,

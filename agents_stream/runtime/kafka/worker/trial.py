@@ -14,6 +14,7 @@ from agents_stream.engine.conversations.messages import Arrival
 from agents_stream.engine.packing import load
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
+from agents_stream.flow.outline import Outline
 from agents_stream.runtime.concurrency import Coalesced
 from agents_stream.runtime.kafka import groups
 from agents_stream.runtime.kafka.cluster import Cluster
@@ -21,6 +22,7 @@ from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS
 from agents_stream.runtime.kafka.conversations import BusyKeys
 from agents_stream.runtime.kafka.reading import read_latest
 from agents_stream.runtime.kafka.records import SERVED, Served
+from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
 from agents_stream.runtime.kafka.worker.backlog import is_row
 from agents_stream.runtime.serializer import is_live
@@ -110,7 +112,9 @@ class Trial:
         """Whether any unread event, run under way or wait came from no file."""
         checkpoints = await reader.checkpoints(START)
         inputs = sources_of(self.flow, START, upstream=upstream)[1:]
-        ranges = await reader.unread_ranges(inputs, checkpoints)
+        start = UpstreamStart(reader, Outline.of(self.flow))
+        starts = await start.offsets(checkpoints) if upstream else {}
+        ranges = await reader.unread_ranges(inputs, checkpoints, starts)
         async for event in reader.unfinished(ranges, checkpoints):
             if not is_row(event):
                 return True

@@ -17,6 +17,7 @@ from agents_stream.core.wording import suggest
 from agents_stream.engine.engine import Engine, SharedServices, open_engines
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
+from agents_stream.flow.outline import Outline
 from agents_stream.models.model import Model
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.runtime.concurrency import Background
@@ -32,6 +33,7 @@ from agents_stream.runtime.kafka.provisioning import provision, risky_settings
 from agents_stream.runtime.kafka.records import SERVED, SOURCE, Served, Source
 from agents_stream.runtime.kafka.registry import published_agents
 from agents_stream.runtime.kafka.runtime import KafkaRuntime
+from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.transactions.checks import written_topics
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.worker import removed
@@ -149,6 +151,7 @@ class Worker:
                 handlers.append(ConversationsHandler(engine, limits))
             for topic in sources_of(flow, START, upstream=upstream)[2:]:
                 await self._note(topics.meta, SOURCE + topic, Source(topic=topic))
+                await (await UpstreamStart.of(cluster, Outline.of(flow))).settle()
             gone = sorted(
                 set(topics.nodes_among(list(existing))) - {START, CONVERSATIONS, *flow.nodes}
             )
