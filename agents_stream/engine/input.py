@@ -7,7 +7,7 @@ from agents_stream.core import clock
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json, kind_of
 from agents_stream.core.wording import clip
-from agents_stream.expressions.expression import UPSTREAM
+from agents_stream.expressions.expression import UPSTREAM, Condition
 from agents_stream.flow.input import Input, at_path
 from agents_stream.steps.step import iso_time
 
@@ -39,30 +39,37 @@ class Event:
 
 async def select(settings: Input, record: Event) -> Json:
     """Return the event that a record holds, or SKIPPED. Raises RunError."""
+    if record.from_upstream and await _is_skipped(settings, record):
+        return SKIPPED
     if record.from_upstream and record.is_tombstone:
-        if settings.tombstones == "skip":
-            return SKIPPED
         problem = "The event's value is null, as in a tombstone. Set `input.tombstones: skip`."
         raise RunError("undecodable", problem)
     if record.problem:
         raise record.problem
-    if not record.from_upstream:
-        return record.value
-    if settings.when:
-        upstream = record.upstream | {"envelope": record.value}
-        scope = {"$event": record.value, "$metadata": {}, UPSTREAM: upstream}
-        try:
-            if not await settings.when.holds(scope):
-                return SKIPPED
-        except RunError as error:
-            advice = "For a field that some records lack, write `?.` after it."
-            raise RunError(error.code, f"`input.when`: {error.message} {advice}") from None
-    if not settings.path:
+    if not (record.from_upstream and settings.path):
         return record.value
     for path in settings.path:
         if (event := at_path(record.value, path)) is not None:
             return event
     raise RunError("invalid_input", _explain_missing(settings.path, record.value))
+
+
+async def _is_skipped(settings: Input, record: Event) -> bool:
+    if record.is_tombstone and settings.tombstones == "skip":
+        return True
+    # A `when` that goes by the key or the headers can skip a record that can't be decoded.
+    if not (when := settings.when) or (record.problem and _reads_value(when)):
+        return False
+    upstream = record.upstream | {"envelope": record.value}
+    try:
+        return not await when.holds({"$event": record.value, "$metadata": {}, UPSTREAM: upstream})
+    except RunError as error:
+        advice = "For a field that some records lack, write `?.` after it."
+        raise RunError(error.code, f"`input.when`: {error.message} {advice}") from None
+
+
+def _reads_value(when: Condition) -> bool:
+    return any(r.name == "$event" or r.upstream_field == "envelope" for r in when.references)
 
 
 def _explain_missing(paths: tuple[str, ...], value: Json) -> str:

@@ -55,6 +55,14 @@ async def test_a_record_that_holds_no_event_fails_with_its_cause(desk, record, c
     assert (result.error.code, said in result.error.message) == (code, True)
 
 
+async def test_a_header_can_skip_a_record_that_cannot_be_decoded(desk):
+    tester = await desk(ECHO, None, """topic: upstream, when: "$metadata.headers.kind == 'a'" """)
+    await tester.upstream(b"\xff", None, headers={"kind": "b"})
+    await tester.upstream(b"\xff", headers={"kind": "a"})
+    assert [result.error.code for result in tester.results] == ["undecodable"]
+    assert lines(await tester.client.ledger()) == {"received": 1, "skipped": 2}
+
+
 async def test_a_debezium_topic_needs_no_script(tmp_path):
     flow = {
         "name": "cdc",

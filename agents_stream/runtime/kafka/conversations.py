@@ -13,7 +13,7 @@ from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.runtime.kafka import groups
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import Tables
-from agents_stream.runtime.kafka.state_reader import StateReader
+from agents_stream.runtime.kafka.state_reader import StateReader, without_task
 from agents_stream.runtime.topics import Topics
 
 PATIENCE_SECONDS = 5
@@ -30,13 +30,13 @@ async def read_conversations(
     prefixes = {prefix_of(key) for key in keys}
 
     def is_wanted(stored_key: str, _: bytes) -> bool:
-        part = part_of(key := _without_task(stored_key))
+        part = part_of(key := without_task(stored_key))
         return key.removesuffix(part) in prefixes and part.startswith(parts)
 
     partitions = await cluster.partitions_of(reader.topics.state(CONVERSATIONS), encoded)
     tables = Tables(cluster, keeps=is_wanted)
     await tables.catch_up(await cluster.offset_ranges(partitions, settled=True))
-    return {_without_task(k): value for each in tables.values.values() for k, value in each.items()}
+    return {without_task(k): value for each in tables.values.values() for k, value in each.items()}
 
 
 async def _wait_for_owner(reader: StateReader, keys: set[bytes]) -> None:
@@ -56,7 +56,7 @@ async def _has_unapplied(
     checkpoints = await reader.checkpoints(CONVERSATIONS)
     lows = {partition: checkpoint.low for partition, checkpoint in checkpoints.items()}
     ranges = {p: range(max(s.start, lows.get(p, 0)), s.stop) for p, s in ends.items()}
-    async with aclosing(reader.unfinished(ranges, checkpoints)) as records:  # type: ignore[type-var]
+    async with aclosing(reader.unfinished(ranges, checkpoints)) as records:
         async for record in records:
             if record.key in keys:
                 return True
@@ -81,9 +81,5 @@ class BusyKeys:
 
 def _may_be_busy(stored_key: str, value: bytes) -> bool:
     """It spares parsing idle keys' headers, which have `idle_since` near their start."""
-    is_header = part_of(_without_task(stored_key)) == HEADER
+    is_header = part_of(without_task(stored_key)) == HEADER
     return is_header and (is_packed(value) or b'"idle_since"' not in value[:50])
-
-
-def _without_task(stored_key: str) -> str:
-    return stored_key.partition("/")[2]

@@ -15,7 +15,7 @@ from agents_stream.engine.packing import load
 from agents_stream.engine.variables import Variables
 from agents_stream.engine.wait_state import PARKED, Parked
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.flow.outline import Outline
 from agents_stream.models.chat import Reply, Request
 from agents_stream.models.model import PROBE, Model
@@ -164,7 +164,7 @@ async def _ask(model: Model, request: Request, seconds: float) -> Reply | Findin
 async def _open_runs(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     reader, variables = await StateReader.of(cluster, flow.name), Variables(flow)
     stranded: dict[str, dict[str, None]] = defaultdict(dict)
-    for node in sorted(set(reader.nodes) - {START, DECISIONS}):
+    for node in sorted(set(reader.nodes) - {START, DECISIONS, CONVERSATIONS}):
         async for context in _contexts_at(reader, node):
             if why := variables.stranding(context, node):
                 stranded[why][context.run_id] = None

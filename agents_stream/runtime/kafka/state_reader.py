@@ -1,8 +1,7 @@
 """Reads a flow's committed state from outside: checkpoints, unfinished records and waits."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import aclosing
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -11,7 +10,7 @@ from agents_stream.engine.packing import load
 from agents_stream.engine.wait_state import WAIT, WaitHeader
 from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.reading import may_have_missed_tombstones, read, read_latest
+from agents_stream.runtime.kafka.reading import Tables, read, read_latest
 from agents_stream.runtime.kafka.records import CHECKPOINT, SOURCE, Checkpoint, is_finished_copy
 from agents_stream.runtime.topics import Topics, task_name
 
@@ -79,7 +78,7 @@ class StateReader:
 
     async def unfinished(
         self, ranges: Mapping[TopicPartition, range], checkpoints: Checkpoints
-    ) -> AsyncIterator[ConsumerRecord]:
+    ) -> AsyncGenerator[ConsumerRecord, None]:
         async with aclosing(read(self.cluster, ranges)) as batches:
             async for records in batches:
                 for record in records:
@@ -121,14 +120,12 @@ class WaitWatcher:
         """The flows of those child runs."""
         self._cluster = cluster
         self._topics = set(state_topics)
-        self._positions: dict[TopicPartition, int] = {}
-        self._caught_up_at: float | None = None
-        self._headers: dict[tuple[str, bytes], WaitHeader] = {}
+        self._tables = Tables(cluster, keeps=lambda key, _: without_task(key).startswith(WAIT))
+        self._parsed: dict[bytes, WaitHeader] = {}
 
     async def refresh(self) -> list[WaitHeader]:
         while True:
-            await self._catch_up()
-            headers = list(self._headers.values())
+            headers = await self._catch_up()
             called = {slot.flow for header in headers for slot in header.open.values() if slot.flow}
             if called <= self.flows:
                 return headers
@@ -137,30 +134,14 @@ class WaitWatcher:
                 self._topics |= {flow.state(node) for node in flow.nodes_among(existing)}
             self.flows |= called
 
-    async def _catch_up(self) -> None:
-        began = time.time()
+    async def _catch_up(self) -> list[WaitHeader]:
         partitions = await self._cluster.partitions(*self._topics)
-        ranges = await self._cluster.offset_ranges(partitions, settled=True)
-        fresh = {p: range(self._positions.get(p, s.start), s.stop) for p, s in ranges.items()}
-        for key, value in (await self._changes(fresh)).items():
-            if value is None:
-                self._headers.pop(key, None)
-            else:
-                self._headers[key] = load(value, WaitHeader)
-        since = self._caught_up_at or began
-        if self._headers and await may_have_missed_tombstones(self._cluster, ranges, since):
-            still_there = await self._changes(ranges)
-            self._headers = {k: header for k, header in self._headers.items() if still_there.get(k)}
-        self._positions |= {partition: offsets.stop for partition, offsets in ranges.items()}
-        self._caught_up_at = began
+        await self._tables.catch_up(await self._cluster.offset_ranges(partitions, settled=True))
+        values = [value for table in self._tables.values.values() for value in table.values()]
+        self._parsed = {each: self._parsed.get(each) or load(each, WaitHeader) for each in values}
+        return [self._parsed[value] for value in values]
 
-    async def _changes(
-        self, ranges: Mapping[TopicPartition, range]
-    ) -> dict[tuple[str, bytes], bytes | None]:
-        """The newest value of each wait's header, by topic and key."""
-        return {
-            (record.topic, record.key): record.value
-            async for records in read(self._cluster, ranges)
-            for record in records
-            if (record.key or b"").partition(b"/")[2].startswith(WAIT.encode())
-        }
+
+def without_task(state_key: str) -> str:
+    """Return the key of a state topic's record as its task's store has it."""
+    return state_key.partition("/")[2]
