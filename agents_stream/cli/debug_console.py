@@ -6,20 +6,21 @@ import sys
 
 import click
 
-from agents_stream.cli.terminal import one_line, tell
+from agents_stream.cli.terminal import duration, one_line, tell
 from agents_stream.cli.trace import span_lines, step_lines
 from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError, ToolError
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.core.wording import suggest
 from agents_stream.evaluation import Debugger
+from agents_stream.evaluation.scenario import InputEvent
 from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.steps.step import Moment
 
 HELP = {
     "step": "go on to the next node, model call, tool call or guardrail (or just Enter)",
     "continue": "go on to the next breakpoint",
-    "print": "[EXPRESSION]  JavaScript over $vars, and $args: what goes in or came out here",
+    "print": "[EXPRESSION]  JavaScript over $vars, $conversation, and $args: what goes in or out",
     "set": "PATH VALUE  change $vars.… or $args.…",
     "result": "VALUE  answer this tool call, and don't make it",
     "fail": "MESSAGE  let this tool call fail",
@@ -37,6 +38,11 @@ def announce(moment: Moment) -> None:
     if moment.stage == "after":
         outcome = getattr(moment.subject, "message", None) or moment.value
         tell(f"  {moment.kind} {moment.name}: {one_line(outcome)}")
+
+
+def announce_event(index: int, event: InputEvent) -> None:
+    gap = f", {duration(event.after)} later" if event.after else ""
+    tell(f"Event {index + 1}{gap}: {one_line(event.record if event.is_record else event.input)}")
 
 
 class Console:
@@ -101,6 +107,8 @@ class Console:
         within = f" in '{moment.step.node}'" if moment.step and moment.kind != "node" else ""
         where = f"{moment.stage} {moment.kind} {moment.name}{within}"
         tell(f"Stopped {where}: {one_line(moment.value, 400)}", "cyan")
+        if moment.kind == "node" and moment.step and moment.step.context.conversation:
+            tell(f"$conversation: {one_line(moment.step.scope['$conversation'], 400)}")
         if moment.kind == "escalation":
             tell(f"Answer with: decide {'|'.join(moment.subject.outcomes)}")
         elif moment.result is not UNDEFINED:

@@ -19,6 +19,7 @@ from agents_stream.core.errors import FileError
 from agents_stream.core.wording import plural
 from agents_stream.evaluation import Evaluation, History, evaluate, load_data_set
 from agents_stream.evaluation.junit import junit_xml
+from agents_stream.evaluation.sequences import describe
 from agents_stream.files.entries import ReadOptions
 
 SHOWN_CASES = 10
@@ -105,6 +106,8 @@ def _report(evaluation: Evaluation) -> None:
                 f"  {case.status}: {one_line(ending)}"
                 + f"; expected {one_line(case.expected)}" * (case.expected is not None)
             )
+        if case.events:
+            say(f"  each event: {'; '.join(map(describe, case.events))}")
         for name, grade in case.grades.items():
             if grade.note and grade.score is not None and grade.score < 1:
                 say(f"  {name}: {one_line(grade.note, 400)}")

@@ -18,11 +18,18 @@ def case_of(
     run_id: str, recording: Recording, flow: Flow, node: str | None, correction: Json = None
 ) -> dict[str, Json]:
     """A case that expects the run's output, or a person's `correction`, and replays its tools."""
-    case: dict[str, Json] = {"name": run_id, "input": recording.event}
+    if lacking := recording.lacking(flow, node):
+        raise AgentsStreamError(
+            f"A case needs {', '.join(lacking)}, which a trace doesn't give it. Write the case "
+            "with `events`, `state` and `headers`, or add the run for a node that needs none."
+        )
+    case: dict[str, Json] = {"name": recording.run_id, "input": recording.event}
     nodes = [node, *flow.graph.within(node)] if node else list(flow.nodes)
     if node:
         upstream = flow.graph.before(node)
         case["vars"] = {n: {"output": out} for n, out in recording.outputs.items() if n in upstream}
+    if keys := recording.keys(flow, node):
+        case["vars"] = case.get("vars", {}) | keys
     result = recording.result
     if correction or node in recording.outputs:
         case["expected"] = correction or _without_echo(recording.outputs[node or ""], flow, node)

@@ -1,13 +1,14 @@
 """A data set: cases, and how they are run and scored."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import BeforeValidator, PositiveInt, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from agents_stream.core.component import Component
 from agents_stream.core.errors import FlowError, Problem
@@ -28,6 +29,7 @@ from agents_stream.evaluation.evaluators.outputs import (
 from agents_stream.evaluation.evaluators.tool_calls import OPERATORS
 from agents_stream.evaluation.evaluators.types import EVALUATOR_TYPES
 from agents_stream.evaluation.output_schemas import main_output, schema_at
+from agents_stream.evaluation.scenario import InputEvent, Key, Plain, Scenario
 from agents_stream.evaluation.simulation import SimulatedTool
 from agents_stream.files.cells import is_date, parse_cell, types_of
 from agents_stream.files.entries import ReadOptions
@@ -37,7 +39,6 @@ from agents_stream.nodes.base import KeyPath
 _NOTHING_TO_COMPARE = (
     "no evaluator has anything to compare. Add `expected`, `behaviour` or `tool_calls`"
 )
-Plain: TypeAlias = Annotated[Json, BeforeValidator(lambda value: decode(encode(value)))]
 Decisions: TypeAlias = dict[
     str, Annotated[Decision, BeforeValidator(lambda d: {"outcome": d} if isinstance(d, str) else d)]
 ]
@@ -49,8 +50,26 @@ class ExpectedCall(Component):
     output: Plain = None
 
 
+Ending: TypeAlias = Literal[
+    "succeeded", "blocked", "failed", "waiting", "queued", "skipped", "duplicate"
+]
+
+
+class CaseEvent(InputEvent):
+    """One event of a case's sequence, and what is expected of the run that takes it."""
+
+    expected: Plain = None
+    """That run's expected output."""
+    status: Ending | Literal["merged", "delivered"] | None = None
+    """How that run should end, or why the event should start none."""
+    cause: str | None = None
+    """The code that the run should fail or be blocked with, such as `superseded`."""
+    decisions: Decisions | None = None
+    """These replace all other decisions until the next event. With `{}`, nobody answers."""
+
+
 class Case(Component):
-    """One input, and what is expected of it."""
+    """One input or a sequence of events, and what is expected of it."""
 
     name: Annotated[
         str | None, BeforeValidator(lambda name: name if name is None else str(name))
@@ -58,15 +77,26 @@ class Case(Component):
     """Identifies the case when two evaluations are compared. By default, a hash of its input."""
     input: Plain = None
     """The event that starts the run."""
+    events: Annotated[list[CaseEvent], Field(min_length=1)] | None = None
+    """In place of `input`: a sequence. The case's output and status are those of the run that took
+    the last event, and its tool calls those of all runs."""
     generate: str | None = None
     """In place of `input`: tells a model what event to write."""
     repeat: PositiveInt = 1
     """How many times it runs, each as a case of its own."""
+    key: Key | None = None
+    """The Kafka record's key, for each event that has none of its own."""
+    headers: dict[str, Key] = {}
+    """The Kafka record's headers, for each event."""
+    state: dict[str, Plain] = {}
+    """Fields that the conversation has remembered before the first event."""
     vars: dict[str, Plain] = {}
-    """For a node alone: upstream nodes' outputs by name, and `$item`."""
+    """For a node alone: upstream nodes' outputs by name, `$item`, `$conversation`, `$metadata`."""
     expected: Plain = None
     """The expected output."""
-    status: Literal["succeeded", "blocked", "failed", "waiting"] | None = None
+    expected_state: dict[str, Plain] = {}
+    """Fields that the conversation's state should have in the end. It is scored as `state`."""
+    status: Ending | None = None
     """How the run should end. It is scored as `status`."""
     behaviour: str | None = None
     """What the run should do, in words, for a judge."""
@@ -101,7 +131,33 @@ class Case(Component):
     def _has_one_input(self) -> Self:
         if self.generate and self.input is not None:
             raise ValueError("a case has either `input` or `generate`. Remove one")
+        if self.events and (self.generate or self.input is not None):
+            raise ValueError("a case with `events` has no `input` or `generate`. Remove one")
         return self
+
+    @property
+    def own_grades(self) -> list[str]:
+        """The names of the grades that it gets for its state and its events, with no evaluator."""
+        events = self.events or ()
+        of_events = any(each.status or each.cause or each.expected is not None for each in events)
+        return ["state"] * bool(self.expected_state) + ["events"] * of_events
+
+    @property
+    def shown_input(self) -> Json:
+        """The input, or the sequence without its expectations."""
+        if not self.events:
+            return self.input
+        sent = set(InputEvent.model_fields)
+        return [each.model_dump(include=sent, exclude_unset=True) for each in self.events]
+
+    def scenario(self, flow: Flow, node: str | None, event: Json) -> Scenario:
+        """`event` is its own input, or the one written for it. Raises AgentsStreamError."""
+        given = dict(self.vars)
+        for name, keys in (("$conversation", ["state"]), ("$metadata", ["key", "headers"])):
+            own = {key: getattr(self, key) for key in keys if key in self.model_fields_set}
+            if own and isinstance(earlier := given.get(name, {}), dict):
+                given[name] = earlier | own
+        return Scenario.of(flow, node, None if self.events else event, given, self.events or ())
 
     def expectation(self, need: str) -> Json:
         """What an evaluator with this need compares with, or None."""
@@ -144,6 +200,8 @@ class Prepared:
     """By name, each evaluator with the value that it expects."""
     index: int
     """The position of the case in its file."""
+    of_events: dict[int, "Prepared"] = field(default_factory=dict)
+    """By index, each event that expects an output, as a case of its own."""
 
 
 @dataclass(frozen=True)
@@ -160,15 +218,16 @@ class DataSet:
 
         A table's cell is also converted to that field's type. Raises FlowError.
         """
-        cases = []
-        for prepared in self.cases:
-            try:
-                aimed = {n: self._aim(*pair, outputs) for n, pair in prepared.evaluators.items()}
-            except ValueError as error:
-                at = ("cases", prepared.index, "expected")
-                raise FlowError([self.source.problem(at, str(error))]) from None
-            cases.append(replace(prepared, evaluators=aimed))
-        return replace(self, cases=cases)
+        return replace(self, cases=[self._aimed(prepared, outputs) for prepared in self.cases])
+
+    def _aimed(self, prepared: Prepared, outputs: list[Schema]) -> Prepared:
+        try:
+            aimed = {n: self._aim(*pair, outputs) for n, pair in prepared.evaluators.items()}
+        except ValueError as error:
+            at = ("cases", prepared.index, "expected")
+            raise FlowError([self.source.problem(at, str(error))]) from None
+        of_events = {n: self._aimed(each, outputs) for n, each in prepared.of_events.items()}
+        return replace(prepared, evaluators=aimed, of_events=of_events)
 
     def _aim(
         self, evaluator: Evaluator, expected: Json, outputs: list[Schema]
@@ -230,15 +289,22 @@ def load_data_set(
         if not (case := source.validate(Case, given, at, problems)):
             continue
         evaluators = _evaluators_for(case, definitions, source, at, problems)
-        if not (evaluators or case.status or source.is_table or problems):
+        if not (evaluators or case.status or case.own_grades or source.is_table or problems):
             problems.append(source.problem(at, _NOTHING_TO_COMPARE))
-        base = case.name or stable_id(case.input, case.generate, case.vars)[:8]
+        for taken in evaluators.keys() & case.own_grades:
+            said = f"the case is scored as '{taken}' already. Rename the evaluator of that name"
+            problems.append(source.problem(at, said))
+        of_events = dict(_expecting_events(case, definitions, source, index, problems))
+        # Only what is given counts, so that cases keep the names that earlier releases gave them.
+        more = case.model_dump(include={"key", "headers", "state"}, exclude_defaults=True)
+        identity = (case.shown_input, case.generate, case.vars, *[more] * bool(more))
+        base = case.name or stable_id(*identity)[:8]
         if case.name and (base in prepared or f"{base}#1" in prepared):
             problems.append(source.problem(at, f"another case is named '{base}'. Rename one"))
         for number in range(1, case.repeat + 1):
             names = (f"{base}#{n}" if n > 1 or case.repeat > 1 else base for n in count(number))
             name = next(each for each in names if each not in prepared)
-            prepared[name] = Prepared(name, number, case, evaluators, index)
+            prepared[name] = Prepared(name, number, case, evaluators, index, of_events)
     if problems:
         raise FlowError(sorted(set(problems)))
     cases = list(prepared.values())
@@ -319,6 +385,33 @@ def _evaluators_for(
             if expected is not None or not evaluator.needs:
                 chosen[name] = evaluator, expected
     return chosen
+
+
+def _expecting_events(
+    case: Case,
+    definitions: dict[str, tuple[Json, Source]],
+    source: Source,
+    index: int,
+    problems: list[Problem],
+) -> Iterator[tuple[int, Prepared]]:
+    """An event's `expected` gets the set's evaluators of outputs, or else `exact_match`."""
+    options = {name: own for name, own in case.evaluators.items() if name in definitions}
+    for number, event in enumerate(case.events or ()):
+        if event.expected is None:
+            continue
+        status = None if event.status in ("merged", "delivered") else event.status
+        alone = Case(expected=event.expected, status=status)
+        at = ("cases", index)
+        shared = _evaluators_for(
+            alone.model_copy(update={"evaluators": options}), definitions, source, at, problems
+        )
+        chosen = {
+            name: (evaluator, expected)
+            for name, (evaluator, expected) in shared.items()
+            if evaluator.needs == "expected" and evaluator.expected is None
+        }
+        chosen = chosen or _evaluators_for(alone, {}, source, at, problems)
+        yield number, Prepared("", 1, alone, chosen, index)
 
 
 def _suggested(case: Case) -> list[dict[str, Json]]:

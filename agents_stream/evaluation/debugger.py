@@ -1,7 +1,7 @@
-"""Runs one event through a flow or a node, from breakpoint to breakpoint."""
+"""Runs events through a flow or a node, from breakpoint to breakpoint."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,8 +12,10 @@ from agents_stream.core.wording import suggest
 from agents_stream.engine import escalations
 from agents_stream.engine.records import Decision
 from agents_stream.evaluation.local_flow import LocalFlow
-from agents_stream.evaluation.local_run import LocalRun, RunOutcome
+from agents_stream.evaluation.local_run import LocalRun
+from agents_stream.evaluation.outcome import RunOutcome
 from agents_stream.evaluation.recording import Recording
+from agents_stream.evaluation.scenario import InputEvent, Scenario
 from agents_stream.expressions.expression import Expression
 from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.expressions.references import find_references
@@ -51,6 +53,9 @@ class Debugger:
 
     It always stops for an escalation and, in a replay, before a tool that is neither recorded
     nor idempotent. That tool then fails unless it is given a result.
+
+    `events` are played in place of one `event`, and `on_event` gets each with its index. `upstream`
+    has nodes' outputs, `$item`, `$conversation` and `$metadata`.
     """
 
     def __init__(
@@ -60,6 +65,9 @@ class Debugger:
         upstream: dict[str, Json] | None = None,
         recording: Recording | None = None,
         on_moment: Callable[[Moment], None] = lambda _: None,
+        *,
+        events: Sequence[InputEvent | dict[str, Json]] = (),
+        on_event: Callable[[int, InputEvent], None] = lambda *_: None,
     ) -> None:
         self.breakpoints: list[Breakpoint] = []
         self.moment: Moment | None = None
@@ -67,12 +75,18 @@ class Debugger:
         self._recording = recording
         self._on_moment = on_moment
         if recording:
-            event = recording.event if event is None else event
+            event = recording.event if event is None and not events else event
             before = stage.flow.graph.before(stage.node) if stage.node else ()
             recorded = {n: {"output": out} for n, out in recording.outputs.items() if n in before}
-            upstream = recorded | (upstream or {})
-        self._run = LocalRun(stage, self._watch)
-        self._given = event, upstream
+            keys = recording.keys(stage.flow, stage.node)
+            upstream = recorded | keys | (upstream or {})
+            for name, known in keys.items():
+                if isinstance(upstream[name], dict):
+                    upstream[name] = known | upstream[name]
+        scenario = Scenario.of(stage.flow, stage.node, event, upstream, events)
+        self._run = LocalRun(
+            stage, scenario, self._watch, lambda index: on_event(index, scenario.events[index])
+        )
         self._running: asyncio.Task[RunOutcome] | None = None
         self._stepping = False
         self._stopped, self._released, self._one_stop = (
@@ -83,7 +97,7 @@ class Debugger:
 
     @property
     def outcome(self) -> RunOutcome:
-        """The run's status, output and error. Its traces grow as the run goes."""
+        """The last event's status, output and error. Its traces grow as the runs go."""
         return self._run.outcome
 
     @property
@@ -172,7 +186,7 @@ class Debugger:
         self._stopped.clear()
         self._released.set()
         if self._running is None:
-            self._running = asyncio.create_task(self._run.run(*self._given))
+            self._running = asyncio.create_task(self._run.run())
             self._running.add_done_callback(lambda _: self._stopped.set())
         if not self._running.done():
             await self._local.watching_models(self._stopped.wait())

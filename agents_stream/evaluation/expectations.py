@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from agents_stream.core.errors import Problem
+from agents_stream.core.errors import AgentsStreamError, Problem
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.resources import Resources
@@ -23,8 +23,9 @@ from agents_stream.evaluation.evaluators.outputs import (
 from agents_stream.evaluation.evaluators.tool_calls import OPERATORS, ToolCallArgs, name_of
 from agents_stream.evaluation.local_flow import LocalFlow
 from agents_stream.evaluation.output_schemas import check_fit, choices_of, schema_at
+from agents_stream.flow.flow import Flow
 from agents_stream.nodes.agent import AgentNode
-from agents_stream.nodes.base import Node
+from agents_stream.nodes.base import KeyPath, Node
 from agents_stream.tools.mcp import McpTool, offered_name
 
 Tools = Mapping[str, Sequence[Schema]]
@@ -33,16 +34,40 @@ Tools = Mapping[str, Sequence[Schema]]
 
 def unmeetable(data_set: DataSet, outputs: Sequence[Schema], tools: Tools | None) -> list[Problem]:
     """A problem for each expectation that no run can meet. Without `tools`, only outputs count."""
-    cases: dict[tuple[str, str], set[int]] = defaultdict(set)
+    cases: dict[tuple[KeyPath, str], set[int]] = defaultdict(set)
     for prepared in data_set.cases:
         for key, cause in _causes(prepared, outputs, tools):
-            cases[key, cause.rstrip(".")].add(prepared.index)
+            cases[(key,), cause.rstrip(".")].add(prepared.index)
+        for number, event in prepared.of_events.items():
+            for key, cause in _causes(event, outputs, None):
+                cases[("events", number, key), cause.rstrip(".")].add(prepared.index)
     problems = []
-    for (key, cause), indexes in cases.items():
+    for (keys, cause), indexes in cases.items():
         others = f", here and in {plural(len(indexes) - 1, 'more case')}" * (len(indexes) > 1)
-        at = ("cases", min(indexes), key)
+        at = ("cases", min(indexes), *keys)
         problems.append(data_set.source.problem(at, f"it can never match{others}: {cause}"))
     return sorted(problems)
+
+
+def unplayable(data_set: DataSet, flow: Flow, node: str | None) -> list[Problem]:
+    """A problem for each case that gives or expects what this flow or node has no place for."""
+    settings, problems = flow.settings.conversation, []
+    remembered = [name for each in flow.nodes.values() for name in each.remember]
+    for index, case in {each.index: each.case for each in data_set.cases}.items():
+        try:
+            given = case.scenario(flow, node, case.input).conversation.state
+        except AgentsStreamError as error:
+            said = str(error)
+            problems.append(data_set.source.problem(("cases", index), said[0].lower() + said[1:]))
+            continue
+        fields = list(dict.fromkeys([*settings.state, *remembered, *given])) if settings else []
+        for name in case.expected_state.keys() - fields:
+            cause = "the flow has no `conversation`. Remove it"
+            if settings:
+                cause = f"the state has no '{name}'. {suggest(name, fields)}"
+            at = ("cases", index, "expected_state")
+            problems.append(data_set.source.problem(at, f"it can never match: {cause}"))
+    return sorted(set(problems))
 
 
 async def tools_on(local: LocalFlow) -> Tools:

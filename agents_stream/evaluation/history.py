@@ -3,11 +3,12 @@
 from datetime import datetime
 from pathlib import Path
 from statistics import fmean
-from typing import Literal
+from typing import Annotated, Literal
 
-from agents_stream.core.data import Data
+from agents_stream.core.data import OMIT_EMPTY, OMIT_NONE, Data
 from agents_stream.core.errors import FileError
 from agents_stream.core.jsonio import Json
+from agents_stream.evaluation.outcome import EventOutcome
 from agents_stream.runtime.kafka.embedded.home import Home
 from agents_stream.steps.context import Cause, Usage
 
@@ -22,10 +23,15 @@ class Grade(Data):
 class CaseResult(Data):
     name: str
     input: Json = None
+    """The event, or the list of a sequence's events."""
     expected: Json = None
     status: str
     output: Json = None
     cause: Cause | None = None
+    events: Annotated[list[EventOutcome], OMIT_EMPTY] = []
+    """In a sequence, what became of each event."""
+    state: Annotated[dict[str, Json] | None, OMIT_NONE] = None
+    """The conversation's state in the end."""
     problem: str | None = None
     """Why the case could not be run."""
     grades: dict[str, Grade] = {}

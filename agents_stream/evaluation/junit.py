@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 from agents_stream.core.jsonio import as_text
 from agents_stream.evaluation.history import Evaluation
+from agents_stream.evaluation.sequences import describe
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -23,9 +24,9 @@ def junit_xml(evaluation: Evaluation, passing_score: float) -> str:
                 element, "failure", message=f"It scored {case.score:.2f}."
             )
             grades = [f"{name}: {grade.score} {grade.note}" for name, grade in case.grades.items()]
-            failure.text = "\n".join(
-                [f"expected: {as_text(case.expected)}", f"output: {as_text(case.output)}", *grades]
-            )
+            sides = [f"expected: {as_text(case.expected)}", f"output: {as_text(case.output)}"]
+            events = [f"event {n}: {describe(each)}" for n, each in enumerate(case.events, 1)]
+            failure.text = "\n".join([*sides, *events, *grades])
     for kind in ("failure", "error"):
         suite.set(f"{kind}s", str(len(suite.findall(f"testcase/{kind}"))))
     return _NOT_XML.sub("\ufffd", ElementTree.tostring(suite, "unicode")) + "\n"

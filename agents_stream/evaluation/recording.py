@@ -8,8 +8,11 @@ from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError, ToolError
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.engine.records import Trace
-from agents_stream.flow.graph import START
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.guardrails.subject import dotted, walk
+from agents_stream.nodes.wait import WaitNode
+from agents_stream.steps.context import SUPERSEDED
 from agents_stream.steps.step import Moment
 
 _ALTERED = re.compile(r"<[A-Z][A-Z0-9_]{2,}>|\[secret\]|\[…[\d,]+ characters…\]|\[left out")
@@ -30,6 +33,7 @@ class Recording:
         attempts = sorted(history.steps, key=lambda step: step.attempt)
         steps = sorted({s.step_id: s for s in attempts}.values(), key=lambda step: step.started_at)
         self.result = history.result
+        self._ran = {step.node for step in steps}
         self.outputs = {step.node: step.output for step in steps if step.status == "succeeded"}
         self.event = self.outputs.pop(START, None)
         self.calls = [call for step in steps for call in _calls(step)]
@@ -39,6 +43,45 @@ class Recording:
                 "The run's event is not in its trace. The run is unknown or a retry, its event was "
                 "refused, or the flow has `traces.content: none`. Choose another run."
             )
+        self.run_id = steps[0].run_id
+        """For the ID of a merged or delivered event, that of the run which took it."""
+
+    def keys(self, flow: Flow, node: str | None) -> dict[str, Json]:
+        """The record's key and the conversation's, as variables, where the replay reads them."""
+        given: dict[str, Json] = {}
+        readers, result = _readers(flow, node), self.result
+        key = result.origin.key if result else None
+        # One that begins with a zero byte is in a registry's format, which the result doesn't undo.
+        if key is not None and key[:1] != "\0" and "key" in flow.upstream_fields_of(readers):
+            given["$metadata"] = {"key": key}
+        if node and result and result.conversation_key and flow.settings.conversation:
+            given["$conversation"] = {"key": result.conversation_key}
+        return given
+
+    def lacking(self, flow: Flow, node: str | None) -> list[str]:
+        """List what the flow, or this node, depends on and traces don't hold."""
+        readers, result, keys = _readers(flow, node), self.result, self.keys(flow, node)
+        of_record = flow.upstream_fields_of(readers) - keys.get("$metadata", {}).keys()
+        if result and result.origin.key is None and result.origin.key_base64 is None:
+            of_record.discard("key")  # it had none
+        lacking = [f"`$metadata.{name}`" for name in sorted(of_record)]
+        read = flow.conversation_fields_of(readers)
+        nodes = {name: each for name, each in flow.nodes.items() if name in readers}
+        if "state" in read:
+            lacking.append("`$conversation.state`")
+        debounces = flow.settings.conversation and flow.settings.conversation.debounce
+        merged = any(r.status == "merged" for r in result.receipts) if result else debounces
+        if "events" in read and merged:
+            lacking.append("the other events of its burst")
+        for name, each in nodes.items():
+            if getattr(each, "history", 0) and name in self._ran:
+                lacking.append(f"the history of '{name}'")
+            if isinstance(each, WaitNode) and self.outputs.get(name) is not None:
+                lacking.append(f"the event that '{name}' took")
+        error = result.error if result else None
+        if error and error.code == SUPERSEDED and node not in self.outputs:
+            lacking.append("the event that superseded it")
+        return lacking
 
     def altered(self) -> list[str]:
         """List the places where masking or shortening has changed the recorded data."""
@@ -63,6 +106,10 @@ class Recording:
         self._unused.remove(call)
         moment.result = ToolError(call.error) if call.error else call.result
         return True
+
+
+def _readers(flow: Flow, node: str | None) -> list[str | None]:
+    return [node, *flow.graph.within(node)] if node else [None, CONVERSATIONS, *flow.nodes]
 
 
 def _calls(step: Trace) -> Iterator[RecordedCall]:

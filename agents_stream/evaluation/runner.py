@@ -4,20 +4,23 @@ import asyncio
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from agents_stream.core.errors import FlowError, RunError, SetupError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import describe
 from agents_stream.engine.records import Trace
-from agents_stream.evaluation.dataset import DataSet, Prepared
+from agents_stream.evaluation.dataset import Case, DataSet, Prepared
 from agents_stream.evaluation.evaluators.base import Evaluator, Evidence
 from agents_stream.evaluation.evaluators.judges import Judge
-from agents_stream.evaluation.expectations import tools_on, unmeetable
+from agents_stream.evaluation.expectations import tools_on, unmeetable, unplayable
 from agents_stream.evaluation.history import CaseResult, Evaluation, Grade
 from agents_stream.evaluation.local_flow import LocalFlow, open_local_flow
 from agents_stream.evaluation.local_run import LocalRun
+from agents_stream.evaluation.outcome import RunOutcome
 from agents_stream.evaluation.output_schemas import output_schemas
+from agents_stream.evaluation.sequences import grade_events, grade_state
 from agents_stream.evaluation.simulation import Simulator, write_input
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
@@ -44,7 +47,7 @@ async def evaluate(
         data_set = data_set.aimed_at(outputs := output_schemas(flow, node))
         needs = {each.needs for case in data_set.cases for each, _ in case.evaluators.values()}
         tools = await tools_on(local) if any(need.startswith("tool_") for need in needs) else None
-        if problems := unmeetable(data_set, outputs, tools):
+        if problems := unplayable(data_set, flow, node) + unmeetable(data_set, outputs, tools):
             raise FlowError(problems)
         run = _Run(local, data_set, real_tools)
         # With more, a case's latency would be mostly its wait for a turn.
@@ -90,7 +93,7 @@ class _Run:
     async def _score(self, prepared: Prepared, side: Step) -> CaseResult:
         case, settings = prepared.case, self._settings
         result = CaseResult(
-            name=prepared.name, input=case.input, expected=case.expected, status="not run"
+            name=prepared.name, input=case.shown_input, expected=case.expected, status="not run"
         )
         if case.generate:
             try:
@@ -101,17 +104,22 @@ class _Run:
                 result.problem = f"No input was written: {error}"
                 return result
         tools = settings.tools | case.tools
-        simulator = Simulator(
-            tools, settings.decisions | case.decisions, side, real_tools=self._real_tools
-        )
+        decisions = settings.decisions | case.decisions
+        simulator = Simulator(tools, decisions, side, real_tools=self._real_tools)
+
+        def choose_decisions(index: int) -> None:
+            own = case.events[index].decisions if case.events else None
+            simulator.decisions = decisions if own is None else own
+
+        scenario = case.scenario(self._local.flow, self._local.node, result.input)
         began = time.perf_counter()
-        run = await LocalRun(self._local, simulator.watch).run(result.input, case.vars)
+        run = await LocalRun(self._local, scenario, simulator.watch, choose_decisions).run()
         result.seconds = round(time.perf_counter() - began, 4)
         result.status, result.output, result.cause = run.status, run.output, run.error
+        result.events, result.state = run.events if case.events else [], run.state
         self.usage += run.usage
         self._add_cost(run.traces)
-        refused = run.error and run.error.node == START and not case.status
-        result.problem = simulator.problem or (run.error.message if run.error and refused else None)
+        result.problem = simulator.problem or _refusal(case, run)
         if result.problem:
             return result
         told = {
@@ -121,7 +129,14 @@ class _Run:
         }
         told |= {"input": case.generate} if case.generate else {}
         evidence = Evidence(
-            result.input, run.status, run.output, simulator.calls, list(_steps(run.traces)), told
+            result.input,
+            run.status,
+            run.output,
+            simulator.calls,
+            list(_steps(run.traces, with_events=bool(case.events))),
+            told,
+            [each.model_dump() for each in result.events],
+            run.state,
         )
         if case.status:
             result.grades["status"] = Grade(
@@ -129,6 +144,12 @@ class _Run:
             )
         for name, (evaluator, expected) in prepared.evaluators.items():
             result.grades[name] = await _grade(evaluator, expected, evidence, side)
+        if case.expected_state:
+            result.grades["state"] = grade_state(case.expected_state, run.state or {})
+        if case.events:
+            of_outputs = await _grade_outputs(prepared, run, evidence, side)
+            if grade := grade_events(case.events, run.events, of_outputs):
+                result.grades["events"] = grade
         return result
 
     def _add_cost(self, traces: Iterable[Trace]) -> None:
@@ -138,6 +159,34 @@ class _Run:
             asked = {span.attributes.get("gen_ai.response.model") for span in trace.spans}
             if self.cost is not None:
                 self.cost = self.cost + trace.usage.cost if asked - {None} <= priced else None
+
+
+def _refusal(case: Case, run: RunOutcome) -> str | None:
+    """Why `start` refused an event, unless the case expects an ending for that event."""
+    for number, outcome in enumerate(run.events, 1):
+        own = case.events[number - 1] if case.events else None
+        is_foreseen = (own and (own.status or own.cause)) or (
+            case.status and number == len(run.events)
+        )
+        if (error := outcome.error) and error.node == START and not is_foreseen:
+            lacks_key = error.code == "no_conversation_key" and "$metadata.key" in error.message
+            advice = " In a data set, give the case a `key`." * lacks_key
+            return f"Event {number}: " * bool(own) + error.message + advice
+    return None
+
+
+async def _grade_outputs(
+    prepared: Prepared, run: RunOutcome, evidence: Evidence, side: Step
+) -> dict[int, list[Grade]]:
+    """Grade the output of each event that expects one."""
+    grades = {}
+    for index, event in prepared.of_events.items():
+        outcome = run.events[index]
+        own = replace(
+            evidence, input=evidence.input[index], status=outcome.status, output=outcome.output
+        )
+        grades[index] = [await _grade(*pair, own, side) for pair in event.evaluators.values()]
+    return grades
 
 
 async def _grade(evaluator: Evaluator, expected: Json, evidence: Evidence, side: Step) -> Grade:
@@ -153,8 +202,10 @@ async def _grade(evaluator: Evaluator, expected: Json, evidence: Evidence, side:
     return Grade(score=score.value, note=score.justification)
 
 
-def _steps(traces: Iterable[Trace]) -> Iterator[Json]:
+def _steps(traces: Iterable[Trace], *, with_events: bool) -> Iterator[Json]:
     for trace in traces:
+        if with_events and trace.node == START and not trace.parent:
+            yield {"run_starts_with": trace.output}
         for span in trace.spans[1:]:
             known = span.attributes
             if "gen_ai.tool.name" in known:
@@ -179,9 +230,8 @@ def _models(data_set: DataSet) -> Iterator[str]:
             yield data_set.settings.model
         tools = (data_set.settings.tools | prepared.case.tools).values()
         yield from (tool.model for tool in tools if tool.instructions)
-        yield from (
-            each.model for each, _ in prepared.evaluators.values() if isinstance(each, Judge)
-        )
+        for part in (prepared, *prepared.of_events.values()):
+            yield from (e.model for e, _ in part.evaluators.values() if isinstance(e, Judge))
 
 
 def _labelled(flow: Flow) -> list[str]:

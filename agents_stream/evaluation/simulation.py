@@ -99,12 +99,8 @@ class Simulator:
         self.calls: list[dict[str, Json]] = []
         self.problem: str | None = None
         """Why the run says nothing about the flow."""
-        self._tools, self._decisions, self._side, self._real_tools = (
-            tools,
-            decisions,
-            side,
-            real_tools,
-        )
+        self.decisions = decisions
+        self._tools, self._side, self._real_tools = tools, side, real_tools
         self._unanswered: dict[str, dict[str, Json]] = {}
 
     async def watch(self, moment: Moment) -> None:
@@ -136,7 +132,7 @@ class Simulator:
             call["output"] = f"Error: {moment.value[ERROR]}" if failed else moment.value
 
     def _decide(self, moment: Moment) -> None:
-        if decision := self._decisions.get(moment.name):
+        if decision := self.decisions.get(moment.name):
             escalations.accept(
                 moment.subject, decision.model_copy(update={"decided_at": moment.subject.opened_at})
             )

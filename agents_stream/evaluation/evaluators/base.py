@@ -21,6 +21,10 @@ class Evidence:
     steps: list[Json] = field(default_factory=list)
     simulation: dict[str, str] = field(default_factory=dict)
     """The instructions that simulated tools and inputs were given."""
+    events: list[dict[str, Json]] = field(default_factory=list)
+    """In a sequence, each event's `status`, `receipt`, `output` and `error`."""
+    state: dict[str, Json] | None = None
+    """The conversation's state in the end."""
 
 
 @dataclass(frozen=True)

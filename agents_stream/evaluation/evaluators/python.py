@@ -12,7 +12,8 @@ from agents_stream.steps.step import Step
 class PythonEvaluator(Evaluator):
     """Your function of `(expected, run)`. It returns a score, or a score and a justification.
 
-    `run` has `input`, `status`, `output`, `tool_calls` and `steps`. It scores every case.
+    `run` has `input`, `status`, `output`, `tool_calls`, `steps`, `events` and `state`. It scores
+    every case.
     """
 
     needs: ClassVar[str] = ""
