@@ -24,6 +24,7 @@ COMMANDS = {
     "broker": "Run the embedded Kafka in the foreground.",
     "status": "Show where every received event stands.",
     "trace": "Show one run, step by step.",
+    "conversation": "Show a key's state, queue and runs, and what it waits for.",
     "dead": "List failed runs, or retry them.",
     "repair": "End the transactions that Kafka has left hanging.",
     "review": "List escalations, or decide them.",

@@ -5,7 +5,7 @@ import click
 
 from agents_stream.cli.common import with_client
 from agents_stream.cli.options import broker_options, flow_argument, json_option
-from agents_stream.cli.terminal import duration, one_line, say, say_json
+from agents_stream.cli.terminal import duration, one_line, say, say_json, tell
 from agents_stream.client.client import check_run_id
 from agents_stream.client.history import RunHistory, children_of
 from agents_stream.core.errors import AgentsStreamError
@@ -23,11 +23,14 @@ from agents_stream.steps.spans import Span
 def trace(flow_file: Path, run_id: str, as_json: bool, bootstrap: str | None) -> None:
     """Show a run step by step, with durations, model calls, tool calls and outputs."""
     history = fetch_history(bootstrap, load_outline(flow_file).name, run_id)
+    own_id = history.result.run_id if history.result else history.steps[0].run_id
+    if own_id != run_id:
+        (tell if as_json else say)(_receipt(run_id, own_id, history))
     if as_json:
         for step in history.steps:
             say_json(step)
         return
-    for line in (*_heading(run_id, history), "", *step_lines(history)):
+    for line in (*_heading(own_id, history), "", *step_lines(history)):
         say(line)
 
 
@@ -37,9 +40,18 @@ def fetch_history(bootstrap: str | None, flow: str, run_id: str) -> RunHistory:
     if not (history.steps or history.result):
         raise AgentsStreamError(
             f"'{flow}' has no run {run_id} on this broker. "
-            "Copy a `run_id` from the results, or from `dead list`."
+            "Copy a `run_id` from the results, or from `dead list`. An event that is queued in "
+            "a conversation has no run yet: `conversation show` lists those."
         )
     return history
+
+
+def _receipt(asked_id: str, run_id: str, history: RunHistory) -> str:
+    receipts = history.result.receipts if history.result else []
+    status = next((each.status for each in receipts if each.id == asked_id), "")
+    how = {"merged": "merged into the burst of", "delivered": "delivered to a `wait` of"}
+    taken = how.get(status, "merged into or delivered to")
+    return f"Event {asked_id} started no run. It was {taken} run {run_id}."
 
 
 def _heading(run_id: str, history: RunHistory) -> Iterator[str]:
@@ -52,6 +64,12 @@ def _heading(run_id: str, history: RunHistory) -> Iterator[str]:
     yield f"Run {run_id}: {result.status} in {took}, {spent}"
     if result.retry_of:
         yield f"A retry of {result.retry_of}"
+    if result.conversation_key is not None:
+        events = result.event_ids or []
+        named = ", ".join(str(each) for each in events if each is not None)
+        listed = f": {one_line(named, 400)}" if named else ""
+        key = one_line(result.conversation_key)
+        yield f"Conversation {key}, {plural(len(events), 'event')}{listed}"
 
 
 def step_lines(history: RunHistory) -> Iterator[str]:
