@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from agents_stream.core.component import Component
 from agents_stream.evaluation.dataset import Case as EvaluationCase
-from agents_stream.evaluation.dataset import Settings
+from agents_stream.evaluation.dataset import CaseEvent, Settings
 from agents_stream.evaluation.evaluators.types import EVALUATORS
 from agents_stream.evaluation.simulation import SimulatedTool, ToolRule
 from agents_stream.files.access import FileAccess
@@ -104,6 +104,7 @@ def reference() -> Iterator[str]:
         yield from section(f"### `check: {name}`", check)
     yield from section("## Data sets", Settings)
     yield from section("### `cases`", EvaluationCase)
+    yield from section("### `cases.events`", CaseEvent)
     yield from section("### `tools.<name>`", SimulatedTool)
     yield from section("### `tools.<name>.rules`", ToolRule)
     for name, evaluator in EVALUATORS.items():

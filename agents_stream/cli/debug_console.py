@@ -15,6 +15,7 @@ from agents_stream.core.wording import suggest
 from agents_stream.evaluation import Debugger
 from agents_stream.evaluation.scenario import InputEvent
 from agents_stream.expressions.javascript import UNDEFINED
+from agents_stream.steps.context import Halt
 from agents_stream.steps.step import Moment
 
 HELP = {
@@ -36,7 +37,8 @@ _SHORT = {"": "step", "s": "step", "c": "continue", "p": "print", "b": "break", 
 
 def announce(moment: Moment) -> None:
     if moment.stage == "after":
-        outcome = getattr(moment.subject, "message", None) or moment.value
+        ending = moment.subject.cause if isinstance(moment.subject, Halt) else moment.subject
+        outcome = getattr(ending, "message", None) or moment.value
         tell(f"  {moment.kind} {moment.name}: {one_line(outcome)}")
 
 

@@ -67,6 +67,7 @@ class LocalRun:
         self._clock = _StoppedClock() if scenario.events[1:] else clock.JumpingClock()
         self._events: dict[str, EventOutcome] = {}
         """By the ID of the run that each would start, in the order in which they were sent."""
+        self._last_sent: Record | None = None
         self._taken_by: dict[str, str] = {}
         self._open: dict[str, Escalation] = {}
         self._asked: set[str] = set()
@@ -146,7 +147,7 @@ class LocalRun:
         else:
             headers.append((RUN_HEADER, run_id.encode()))
             self.runtime.append([Outgoing(self._topics.input, key, encode(event.input), headers)])
-        self._events[run_id] = sent
+        self._events[run_id], self._last_sent = sent, self.runtime.pending[-1]
         return None
 
     async def _send_to_node(self, single: SingleNode, run_id: str, event: InputEvent) -> None:
@@ -170,6 +171,9 @@ class LocalRun:
 
     async def _deliver(self, record: Record) -> None:
         run_id = (record.key or b"").decode(errors="replace")
+        is_event = record.topic in (self._topics.input, self._local.flow.settings.input.topic)
+        if is_event and record is not self._last_sent:
+            return  # the flow has published it to its own input, which could go on for ever
         if record.topic == self._conversations.topic:
             await self._conversations.deliver(record)
         elif not (self._single and run_id in self._events):
