@@ -13,7 +13,7 @@ from agents_stream.steps.context import Usage
 
 MAX_WORDS = 500
 PREVIEW_CHARACTERS = 200
-_IDLE_WAITS = ("question", "timer")
+_IDLE_WAITS = ("question", "timer", "event")
 
 
 class Notes(Data):
@@ -22,7 +22,7 @@ class Notes(Data):
     ended_by: str | None = None
     """The step that wrote the result."""
     waits: list[str] = []
-    """The nodes that wait for a person or a time, each with its index in any `for_each`."""
+    """The nodes that wait for a person, a time or an event, each with its index in any loop."""
 
 
 @dataclass(slots=True)
@@ -113,7 +113,7 @@ def end_of(trace: Trace) -> datetime:
 
 
 def _is_idle(trace: Trace) -> bool:
-    """Return whether the step waits for a person or a time."""
+    """Return whether the step waits for a person, a time or an event."""
     waits = trace.status == "waiting" and isinstance(trace.output, dict)
     kinds = trace.output.get("waits_for") if waits else None
     return isinstance(kinds, list) and any(kind in _IDLE_WAITS for kind in kinds)

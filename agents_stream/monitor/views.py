@@ -17,7 +17,7 @@ class Run(Data):
     event_id: str | int | None = None
     flow_version: str
     status: RunStatus = "running"
-    """A run is `waiting` while any of its steps waits for a person or a time."""
+    """A run is `waiting` while any of its steps waits for a person, a time or an event."""
     node: str
     """The node of the latest step."""
     started_at: datetime

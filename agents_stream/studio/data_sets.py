@@ -15,7 +15,7 @@ from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.evaluation import DataSet, load_data_set
 from agents_stream.evaluation.case_files import read_source
-from agents_stream.evaluation.expectations import unmeetable
+from agents_stream.evaluation.expectations import unmeetable, unplayable
 from agents_stream.evaluation.output_schemas import output_schemas
 from agents_stream.flow.flow import Flow
 from agents_stream.studio.editing.file import EditableFile
@@ -30,9 +30,10 @@ _BELOW_TITLE = rb'\A(?:.*\n){1,10}.*[,;\t]"?expected(?:[._ ]\w+)?"?(?:[,;\t]|\r?
 # By file extension: the pattern that, near the start of a file, marks it as a data set.
 _SIGNATURES = {
     **dict.fromkeys(
-        _YAML, rb'(?m)^(?:[^ -~]*|\{)"?(?:cases|evaluators)"?:|^- \{?(?:name|input|generate):'
+        _YAML,
+        rb'(?m)^(?:[^ -~]*|\{)"?(?:cases|evaluators)"?:|^- \{?(?:name|input|events|generate):',
     ),
-    **dict.fromkeys((".jsonl", ".ndjson"), rb'\A.*"(?:input|generate)" ?:'),
+    **dict.fromkeys((".jsonl", ".ndjson"), rb'\A.*"(?:input|events|generate)" ?:'),
     **dict.fromkeys((".csv", ".tsv"), rb"(?im)\A.*(?:" + _EXPECTS + b")|" + _BELOW_TITLE),
 }
 _NEVER_DATA = ("node_modules", "venv", "__pycache__")
@@ -138,6 +139,7 @@ def _warnings(data_set: DataSet, flow: Flow) -> list[Problem]:
     """Return the data set's problems as warnings, since the user may yet choose another node."""
     outputs = output_schemas(flow, data_set.settings.node)
     found = [data_set.source.problem((), note) for note in data_set.source.notes]
+    found += unplayable(data_set, flow, data_set.settings.node)[:SHOWN_CASES]
     try:
         found += unmeetable(data_set.aimed_at(outputs), outputs, None)[:SHOWN_CASES]
     except FlowError as error:

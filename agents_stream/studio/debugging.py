@@ -25,10 +25,12 @@ MOST_SESSIONS = 8
 
 class DebugStart(Body):
     event: Json = None
+    events: list[dict[str, Json]] = []
+    """In place of `event`: a sequence, each with `input` or `record`, and maybe `after`."""
     node: str | None = None
     """To run alone, in place of the whole flow."""
     vars: dict[str, Json] | None = None
-    """For a node alone: upstream outputs by node."""
+    """For a node alone: upstream outputs by node. For any run: `$conversation`, `$metadata`."""
     from_run: str | None = None
     """A run to replay, with its recorded tool results."""
     breakpoints: list[str] = []
@@ -45,6 +47,8 @@ class Stop(Data):
     value: Json
     """What goes in or came out. Expressions see it as `$args`."""
     vars: Json
+    conversation: Json
+    """`$conversation`, if the run is in one."""
     spans: list[Span]
     """Of the step under way."""
     escalation: Escalation | None
@@ -65,6 +69,8 @@ class DebugState(Data):
     error: Cause | None
     altered: list[str]
     """In a replay: what masking or shortening has changed."""
+    lacking: list[str]
+    """In a replay: what the run depended on, and its trace doesn't hold."""
 
 
 class DebugSession:
@@ -75,6 +81,7 @@ class DebugSession:
         self.opened = asyncio.Event()
         self._start = start
         self._recording = recording
+        self._lacking: list[str] = []
         self._breakpoints: list[str] = []
         self._status: Literal["ready", "running", "stopped", "ended"] = "ready"
 
@@ -82,7 +89,10 @@ class DebugSession:
         """Until cancelled. MCP sessions must be closed by the task that opened them."""
         start = self._start
         async with open_local_flow(flow, start.node, agents) as local:
-            self.debugger = Debugger(local, start.event, start.vars, self._recording)
+            self.debugger = Debugger(
+                local, start.event, start.vars, self._recording, events=start.events
+            )
+            self._lacking = self._recording.lacking(flow, start.node) if self._recording else []
             async with aclosing(self.debugger):
                 self.break_at(start.breakpoints)
                 self.opened.set()
@@ -126,6 +136,7 @@ class DebugSession:
             output=outcome.output,
             error=outcome.error,
             altered=self._recording.altered() if self._recording else [],
+            lacking=self._lacking,
         )
 
 
@@ -175,6 +186,7 @@ def _stop_at(moment: Moment) -> Stop:
         node=step.node if step else moment.subject.node,
         value=decode(encode(moment.value)),
         vars=step.context.vars if step else None,
+        conversation=step.scope.get("$conversation") if step else None,
         spans=step.spans[1:] if step else [],
         escalation=moment.subject if moment.kind == "escalation" else None,
         answer=answer,

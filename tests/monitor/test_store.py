@@ -146,8 +146,9 @@ def test_offsets_that_the_store_covers_are_skipped_after_a_restart(store, sorter
     assert (writer.pulse.read, writer.pulse.malformed) == (3, 3)
 
 
-def test_a_run_waits_until_its_node_goes_on(store, writing):
-    writing.add(trace(1, "ask", **WAITS), trace(1, "other_branch"))
+@pytest.mark.parametrize("kind", ["question", "timer", "event"])
+def test_a_run_waits_until_its_node_goes_on(store, writing, kind):
+    writing.add(trace(1, "ask", "waiting", output={"waits_for": [kind]}), trace(1, "other_branch"))
     assert store.run(run_id(1)).run.status == "waiting"
     writing.add(trace(1, "ask", step_id="again"))
     assert store.run(run_id(1)).run.status == "running"

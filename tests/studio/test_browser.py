@@ -1,10 +1,12 @@
 """The page in real Chromium, on the command as a user starts it."""
 
+import asyncio
 import re
 
 from playwright.async_api import expect
 
-from agents_stream import load_flow
+from agents_stream import Client, load_flow
+from tests.support.kafka import eventually
 from tests.support.servers import Status, answer, call, calls
 
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
@@ -258,3 +260,83 @@ async def test_reshape_the_graph_and_follow_the_file(start_studio, page, flow_fi
     await button(page, "Save").click()
     await expect(button(page, "Save")).to_be_disabled()
     assert flow.read_text() == theirs.replace("return 5", "return 6")
+
+
+DESK = """
+input: {id: id, fields: {id: string, text: string}}
+conversation: {key: "{{ $metadata.key }}", state: {n: 0}, debounce: 1s, while_waiting: cancel}
+nodes:
+  count:
+    type: script
+    code: "if ($vars.start.output.text == 'fail') throw new Error('no'); return 1"
+    remember: {n: "{{ $conversation.state.n + 1 }}"}
+    next: ask
+  ask: {type: escalation, args: {question: "Pay {{ $vars.start.output.id }}?"}, next: hold}
+  hold: {type: wait, timeout: 2d, on_timeout: nudge}
+  nudge: {type: agent, prompt: Nudge.}
+"""
+
+
+async def test_a_conversation_flow(start_studio, page, flow_file, cli, kafka):
+    before = (flow := flow_file(DESK)).read_text()
+    cli.start("worker", flow).ready()
+    async with Client(flow, kafka.bootstrap) as client:
+        failed = await client.run({"id": "m1", "text": "fail"}, key="T", timeout=60)
+        merged = await client.start({"id": "m2", "text": "a"}, key="T")
+        superseded = await client.start({"id": "m3", "text": "b"}, key="T")
+        await page.goto(start_studio(flow, "--no-monitor").link)
+        await visit(page, "Review")
+        await expect(page.locator(".question")).to_have_text("Pay m3?")
+        await client.start({"id": "m4", "text": "c"}, key="T")
+        await superseded.result(60)
+    await page.get_by_role("link", name="Closed").click()
+    await expect(page.locator(".list-item", has_text="Pay m3?")).to_contain_text("cancelled")
+
+    await visit(page, "Overview")
+    await expect(page.locator(".tile", has_text="Merged")).to_have_text("Merged1")
+    await expect(page.get_by_role("link", name="conversation-keys")).to_be_visible()
+    home = page.url.partition("#")[0]
+    await page.goto(f"{home}#/runs/{merged.run_id}")
+    await expect(page.get_by_text("started no run. This run took it.")).to_be_visible()
+    await expect(page.locator(".toolbar")).to_contain_text(superseded.run_id)
+    await page.goto(f"{home}#/runs/{failed.run_id}")
+    await button(page, "Retry").click()
+    await expect(page.get_by_text("has had another run since")).to_be_visible()
+
+    await visit(page, "Canvas")
+    await expect(page.locator(".edge-label", has_text="on timeout")).to_be_visible()
+    await field(page, "Debounce").fill("5s")
+    await button(page, "hold").click()
+    await field(page, "Timeout").fill("3d")
+    await field(page, "When").press_sequentially("$eve")
+    await page.keyboard.press("Enter")
+    await button(page, "nudge").click()
+    await button(page, "history").click()
+    await field(page, "History").fill("4")
+    await button(page, "count").click()
+    await page.locator("[data-path*=remember] textarea").fill("{{ $conversation.state.n + 2 }}")
+    await button(page, "start").click()
+    await button(page, "topic").click()
+    await field(page, "Topic").fill("upstream")
+    await button(page, "from").click()
+    await field(page, "From").fill("latest")
+    await expect(page.locator(".finding")).to_have_count(0)
+    await button(page, "Save").click()
+    await expect(button(page, "Save")).to_be_disabled()
+    await asyncio.to_thread(eventually, lambda: flow.read_text() != before)
+    for old, new in [
+        ("string}}", "string}, topic: upstream, from: latest}"),
+        ("debounce: 1s", "debounce: 5s"),
+        ("n + 1", "n + 2"),
+        ("2d, on_timeout: nudge", "3d, on_timeout: nudge, when: $event"),
+        ("Nudge.", "Nudge., history: 4"),
+    ]:
+        before = before.replace(old, new)
+    assert flow.read_text() == before
+
+    await visit(page, "Debug")
+    await button(page, "Break before ask").click()
+    await fill_event(page, "m5", "d")
+    await field(page, "Record key").fill("T-9")
+    await button(page, "Start debugging").click()
+    await expect(page.locator(".datum", has_text="$conversation")).to_contain_text("T-9")

@@ -24,6 +24,8 @@ SHOWN_LETTERS = 200
 
 class RunStart(Body):
     event: dict[str, Json]
+    key: str | None = None
+    """The Kafka record's key."""
 
 
 class Started(Data):
@@ -32,6 +34,7 @@ class Started(Data):
 
 class RunView(Data):
     run_id: str
+    """For the ID of a merged or delivered event, that of the run which took it."""
     status: str
     """A result's status, or `queued`, `running` or `waiting`."""
     steps: list[Trace]
@@ -71,6 +74,8 @@ class Retries(Data):
     """The ID of each new run, by that of the failed one."""
     too_large: list[str]
     """Runs whose state was not kept. Send their events again."""
+    stale: list[str] = []
+    """Runs whose conversation has moved on. Only `dead retry --force` retries those."""
 
 
 @router.get("/runs")
@@ -99,7 +104,7 @@ async def start_run(start: RunStart, studio: TheStudio, flow: ValidFlow) -> Star
         raise AgentsStreamError(f"The event doesn't fit the flow's input: {error}.") from None
     async with studio.client(flow) as client:
         # Not live, so that the studio's own workers may serve it.
-        handle = await client.start(start.event, live=False, strict=True)
+        handle = await client.start(start.event, key=start.key, live=False, strict=True)
     studio.sent.append(handle.run_id)
     return Started(run_id=handle.run_id)
 
@@ -119,7 +124,8 @@ async def read_run(
     history = await studio.history(run_id, flow)
     if not (history.steps or history.result or run_id in studio.sent):
         raise NotFound(f"There is no run {run_id} on this broker. Its traces may have expired.")
-    return RunView(run_id=run_id, status=history.status, steps=history.steps)
+    own_id = history.steps[0].run_id if history.steps else run_id
+    return RunView(run_id=own_id, status=history.status, steps=history.steps)
 
 
 @router.get("/runs/{run_id}/result")
@@ -151,11 +157,13 @@ async def retry_dead_letters(choice: RetryChoice, studio: TheStudio) -> Retries:
     filters = {name: values for name, values in vars(choice).items() if values}
     async with studio.client() as client:
         async for letters in in_chunks(client.dead_letters(**filters)):
-            kept = [letter for letter in letters if letter.can_retry]
+            stale = [letter.run_id for letter in await client.stale_letters(*letters)]
+            retries.stale += stale
+            kept = [each for each in letters if each.can_retry and each.run_id not in stale]
             for letter, handle in zip(kept, await client.retry(*kept), strict=True):
                 retries.runs[letter.run_id] = handle.run_id
             retries.too_large += [letter.run_id for letter in letters if not letter.can_retry]
-    if choice.runs and not (retries.runs or retries.too_large):
+    if choice.runs and not (retries.runs or retries.too_large or retries.stale):
         raise NotFound("That run has no dead letter, or it was retried already.")
     studio.sent += retries.runs.values()
     return retries

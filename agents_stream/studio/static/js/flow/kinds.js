@@ -24,6 +24,7 @@ const KINDS = {
   switch: ["switch", "logic", (spec) => size(spec.cases, "case")],
   merge: ["merge", "logic"],
   delay: ["clock", "logic", (spec) => spec.for],
+  wait: ["inbox", "logic", (spec) => spec.timeout],
   for_each: ["loop", "logic"],
   flow: ["graph", "logic", (spec) => spec.path],
   http: ["globe", "tool", (spec) => spec.method ?? "GET"],

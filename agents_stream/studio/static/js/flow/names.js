@@ -4,6 +4,7 @@ import { draft } from "./draft.js";
 import { START, asObject, everyNode, graphOf, ownerOf, upstreamOf, valueAt } from "./structure.js";
 
 const METADATA = ["run_id", "event_id", "flow", "flow_version", "node", "started_at"];
+const OF_RECORD = ["key", "headers", "timestamp", "envelope"];
 const DEEPEST = 3;
 
 /** The names that an expression at this path may read, each as `{text, type}`. */
@@ -24,7 +25,21 @@ export function namesAt(path) {
     ...fieldsOf("$inputs", Object.fromEntries(inputs)),
     ...(owner?.loop ? [{ text: "$item" }, { text: "$index", type: "integer" }] : []),
     ...sources.flatMap((name) => outputOf(nodes.find((node) => node.name === name))),
-    ...METADATA.map((name) => ({ text: `$metadata.${name}` })),
+    ...(path.at(-1) === "when" && ["wait", START].includes(owner?.type)
+      ? [{ text: "$event" }]
+      : []),
+    ...(owner?.type === START || path[0] === "conversation" ? [] : conversationNames()),
+    ...[...METADATA, ...OF_RECORD].map((name) => ({ text: `$metadata.${name}` })),
+  ];
+}
+
+function conversationNames() {
+  const { conversation } = draft.content;
+  if (!conversation) return [];
+  const fields = Object.keys(asObject(conversation.state)).map((name) => [name, null]);
+  return [
+    ...fieldsOf("$conversation.state", Object.fromEntries(fields)),
+    ...fieldsOf("$conversation", { key: "string", state: "object", events: "array" }),
   ];
 }
 

@@ -166,6 +166,8 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
 function wasTaken(edge, step) {
   if (step?.status !== (edge.isError ? "failed" : "succeeded")) return false;
   const [key, index] = edge.key ?? [];
+  if (step.spans[0]?.name.startsWith("wait ") && !edge.isError)
+    return (key === "on_timeout") === (step.output === null);
   const chosen = step.output?.case;
   return !["cases", "default"].includes(key) || chosen === undefined || chosen === (index ?? null);
 }

@@ -79,6 +79,7 @@ const isRouting = (key) => ["next", "on_error", "retry"].includes(key.name);
 
 function isUsual(key, node) {
   if (!node) return ["description", "models", "output"].includes(key.name);
+  if (node.type === "wait" && key.name === "timeout") return true;
   if (key.shared || isRouting(key)) return ["next", "args"].includes(key.name);
   if (key.name === "parameters") return false; // no model fills a node's arguments
   return key.name === "model" || !SIMPLE.includes(key.shape.kind);

@@ -68,6 +68,12 @@ export function debugView({ query, signal }) {
         "caution",
         `Masking has altered ${session.altered.join(", ")}. The replay may differ.`,
       );
+    const lacking =
+      session.lacking.length > 0 &&
+      notice(
+        "caution",
+        `The trace doesn't give the replay ${session.lacking.join(", ")}. It may differ from the run.`,
+      );
     const ending =
       session.status === "ended" &&
       card(
@@ -81,6 +87,7 @@ export function debugView({ query, signal }) {
     fill(
       body,
       altered,
+      lacking,
       stop && stopView(stop, command, () => advance("continue")),
       ending,
       session.steps.length > 0 && card("Steps so far", waterfall.element),

@@ -7,14 +7,14 @@ import { eventForm, sampleOf } from "../../forms/values.js";
 import { fill, h } from "../../ui/dom.js";
 import { icon } from "../../ui/icons.js";
 import { card, labelled, notice, select, whileBusy } from "../../ui/widgets.js";
-import { unsavedNotice } from "../runs/start.js";
+import { keyInput, unsavedNotice } from "../runs/start.js";
 
 let lastEvent;
 
 export function setupForm(query, onChoose, begin) {
   const content = draft.saved.content ?? {};
   let [node, vars] = [null, {}];
-  const event = eventForm(content, lastEvent);
+  const [event, key] = [eventForm(content, lastEvent), query.run ? null : keyInput()];
   const [upstream, problem] = [h("div"), h("div")];
   const scope = select(
     "What to run",
@@ -28,14 +28,17 @@ export function setupForm(query, onChoose, begin) {
     node = findNode(content, name)?.name ?? null;
     scope.value = node ?? "";
     vars = node && !query.run ? blankVars(content, node) : {};
-    const editor = () => jsonEditor(vars, (changed) => (vars = changed), "Upstream outputs");
-    fill(upstream, Object.keys(vars).length > 0 && labelled("Upstream outputs", editor()));
+    if (content.conversation) vars.$conversation = { state: {} };
+    const label = content.conversation ? "Variables" : "Upstream outputs";
+    const editor = () => jsonEditor(vars, (changed) => (vars = changed), label);
+    fill(upstream, Object.keys(vars).length > 0 && labelled(label, editor()));
     onChoose(node);
   }
 
   async function onsubmit(submitted) {
     submitted.preventDefault();
-    const given = query.run ? { from_run: query.run } : { event: (lastEvent = event.read()), vars };
+    const given = query.run ? { from_run: query.run } : { event: (lastEvent = event.read()) };
+    given.vars = key?.value ? { $metadata: { key: key.value }, ...vars } : vars;
     fill(problem);
     await whileBusy(start, () => begin({ node, ...given })).catch((error) =>
       fill(problem, notice("bad", error.message)),
@@ -52,6 +55,7 @@ export function setupForm(query, onChoose, begin) {
     unsavedNotice(),
     labelled("What to run", scope),
     source,
+    key && labelled("Record key", key),
     upstream,
     problem,
     h(".row", start, warning),

@@ -38,6 +38,7 @@ export function stopView(stop, command, resume) {
         VALUES[where] && section(`${VALUES[where]} · $args`, value ?? "null"),
         where === "before tool" && toolAnswer(stop.answer, command),
         section("$vars", stop.vars),
+        stop.conversation && section("$conversation", stop.conversation),
       ),
     ),
     card("Inspect and edit", consoleOf(command)),

@@ -26,7 +26,7 @@ export function casesOf(first) {
     const edit = (given, index) =>
       askForCase(given, (changed) => save(cases.toSpliced(index, 1, changed)));
     const remove = (index) =>
-      dialog("Remove this case?", h("p", brief(cases[index].input)), {
+      dialog("Remove this case?", h("p", brief(cases[index].input ?? cases[index].events)), {
         confirm: "Remove",
         submit: () => save(cases.toSpliced(index, 1)),
       });
@@ -45,10 +45,13 @@ export function casesOf(first) {
         ],
         "short",
       ],
-      ["Input", (each) => brief(each.input ?? each.generate), "wide"],
+      ["Input", (each) => brief(each.input ?? each.events ?? each.generate), "wide"],
       [
         "Expected",
-        (each) => brief(each.expected ?? each.behaviour ?? each.status ?? each.tool_calls) || NONE,
+        (each) =>
+          brief(each.expected ?? each.behaviour ?? each.status ?? each.tool_calls) ||
+          brief(each.expected_state ?? each.tool_counts) ||
+          NONE,
         "half",
       ],
       [

@@ -205,6 +205,8 @@ function showCase(each) {
     section("Error", each.problem ?? each.cause?.message, "bad"),
     section("Input", each.input),
     h(".columns", section("Expected", each.expected), section("Actual", each.output)),
+    each.events && section("What became of each event", each.events),
+    each.state && section("State", each.state),
     grades.length > 0 && section("Scores", Object.fromEntries(grades)),
   ];
   dialog(`Case ${each.name}`, parts, { wide: true });

@@ -27,6 +27,15 @@ const PERIODS = [
 ];
 const ENDINGS = ["succeeded", "blocked", "failed"];
 const LINES = [...ENDINGS, "waiting", "running"];
+const NO_RUN = {
+  skipped: "Records that input.when or input.tombstones passed over.",
+  duplicates: "Events whose ID had been seen already.",
+  merged: "Events that went into another event's run, as part of its burst.",
+  delivered: "Events that a wait took.",
+  queued: "Events that have yet to get their turn in a conversation.",
+  expired: "Input that expired before it was read.",
+};
+const KEY_OWNER = "conversation-keys";
 
 export function overviewView({ query, signal }) {
   const [tiles, alerts, charts, nodes, gap, outage] = [
@@ -98,9 +107,9 @@ function ledgerOf(ledger) {
     tile("received", "Runs begun since the flow's first: the sum of the next five."),
     LINES.map((name) => tile(name)),
     tile("backlog", "Input that no worker has taken yet."),
-    ["duplicates", "expired"]
-      .filter((name) => ledger?.[name])
-      .map((name) => tile(name, "Events that started no run.")),
+    Object.entries(NO_RUN)
+      .filter(([name]) => ledger?.[name])
+      .map(([name, about]) => tile(name, about)),
   ];
   return [
     paused.map(([name, node]) => notice("caution", `'${name}' is paused. ${node.paused}`)),
@@ -159,6 +168,7 @@ function alertsOf(alerts) {
 }
 
 function nodeTable(figures, statuses) {
+  const linkTo = (name) => href(name === KEY_OWNER ? ["canvas"] : ["canvas", name]);
   const some = (number) => (number ? count(number) : h("span.muted", NONE));
   const figure = (title, read) => [
     title,
@@ -168,7 +178,7 @@ function nodeTable(figures, statuses) {
   const columns = [
     [
       "Node",
-      ({ name, type }) => h("a.row", { href: href(["canvas", name]) }, mark(type), name),
+      ({ name, type }) => h("a.row", { href: linkTo(name) }, mark(type), name),
       "wide",
     ],
     ["Lag", ({ name }) => some(statuses[name]?.lag), "number"],
@@ -183,5 +193,7 @@ function nodeTable(figures, statuses) {
     figure("Tokens", (own) => some(tokensOf(own.usage))),
     figure("Cost", (own) => (own.usage.cost ? cost(own.usage.cost) : some(0))),
   ];
-  return card("Nodes", table(columns, everyNode(graphOf(draft.saved.content ?? {}))));
+  const [start, ...nodes] = everyNode(graphOf(draft.saved.content ?? {}));
+  const owner = Object.hasOwn(statuses, KEY_OWNER) ? [{ name: KEY_OWNER, type: "wait" }] : [];
+  return card("Nodes", table(columns, [start, ...owner, ...nodes]));
 }

@@ -5,6 +5,10 @@ import { NONE, clock, count, plural } from "../../ui/format.js";
 import { dialog, toast } from "../../ui/overlays.js";
 import { button, card, empty, notice, table } from "../../ui/widgets.js";
 
+export const STALE_RETRY =
+  "The conversation has had another run since, or has expired, so a retry could do a thing twice. " +
+  "If that is safe, use `agents-stream dead retry --force`.";
+
 export function deadLetters({ signal }) {
   const [element, trouble] = [h(".stack", h("p.muted", "Reading the dead letters…")), h("div")];
   const load = async () => redraw(element, await api.get("dead-letters"), draw);
@@ -13,8 +17,11 @@ export function deadLetters({ signal }) {
   );
 
   async function retry(choice) {
-    const { runs, too_large: tooLarge } = await api.post("dead-letters/retries", choice);
-    toast(`Asked the workers to retry ${plural(Object.keys(runs).length, "run")}.`);
+    const { runs, stale, too_large: tooLarge } = await api.post("dead-letters/retries", choice);
+    const retried = Object.keys(runs).length;
+    if (retried || !stale.length) toast(`Asked the workers to retry ${plural(retried, "run")}.`);
+    if (stale.length)
+      toast(`Not retried: ${plural(stale.length, "run")}. ${STALE_RETRY}`, "caution");
     if (tooLarge.length)
       toast(
         `Too large to have been kept: ${plural(tooLarge.length, "run")}. Send those events again.`,

@@ -21,6 +21,7 @@ import {
   linkButton,
   notice,
 } from "../../ui/widgets.js";
+import { STALE_RETRY } from "./dead_letters.js";
 
 const ENDED = ["succeeded", "blocked", "failed"];
 
@@ -32,8 +33,11 @@ export async function runView(id, { query, signal }) {
   let [run, result] = [await api.get(path, query), null];
 
   function draw() {
-    redraw(heading, run.status, () => headingOf(run, query.flow));
-    redraw(summary, run, summaryOf);
+    redraw(heading, [run.run_id, run.status], () => headingOf(run, query.flow));
+    redraw(summary, run, () => [
+      run.run_id !== id && notice("plain", `Event ${id} started no run. This run took it.`),
+      summaryOf(run),
+    ]);
     redraw(
       outcome,
       result,
@@ -49,8 +53,15 @@ export async function runView(id, { query, signal }) {
         ? card("Steps", waterfall.element)
         : empty(
             "clock",
-            "Waiting for a worker",
-            "The event is on its topic. The run begins when a worker takes it.",
+            ...(draft.saved.content?.conversation
+              ? [
+                  "Waiting for its turn",
+                  "The run begins when a worker has taken the event, and its key's earlier runs have ended.",
+                ]
+              : [
+                  "Waiting for a worker",
+                  "The event is on its topic. The run begins when a worker takes it.",
+                ]),
           );
     });
   }
@@ -90,7 +101,8 @@ function headingOf({ run_id: id, status }, childFlow) {
   if (childFlow) return title;
 
   async function retry() {
-    const { runs } = await api.post("dead-letters/retries", { runs: [id] });
+    const { runs, stale } = await api.post("dead-letters/retries", { runs: [id] });
+    if (stale.length) throw new Error(`This run was not retried. ${STALE_RETRY}`);
     if (!runs[id]) throw new Error("This run was too large to keep. Send its event again.");
     go(["runs", runs[id]]);
   }
