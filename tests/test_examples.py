@@ -136,6 +136,38 @@ def test_refund(cli, model, tmp_path, name):
         assert books.execute("select * from refunds").fetchall() == [("A1", 24.5), ("A2", 120)]
 
 
+def test_desk(cli, model, tmp_path, name):
+    def classify(request):
+        wants_refund = "refund" in request.messages[-1]["content"]
+        return answer({"intent": "refund" if wants_refund else "other"})
+
+    model.script = classify
+    renames = {"name: desk": f"name: {name}", "topic: ": f"topic: {name}-"}
+    flow = (folder := copy("desk", tmp_path, renames)) / "flow.yaml"
+    cli.environment |= {"LLM_PROVIDER": "openai", "LLM_MODEL": "scripted", "LLM_URL": model.url}
+
+    cli("eval", flow, "--set", folder / "evaluation.yaml", "--min-score", 1)
+    (ended,) = cli.json(
+        *("debug", flow, "--events", folder / "events.yaml"),
+        stdin="continue\n" * 2 + "decide approve\n",
+    )
+    assert ended["output"] == {"reply": "Your refund is on its way.", "nudged": True}
+    assert ended["events"][3]["error"]["code"] == "superseded"
+
+    def show(expected):
+        def ask():
+            return cli("conversation", "show", flow, "T-17").stdout
+
+        return eventually(lambda: expected in (said := ask()) and said, 60, ask)
+
+    cli.start("worker", flow).ready()
+    cli("send", flow, "--input", folder / "messages.csv")
+    eventually(lambda: cli.status(flow)["waiting"] == 2)
+    (asked,) = re.findall(r"(\S+)  Refund ticket T-17\?", show("Waits for a decision"))
+    cli("review", "decide", flow, asked, "--outcome", "approve")
+    assert "refunded: true" in show("Waits for an event at 'hold'")
+
+
 def copy(example, tmp_path, renames):
     folder = shutil.copytree(
         EXAMPLES / example, tmp_path / example, ignore=shutil.ignore_patterns("*.db", ".*")

@@ -255,6 +255,10 @@ def test_the_test_that_init_writes_passes(offline):
     assert "2 passed" in offline("desk", command=PYTEST).stdout
 
 
+def test_the_desk_examples_tests_pass_with_no_broker(offline):
+    assert "5 passed" in offline(ROOT / "examples/desk", "-c", "/dev/null", command=PYTEST).stdout
+
+
 def test_the_refund_examples_tests_pass_with_no_broker(offline):
     said = offline(ROOT / "examples/refund", "-c", "/dev/null", command=PYTEST).stdout
     assert "3 passed" in said
