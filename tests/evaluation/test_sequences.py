@@ -57,11 +57,12 @@ def said(text, **more):
 
 @pytest.fixture
 def run(flow_file, write, api):
-    async def run(body, *cases, node=None, **settings):
+    async def run(body, *cases, node=None, real_tools=False, **settings):
         flow = load_flow(flow_file(body), {"API": api.url})
         path = write("set.yaml", json.dumps({"cases": cases, **settings}))
         async with asyncio.timeout(30):
-            return (await evaluate(flow, load_data_set(path, flow), node=node)).cases
+            data_set = load_data_set(path, flow)
+            return (await evaluate(flow, data_set, node=node, real_tools=real_tools)).cases
 
     return run
 
@@ -185,7 +186,7 @@ async def test_what_a_flow_publishes_to_its_own_topic_is_no_event_of_the_case(ru
     nodes: {echo: {type: connector, topic: up, args: {again: "{{ $vars.start.output.again }}"}}}
     """
     cases = [{"input": {"again": again}, "status": "succeeded"} for again in (True, False)]
-    assert [case.score for case in await run(flow, *cases)] == [1, 1]
+    assert [case.score for case in await run(flow, *cases, real_tools=True)] == [1, 1]
 
 
 async def test_a_delay_is_cancelled_or_passed_and_a_plain_flow_takes_sequences_too(run):

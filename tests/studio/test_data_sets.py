@@ -66,3 +66,23 @@ async def test_no_other_file_is_reached(studio_api, flow_file, write, tmp_path, 
     ]
     for answer in answers:
         assert answer.status_code in (400, 404) and "no data set" in answer.json()["detail"]
+
+
+async def test_sequences_are_listed_evaluated_and_debugged(studio_api, flow_file, write):
+    counter = """
+    conversation: {key: k, state: {n: 0}}
+    nodes: {a: {type: script, code: "return 1", remember: {n: "{{ $conversation.state.n + 1 }}"}}}
+    """
+    client, events = await studio_api(flow_file(counter)), [{"input": {}}] * 2
+    write("cases.yaml", "- events: [{input: {}}, {input: {}}]\n  expected_state: {n: 2}\n")
+    assert (await client.get("/data-sets")).json() == ["cases.yaml"]
+    (case,) = (await evaluated(client, "cases.yaml"))["cases"]
+    assert (case["score"], case["state"], len(case["events"])) == (1, {"n": 2}, 2)
+
+    start = {"events": events, "breakpoints": ["a"]}
+    session = (await client.post("/debug-sessions", json=start)).json()["id"]
+    for n in (0, 1):
+        stop = (await client.post(f"/debug-sessions/{session}/continue")).json()["stop"]
+        assert stop["conversation"] == {"key": "k", "state": {"n": n}}
+    refused = await client.post("/debug-sessions", json={"events": [{"text": "a"}]})
+    assert refused.status_code == 400 and "unknown key 'text'" in refused.json()["detail"]
