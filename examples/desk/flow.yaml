@@ -65,10 +65,10 @@ nodes:
 
   # The record and `remember` commit together, so no crash can leave one without the other.
   refund:
-    type: connector
+    type: publish
     topic: payments.refunds
     key: "{{ $conversation.key }}"
-    args: {ticket: "{{ $conversation.key }}"}
+    value: {ticket: "{{ $conversation.key }}"}
     remember: {refunded: true}
     next: compose
 
@@ -82,10 +82,10 @@ nodes:
     next: reply
 
   reply:
-    type: connector
+    type: publish
     topic: helpdesk.replies
     key: "{{ $conversation.key }}"
-    args: {ticket: "{{ $conversation.key }}", text: "{{ $vars.compose.output }}"}
+    value: {ticket: "{{ $conversation.key }}", text: "{{ $vars.compose.output }}"}
     next: hold
 
   # A bare thanks ends the run. Any other message supersedes it, and starts the next.
@@ -96,10 +96,10 @@ nodes:
     on_timeout: nudge
 
   nudge:
-    type: connector
+    type: publish
     topic: helpdesk.replies
     key: "{{ $conversation.key }}"
-    args: {ticket: "{{ $conversation.key }}", text: "Is this solved, or can we do more?"}
+    value: {ticket: "{{ $conversation.key }}", text: "Is this solved, or can we do more?"}
 
 output:
   reply: "{{ $vars.compose.output }}"
