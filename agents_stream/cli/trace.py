@@ -11,6 +11,7 @@ from agents_stream.client.history import RunHistory, children_of
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import plural
+from agents_stream.engine.tracing import STATE_ATTRIBUTE
 from agents_stream.flow.outline import Outline, load_outline
 from agents_stream.steps.spans import Span
 
@@ -23,14 +24,16 @@ from agents_stream.steps.spans import Span
 def trace(flow_file: Path, run_id: str, as_json: bool, bootstrap: str | None) -> None:
     """Show a run step by step, with durations, model calls, tool calls and outputs."""
     history = fetch_history(bootstrap, load_outline(flow_file).name, run_id)
-    own_id = history.result.run_id if history.result else history.steps[0].run_id
-    if own_id != run_id:
-        (tell if as_json else say)(_receipt(run_id, own_id, history))
+    if receipt := history.receipt:
+        how = "merged into the burst" if receipt.status == "merged" else "delivered to a `wait`"
+        taken = f"Event {run_id} started no run. It was {how} of run {receipt.run_id}."
+        (tell if as_json else say)(taken)
+        run_id = receipt.run_id
     if as_json:
         for step in history.steps:
             say_json(step)
         return
-    for line in (*_heading(own_id, history), "", *step_lines(history)):
+    for line in (*_heading(run_id, history), "", *step_lines(history)):
         say(line)
 
 
@@ -44,14 +47,6 @@ def fetch_history(bootstrap: str | None, flow: str, run_id: str) -> RunHistory:
             "a conversation has no run yet: `conversation show` lists those."
         )
     return history
-
-
-def _receipt(asked_id: str, run_id: str, history: RunHistory) -> str:
-    receipts = history.result.receipts if history.result else []
-    status = next((each.status for each in receipts if each.id == asked_id), "")
-    how = {"merged": "merged into the burst of", "delivered": "delivered to a `wait` of"}
-    taken = how.get(status, "merged into or delivered to")
-    return f"Event {asked_id} started no run. It was {taken} run {run_id}."
 
 
 def _heading(run_id: str, history: RunHistory) -> Iterator[str]:
@@ -77,6 +72,8 @@ def step_lines(history: RunHistory) -> Iterator[str]:
         name = step.node + "".join(f"[{index}]" for index in step.place)
         attempt = f"  (attempt {step.attempt})" if step.attempt > 1 else ""
         yield f"{name}  {step.status}  {duration(step.duration_ms / 1000)}{attempt}"
+        if state := step.spans and step.spans[0].attributes.get(STATE_ATTRIBUTE):
+            yield f"  state   {one_line(state, 1000)}"
         for span in step.spans[1:]:
             yield from (f"  {line}" for line in span_lines(span))
         if step.error:

@@ -1,7 +1,7 @@
 """Reads what the topics hold about one run: its traces, its result and its child runs."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agents_stream.core.data import Stored
 from agents_stream.engine.packing import load
@@ -18,6 +18,8 @@ class RunHistory:
     result: Result | None
     children: dict[str, "RunHistory"]
     """By run ID."""
+    receipt: Receipt | None = None
+    """Set for the ID of a merged or delivered event. The rest is of the run that took it."""
     status: str = field(init=False)
     """The result's status, or else `queued`, `running` or `waiting`."""
 
@@ -35,7 +37,7 @@ class RunHistory:
 async def read_history(runtime: Runtime, flow: str, run_id: str) -> RunHistory:
     traces = _loaded(await runtime.read_key(Topics(flow).traces, run_id), Trace)
     if not traces and (receipt := await _read_receipt(runtime, flow, run_id)):
-        return await read_history(runtime, flow, receipt.run_id)
+        return replace(await read_history(runtime, flow, receipt.run_id), receipt=receipt)
     # A producer's retry can write a trace twice.
     unique = {(trace.step_id, trace.attempt): trace for trace in traces}
     steps = sorted(unique.values(), key=lambda trace: trace.started_at)

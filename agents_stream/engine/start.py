@@ -20,7 +20,7 @@ from agents_stream.engine.messages import (
     send_context,
 )
 from agents_stream.engine.routing import Router
-from agents_stream.engine.tracing import cause_of, trace_of_step
+from agents_stream.engine.tracing import STATE_ATTRIBUTE, cause_of, trace_of_step
 from agents_stream.engine.wait_state import State
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
@@ -239,9 +239,12 @@ class RunStarter:
 
     def begin(self, context: RunContext, event: dict[str, Json]) -> Effects:
         started = context.replace(vars={START: {"output": event}}, last=(START,))
+        step = self._step(context)
+        if context.conversation:
+            step.spans[0].attributes[STATE_ATTRIBUTE] = context.conversation.state
         return Effects(
             [self._router.enter(started)],
-            traces=[trace_of_step(self._flow, self._step(context), "succeeded", event, None)],
+            traces=[trace_of_step(self._flow, step, "succeeded", event, None)],
             if_too_large=lambda error: self.reject(context.replace(matched={}), error),
             counts=() if context.parent else ("received",),
         )

@@ -15,6 +15,8 @@ from agents_stream.steps.spans import Span, trace_headers
 from agents_stream.steps.step import Step
 
 MAX_MESSAGE = 2000
+STATE_ATTRIBUTE = "agents_stream.conversation.state"
+"""On the span of `start`: the state that the run began with."""
 # These hold names, IDs and counts. Any other attribute is taken to hold content.
 _NOT_CONTENT = (
     "gen_ai.operation.",
@@ -26,6 +28,7 @@ _NOT_CONTENT = (
     "gen_ai.tool.type",
     "agents_stream.attempts",
     "agents_stream.fallback",
+    "agents_stream.history.",
     "agents_stream.idempotency_key",
     "agents_stream.warning",
     *(

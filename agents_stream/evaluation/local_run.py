@@ -7,7 +7,6 @@ from collections.abc import Callable
 
 from agents_stream.core import clock
 from agents_stream.core.errors import RunError
-from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.engine.conversations.messages import Arrival, RunEnded
 from agents_stream.engine.packing import load
@@ -19,7 +18,7 @@ from agents_stream.evaluation.scenario import InputEvent, Scenario
 from agents_stream.evaluation.single_node import SingleNode
 from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.runtime.base import Outgoing, Record
-from agents_stream.runtime.events import RUN_HEADER
+from agents_stream.runtime.events import RUN_HEADER, record_run_id
 from agents_stream.runtime.local.runtime import LocalRuntime, Watcher
 from agents_stream.runtime.serializer import SizeLimits, Writes
 from agents_stream.runtime.topics import Topics
@@ -140,10 +139,7 @@ class LocalRun:
         if event.is_record and (topic := self._local.flow.settings.input.topic):
             value = None if event.record is None else encode(event.record)
             self.runtime.append([Outgoing(topic, key, value, headers)])
-            record = self.runtime.pending[-1]
-            # As `start` derives it, since upstream's records can't name their run.
-            place = (record.topic, record.partition, record.offset, record.timestamp)
-            run_id = stable_id(self._topics.flow, *place)
+            run_id = record_run_id(self._topics.flow, self.runtime.pending[-1])
         else:
             headers.append((RUN_HEADER, run_id.encode()))
             self.runtime.append([Outgoing(self._topics.input, key, encode(event.input), headers)])

@@ -8,6 +8,7 @@ from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError, ToolError
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.engine.records import Trace
+from agents_stream.engine.tracing import STATE_ATTRIBUTE
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.guardrails.subject import dotted, walk
@@ -36,6 +37,8 @@ class Recording:
         self._ran = {step.node for step in steps}
         self.outputs = {step.node: step.output for step in steps if step.status == "succeeded"}
         self.event = self.outputs.pop(START, None)
+        spans = (span for step in steps if step.node == START for span in step.spans)
+        self._state = next((span.attributes.get(STATE_ATTRIBUTE) for span in spans), None)
         self.calls = [call for step in steps for call in _calls(step)]
         self._unused = list(self.calls)
         if self.event is None:
@@ -47,7 +50,7 @@ class Recording:
         """For the ID of a merged or delivered event, that of the run which took it."""
 
     def keys(self, flow: Flow, node: str | None) -> dict[str, Json]:
-        """The record's key and the conversation's, as variables, where the replay reads them."""
+        """The record's key, and the conversation's key and state, where the replay reads them."""
         given: dict[str, Json] = {}
         readers, result = _readers(flow, node), self.result
         key = result.origin.key if result else None
@@ -56,6 +59,8 @@ class Recording:
             given["$metadata"] = {"key": key}
         if node and result and result.conversation_key and flow.settings.conversation:
             given["$conversation"] = {"key": result.conversation_key}
+        if "state" in flow.conversation_fields_of(readers) and isinstance(self._state, dict):
+            given["$conversation"] = given.get("$conversation", {}) | {"state": self._state}
         return given
 
     def lacking(self, flow: Flow, node: str | None) -> list[str]:
@@ -67,7 +72,7 @@ class Recording:
         lacking = [f"`$metadata.{name}`" for name in sorted(of_record)]
         read = flow.conversation_fields_of(readers)
         nodes = {name: each for name, each in flow.nodes.items() if name in readers}
-        if "state" in read:
+        if "state" in read and not isinstance(self._state, dict):
             lacking.append("`$conversation.state`")
         debounces = flow.settings.conversation and flow.settings.conversation.debounce
         merged = any(r.status == "merged" for r in result.receipts) if result else debounces
@@ -94,7 +99,8 @@ class Recording:
         results = [
             f"a result of '{call.name}'" for call in self.calls if _is_altered(as_text(call.result))
         ]
-        return list(dict.fromkeys(inputs + outputs + results))
+        state = ["the conversation's state"] * _is_altered(as_text(self._state))
+        return list(dict.fromkeys(inputs + state + outputs + results))
 
     def answer(self, moment: Moment) -> bool:
         """Give a call its recorded result: that of the same arguments, or else the next one."""

@@ -36,6 +36,8 @@ class AgentLoop:
         self._asks: dict[str, Ask] = {}
         self._prompts = ("", "")
         self._earlier = agent.history.turns(step) if agent.history else []
+        if self._earlier:
+            step.spans[0].attributes["agents_stream.history.exchanges"] = len(self._earlier) // 2
         # Memory goes by the prompt alone, and after earlier turns that doesn't decide the answer.
         self._memory = None if self._earlier else agent.memory
         if step.answers:

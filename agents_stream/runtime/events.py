@@ -123,6 +123,10 @@ class EventEncoder:
         return value, problem
 
 
+def record_run_id(flow: str, record: Record) -> str:
+    return stable_id(flow, record.topic, record.partition, record.offset, record.timestamp)
+
+
 def row_run_id(flow: str, batch: str, number: int) -> str:
     return stable_id(flow, batch, number)
 

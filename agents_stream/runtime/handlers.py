@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from agents_stream.core.errors import RunError, SetupError
-from agents_stream.core.hashes import stable_id
 from agents_stream.core.log import log
 from agents_stream.engine import escalations
 from agents_stream.engine.conversations.messages import OWNER_MESSAGE
@@ -25,6 +24,7 @@ from agents_stream.nodes.switch import SwitchNode
 from agents_stream.runtime.base import Record, Runtime
 from agents_stream.runtime.events import (
     read_decision,
+    record_run_id,
 )
 from agents_stream.runtime.serializer import Serializer, SizeLimits, Writes, is_live
 from agents_stream.runtime.state_store import StateStore
@@ -120,10 +120,6 @@ class Handler(ABC):
     async def _handle(self, record: Record, job: Job) -> Writes:
         """Must not await between reading a key from the store and returning a change to it."""
 
-    def _run_id_of(self, record: Record) -> str:
-        flow = self.topics.flow
-        return stable_id(flow, record.topic, record.partition, record.offset, record.timestamp)
-
     def _unreadable(self, record: Record, error: Exception) -> Writes:
         """Give a foreign record a failed run, whose dead letter keeps the record's bytes."""
         source = position_of(record)
@@ -133,7 +129,9 @@ class Handler(ABC):
             f"Events belong on {self.topics.input}."
         )
         failure = RunError("unreadable_record", message)
-        effects = self.engine.on_unreadable(self.node, self._run_id_of(record), failure)
+        effects = self.engine.on_unreadable(
+            self.node, record_run_id(self.topics.flow, record), failure
+        )
         return self.serializer.serialize(effects, source, record.value)
 
 

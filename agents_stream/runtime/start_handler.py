@@ -27,6 +27,7 @@ from agents_stream.runtime.events import (
     HEADER_PREFIX,
     chosen_run_id,
     origin_of,
+    record_run_id,
     row_run_id,
     unwrap_event,
 )
@@ -77,7 +78,7 @@ class StartHandler(Handler):
             run_id = row_run_id(self.topics.flow, origin.row.batch, origin.row.number)
         else:
             await job.check_may_handle(live=True)
-            run_id = chosen or self._run_id_of(record)
+            run_id = chosen or record_run_id(self.topics.flow, record)
         value, sent_problem = unwrap_event(record) if own_topic else (record.value, None)
         event = await self._read(record, value, sent_problem or job.forced_error)
         effects = await self.engine.on_event(run_id, origin, event, awaited=bool(chosen))

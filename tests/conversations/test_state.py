@@ -236,6 +236,7 @@ async def test_an_agent_is_sent_its_last_exchanges_under_the_key(desk):
         await tester.run(event(text, key, text=text))
     assert [call.history for call in model.calls[:2]] == [[], []]
     assert model.calls[-1].history == ["c", '{"said":"C"}', "d", '{"said":"D"}']
+    assert tester.traces[-1].spans[0].attributes["agents_stream.history.exchanges"] == 2
     roles = [message.role for message in model.calls[-1].request.messages]
     assert roles == ["user", "assistant", "user", "assistant", "user"]
 
@@ -264,3 +265,42 @@ async def test_history_has_neither_tool_turns_nor_failed_runs_and_stays_small(de
     prompt, answer = model.calls[-1].history
     assert (answer, len(prompt) < 16_100) == ("found", True)
     assert "34,000 characters are left out" in prompt
+
+
+async def test_traces_hide_what_a_guardrail_matched_in_an_earlier_run(desk):
+    body = """
+        nodes:
+          draft:
+            type: agent
+            history: 2
+            prompt: "{{ $vars.start.output.text }}"
+            guardrails: [{check: rule, matches: "zebra[0-9]", stage: pre, action: log}]
+        """
+    model = ScriptedModel(lambda call: " ".join([*call.history, call.prompt]))
+    tester = await desk(body, model=model)
+    await tester.run(event(1, text="zebra1"))
+    tester.traces.clear()
+    await tester.run(event(2, text="again"))
+    assert "zebra1" in model.calls[-1].history[0]
+    assert "again" in str(tester.traces)
+    assert "zebra1" not in str(tester.traces)
+
+
+async def test_traces_hide_a_name_that_the_state_has_kept(desk):
+    body = """
+        nodes:
+          note:
+            type: agent
+            prompt: "For {{ $conversation.state.who }}"
+            remember: {who: "{{ $vars.start.output.text }}"}
+            next: guarded
+          guarded: {type: agent, prompt: hi, guardrails: [{check: pii, stage: pre, action: mask}]}
+        """
+    tester = await desk(body, "state: {who: ''}", model=(model := ScriptedModel("ok")))
+    await tester.run(event(1, text="My name is Maria Fischer"))
+    await tester.run(event(2, text="bye"))
+    assert "Fischer" in model.calls[2].prompt
+    assert "Fischer" not in str(tester.traces)
+    await tester.run(event(3, text="bye"))
+    stored = [value for node in tester.runtime.nodes.values() for _, value in node.store.items()]
+    assert not any(b"Fischer" in value for value in stored)

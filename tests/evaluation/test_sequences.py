@@ -322,12 +322,25 @@ async def test_a_run_is_not_captured_without_what_it_depended_on(flow_file):
         recording = Recording(await merged.history())
     assert recording.run_id == result.run_id != merged.run_id
     assert recording.lacking(tester.flow, None) == [
-        "`$conversation.state`",
         "the other events of its burst",
         "the event that 'hold' took",
     ]
-    with pytest.raises(AgentsStreamError, match=r"A case needs `\$conversation.state`, the other"):
+    with pytest.raises(AgentsStreamError, match="A case needs the other events"):
         case_of(result.run_id, recording, tester.flow, "count")
+
+
+async def test_a_run_is_captured_with_the_state_that_it_began_with(flow_file, run):
+    body = """
+        conversation: {key: $vars.start.output.t, state: {n: 0}}
+        nodes:
+          a: {type: script, code: return $conversation.state.n, remember: {n: 5}}
+        """
+    async with FlowTester(flow_file(body)) as tester:
+        await tester.run({"t": "T"})
+        handle = await tester.start({"t": "T"})
+        recording = Recording(await handle.history())
+    (case,) = await run(body, case_of(handle.run_id, recording, tester.flow, None))
+    assert (case.output, case.score) == (5, 1)
 
 
 async def test_a_run_that_needs_only_its_keys_is_captured_and_replayed(flow_file, run):

@@ -53,6 +53,8 @@ class Remembered(KeyMessage):
     fields: dict[str, Json]
     exchange: Exchange | None = None
     history_length: int = 0
+    matched: Annotated[dict[str, str], OMIT_EMPTY] = Field(default_factory=dict)
+    """The values in these that guardrails have matched. Later runs' traces hide them too."""
 
 
 class RunEnded(KeyMessage):

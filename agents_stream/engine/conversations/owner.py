@@ -168,11 +168,7 @@ class _Update:
                     self._expire(message.at)
                 self._effects = self._runs.enqueue(message)
             case Remembered():
-                header.state = header.state | message.fields
-                if message.exchange:
-                    self._stored.add_exchange(
-                        message.node, message.exchange, message.history_length
-                    )
+                self._stored.remember(message)
             case RunEnded() if message.run_id == header.run_id:
                 self._runs.end(message.status)
                 self._close_wait()

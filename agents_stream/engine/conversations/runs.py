@@ -19,7 +19,7 @@ from agents_stream.engine.messages import Effects
 from agents_stream.engine.start import SEEN, Mark, RunStarter
 from agents_stream.flow.conversation import DEFAULT_MAX_QUEUED
 from agents_stream.flow.flow import Flow
-from agents_stream.steps.context import Delivery, Receipt, Snapshot, Status
+from agents_stream.steps.context import Receipt, RunContext, Status
 
 MAX_BURST_EVENTS = 100
 MAX_BURST_BYTES = 256 * 1024
@@ -129,36 +129,34 @@ class KeyRuns:
 
     def _begin(self, merged: list[Arrival], newest: Arrival) -> Effects:
         receipts = [self.receipt(arrival, "merged") for arrival in merged]
-        events = [arrival.event for arrival in (*merged, newest)]
-        snapshot = self._starter.snapshot(self._stored.header.key, events).replace(
-            state=self._stored.header.state,
-            history=self._stored.histories(self._flow.nodes),
-            receipts=tuple(receipts),
-        )
+        burst = [*merged, newest]
+        snapshot = self._starter.snapshot(self._stored.header.key, [each.event for each in burst])
         context = newest.context.replace(
             flow_version=self._starter.version_for(newest.context),
             started_at=datetime.fromtimestamp(self._now, UTC),
-            matched={k: v for each in (*merged, newest) for k, v in each.context.matched.items()},
-            conversation=snapshot,
+            matched={value: kind for each in burst for value, kind in each.context.matched.items()},
+            conversation=snapshot.replace(receipts=tuple(receipts)),
         )
-        effects = self._starter.begin(context, newest.event)
+        effects = self._starter.begin(self._with_stored(context), newest.event)
         effects.outputs += receipts
         effects.counts += ("merged",) * len(merged)
         return effects
 
     def _restart(self, retry: Arrival) -> Effects:
         """Retry a run with the key's state as it is now, so that it overwrites nothing newer."""
-        state, history = self._stored.header.state, self._stored.histories(self._flow.nodes)
+        fresh = [each.replace(context=self._with_stored(each.context)) for each in retry.restart]
+        return self._starter.restart(retry.context.run_id, retry.context.origin, fresh)
 
-        def refreshed(delivery: Delivery) -> Delivery:
-            old: Snapshot | None = delivery.context.conversation
-            snapshot = old and old.replace(state=state, history=history)
-            return delivery.replace(context=delivery.context.replace(conversation=snapshot))
-
-        context = retry.context
-        return self._starter.restart(
-            context.run_id, context.origin, [*map(refreshed, retry.restart)]
-        )
+    def _with_stored(self, context: RunContext) -> RunContext:
+        """Give a run the key's state and histories."""
+        assert context.conversation
+        header, histories = self._stored.header, self._stored.histories(self._flow.nodes)
+        matched = context.matched | header.matched
+        for history in histories.values():
+            matched |= history.matched
+        exchanges = {node: history.exchanges for node, history in histories.items()}
+        snapshot = context.conversation.replace(state=header.state, history=exchanges)
+        return context.replace(conversation=snapshot, matched=matched)
 
     def _stale(self, arrival: Arrival) -> RunError | None:
         if not arrival.restart or arrival.forced:

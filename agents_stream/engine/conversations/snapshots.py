@@ -5,6 +5,7 @@ from agents_stream.core.jsonio import Json, encode
 from agents_stream.engine.conversations.messages import Remembered
 from agents_stream.engine.messages import Output
 from agents_stream.flow.conversation import MAX_STATE_BYTES
+from agents_stream.guardrails.masks import present_in
 from agents_stream.nodes.agent import AgentNode
 from agents_stream.nodes.base import Node
 from agents_stream.steps.context import RunContext, Snapshot
@@ -38,6 +39,7 @@ async def remember(node: Node, step: Step, done: Done) -> list[Output]:
         fields=fields,
         exchange=step.exchange,
         history_length=node.history if isinstance(node, AgentNode) else 0,
+        matched=present_in([fields, step.exchange], step.matched),
     )
     return [message.send(step.flow)]
 

@@ -11,8 +11,9 @@ from pydantic import Field
 from agents_stream.core.data import OMIT_EMPTY, OMIT_NONE, Data, Stored
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, encode
-from agents_stream.engine.conversations.messages import Arrival, SlotChanged
+from agents_stream.engine.conversations.messages import Arrival, Remembered, SlotChanged
 from agents_stream.engine.wait_state import State
+from agents_stream.guardrails.masks import present_in
 from agents_stream.steps.context import Address, Exchange, Status
 
 # What follows a key's prefix.
@@ -75,6 +76,8 @@ class ConversationHeader(Deadlines):
 
     key: str
     state: dict[str, Json] = Field(default_factory=dict)
+    matched: Annotated[dict[str, str], OMIT_EMPTY] = Field(default_factory=dict)
+    """The values in the state that guardrails have matched."""
     runs: tuple[RunSummary, ...] = ()
     """Oldest first. Only the last can be under way."""
     histories: Annotated[tuple[str, ...], OMIT_EMPTY] = ()
@@ -111,6 +114,8 @@ class History(Data):
     v: Literal[1] = 1
     kind: Literal["history"] = "history"
     exchanges: list[Exchange]
+    matched: Annotated[dict[str, str], OMIT_EMPTY] = Field(default_factory=dict)
+    """The values in them that guardrails have matched and not masked."""
 
 
 class WaitScope(Data):
@@ -173,19 +178,24 @@ class StoredKey:
             self.put(HISTORY + node, None)
         self.header = ConversationHeader(key=self.header.key)
 
-    def histories(self, nodes: Collection[str]) -> dict[str, list[Exchange]]:
+    def histories(self, nodes: Collection[str]) -> dict[str, History]:
         wanted = [node for node in self.header.histories if node in nodes]
-        found = {node: self.get(HISTORY + node, History) for node in wanted}
-        return {node: history.exchanges for node, history in found.items() if history}
+        return {node: kept for node in wanted if (kept := self.get(HISTORY + node, History))}
 
-    def add_exchange(self, node: str, exchange: Exchange, length: int) -> None:
-        earlier = self.get(HISTORY + node, History)
-        exchanges = [*(earlier.exchanges if earlier else ()), exchange][-length:]
+    def remember(self, message: Remembered) -> None:
+        header, node = self.header, message.node
+        header.state = header.state | message.fields
+        header.matched = present_in(header.state, header.matched | message.matched)
+        if not message.exchange:
+            return
+        earlier = self.get(HISTORY + node, History) or History(exchanges=[])
+        exchanges = [*earlier.exchanges, message.exchange][-message.history_length :]
         while len(exchanges) > 1 and len(encode(exchanges)) > MAX_HISTORY_BYTES:
             del exchanges[0]
-        self.put(HISTORY + node, History(exchanges=exchanges))
-        if node not in self.header.histories:
-            self.header.histories += (node,)
+        matched = present_in(exchanges, earlier.matched | message.matched)
+        self.put(HISTORY + node, History(exchanges=exchanges, matched=matched))
+        if node not in header.histories:
+            header.histories += (node,)
 
     def queue(self, since: int = 0) -> Iterator[tuple[int, Arrival]]:
         """Yield the queued events, oldest first, each with its number."""
