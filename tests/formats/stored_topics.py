@@ -1,10 +1,31 @@
-"""Puts the records that a fixture holds back on topics, under another flow's name."""
+"""Saves a flow's topics as a fixture, and puts them back under another flow's name."""
 
 import json
+
+import jsonschema_rs
+from pydantic import TypeAdapter
+
+from topics.generate import RECORDS, schema_of
 
 # A reply that no wait is open for, which a node ignores.
 NOWHERE = dict.fromkeys(("flow", "node", "run_id", "wait_id", "slot"), "none")
 STAND_IN = {"v": 1, "kind": "reply", "to": NOWHERE, "answer": {"status": "timed_out"}}
+
+
+def save_records(kafka, folder):
+    records = [
+        {
+            "topic": topic,
+            "offset": message.offset(),
+            "key": message.key() and message.key().decode(),
+            "headers": {name: (value or b"").decode() for name, value in message.headers() or ()},
+            "value": message.value() and message.value().decode(),
+        }
+        for topic in sorted(kafka.topics())
+        if topic.startswith("stored.")
+        for message in kafka.messages(topic)
+    ]
+    (folder / "records.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in records))
 
 
 def read_records(folder):
@@ -35,6 +56,18 @@ def restore_topics(kafka, stored, name):
                 key=record["key"] and renamed(record["key"]),
                 headers=record.get("headers", {}),
             )
+
+
+def assert_open_whole(values, record):
+    """Each value fits that record's published schema, and today's code drops nothing of it."""
+    kind = RECORDS[record]
+    adapter, validator = TypeAdapter(kind), jsonschema_rs.validator_for(schema_of(kind))
+    assert values
+    for value in values:
+        validator.validate(json.loads(value))
+        assert holds_all_of(
+            json.loads(adapter.dump_json(adapter.validate_json(value))), json.loads(value)
+        )
 
 
 def holds_all_of(read, written):

@@ -3,15 +3,17 @@
 import json
 from pathlib import Path
 
-import jsonschema_rs
 import pytest
-from pydantic import TypeAdapter
 
 from agents_stream.evaluation import History
-from tests.formats.stored_topics import holds_all_of, read_records, restore_topics
+from tests.formats.stored_topics import (
+    assert_open_whole,
+    holds_all_of,
+    read_records,
+    restore_topics,
+)
 from tests.support.kafka import eventually
 from tests.support.servers import answer
-from topics.generate import RECORDS, schema_of
 
 FOLDER = Path(__file__).with_name("v1")
 STORED = read_records(FOLDER)
@@ -32,15 +34,8 @@ KINDS = {
 
 @pytest.mark.parametrize("topic", KINDS)
 def test_every_record_opens_whole_and_fits_its_published_schema(topic):
-    kind = RECORDS[KINDS[topic]]
-    adapter, validator = TypeAdapter(kind), jsonschema_rs.validator_for(schema_of(kind))
     values = [r["value"] for r in STORED if r["topic"].split(".")[1] == topic and r["value"]]
-    assert values
-    for value in values:
-        validator.validate(json.loads(value))
-        assert holds_all_of(
-            json.loads(adapter.dump_json(adapter.validate_json(value))), json.loads(value)
-        )
+    assert_open_whole(values, KINDS[topic])
 
 
 def test_the_runs_that_it_left_open_are_finished(cli, kafka, model, api, write, name):
