@@ -41,6 +41,7 @@ chaos: .venv/installed-local,dev
 	$(BIN)/python -m tests.chaos.run --seed $(SEED) --brokers 2
 	$(BIN)/python -m tests.chaos.run --seed $(SEED) --brokers 3
 	$(BIN)/python -m tests.chaos.run --seed $(SEED) --brokers 2 --kafka 4.3.1 --faults aimed --events 4000
+	$(BIN)/python -m tests.chaos.conversations --seed $(SEED)
 
 chaos-broker-kills: .venv/installed-local,dev
 	$(BIN)/python -m tests.chaos.run --seed $(SEED) --faults broker-kills

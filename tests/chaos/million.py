@@ -18,7 +18,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tests.chaos.audit import Audit
 from tests.chaos.brokers import Brokers
-from tests.chaos.run import WORKER
+from tests.chaos.harness import WORKER
 from tests.support.kafka import Kafka
 from tests.support.processes import Shell
 from tests.support.servers import Server, answer

@@ -12,7 +12,7 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.transactions.checks import hanging_on
 from tests.chaos.brokers import Brokers
-from tests.chaos.run import WORKER
+from tests.chaos.harness import WORKER
 from tests.chaos.worker import aim_at, held_file
 from tests.support.kafka import Kafka, eventually
 from tests.support.processes import Shell

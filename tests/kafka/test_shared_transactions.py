@@ -11,7 +11,7 @@ from agents_stream.runtime.kafka.records import FINISHED
 from agents_stream.runtime.kafka.worker import fetcher
 from agents_stream.runtime.kafka.worker.fetcher import ONLY_COPIES
 from agents_stream.runtime.kafka.worker.worker import serve
-from tests.chaos.run import WORKER
+from tests.chaos.harness import WORKER
 from tests.chaos.worker import aim_at, held_file
 from tests.kafka.test_delivery import ONE, events, held
 from tests.support.gates import until

@@ -5,7 +5,7 @@ from collections import Counter
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.chaos.brokers import Brokers
-from tests.chaos.run import WORKER
+from tests.chaos.harness import WORKER
 from tests.chaos.worker import aim_at, held_file
 from tests.support.kafka import Kafka, eventually
 from tests.support.processes import Shell
