@@ -28,6 +28,8 @@ GAPS = {0.05: 2, 0.35: 3, 1.3: 3, 4: 2}
 OLD_GAPS = {0.05: 2, 0.35: 3, 1.3: 3, 3600: 3}
 KINDS = {"say": 3, "solve": 6, "thanks": 5, "refund": 4, "poison": 0.3}
 KEYS_PER_SECOND = 7
+# So that the last few keys' gaps don't draw a run out.
+LONGEST_PAUSE = 0.05
 
 
 class ConversationChaos(Harness):
@@ -89,7 +91,7 @@ class ConversationChaos(Harness):
 
     def _live_events(self):
         for (seconds, key, envelope), following in pairwise([*self._live, self._live[-1]]):
-            yield envelope, {"key": key}, following[0] - seconds
+            yield envelope, {"key": key}, min(following[0] - seconds, LONGEST_PAUSE)
 
     def _model(self, request):
         if request.is_probe:
