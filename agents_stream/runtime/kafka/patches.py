@@ -56,6 +56,11 @@ class _BorrowedClient:
         pass
 
 
+async def raise_transaction_error(producer: AIOKafkaProducer) -> None:
+    """Raise the error that has ended the producer's transaction, which `send` doesn't name."""
+    await producer._txn_manager.wait_for_transaction_end()
+
+
 def skip_paused_partitions(
     consumer: AIOKafkaConsumer, resumed: Callable[[], Collection[TopicPartition]]
 ) -> None:

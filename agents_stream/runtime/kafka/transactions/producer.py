@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequen
 from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.errors import MessageSizeTooLargeError, RecordListTooLargeError
+from aiokafka.errors import IllegalOperation, MessageSizeTooLargeError, RecordListTooLargeError
 from aiokafka.structs import RecordMetadata
 
 from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.kafka.cluster import Cluster, close
 from agents_stream.runtime.kafka.connection import COMMIT_SECONDS, TRANSACTION_TIMEOUT_MS
-from agents_stream.runtime.kafka.patches import borrow_connections
+from agents_stream.runtime.kafka.patches import borrow_connections, raise_transaction_error
 from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
 from agents_stream.runtime.kafka.transactions.hanging import (
     HangingTransactionError,
@@ -59,7 +59,11 @@ class TransactionalProducer:
             # A transaction's records share one timestamp, by which `repair` groups them.
             self._timestamp = max(time.time_ns() // 1_000_000, self._timestamp + 1)
             await self._producer.begin_transaction()
-            written = await send_all(self._producer, records, self._limits, self._timestamp)
+            try:
+                written = await send_all(self._producer, records, self._limits, self._timestamp)
+            except IllegalOperation:
+                await raise_transaction_error(self._producer)
+                raise
             if before_end:
                 await before_end([each.offset for each in written])
             await self._producer.commit_transaction()
