@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from agents_stream.engine.conversations.messages import Arrival, OwnerMessage
+from agents_stream.engine.conversations.messages import Arrival, OwnerMessage, SlotTimedOut
 from agents_stream.engine.conversations.state import (
     ConversationHeader,
     History,
@@ -58,6 +58,7 @@ RECORDS: dict[str, Any] = {
         | WaitScope
         | OpenSlots
         | PendingCancel
+        | SlotTimedOut
         | Mark
         | Packed
     ),

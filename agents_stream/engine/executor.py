@@ -88,7 +88,7 @@ class NodeExecutor:
                 self.flow, None, *_flow_changed(f"the node '{self.node}' was removed"), self.node
             )
             return self._waits.abandon(header, cause, state)
-        return self._waits.on_due(header, now)
+        return self._waits.on_due(header, now, state)
 
     def fail(self, context: RunContext, error: RunError) -> Effects:
         """Fail a run here, without running the node."""

@@ -58,6 +58,8 @@ class WaitHeader(Data):
     total: int
     begun: int
     """How many slots have been opened; at a merge, how many branches have arrived."""
+    is_cancellable: Annotated[bool, OMIT_EMPTY] = False
+    """A new event cancels its timers and questions, so their timeouts go by way of the owner."""
     is_superseded: Annotated[bool, OMIT_EMPTY] = False
     """A new event has ended one of its loop items, so no more begin."""
 

@@ -11,7 +11,7 @@ from agents_stream.core import clock
 from agents_stream.core.errors import RunError
 from agents_stream.core.hashes import stable_id
 from agents_stream.engine import escalations
-from agents_stream.engine.conversations.messages import EventWanted, SlotChanged
+from agents_stream.engine.conversations import slots
 from agents_stream.engine.messages import (
     ChildStart,
     Decided,
@@ -52,7 +52,7 @@ from agents_stream.steps.context import (
     RunContext,
     Usage,
 )
-from agents_stream.steps.outcomes import Ask, ChildRun, LoopItem, NextEvent, Question, Timer, Wait
+from agents_stream.steps.outcomes import ChildRun, LoopItem, Question, Wait
 
 _ANSWER = "answer/"
 
@@ -100,14 +100,16 @@ class Waits:
             return Effects([notice], traces=[trace])
         return self._fill(*found, to, answer, decision, state)
 
-    def on_due(self, header: WaitHeader, now: float) -> Effects:
+    def on_due(self, header: WaitHeader, now: float, state: State) -> Effects:
         """Send a timeout for each late slot. It queues behind the answers that came in time."""
         late = [name for name, slot in header.open.items() if (slot.due or now + 1) <= now]
         fired = {name: Slot(waits_for="timeout", deadline=None) for name in late}
-        timed_out = Answer(status="timed_out")
-        outputs: list[Output] = [
-            send_reply(self._address(header, name), timed_out) for name in late
-        ]
+        parked = state.get(_key(PARKED, header), Parked) if header.is_cancellable else None
+        outputs: list[Output] = []
+        for name in late:
+            to = self._address(header, name)
+            by_owner = parked and slots.timed_out(to, parked.context, parked.asks[name])
+            outputs += by_owner or [send_reply(to, Answer(status="timed_out"))]
         changed = header.model_copy(update={"open": header.open | fired})
         return Effects(outputs, {_key(WAIT, header): changed})
 
@@ -166,7 +168,7 @@ class Waits:
         is_superseded = header.is_superseded or answer.is_superseded
         header = header.replace(open=still_open, is_superseded=is_superseded)
         starts = [] if is_superseded else self._begin(header, parked, 1)
-        outputs = _tell_owner(to, parked.context, parked.asks[to.slot], is_open=False)
+        outputs = slots.closed(to, parked.context, parked.asks[to.slot])
         traces = []
         asked = self._notice(header, parked, to.slot)
         if asked and answer.is_superseded:
@@ -269,7 +271,7 @@ class Waits:
             header.open[slot] = Slot(waits_for=ask.kind, deadline=ask.deadline, flow=child)
             header.begun += 1
             address = self._address(header, slot)
-            outputs += _tell_owner(address, parked.context, ask, is_open=True)
+            outputs += slots.opened(address, parked.context, ask)
             if isinstance(ask, Question):
                 outputs.append(
                     escalations.notice_of(address, parked.context, ask, header.opened_at)
@@ -319,29 +321,6 @@ def _resumed(context: RunContext, parked: Parked, answers: dict[str, Answer]) ->
     return context.replace(visit=visit)
 
 
-def _tell_owner(to: Address, context: RunContext, ask: Ask, *, is_open: bool) -> list[Output]:
-    """Return what the owner of the run's conversation must know of a slot, if anything."""
-    if isinstance(ask, NextEvent) and is_open and (snapshot := context.conversation):
-        wanted = EventWanted(
-            key=snapshot.key,
-            to=to,
-            flow_version=context.flow_version,
-            timeout=ask.timeout,
-            scope=ask.scope,
-        )
-        return [wanted.send(to.flow)]
-    if isinstance(ask, Timer | Question) and (key := context.cancelled_by):
-        parent = context.parent
-        changed = SlotChanged(
-            key=key,
-            run_id=parent.root_run_id if parent else context.run_id,
-            to=to,
-            waits_for=ask.kind if is_open else None,
-        )
-        return [changed.send(parent.root_flow if parent else to.flow)]
-    return []
-
-
 def _first_that_fits(effects: Effects, *others: Callable[[RunError], Effects]) -> Effects:
     if others:
         effects.if_too_large = lambda error: _first_that_fits(others[0](error), *others[1:])
@@ -384,6 +363,7 @@ def _header(context: RunContext, wait_id: str, total: int) -> WaitHeader:
         open={},
         total=total,
         begun=0,
+        is_cancellable=context.cancelled_by is not None,
     )
 
 

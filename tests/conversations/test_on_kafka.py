@@ -103,6 +103,25 @@ def test_an_event_that_came_in_time_beats_a_timeout_that_passed_while_workers_we
     assert endings(kafka.wait_for(f"{name}.results", 1)) == [(["a", "b"], "b")]
 
 
+def test_an_event_that_came_in_time_keeps_an_escalation_from_approving_itself(
+    cli, kafka, keyed, name
+):
+    body = ASK.replace("args:", "timeout: 6s, on_timeout: approve, args:")
+    flow = keyed(body, "while_waiting: cancel", 'when: "!$event.other"')
+    worker = cli.start("worker", flow).ready()
+    kafka.produce(f"{name}-up", [event(1)], key="T")
+    kafka.wait_for(f"{name}.escalations", 1)
+    worker.stop()
+    kafka.produce(f"{name}-up", [*[{"other": True}] * 3000, event(2)], key="T")
+    time.sleep(6)
+    cli.start("worker", flow)
+    results = kafka.wait_for(f"{name}.results", 2)
+    assert sorted((r["event_id"], r["status"]) for r in results) == [
+        (1, "blocked"),
+        (2, "succeeded"),
+    ]
+
+
 def test_a_decision_already_made_wins_over_a_new_event(cli, kafka, keyed, name):
     flow = keyed(ASK, "while_waiting: cancel")
     worker = cli.start("worker", flow, "--node", "start", "--node", "ask").ready()

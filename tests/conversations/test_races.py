@@ -63,6 +63,8 @@ MOVES = st.one_of(
     st.tuples(st.just("settle")),
     st.tuples(st.just("pass_time"), st.sampled_from([1, DEBOUNCE, WAIT - 1, WAIT, ASK])),
     st.tuples(st.just("fire_timers")),
+    st.tuples(st.just("ask"), st.sampled_from("AAB")),
+    st.tuples(st.just("lag_behind"), st.sampled_from([DEBOUNCE, WAIT, ASK])),
     st.tuples(st.just("decide"), st.integers(0, 3)),
 )
 
@@ -123,6 +125,19 @@ class World:
     async def fire_timers(self):
         self.runtime.fire_due_timers()
 
+    async def ask(self, key):
+        await self.send(key, True, False)
+        await self.settle()
+
+    async def lag_behind(self, seconds):
+        """Time passes, and all goes on but the reading of events and decisions."""
+        self.clock.now += seconds
+        for _ in range(3):
+            await self.fire_timers()
+            while record := next((r for r in self.runtime.pending if ".node." in r.topic), None):
+                self.runtime.pending.remove(record)
+                await self.handle(record)
+
     async def decide(self, pick):
         if still_open := [each for each in self.escalations.values() if each.status == "open"]:
             asked = still_open[pick % len(still_open)]
@@ -171,6 +186,9 @@ def check_key(world, conversation, events, results):
             assert later
         elif result.error:
             assert result.error.code == "escalation_timeout"
+            (asked,) = [each for each in world.escalations.values() if each.run_id == result.run_id]
+            if conversation.while_waiting == "cancel":
+                assert not any(e["at"] < asked.deadline.timestamp() for e in later)
 
 
 async def play_and_check(flow, moves):

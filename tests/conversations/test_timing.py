@@ -181,6 +181,21 @@ nodes:
     assert tester.runtime.waits() == []
 
 
+async def test_under_cancel_timeouts_still_come_even_to_a_child_that_outlives_its_parent(
+    desk, tmp_path
+):
+    asking = ASK[:-1] + ", timeout: 2d, on_timeout: reject}"
+    (tmp_path / "child.yaml").write_text(f"name: child\nnodes: {{ask: {asking}}}")
+    body = "nodes: {nap: {type: delay, for: 1h, next: call}, call: {type: flow, path: child.yaml, timeout: 1d}}"
+    tester = await desk(body, "while_waiting: cancel")
+    assert (await tester.run(event(1))).error.code == "tool_error"
+    await tester.advance("2d")
+    assert [each.status for each in await tester.client.escalations(closed_too=True)] == [
+        "timed_out"
+    ]
+    assert tester.runtime.waits() == []
+
+
 async def test_rows_and_retries_cancel_nothing(desk):
     body = f"""
         nodes:

@@ -86,6 +86,17 @@ class SlotChanged(KeyMessage):
     """None once the slot has its answer."""
 
 
+class SlotTimedOut(KeyMessage):
+    """Such a slot's deadline has passed. It times out unless an event has come that cancels it."""
+
+    kind: Literal["slot_timed_out"] = "slot_timed_out"
+    run_id: str
+    to: Address
+    deadline: float
+    has_passed_barrier: bool = False
+    """The owner stores it until earlier events have been routed, and then sends it to itself."""
+
+
 class TimePassed(KeyMessage):
     """From the owner to itself: every event that was published before `until` is ahead of this."""
 
@@ -112,6 +123,7 @@ OwnerMessage: TypeAlias = Annotated[
     | RunEnded
     | EventWanted
     | SlotChanged
+    | SlotTimedOut
     | TimePassed
     | MatchEvents
     | StartNext,

@@ -20,6 +20,7 @@ from agents_stream.engine.conversations.messages import (
     Remembered,
     RunEnded,
     SlotChanged,
+    SlotTimedOut,
     TimePassed,
 )
 from agents_stream.engine.conversations.runs import KeyRuns
@@ -28,6 +29,7 @@ from agents_stream.engine.conversations.state import (
     HEADER,
     SCOPE,
     SLOTS,
+    TIMEOUT,
     ConversationHeader,
     Deadlines,
     OpenSlots,
@@ -82,12 +84,16 @@ class ConversationOwner:
             return times.idle_since + self.keep if times.idle_since and self.keep else times.due
         if part.startswith(SEEN):
             return load(value, Mark).due
+        if part.startswith(TIMEOUT):
+            return load(value, SlotTimedOut).deadline
         return AT_ONCE if part.startswith(CANCEL) else None
 
     def barrier_of(self, state_key: str) -> str | None:
         """The node that must have routed all its records before this timer fires."""
         part = part_of(state_key)
-        return START if part == HEADER else DECISIONS if part.startswith(CANCEL) else None
+        if part.startswith(CANCEL):
+            return DECISIONS
+        return START if part == HEADER or part.startswith(TIMEOUT) else None
 
     def on_due(self, state_key: str, state: State, now: float) -> Effects:
         part = part_of(state_key)
@@ -96,6 +102,9 @@ class ConversationOwner:
             return Effects([TimePassed(key=header.key, until=now).send(self.flow.name)])
         if part.startswith(CANCEL) and (cancel := state.get(state_key, PendingCancel)):
             return Effects([send_reply(cancel.to, _superseded(cancel.to))], {state_key: None})
+        if part.startswith(TIMEOUT) and (late := state.get(state_key, SlotTimedOut)):
+            again = late.replace(has_passed_barrier=True)
+            return Effects([again.send(self.flow.name)], {state_key: None})
         return Effects(state={state_key: None})
 
     def node_of(self, wait: OpenWait) -> WaitNode | None:
@@ -179,6 +188,10 @@ class _Update:
                 slots = [each for each in self._open_slots() if each.to != message.to]
                 slots += [message] * bool(message.waits_for)
                 self._stored.put(SLOTS, OpenSlots(slots=slots) if slots else None)
+            case SlotTimedOut(has_passed_barrier=False):
+                self._stored.put(TIMEOUT + stable_id(message.to), message)
+            case SlotTimedOut():
+                self._time_out(message)
             case TimePassed():
                 header.watermark = max(header.watermark, message.until)
                 self._expire(message.until)
@@ -255,6 +268,12 @@ class _Update:
 
     def _open_slots(self) -> list[SlotChanged]:
         return kept.slots if (kept := self._stored.get(SLOTS, OpenSlots)) else []
+
+    def _time_out(self, late: SlotTimedOut) -> None:
+        # A slot that is no longer listed has had its answer, or is being cancelled.
+        is_listed = any(each.to == late.to for each in self._open_slots())
+        if is_listed or late.run_id != self._header.run_id:  # a child run may outlive its parent
+            self._effects.outputs.append(send_reply(late.to, Answer(status="timed_out")))
 
     def _cancel_slots(self) -> None:
         for slot in self._open_slots():

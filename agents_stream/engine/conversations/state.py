@@ -23,6 +23,7 @@ HISTORY = "history/"
 SCOPE = "scope"
 SLOTS = "slots"
 CANCEL = "cancel/"
+TIMEOUT = "timeout/"
 
 RECENT_RUNS = 10
 MAX_QUEUE_BYTES = 256 * 1024 * 1024

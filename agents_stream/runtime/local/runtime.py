@@ -134,7 +134,7 @@ class LocalRuntime(Runtime):
         while self.pending:
             await self.deliver(self.take_pending())
             if not self.pending:
-                self.fire_due_timers(only=CONVERSATIONS)  # a cancel, or a backlog's timeout
+                self.fire_due_timers(only=CONVERSATIONS)  # a cancel, or a timeout
 
     def take_pending(self) -> Record:
         if not self._random:

@@ -1,0 +1,43 @@
+"""What a wait tells the owner of its run's conversation. Outside one, that is nothing."""
+
+from agents_stream.engine.conversations.messages import EventWanted, SlotChanged, SlotTimedOut
+from agents_stream.engine.messages import Output
+from agents_stream.steps.context import Address, RunContext
+from agents_stream.steps.outcomes import Ask, NextEvent, Question, Timer
+
+
+def opened(to: Address, context: RunContext, ask: Ask) -> list[Output]:
+    if isinstance(ask, NextEvent) and (snapshot := context.conversation):
+        wanted = EventWanted(
+            key=snapshot.key,
+            to=to,
+            flow_version=context.flow_version,
+            timeout=ask.timeout,
+            scope=ask.scope,
+        )
+        return [wanted.send(to.flow)]
+    if isinstance(ask, Timer | Question) and (key := context.cancelled_by):
+        flow, run_id = _root_of(to, context)
+        return [SlotChanged(key=key, run_id=run_id, to=to, waits_for=ask.kind).send(flow)]
+    return []
+
+
+def closed(to: Address, context: RunContext, ask: Ask) -> list[Output]:
+    if isinstance(ask, Timer | Question) and (key := context.cancelled_by):
+        flow, run_id = _root_of(to, context)
+        return [SlotChanged(key=key, run_id=run_id, to=to, waits_for=None).send(flow)]
+    return []
+
+
+def timed_out(to: Address, context: RunContext, ask: Ask) -> list[Output]:
+    """If this returns a message, the owner sends the timeout, and the wait must not."""
+    if isinstance(ask, Timer | Question) and ask.deadline and (key := context.cancelled_by):
+        flow, run_id = _root_of(to, context)
+        return [SlotTimedOut(key=key, run_id=run_id, to=to, deadline=ask.deadline).send(flow)]
+    return []
+
+
+def _root_of(to: Address, context: RunContext) -> tuple[str, str]:
+    """Return the flow and the run that the conversation has."""
+    parent = context.parent
+    return (parent.root_flow, parent.root_run_id) if parent else (to.flow, context.run_id)
