@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from itertools import pairwise
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from agents_stream import load_flow
@@ -220,6 +220,7 @@ async def play_and_check(flow, moves):
 
 
 @settings(max_examples=400, derandomize=True, deadline=None)
+@example(FLOWS[2], [("ask", "A"), ("send", "A", False, False), ("lag_behind", ASK)])
 @given(st.sampled_from(FLOWS), st.lists(MOVES, min_size=15, max_size=50))
 def test_no_order_of_events_loses_one_or_overrules_a_decision(flow, moves):
     asyncio.run(play_and_check(flow, moves))
