@@ -92,6 +92,7 @@ class DiskTable(MutableMapping[str, bytes]):
         db.executescript(
             """
             PRAGMA journal_mode = OFF;
+            PRAGMA page_size = 16384;
             PRAGMA cache_size = -8192;
             CREATE TABLE state (key TEXT PRIMARY KEY, value BLOB);
             """
