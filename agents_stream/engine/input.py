@@ -29,6 +29,8 @@ class Event:
     from_upstream: bool = False
     """It is from `input.topic`, so `when`, `path` and `tombstones` apply."""
     is_tombstone: bool = False
+    conversation_key: str | None = None
+    """For a retry, if the event had one. It may be from a part of the record that is gone."""
 
     def fields(self, names: set[str]) -> dict[str, Json]:
         """Return these fields of `$metadata`. An event that had no record gets neutral ones."""

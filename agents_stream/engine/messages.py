@@ -105,6 +105,8 @@ class End:
     upstream: dict[str, Json] | None = None
     event: dict[str, Json] | None = None
     """The event to retry, if it failed before it could begin a run, in a record of our own."""
+    key: str | None = None
+    """That event's conversation key."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -159,6 +159,8 @@ class DeadLetter(Data):
     """The bytes of a record that never became a run. If too large, only `source` has them."""
     upstream: Annotated[dict[str, Json] | None, OMIT_NONE] = None
     """With `original`: what the flow reads of that record, as `$metadata` has it."""
+    queued_under: Omissible = None
+    """With `original`: the conversation key that the event had been given."""
     headers: Annotated[dict[str, Blob], OMIT_EMPTY] = Field(default_factory=dict)
     """With `original`: the headers that name its schema."""
 

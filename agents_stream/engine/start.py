@@ -82,7 +82,8 @@ class RunStarter:
             context = self.new_context(run_id, origin, event, record)
             valid = await self.validate(context, event)
             if flow.key_source:
-                key = await flow.key_source.key_of(valid, record.fields(flow.upstream_fields))
+                fields = record.fields(flow.upstream_fields)
+                key = record.conversation_key or await flow.key_source.key_of(valid, fields)
         except RunError as error:
             context = context or self.new_context(run_id, origin)
             return self.reject(context.replace(upstream=of_record), error)
@@ -218,10 +219,9 @@ class RunStarter:
         error: RunError,
         node: str = START,
         *,
-        event: dict[str, Json] | None = None,
-        restart: list[Delivery] | None = None,
+        queued: Arrival | None = None,
     ) -> Effects:
-        """End a run before any node has run. A retry gets `event` or `restart`, or the record."""
+        """End a run before any node has run. A retry gets what was `queued`, or else the record."""
         status: Literal["blocked", "failed"] = (
             "blocked" if isinstance(error, RunBlocked) else "failed"
         )
@@ -229,8 +229,12 @@ class RunStarter:
         (end,) = self._router.after_halt(
             START, context, Halt(status=status, cause=cause, restart=[])
         )
-        if isinstance(end, End):
-            end = End(end.result, restart or [], context.upstream, event)
+        if isinstance(end, End) and queued and queued.restart:
+            end = End(end.result, queued.restart)
+        elif isinstance(end, End) and queued:
+            end = End(end.result, [], context.upstream, queued.event, queued.key)
+        elif isinstance(end, End):
+            end = End(end.result, [], context.upstream)
         return Effects(
             [end],
             traces=[trace_of_step(self._flow, self._step(context), status, None, cause)],

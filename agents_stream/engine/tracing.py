@@ -110,7 +110,8 @@ def trace_of_answer(
 
 def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:
     """Mark the step that ended a run. A run that fails inside a wait has none, and gets one."""
-    if not traces:
+    own = [trace for trace in traces if trace.run_id == result.run_id]
+    if not own:
         step = Trace(
             run_id=result.run_id,
             flow=flow,
@@ -126,7 +127,7 @@ def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:
             usage=Usage(),
         )
         traces.append(step)
-    traces[-1].ends = result.status
+    (own or traces)[-1].ends = result.status
 
 
 def note_answer(traces: list[Trace], reply: Reply) -> None:

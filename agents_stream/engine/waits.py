@@ -144,6 +144,9 @@ class Waits:
         assert parked
         notices = [self._notice(header, parked, slot) for slot in header.open]
         outputs: list[Output] = [_closed(notice, "cancelled", None) for notice in notices if notice]
+        for slot in header.open:
+            to, ask = self._address(header, slot), parked.asks[slot]
+            outputs += slots.closed(to, parked.context, ask, cancelled=False)
         return self._fail(parked.context, cause, outputs, _all_keys(header, parked), catch=False)
 
     def _find(self, to: Address, state: State) -> tuple[WaitHeader, Parked] | None:
@@ -168,7 +171,8 @@ class Waits:
         is_superseded = header.is_superseded or answer.is_superseded
         header = header.replace(open=still_open, is_superseded=is_superseded)
         starts = [] if is_superseded else self._begin(header, parked, 1)
-        outputs = slots.closed(to, parked.context, parked.asks[to.slot])
+        ask = parked.asks[to.slot]
+        outputs = slots.closed(to, parked.context, ask, cancelled=answer.is_superseded)
         traces = []
         asked = self._notice(header, parked, to.slot)
         if asked and answer.is_superseded:

@@ -78,6 +78,11 @@ def unmask(value: Json, masks: Mapping[str, str], types: bool | Iterable[str]) -
     return map_texts(value, lambda text: PLACEHOLDER.sub(restore, text))
 
 
+def without_numbers(value: Json, masks: Mapping[str, str]) -> Json:
+    """Turns these placeholders into ones like `<EMAIL>`, which no run can restore."""
+    return unmask(value, {name: f"{name.rpartition('_')[0]}>" for name in masks}, True)
+
+
 def adopt(value: Json, theirs: Mapping[str, str], ours: dict[str, str], in_use: str) -> Json:
     """Merges the placeholders of a branch, a loop item or a child run (`theirs`) into `ours`.
 

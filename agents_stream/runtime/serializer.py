@@ -199,6 +199,7 @@ class Serializer:
             restart=Blob.of(restart) if len(restart) > PACK_OVER_BYTES else end.restart,
             original=None if original is None else Blob.of(original),
             upstream=end.upstream,
+            queued_under=end.key,
             headers={name: Blob.of(value or b"") for name, value in handled.headers},
         )
         if len(value := encode(letter)) > self._limits.of(topic) and (

@@ -108,6 +108,7 @@ class StartHandler(Handler):
             original = replace(
                 await self._decode(source.topic if source else self._own_topic, value, headers),
                 upstream=upstream | (letter.upstream or {}),
+                conversation_key=letter.queued_under,
             )
         effects = await self.engine.on_retry(request, original, store)
         return self.serializer.serialize(effects, source, value, headers)

@@ -4,7 +4,7 @@ import pytest
 
 from agents_stream import AgentsStreamError
 from agents_stream.core.errors import ToolError
-from agents_stream.testing import ScriptedModel, tool_call
+from agents_stream.testing import FlowTester, ScriptedModel, tool_call
 from tests.support.conversations import endings, event, lines
 
 COUNT = """
@@ -304,3 +304,37 @@ async def test_traces_hide_a_name_that_the_state_has_kept(desk):
     await tester.run(event(3, text="bye"))
     stored = [value for node in tester.runtime.nodes.values() for _, value in node.store.items()]
     assert not any(b"Fischer" in value for value in stored)
+
+
+async def test_an_event_that_found_the_queue_full_keeps_its_key_and_runs_once(desk_file):
+    path = desk_file(ASK, "max_queued: 1", "topic: upstream, path: data, id: id, dedupe: 1h")
+    path.write_text(path.read_text().replace("$vars.start.output.t", "$metadata.envelope.t"))
+    async with FlowTester(path) as tester:
+        await tester.upstream(*({"t": "T", "data": event(n, "inner")} for n in range(4)))
+        letters = [each async for each in tester.client.dead_letters()]
+        await tester.decide(tester.escalations[0], "approve")
+        await tester.upstream({"t": "T", "data": event(3)})
+        await tester.decide(tester.escalations[0], "approve")
+        _, sent_twice = await tester.client.retry(*letters)
+        assert (await sent_twice.result()).error.code == "duplicate"
+        assert [each.event_id for each in (await tester.conversation("T")).queue] == [2]
+        assert await tester.client.conversation("inner") is None
+
+
+async def test_a_remembered_placeholder_is_never_restored_to_another_value(desk):
+    agent = "type: agent, prompt: '{{ $vars.start.output.%s }}', " + MASK + ", next: all"
+    body = f"""
+        nodes:
+          fork: {{type: script, code: return 1, next: [x, y]}}
+          x: {{{agent % "a"}}}
+          y: {{{agent % "b"}, remember: {{to: "{{{{ $vars.y.output.content }}}}"}}}}
+          all: {{type: merge, next: tell}}
+          tell:
+            type: publish
+            topic: told
+            unmask: true
+            value: ["{{{{ $vars.y.output.content }}}}", "{{{{ $conversation.state.to }}}}"]
+        """
+    tester = await desk(body, "state: {to: ''}", model=ScriptedModel(lambda call: call.prompt))
+    await tester.run(event(1, a="ann@example.org", b="bob@example.org"))
+    assert tester.published["told"] == [["bob@example.org", "<EMAIL>"]]

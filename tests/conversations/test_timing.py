@@ -2,6 +2,7 @@
 
 import pytest
 
+from agents_stream.expressions.expression import Condition
 from agents_stream.testing import ScriptedModel, tool_call
 from tests.support.conversations import endings, event, lines, play
 
@@ -208,3 +209,75 @@ async def test_rows_and_retries_cancel_nothing(desk):
     await tester.client.start(event(3), live=False)
     assert [each.event_id for each in tester.escalations] == [2]
     assert (await tester.conversation("T")).queued == 2
+
+
+async def test_a_full_queue_still_lets_in_the_event_that_the_wait_wants(desk):
+    tester = await desk(HOLD, "max_queued: 2", "id: id, topic: upstream, dedupe: 1h")
+    await tester.upstream(event(0))
+    await tester.upstream(*(event(n, thanks=n == 5) for n in range(1, 6)))
+    assert endings(tester.results) == [(None, "queue_full"), (None, "queue_full"), ([0, 5], 5)]
+    assert [trace.ends for trace in tester.traces if trace.status == "failed"] == ["failed"] * 2
+    await tester.upstream(event(3))
+    assert lines(await tester.client.ledger()) == {"received": 4, "delivered": 1, "queued": 2}
+
+
+async def test_a_late_event_does_not_time_out_a_wait_whose_answer_is_behind_it(desk):
+    tester = await desk(HOLD)
+    timed = [(0, event("a")), (3 * DAY, event("late")), (60, event("b", thanks=True))]
+    await play(tester, timed, as_backlog=True)
+    assert endings(tester.results) == [(["a", "b"], "b"), (["late"], "nudged")]
+
+
+async def test_a_long_queue_is_matched_once_and_not_for_each_run(desk, monkeypatch):
+    tried, holds = [], Condition.holds
+    monkeypatch.setattr(Condition, "holds", lambda *given: tried.append(1) or holds(*given))
+    tester = await desk(HOLD)
+    await play(tester, [(n, event(n)) for n in range(120)], as_backlog=True)
+    await tester.advance("1d")
+    assert len(tester.results) == 120
+    assert len(tried) < 240
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("beside", ["{type: delay, for: 1d}", ASK])
+async def test_a_run_that_an_event_has_superseded_does_not_take_it(desk, beside, seed):
+    body = f"""
+        nodes:
+          fork: {{type: script, code: return 1, next: [one, slow]}}
+          one: {beside}
+          slow: {{type: script, code: return 1, next: hold}}
+          hold: {{type: wait, next: all}}
+          all: {{type: merge}}
+        """
+    tester = await desk(body, "while_waiting: cancel", seed=seed)
+    await tester.upstream(event(1), event(2))
+    is_taken = (await tester.client.ledger()).delivered == 1
+    assert endings(tester.results) == ([] if is_taken else [([1], "superseded")])
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        """first:
+            type: for_each
+            items: [0, 1]
+            on_error: rescue
+            nodes:
+              try: {type: script, code: "if (!$item) throw 1; return 1", next: nap}
+              nap: {type: delay, for: 1d}""",
+        """first: {type: script, code: return 1, next: [try, nap]}
+          try: {type: script, code: throw 1}
+          nap: {type: delay, for: 1d, next: all}
+          all: {type: merge, on_error: rescue}""",
+    ],
+    ids=["loop", "fork"],
+)
+async def test_another_items_failure_does_not_rescue_a_superseded_run(desk, nodes):
+    body = f"""
+        nodes:
+          {nodes}
+          rescue: {{type: script, code: return 1}}
+        """
+    tester = await desk(body, "while_waiting: cancel")
+    await tester.upstream(event(1), event(2))
+    assert endings(tester.results) == [([1], "superseded")]

@@ -33,6 +33,8 @@ class Arrival(KeyMessage):
     restart: Annotated[list[Delivery], OMIT_EMPTY] = Field(default_factory=list)
     """For the retry of a run that had begun: where it goes on."""
     forced: Annotated[bool, OMIT_EMPTY] = False
+    is_over_limit: Annotated[bool, OMIT_EMPTY] = False
+    """The queue was full, and holds it only until the open `wait` has looked at it."""
 
     @property
     def is_retry(self) -> bool:
@@ -84,6 +86,7 @@ class SlotChanged(KeyMessage):
     to: Address
     waits_for: Literal["timer", "question"] | None
     """None once the slot has its answer."""
+    was_cancelled: Annotated[bool, OMIT_EMPTY] = False
 
 
 class SlotTimedOut(KeyMessage):

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from functools import reduce
 from typing import Literal
 
+from pydantic import TypeAdapter
+
 from agents_stream.core.errors import RunError
 from agents_stream.core.hashes import stable_id
 from agents_stream.engine.conversations.messages import Arrival, RunEnded, StartNext
@@ -19,15 +21,19 @@ from agents_stream.engine.messages import Effects
 from agents_stream.engine.start import SEEN, Mark, RunStarter
 from agents_stream.flow.conversation import DEFAULT_MAX_QUEUED
 from agents_stream.flow.flow import Flow
-from agents_stream.steps.context import Receipt, RunContext, Status
+from agents_stream.guardrails.masks import without_numbers
+from agents_stream.steps.context import Exchange, Receipt, RunContext, Status
 
 MAX_BURST_EVENTS = 100
+# A full queue takes this many more for an open `wait` to look at.
+SPARE_EVENTS = 1000
 MAX_BURST_BYTES = 256 * 1024
 STALE_RETRY = (
     "Its conversation has had another run since, or has expired. A retry would go on past the "
     "checks that the failed run made, so it could do a thing twice. If that is safe, retry it "
     "with --force, or in Python with `force=True`."
 )
+_EXCHANGES = TypeAdapter(dict[str, list[Exchange]], config={"defer_build": True})
 
 
 class KeyRuns:
@@ -36,28 +42,40 @@ class KeyRuns:
     def __init__(self, flow: Flow, starter: RunStarter, stored: StoredKey, now: float) -> None:
         self._flow = flow
         self._settings = flow.settings.conversation
+        self._most_queued = self._settings.max_queued if self._settings else DEFAULT_MAX_QUEUED
         self._starter = starter
         self._stored = stored
         self._now = now
 
     def enqueue(self, arrival: Arrival) -> Effects:
         """Queue an event, unless it is a duplicate, a stale retry or one too many."""
-        context, dedupe = arrival.context, self._flow.settings.input.dedupe
-        is_checked = dedupe and context.event_id is not None and not arrival.restart
-        mark = SEEN + stable_id(str(context.event_id)) if is_checked else None
-        seen = self._stored.get(mark, Mark) if mark and not arrival.is_retry else None
-        if seen and (seen.due or 0) > self._now:
-            duplicate = self._starter.duplicate(context, seen, awaited=arrival.awaited)
+        context, mark = arrival.context, self._mark_of(arrival)
+        seen = self._stored.get(mark, Mark) if mark else None
+        if seen and (seen.due or 0) > self._now and seen.run_id != context.origin.retry_of:
+            awaited = arrival.awaited or arrival.is_retry
+            duplicate = self._starter.duplicate(context, seen, awaited=awaited)
             return duplicate.plus(Effects(counts=("dequeued",)))
-        if error := self._stale(arrival) or self._overflow(arrival):
+        if error := self._stale(arrival):
             return self._refuse(arrival, error)
-        if mark and dedupe:
+        if self._is_full():
+            # It may be the very event that frees the key.
+            if not self._stored.header.wait or arrival.is_retry or self._is_full(SPARE_EVENTS):
+                return self._refuse(arrival, self._overflow())
+            arrival = arrival.replace(is_over_limit=True)
+        if mark and (dedupe := self._flow.settings.input.dedupe):
             self._stored.put(mark, Mark(run_id=context.run_id, due=self._now + dedupe))
         self._stored.push(arrival)
-        if not arrival.is_retry:
-            # It may go back: an older event shows that not all before the watermark had come.
-            self._stored.header.watermark = arrival.at
         return Effects()
+
+    def evict(self, number: int, arrival: Arrival) -> Effects:
+        """Fail an event that is over the queue's limit, now that the wait has passed it over."""
+        header = self._stored.header
+        if header.queued <= self._most_queued and header.queued_bytes <= MAX_QUEUE_BYTES:
+            return Effects()  # there is room for it by now
+        self._stored.remove(number, arrival)
+        if mark := self._mark_of(arrival):
+            self._stored.put(mark, None)
+        return self._refuse(arrival, self._overflow())
 
     def start_next(self) -> Effects:
         """Start a run for the oldest burst if that is complete, or else note when it will be."""
@@ -155,8 +173,17 @@ class KeyRuns:
         for history in histories.values():
             matched |= history.matched
         exchanges = {node: history.exchanges for node, history in histories.items()}
+        if context.masks:  # a retry's placeholders may stand for other values in later runs
+            exchanges = _EXCHANGES.validate_python(
+                without_numbers(_EXCHANGES.dump_python(exchanges), context.masks)
+            )
         snapshot = context.conversation.replace(state=header.state, history=exchanges)
         return context.replace(conversation=snapshot, matched=matched)
+
+    def _mark_of(self, arrival: Arrival) -> str | None:
+        event_id = arrival.context.event_id
+        is_checked = self._flow.settings.input.dedupe and event_id is not None
+        return SEEN + stable_id(str(event_id)) if is_checked and not arrival.restart else None
 
     def _stale(self, arrival: Arrival) -> RunError | None:
         if not arrival.restart or arrival.forced:
@@ -164,20 +191,19 @@ class KeyRuns:
         is_last = self._stored.header.is_last(arrival.restart[0].context.run_id)
         return None if is_last else RunError("stale_retry", f"The retry is refused. {STALE_RETRY}")
 
-    def _overflow(self, arrival: Arrival) -> RunError | None:
-        header = self._stored.header
-        most = self._settings.max_queued if self._settings else DEFAULT_MAX_QUEUED
-        if header.queued >= most:
-            full = f"{most:,} events, which is `conversation.max_queued`"
-        elif header.queued_bytes >= MAX_QUEUE_BYTES:
-            full = f"{MAX_QUEUE_BYTES // 2**20} MB of events, which is the limit"
-        else:
-            return None
-        advice = "`conversation show` tells what the key waits for. Retry this once it has room."
-        return RunError("queue_full", f"The event's key has queued {full}. {advice}")
+    def _is_full(self, spare: int = 0) -> bool:
+        header, most_bytes = self._stored.header, MAX_QUEUE_BYTES * (2 if spare else 1)
+        return header.queued >= self._most_queued + spare or header.queued_bytes >= most_bytes
+
+    def _overflow(self) -> RunError:
+        return RunError(
+            "queue_full",
+            f"The event's key has a full queue: {self._most_queued:,} events, which is "
+            f"`conversation.max_queued`, or {MAX_QUEUE_BYTES // 2**20} MB. `conversation show` "
+            "tells what the key waits for. Retry this once it has room.",
+        )
 
     def _refuse(self, arrival: Arrival, error: RunError) -> Effects:
         """Fail an event or a retry before it has begun, so that it can be retried."""
-        context, event = arrival.context, None if arrival.restart else arrival.event
-        failure = self._starter.reject(context, error, event=event, restart=arrival.restart)
+        failure = self._starter.reject(arrival.context, error, queued=arrival)
         return failure.plus(Effects(counts=("dequeued",)))

@@ -22,10 +22,13 @@ def opened(to: Address, context: RunContext, ask: Ask) -> list[Output]:
     return []
 
 
-def closed(to: Address, context: RunContext, ask: Ask) -> list[Output]:
+def closed(to: Address, context: RunContext, ask: Ask, *, cancelled: bool) -> list[Output]:
     if isinstance(ask, Timer | Question) and (key := context.cancelled_by):
         flow, run_id = _root_of(to, context)
-        return [SlotChanged(key=key, run_id=run_id, to=to, waits_for=None).send(flow)]
+        changed = SlotChanged(
+            key=key, run_id=run_id, to=to, waits_for=None, was_cancelled=cancelled
+        )
+        return [changed.send(flow)]
     return []
 
 

@@ -5,7 +5,7 @@ from agents_stream.core.jsonio import Json, encode
 from agents_stream.engine.conversations.messages import Remembered
 from agents_stream.engine.messages import Output
 from agents_stream.flow.conversation import MAX_STATE_BYTES
-from agents_stream.guardrails.masks import present_in
+from agents_stream.guardrails.masks import present_in, without_numbers
 from agents_stream.nodes.agent import AgentNode
 from agents_stream.nodes.base import Node
 from agents_stream.steps.context import RunContext, Snapshot
@@ -20,6 +20,8 @@ async def remember(node: Node, step: Step, done: Done) -> list[Output]:
     if not (snapshot and (node.remember or step.exchange)) or step.node in snapshot.remembered:
         return []
     fields = await _evaluate(node, step, done.output) if node.remembers_after(done) else {}
+    # The state outlives the run, and in another run or branch the number means another value.
+    fields = without_numbers(fields, step.masks)
     state = snapshot.state | fields
     if fields and (size := len(encode(state))) > MAX_STATE_BYTES:
         raise RunError(

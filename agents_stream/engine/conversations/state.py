@@ -59,6 +59,12 @@ class OpenWait(Data):
     """Queued events below this number have been passed over."""
     is_matching: bool = False
     """A MatchEvents message is on its way."""
+    is_reusable: bool = False
+    """What it passes over, the next run's wait would too: `when` reads only the event."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.to.node}/{self.flow_version}"
 
 
 class Deadlines(Data):
@@ -93,8 +99,13 @@ class ConversationHeader(Deadlines):
     """By batch."""
     delivered_rows: Annotated[dict[str, int], OMIT_EMPTY] = Field(default_factory=dict)
     """By batch, the rows that the run under way has taken."""
-    watermark: float = 0
-    """All of the key's events from before this time are taken to have come."""
+    unmatched: Annotated[dict[str, int], OMIT_EMPTY] = Field(default_factory=dict)
+    """By a wait's `name`, the number below which no queued event matches it."""
+    latest_at: Annotated[float, OMIT_EMPTY] = 0
+    disorder: Annotated[float, OMIT_EMPTY] = 0
+    """The most that a queued event is older than one ahead of it."""
+    watermark: Annotated[float, OMIT_EMPTY] = 0
+    """A barrier has shown that all of the key's events from before this time have come."""
     lag: float = 0
     """How far the key's clock is behind the real one, as in a backlog. It runs only in a run."""
     ended_at: float = 0
@@ -132,7 +143,11 @@ class OpenSlots(Data):
 
     v: Literal[1] = 1
     kind: Literal["open_slots"] = "open_slots"
-    slots: list[SlotChanged]
+    slots: list[SlotChanged] = Field(default_factory=list)
+    cancelling: list[Address] = Field(default_factory=list)
+    """Those whose cancel is on its way. A decision may yet win."""
+    is_superseded: bool = False
+    """One has been cancelled, so the run will end blocked."""
 
 
 class PendingCancel(Data):
@@ -164,6 +179,14 @@ class StoredKey:
             self._changes[self._prefix + part] = value
         else:
             self._changes.pop(self._prefix + part, None)
+
+    def tidy(self, now: float) -> None:
+        """Note whether the key is idle, and drop what is known of a queue that has gone."""
+        header = self.header
+        is_idle = not (header.run_id or header.queued)
+        header.idle_since = (header.idle_since or now) if is_idle else None
+        if not header.queued:
+            header.first, header.unmatched, header.latest_at, header.disorder = header.end, {}, 0, 0
 
     def changes(self) -> dict[str, Data | None]:
         header = self.header
@@ -205,8 +228,14 @@ class StoredKey:
                 yield number, arrival
 
     def push(self, arrival: Arrival) -> None:
-        self.put(f"{QUEUE}{self.header.end}", arrival)
-        self.header.end += 1
+        header = self.header
+        self.put(f"{QUEUE}{header.end}", arrival)
+        header.end += 1
+        if not arrival.is_retry:
+            header.latest_at = max(header.latest_at, arrival.at)
+            header.disorder = max(header.disorder, header.latest_at - arrival.at)
+            # An older event shows that not all from before the watermark had come.
+            header.watermark = min(header.watermark, arrival.at)
         self._count(arrival, 1)
 
     def remove(self, number: int, arrival: Arrival) -> None:
