@@ -169,9 +169,12 @@ class Client:
     async def send_rows(self, rows: Iterable[FileRow]) -> list[RunError]:
         """Publish a file's rows as upstream would. Returns the errors of those that will fail."""
         encoder = await self._open.encoder()
-        encoded = [encoder.encode_row(row, None) for row in rows]
-        await self._open.publish([record for record, _ in encoded])
-        return [problem for _, problem in encoded if problem]
+        encoded = [(row.line, *encoder.encode_row(row, None)) for row in rows]
+        keyless = await self._open.publish([record for _, record, _ in encoded])
+        problems = [problem for *_, problem in encoded]
+        for index, error in keyless.items():
+            problems[index] = RunError(error.code, f"Line {encoded[index][0]}: {error.message}")
+        return [problem for problem in problems if problem]
 
     def handle(self, run_id: str) -> RunHandle:
         """Return the handle of a run that was started earlier, or by someone else."""
@@ -327,11 +330,12 @@ class _Session:
             self._encoder = self._encoder or await EventEncoder.open(self.runtime, self._flow)
         return self._encoder
 
-    async def publish(self, events: Sequence[Outgoing]) -> None:
-        if self._key_source:
-            partitions = (await self.encoder()).partitions
-            events = await Partitioner(self.runtime, self._key_source, partitions).place(events)
-        await self.runtime.publish(events)
+    async def publish(self, events: Sequence[Outgoing]) -> dict[int, RunError]:
+        """Returns, by index, the errors of events that have no conversation key."""
+        assert self._encoder
+        partitioner = Partitioner(self.runtime, self._key_source, self._encoder.partitions)
+        await self.runtime.publish(await partitioner.place(events))
+        return partitioner.keyless
 
 
 def as_flow(source: FlowSource, environment: Mapping[str, str] | None = None) -> Flow:

@@ -69,14 +69,14 @@ async def stale_among(
     runtime: Runtime, topics: Topics, letters: Sequence[DeadLetter]
 ) -> list[DeadLetter]:
     """Return the letters whose conversation has had another run since, or has expired."""
-    keys = [letter.conversation_key for letter in letters]
+    keys = [letter.conversation_key or letter.queued_under for letter in letters]
     headers = await read_headers(runtime, topics.flow, set(filter(None, keys)))
 
     def is_stale(letter: DeadLetter, header: ConversationHeader | None) -> bool:
         if header is None:
-            return True
+            return bool(letter.restart)
         is_retried = any(run.run_id == retry_id(letter.run_id) for run in header.runs)
-        return not (is_retried or header.is_last(letter.deliveries()[0].context.run_id))
+        return not is_retried and header.has_moved_on(letter.deliveries(), letter.read_at)
 
     pairs = zip(letters, keys, strict=True)
     return [letter for letter, key in pairs if key and is_stale(letter, headers.get(key))]

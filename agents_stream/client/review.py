@@ -96,4 +96,5 @@ def _check_open(escalation: Escalation) -> None:
             f"it is already decided: {earlier.by or 'someone'} chose '{earlier.outcome}'."
         )
     if escalation.status != "open":
-        raise ValueError(f"it came late: the escalation has {escalation.status.replace('_', ' ')}.")
+        ended = "has timed out" if escalation.status == "timed_out" else "has been cancelled"
+        raise ValueError(f"it came late: the escalation {ended}.")

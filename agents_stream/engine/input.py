@@ -31,6 +31,9 @@ class Event:
     is_tombstone: bool = False
     conversation_key: str | None = None
     """For a retry, if the event had one. It may be from a part of the record that is gone."""
+    read_at: float | None = None
+    """For a retry: when the event was first read."""
+    forced: bool = False
 
     def fields(self, names: set[str]) -> dict[str, Json]:
         """Return these fields of `$metadata`. An event that had no record gets neutral ones."""
@@ -67,6 +70,8 @@ async def _is_skipped(settings: Input, record: Event) -> bool:
         return not await when.holds({"$event": record.value, "$metadata": {}, UPSTREAM: upstream})
     except RunError as error:
         advice = "For a field that some records lack, write `?.` after it."
+        if "ReferenceError" in error.message:
+            advice = "Write a field as `$event.name`, and text in quotes."
         raise RunError(error.code, f"`input.when`: {error.message} {advice}") from None
 
 

@@ -107,6 +107,7 @@ class End:
     """The event to retry, if it failed before it could begin a run, in a record of our own."""
     key: str | None = None
     """That event's conversation key."""
+    read_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

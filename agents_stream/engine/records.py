@@ -161,6 +161,8 @@ class DeadLetter(Data):
     """With `original`: what the flow reads of that record, as `$metadata` has it."""
     queued_under: Omissible = None
     """With `original`: the conversation key that the event had been given."""
+    read_at: Annotated[float | None, OMIT_NONE] = None
+    """In a conversation, for an event that began no run: when it was first read."""
     headers: Annotated[dict[str, Blob], OMIT_EMPTY] = Field(default_factory=dict)
     """With `original`: the headers that name its schema."""
 

@@ -1,5 +1,6 @@
 """The `start` node: checks events, drops duplicates, and begins runs, child runs and retries."""
 
+from dataclasses import replace
 from typing import Literal
 
 from agents_stream.core import clock
@@ -7,6 +8,7 @@ from agents_stream.core.data import Data
 from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, kind_of
+from agents_stream.core.log import log
 from agents_stream.core.resources import Resources
 from agents_stream.engine.conversations.messages import Arrival
 from agents_stream.engine.input import SKIPPED, Event, select
@@ -64,6 +66,7 @@ class RunStarter:
         self._router = router
         self._resources = resources
         self._lookahead = lookahead
+        self._has_warned = False
         readers = [None, *flow.nodes]
         self._carried = flow.upstream_fields_of(readers)
         self._carries_burst = "events" in flow.conversation_fields_of(readers)
@@ -75,7 +78,7 @@ class RunStarter:
         flow = self._flow
         # A dead letter has the record's bytes, so it needs no envelope.
         of_record = {k: v for k, v in record.upstream.items() if k in flow.upstream_fields} or None
-        context = None
+        context, read_at = None, (record.read_at or clock.time()) if flow.key_source else None
         try:
             if (event := await select(flow.settings.input, record)) is SKIPPED:
                 return self._skip(run_id, origin)
@@ -86,15 +89,29 @@ class RunStarter:
                 key = record.conversation_key or await flow.key_source.key_of(valid, fields)
         except RunError as error:
             context = context or self.new_context(run_id, origin)
-            return self.reject(context.replace(upstream=of_record), error)
+            return self.reject(context.replace(upstream=of_record), error, read_at=read_at)
+
+        if flow.settings.input.dedupe and context.event_id is None and not self._has_warned:
+            self._has_warned = True
+            fix = "Check `input.id`, which must lead to text or a whole number."
+            log.warning("an event has no ID, so `dedupe` lets it pass", run_id=run_id, fix=fix)
 
         def if_too_large(error: RunError) -> Effects:
-            return self.reject(context.replace(upstream=of_record, matched={}), error)
+            smaller = context.replace(upstream=of_record, matched={})
+            return self.reject(smaller, error, read_at=read_at)
 
-        if flow.key_source:
+        if read_at:
             now = clock.time()
             at = min(record.at or now, now)
-            arrival = Arrival(key=key, context=context, event=valid, at=at, awaited=awaited)
+            arrival = Arrival(
+                key=key,
+                context=context,
+                event=valid,
+                at=at,
+                read_at=read_at,
+                awaited=awaited,
+                forced=record.forced,
+            )
             effects = Effects([arrival.send(flow.name)], counts=("enqueued",))
         elif flow.settings.input.dedupe and context.event_id is not None:
             # Duplicates may arrive on any partition, so one more hop brings them together.
@@ -150,7 +167,9 @@ class RunStarter:
         elif original is None:
             effects = self.restart(run_id, origin, letter.deliveries())
         elif isinstance(original, Event):
-            effects = await self.on_event(run_id, origin, original)
+            read_at = letter.read_at or letter.failed_at.timestamp()
+            event = replace(original, read_at=read_at, forced=request.forced)
+            effects = await self.on_event(run_id, origin, event)
         else:
             # A newer release wrote this message. Its own run is still open, and now goes on.
             effects = Effects([original])
@@ -220,6 +239,7 @@ class RunStarter:
         node: str = START,
         *,
         queued: Arrival | None = None,
+        read_at: float | None = None,
     ) -> Effects:
         """End a run before any node has run. A retry gets what was `queued`, or else the record."""
         status: Literal["blocked", "failed"] = (
@@ -232,9 +252,9 @@ class RunStarter:
         if isinstance(end, End) and queued and queued.restart:
             end = End(end.result, queued.restart)
         elif isinstance(end, End) and queued:
-            end = End(end.result, [], context.upstream, queued.event, queued.key)
+            end = End(end.result, [], context.upstream, queued.event, queued.key, queued.read_at)
         elif isinstance(end, End):
-            end = End(end.result, [], context.upstream)
+            end = End(end.result, [], context.upstream, read_at=read_at)
         return Effects(
             [end],
             traces=[trace_of_step(self._flow, self._step(context), status, None, cause)],

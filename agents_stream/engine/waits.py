@@ -188,6 +188,8 @@ class Waits:
             slot: (kept.answer if kept else answer).model_copy() for slot, kept in earlier.items()
         }
         context = join_answers(parked.context, answers)
+        if decision and context.conversation:
+            context.conversation = context.conversation.replace(has_decision=True)
         resumed = _resumed(context, parked, answers)
         keys = [key for key in _all_keys(header, parked) if key != _key(_ANSWER, header, to.slot)]
         effects = self._close(resumed, context, outputs, keys)

@@ -114,6 +114,8 @@ class Scenario:
 
     def _check(self, flow: Flow, node: str | None) -> None:
         given = self.conversation
+        for name in self.vars.keys() & {"conversation", "metadata"} - flow.nodes.keys():
+            raise AgentsStreamError(f"The flow has no node '{name}'. Write `${name}`.")
         if any(each.is_record for each in self.events) and not flow.settings.input.topic:
             raise AgentsStreamError("`record` needs a flow with an `input.topic`. Write `input`.")
         if given.model_fields_set and not flow.settings.conversation:

@@ -121,7 +121,9 @@ class Simulator:
         self._unanswered[moment.key] = call
         if moment.name in self._tools:
             moment.result = await self._tools[moment.name].answer(moment, self._side)
-        elif not (moment.subject.idempotent or self._real_tools):
+        elif not (
+            moment.subject.idempotent or moment.subject.tool.only_publishes or self._real_tools
+        ):
             raise ValueError(
                 "it is not idempotent. Give it a result under `tools`, or add --real-tools."
             )

@@ -102,6 +102,11 @@ class Expression(Script):
             cause = error.message.split(". ")[0].removesuffix(" (line 1)")
             raise RunError("expression_error", f"{self} failed: {cause}.") from None
 
+    async def gives_number(self, scope: Scope) -> bool:
+        """Tells NaN and infinity from null, which is what JSON makes of them."""
+        body = f"return typeof ({self.source}\n) == 'number';"
+        return bool(await javascript.call(body, self.visible(scope), Limits()))
+
     def __str__(self) -> str:
         return f"{{{{ {clip(self.source.strip(), 200)} }}}} on line {self.place.line}"
 

@@ -1,6 +1,6 @@
 """Text and JSON with `{{ }}` in it. The values that are inserted are never evaluated again."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, Self
 
 from pydantic import BaseModel, GetCoreSchemaHandler
@@ -18,6 +18,9 @@ class Template:
 
     def __init__(self, parts: list[str | Expression]) -> None:
         self.parts = parts
+        others = [part for part in parts if not (isinstance(part, str) and part == "\n")]
+        self.lone = others[0] if len(others) == 1 and isinstance(others[0], Expression) else None
+        """Its expression, if it has nothing else."""
 
     @property
     def prefix(self) -> str:
@@ -49,11 +52,22 @@ class Template:
 
     async def value(self, scope: Scope) -> Json:
         """Like `text`, but a lone expression keeps its JSON type."""
-        parts = [part for part in self.parts if not (isinstance(part, str) and part == "\n")]
-        if len(parts) == 1 and isinstance(parts[0], Expression):
-            value = await parts[0].evaluate(scope)
-            return None if value is UNDEFINED else value
-        return await self.text(scope)
+        if not (lone := self.lone):
+            return await self.text(scope)
+        value = await lone.evaluate(scope)
+        return None if value is UNDEFINED else value
+
+    async def defined_value(self, scope: Scope) -> Json:
+        """Like `value`, but raises RunError where undefined or NaN would become null."""
+        if not (lone := self.lone):
+            return await self.text(scope)
+        if (value := await lone.evaluate(scope)) is UNDEFINED and not lone.may_be_missing:
+            advice = "If it may be missing, add `?? null`."
+            raise RunError("expression_error", f"{lone} is undefined in this run. {advice}")
+        if value is None and await lone.gives_number(scope):
+            advice = "Look for a field that is missing or is no number, or a division by zero."
+            raise RunError("expression_error", f"{lone} is not a finite number. {advice}")
+        return None if value is UNDEFINED else value
 
     @classmethod
     def __get_pydantic_core_schema__(
@@ -85,7 +99,10 @@ class JsonTemplate:
         self.tree = tree
 
     async def value(self, scope: Scope) -> Json:
-        return await _render(self.tree, scope)
+        return await _render(self.tree, scope, Template.value)
+
+    async def defined_value(self, scope: Scope) -> Json:
+        return await _render(self.tree, scope, Template.defined_value)
 
     @classmethod
     def __get_pydantic_core_schema__(
@@ -122,11 +139,13 @@ def _compile(value: Json, info: core_schema.ValidationInfo) -> Json:
     return value
 
 
-async def _render(tree: Json, scope: Scope) -> Json:
+async def _render(
+    tree: Json, scope: Scope, fill: Callable[[Template, Scope], Awaitable[Json]]
+) -> Json:
     if isinstance(tree, Template):
-        return await tree.value(scope)
+        return await fill(tree, scope)
     if isinstance(tree, dict):
-        return {key: await _render(item, scope) for key, item in tree.items()}
+        return {key: await _render(item, scope, fill) for key, item in tree.items()}
     if isinstance(tree, list):
-        return [await _render(item, scope) for item in tree]
+        return [await _render(item, scope, fill) for item in tree]
     return tree

@@ -55,7 +55,7 @@ async def _piece(expression: Expression, scope: Scope) -> str:
     if type(value) not in (str, int, float):
         raise _no_key(f"{expression} is {kind_of(value)}, not text or a number")
     # JSON does not tell 7.0 from 7.
-    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def _no_key(why: str) -> RunError:

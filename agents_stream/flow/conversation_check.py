@@ -1,13 +1,18 @@
 """Checks that `remember`, `history` and `wait` stand only where they can keep their promises."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 
 from agents_stream.core.wording import closest
+from agents_stream.expressions.references import Reference
+from agents_stream.expressions.templates import Template
 from agents_stream.flow.conversation import ConversationSettings
 from agents_stream.flow.graph import Graph
 from agents_stream.nodes.base import KeyPath, Node
 from agents_stream.nodes.wait import WaitNode
+
+_BARE = re.compile(r"\s*!*\$(?:conversation|vars|metadata)\b")
 
 Findings = Iterator[tuple[KeyPath, str]]
 
@@ -23,6 +28,10 @@ def conversation_errors(graph: Graph, nodes: Mapping[str, Node], *, is_declared:
             elif not is_declared:
                 fix = 'Add `conversation: {key: "{{ $vars.start.output.… }}"}`'
                 yield (*vertex.path, key), f"{what} needs a `conversation`. {fix}"
+        for field, value in node.remember.items():
+            if isinstance(text := value.tree, Template) and _BARE.match(text.prefix):
+                problem = "this would be stored as text. Put the expression in {{ }}"
+                yield (*vertex.path, "remember", field), problem
     involved = [name for name, node in nodes.items() if node.conversation_keys()]
     for one, other in combinations(involved, 2):
         if graph.are_parallel(one, other):
@@ -39,13 +48,23 @@ def _clashes(name: str, node: Node, other: Node, path: KeyPath) -> Findings:
 
 
 def conversation_warnings(
-    graph: Graph, nodes: Mapping[str, Node], settings: ConversationSettings
+    graph: Graph,
+    nodes: Mapping[str, Node],
+    settings: ConversationSettings,
+    reads: Iterable[Reference],
 ) -> Findings:
     if settings.key.parts == [settings.key.prefix]:
         fix = "For a field, write {{ $vars.start.output.… }}"
         yield ("conversation", "key"), f"all events get this one key, and run in turn. {fix}"
+    if settings.max_delay and settings.debounce and settings.max_delay < settings.debounce:
+        problem = "this is shorter than `debounce`, which then has no effect. Swap them"
+        yield ("conversation", "max_delay"), problem
+    read = {r.keys[1] for r in reads if r.name == "$conversation" and r.keys[1:]}
+    never_set = settings.state.keys() - {
+        field for node in nodes.values() for field in node.remember
+    }
     for name, node in nodes.items():
-        for field in node.remember.keys() - settings.state.keys():
-            if meant := closest(field, settings.state, cutoff=0.8):
+        for field in node.remember.keys() - settings.state.keys() - read:
+            if meant := closest(field, never_set, cutoff=0.5):
                 problem = f"'{field}' is not in `conversation.state`. Did you mean '{meant}'?"
                 yield (*graph.vertices[name].path, "remember", field), problem

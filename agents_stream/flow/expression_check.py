@@ -1,11 +1,12 @@
 """Checks a flow's JavaScript: its syntax, and that what it reads will be there."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from agents_stream.core.component import LoadContext
 from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.wording import closest, suggest
-from agents_stream.expressions.expression import Script
+from agents_stream.expressions.expression import Condition, Script
 from agents_stream.expressions.javascript import syntax_error
 from agents_stream.expressions.references import Reference
 from agents_stream.flow.graph import CONVERSATIONS, START, Graph
@@ -23,6 +24,7 @@ _WHERE = {
     "$conversation": "only in the nodes and the `output` of a flow that has `conversation`",
     "$vars": "only once a run has begun. Here, the record is $event",
 }
+_ASSIGNS_TO_EVENT = re.compile(r"\$event(?:\??\.\w+)+\s*=(?![=>])")
 _TEXT = {"type": "string"}
 _UPSTREAM: dict[str, Schema] = {"key": _TEXT, "headers": {}, "timestamp": _TEXT, "envelope": {}}
 
@@ -55,6 +57,8 @@ class ExpressionCheck:
                 problem += f". This line has a {odd}. If that is not in a text, type it again plain"
             self._reading.errors.append((script.place.below(line), problem))
             return
+        if isinstance(script, Condition) and _ASSIGNS_TO_EVENT.search(script.source):
+            self._reading.warnings.append((script.place, "`=` assigns. To compare, write `==`"))
         for reference in script.references:
             if not reference.quoted and (finding := self._follow(reference, script, owner)):
                 problem, certain = finding
@@ -87,6 +91,8 @@ class ExpressionCheck:
         if owner is not None:
             if (within := self._within(script, owner))[:1] != ("remember",):
                 names = self._nodes[owner].local_names(within)
+            if "$event" in names:
+                names["$event"] = self._event
             if self._graph.vertices[owner].loop:
                 names |= {"$item": {}, "$index": {"type": "integer"}}
         metadata = [*METADATA, "idempotency_key"] if "$args" in names else METADATA

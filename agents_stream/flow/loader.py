@@ -162,7 +162,10 @@ class _Loader:
         self._check_settings(settings)
         self._check_input(settings, root)
         if settings.conversation:
-            for path, problem in conversation_warnings(graph, self._nodes, settings.conversation):
+            reads = [read for found in references.values() for read in found]
+            for path, problem in conversation_warnings(
+                graph, self._nodes, settings.conversation, reads
+            ):
                 self._warn(path, problem)
         self._check_connectors(settings)
         self._check_alerts(settings, root)
@@ -344,6 +347,16 @@ class _Loader:
         for key in TOPIC_KEYS if not events.topic else ():
             if key in root.get("input", ()):
                 self._error(("input", key), f"`{key}` applies only to `input.topic`. Name one")
+        for path in events.path:
+            if path.startswith(("$event", "$.", "{{")):
+                self._error(
+                    ("input", "path"), "this is no expression. Name fields, as in `data.item`"
+                )
+            elif events.id and events.id.startswith(f"{path}.") and not events.fields:
+                within = events.id.removeprefix(f"{path}.")
+                self._warn(
+                    ("input", "id"), f"`id` is looked up within `path`. Did you mean '{within}'?"
+                )
         if events.dedupe and not events.id:
             self._error(("input", "dedupe"), "`dedupe` goes by `input.id`. Name that field")
         if events.id and events.fields and not _is_declared(events.id, events.fields):

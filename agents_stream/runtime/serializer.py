@@ -200,6 +200,7 @@ class Serializer:
             original=None if original is None else Blob.of(original),
             upstream=end.upstream,
             queued_under=end.key,
+            read_at=end.read_at,
             headers={name: Blob.of(value or b"") for name, value in handled.headers},
         )
         if len(value := encode(letter)) > self._limits.of(topic) and (

@@ -112,6 +112,8 @@ class Snapshot(Data):
     receipts: Annotated[tuple[Receipt, ...], OMIT_EMPTY] = ()
     remembered: Annotated[dict[str, tuple[str, ...]], OMIT_EMPTY] = Field(default_factory=dict)
     """The nodes whose `remember` and exchange are stored, each with the fields that it set."""
+    has_decision: Annotated[bool, OMIT_EMPTY] = False
+    """A person has answered one of the run's escalations."""
     is_cancellable: Annotated[bool, OMIT_EMPTY] = False
     """The run began under `while_waiting: cancel`, so it tells the key's owner of its waits."""
 

@@ -193,5 +193,5 @@ async def _never_run(call: Invocation) -> NoReturn:
 def _stays_in_process(action: Action) -> bool:
     """Child runs, escalations, index searches and records for a topic reach nothing outside."""
     assert isinstance(action.tool, Tool)
-    publishes = any(kind == "topic" for _, kind, _ in action.tool.names_used())
+    publishes = action.tool.only_publishes
     return action.waits or publishes or isinstance(action.tool, SearchTool)

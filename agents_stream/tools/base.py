@@ -108,6 +108,11 @@ class Tool(Component):
         """Yields (key, kind, name) for each model, index, flow or the like that it refers to."""
         return iter(())
 
+    @property
+    def only_publishes(self) -> bool:
+        """Whether it writes to a topic, which on the local runtime reaches nothing outside."""
+        return any(kind == "topic" for _, kind, _ in self.names_used())
+
     def settle(self, answer: Answer) -> Json:
         """Turns the answer to a call that waited into its result, or raises the call's error."""
         if answer.status == "succeeded":

@@ -99,6 +99,8 @@ class PublishTool(ParameterTool):
 
     async def _publish(self, subject: "_Subject | None", call: Invocation) -> Publication:
         record = await publication(call, self.topic, self.key, self.value)
+        if record.value is None and self.value:
+            await self.value.defined_value(call.scope)  # a mistyped path must not publish `null`
         headers = {name: await text.text(call.scope) for name, text in self.headers.items()}
         value = await subject.write(call.step, record.value) if subject else record.value
         return replace(record, value=value, headers=record.headers | headers)

@@ -1,8 +1,4 @@
 # The cases are model-written and model-labelled.
-tools:
-  refund: {returns: {}}
-  reply: {returns: {}}
-  nudge: {returns: {}}
 decisions: {ask_lead: approve}
 
 cases:

@@ -41,6 +41,7 @@ REFUSED = [
     (script("return $conversation.evnts"), "", "'events'?"),
     (script("return $event.text"), "", "$event exists only in `input.when`"),
     (script("return $vars.a.output"), "", "does not run before this"),
+    ("nodes: {a: %s}" % (ONE % "remember: {n: $conversation.state.n + 1}"), "", "stored as text"),
     (script("return 1"), "max_delay: 3s", "`max_delay` limits a `debounce`"),
     (script("return 1"), "while_waiting: drop", "cancel"),
     (script("return 1"), "state: {a: '{{ $vars.start.output.a }}'}", "plain values"),
@@ -59,6 +60,7 @@ def test_check_refuses(desk_file, body, conversation, said):
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
+        ("topic: up, path: $event.data", "this is no expression"),
         ("path: data", "`path` applies only to `input.topic`"),
         ("topic: desk.input, tombstones: skip", "the flow's own topic"),
         ("topic: up, when: $vars.start.output.a", "Here, the record is $event"),
@@ -104,6 +106,27 @@ def test_a_key_cannot_read_what_comes_after_it():
 def test_check_warns(desk_file, body, said):
     (warning,) = load_flow(desk_file(body, "state: {refunded: 0}")).warnings
     assert said in warning.message
+
+
+@pytest.mark.parametrize(
+    ("conversation", "settings", "said"),
+    [
+        ("state: {paid: 0}", "", "Did you mean 'paid'?"),
+        ("debounce: 30s, max_delay: 3s", "", "shorter than `debounce`"),
+        ("", "topic: up, path: data, id: data.id", "Did you mean 'id'?"),
+        ("", """topic: up, when: "$event.type = 'a'" """, "write `==`"),
+    ],
+)
+def test_check_warns_of_settings_that_do_nothing(desk_file, conversation, settings, said):
+    body = "nodes: {a: %s}" % (ONE % "remember: {payed: 1}")
+    (warning,) = load_flow(desk_file(body, conversation, settings)).warnings
+    assert said in warning.message
+
+
+def test_a_waits_event_has_the_declared_fields(desk_file):
+    body = "nodes: {a: {type: wait, when: $event.staus == 1}}"
+    with pytest.raises(FlowError, match="Did you mean 'status'"):
+        load_flow(desk_file(body, "", "fields: {t: string, status: integer}"))
 
 
 def test_branches_of_a_switch_may_both_wait_and_set_one_field(desk_file):

@@ -146,3 +146,12 @@ async def test_a_retried_record_is_unwrapped_again_with_its_headers(desk):
     assert (retried.event_id, retried.error.message) == (1, letter.error.message)
     (again,) = [each async for each in tester.client.dead_letters()]
     assert again.upstream == {"headers": {"h": "kept"}}
+
+
+async def test_a_value_that_is_undefined_is_not_published(desk):
+    tester = await desk(
+        'nodes: {a: {type: publish, topic: told, value: "{{ $vars.start.output.x }}"}}'
+    )
+    assert "is undefined" in (await tester.run({"t": 1})).error.message
+    await tester.run({"t": 1, "x": None})
+    assert tester.published == {"told": [None]}

@@ -195,3 +195,12 @@ def test_a_flow_that_drops_its_wait_and_its_conversation_works_off_its_queues(
         ([1], 1),
         ([2], 1),
     ]
+
+
+def test_a_misspelt_topic_and_a_row_with_no_key_are_reported(cli, keyed, write, name):
+    flow = keyed(COUNT, "state: {n: 0}")
+    flow.write_text(flow.read_text().replace(f"{name}-up", f"{name}-upp"))
+    checked = cli("check", flow, "--live")
+    assert f"Did you mean '{name}-up'?" in checked.stdout + checked.stderr
+    sent = cli("send", flow, "--input", write("rows.csv", "id,t\n1,A\n2,\n"), expect=1).stderr
+    assert "Line 3: The event has no usable conversation key" in sent

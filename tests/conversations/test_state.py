@@ -29,7 +29,7 @@ nodes:
 
 async def test_each_key_has_a_state_that_later_nodes_and_runs_see(desk):
     tester = await desk(COUNT, "state: {n: 10}")
-    await tester.upstream(event(1), event(2, 7), event(3), event(4, "7"), event(5, 7.0))
+    await tester.upstream(event(1), event(2, 7), event(3), event(4, "7 "), event(5, 7.0))
     assert sorted(endings(tester.results)) == [
         ([1], ["T", 11]),
         ([2], ["7", 11]),
@@ -315,7 +315,7 @@ async def test_an_event_that_found_the_queue_full_keeps_its_key_and_runs_once(de
         await tester.decide(tester.escalations[0], "approve")
         await tester.upstream({"t": "T", "data": event(3)})
         await tester.decide(tester.escalations[0], "approve")
-        _, sent_twice = await tester.client.retry(*letters)
+        _, sent_twice = await tester.client.retry(*letters, force=True)
         assert (await sent_twice.result()).error.code == "duplicate"
         assert [each.event_id for each in (await tester.conversation("T")).queue] == [2]
         assert await tester.client.conversation("inner") is None
@@ -338,3 +338,38 @@ async def test_a_remembered_placeholder_is_never_restored_to_another_value(desk)
     tester = await desk(body, "state: {to: ''}", model=ScriptedModel(lambda call: call.prompt))
     await tester.run(event(1, a="ann@example.org", b="bob@example.org"))
     assert tester.published["told"] == [["bob@example.org", "<EMAIL>"]]
+
+
+async def test_an_event_that_failed_before_its_run_does_not_pass_a_newer_one(desk_file):
+    body = """nodes: {a: {type: script, code: return 1, remember: {at: "{{ $vars.start.output.id }}"}}}"""
+    async with FlowTester(desk_file(body, "", "id: id, fields: {id: integer}")) as strict:
+        for key in "TU":
+            await strict.run(event("old", key))
+        letters = [each async for each in strict.client.dead_letters()]
+    async with FlowTester(desk_file(body)) as tester:
+        await tester.run(event("new"))
+        stale, alone = [await each.result() for each in await tester.client.retry(*letters)]
+        assert (stale.error.code, alone.status) == ("stale_retry", "succeeded")
+        assert (await tester.conversation("T")).state == {"at": "new"}
+        (again,) = [each async for each in tester.client.dead_letters()]
+        with pytest.raises(AgentsStreamError, match="old data over new"):
+            await tester.client.retry(again)
+        await tester.client.retry(again, force=True)
+        assert (await tester.conversation("T")).state == {"at": "old"}
+
+
+@pytest.mark.parametrize(
+    ("expression", "said"),
+    [
+        ("$conversation.state.n + $vars.start.output.amount", "not a finite number"),
+        ("$vars.start.output.amount", "is undefined"),
+        ("$vars.start.output?.amount", None),
+        ("$vars.start.output.amount ?? null", None),
+    ],
+)
+async def test_a_missing_value_does_not_wipe_the_state_in_silence(desk, expression, said):
+    body = 'nodes: {a: {type: script, code: return 1, remember: {n: "{{ %s }}"}}}'
+    tester = await desk(body % expression, "state: {n: 5}")
+    result = await tester.run(event(1))
+    assert said in result.error.message if said else result.status == "succeeded"
+    assert (await tester.conversation("T")).state == {"n": 5 if said else None}

@@ -197,6 +197,15 @@ async def test_under_cancel_timeouts_still_come_even_to_a_child_that_outlives_it
     assert tester.runtime.waits() == []
 
 
+async def test_after_a_decision_a_wait_counts_from_now_even_in_a_backlog(desk):
+    tester = await desk(HOLD.replace("nodes:", f"nodes:\n  ask: {ASK[:-1]}, next: hold}}"))
+    await play(tester, [(0, event("a"))], as_backlog=True)
+    await tester.decide(tester.escalations[0], "approve")
+    await tester.advance("47h")
+    await tester.upstream(event("b", thanks=True))
+    assert endings(tester.results) == [(["a", "b"], "b")]
+
+
 async def test_rows_and_retries_cancel_nothing(desk):
     body = f"""
         nodes:

@@ -28,6 +28,8 @@ class Arrival(KeyMessage):
     event: dict[str, Json]
     at: float
     """Its record's timestamp, in seconds since the epoch, capped at when it was read."""
+    read_at: float = 0
+    """When `start` first read it. A retry keeps that."""
     awaited: Annotated[bool, OMIT_EMPTY] = False
     """A client waits for this event's result, so it gets one even as a duplicate."""
     restart: Annotated[list[Delivery], OMIT_EMPTY] = Field(default_factory=list)
@@ -75,6 +77,8 @@ class EventWanted(KeyMessage):
     flow_version: str
     timeout: float | None
     scope: dict[str, Json]
+    is_caught_up: Annotated[bool, OMIT_EMPTY] = False
+    """A person has decided in this run, which ends the lag of the key's clock."""
 
 
 class SlotChanged(KeyMessage):

@@ -29,9 +29,9 @@ MAX_BURST_EVENTS = 100
 SPARE_EVENTS = 1000
 MAX_BURST_BYTES = 256 * 1024
 STALE_RETRY = (
-    "Its conversation has had another run since, or has expired. A retry would go on past the "
-    "checks that the failed run made, so it could do a thing twice. If that is safe, retry it "
-    "with --force, or in Python with `force=True`."
+    "Its conversation has had another run since, or has expired. A retry could do a thing twice, "
+    "or put old data over new. If that is safe, retry it with --force, or in Python with "
+    "`force=True`."
 )
 _EXCHANGES = TypeAdapter(dict[str, list[Exchange]], config={"defer_build": True})
 
@@ -85,7 +85,7 @@ class KeyRuns:
             header.due = closes_at
             return Effects()
         for number, arrival in burst.items():
-            self._stored.remove(number, arrival)
+            self._stored.take(number, arrival)
         header.first = max(burst) + 1
         *merged, newest = burst.values()
         if error := self._stale(newest):
@@ -186,10 +186,10 @@ class KeyRuns:
         return SEEN + stable_id(str(event_id)) if is_checked and not arrival.restart else None
 
     def _stale(self, arrival: Arrival) -> RunError | None:
-        if not arrival.restart or arrival.forced:
-            return None
-        is_last = self._stored.header.is_last(arrival.restart[0].context.run_id)
-        return None if is_last else RunError("stale_retry", f"The retry is refused. {STALE_RETRY}")
+        is_checked = arrival.is_retry and not arrival.forced
+        if is_checked and self._stored.header.has_moved_on(arrival.restart, arrival.read_at):
+            return RunError("stale_retry", f"The retry is refused. {STALE_RETRY}")
+        return None
 
     def _is_full(self, spare: int = 0) -> bool:
         header, most_bytes = self._stored.header, MAX_QUEUE_BYTES * (2 if spare else 1)

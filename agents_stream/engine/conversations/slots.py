@@ -14,6 +14,7 @@ def opened(to: Address, context: RunContext, ask: Ask) -> list[Output]:
             flow_version=context.flow_version,
             timeout=ask.timeout,
             scope=ask.scope,
+            is_caught_up=snapshot.has_decision,
         )
         return [wanted.send(to.flow)]
     if isinstance(ask, Timer | Question) and (key := context.cancelled_by):

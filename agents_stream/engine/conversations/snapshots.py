@@ -51,7 +51,7 @@ async def _evaluate(node: Node, step: Step, output: Json) -> dict[str, Json]:
     scope, fields = scope_of(step.flow, step.node, context), {}
     for name, template in node.remember.items():
         try:
-            fields[name] = await template.value(scope)
+            fields[name] = await template.defined_value(scope)
         except RunError as error:
             message = f"The node is done, but `remember.{name}` is not: {error.message}"
             raise RunError(error.code, message) from None
@@ -75,4 +75,5 @@ def join_snapshots(branches: list[RunContext]) -> Snapshot | None:
         history={node: kept for node, kept in history.items() if node not in remembered},
         receipts=tuple({r.id: r for each in snapshots for r in each.receipts}.values()),
         remembered=remembered,
+        has_decision=any(each.has_decision for each in snapshots),
     )

@@ -14,7 +14,7 @@ from agents_stream.core.jsonio import Json, encode
 from agents_stream.engine.conversations.messages import Arrival, Remembered, SlotChanged
 from agents_stream.engine.wait_state import State
 from agents_stream.guardrails.masks import present_in
-from agents_stream.steps.context import Address, Exchange, Status
+from agents_stream.steps.context import Address, Delivery, Exchange, Status
 
 # What follows a key's prefix.
 HEADER = "header"
@@ -106,6 +106,8 @@ class ConversationHeader(Deadlines):
     """The most that a queued event is older than one ahead of it."""
     watermark: Annotated[float, OMIT_EMPTY] = 0
     """A barrier has shown that all of the key's events from before this time have come."""
+    newest_read: float = 0
+    """When `start` read the newest event that a run has taken."""
     lag: float = 0
     """How far the key's clock is behind the real one, as in a backlog. It runs only in a run."""
     ended_at: float = 0
@@ -116,8 +118,11 @@ class ConversationHeader(Deadlines):
         """The run under way, if there is one."""
         return self.runs[-1].run_id if self.runs and self.runs[-1].status == "running" else None
 
-    def is_last(self, run_id: str) -> bool:
-        return bool(self.runs) and self.runs[-1].run_id == run_id
+    def has_moved_on(self, restart: list[Delivery], read_at: float | None) -> bool:
+        """Whether a retry would come after newer work: of a run, or of an event that began none."""
+        if not restart:
+            return self.newest_read > (read_at or 0)
+        return not self.runs or self.runs[-1].run_id != restart[0].context.run_id
 
 
 class History(Data):
@@ -237,6 +242,11 @@ class StoredKey:
             # An older event shows that not all from before the watermark had come.
             header.watermark = min(header.watermark, arrival.at)
         self._count(arrival, 1)
+
+    def take(self, number: int, arrival: Arrival) -> None:
+        """Remove an event that goes to a run."""
+        self.remove(number, arrival)
+        self.header.newest_read = max(self.header.newest_read, arrival.read_at)
 
     def remove(self, number: int, arrival: Arrival) -> None:
         self.put(f"{QUEUE}{number}", None)

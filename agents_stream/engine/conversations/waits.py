@@ -54,6 +54,8 @@ class KeyWaits:
         if to.run_id != header.run_id:
             problem = RunError("no_conversation", "The run is not under way in its conversation.")
             return self._reply(to, _failed(to, problem))
+        if message.is_caught_up:
+            header.lag = 0
         since = self._now - header.lag
         wait = OpenWait(
             to=to,
@@ -145,7 +147,7 @@ class KeyWaits:
 
     def _deliver(self, number: int, arrival: Arrival) -> Answer:
         header, context = self._stored.header, arrival.context
-        self._stored.remove(number, arrival)
+        self._stored.take(number, arrival)
         if row := context.origin.row:
             header.delivered_rows = counted(header.delivered_rows, row.batch, 1)
         receipt = self._runs.receipt(arrival, "delivered")

@@ -24,6 +24,7 @@ from agents_stream.nodes.agent_state import Agent, Agents
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import (
     describe_plan,
+    explain_missing_upstream,
     risky_settings,
     shared_partition_count,
 )
@@ -69,6 +70,8 @@ async def _topics(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
         yield Finding(
             "ok", f"All topics of '{flow.name}' exist; nodes have {partitions} partitions."
         )
+    if missing_upstream := explain_missing_upstream(flow, counts):
+        yield Finding("note", missing_upstream)
     if present := [plan.name for plan in plans if plan.name in counts]:
         for risk in risky_settings(plans, await cluster.configs(present)):
             yield Finding("error", risk)

@@ -10,6 +10,7 @@ from aiokafka.admin import NewTopic
 
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.log import log
+from agents_stream.core.wording import closest
 from agents_stream.flow.flow import Flow
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.topics import TopicPlan, Topics, plan_topics
@@ -32,9 +33,21 @@ class _CreateFailure(NamedTuple):
 async def provision(cluster: Cluster, flow: Flow) -> int:
     """Create the flow's missing topics, and return its node and state topics' partition count."""
     counts = await cluster.partition_counts()
+    if missing := explain_missing_upstream(flow, counts):
+        log.warning("upstream's topic is missing", reason=missing)
     await create_missing(cluster, plan_topics(flow, shared_partition_count(flow, counts)))
     # Checked again, in case another worker was creating them with another count.
     return shared_partition_count(flow, await cluster.partition_counts())
+
+
+def explain_missing_upstream(flow: Flow, counts: Mapping[str, int]) -> str | None:
+    """A misspelt `input.topic` is created like any other, and the flow then gets no events."""
+    topic = flow.settings.input.topic
+    if not topic or topic in counts or topic == Topics(flow.name).input:
+        return None
+    meant = closest(topic, [name for name in counts if not name.startswith(f"{flow.name}.")], 0.8)
+    fix = f"Did you mean '{meant}'?" if meant else "Check its name."
+    return f"`input.topic` is {topic}, which does not exist yet, and is created empty. {fix}"
 
 
 def shared_partition_count(flow: Flow, counts: dict[str, int]) -> int:
