@@ -141,14 +141,23 @@ def new_cluster_id() -> str:
     return base64.urlsafe_b64encode(b"\x01" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
 
 
-def free_port(preferred: int = 0) -> int:
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind((HOST, preferred))
-        except OSError:
-            probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
+_handed_out: set[int] = set()
+
+
+def free_port(preferred: int = 0, *, besides: int = 0) -> int:
+    """Return `preferred` if that is free, or else a port that no earlier call has returned."""
+    while True:
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                probe.bind((HOST, preferred))
+            except OSError:
+                probe.bind((HOST, 0))
+            port = int(probe.getsockname()[1])
+        # The system may offer a port again before the server that it is meant for has bound it.
+        if port == preferred or (port not in _handed_out and port != besides):
+            _handed_out.add(port)
+            return port
 
 
 def _die_with_parent() -> None:

@@ -21,7 +21,7 @@ def keep(home: Home, port: int) -> None:
     """Run the broker, and restart it if it dies, until SIGTERM or until no command uses it."""
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-    server = KafkaServer(home.kafka, single_node(port, free_port()))
+    server = KafkaServer(home.kafka, single_node(port, free_port(besides=port)))
     with home.supervisor.held():
         home.pid_file.write_text(str(os.getpid()))
         home.port_file.write_text(str(port))
