@@ -32,7 +32,7 @@ class Event:
     conversation_key: str | None = None
     """For a retry, if the event had one. It may be from a part of the record that is gone."""
     read_at: float | None = None
-    """For a retry: when the event was first read."""
+    """When it was first read, which a retry keeps."""
     forced: bool = False
 
     def fields(self, names: set[str]) -> dict[str, Json]:

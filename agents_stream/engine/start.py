@@ -75,52 +75,56 @@ class RunStarter:
         self, run_id: str, origin: Origin, record: Event, *, awaited: bool = False
     ) -> Effects:
         """Begin a run, or fail an invalid event. One that is `awaited` always gets a result."""
-        flow = self._flow
-        # A dead letter has the record's bytes, so it needs no envelope.
-        of_record = {k: v for k, v in record.upstream.items() if k in flow.upstream_fields} or None
-        context, read_at = None, (record.read_at or clock.time()) if flow.key_source else None
+        flow, context = self._flow, None
+        if flow.key_source and not record.read_at:
+            record = replace(record, read_at=clock.time())
         try:
             if (event := await select(flow.settings.input, record)) is SKIPPED:
                 return self._skip(run_id, origin)
             context = self.new_context(run_id, origin, event, record)
             valid = await self.validate(context, event)
-            if flow.key_source:
-                fields = record.fields(flow.upstream_fields)
-                key = record.conversation_key or await flow.key_source.key_of(valid, fields)
+            effects = await self._forward(context, valid, record, awaited=awaited)
         except RunError as error:
-            context = context or self.new_context(run_id, origin)
-            return self.reject(context.replace(upstream=of_record), error, read_at=read_at)
+            return self._reject_record(context or self.new_context(run_id, origin), record, error)
+        effects.if_too_large = lambda error: self._reject_record(
+            context.replace(matched={}), record, error
+        )
+        return effects
 
-        if flow.settings.input.dedupe and context.event_id is None and not self._has_warned:
+    async def _forward(
+        self, context: RunContext, event: dict[str, Json], record: Event, *, awaited: bool
+    ) -> Effects:
+        """Send a valid event to its key's owner, to be deduplicated, or to the first node."""
+        flow, dedupes = self._flow, self._flow.settings.input.dedupe
+        if dedupes and context.event_id is None and not self._has_warned:
             self._has_warned = True
             fix = "Check `input.id`, which must lead to text or a whole number."
-            log.warning("an event has no ID, so `dedupe` lets it pass", run_id=run_id, fix=fix)
-
-        def if_too_large(error: RunError) -> Effects:
-            smaller = context.replace(upstream=of_record, matched={})
-            return self.reject(smaller, error, read_at=read_at)
-
-        if read_at:
-            now = clock.time()
-            at = min(record.at or now, now)
+            log.warning(
+                "an event has no ID, so `dedupe` lets it pass", run_id=context.run_id, fix=fix
+            )
+        if source := flow.key_source:
+            now, fields = clock.time(), record.fields(flow.upstream_fields)
             arrival = Arrival(
-                key=key,
+                key=record.conversation_key or await source.key_of(event, fields),
                 context=context,
-                event=valid,
-                at=at,
-                read_at=read_at,
+                event=event,
+                at=min(record.at or now, now),
+                read_at=record.read_at or now,
                 awaited=awaited,
                 forced=record.forced,
             )
-            effects = Effects([arrival.send(flow.name)], counts=("enqueued",))
-        elif flow.settings.input.dedupe and context.event_id is not None:
-            # Duplicates may arrive on any partition, so one more hop brings them together.
-            candidate = Candidate(context=context, event=valid, awaited=awaited)
-            effects = Effects([Send(flow.name, START, str(context.event_id), candidate)])
-        else:
-            effects = self.begin(context, valid)
-        effects.if_too_large = if_too_large
-        return effects
+            return Effects([arrival.send(flow.name)], counts=("enqueued",))
+        if not dedupes or context.event_id is None:
+            return self.begin(context, event)
+        # Duplicates may arrive on any partition, so one more hop brings them together.
+        candidate = Candidate(context=context, event=event, awaited=awaited)
+        return Effects([Send(flow.name, START, str(context.event_id), candidate)])
+
+    def _reject_record(self, context: RunContext, record: Event, error: RunError) -> Effects:
+        # The dead letter has the record's bytes, so it needs no envelope.
+        kept = {k: value for k, value in record.upstream.items() if k in self._flow.upstream_fields}
+        read_at = record.read_at if self._flow.key_source else None
+        return self.reject(context.replace(upstream=kept or None), error, read_at=read_at)
 
     def on_candidate(self, candidate: Candidate, state: State) -> Effects:
         """Begin a run, unless the event's ID was seen within `input.dedupe`."""

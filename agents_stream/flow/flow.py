@@ -62,6 +62,9 @@ class Flow:
         events = self.settings.input
         reads = [read.keys for reads in self.reads.values() for read in reads if not read.quoted]
         read = [str(keys[2]) for keys in reads if keys[:2] == (START, "output") and keys[2:]]
+        waits = (read for name in self.nodes for read in self.references.get(name, ()))
+        read += [str(each.keys[0]) for each in waits if each.name == "$event" and each.keys]
+        # A dotted ID is a column of that name, unless its first part is a field.
         if events.id and events.id.partition(".")[0] not in {*read, *events.fields} - {events.id}:
             read.append(events.id)
         return Expected(events.fields, tuple(dict.fromkeys(read)))

@@ -12,9 +12,6 @@ from agents_stream.expressions.expression import Condition
 from agents_stream.flow.start_position import StartPosition
 from agents_stream.serdes.settings import SchemaRegistry
 
-TOPIC_KEYS = ("from", "when", "path", "tombstones")
-"""These apply to `input.topic` alone."""
-
 
 class Input(Component):
     """The events that start runs. An event is a JSON object. See [Upstream's topics](input.md)."""

@@ -19,7 +19,7 @@ from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.expression_check import ExpressionCheck
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START, Graph, Vertex
-from agents_stream.flow.input import TOPIC_KEYS
+from agents_stream.flow.input_check import input_problems
 from agents_stream.flow.monitoring import Spending, choices_of
 from agents_stream.flow.named_files import named_files, plugin_releases
 from agents_stream.flow.problems import explain
@@ -160,7 +160,8 @@ class _Loader:
         if settings is None:
             return None
         self._check_settings(settings)
-        self._check_input(settings, root)
+        for key, problem, is_warning in input_problems(settings, root.get("input", ())):
+            (self._warn if is_warning else self._error)(("input", key), problem)
         if settings.conversation:
             reads = [read for found in references.values() for read in found]
             for path, problem in conversation_warnings(
@@ -329,9 +330,8 @@ class _Loader:
                     for key, problem in tool.misfits(settings.connections, as_node=not path):
                         self._error((*self._vertices[name].path, *path, key), problem)
                 for key, problem, is_warning in publishing_problems(tool, settings):
-                    found = self._reading.warnings if is_warning else self._reading.errors
-                    place = self._document.place_of((*self._vertices[name].path, *path, key))
-                    found.append((place, problem))
+                    report = self._warn if is_warning else self._error
+                    report((*self._vertices[name].path, *path, key), problem)
 
     def _check_alerts(self, settings: FlowSettings, root: dict[str, Json]) -> None:
         for path, problem in settings.monitor.misfits(choices_of(root)):
@@ -341,33 +341,6 @@ class _Loader:
             if isinstance(rule, Spending) and rule.unit == "cost" and not priced:
                 problem = "no model has a `price`, so this can't fire. Add one, or `unit: tokens`"
                 self._warn(("monitor", "alerts", name), problem)
-
-    def _check_input(self, settings: FlowSettings, root: dict[str, Json]) -> None:
-        events = settings.input
-        for key in TOPIC_KEYS if not events.topic else ():
-            if key in root.get("input", ()):
-                self._error(("input", key), f"`{key}` applies only to `input.topic`. Name one")
-        for path in events.path:
-            if path.startswith(("$event", "$.", "{{")):
-                self._error(
-                    ("input", "path"), "this is no expression. Name fields, as in `data.item`"
-                )
-            elif events.id and events.id.startswith(f"{path}.") and not events.fields:
-                within = events.id.removeprefix(f"{path}.")
-                self._warn(
-                    ("input", "id"), f"`id` is looked up within `path`. Did you mean '{within}'?"
-                )
-        if events.dedupe and not events.id:
-            self._error(("input", "dedupe"), "`dedupe` goes by `input.id`. Name that field")
-        if events.id and events.fields and not _is_declared(events.id, events.fields):
-            problem = f"'{events.id}' is not a declared field. {suggest(events.id, events.fields)}"
-            self._warn(("input", "id"), problem)
-        outputs = ("results", "traces", "dead", *["receipts"] * bool(settings.conversation))
-        if events.topic in [f"{settings.name}.{own}" for own in outputs]:
-            self._error(("input", "topic"), "the flow would read its own output. Name another")
-        if events.topic == f"{settings.prefix}.input" and root["input"].keys() & TOPIC_KEYS:
-            problem = "this is the flow's own topic, which holds bare events. Name upstream's"
-            self._error(("input", "topic"), problem)
 
     def _check_settings(self, settings: FlowSettings) -> None:
         for name, model in settings.models.items():
@@ -405,10 +378,6 @@ def _event_schema(root: dict[str, Json]) -> Schema:
         fields.setdefault(id_field, {})
         fields.setdefault(id_field.partition(".")[0], {})
     return object_of(fields, others=True)
-
-
-def _is_declared(path: str, fields: Mapping[str, Schema]) -> bool:
-    return any(path == name or path.startswith(f"{name}.") for name in fields)
 
 
 def _state_fields(root: dict[str, Json]) -> list[str] | None:

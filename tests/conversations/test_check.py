@@ -123,6 +123,11 @@ def test_check_warns_of_settings_that_do_nothing(desk_file, conversation, settin
     assert said in warning.message
 
 
+def test_a_files_columns_include_those_that_the_key_and_a_wait_read(desk_file):
+    flow = load_flow(desk_file("nodes: {a: {type: wait, when: $event.thanks}}", "", "id: a.b"))
+    assert sorted(flow.expected_row.also_read) == ["a.b", "t", "thanks"]
+
+
 def test_a_waits_event_has_the_declared_fields(desk_file):
     body = "nodes: {a: {type: wait, when: $event.staus == 1}}"
     with pytest.raises(FlowError, match="Did you mean 'status'"):

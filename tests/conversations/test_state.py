@@ -1,5 +1,7 @@
 """Order, state and history under a key."""
 
+import random
+
 import pytest
 
 from agents_stream import AgentsStreamError
@@ -373,3 +375,19 @@ async def test_a_missing_value_does_not_wipe_the_state_in_silence(desk, expressi
     result = await tester.run(event(1))
     assert said in result.error.message if said else result.status == "succeeded"
     assert (await tester.conversation("T")).state == {"n": 5 if said else None}
+
+
+async def test_a_burst_too_large_to_start_fails_event_by_event_and_frees_its_key(desk):
+    body = 'nodes: {a: {type: script, code: "return $conversation.events.length"}}'
+    tester = await desk(body, "debounce: 1m")
+    tester.runtime._limits.learn("desk.node.a", 20_000)
+    texts = [random.Random(seed).randbytes(8000).hex() for seed in range(3)]
+    await tester.upstream(*(event(n, text=text) for n, text in enumerate(texts)))
+    await tester.advance("2m")
+    assert [(r.event_id, r.error.code) for r in tester.results] == [
+        (n, "too_large") for n in range(3)
+    ]
+    first = await anext(tester.client.dead_letters())
+    (handle,) = await tester.client.retry(first, force=True)
+    assert (await handle.result()).output == 1
+    assert lines(await tester.client.ledger()) == {"received": 4}
