@@ -84,6 +84,17 @@ async def test_add_an_agent_run_it_and_read_its_trace(start_studio, page, flow_f
     await expect(button(page, "Workers: running")).to_be_visible()
     await button(page, "Start a run").click()
     await fill_event(page, "T-1", f"stolen {MARKUP}")
+
+    async def lag_once(route):
+        run = await (await route.fetch()).json()
+        await route.fulfill(json=run | {"status": "running", "steps": run["steps"][:1]})
+
+    async def then_lag(route):
+        """A monitor that is behind answers the read that follows the result's."""
+        await page.route(route.request.url.removesuffix("/result"), lag_once, times=1)
+        await route.continue_()
+
+    await page.route("**/runs/*/result", then_lag, times=1)
     await button(page, "Start").click()
     await expect(page.locator(".card", has_text="Result")).to_contain_text(
         f"Echo: Answer stolen {MARKUP}"

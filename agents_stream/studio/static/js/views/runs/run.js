@@ -68,8 +68,9 @@ export async function runView(id, { query, signal }) {
 
   // The steps may come from the monitor, which can lag behind the result.
   async function refresh() {
-    if (result || (query.flow && ENDED.includes(run.status))) return;
-    if (ENDED.includes(run.status)) result = await api.get(`${path}/result`);
+    const hasEnded = ENDED.includes(run.status);
+    if (hasEnded && (result || query.flow)) return;
+    if (hasEnded) result = await api.get(`${path}/result`);
     run = await api.get(path, query);
     draw();
   }
