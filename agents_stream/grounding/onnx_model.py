@@ -19,6 +19,8 @@ Floats: TypeAlias = NDArray[np.float32]
 
 # Full precision first: a quantized model's answer for a text depends on the rest of its batch.
 GRAPHS = ("onnx/model.onnx", "model.onnx", "onnx/model_quantized.onnx", "model_quantized.onnx")
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+"""Read from its safetensors, which every mirror of the hub has, and which take less memory."""
 WINDOW_TOKENS = 256
 BATCH_TOKENS = 1024
 _INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
@@ -29,17 +31,18 @@ class OnnxModel:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        graph = _find(name, GRAPHS)
+        path = _find(name, ("model.safetensors",) if name == MULTILINGUAL_ENCODER else GRAPHS)
         tokenizer = _find(name, ("tokenizer.json", "onnx/tokenizer.json"))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # more threads spin, and workers scale by process
         try:
+            graph = self._build_graph(path, options) if path.suffix == ".safetensors" else path
             self._tokenizer = Tokenizer.from_file(str(tokenizer))
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # neither library has a narrower base class
             raise SetupError(
                 f"Model '{name}' can't be loaded: {clip(describe(error), 300)}. "
-                f"Check that {graph} and {tokenizer} are whole, or fetch them again."
+                f"Check that {path} and {tokenizer} are whole, or fetch them again."
             ) from None
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
@@ -52,6 +55,14 @@ class OnnxModel:
                 f"Model '{name}' needs the input '{min(unknown)}', so it is not a text encoder. "
                 "Choose a model of the BERT kind."
             )
+
+    def _build_graph(self, weights: Path, options: onnxruntime.SessionOptions) -> bytes:
+        from agents_stream.grounding.bert import build_graph
+
+        weights = weights.resolve()  # onnxruntime follows no link out of a model's folder
+        folder_key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(folder_key, str(weights.parent))
+        return build_graph(weights, self.config())
 
     def config(self) -> dict[str, Json]:
         path = _find(self.name, ("config.json",))
