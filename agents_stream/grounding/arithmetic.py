@@ -1,8 +1,10 @@
 """Runs numpy work off the event loop, on one core."""
 
 import asyncio
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import TypeVar
 
 import numpy  # noqa: F401  (the controller knows only the libraries loaded before it)
@@ -11,15 +13,45 @@ from threadpoolctl import ThreadpoolController
 Result = TypeVar("Result")
 
 _thread = ThreadPoolExecutor(1, thread_name_prefix="arithmetic")
-_blas = ThreadpoolController().select(user_api="blas")
+_bulk_thread = ThreadPoolExecutor(1, thread_name_prefix="bulk-arithmetic")
 
 
-async def compute(work: Callable[..., Result], *arguments: object) -> Result:
-    """Returns `work(*arguments)`. All callers share one thread, so calls never overlap."""
+class _SingleThreadedBlas:
+    """Limits BLAS to one thread while any caller is inside. The limit is the whole process's."""
 
-    def on_one_core() -> Result:
-        # After a small product, BLAS's other threads spin for far longer than it took.
-        with _blas.limit(limits=1):
-            return work(*arguments)
+    def __init__(self) -> None:
+        self._blas = ThreadpoolController().select(user_api="blas")
+        self._lock = threading.Lock()
+        self._limit = ExitStack()
+        self._callers = 0
 
-    return await asyncio.get_running_loop().run_in_executor(_thread, on_one_core)
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit.enter_context(self._blas.limit(limits=1))
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.close()
+
+
+_single_threaded_blas = _SingleThreadedBlas()
+
+
+async def compute(work: Callable[..., Result], *arguments: object, bulk: bool = False) -> Result:
+    """Returns `work(*arguments)`. All callers share one thread, so their calls never overlap.
+
+    Calls with `bulk` share a second thread, so that long work delays no short work.
+    """
+    thread = _bulk_thread if bulk else _thread
+    return await asyncio.get_running_loop().run_in_executor(thread, on_one_core, work, *arguments)
+
+
+def on_one_core(work: Callable[..., Result], *arguments: object) -> Result:
+    """Returns `work(*arguments)`, from the calling thread, with no help from BLAS's threads."""
+    # After a small product, those threads spin for far longer than it took.
+    with _single_threaded_blas:
+        return work(*arguments)

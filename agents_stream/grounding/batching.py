@@ -1,8 +1,8 @@
-"""Runs blocking work on texts in one thread, in batches, and only once for the same text."""
+"""Runs blocking work on texts in a thread, in batches, and only once for the same text."""
 
 import asyncio
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
@@ -12,6 +12,14 @@ Result = TypeVar("Result")
 BATCH_CHARS = 8_000
 # Even an empty text's result takes memory.
 _OVERHEAD_CHARS = 20
+
+
+class _Lane:
+    """A thread, and the texts that wait for it."""
+
+    def __init__(self, name: str) -> None:
+        self.thread = ThreadPoolExecutor(1, thread_name_prefix=name)
+        self.queue: deque[str] = deque()
 
 
 class Batcher(Generic[Result]):
@@ -26,21 +34,25 @@ class Batcher(Generic[Result]):
     ) -> None:
         self._work = work
         self._room = remember_chars
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="inference")
+        self._usual, self._bulk = _Lane("inference"), _Lane("bulk-inference")
         self._lock = threading.Lock()
-        self._queue: OrderedDict[str, None] = OrderedDict()
         self._pending: dict[str, Future[Result]] = {}
         self._recent: OrderedDict[str, Result] = OrderedDict()
 
-    async def results(self, texts: Sequence[str]) -> list[Result]:
-        """Returns each text's result, in order, or raises what `work` raised for one of them."""
+    async def results(self, texts: Sequence[str], bulk: bool = False) -> list[Result]:
+        """Returns each text's result, in order, or raises what `work` raised for one of them.
+
+        Calls with `bulk`, or with more than a batch of text, go to a second thread, so that they
+        delay no short call.
+        """
+        lane = self._bulk if bulk or sum(map(len, texts)) > BATCH_CHARS else self._usual
         with self._lock:
-            futures = [self._future(text) for text in texts]
-            if self._queue:
-                self._thread.submit(self._drain)
+            futures = [self._future(text, lane) for text in texts]
+            if lane.queue:
+                lane.thread.submit(self._drain, lane)
         return [f.result() if f.done() else await asyncio.wrap_future(f) for f in futures]
 
-    def _future(self, text: str) -> Future[Result]:
+    def _future(self, text: str, lane: _Lane) -> Future[Result]:
         if text in self._pending:
             return self._pending[text]
         future: Future[Result] = Future()
@@ -51,18 +63,18 @@ class Batcher(Generic[Result]):
             future.set_result(self._recent[text])
         else:
             self._pending[text] = future
-            self._queue[text] = None
+            lane.queue.append(text)
         return future
 
-    def _drain(self) -> None:
-        while batch := self._take():
+    def _drain(self, lane: _Lane) -> None:
+        while batch := self._take(lane):
             self._run_batch(batch)
 
-    def _take(self) -> list[str]:
+    def _take(self, lane: _Lane) -> list[str]:
         batch, size = [], 0
         with self._lock:
-            while self._queue and size < BATCH_CHARS:
-                text, _ = self._queue.popitem(last=False)
+            while lane.queue and size < BATCH_CHARS:
+                text = lane.queue.popleft()
                 batch.append(text)
                 size += len(text) + _OVERHEAD_CHARS
         return batch

@@ -1,5 +1,6 @@
 """The sentence encoder. One pass yields a vector for the text and one for each token."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -10,11 +11,17 @@ from tokenizers import Encoding
 
 from agents_stream.core.errors import SetupError
 from agents_stream.core.jsonio import well_formed
+from agents_stream.core.log import log
 from agents_stream.grounding.batching import Batcher
+from agents_stream.grounding.language import MULTILINGUAL_LANGUAGES as MULTILINGUAL_LANGUAGES
 from agents_stream.grounding.loading import load_once
+from agents_stream.grounding.onnx_model import MULTILINGUAL_ENCODER as MULTILINGUAL_ENCODER
 from agents_stream.grounding.onnx_model import Floats, OnnxModel, locate
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
+RETRY_SECONDS = 60
+
+_failed_at: dict[str, float] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +54,12 @@ class Encoder:
         """Returns the encoder for a hub name or folder, which is loaded once per process."""
         return await load_once(cls, locate(model, folder))
 
-    async def encode(self, texts: Sequence[str]) -> list[Encoded]:
-        """Encodes the texts in one batch with other callers' texts. Recent results are cached."""
-        return await self._batcher.results(texts)
+    async def encode(self, texts: Sequence[str], bulk: bool = False) -> list[Encoded]:
+        """Encodes the texts in one batch with other callers' texts. Recent results are cached.
+
+        `bulk` says that they are part of much more text, which short texts should not wait for.
+        """
+        return await self._batcher.results(texts, bulk)
 
     def encode_now(self, texts: Sequence[str]) -> list[Encoded]:
         """Encodes the texts in the calling thread, with no cache."""
@@ -59,6 +69,26 @@ class Encoder:
             _join(text, windows, list(islice(outputs, len(windows))))
             for text, windows in zip(texts, tokenized, strict=True)
         ]
+
+
+async def multilingual_encoder() -> Encoder | None:
+    """Returns the encoder for text that is not in English, which is downloaded on first need.
+
+    Returns None if it can't be loaded, and then doesn't try again for RETRY_SECONDS.
+    """
+    if _failed_lately(MULTILINGUAL_ENCODER):
+        return None
+    try:
+        return await load_once(Encoder, MULTILINGUAL_ENCODER)
+    except SetupError as error:
+        if not _failed_lately(MULTILINGUAL_ENCODER):
+            _failed_at[MULTILINGUAL_ENCODER] = time.monotonic()
+            log.warning("only English can be read without this model", cause=str(error))
+        return None
+
+
+def _failed_lately(model: str) -> bool:
+    return model in _failed_at and time.monotonic() - _failed_at[model] < RETRY_SECONDS
 
 
 def _join(text: str, windows: list[Encoding], outputs: list[Floats]) -> Encoded:
