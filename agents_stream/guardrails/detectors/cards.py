@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from agents_stream.guardrails.detectors.base import Match
+from agents_stream.guardrails.detectors.labels import is_other_number
 from agents_stream.guardrails.detectors.recognizer import (
     CERTAIN,
     END,
@@ -23,7 +24,10 @@ _ISSUED = re.compile(
 )
 # Visa, Mastercard, JCB, Discover and UnionPay; American Express; Diners Club.
 _COMMON = re.compile(r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}")
-_CUE = r"card|cc\b|visa|amex|maestro|mastercard|卡|カード|카드|บตร"
+_CUE = (
+    r"card|cc\b|visa|amex|maestro|mastercard|(?:kredit|debit|bank)?kart[aey]|cart[ea]\b|cartão"
+    r"|cb\b|tarjeta|kaart|creditcard|卡|カード|카드|บตร"
+)
 _GAP = r"(?: ?[.-] ?|  ?| ?\r?\n| ?\t)"
 _FIRST_GROUP = re.compile(
     rf"(?:(?<![A-Za-z0-9])|(?<=(?i:card|visa|amex)))(?=\d{{12}}|\d{{4}}{_GAP}\d{{4}})"
@@ -90,6 +94,8 @@ def _rate(found: Found) -> float:
     if not (_START.match(text, found.start()) and _END.match(text, found.end())):
         is_fraction = not gaps and before(found, r"\d\.$", 2)
         return CERTAIN if valid and _is_common(found) and not is_fraction else NO
+    if not _is_common(found) and is_other_number(found):
+        return NO  # an IMEI and a SIRET have the same checksum
     if issued and valid:
         return CERTAIN
     # A mistyped card number gives away as much as a correct one.

@@ -22,7 +22,12 @@ _NAME = (
 )
 
 _NO_VALUES = ("string", "required", "missing", "invalid", "null", "none", "true", "false")
-_WORD = re.compile(r"[A-Z]?[a-z_'&-]+[.!?:]*|[A-Z_]{1,15}")
+_WORD = re.compile(r"[A-Z]?[a-zß-ÿ_'&-]+[.!?:)]*|[A-Z_]{1,15}")
+# A variable or a call, as the lines of a stack trace have them.
+_CODE = re.compile(
+    r"(?:[a-z_]++\.)++\w*(?i:password|passwd|pwd|secret|token|key)\)*|(?:password|passwd|pwd)\)+"
+    r"|(?:[a-z]++[._])++[a-zA-Z]++[(\[].*|[a-zA-Z]++\(\)?"
+)
 _STAND_IN = re.compile(r"<.*>|\[.*\]|\$?\{.*\}|\$[A-Z_]+|[*•]+")
 # A form's validation message, such as "is too short", is often under the key `password` too.
 _COMPLAINT = re.compile(
@@ -31,12 +36,24 @@ _COMPLAINT = re.compile(
 # Punctuation belongs to a secret, unless the next parameter, an entity or a word starts there.
 _INNER = r"""(?:&(?!#?\w{1,32};)|[,;](?![A-Za-z]++(?!\d)))(?![\w.\[\]-]{1,64}+[=:])(?=[^\s"'])"""
 _TAG_AFTER = r"(?!</|<br\b)"
+VALUE = (
+    rf"""(?:{_TAG_AFTER}[^\s"',;&{UNSPACED}]|{_INNER}){{4,}}+"""
+    rf"""|(?:{_TAG_AFTER}[^\s"',;&]){{4,}}+"""
+)
+"""A regex for a secret that has no quotes to say where it ends."""
+
+
+def is_code(value: str) -> bool:
+    """Whether a value is an expression that gives a secret, such as `self.password`."""
+    return bool(_CODE.fullmatch(value))
 
 
 def _assigned(found: Found) -> float:
     """Tells `password: hunter22` from `my password is wrong` and from a placeholder."""
     value = found["value"]
     if value[0] in "<[{$*&,;" or value.lower() in _NO_VALUES:
+        return NO
+    if not found["quote"] and is_code(value):
         return NO
     if found["link"] == "\t" and not any(map(str.isdigit, value)):
         return NO  # the next column's heading
@@ -73,7 +90,6 @@ URL_PASSWORD = Recognizer("SECRET", r"://[^\s/:@]{0,200}+:(?P<value>[^\s/@]{1,20
 ASSIGNED = Recognizer(
     "SECRET",
     rf"""(?P<name>(?i:{_NAME}))["']?(?P<link> ?[:=][ \t]?|:\r?\n|\t| (?i:is):? )"""
-    rf"""(?P<quote>["']?)(?P<value>(?:{_TAG_AFTER}[^\s"',;&{UNSPACED}]|{_INNER}){{4,}}+"""
-    rf"""|(?:{_TAG_AFTER}[^\s"',;&]){{4,}}+)""",
+    rf"""(?P<quote>["']?)(?P<value>{VALUE})""",
     _assigned,
 )

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from functools import cache
 
 from agents_stream.guardrails.detectors.base import Match
+from agents_stream.guardrails.detectors.labels import is_other_number
 from agents_stream.guardrails.detectors.recognizer import (
     CERTAIN,
+    LIKELY,
     NAMED,
     START,
     Recognizer,
@@ -18,6 +20,8 @@ from agents_stream.guardrails.detectors.recognizer import (
 _GAP = r"[\s./_-]{0,3}+"
 _HEAD = re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=IBAN)|(?<=iban))[A-Za-z]{{2}}(?={_GAP}\d{_GAP}\d)")
 _FEWEST_DIGITS = 10
+_CUE = r"(?:iban|account|konto|bankverbindung|compte|rib|cuenta|conto|rekening)\D*$"
+_IN_FOURS = re.compile(r"[A-Z]{2}\d\d(?: [A-Z\d]{4})+(?: [A-Z\d]{1,3})?")
 
 OF_UNKNOWN_LENGTH = Recognizer(
     "IBAN",
@@ -41,8 +45,12 @@ def find_ibans(text: str) -> Iterator[Match]:
             continue
         if iban.is_valid(number, check_country=False):
             yield Match(head.start(), found.end(), "IBAN", CERTAIN)
-        elif before(head, r"iban(?:\W+is)?\W*$") and _is_whole(found):
-            yield Match(head.start(), found.end(), "IBAN", NAMED)
+        elif _is_whole(found) and not is_other_number(head):
+            is_usual = head[0].isupper() and found[0][:2].isdigit()
+            if before(head, r"iban(?:\W+is)?\W*$") or (is_usual and before(head, _CUE)):
+                yield Match(head.start(), found.end(), "IBAN", NAMED)
+            elif _IN_FOURS.fullmatch(head[0] + found[0]):
+                yield Match(head.start(), found.end(), "IBAN", LIKELY)
 
 
 def _is_whole(found: re.Match[str]) -> bool:

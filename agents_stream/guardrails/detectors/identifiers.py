@@ -7,6 +7,7 @@ import ipaddress
 import re
 from dataclasses import replace
 
+from agents_stream.guardrails.detectors.documents import is_plausible
 from agents_stream.guardrails.detectors.recognizer import (
     CERTAIN,
     END,
@@ -29,6 +30,10 @@ _ACCOUNT_CUE = (
     r"(?:account|acct|a/c|konto|账[号户]|帳[號戶]|口座|계좌|บญช)"
     rf"(?:[\W_]*(?:number|num|no|nr|is|was))*{_LINK}"
 )
+_VERSION_CUE = (
+    r"(?:[a-z]*versi(?:on|ón|one|e)|versão|wersj[aię]|firmware|build)(?: (?:is|ist|est))?\W*$"
+    r"|(?:chrome|edg|safari|firefox|opr)/$"
+)
 PASSPORT_CUES = ("passport", "护照", "護照", "パスポート", "旅券", "여권", "พาสปอรต", "หนงสอเดนทาง")
 LICENCE_CUES = ("驾照", "駕照", "驾驶证", "免許", "면허", "ใบขบข")
 
@@ -37,7 +42,7 @@ def _swift(found: Found) -> float:
     from stdnum import bic
 
     # Many words in capitals are valid codes, such as CUSTOMER.
-    cue = rf"(?:swift|bic)(?:[\W_]*(?:bic|code|number|is))*{_LINK}"
+    cue = rf"(?:swift|bic)(?:[\W_]*(?:bic|code|number|ist?|lautet|est?))*{_LINK}"
     return NAMED if before(found, cue) and bic.is_valid(found[0]) else NO
 
 
@@ -52,7 +57,7 @@ def _ssn(found: Found) -> float:
 
     if before(found, _TAX_CUE):
         return NO if _itin(found) else NAMED
-    return LIKELY if "-" in found[0] and ssn.is_valid(found[0]) else NO
+    return LIKELY if "-" in found[0] and ssn.is_valid(found[0]) and is_plausible(found) else NO
 
 
 def _itin(found: Found) -> float:
@@ -64,8 +69,18 @@ def _itin(found: Found) -> float:
 
 
 def _document(found: Found, cue: str) -> float:
-    is_date = re.fullmatch(r"\d{4}-\d\d-\d\d(?:T\d\d)?|\d\d-\d\d-\d{4}", found[0])
-    return NAMED if len(digits(found[0])) >= 5 and not is_date and before(found, cue) else NO
+    is_named = len(digits(found[0])) >= 5 and before(found, cue)
+    return NAMED if is_named and is_plausible(found) else NO
+
+
+def _account(found: Found) -> float:
+    return NAMED if before(found, _ACCOUNT_CUE) and is_plausible(found) else NO
+
+
+def _email(found: Found) -> float:
+    is_image = re.search(r"@\dx\.(?:png|jpe?g|gif|svg|webp)$", found[0])
+    is_password = before(found, r"\w+://[^\s/]*:$", 80)  # in a URL
+    return NO if is_image or is_password else CERTAIN
 
 
 def _ip_address(found: Found) -> float:
@@ -73,7 +88,7 @@ def _ip_address(found: Found) -> float:
         address = ipaddress.ip_address(found[0])
     except ValueError:
         return NO
-    if address.is_loopback or address.is_unspecified or before(found, r"version\W*$", 12):
+    if address.is_loopback or address.is_unspecified or before(found, _VERSION_CUE, 30):
         return NO
     return CERTAIN if len(digits(found[0])) >= 3 else NO  # `a::b` is a name in code
 
@@ -100,12 +115,19 @@ EMAIL = Recognizer(
     rf"|(?<![{UNSPACED}])(?:(?=\w)[{UNSPACED}])++)(?:@|%40)"
     rf"(?:(?:(?:{SPACED}|-){{1,63}}+\.){{1,8}}[^\W\d_{UNSPACED}]{{2,24}}"
     r"|(?:[\w-]{1,63}+\.){1,8}[^\W\d_]{2,24})",
-    lambda found: NO if before(found, r"\w+://[^\s/]*:$", 80) else CERTAIN,  # a URL's password
+    _email,
     re.UNICODE,
 )
 # `=` mostly ends a parameter's name, but after a `+` it is part of the address.
 TAGGED_EMAIL = replace(
     EMAIL, pattern=r"(?a:(?<![\w.+-])[\w.-]{1,64}+\+(?:[\w.+-]{1,64}+=){1,3})" + EMAIL.pattern
+)
+SPELLED_EMAIL = Recognizer(
+    "EMAIL",
+    r"(?<![\w.+-])[\w.+-]{1,64}+ ?[(\[]at[)\]] ?"
+    r"(?:[\w-]{1,63}+(?:\.| ?[(\[](?:dot|punkt|point)[)\]] ?)){1,8}[a-z]{2,24}",
+    lambda _: NAMED,
+    re.IGNORECASE,
 )
 SWIFT = Recognizer("SWIFT", r"\b[A-Z]{6}[A-Z0-9]{2}(?:[A-Z0-9]{3})?\b", _swift)
 TAX_NUMBERS = (Recognizer("ITIN", _NINE_DIGITS, _itin), Recognizer("SSN", _NINE_DIGITS, _ssn))
@@ -115,7 +137,7 @@ BANK_ACCOUNTS = (
         "BANK_ACCOUNT",
         # One that is written without gaps ends before a short number.
         rf"{START}(?:\d{{8,20}}(?= \d{{1,5}}\b)|\d(?:[ -]?\d){{5,19}}){END}",
-        named(_ACCOUNT_CUE),
+        _account,
     ),
     Recognizer("BANK_ACCOUNT", rf"{START}\d\d[ -]?\d\d[ -]?\d\d{END}", named(r"sort.?code", 20)),
 )

@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from agents_stream.guardrails.detectors import births, documents, passwords
 from agents_stream.guardrails.detectors.identifiers import LICENCE_CUES, PASSPORT_CUES
+from agents_stream.guardrails.detectors.labels import simplified
 
 PASSWORD, TOKEN, ORDER, ID = "password", "token", "order", "id"
 
@@ -18,23 +20,29 @@ _NOT_A_CREDENTIAL = (
 # Each cue, and how a key that gives it ends: `tax_amount` and `password_hint` give none.
 _ENDINGS = {
     "": rf"(?:{_NOT_A_CREDENTIAL}) ?token|tokens",
-    PASSWORD: r"[a-z]*pass ?(?:word|wd|phrase|code)|pwd",
+    PASSWORD: rf"[a-z]*pass ?(?:word|wd|phrase|code)|pwd|{passwords.NAMES}",
+    "cvv": r"cvv|cvc",
+    "pin": passwords.PIN_NAMES,
     TOKEN: r"token|secret(?: ?key)?|(?:api|access|private|account) ?key",
     "ssn": r"ssn|i?tin|social ?security|tax(?: ?payer)? ?(?:id|number|no)",
+    "national id": documents.ID_NAMES,
+    "date of birth": rf"{births.NAMES}|birthday|geburtstag",
     "routing": r"routing|aba|rtn|transit",
     "sort code": r"sort ?code",
-    "account": r"account|acct|konto(?:nummer)?|账[号户]|帳[號戶]|口座|계좌",
+    "account": r"account|acct|konto(?:nummer)?|numero (?:de )?(?:compte|cuenta)|rekeningnummer"
+    r"|账[号户]|帳[號戶]|口座|계좌",
     "iban": r"iban",
     "swift": r"swift|bic",
     "card": r"(?:credit|debit)?card|cc",
-    "passport": rf"(?:{'|'.join(PASSPORT_CUES)})(?: id)?",
+    "passport": rf"(?:{'|'.join(PASSPORT_CUES)})(?: id)?|{documents.PASSPORT_NAMES}",
     "driving licence": r"driv\w* ?(?:s )?licen[cs]e(?: id)?|licen[cs]e ?(?:number|no)|"
-    + "|".join(LICENCE_CUES),
+    + "|".join([*LICENCE_CUES, documents.LICENCE_NAMES]),
     "phone": r"(?:tele|cell)?phone|tel|mobile|cell|fax|landline|whats ?app|caller id"
+    r"|(?:telefoo?n|handy|mobil|ruf)(?:nummer)?|telefon[eo]|portable|movil|cellulare"
     r"|电话|電話|手机|手機|携帯|전화",
     "latitude": r"lat|latitude|lon|lng|longitude",
     ORDER: r"(?:order|invoice|ref|reference|tracking|ticket|case|serial|isbn)(?: ?id)?"
-    r"|offset|total|sum",
+    r"|(?:bestell|auftrags|rechnungs|sendungs)(?:nummer|nr)|commande|facture|offset|total|sum",
     ID: r"id",
 }
 _FILLER = r"(?:number|num|no|nr|code|value|list|号码?|番号|번호)s?"
@@ -58,7 +66,8 @@ def cue_of(key: str | int, outer: str = "") -> str:
     words = _WORD_BREAK.sub(" ", key[-_LONGEST_KEY:]).strip().lower()
     if re.fullmatch(_FILLER, words):
         return outer  # {"passport": {"number": …}}
-    return next((cue for cue, ending in _KEYS.items() if ending.search(words)), "")
+    forms = {words, simplified(words)}
+    return next((cue for cue, ending in _KEYS.items() if any(map(ending.search, forms))), "")
 
 
 def names_data(cue: str) -> bool:

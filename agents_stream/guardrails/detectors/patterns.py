@@ -3,11 +3,23 @@
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 
-from agents_stream.guardrails.detectors import cards, credentials, ibans, identifiers, keys, phones
+from agents_stream.guardrails.detectors import (
+    births,
+    cards,
+    credentials,
+    documents,
+    ibans,
+    identifiers,
+    keys,
+    passwords,
+    phones,
+)
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.detectors.escapes import fold_values, may_hold_escapes, unescape
 from agents_stream.guardrails.detectors.folding import is_plain
+from agents_stream.guardrails.detectors.labels import simplified, whole_words
 from agents_stream.guardrails.detectors.markup import holds_markup, without_markup
 from agents_stream.guardrails.detectors.recognizer import LIKELY, NAMED, Finder, Recognizer
 from agents_stream.guardrails.detectors.scripts import UNSPACED
@@ -21,7 +33,12 @@ _WORDS = bytes(b" "[0] if chr(code).isspace() else b"x"[0] for code in range(256
 _LONG_WORD = b"x" * 16
 _FOUR_PARTS = re.compile(r"\.0{1,3}\.0{1,3}\.0")
 _SIX_DIGITS = re.compile(r"0(?:[\s()./_-]{0,3}0){5}")
-_NUMBER = re.compile(r"[\d .-]+")
+_ID_FORM = re.compile(r"0(?:[ .-]?0){5}|00[a-z]00[a-z]000")
+_PASSWORD_HINT = re.compile(
+    r"pass|pw|kennw|mdp|contrase|wachtw|senha|has[l?]o|api|credentials|daten|identifiants"
+)
+_LABELLED = (*documents.LABELLED, passwords.PIN)
+_NUMBER = re.compile(r"[\d ./-]+")
 _RUN_ID_OR_TIME = re.compile(r"[0-9a-f]{32}|\d{4}-\d\d-\d\dT[\d:.]{5,18}(?:Z|[+-]\d\d:\d\d)?")
 _CUES_OF_PASSPORT = re.compile("|".join(identifiers.PASSPORT_CUES))
 _CUES_OF_LICENCE = re.compile("|".join(identifiers.LICENCE_CUES))
@@ -154,6 +171,8 @@ def _find_by_form(text: str, requested: Container[str]) -> list[Match]:
             recognizer for recognizer in identifiers.ON_REQUEST if recognizer.type in requested
         ]
     found = [match for recognizer in recognizers for match in recognizer.find(text)]
+    if not is_stamp:
+        found += _find_personal(text, outline)
     if is_stamp or "0" not in outline or not _SIX_DIGITS.search(outline):
         return found
     for recognizer in identifiers.BANK_ACCOUNTS:
@@ -162,6 +181,27 @@ def _find_by_form(text: str, requested: Container[str]) -> list[Match]:
     found = sorted([*numbers, *found], key=lambda match: match.type == "PHONE")
     taken = _marks(len(text), (match for match in found if match.score >= LIKELY))
     return [match for match in found if match.score >= LIKELY or not taken[match.start]]
+
+
+def _find_personal(text: str, outline: str) -> Iterator[Match]:
+    """Yields passwords, dates of birth and the numbers of documents."""
+    if _PASSWORD_HINT.search(outline):
+        yield from passwords.find_passwords(text, simplified(text))
+    if "0" not in outline:
+        return
+    simple = simplified(text)
+    if _any_label().search(simple):
+        yield from births.find_birth_dates(text, simple)
+        for labelled in _LABELLED:
+            yield from labelled.find(text, simple)
+    if _ID_FORM.search(outline):
+        for recognizer in documents.UNLABELLED:
+            yield from recognizer.find(text)
+
+
+@cache
+def _any_label() -> re.Pattern[str]:
+    return whole_words("|".join([births.LABEL, *(each.label for each in _LABELLED)]))
 
 
 def _find_numbers(text: str, known: Iterable[Match]) -> Iterator[Match]:
@@ -199,6 +239,8 @@ def _recognizers_worth_trying(text: str, plain: bytes, outline: str) -> Iterator
         yield identifiers.EMAIL
         if "+" in outline and "=" in outline:
             yield identifiers.TAGGED_EMAIL
+    if "at)" in outline or "at]" in outline:
+        yield identifiers.SPELLED_EMAIL
     if _LONG_WORD in plain.translate(_WORDS):
         yield from credentials.LONG_KEYS
     if "private key" in outline:
