@@ -21,7 +21,7 @@ from agents_stream.grounding.index.build import BuildObserver, BuildReport, buil
 from agents_stream.grounding.index.database import open_database
 from agents_stream.grounding.index.draft import delete_index
 from agents_stream.grounding.index.location import index_path, index_paths, indexes_folder
-from agents_stream.grounding.index.metadata import Language
+from agents_stream.grounding.index.metadata import AUTO, Language
 from agents_stream.grounding.index.provider import KEY_VARIABLE
 from agents_stream.grounding.index.search import Index, as_record
 
@@ -59,7 +59,11 @@ def index() -> None:
 @index.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--name", "path", required=True, callback=_path, help="What flows call the index.")
-@click.option("--model", metavar="NAME", help="An ONNX encoder's hub name or folder.")
+@click.option(
+    "--model",
+    metavar="NAME",
+    help=f"An ONNX encoder's hub name or folder. Default: {AUTO}, by the documents' languages.",
+)
 @click.option(
     "--base-url",
     metavar="URL",
@@ -73,9 +77,9 @@ def index() -> None:
 )
 @click.option(
     "--language",
-    type=click.Choice(get_args(Language), case_sensitive=False),
+    type=click.Choice([AUTO, *get_args(Language)], case_sensitive=False),
     metavar="NAME",
-    help="For stemming, such as german or none. Default: english.",
+    help=f"Stem keywords in one language, such as german, or none. Default: {AUTO}.",
 )
 @click.option("--fresh", is_flag=True, help="Read and embed everything again.")
 @click.option("--strict", is_flag=True, help="Exit with 1 if a file can't be read.")
@@ -94,6 +98,9 @@ def build(folder: Path, path: Path, fresh: bool, strict: bool, **options: Json) 
         class ProgressObserver(BuildObserver):
             def waiting(self) -> None:
                 self.problem(_WAITING)
+
+            def notice(self, message: str) -> None:
+                self.problem(message)
 
             def progress(self, stage: str, done: int, total: int) -> None:
                 bar.update(task, description=stage, completed=done, total=total)

@@ -203,9 +203,9 @@ async def test_a_missing_damaged_or_newer_index_says_what_to_do(shelf, opened):
         await opened(shelf.path.with_stem("helps"))
     whole = shelf.path.read_bytes()
     with closing(sqlite3.connect(shelf.path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     for attempt in (opened, shelf.build):
-        with pytest.raises(SetupError, match=r"format version 2.*Upgrade"):
+        with pytest.raises(SetupError, match=r"format version 3.*Upgrade"):
             await attempt()
     for damaged in (whole[: len(whole) // 2], b"", b"text"):
         shelf.path.write_bytes(damaged)

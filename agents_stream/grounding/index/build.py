@@ -12,7 +12,6 @@ from agents_stream.core.errors import FileError, SetupError
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json, well_formed
 from agents_stream.files.documents import read_document, reader_version, split, suffixes
-from agents_stream.grounding.encoder import DEFAULT_ENCODER
 from agents_stream.grounding.index.database import Passage, open_database
 from agents_stream.grounding.index.draft import (
     Draft,
@@ -22,9 +21,15 @@ from agents_stream.grounding.index.draft import (
     write_lock,
 )
 from agents_stream.grounding.index.embedder import Embedder
-from agents_stream.grounding.index.metadata import Embedding, IndexMetadata, IndexSettings
+from agents_stream.grounding.index.metadata import IndexMetadata
+from agents_stream.grounding.index.settings import (
+    SAMPLE_PASSAGES,
+    for_documents,
+    is_multilingual,
+    last_settings,
+    with_choices,
+)
 from agents_stream.grounding.index.sources import Listing, list_documents, read_source
-from agents_stream.grounding.onnx_model import locate
 
 # A killed build loses at most this much work.
 _FILES_PER_COMMIT = 50
@@ -41,6 +46,9 @@ class BuildObserver:
 
     def problem(self, message: str) -> None:
         """Called when a file or folder is left out. The build goes on."""
+
+    def notice(self, message: str) -> None:
+        """Called when the index's model doesn't suit the documents' languages."""
 
 
 @dataclass(frozen=True)
@@ -68,29 +76,38 @@ async def build_index(
     """Builds or updates the index at `path` from the documents under `folder`.
 
     `choices` are fields of IndexSettings and Embedding; the others stay as the last build had them.
+    The model and the language follow the documents until one is chosen, and again after "auto".
     Raises FileError if the folder has no text, or SetupError.
     """
     observer = observer or BuildObserver()
     async with write_lock(path, observer.waiting), aclosing(Http()) as http:
         listing = list_documents(folder)
-        old, before = _published(path, fresh)
-        recipe = _recipe(old.recipe if old else None, choices or {})
-        embedder = await Embedder.open(path.stem, recipe.embedding, http)
-        dimensions, floor = await embedder.unless_misconfigured(embedder.probe())
+        old, before = await asyncio.to_thread(_published, path, fresh)
+        recipe = with_choices(old.recipe if old else None, choices or {})
         about = IndexMetadata(
             recipe=recipe,
-            dimensions=dimensions,
-            floor=floor,
+            dimensions=0,
+            floor=0,
             folder=well_formed(str(folder.resolve())),
             built_at=datetime.now(UTC),
         )
+        # A chosen model is tried first, so that a wrong one fails before the files are read.
+        embedder = None if recipe.is_automatic("model") else await _probed(path, about, http)
         with open_draft(path, fresh=fresh) as draft:
-            draft.begin(about)
+            draft.begin_reading(about)
             unreadable = await _read(draft, listing, recipe.passage_chars, observer)
             after = draft.digests()
             about.files, about.passages = len(after), draft.count()
+            multilingual = await asyncio.to_thread(is_multilingual, draft.sample(SAMPLE_PASSAGES))
+            about.recipe = await for_documents(recipe, multilingual, observer.notice)
+            embedder = embedder or await _probed(path, about, http)
+            draft.begin_embedding(about)
             embedded = await _embed(draft, embedder, observer)
-            same = old and (old.recipe, old.dimensions, before) == (recipe, dimensions, after)
+            same = old and (old.recipe, old.dimensions, before) == (
+                about.recipe,
+                about.dimensions,
+                after,
+            )
             if is_news := about.passages and (embedded or not same):
                 draft.finish(about)
         (publish_draft if is_news else discard_draft)(path)
@@ -107,19 +124,16 @@ async def build_index(
 def _published(path: Path, fresh: bool) -> tuple[IndexMetadata | None, dict[str, str]]:
     if path.exists():
         with suppress(*[SetupError] * fresh), open_database(path) as database:
-            return database.about(), database.digests()
+            about = database.about().replace(recipe=last_settings(database, fresh))
+            return about, database.digests()
     return None, {}
 
 
-def _recipe(old: IndexSettings | None, choices: Mapping[str, Json]) -> IndexSettings:
-    recipe = old or IndexSettings(embedding=Embedding.of(DEFAULT_ENCODER))
-    embedding = recipe.embedding
-    if model := choices.get("model"):
-        base_url = choices.get("base_url", "")
-        embedding = Embedding.of(model if base_url else locate(model, Path()), base_url)
-    prefixes = {key: choices[key] for key in ("query_prefix", "passage_prefix") if key in choices}
-    own = {key: choices[key] for key in IndexSettings.model_fields if key in choices}
-    return recipe.model_copy(update=own | {"embedding": embedding.model_copy(update=prefixes)})
+async def _probed(path: Path, about: IndexMetadata, http: Http) -> Embedder:
+    """Opens the index's model, and enters its dimensions and floor in `about`."""
+    embedder = await Embedder.open(path.stem, about.recipe.embedding, http)
+    about.dimensions, about.floor = await embedder.unless_misconfigured(embedder.probe())
+    return embedder
 
 
 async def _read(draft: Draft, listing: Listing, passage_chars: int, observer: BuildObserver) -> int:
@@ -153,5 +167,5 @@ async def _embed(draft: Draft, embedder: Embedder, observer: BuildObserver) -> i
     for done in range(0, len(texts), _PASSAGES_PER_COMMIT):
         observer.progress("passages", done, len(texts))
         part = texts[done : done + _PASSAGES_PER_COMMIT]
-        draft.put_vectors(part, await embedder.passages(part))
+        draft.put_vectors(part, *await embedder.to_store(part))
     return len(texts)

@@ -14,7 +14,8 @@ from agents_stream.grounding.index.location import build_command, missing
 from agents_stream.grounding.index.metadata import IndexMetadata
 from agents_stream.grounding.onnx_model import Floats
 
-VERSION = 1
+VERSION = 2
+"""The newest format. It adds the table `tokens`, and keywords that are character n-grams."""
 VECTOR = np.dtype("<f2")
 TABLES = f"""
     PRAGMA auto_vacuum = FULL;
@@ -28,6 +29,7 @@ TABLES = f"""
     CREATE TABLE words (name TEXT PRIMARY KEY, content BLOB NOT NULL);
     COMMIT;
 """
+TOKENS_TABLE = "CREATE TABLE IF NOT EXISTS tokens (key TEXT PRIMARY KEY, bits BLOB NOT NULL)"
 _IN_ORDER = "ORDER BY source, passages.rowid"
 
 
@@ -71,6 +73,16 @@ class IndexDatabase:
         about, packed = self.about(), b"".join(row[0] for row in self.connection.execute(query))
         rows = np.frombuffer(packed, VECTOR).reshape(about.passages, about.dimensions)
         return rows.astype(np.float32)
+
+    def tokens(self) -> Iterator[bytes]:
+        """Yields each passage's token bits. Only an index with `token_bits` has them."""
+        query = f"SELECT bits FROM passages JOIN tokens USING (key) {_IN_ORDER}"
+        return (row[0] for row in self.connection.execute(query))
+
+    def sample(self, size: int) -> list[str]:
+        """Returns the texts of up to `size` passages, picked by their hash."""
+        query = "SELECT text FROM passages ORDER BY key LIMIT ?"
+        return [row[0] for row in self.connection.execute(query, (size,))]
 
     def words(self) -> Sequence[tuple[str, bytes]]:
         """Returns the name and content of each file of the keyword index."""

@@ -16,6 +16,7 @@ from agents_stream.core.errors import SetupError
 from agents_stream.core.hashes import stable_id
 from agents_stream.grounding.index.database import (
     TABLES,
+    TOKENS_TABLE,
     VECTOR,
     VERSION,
     IndexDatabase,
@@ -33,19 +34,24 @@ _HYPHENATED = re.compile(r"\b([^\W\d]{2,})-([^\W\d]{2,})\b")
 class Draft(IndexDatabase):
     """A writable index. Vectors are keyed by a hash of their text, so no text is embedded twice."""
 
-    def begin(self, about: IndexMetadata) -> None:
-        """Stores the new metadata, and deletes vectors or passages made with other settings."""
+    def begin_reading(self, about: IndexMetadata) -> None:
+        """Deletes passages of another size. The vectors stay, as the model is not yet decided."""
         with self.connection as connection:
             if connection.execute("SELECT 1 FROM about").fetchone():
-                old = self.about()
-                if (old.recipe.embedding, old.dimensions) != (
-                    about.recipe.embedding,
-                    about.dimensions,
-                ):
-                    connection.execute("DELETE FROM vectors")
-                if old.recipe.passage_chars != about.recipe.passage_chars:
+                size, about = about.recipe.passage_chars, self.about()
+                if about.recipe.passage_chars != size:
                     connection.execute("DELETE FROM files")
                     connection.execute("DELETE FROM passages")
+                about.recipe.passage_chars = size
+            self._describe(about)
+
+    def begin_embedding(self, about: IndexMetadata) -> None:
+        """Stores the new metadata, and deletes vectors that were made with other settings."""
+        with self.connection as connection:
+            old = self.about()
+            if (old.recipe.embedding, old.dimensions) != (about.recipe.embedding, about.dimensions):
+                connection.execute("DELETE FROM vectors")
+                connection.execute("DELETE FROM tokens")
             self._describe(about)
 
     def put(self, source: str, digest: str, passages: Iterable[Passage]) -> None:
@@ -64,10 +70,15 @@ class Draft(IndexDatabase):
             WHERE key NOT IN (SELECT key FROM vectors) GROUP BY key ORDER BY length(text)"""
         return [Passage._make(row).indexed_text for row in self.connection.execute(query)]
 
-    def put_vectors(self, texts: Sequence[str], vectors: Floats) -> None:
-        rows = zip(map(stable_id, texts), map(bytes, vectors.astype(VECTOR)), strict=True)
+    def put_vectors(self, texts: Sequence[str], vectors: Floats, bits: Sequence[bytes]) -> None:
+        """Stores the texts' vectors, and their token bits unless `bits` is empty."""
+        keys = list(map(stable_id, texts))
+        rows = zip(keys, map(bytes, vectors.astype(VECTOR)), strict=True)
         with self.connection as connection:
             connection.executemany("INSERT INTO vectors VALUES (?, ?)", rows)
+            connection.executemany(
+                "INSERT INTO tokens VALUES (?, ?)", zip(keys, bits, strict=False)
+            )
 
     def count(self) -> int:
         return int(self.connection.execute("SELECT count(*) FROM passages").fetchone()[0])
@@ -76,9 +87,10 @@ class Draft(IndexDatabase):
         """Builds the keyword index, deletes unused vectors and stores the final metadata."""
         by_file = enumerate(groupby(self.passages(), key=lambda passage: passage.source))
         texts = ((file, _words_of(each)) for file, (_, group) in by_file for each in group)
-        words = list(build_keyword_index(texts, about.recipe.language))
+        words = list(build_keyword_index(texts, about.recipe))
         with self.connection as connection:
             connection.execute("DELETE FROM vectors WHERE key NOT IN (SELECT key FROM passages)")
+            connection.execute("DELETE FROM tokens WHERE key NOT IN (SELECT key FROM passages)")
             connection.execute("DELETE FROM words")
             connection.executemany("INSERT INTO words VALUES (?, ?)", words)
             self._describe(about)
@@ -86,6 +98,7 @@ class Draft(IndexDatabase):
     def _describe(self, about: IndexMetadata) -> None:
         self.connection.execute("DELETE FROM about")
         self.connection.execute("INSERT INTO about VALUES (?)", (about.model_dump_json(),))
+        self.connection.execute(f"PRAGMA user_version = {about.recipe.format_version}")
 
 
 @asynccontextmanager
@@ -118,12 +131,13 @@ def open_draft(path: Path, *, fresh: bool) -> Iterator[Draft]:
         discard_draft(path)
     with closing(sqlite3.connect(path.with_suffix(".draft"))) as connection:
         draft = Draft(connection)
-        if draft.version() != VERSION:
+        if not 1 <= draft.version() <= VERSION:
             if path.exists() and not fresh:
                 with open_database(path) as published:
                     published.connection.backup(connection)
             else:
                 connection.executescript(TABLES)
+        connection.execute(TOKENS_TABLE)
         # A removed document must not linger in the file's free space.
         connection.execute("PRAGMA secure_delete = ON")
         yield draft

@@ -11,10 +11,11 @@ import numpy as np
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.http import Http
-from agents_stream.grounding.encoder import Encoder
+from agents_stream.grounding.encoder import Encoded, Encoder
 from agents_stream.grounding.index.location import model_name
 from agents_stream.grounding.index.metadata import Embedding
 from agents_stream.grounding.index.provider import EmbeddingModel, Vectors
+from agents_stream.grounding.index.tokens import token_bits, token_vectors
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.models.chat import Message, Request
 from agents_stream.steps.spans import Spans
@@ -40,6 +41,7 @@ class Embedder:
     _embed_queries: Embed
     _embed_passages: Embed
     remote: EmbeddingModel | None = None
+    _token_encoder: Encoder | None = None
 
     @classmethod
     async def open(cls, index: str, embedding: Embedding, http: Http) -> "Embedder":
@@ -47,13 +49,30 @@ class Embedder:
             model = EmbeddingModel.of(model_name(index), embedding, http)
             return cls(embedding, partial(_ask, model), partial(_ask, model), model)
         encoder = await Encoder.open(embedding.model)
-        return cls(embedding, partial(_encode, encoder), partial(_encode_on_all_cores, encoder))
+        queries, passages = partial(_encode, encoder), partial(_vectors_on_all_cores, encoder)
+        return cls(embedding, queries, passages, None, encoder if embedding.token_bits else None)
 
     async def queries(self, texts: Sequence[str]) -> Floats:
         return await self._embed_queries([self.embedding.query_prefix + text for text in texts])
 
     async def passages(self, texts: Sequence[str]) -> Floats:
         return await self._embed_passages([self.embedding.passage_prefix + text for text in texts])
+
+    async def to_search(self, query: str) -> tuple[Floats, Floats | None]:
+        """Returns a query's vector, and those of its tokens if the index compares tokens."""
+        if not self._token_encoder:
+            return (await self.queries([query]))[0], None
+        (encoded,) = await self._token_encoder.encode([self.embedding.query_prefix + query])
+        return encoded.vector, token_vectors(encoded.states)
+
+    async def to_store(self, texts: Sequence[str]) -> tuple[Floats, list[bytes]]:
+        """Returns the passages' vectors, and their token bits if the index compares tokens."""
+        if not self._token_encoder:
+            return await self.passages(texts), []
+        prefixed = [self.embedding.passage_prefix + text for text in texts]
+        encoded = await _encode_on_all_cores(self._token_encoder, prefixed)
+        vectors = np.stack([each.vector for each in encoded])
+        return vectors, [token_bits(each.states) for each in encoded]
 
     async def probe(self) -> tuple[int, float]:
         """Returns the model's dimensions, and the mean cosine that it gives to unrelated texts."""
@@ -78,12 +97,16 @@ async def _encode(encoder: Encoder, texts: Sequence[str]) -> Floats:
     return np.stack([each.vector for each in await encoder.encode(texts)])
 
 
-async def _encode_on_all_cores(encoder: Encoder, texts: Sequence[str]) -> Floats:
+async def _vectors_on_all_cores(encoder: Encoder, texts: Sequence[str]) -> Floats:
+    return np.stack([each.vector for each in await _encode_on_all_cores(encoder, texts)])
+
+
+async def _encode_on_all_cores(encoder: Encoder, texts: Sequence[str]) -> list[Encoded]:
     size = max(-(-len(texts) // (os.cpu_count() or 1)), 8)
     parts = await asyncio.gather(
         *(asyncio.to_thread(encoder.encode_now, part) for part in _parts(texts, size))
     )
-    return np.stack([each.vector for part in parts for each in part])
+    return [each for part in parts for each in part]
 
 
 async def _ask(model: EmbeddingModel, texts: Sequence[str]) -> Floats:

@@ -3,44 +3,34 @@
 import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from unicodedata import normalize
 
-from tantivy import (
-    Document,
-    Filter,
-    Index,
-    Occur,
-    Query,
-    SchemaBuilder,
-    TextAnalyzer,
-    TextAnalyzerBuilder,
-    Tokenizer,
-)
+from tantivy import Document, Index, Occur, Query, SchemaBuilder
+
+from agents_stream.grounding.index.metadata import IndexSettings
+from agents_stream.grounding.index.terms import Terms
 
 MAX_TERMS = 48
+MAX_NGRAMS = 128
 CANDIDATES = 200
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
-_WORD = rf"[{_UNSPACED}]|[\p{{L}}\p{{N}}\p{{M}}--[{_UNSPACED}]]+"
 _ANALYZER = "words"
 
 
 def build_keyword_index(
-    passages: Iterable[tuple[int, str]], language: str
+    passages: Iterable[tuple[int, str]], settings: IndexSettings
 ) -> Iterator[tuple[str, bytes]]:
     """Indexes (file number, text) pairs, and yields the name and content of Tantivy's files."""
-    schema = SchemaBuilder()
+    schema, terms = SchemaBuilder(), Terms(settings)
     schema.add_text_field("text", tokenizer_name=_ANALYZER, index_option="freq")
     schema.add_integer_field("row", indexed=True, fast=True)
     schema.add_integer_field("file", indexed=True)
     with _scratch_folder() as folder:
         index = Index(schema.build(), folder)
         index.config_reader("manual")
-        index.register_tokenizer(_ANALYZER, _analyzer(language))
+        index.register_tokenizer(_ANALYZER, terms.analyzer)
         writer = index.writer(num_threads=1)
         for row, (file, text) in enumerate(passages):
-            writer.add_document(Document(text=normalize("NFKC", text), row=row, file=file))
+            writer.add_document(Document(text=terms.prepare(text), row=row, file=file))
         writer.commit()
         writer.wait_merging_threads()
         for path in sorted(Path(folder).glob("[!.]*")):
@@ -50,7 +40,7 @@ def build_keyword_index(
 class KeywordIndex:
     """A Tantivy index, opened from the files that `build_keyword_index` made."""
 
-    def __init__(self, files: Iterable[tuple[str, bytes]], language: str) -> None:
+    def __init__(self, files: Iterable[tuple[str, bytes]], settings: IndexSettings) -> None:
         # The searcher memory-maps the files, so it can read them after the folder is deleted.
         with _scratch_folder() as folder:
             for name, content in files:
@@ -58,7 +48,8 @@ class KeywordIndex:
             index = Index.open(folder)
             index.config_reader("manual")
             self._searcher, self._schema = index.searcher(), index.schema
-        self._analyzer = _analyzer(language)
+        self._terms = Terms(settings)
+        self._max_terms = MAX_NGRAMS if settings.ngrams else MAX_TERMS
 
     def among(self, files: Sequence[int]) -> Query:
         """Returns a filter that keeps the passages of these files."""
@@ -67,12 +58,11 @@ class KeywordIndex:
     def scores(self, text: str, among: Query | None, also: Sequence[int]) -> dict[int, float]:
         """Returns the normalized BM25 score of the best rows and of those in `also`.
 
-        A row's BM25 is divided by that of a passage of average length that has each word once.
+        A row's BM25 is divided by that of a passage of average length that has each term once.
         """
-        analyzed = self._analyzer.analyze(normalize("NFKC", text))
-        counts = {term: self._searcher.doc_freq("text", term) for term in analyzed}
+        counts = {term: self._searcher.doc_freq("text", term) for term in self._terms.of(text)}
         terms = sorted(counts, key=counts.__getitem__)
-        known = [term for term in terms if counts[term]][:MAX_TERMS]
+        known = [term for term in terms if counts[term]][: self._max_terms]
         if not known:
             return {}
         whole = sum(self._weight(counts[t]) for t in terms if not counts[t] or t in known)
@@ -100,13 +90,3 @@ def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
     # Tantivy starts a watcher thread for each index, which can create its empty lock file
     # again while the folder is being deleted.
     return tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-
-
-def _analyzer(language: str) -> TextAnalyzer:
-    builder = TextAnalyzerBuilder(Tokenizer.regex(_WORD))
-    builder = builder.filter(Filter.remove_long(100)).filter(Filter.lowercase())
-    if language != "none":
-        with suppress(ValueError):  # it has no stop words for some of the languages
-            builder = builder.filter(Filter.stopword(language))
-        builder = builder.filter(Filter.stemmer(language))
-    return builder.filter(Filter.ascii_fold()).build()

@@ -12,6 +12,9 @@ Language = Literal[
     "turkish", "none",
 ]  # fmt: skip
 
+AUTO = "auto"
+"""As a choice of model or language: let the documents decide."""
+
 # About what a small encoder reads in one window of 256 tokens.
 PASSAGE_CHARS = 1000
 
@@ -34,6 +37,8 @@ class Embedding(Data):
     """The URL of an OpenAI-compatible API. Without it, the model runs in this process."""
     query_prefix: str = ""
     passage_prefix: str = ""
+    token_bits: bool = False
+    """Whether passages are also stored and compared token by token."""
 
     @classmethod
     def of(cls, model: str, base_url: str = "") -> "Embedding":
@@ -49,6 +54,18 @@ class IndexSettings(Data):
     embedding: Embedding
     passage_chars: int = PASSAGE_CHARS
     language: Language = "english"
+    ngrams: bool = False
+    """Whether keywords are words and character n-grams, in place of the stems of `language`."""
+    automatic: list[str] | None = None
+    """Which of `model` and `language` follow the documents. Release 0086bec didn't record it."""
+
+    def is_automatic(self, setting: str) -> bool:
+        return setting in (self.automatic or ())
+
+    @property
+    def format_version(self) -> int:
+        """The oldest format that has these settings, so that older releases can read the most."""
+        return 2 if self.ngrams or self.embedding.token_bits else 1
 
 
 class IndexMetadata(Data):

@@ -62,14 +62,14 @@ class Index:
         await self.refresh()
         snapshot, embedder = self._snapshot, self.embedder
         sent = await mask(query) if mask and embedder.remote else query
-        (vector,) = await embedder.queries([sent])
+        vector, tokens = await embedder.to_search(sent)
         if len(vector) != snapshot.about.dimensions:
             raise RunError(
                 "index_outdated",
                 f"Index '{self.name}' has vectors of {snapshot.about.dimensions} numbers, and its "
                 f"model now gives {len(vector)}. Build it again with {build_command(self._path)}.",
             )
-        return await compute(snapshot.rank, query, vector, results, threshold, paths)
+        return await compute(snapshot.rank, query, vector, results, threshold, paths, tokens)
 
     async def covers(self, paths: Sequence[str]) -> bool:
         """Returns whether any indexed file matches `paths`."""

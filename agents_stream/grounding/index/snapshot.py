@@ -13,6 +13,7 @@ from tantivy import Query
 
 from agents_stream.grounding.index.database import Passage, open_database
 from agents_stream.grounding.index.keywords import KeywordIndex
+from agents_stream.grounding.index.tokens import TokenIndex
 from agents_stream.grounding.onnx_model import Floats
 
 _SPARE_CANDIDATES = 40
@@ -39,14 +40,29 @@ class Snapshot:
             self.about = database.about()
             self._passages = list(database.passages())
             self._vectors = database.vectors()
-            self._keywords = KeywordIndex(database.words(), self.about.recipe.language)
+            self._keywords = KeywordIndex(database.words(), self.about.recipe)
+            self._tokens: TokenIndex | None = None
+            if self.about.recipe.embedding.token_bits:
+                self._tokens = TokenIndex(database.tokens(), self.about.dimensions)
+                if len(self._tokens) != len(self._passages):
+                    raise ValueError("some passages have no token bits")
         whole = _Subset(np.arange(len(self._passages)), None)
         self._subsets: dict[tuple[str, ...], _Subset] = {(): whole}
 
     def rank(
-        self, query: str, vector: Floats, results: int, threshold: float, paths: Sequence[str]
+        self,
+        query: str,
+        vector: Floats,
+        results: int,
+        threshold: float,
+        paths: Sequence[str],
+        tokens: Floats | None = None,
     ) -> list[Hit]:
-        """Returns the best hits. A score is the mean of the rescaled cosine and normalized BM25."""
+        """Returns the best hits. A score is the mean of the rescaled cosine and normalized BM25.
+
+        With the vectors of the query's `tokens`, the best candidates are scored again, with the
+        match of tokens in place of the cosine.
+        """
         subset = self._subset(tuple(paths))
         if not len(subset.rows):
             return []
@@ -59,6 +75,10 @@ class Snapshot:
             row: ((float(cosines[row]) - floor) / (1 - floor) + bm25.get(row, 0)) / 2
             for row in sorted({*nearest, *bm25})
         }
+        if self._tokens is not None and tokens is not None:
+            rows = sorted(scores, key=scores.__getitem__, reverse=True)[:count]
+            matches = zip(rows, self._tokens.scores(tokens, rows), strict=True)
+            scores = {row: (match + bm25.get(row, 0)) / 2 for row, match in matches}
         best = sorted(scores, key=scores.__getitem__, reverse=True)[:results]
         hits = [Hit(self._passages[row], round(min(max(scores[row], 0), 1), 4)) for row in best]
         return [hit for hit in hits if hit.score >= threshold]
