@@ -32,7 +32,8 @@ _STATES = re.compile(
 _SENTENCE_END = re.compile(r"(?<!\bnr)(?<!\bno)(?<!\bnum)(?<!\d)\.\s|[!?;]\s|\n")
 _THINGS = (
     r"order|invoice|ticket|tracking|booking|reservation|shipment|parcel|item|article|product|model"
-    r"|sizes?|serial|contract|policy|claim|transaction|receipt|voucher|job|build|error|request"
+    r"|sizes?|serial|contract|policy|claim|transaction|receipt|voucher|job|build|commit"
+    r"|error|request"
     r"|bestell(?:ung)?|auftrag|rechnung|sendung|paket|vorgang|buchung|artikel|modell|serien"
     r"|vertrag|transaktion|beleg|gutschein|fehler|gr(?:o|oe)(?:ss|ß)en?|retouren?"
     r"|lieferschein|zahler"

@@ -162,7 +162,7 @@ HARMLESS = [
     "Firmware 7.57.1.2, Chrome/120.0.0.0, Windows 10.0.19045.3803, kernel 5.15.0-1034",
     "Al-Biruni (973-1050)",
     "GET /orders/0301234567 took 1234567 ms, pid 2125550187, run t2",
-    "commit 3f786850e387550fdab836ed7e6dc881de23001b, trace 20240815-113045",
+    "Commit: 05047486, commit 3f786850e387550fdab836ed7e6dc881de23001b, trace 20240815-113045",
     '<img src="logo@2x.png">',
     "connect(user=user, password=password)\n    token = self.fetch_token()\n    password = self.password",
     "Mein Passwort ist ungültig. Das Passwort ist leider falsch. Passwort: vergessen",
