@@ -10,8 +10,14 @@ from typing import Generic, TypeVar
 Result = TypeVar("Result")
 
 BATCH_CHARS = 8_000
+BULK_CHARS = 2_000
 # Even an empty text's result takes memory.
 _OVERHEAD_CHARS = 20
+
+
+def is_bulk(texts: Sequence[str]) -> bool:
+    """Whether the work on these texts is too long for short texts to wait behind it."""
+    return sum(map(len, texts)) > BULK_CHARS
 
 
 class _Lane:
@@ -39,13 +45,12 @@ class Batcher(Generic[Result]):
         self._pending: dict[str, Future[Result]] = {}
         self._recent: OrderedDict[str, Result] = OrderedDict()
 
-    async def results(self, texts: Sequence[str], bulk: bool = False) -> list[Result]:
+    async def results(self, texts: Sequence[str]) -> list[Result]:
         """Returns each text's result, in order, or raises what `work` raised for one of them.
 
-        Calls with `bulk`, or with more than a batch of text, go to a second thread, so that they
-        delay no short call.
+        Calls with much text go to a second thread, so that they delay no short call.
         """
-        lane = self._bulk if bulk or sum(map(len, texts)) > BATCH_CHARS else self._usual
+        lane = self._bulk if is_bulk(texts) else self._usual
         with self._lock:
             futures = [self._future(text, lane) for text in texts]
             if lane.queue:

@@ -63,7 +63,7 @@ def build_graph(weights: Path, config: Mapping[str, Any]) -> bytes:
         [numpy_helper.from_array(np.array(1, np.int32), "one"), *_references(weights, used)],
     )
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_FUSED, 1)]
-    return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
+    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString())
 
 
 def _references(weights: Path, names: set[str]) -> list[TensorProto]:

@@ -13,7 +13,6 @@ from agents_stream.core.errors import SetupError
 from agents_stream.core.jsonio import well_formed
 from agents_stream.core.log import log
 from agents_stream.grounding.batching import Batcher
-from agents_stream.grounding.language import MULTILINGUAL_LANGUAGES as MULTILINGUAL_LANGUAGES
 from agents_stream.grounding.loading import load_once
 from agents_stream.grounding.onnx_model import MULTILINGUAL_ENCODER as MULTILINGUAL_ENCODER
 from agents_stream.grounding.onnx_model import Floats, OnnxModel, locate
@@ -54,21 +53,24 @@ class Encoder:
         """Returns the encoder for a hub name or folder, which is loaded once per process."""
         return await load_once(cls, locate(model, folder))
 
-    async def encode(self, texts: Sequence[str], bulk: bool = False) -> list[Encoded]:
-        """Encodes the texts in one batch with other callers' texts. Recent results are cached.
-
-        `bulk` says that they are part of much more text, which short texts should not wait for.
-        """
-        return await self._batcher.results(texts, bulk)
+    async def encode(self, texts: Sequence[str]) -> list[Encoded]:
+        """Encodes the texts in one batch with other callers' texts. Recent results are cached."""
+        return await self._batcher.results(texts)
 
     def encode_now(self, texts: Sequence[str]) -> list[Encoded]:
         """Encodes the texts in the calling thread, with no cache."""
-        tokenized = [self._model.tokenize(well_formed(text)) for text in texts]
+        tokenized = [self._model.tokenize(self._readable(text)) for text in texts]
         outputs = iter(self._model.run([window for windows in tokenized for window in windows]))
         return [
             _join(text, windows, list(islice(outputs, len(windows))))
             for text, windows in zip(texts, tokenized, strict=True)
         ]
+
+    def _readable(self, text: str) -> str:
+        """The multilingual encoder makes little of a text in capitals. Offsets must still hold."""
+        if self._model.name == MULTILINGUAL_ENCODER and text.isupper():
+            text = text.replace("İ", "I").lower()
+        return well_formed(text)
 
 
 async def multilingual_encoder() -> Encoder | None:
