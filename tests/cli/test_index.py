@@ -1,7 +1,12 @@
 import json
+from pathlib import Path
 
-from tests.support.indexes import DOCUMENTS, LOST, embedded, embeddings, fill
+from huggingface_hub import constants, hf_hub_download
+
+from agents_stream.grounding.encoder import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
+from tests.support.indexes import DOCUMENTS, LOST, OTHER_LANGUAGES, embedded, embeddings, fill
 from tests.support.kafka import eventually
+from tests.support.releases import release_command
 from tests.support.servers import after
 
 
@@ -49,3 +54,37 @@ def test_a_killed_build_leaves_the_old_index_and_the_next_goes_on(offline, tmp_p
     assert "200 added, 0 changed, 0 removed, 1 unreadable; 72 passages embedded" in resumed.stderr
     found = offline("index", "search", "help", "note 7", "--path", "7*", "--threshold", 0.7)
     assert [hit["source"] for hit in json.loads(found.stdout)["hits"]] == ["7.txt"]
+
+
+def test_an_english_index_needs_only_the_english_encoder(offline, tmp_path):
+    english = f"models--{DEFAULT_ENCODER.replace('/', '--')}"
+    hf_hub_download(DEFAULT_ENCODER, "onnx/model.onnx")
+    hf_hub_download(DEFAULT_ENCODER, "tokenizer.json")
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / english).symlink_to(Path(constants.HF_HUB_CACHE, english))
+    offline.environment |= {"HF_HUB_CACHE": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "1"}
+    build = ("index", "build", fill(tmp_path / "docs", DOCUMENTS), "--name", "help")
+    said = offline(*build).stderr + offline("index", "search", "help", "Wo ist mein Geld?").stderr
+    assert MULTILINGUAL_ENCODER not in said
+
+    fill(tmp_path / "docs", OTHER_LANGUAGES)
+    assert "found only by their words" in " ".join(offline(*build).stderr.split())
+
+
+def test_the_last_releases_index_in_other_languages_searches_and_updates_as_it_did(
+    offline, tmp_path
+):
+    old = {"command": release_command(tmp_path)}
+    docs = fill(tmp_path / "docs", DOCUMENTS | OTHER_LANGUAGES)
+    build = ("index", "build", docs, "--name", "help")
+    search = ("index", "search", "help", "Geheimzahl vergessen", "地址", "stolen cards")
+    offline(*build, **old)
+    assert offline.json(*search) == offline.json(*search, **old)
+
+    fill(docs, {"neu.txt": "Die neue Karte kommt mit der Post."})
+    updated = " ".join(offline(*build).stderr.split())
+    assert "1 passage embedded" in updated and "--model auto --language auto" in updated
+    assert offline.json(*search) == offline.json(*search, **old)
+
+    assert "9 passages embedded" in offline(*build, "--model", "auto", "--language", "auto").stderr
+    assert "has format version 2" in offline(*search, expect=2, **old).stderr

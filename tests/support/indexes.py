@@ -15,6 +15,12 @@ DOCUMENTS = {
     "money/refunds.md": f"# Refunds\n\n{REFUND}",
     "errors.txt": "Code ZX-4417 means that the terminal was offline.",
 }
+OTHER_LANGUAGES = {
+    "de/pin.txt": "Wenn Sie Ihre Geheimzahl vergessen haben, schicken wir Ihnen eine neue zu.",
+    "de/auftrag.txt": "Für einen Dauerauftrag wird keine Bearbeitungsgebühr erhoben.",
+    "es/cierre.txt": "Para cerrar su cuenta, retire todo el saldo y firme la solicitud.",
+    "zh/address.txt": "搬家以后请在应用的设置里更新您的地址。",
+}
 
 
 def fill(folder, documents):

@@ -60,12 +60,9 @@ class KeywordIndex:
 
         A row's BM25 is divided by that of a passage of average length that has each term once.
         """
-        counts = {term: self._searcher.doc_freq("text", term) for term in self._terms.of(text)}
-        terms = sorted(counts, key=counts.__getitem__)
-        known = [term for term in terms if counts[term]][: self._max_terms]
+        known, whole = self._weights(text)
         if not known:
             return {}
-        whole = sum(self._weight(counts[t]) for t in terms if not counts[t] or t in known)
         words = Query.boolean_query(
             [(Occur.Should, Query.term_query(self._schema, "text", t, "freq")) for t in known]
         )
@@ -73,6 +70,28 @@ class KeywordIndex:
         if len(scores) == CANDIDATES and (rest := [row for row in also if row not in scores]):
             scores |= self._best(words.and_must_match(self._any_of("row", rest)), len(rest))
         return {row: score / whole for row, score in scores.items()}
+
+    def best_sentences(self, text: str, passages: Iterable[str]) -> list[float]:
+        """Returns, for each passage, the largest share of the text's terms in one sentence.
+
+        Terms count by their rarity, as in BM25.
+        """
+        known, whole = self._weights(text)
+        return [
+            max(
+                sum(weight / whole for term, weight in known.items() if term in sentence)
+                for sentence in self._terms.by_sentence(passage)
+            )
+            for passage in passages
+        ]
+
+    def _weights(self, text: str) -> tuple[dict[str, float], float]:
+        """Returns the weights of the rarest indexed terms, and their sum with unknown terms'."""
+        counts = {term: self._searcher.doc_freq("text", term) for term in self._terms.of(text)}
+        terms = sorted(counts, key=counts.__getitem__)
+        known = [term for term in terms if counts[term]][: self._max_terms]
+        whole = sum(self._weight(counts[t]) for t in terms if not counts[t] or t in known)
+        return {term: self._weight(counts[term]) for term in known}, whole
 
     def _weight(self, count: int) -> float:
         return math.log(1 + (self._searcher.num_docs - count + 0.5) / (count + 0.5))

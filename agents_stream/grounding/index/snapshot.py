@@ -17,6 +17,8 @@ from agents_stream.grounding.index.tokens import TokenIndex
 from agents_stream.grounding.onnx_model import Floats
 
 _SPARE_CANDIDATES = 40
+# Of a candidate's first score, its tokens' match and its best sentence.
+_WEIGHTS = (0.35, 0.45, 0.2)
 
 
 class Hit(NamedTuple):
@@ -60,8 +62,8 @@ class Snapshot:
     ) -> list[Hit]:
         """Returns the best hits. A score is the mean of the rescaled cosine and normalized BM25.
 
-        With the vectors of the query's `tokens`, the best candidates are scored again, with the
-        match of tokens in place of the cosine.
+        With the vectors of the query's `tokens`, the best candidates are scored again, also by
+        their tokens and by their best sentence.
         """
         subset = self._subset(tuple(paths))
         if not len(subset.rows):
@@ -77,8 +79,11 @@ class Snapshot:
         }
         if self._tokens is not None and tokens is not None:
             rows = sorted(scores, key=scores.__getitem__, reverse=True)[:count]
-            matches = zip(rows, self._tokens.scores(tokens, rows), strict=True)
-            scores = {row: (match + bm25.get(row, 0)) / 2 for row, match in matches}
+            texts = (self._passages[row].indexed_text for row in rows)
+            details = self._tokens.scores(tokens, rows), self._keywords.best_sentences(query, texts)
+            blends = np.dot(_WEIGHTS, [[scores[row] for row in rows], *details]).tolist()
+            # A code or a misspelt word means nothing to the encoder, and still gets its half.
+            scores = {r: max(b, bm25.get(r, 0) / 2) for r, b in zip(rows, blends, strict=True)}
         best = sorted(scores, key=scores.__getitem__, reverse=True)[:results]
         hits = [Hit(self._passages[row], round(min(max(scores[row], 0), 1), 4)) for row in best]
         return [hit for hit in hits if hit.score >= threshold]

@@ -1,5 +1,7 @@
 """Splits text into the terms of keyword search: one language's stems, or any language's n-grams."""
 
+import re
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from unicodedata import east_asian_width, normalize
 
@@ -11,6 +13,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _WORD = rf"[{_UNSPACED}]|[\p{{L}}\p{{N}}\p{{M}}--[{_UNSPACED}]]+"
 _WIDE = rf"{_UNSPACED}\p{{Hangul}}ー"
 _RUN = rf"[{_WIDE}]+|[\p{{L}}\p{{N}}\p{{M}}--[{_WIDE}]]+"
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|。|\n\n")
 _NGRAM_CHARS = 4
 _LONGEST_WORD = 100
 
@@ -36,6 +39,14 @@ class Terms:
     def of(self, text: str) -> list[str]:
         return self.analyzer.analyze(self.prepare(text))
 
+    def by_sentence(self, text: str) -> Iterator[Container[str]]:
+        """Yields what terms each sentence has."""
+        for sentence in _SENTENCE_END.split(normalize("NFKC", text)):
+            if self._runs is None:
+                yield set(self.analyzer.analyze(sentence))
+            else:  # every n-gram is a substring of this, which is far quicker than listing them
+                yield f"_{'_ _'.join(self._runs.analyze(sentence))}_"
+
 
 def _ngrams(run: str) -> list[str]:
     """Returns a word and its n-grams, which also match its inflections and its compounds.
@@ -45,8 +56,9 @@ def _ngrams(run: str) -> list[str]:
     if east_asian_width(run[0]) == "W":
         return [*run, *_windows(run, 2)]
     marked = f"_{run}_"
-    whole = [f"={run}"] if len(run) < _LONGEST_WORD else []
-    return whole + (_windows(marked, _NGRAM_CHARS) or [marked])
+    if len(marked) <= _NGRAM_CHARS:
+        return [marked]
+    return [marked[:_LONGEST_WORD], *_windows(marked, _NGRAM_CHARS)]
 
 
 def _windows(text: str, size: int) -> list[str]:

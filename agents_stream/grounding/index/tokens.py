@@ -12,8 +12,8 @@ import numpy as np
 from agents_stream.grounding.onnx_model import Floats
 
 # The similarities that count as 0 and 1: those of unrelated texts, and of a text with itself.
-_UNRELATED = 0.2
-_SAME = 0.75
+_UNRELATED = 0.25
+_SAME = 0.8
 
 
 def token_vectors(states: Floats) -> Floats:
@@ -22,8 +22,8 @@ def token_vectors(states: Floats) -> Floats:
         return states
     # A text's tokens share much of their state, which would drown what tells them apart.
     distinct = states - states.mean(axis=0) / 2
-    lengths: Floats = np.maximum(np.linalg.norm(distinct, axis=1, keepdims=True), 1e-9)
-    return distinct / lengths
+    vectors: Floats = distinct / np.maximum(np.linalg.norm(distinct, axis=1, keepdims=True), 1e-9)
+    return vectors
 
 
 def token_bits(states: Floats) -> bytes:
