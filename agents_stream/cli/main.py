@@ -34,6 +34,7 @@ COMMANDS = {
     "scan": "Run one guardrail's detector over lines of text.",
     "index": "Build or search an index of documents, for agents' context.",
     "memory": "List, add or delete the examples that agents have learnt.",
+    "models": "Fetch models ahead, for an image or an offline machine.",
     "monitor": "Keep metrics, alerts and a run store from a flow's traces.",
     "studio": "Open the web studio: edit, watch, debug, evaluate and review.",
     "publish": "Register a standalone agent for other flows to call.",
