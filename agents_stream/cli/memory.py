@@ -27,7 +27,6 @@ from agents_stream.runtime.kafka.memory import read_examples, write_examples
 from agents_stream.runtime.kafka.provisioning import provision
 from agents_stream.steps.examples import Example
 
-PRECISIONS = (0.9, 0.95, 0.97, 0.98, 0.99)
 _node_option = click.option("--node", metavar="ID", help="The agent, if several have a memory.")
 
 
@@ -136,24 +135,36 @@ def add(
 @memory.command()
 @flow_argument
 @_node_option
+@click.option(
+    "--only",
+    type=click.Choice(["curve", "confusions", "mislabelled"]),
+    help="Show one part, in full. With --json the default is the curve.",
+)
 @json_option
 @verbose_option
-def curve(flow_file: Path, node: str | None, as_json: bool) -> None:
-    """Show the share of model calls that an agent's file would save at each precision."""
+def curve(flow_file: Path, node: str | None, only: str | None, as_json: bool) -> None:
+    """Show the share of model calls that an agent's file would save at each precision.
+
+    Also list the labels that memory confuses, and the examples that look mislabelled.
+    """
+    from agents_stream.cli.memory_curve import print_confusions, print_curve, print_mislabelled
+
     flow = load_and_warn(flow_file)
     name, agent = _agent(flow, node)
+    only = only or ("curve" if as_json else None)
 
-    async def work() -> dict[float, float]:
+    async def work() -> None:
         opened = await _open(flow, name, agent)
         await opened.load_file()
-        return {p: round(opened.memory.collection.calibration.coverage(p), 3) for p in PRECISIONS}
+        fit = (await opened.memory.refit()).collection.fit
+        if only in (None, "curve"):
+            print_curve(fit, opened.memory.settings.precision, as_json=as_json)
+        if only in (None, "confusions"):
+            print_confusions(fit, as_json=as_json, every=bool(only))
+        if only in (None, "mislabelled"):
+            await print_mislabelled(fit, opened, as_json=as_json, every=bool(only))
 
-    saved = run_until_signal(work())
-    if as_json:
-        for precision, share in saved.items():
-            say_json({"precision": precision, "saved": share})
-    else:
-        say_table([("precision", "saved"), *((str(p), f"{s:.0%}") for p, s in saved.items())])
+    run_until_signal(work())
 
 
 def _chosen(examples: list[Example], filters: dict[str, str | None]) -> list[Example]:

@@ -148,6 +148,8 @@ def _summarize(spool: Spool, started: int, seconds: float) -> None:
     )
     if usage.memory_answers:
         tell(memory_summary(usage.memory_answers, usage.audits, usage.audits_agreed))
+    if usage.memory_settled:
+        tell(f"Memory settled {plural(usage.memory_settled, 'answer')} for a writer to finish.")
 
 
 def _advise(spool: Spool, started: int, flow: Flow) -> None:

@@ -33,7 +33,15 @@ _NOT_CONTENT = (
     "agents_stream.warning",
     *(
         f"agents_stream.memory.{key}"
-        for key in ("source", "doubt", "confidence", "threshold", "agrees")
+        for key in (
+            "source",
+            "doubt",
+            "confidence",
+            "threshold",
+            "agrees",
+            "decided_by",
+            "language",
+        )
     ),
     *(
         f"agents_stream.guardrail.{key}"

@@ -152,6 +152,9 @@ class _Loader:
             self._error(path, problem)
         for path, problem in graph.warnings:
             self._warn(path, problem)
+        for name, node in self._nodes.items():
+            for path, problem in node.warnings():
+                self._warn((*self._vertices[name].path, *path), problem)
         self._check_names_used(root)
         references = self._check_expressions(graph, root)
         is_declared = root.get("conversation") is not None

@@ -7,6 +7,7 @@ tools/action.py. agent_context.py, agent_memory.py and agent_history.py each ser
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Annotated, Self
 
 from pydantic import Field as Constraint
@@ -158,7 +159,13 @@ class AgentNode(Node):
 
     def names_used(self) -> Iterator[tuple[KeyPath, str, str]]:
         yield ("model",), "model", self.model
+        if self.memory and self.memory.writer:
+            yield ("memory", "writer"), "model", self.memory.writer
         yield from super().names_used()
+
+    def warnings(self) -> Iterator[tuple[KeyPath, str]]:
+        if self.memory and (warning := self.memory.warning(self.outputs)):
+            yield ("memory",), warning
 
     def conversation_keys(self) -> list[str]:
         return [*super().conversation_keys(), *["history"] * bool(self.history)]
@@ -192,6 +199,9 @@ class AgentNode(Node):
             max_iterations=self.max_iterations,
             max_repairs=self.max_repairs,
         )
+        if memory and self.memory and self.memory.writer:
+            model = resources[Models][self.memory.writer]
+            agent.writer = replace(agent, model=model, outputs=memory.written)
         shape = Shape(self._inputs_schema())
 
         async def run(step: Step) -> Outcome:
@@ -210,6 +220,7 @@ class AgentNode(Node):
         assert self.memory
         memory = await Memory.open(name, self.memory, self.outputs, resources.folder)
         resources[Memories][name] = memory
+        resources.push_async_callback(memory.aclose)
         return AgentMemory(memory, self.prompt, await Anonymizer.open(self.guardrails, resources))
 
     def _inputs_schema(self) -> Schema:

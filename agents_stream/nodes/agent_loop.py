@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 from pydantic import TypeAdapter
@@ -14,8 +15,9 @@ from agents_stream.core.wording import clip, suggest
 from agents_stream.expressions.expression import Scope
 from agents_stream.guardrails.masks import PLACEHOLDER, mask_known, unmask
 from agents_stream.guardrails.placeholders import repair_placeholders
-from agents_stream.models.chat import Call, Message, Request
+from agents_stream.models.chat import Call, Message, Request, read_json
 from agents_stream.models.tracing import traced_call
+from agents_stream.nodes.agent_memory import Advice
 from agents_stream.nodes.agent_state import Agent, Transcript
 from agents_stream.steps.outcomes import Ask, Done, Hold, Outcome, Wait
 from agents_stream.steps.step import Step
@@ -40,6 +42,7 @@ class AgentLoop:
             step.spans[0].attributes["agents_stream.history.exchanges"] = len(self._earlier) // 2
         # Memory goes by the prompt alone, and after earlier turns that doesn't decide the answer.
         self._memory = None if self._earlier else agent.memory
+        self._advice = Advice()
         if step.answers:
             self._transcript.answers |= step.answers
             step.continuation = self._continuation()
@@ -57,7 +60,8 @@ class AgentLoop:
     async def _loop(self) -> dict[str, Json] | None:
         """Returns the output, or None if tool calls are waiting."""
         transcript, guard = self._transcript, self._agent.guard
-        system, prompt = self._prompts = await self._render_prompts()
+        system, prompt = await self._render_prompts()
+        self._prompts = (self._agent.with_format_note(system), prompt)
         await self._recall(system, prompt)
         while True:
             if transcript.reply is None:
@@ -85,7 +89,7 @@ class AgentLoop:
             transcript.must_answer = bool(self._agent.shape) and not (reply.calls or reply.flaw)
 
     async def _render_prompts(self) -> tuple[str, str]:
-        """Returns the system prompt and the user prompt, after the `pre` guardrails."""
+        """Returns the flow's system prompt and the user prompt, after the `pre` guardrails."""
         agent, transcript = self._agent, self._transcript
         data = await agent.system.data(self._scope) if agent.system else []
         opening = transcript.opening or {
@@ -97,17 +101,24 @@ class AgentLoop:
             opening = await agent.guard.opening(self._step, inputs, data, opening["prompt"])
             transcript.opening = secrets.hide_within(opening)
         system = agent.system.fill(opening.get("system", ())) if agent.system else ""
-        return agent.with_format_note(system), opening.get("prompt", "")
+        return system, opening.get("prompt", "")
 
     async def _recall(self, system: str, prompt: str) -> None:
-        """Consults memory once. An answer from it replaces the model's first reply."""
+        """Consults memory once. A whole answer from it replaces the model's first reply."""
         agent, transcript = self._agent, self._transcript
         if not self._memory or transcript.examples is not None or transcript.iterations:
             return
-        transcript.reply, transcript.examples = await self._memory.recall(self._step, prompt)
-        if transcript.reply and agent.shape:
-            request = Request(system, [Message("user", prompt)], schema=agent.shape.schema)
-            await self._memory.audit(self._step, agent.model, request, transcript.reply)
+        advice = self._advice = await self._memory.recall(self._step, prompt)
+        transcript.examples = advice.examples
+        if not (advice.settled and agent.shape):
+            return
+        if agent.writer:
+            transcript.settled = advice.settled
+        else:
+            transcript.reply = Message("assistant", as_text(advice.settled))
+        system = agent.with_format_note(system)
+        request = Request(system, [Message("user", prompt)], schema=agent.shape.schema)
+        await self._memory.audit(self._step, agent.model, request, advice)
 
     async def _with_passages(self, prompt: str) -> str:
         """Adds retrieved passages. It runs just before a model call, so memory skips the search."""
@@ -133,7 +144,8 @@ class AgentLoop:
             await memory.learn(self._step, prompt, output, "person")
         elif transcript.told:
             await memory.learn(self._step, prompt, output | transcript.told, "person")
-        elif transcript.iterations:
+        elif transcript.iterations and not transcript.settled:
+            memory.compare(self._step, self._advice, output)
             await memory.learn(self._step, prompt, output, "model")
 
     def _add_to_history(self, prompt: str, output: dict[str, Json]) -> None:
@@ -151,10 +163,16 @@ class AgentLoop:
             )
         transcript.iterations += 1
         before = transcript.examples or self._earlier
+        if transcript.examples and before[-1].role == "user":
+            # Some servers refuse two user turns in a row.
+            before, prompt = before[:-1], f"{before[-1].text}\n\n{prompt}"
+        if transcript.settled and agent.writer:
+            agent = agent.writer
+            prompt += f"\n\nThis much is decided already: {as_text(transcript.settled)}"
         messages = [*before, Message("user", prompt), *transcript.messages]
         schema = agent.shape.schema if agent.shape else None
         request = Request(
-            system,
+            agent.with_format_note(system),
             messages,
             agent.offers,
             schema,
@@ -169,7 +187,16 @@ class AgentLoop:
                 # Nine letters and digits: the one form that every provider takes.
                 call.id = self._step.key(transcript.iterations, index)[:9]
             taken.add(call.id)
+        if agent is not self._agent and not reply.calls:
+            self._add_settled(reply)
         return reply
+
+    def _add_settled(self, reply: Message) -> None:
+        """Completes the writer's answer, so that guardrails and people see all of it."""
+        with suppress(ValueError):  # reading the answer reports that
+            if isinstance(written := read_json(reply.text), dict):
+                whole = written | self._transcript.settled
+                reply.text = as_text({n: whole[n] for n in self._agent.outputs if n in whole})
 
     def _read(self, reply: Message) -> dict[str, Json] | None:
         """Returns the output, or None after adding a message that tells the model what to fix."""

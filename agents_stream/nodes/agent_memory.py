@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,14 +18,16 @@ from agents_stream.guardrails.masks import mask_known
 from agents_stream.models.chat import Message, Request, read_json
 from agents_stream.models.model import Model
 from agents_stream.models.tracing import traced_call
+from agents_stream.nodes.agent_examples import FewShot, PromptBoilerplate
 from agents_stream.steps.context import Usage
 from agents_stream.steps.examples import MAX_EXAMPLE_CHARS, Example, Source
 from agents_stream.steps.step import Step
 
 if TYPE_CHECKING:
+    from agents_stream.grounding.memory.audits import Guess
+    from agents_stream.grounding.memory.collection import Recall
     from agents_stream.grounding.memory.memory import Memory
 
-SHOWN_CHARS = 1500
 TRACED_EXAMPLES = 3
 _ATTRIBUTE = "agents_stream.memory."
 
@@ -33,32 +36,38 @@ class Memories(dict[str, "Memory"]):
     """A flow's open memories, by node. The runtime adds newly learnt examples to them."""
 
 
-class PromptBoilerplate:
-    """The fixed text around a prompt's data. Left in, it would make all prompts look alike."""
+@dataclass(frozen=True)
+class Advice:
+    """What memory says about one prompt."""
 
-    def __init__(self, prompt: Template) -> None:
-        has_data = any(not isinstance(part, str) for part in prompt.parts)
-        self._before = prompt.prefix if has_data else ""
-        self._after = last if has_data and isinstance(last := prompt.parts[-1], str) else ""
-
-    def strip(self, text: str) -> str:
-        bare = text.strip().removeprefix(self._before.strip()).removesuffix(self._after.strip())
-        return bare.strip()
-
-    def around(self, text: str) -> str:
-        return f"{self._before}{text}{self._after}"
+    settled: dict[str, Json] = field(default_factory=dict)
+    """The outputs that it is sure of: none, all, or those that the `writer` doesn't write."""
+    examples: list[Message] = field(default_factory=list)
+    """Turns to put before the prompt. A last one from the user is a preface to the prompt."""
+    guess: "Guess | None" = None
+    """Its best guess, sure or not, if audits are to compare that with the model's answer."""
 
 
 class AgentMemory:
     """Connects one agent to its memory, and masks the examples that it stores or shows."""
 
     def __init__(self, memory: "Memory", prompt: Template, anonymizer: Anonymizer) -> None:
+        from agents_stream.grounding.memory.audits import Audits
+
         self.memory = memory
         self._settings = memory.settings
         self._outputs = memory.outputs
         self._boilerplate = PromptBoilerplate(prompt)
         self._anonymizer = anonymizer
         self._masked: dict[str, Example] = {}
+        precision = self._settings.precision
+        self._audits = (
+            Audits(memory.node, precision) if precision and self._settings.audit else None
+        )
+        self.written = {n: kind for n, kind in self._outputs.items() if n not in memory.labels}
+        """The outputs that memory leaves to a model."""
+        self._for_model = FewShot(self._boilerplate, self._outputs)
+        self._for_writer = FewShot(self._boilerplate, self.written)
 
     async def load_file(self) -> None:
         """Loads the examples in the memory's file, if it has one. Raises FileError."""
@@ -69,23 +78,29 @@ class AgentMemory:
         """Returns a file's rows as examples that a person answered. Raises FileError."""
         return [await self._example(*row, "person", None) for row in await self._rows_of(path)]
 
-    async def recall(self, step: Step, prompt: str) -> tuple[Message | None, list[Message]]:
-        """Returns an answer from memory, or else None and the nearest examples as few-shot
-        turns."""
+    async def recall(self, step: Step, prompt: str) -> Advice:
+        """Returns the outputs that memory is sure of, and examples for a model that writes any."""
         if not (text := self._text_of(prompt)):
-            return None, []
+            return Advice()
         with step.spans.record("recall", {}) as span:
-            found = await self.memory.recall(text)
-            answer, used = found.answer, found.neighbours[: self._settings.in_prompt]
-            if answer:
-                agreeing = [each for each in found.neighbours if each[0].outputs == answer.outputs]
-                used = agreeing[:TRACED_EXAMPLES]
-            shown = [(await self._shown(example), near) for example, near in used]
+            found, guess = self._apply_audits(await self.memory.recall(text))
+            settled = self._labels_in(found.answer.outputs) if found.answer else {}
+            source = ("writer" if self.written else "memory") if settled else "model"
+            used = [
+                (example, near)
+                for example, near in found.neighbours
+                if not settled or self._labels_in(example.outputs) == settled
+            ][: TRACED_EXAMPLES if source == "memory" else self._settings.in_prompt]
+            if found.doubt == "stopped":  # audits dispute these, and the model is to judge them
+                used = []
+            shown = [(await self.shown(example), near) for example, near in used]
             facts = {
-                "source": "memory" if answer else "model",
+                "source": source,
                 "doubt": found.doubt,
                 "confidence": round(found.confidence, 3),
-                "threshold": round(min(self.memory.collection.threshold, 1), 3),
+                "threshold": round(min(found.threshold, 1), 3),
+                "decided_by": found.decided_by,
+                "language": found.language,
                 "examples": [
                     {"id": e.id, "source": e.source, "similarity": round(near, 3)}
                     | {"text": clip(e.text, 200), "outputs": e.outputs}
@@ -93,26 +108,42 @@ class AgentMemory:
                 ],
             }
             span.attributes = {_ATTRIBUTE + key: value for key, value in facts.items()}
-        if answer:
+        if source == "memory":
             step.usage += Usage(memory_answers=1)
-            return Message("assistant", as_text(answer.outputs)), []
+            return Advice(settled, [], guess)
         # The nearest comes last, where a model heeds it most.
-        return None, [turn for example, _ in reversed(shown) for turn in self._turns(example)]
+        examples = [example for example, _ in reversed(shown)]
+        if settled:
+            step.usage += Usage(memory_settled=1)
+            return Advice(settled, self._for_writer.turns(examples), guess)
+        few_shot = self._for_model
+        return Advice({}, few_shot.turns(examples) + few_shot.preface(examples), guess)
 
-    async def audit(self, step: Step, model: Model, request: Request, answer: Message) -> None:
+    async def audit(self, step: Step, model: Model, request: Request, advice: Advice) -> None:
         """For a sample of memory's answers, asks the model too and records whether it agrees.
 
         The model gets no examples and no tools, and memory's answer stands either way.
         """
-        if int(step.key("audit")[:8], 16) >= self._settings.audit * 2**32:
+        if not self._is_sampled(step):
             return
-        ours = read_json(answer.text)
+        theirs = None
         with suppress(RunError, ValueError), step.spans.record("audit", {}) as span:
             reply = await traced_call(model, request, step)
             theirs = Shape(object_of(self._outputs, others=True)).accept(read_json(reply.text))
-            agrees = all(theirs[name] == value for name, value in ours.items())
+            agrees = self._labels_in(theirs) == advice.settled
             span.attributes[f"{_ATTRIBUTE}agrees"] = agrees
-            step.usage += Usage(audits=1, audits_agreed=agrees)
+            if not self.written:  # `audits` is a part of `memory_answers`
+                step.usage += Usage(audits=1, audits_agreed=agrees)
+        if theirs and advice.guess:
+            self.compare(step, advice, theirs)
+            # Only the labels, since no guardrail has seen what else it wrote.
+            await self.learn(step, request.messages[-1].text, self._labels_in(theirs), "model")
+
+    def compare(self, step: Step, advice: Advice, output: Mapping[str, Json]) -> None:
+        """Tells the audits whether the model's output is what memory had guessed."""
+        if self._audits and advice.guess and output.keys() >= set(self.memory.labels):
+            agreed = as_text(self._labels_in(output)) == advice.guess.label
+            self._audits.judge(advice.guess, agreed=agreed, is_sampled=self._is_sampled(step))
 
     def outputs_in_decision(self, asked: Mapping[str, Json], decision: Json) -> dict[str, Json]:
         """Returns the outputs that a person gave: as approved arguments, outcome or fields."""
@@ -130,7 +161,7 @@ class AgentMemory:
 
     async def learn(self, step: Step, prompt: str, output: dict[str, Json], source: Source) -> None:
         """Adds the prompt and its output to `step.learned`, if the settings and sizes allow."""
-        has_room = len(self.memory.collection) < self._settings.max_examples
+        has_room = len(self.memory.examples) < self._settings.max_examples
         if source == "model" and not (self._settings.learn_from_model and has_room):
             return
         answers = {name: value for name, value in output.items() if self.memory.fits(name, value)}
@@ -138,6 +169,26 @@ class AgentMemory:
         if text and len(as_text(answers)) <= MAX_EXAMPLE_CHARS:
             answers = mask_known(answers, step.masks)
             step.learned.append(await self._example(text, answers, source, step.context.run_id))
+
+    def _apply_audits(self, found: "Recall") -> "tuple[Recall, Guess | None]":
+        """Withholds an answer that the audits speak against. They never overrule a person."""
+        from agents_stream.grounding.memory.audits import Guess
+
+        if not (self._audits and found.guess) or found.decided_by == "person":
+            return found, None
+        label = as_text(self._labels_in(found.guess.outputs))
+        self._audits.note(guess := Guess(label, found.confidence, bool(found.answer)))
+        if found.answer and label in self._audits.stopped:
+            return found.withheld("stopped"), guess
+        if found.answer and found.confidence < self._audits.threshold:
+            return found.withheld("tightened", self._audits.threshold), guess
+        return found, guess
+
+    def _is_sampled(self, step: Step) -> bool:
+        return int(step.key("audit")[:8], 16) < self._settings.audit * 2**32
+
+    def _labels_in(self, outputs: Mapping[str, Json]) -> dict[str, Json]:
+        return {name: outputs[name] for name in self.memory.labels}
 
     async def _example(
         self, text: str, answers: dict[str, Json], source: Source, run_id: str | None
@@ -158,9 +209,8 @@ class AgentMemory:
         text = str(unnumbered(self._boilerplate.strip(prompt)))
         return text if len(text) <= MAX_EXAMPLE_CHARS else ""
 
-    async def _shown(self, example: Example) -> Example:
-        """Returns an example fit for a prompt or a trace. A file's rows are not masked until
-        now."""
+    async def shown(self, example: Example) -> Example:
+        """Returns an example fit for a prompt or a trace. A file's rows are masked only here."""
         if example.source != "file":
             return example
         if example.id not in self._masked:
@@ -168,8 +218,3 @@ class AgentMemory:
             changes = {"text": text, "outputs": await self._masked_answers(example.outputs)}
             self._masked[example.id] = example.model_copy(update=changes)
         return self._masked[example.id]
-
-    def _turns(self, example: Example) -> tuple[Message, Message]:
-        asked = self._boilerplate.around(clip(example.text, SHOWN_CHARS))
-        answer = example.outputs if self._outputs else example.outputs["content"]
-        return Message("user", asked), Message("assistant", as_text(answer))

@@ -35,6 +35,8 @@ class Agent:
     unmask: bool | list[str]
     max_iterations: int
     max_repairs: int
+    writer: "Agent | None" = None
+    """The same agent with `memory.writer` as its model, and only the outputs that this writes."""
 
     @cached_property
     def offers(self) -> list[ToolOffer]:
@@ -115,6 +117,8 @@ class Transcript:
     """The prompts as guardrails left them. If None, they are rendered from `$vars` again."""
     examples: list[Message] | None = None
     """The few-shot turns from memory that precede the prompt. None until memory is consulted."""
+    settled: dict[str, Json] = field(default_factory=dict)
+    """The outputs that memory has decided, if it left the others to its `writer`."""
     told: dict[str, Json] = field(default_factory=dict)
     """The outputs that people gave in escalations, for memory to learn."""
     passages: list[Json] | None = None

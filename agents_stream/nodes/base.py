@@ -119,6 +119,10 @@ class Node(Component):
         """The extra names, such as `$args`, that an expression under this key may use."""
         return {}
 
+    def warnings(self) -> Iterator[tuple[KeyPath, str]]:
+        """What `check` should say about settings that are valid but unlikely to be meant."""
+        return iter(())
+
     def conversation_keys(self) -> list[str]:
         """The keys of this node that work only in a conversation."""
         return ["remember"] if self.remember else []

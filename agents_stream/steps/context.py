@@ -27,6 +27,8 @@ class Usage(Data):
     audits: int = 0
     """How many of those answers also went to the model."""
     audits_agreed: int = 0
+    memory_settled: Annotated[int, OMIT_EMPTY] = 0
+    """How often memory settled an agent's enums and booleans, and its `writer` wrote the rest."""
 
     def __add__(self, other: "Usage") -> "Usage":
         if self is NOTHING_SPENT or other is NOTHING_SPENT:
@@ -40,6 +42,7 @@ class Usage(Data):
             memory_answers=self.memory_answers + other.memory_answers,
             audits=self.audits + other.audits,
             audits_agreed=self.audits_agreed + other.audits_agreed,
+            memory_settled=self.memory_settled + other.memory_settled,
         )
 
 

@@ -4,27 +4,13 @@ from pathlib import Path
 import pytest
 
 from agents_stream import FlowError, load_flow
-from agents_stream.nodes.agent_memory import Memories
 from agents_stream.steps.examples import Example
-from tests.memory.tickets import REVIEW, TICKETS, flow, table
+from tests.memory.tickets import REVIEW, TICKETS, flow, recalls, table, teach
 from tests.support.servers import answer, call, calls, refusal
 
 STOLEN = {"text": "My debit card was stolen today."}
 OFF_TOPIC = {"text": "Which planet has the longest day?"}
 MASK = "guardrails: [{check: pii, scope: llm, stage: pre, action: mask}]"
-
-
-def recalls(bench):
-    return [
-        {key.rpartition(".")[2]: value for key, value in span.attributes.items()}
-        for span in bench.spans("recall")
-    ]
-
-
-async def teach(bench, example):
-    """Give memory an example as if it were read from the topic, in place of one with its ID."""
-    memory = bench.engine.resources[Memories]["classify"]
-    await memory.learn({example.id: example})
 
 
 @pytest.fixture(autouse=True)
@@ -96,14 +82,21 @@ async def test_guardrails_still_apply(bench, guardrail):
 
 
 async def test_an_audit_asks_the_model_unaided_and_changes_no_answer(bench, model):
+    # Two disagreements are too few to make memory answer less.
+    disputed, topics = [], {f"Ticket: {text}": topic for text, topic in TICKETS}
+
+    def script(request):
+        disputed.extend([request.prompt] * (len(disputed) < 2))
+        return answer({"topic": "fraud" if request.prompt in disputed else topics[request.prompt]})
+
+    model.script = script
     opened = await bench(flow("audit: 0.5"))
-    texts = [text for text, _ in TICKETS]
-    results = [await opened.run({"text": text}) for text in texts]
+    results = [await opened.run({"text": text}) for text, _ in TICKETS]
     audited = [r for r in results if r.usage.audits]
     assert [r.output["topic"] for r in results] == [topic for _, topic in TICKETS]
     assert 15 < len(audited) == len(model.calls) < 45
     assert all(len(request.messages) == 2 for request in model.calls)
-    assert all(r.usage.audits_agreed == (r.output["topic"] == "login") for r in audited)
+    assert [r.usage.audits_agreed for r in audited] == [0, 0, *[1] * (len(audited) - 2)]
 
 
 async def test_an_audit_that_fails_does_not_fail_the_run(bench, model):

@@ -3,6 +3,8 @@
 import csv
 import io
 
+from agents_stream.nodes.agent_memory import Memories
+
 SUBJECTS = {
     "card": ["My debit card", "The credit card", "My new bank card", "Our plastic card"],
     "transfer": [
@@ -47,3 +49,16 @@ nodes:
     memory: {{examples: past.csv, {memory}}}
     {more}
 """
+
+
+def recalls(bench):
+    return [
+        {key.rpartition(".")[2]: value for key, value in span.attributes.items()}
+        for span in bench.spans("recall")
+    ]
+
+
+async def teach(bench, example):
+    """Give memory an example as if it were read from the topic, in place of one with its ID."""
+    memory = bench.engine.resources[Memories]["classify"]
+    await memory.learn({example.id: example})

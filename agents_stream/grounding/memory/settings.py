@@ -22,7 +22,7 @@ _FLAG = re.compile(r"--(encoding|decimal|sheet)\b")
 
 
 class MemorySettings(Component):
-    """Past decisions. An agent whose outputs are all enums or booleans may answer from them."""
+    """Past decisions. An agent may take its enum and boolean outputs from them."""
 
     examples: str | None = None
     """A file of labelled examples, in any format that `run` reads."""
@@ -43,13 +43,39 @@ class MemorySettings(Component):
     in_prompt: NonNegativeInt = 5
     """How many of the nearest examples the model is shown when it is asked."""
     audit: Annotated[float, Field(ge=0, le=1)] = 0
-    """The share of answers from memory that also go to the model, to see if it agrees."""
+    """The share of answers from memory that also go to the model. Where it disagrees more often
+    than `precision` allows, memory answers less."""
+    writer: str | None = None
+    """A name under `models`, for an agent that has other outputs beside enums and booleans. Where
+    memory is sure of those, this model writes the rest, in place of the agent's own."""
     learn_from_model: bool = False
     """Keeps the model's own answers too. People's answers are always kept."""
     max_examples: PositiveInt = 100_000
     """Once memory holds this many examples, no more of the model's answers are kept."""
     embedding: str | None = None
-    """An ONNX sentence encoder, by hub name or folder. By default, Xenova/all-MiniLM-L6-v2."""
+    """An ONNX sentence encoder, by hub name or folder, for text in every language. By default,
+    Xenova/all-MiniLM-L6-v2 reads English, and a multilingual encoder reads the rest."""
+
+    def decides(self, outputs: Mapping[str, Schema]) -> list[str]:
+        """Returns the outputs that memory may decide: all, or with a `writer` the labels."""
+        return labels_in(outputs) if self.writer or are_labels(outputs) else []
+
+    def warning(self, outputs: Mapping[str, Schema]) -> str | None:
+        """Returns why memory will save no model call, unless the settings show that it is meant."""
+        if not self.precision or self.decides(outputs):
+            return None
+        only_shows = "`precision: null` if memory is only to show the model examples"
+        if labels := labels_in(outputs):
+            free = [name for name in outputs if name not in labels]
+            return (
+                f"memory saves no model calls, since it can't write {_quoted(free)}. Set `writer` "
+                f"to a cheaper model, which writes that where memory has settled {_quoted(labels)}."
+                f" Or set {only_shows}"
+            )
+        return (
+            "memory saves no model calls, since no output is an enum or a boolean. "
+            f"Give an output an `enum`, or set {only_shows}"
+        )
 
     def check(self, outputs: Mapping[str, Schema], folder: Path) -> None:
         """Raises ValueError if these settings don't suit the outputs, or no example is usable.
@@ -58,10 +84,20 @@ class MemorySettings(Component):
         """
         if self.text in answers_of(outputs):
             raise ValueError(f"`text` names the output '{self.text}'. Name the prompt's column")
-        if self.audit and not (self.precision and are_labels(outputs)):
+        if self.writer and are_labels(outputs):
+            raise ValueError(
+                "every output is an enum or a boolean, so `writer` has nothing to write. Remove it"
+            )
+        if self.writer and not (self.precision and labels_in(outputs)):
+            raise ValueError(
+                "`writer` would never be called, since memory settles no output. "
+                "That takes a `precision`, and an output that is an enum or a boolean"
+            )
+        if self.audit and not (self.precision and self.decides(outputs)):
             raise ValueError(
                 "this agent never answers from memory, so there is nothing to audit. "
-                "That takes a `precision`, and outputs that are all enums or booleans"
+                "That takes a `precision`, and outputs that are all enums or booleans, "
+                "or else a `writer`"
             )
         if self.examples:
             try:
@@ -85,9 +121,12 @@ class MemorySettings(Component):
 
     def read(self, path: Path, outputs: Mapping[str, Schema]) -> Generator[Row | str, None, None]:
         """Yields each row's text and answers, or why it can't be used. Raises FileError."""
-        columns = answers_of(outputs)
-        if not are_labels(outputs):  # the model will be asked anyway, so part of an answer helps
-            columns = {name: schema | {"default": None} for name, schema in columns.items()}
+        # A model writes the outputs that memory doesn't decide, so a row may lack those.
+        decided = self.decides(outputs)
+        columns = {
+            name: schema if name in decided else schema | {"default": None}
+            for name, schema in answers_of(outputs).items()
+        }
         expected = Expected({self.text: {"type": "string"}, **columns}, mends_labels=True)
         options = ReadOptions(self.format, self.encoding, self.delimiter, self.decimal, self.sheet)
         with open_input(path, expected, options) as file:
@@ -121,8 +160,16 @@ def answers_of(outputs: Mapping[str, Schema]) -> dict[str, Schema]:
 
 
 def are_labels(outputs: Mapping[str, Schema]) -> bool:
-    """Returns whether all outputs are enums or booleans, which memory needs in order to answer."""
+    """Returns whether all outputs are enums or booleans, so that memory can answer alone."""
     return bool(outputs) and all(map(is_label, outputs.values()))
+
+
+def labels_in(outputs: Mapping[str, Schema]) -> list[str]:
+    return [name for name, schema in outputs.items() if is_label(schema)]
+
+
+def _quoted(names: list[str]) -> str:
+    return " and ".join(f"'{name}'" for name in names)
 
 
 def is_label(schema: Schema) -> bool:

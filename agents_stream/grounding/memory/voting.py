@@ -10,13 +10,16 @@ from numpy.typing import NDArray
 from agents_stream.grounding.onnx_model import Floats
 
 Ints: TypeAlias = NDArray[np.int64]
+Rightness: TypeAlias = NDArray[np.bool_] | Floats
+"""Whether each answer was right. It is a share where one text has several labels."""
 
 VOTERS = 15
 # An example that is this much less similar than another has 1/e of its weight.
 SHARPNESS = 0.04
 # Text counts as unlike the examples if 99% of them have a nearer neighbour than it has.
 UNFAMILIAR_QUANTILE = 0.01
-LEAST_SIMILARITY = 0.4
+# Long texts on many subjects are often no more similar than 0.3 to their nearest neighbour.
+LEAST_SIMILARITY = 0.2
 # Leave-one-out compares at most this many pairs, which takes a few seconds.
 MAX_PAIRS = 200_000_000
 _PAIRS_AT_ONCE = 4_000_000
@@ -31,8 +34,11 @@ class Calibration:
     confidence: Floats | None = None
     similarity: Floats | None = None
     """Each example's similarity to its nearest neighbour."""
-    vote_is_right: NDArray[np.bool_] | None = None
-    nearest_is_right: NDArray[np.bool_] | None = None
+    vote_is_right: Rightness | None = None
+    nearest_is_right: Rightness | None = None
+    voters: Ints | None = None
+    """The labels of each example's nearest neighbours."""
+    voter_similarities: Floats | None = None
 
     def threshold(self, precision: float) -> float:
         """Returns the lowest confidence at which votes reach `precision`, or infinity if none."""
@@ -72,15 +78,27 @@ def vote(labels: Ints, similarities: Floats, min_similarity: float) -> tuple[Int
     return support.argmax(axis=1), share * (similarities[:, 0] >= min_similarity)
 
 
-def leave_one_out(vectors: Floats, labels: Ints, texts: Ints) -> Calibration:
-    """Answers each example from the others.
+def shares(labels: Ints, similarities: Floats, count: int) -> Floats:
+    """Returns the share of the weight that each of `count` labels has, for each row of voters."""
+    weights = np.exp((similarities - similarities[:, :1]) / SHARPNESS)
+    found = np.zeros((len(labels), count), np.float32)
+    np.add.at(found, (np.arange(len(labels))[:, None], labels), weights)
+    found /= found.sum(axis=1, keepdims=True)
+    return found
+
+
+def leave_one_out(
+    vectors: Floats, labels: Ints, texts: Ints, tried: Ints | None = None
+) -> Calibration:
+    """Answers each example, or those in the rows `tried`, from the others.
 
     Equal texts are left out together, or a repeated row would predict its own label.
     """
     distinct = np.unique(texts, return_index=True)[1]
     if len(distinct) <= VOTERS or len(np.unique(labels)) < 2:
         return Calibration()
-    tried = distinct[:: math.ceil(len(distinct) * len(vectors) / MAX_PAIRS)]
+    if tried is None:
+        tried = distinct[:: math.ceil(len(distinct) * len(vectors) / MAX_PAIRS)]
     found = []
     for rows in np.array_split(tried, math.ceil(len(tried) * len(vectors) / _PAIRS_AT_ONCE)):
         similarities = vectors[rows] @ vectors.T
@@ -99,14 +117,16 @@ def leave_one_out(vectors: Floats, labels: Ints, texts: Ints) -> Calibration:
         similarities[:, 0],
         vote_is_right=agrees[np.arange(len(tried)), winners],
         nearest_is_right=agrees[:, 0],
+        voters=voters,
+        voter_similarities=similarities,
     )
 
 
-def _least_score(scores: Floats | None, right: NDArray[np.bool_] | None, precision: float) -> float:
+def _least_score(scores: Floats | None, right: Rightness | None, precision: float) -> float:
     if scores is None or right is None:
         return math.inf
     order = np.argsort(-scores, kind="stable")
     # The next answer is counted as wrong, so a few lucky examples can't show a high precision.
-    shown = np.cumsum(right[order]) / np.arange(2, len(order) + 2)
+    shown = np.cumsum(right[order], dtype=np.float64) / np.arange(2, len(order) + 2)
     enough = np.nonzero((shown >= precision) & (scores[order] > 0.5))[0]
     return float(scores[order[enough[-1]]]) if len(enough) else math.inf

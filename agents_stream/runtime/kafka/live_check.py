@@ -117,9 +117,10 @@ async def _models_and_tools(cluster: Cluster, flow: Flow) -> AsyncIterator[Findi
             yield finding
         up = {name for name, probe in zip(models, probes, strict=True) if probe.level == "ok"}
         for name, agent in version.resources[Agents].items():
-            for model in filter(None, (agent.model, agent.model.fallback)):
-                if model.name in up and (agent.offers or agent.shape):
-                    yield await _try_agent(name, agent, model)
+            for each in filter(None, (agent, agent.writer)):
+                for model in filter(None, (each.model, each.model.fallback)):
+                    if model.name in up and (each.offers or each.shape):
+                        yield await _try_agent(name, each, model)
         for name, node in flow.nodes.items():
             for _, tool in node.all_tools():
                 if isinstance(tool, PublishTool) and tool.subject:

@@ -31,6 +31,8 @@ class MemoryFollower:
     async def catch_up(self) -> None:
         ranges = await self._cluster.offset_ranges(await self._cluster.partitions(self._topic))
         await self._apply(await reading.read_all(self._cluster, ranges))
+        for memory in self._memories.values():
+            await memory.refit()
         self._positions = {partition: offsets.stop for partition, offsets in ranges.items()}
 
     async def follow(self) -> None:
