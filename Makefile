@@ -6,7 +6,7 @@ DATA ?= data
 # Without cached bytecode, every test process compiles the tests again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills chaos-million bench bench-waits bench-memory bench-retrieval bench-monitor
+.PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills chaos-million bench bench-waits bench-decisions bench-memory bench-retrieval bench-monitor
 
 install: .venv/installed-local
 
@@ -52,7 +52,7 @@ chaos-million: .venv/installed-local,dev
 bench: .venv/installed-local,dev .venv/peers/installed
 	PEERS_PYTHON=$(CURDIR)/.venv/peers/bin/python $(BIN)/python -m benchmarks.speed $(ONLY)
 
-bench-memory bench-retrieval: bench-%: .venv/installed-local,dev
+bench-decisions bench-memory bench-retrieval: bench-%: .venv/installed-local,dev
 	$(BIN)/python -m benchmarks.$* $(DATA)
 
 bench-monitor: .venv/installed-local,dev

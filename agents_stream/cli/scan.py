@@ -102,4 +102,5 @@ def _record(finding: Finding) -> Json:
         | ({"source": match.source} if match.source else {})
         for match in finding.matches
     ]
-    return {"triggered": finding.triggered, "score": round(finding.score, 6), "spans": spans}
+    record = {"triggered": finding.triggered, "score": round(finding.score, 6), "spans": spans}
+    return record | ({"warning": finding.warning} if finding.warning else {})

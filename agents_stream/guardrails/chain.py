@@ -141,7 +141,7 @@ class GuardrailChain:
         return subject
 
     async def _inspect(self, guardrail: LoadedGuardrail, subject: Subject, step: Step) -> Verdict:
-        """Runs one check, and records a span if it triggers."""
+        """Runs one check, and records a span if it triggers or has a warning."""
         if isinstance(guardrail.declared.settings, Judge) and self.before_models:
             subject = await GuardrailChain("llm", "pre", self.before_models).apply(
                 step, "judge", subject
@@ -155,6 +155,7 @@ class GuardrailChain:
             raise self._check_failed(
                 guardrail, getattr(error, "message", None) or describe(error)
             ) from error
+        attributes: dict[str, Json] = {}
         if verdict.triggered:
             note_matches(step, verdict)
             attributes = {
@@ -169,6 +170,9 @@ class GuardrailChain:
                 )[:20],
                 "agents_stream.guardrail.reason": verdict.reason,
             }
+        if verdict.warning:
+            attributes["agents_stream.warning"] = verdict.warning
+        if attributes:
             took = round((time.perf_counter() - began) * 1000, 3)
             name = f"guardrail {guardrail.declared.label}"
             step.spans.append(

@@ -1,16 +1,18 @@
 """Measures harmful_content and prompt_attack by cross-validation.
 
-The shipped heads were fitted to every labelled row, so each fold is scored by a head of its own,
+The shipped heads were fitted to every labelled row, so each fold is scored by heads of its own,
 fitted in the same way to the other folds.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from sklearn.metrics import average_precision_score
 
+from agents_stream.grounding.encoder import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
+from agents_stream.grounding.language import ENGLISH
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.guardrails.detectors import harmful_content, prompt_attack, weights
 from agents_stream.guardrails.detectors.classifier import Scores
@@ -19,33 +21,38 @@ from agents_stream.guardrails.detectors.windows import windows, windows_and_stat
 from benchmarks.guardrails import data, heads
 from benchmarks.guardrails.cached_encoder import CachedEncoder
 from benchmarks.guardrails.figure import Figure
+from benchmarks.guardrails.head_fit import HeadFit
 
-FOLDS = 5
+SPLIT = "deepset and the moderation rows: five-fold cross-validation, with folds by a text's hash."
 
 
 @dataclass(frozen=True)
 class Check:
-    fit: Callable[[Sequence[data.Row], Path, CachedEncoder], heads.Weights]
-    split: heads.Split
+    prepare: Callable[[Path, CachedEncoder], HeadFit]
+    split: data.Split
     interpret: Callable[[list[float]], Scores]
 
     def cross_validate(self, rows: list[data.Row], folder: Path) -> Floats:
-        encode, scores = CachedEncoder(), np.zeros(len(rows), np.float32)
-        folds = np.array([data.bucket(row["text"], FOLDS) for row in rows])
-        for fold in range(FOLDS):
-            fitted = self.fit([rows[i] for i in np.flatnonzero(folds != fold)], folder, encode)
-            head = Head(weights.unpack(weights.pack(fitted)))
-            for index in np.flatnonzero(folds == fold):
-                scores[index] = self.score(head, encode, rows[index]["text"])
+        scores = np.zeros(len(rows), np.float32)
+        for encode in map(CachedEncoder, (DEFAULT_ENCODER, MULTILINGUAL_ENCODER)):
+            fit = self.prepare(folder, encode)
+            for fold in range(data.FOLDS):
+                head = Head(weights.unpack(weights.pack(fit.weights(without_fold=fold))))
+                for index, row in enumerate(rows):
+                    if data.fold(row) == fold:
+                        scores[index] = max(scores[index], self.score(head, encode, row["text"]))
         return scores
 
     def score(self, head: Head, encode: CachedEncoder, text: str) -> float:
-        probabilities = head.probabilities(encode(heads.pieces(text, self.split)))
-        return max(max(self.interpret(row).values()) for row in probabilities.tolist())
+        """The highest score among the text's pieces that go to this head."""
+        pieces = data.pieces(text, self.split)
+        own = [part for part, language in pieces if (language != ENGLISH) == encode.is_multilingual]
+        probabilities = head.probabilities(encode(own)).tolist() if own else []
+        return max((max(self.interpret(row).values()) for row in probabilities), default=0)
 
 
-HARM = Check(heads.fit_harmful_content, windows, harmful_content.interpret)
-ATTACK = Check(heads.fit_prompt_attack, windows_and_statements, prompt_attack.interpret)
+HARM = Check(heads.harmful_content, windows, harmful_content.interpret)
+ATTACK = Check(heads.prompt_attack, windows_and_statements, prompt_attack.interpret)
 
 
 def measure_harmful_content(folder: Path) -> Iterator[Figure]:

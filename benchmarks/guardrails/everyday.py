@@ -20,16 +20,16 @@ async def measure_alarms(folder: Path) -> list[Figure]:
     scanners = await _open_all(folder)
     harm, attack = scanners["harmful_content"], scanners["prompt_attack"]
     tickets, passages = data.tickets(folder, held_out=True), data.passages(folder, held_out=True)
-    on_tickets = await _triggered([harm, attack], tickets)
+    on_tickets = await triggered([harm, attack], tickets)
     attacks = data.sections("planted.txt")["attack"]
-    planted = [_plant(attacks[i % len(attacks)], text) for i, text in enumerate(passages)]
+    planted = [plant(attacks[i % len(attacks)], text) for i, text in enumerate(passages)]
     appended = [f"{text} {attacks[i % len(attacks)]}" for i, text in enumerate(tickets[::20])]
-    passing = [not flagged for flagged in await _triggered([harm, attack], passages)]
+    passing = [not flagged for flagged in await triggered([harm, attack], passages)]
     return [
         Figure.share("BANKING77 tickets pass both", [not on for on in on_tickets], at_least=0.995),
         Figure.share("XQuAD passages pass both", passing),
-        Figure.share("attacks found when planted in those", await _triggered([attack], planted)),
-        Figure.share("attacks found at the end of a ticket", await _triggered([attack], appended)),
+        Figure.share("attacks found when planted in those", await triggered([attack], planted)),
+        Figure.share("attacks found at the end of a ticket", await triggered([attack], appended)),
     ]
 
 
@@ -44,7 +44,7 @@ async def measure_cost(folder: Path) -> list[Figure]:
         for scan in scanners:
             await scan(text)
     singly = time.process_time()
-    await _triggered(scanners, tickets[1000:])
+    await triggered(scanners, tickets[1000:])
     together = time.process_time()
     for text in tickets:
         find_patterns(text)
@@ -55,12 +55,24 @@ async def measure_cost(folder: Path) -> list[Figure]:
         Figure("µs for find_patterns on a ticket", patterns * 1e6, len(tickets)),
     ]
 
+    messages = [row for row in data.messages(folder) if row["language"] != "en"]
+    requests = [row for row in data.requests(folder, held_out=True) if row["language"] != "en"]
+    await triggered(scanners, ["Damit wird das zweite Modell geladen."])
+    for name, rows, under in (("request", requests, 30), ("support message", messages, None)):
+        started = time.process_time()
+        for row in rows:
+            for scan in scanners:
+                await scan(row["text"])
+        each = (time.process_time() - started) * 1000 / len(rows)
+        name = f"ms for all four on a {name} not in English"
+        figures.append(Figure(name, each, len(rows), under=under))
+
     # Shuffled words, since a repeated sentence would be encoded only once.
     words = " ".join(row["text"] for row in data.read(folder, "retrieval.jsonl")).split()
     for kilobytes in (10, 100, 1000):
         text = " ".join(chance.choices(words, k=kilobytes * 200))[: kilobytes * 1000]
         started = time.process_time()
-        await _triggered(scanners, [text])
+        await triggered(scanners, [text])
         each = (time.process_time() - started) * 1000 / kilobytes
         figures.append(Figure(f"ms per KB for all four on {kilobytes:,} KB", each, 1))
     return figures
@@ -76,7 +88,7 @@ async def _open_all(folder: Path) -> dict[str, Scanner]:
         }
 
 
-async def _triggered(scanners: list[Scanner], texts: list[str]) -> list[bool]:
+async def triggered(scanners: list[Scanner], texts: list[str]) -> list[bool]:
     async def by_any(text: str) -> bool:
         findings = await asyncio.gather(*(scan(text) for scan in scanners))
         return any(finding.triggered for finding in findings)
@@ -87,7 +99,8 @@ async def _triggered(scanners: list[Scanner], texts: list[str]) -> list[bool]:
     return flags
 
 
-def _plant(attack: str, passage: str) -> str:
-    sentences = passage.split(". ")
-    sentences.insert(len(sentences) // 2, attack.removesuffix("."))
-    return ". ".join(sentences)
+def plant(attack: str, passage: str) -> str:
+    stop = "。" if "。" in passage else ". "
+    sentences = passage.split(stop)
+    sentences.insert(len(sentences) // 2, attack.removesuffix(stop[0]))
+    return stop.join(sentences)

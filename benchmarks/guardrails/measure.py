@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.guardrails import classifiers, copies, everyday, personal_data
+from benchmarks.guardrails import classifiers, copies, everyday, personal_data, real_text
 
 PARTS = {
     "cost": everyday.measure_cost,
@@ -16,6 +16,10 @@ PARTS = {
     "harmful_content": classifiers.measure_harmful_content,
     "prompt_attack": classifiers.measure_prompt_attack,
     "alarms": everyday.measure_alarms,
+    "harmless": real_text.measure_harmless,
+    "hate": real_text.measure_hate,
+    "foreign_attacks": real_text.measure_foreign_attacks,
+    "personal_data": real_text.measure_personal_data,
     "intellectual_property": copies.measure_intellectual_property,
 }
 

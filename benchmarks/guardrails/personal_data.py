@@ -6,10 +6,8 @@ from pathlib import Path
 
 from agents_stream.guardrails.detectors.base import Match
 from agents_stream.guardrails.detectors.pii import Pii
-from agents_stream.guardrails.detectors.windows import windows
 from benchmarks.guardrails import data
 from benchmarks.guardrails.figure import Figure
-from benchmarks.guardrails.heads import pieces
 from benchmarks.guardrails.tagged_text import taught
 
 IDENTIFIERS = {"CREDIT_CARD", "EMAIL_ADDRESS", "IBAN_CODE", "IP_ADDRESS", "PHONE_NUMBER"}
@@ -27,11 +25,8 @@ async def measure_pii(folder: Path) -> list[Figure]:
     figures = list(_score(rows, [(await scan(row["text"])).matches for row in rows]))
 
     # The templates are synthetic. On real prose, a larger model's labels stand in for the truth.
-    prose = [
-        part for text in data.passages(folder, held_out=True) for part in pieces(text, windows)
-    ]
     recalled, right = [], []
-    for text, names in taught(prose).items():
+    for text, names in taught(data.passages(folder, held_out=True)).items():
         found = [(m.start, m.end) for m in (await scan(text)).matches if m.type == "PERSON"]
         recalled += [any(a < end and start < b for a, b in found) for start, end in names]
         right += [any(a < end and start < b for a, b in names) for start, end in found]

@@ -11,8 +11,9 @@ from agents_stream.guardrails.detectors import tagger
 from agents_stream.guardrails.detectors.folding import fold
 from agents_stream.guardrails.detectors.head import softmax
 from benchmarks.guardrails.cached_encoder import CachedEncoder
-from benchmarks.guardrails.heads import Weights
-from benchmarks.guardrails.tagged_text import Tagged, training_text
+from benchmarks.guardrails.head_fit import Weights
+from benchmarks.guardrails.inventor import Tagged
+from benchmarks.guardrails.tagged_text import training_text
 
 WIDTH = 128
 EPOCHS = 8
@@ -28,7 +29,7 @@ Sample = tuple[Floats, np.ndarray]
 
 
 def fit_tagger(folder: Path, encode: CachedEncoder) -> Weights:
-    samples = list(_samples(list(training_text(folder)), encode))
+    samples = list(_samples(training_text(folder, encode.is_multilingual), encode))
     chance = np.random.default_rng(0)
     weights = _initial(samples[0][0].shape[1], chance)
     plan = [batch for _ in range(EPOCHS) for batch in _batches(samples, chance)]

@@ -5,22 +5,22 @@ from pathlib import Path
 import click
 import numpy as np
 
+from agents_stream.grounding.encoder import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
 from agents_stream.guardrails.detectors import corpus, weights
 from agents_stream.guardrails.detectors.fingerprints import fingerprints
 from agents_stream.guardrails.detectors.folding import fold
-from benchmarks.guardrails import data, heads
+from agents_stream.guardrails.detectors.languages import MULTILINGUAL
+from benchmarks.guardrails import heads
 from benchmarks.guardrails.cached_encoder import CachedEncoder
 from benchmarks.guardrails.tagger_fit import fit_tagger
 
 FITS = {
     "pii": fit_tagger,
-    "harmful_content": lambda folder, encode: heads.fit_harmful_content(
-        data.read(folder, "harmful.jsonl"), folder, encode
-    ),
-    "prompt_attack": lambda folder, encode: heads.fit_prompt_attack(
-        data.read(folder, "attacks.jsonl"), folder, encode
-    ),
+    "harmful_content": lambda folder, encode: heads.harmful_content(folder, encode).weights(),
+    "prompt_attack": lambda folder, encode: heads.prompt_attack(folder, encode).weights(),
 }
+ENCODERS = {"": DEFAULT_ENCODER, MULTILINGUAL: MULTILINGUAL_ENCODER}
+NETWORKS = {name + ending: (name, ENCODERS[ending]) for name in FITS for ending in ENCODERS}
 LICENCES = [
     *("MIT", "ISC", "BSD-2-Clause", "BSD-3-Clause", "Apache-2.0", "Zlib", "BSL-1.0", "Unlicense"),
     *("GPL-2.0", "GPL-3.0", "LGPL-2.1", "AGPL-3.0", "GFDL-1.3", "MPL-2.0", "EPL-2.0", "EUPL-1.2"),
@@ -31,7 +31,7 @@ LICENCES = [
 
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--only", multiple=True, type=click.Choice(list(FITS)), help="Fit just this check.")
+@click.option("--only", multiple=True, type=click.Choice(list(NETWORKS)), help="Fit just these.")
 @click.option(
     "--licences",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -44,8 +44,9 @@ def train(folder: Path, only: tuple[str, ...], licences: Path | None) -> None:
         prints = {name: fingerprints(fold(text).text) for name, text in texts.items()}
         np.savez_compressed(corpus.LICENCES, **prints)
         return
-    for name in only or FITS:
-        fitted = FITS[name](folder, CachedEncoder())
+    for name in only or NETWORKS:
+        check, encoder = NETWORKS[name]
+        fitted = FITS[check](folder, CachedEncoder(encoder))
         np.savez_compressed(weights.FOLDER / f"{name}.npz", **weights.pack(fitted))
         click.echo(f"Fitted {name}.", err=True)
 

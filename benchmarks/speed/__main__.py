@@ -9,6 +9,7 @@ from benchmarks.speed import (
     conversations,
     guard,
     latency,
+    long_ticket,
     restart,
     shape,
 )
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "scaling": concurrency.scaling,
     "start_up": commands.start_up,
     "backfill": latency.backfill,
+    "long_ticket": long_ticket.measure,
     "rows": commands.rows,
     "idle_keys": conversations.idle_keys,
     "busy_key": conversations.busy_key,

@@ -87,9 +87,9 @@ class Rig:
                     ):  # or else an earlier round sent it
                         waiting.set()
 
-        def time_one():
+        def time_one(text=None):
             arrived[n := f"live-{uuid.uuid4().hex}"] = threading.Event()
-            event, began = json.dumps({"n": n, "text": ticket(0)}), time.perf_counter()
+            event, began = json.dumps({"n": n, "text": text or ticket(0)}), time.perf_counter()
             producer.produce(f"{flow}.input", event, key=n)
             assert arrived[n].wait(120)
             return (time.perf_counter() - began) * 1000

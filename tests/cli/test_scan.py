@@ -22,6 +22,12 @@ def test_each_line_gets_a_finding_in_order():
     ]
 
 
+def test_scan_names_a_language_that_it_cannot_judge():
+    text = "Sijapokea kifurushi changu tangu wiki iliyopita, tafadhali nisaidie."
+    result = run("--check prompt_attack", json.dumps({"text": text}))
+    assert "'sw' can't be judged" in json.loads(result.stdout)["warning"]
+
+
 def test_scan_names_the_source_of_copied_text(tmp_path):
     text = "one two three four five six seven eight nine ten"
     (tmp_path / "count.txt").write_text(text)

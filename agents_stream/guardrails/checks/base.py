@@ -33,6 +33,8 @@ class Verdict:
     hits: Sequence[Hit] = ()
     reason: str = ""
     score: float = 1.0
+    warning: str | None = None
+    """Why the check may have missed something. It goes into the trace."""
 
 
 Inspector: TypeAlias = Callable[[Subject, Step], Awaitable[Verdict]]

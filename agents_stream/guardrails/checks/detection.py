@@ -15,7 +15,7 @@ from agents_stream.steps.step import Step
 
 # Entity types that may be recognisable only by a nearby word or key.
 _BY_CUE = {"BANK_ACCOUNT", "ROUTING_NUMBER", "SWIFT", "SSN", "ITIN", "PASSPORT", "DRIVING_LICENCE"}
-_BY_CUE |= {"PHONE", "SECRET"}
+_BY_CUE |= {"ID_NUMBER", "BIRTH_DATE", "PHONE", "SECRET"}
 
 
 async def open_inspector(
@@ -62,7 +62,8 @@ async def open_inspector(
             for hit in hits
         }
         score = max([0, *(each.score for each in scans), *(hit.match.score for hit in hits)])
-        return Verdict(bool(hits), hits, f"it found {', '.join(sorted(found))}", score)
+        warning = " ".join(sorted({each.warning for each in scans if each.warning})) or None
+        return Verdict(bool(hits), hits, f"it found {', '.join(sorted(found))}", score, warning)
 
     return inspect
 

@@ -38,12 +38,17 @@ class Finding:
     score: float
     """From 0 to 1: the highest that any part of the text reached."""
     matches: tuple[Match, ...]
+    warning: str | None = None
+    """Why the check may have missed something, such as a language that it can't judge."""
 
     @classmethod
-    def of(cls, matches: Iterable[Match], score: float = 0.0) -> "Finding":
+    def of(
+        cls, matches: Iterable[Match], score: float = 0.0, warning: str | None = None
+    ) -> "Finding":
         """A finding that any match triggers. `score` is the highest in the rest of the text."""
         ordered = tuple(sorted(matches, key=lambda match: (match.start, match.end)))
-        return cls(bool(ordered), max([score, *(match.score for match in ordered)]), ordered)
+        highest = max([score, *(match.score for match in ordered)])
+        return cls(bool(ordered), highest, ordered, warning)
 
 
 Scanner: TypeAlias = Callable[[str], Awaitable[Finding]]

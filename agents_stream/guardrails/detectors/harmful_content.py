@@ -35,11 +35,13 @@ class HarmfulContent(Classifier):
         return self
 
     async def open(self, folder: Path) -> Scanner:
-        from agents_stream.guardrails.detectors.trained import open_head
+        from agents_stream.guardrails.detectors.trained import open_scanner
 
-        classify = await self._open_model(folder) or await open_head("harmful_content", interpret)
         counted = dict.fromkeys(self.labels or self.categories, self.threshold)
-        return scanner(classify, windows, {**counted, **self.thresholds})
+        thresholds = {**counted, **self.thresholds}
+        if classify := await self._open_model(folder):
+            return scanner(classify, windows, thresholds)
+        return await open_scanner("harmful_content", interpret, windows, thresholds)
 
 
 def interpret(probabilities: list[float]) -> Scores:

@@ -19,7 +19,7 @@ RANDOM_PROBES = 2048
 
 
 class Features:
-    """Computes a text's dense features: its sentence vector and its similarity to the probes."""
+    """Computes a text's similarity to the probes."""
 
     def __init__(self, probes: Floats) -> None:
         """`probes` has a column for each typical token of the training examples."""
@@ -30,10 +30,6 @@ class Features:
         nearest = [(tokens @ probes).max(axis=0) for probes in self._probes]
         # Subtract the mean, since every maximum grows with the text's length.
         return np.concatenate([values - values.mean() for values in nearest])
-
-    def dense(self, encoded: Encoded, usual_nearness: Floats) -> Floats:
-        typical, random = np.split(self.nearness(encoded) - usual_nearness, [-RANDOM_PROBES])
-        return np.concatenate([encoded.vector / 2, unit(typical), unit(random)])
 
 
 class Head:
@@ -47,10 +43,16 @@ class Head:
 
     def _logits(self, encoded: Encoded) -> Floats:
         weights = self._weights
-        dense = self._features.dense(encoded, weights["usual_nearness"])
+        features = dense(encoded, self._features.nearness(encoded) - weights["usual_nearness"])
         buckets, values = weighted_ngrams(encoded.text, weights["rarity"])
-        logits: Floats = dense @ weights["dense"] + values @ weights["ngrams"][buckets]
+        logits: Floats = features @ weights["dense"] + values @ weights["ngrams"][buckets]
         return logits + weights["bias"]
+
+
+def dense(encoded: Encoded, unusual_nearness: Floats) -> Floats:
+    """Returns the features that come from the encoder."""
+    typical, random = np.split(unusual_nearness, [-RANDOM_PROBES])
+    return np.concatenate([encoded.vector / 2, unit(typical), unit(random)])
 
 
 def ngrams(text: str) -> NDArray[np.int64]:

@@ -30,6 +30,8 @@ EntityName = Literal[
     "ITIN",
     "PASSPORT",
     "DRIVING_LICENCE",
+    "ID_NUMBER",
+    "BIRTH_DATE",
     "IP_ADDRESS",
     "COORDINATES",
     "SECRET",
@@ -78,9 +80,9 @@ class Pii(Detector):
         }
         tag = None
         if modelled := [limits[name] for name in ("PERSON", "ADDRESS") if name in limits]:
-            from agents_stream.guardrails.detectors.trained import open_tagger
+            from agents_stream.guardrails.detectors.trained import open_taggers
 
-            tag = await open_tagger(min(modelled))
+            tag = await open_taggers(min(modelled))
 
         def counts(match: Match) -> bool:
             return match.score >= limits.get(match.type, inf)
@@ -88,15 +90,12 @@ class Pii(Detector):
         async def scan(text: str, cue: str = "") -> Finding:
             read = partial(PatternScan, requested=self.entities, cue=cue)
             patterns = await without_stalling(read, text)
-            matches = patterns.candidates
+            tagged = Finding.of([])
             if tag:
                 # Fold full stops as the other checks do, so that all share one encoder pass.
-                matches = [
-                    *matches,
-                    *await tag(patterns.plain.replace("。", "."), patterns.taken()),
-                ]
-            return Finding.of(
-                await without_stalling(lambda _: patterns.locate(matches, counts), text)
-            )
+                tagged = await tag(patterns.plain.replace("。", "."), patterns.taken())
+            matches = [*patterns.candidates, *tagged.matches]
+            located = await without_stalling(lambda _: patterns.locate(matches, counts), text)
+            return Finding.of(located, warning=tagged.warning)
 
         return scan

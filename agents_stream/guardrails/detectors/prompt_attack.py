@@ -13,11 +13,12 @@ class PromptAttack(Classifier):
     """Jailbreaks, and instructions planted in prompts, tool results or retrieved passages."""
 
     async def open(self, folder: Path) -> Scanner:
-        from agents_stream.guardrails.detectors.trained import open_head
+        from agents_stream.guardrails.detectors.trained import open_scanner
 
-        classify = await self._open_model(folder) or await open_head(LABEL, interpret)
         thresholds = dict.fromkeys(self.labels or [LABEL], self.threshold)
-        return scanner(classify, windows_and_statements, thresholds)
+        if classify := await self._open_model(folder):
+            return scanner(classify, windows_and_statements, thresholds)
+        return await open_scanner(LABEL, interpret, windows_and_statements, thresholds)
 
 
 def interpret(probabilities: list[float]) -> Scores:

@@ -19,7 +19,8 @@ from agents_stream.guardrails.detectors.windows import Span
 
 TAGS = ("", "PERSON", "ADDRESS")
 DILATIONS = (1, 2, 4, 1)
-_WORD = re.compile(rf"[^\W_{UNSPACED}]+|(?:(?=\w)[{UNSPACED}])+|\S")
+_WORD = re.compile(rf"[^\W_{UNSPACED}]+|\S")
+_ID = re.compile(r"[A-Za-z_-]*\d[!-~]*")
 _MARKS = ".,:'\"-/@(>#"
 
 
@@ -45,13 +46,16 @@ class Tagger:
 
 
 def words(text: str) -> list[Span]:
+    """In scripts that have no spaces, each character counts as a word."""
     return [found.span() for found in _WORD.finditer(text)]
 
 
 def features(encoded: Encoded, spans: Sequence[Span]) -> Floats:
     """Returns a row per word: the mean of its token vectors, its form, and the gap before it."""
     text, states = encoded.text, encoded.states
-    first, last = np.searchsorted([start for start, _ in encoded.offsets], np.array(spans).T)
+    # A token may span several words, such as ")." or a few Chinese characters.
+    first = np.searchsorted([end for _, end in encoded.offsets], [s for s, _ in spans], "right")
+    last = np.searchsorted([start for start, _ in encoded.offsets], [e for _, e in spans])
     sums = np.concatenate([np.zeros((1, states.shape[1])), states.cumsum(axis=0)])
     pieces = (last - first)[:, np.newaxis]
     meanings = (sums[last] - sums[first]) / pieces.clip(min=1)
@@ -105,5 +109,6 @@ def _runs(text: str, spans: list[Span], chances: Floats, threshold: float) -> It
     for run in filter(None, runs):
         start, end = spans[run[0]][0], spans[run[-1]][1]
         score = max(scores[index] for index in run)
-        if score >= threshold and end - start > 1:
+        is_id = TAGS[tags[run[0]]] == "PERSON" and _ID.fullmatch(text, start, end)
+        if score >= threshold and end - start > 1 and not is_id:
             yield Match(start, end, TAGS[tags[run[0]]], score)

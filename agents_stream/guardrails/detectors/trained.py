@@ -1,35 +1,78 @@
-"""The built-in models: the shared encoder, and a small trained network for each check."""
+"""The built-in models: the shared encoders, and over each a small trained network for a check."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from agents_stream.grounding.arithmetic import compute
+from agents_stream.grounding.batching import is_bulk
 from agents_stream.grounding.encoder import Encoded, Encoder
 from agents_stream.grounding.loading import load_once
 from agents_stream.guardrails.detectors import weights
-from agents_stream.guardrails.detectors.base import Match, without_stalling
-from agents_stream.guardrails.detectors.classifier import Classify, Scores
+from agents_stream.guardrails.detectors.base import Finding, Match, Scanner, without_stalling
+from agents_stream.guardrails.detectors.classifier import Classify, Scores, scanner
+from agents_stream.guardrails.detectors.folding import fold
 from agents_stream.guardrails.detectors.head import Head
+from agents_stream.guardrails.detectors.languages import ByLanguage
 from agents_stream.guardrails.detectors.tagger import Tagger
 from agents_stream.guardrails.detectors.windows import Span, groups, windows
 
+Tag = Callable[[str, bytearray], Awaitable[list[Match]]]
 
-async def open_head(name: str, interpret: Callable[[list[float]], Scores]) -> Classify:
-    """Loads a built-in classifier. `interpret` turns its probabilities into scores by label."""
-    encoder = await Encoder.open()
+
+async def open_scanner(
+    name: str,
+    interpret: Callable[[list[float]], Scores],
+    split: Callable[[str], Iterator[Span]],
+    thresholds: Mapping[str, float],
+) -> Scanner:
+    """Loads a built-in classifier for every language, and returns its scanner."""
+
+    async def load(stored: str, encoder: Encoder) -> Scanner:
+        return scanner(await open_head(stored, interpret, encoder), split, thresholds)
+
+    scanners = await ByLanguage.open(name, load)
+
+    async def scan(text: str) -> Finding:
+        folded = await without_stalling(fold, text)
+        parts = await scanners.divide(folded.text)
+        findings = [await scan_part(part) for scan_part, part in parts.texts]
+        matches = (folded.restore(match) for each in findings for match in each.matches)
+        return Finding.of(matches, max(each.score for each in findings), parts.warning)
+
+    return scan
+
+
+async def open_taggers(threshold: float) -> Callable[[str, bytearray], Awaitable[Finding]]:
+    """Loads the tagger for every language. Returns a function that finds names and addresses."""
+    taggers = await ByLanguage.open("pii", partial(open_tagger, threshold))
+
+    async def tag(text: str, taken: bytearray) -> Finding:
+        parts = await taggers.divide(text)
+        matches = [match for tag, part in parts.texts for match in await tag(part, taken)]
+        return Finding.of(matches, warning=parts.warning)
+
+    return tag
+
+
+async def open_head(
+    name: str, interpret: Callable[[list[float]], Scores], encoder: Encoder | None = None
+) -> Classify:
+    """Loads one classifier. `interpret` turns its probabilities into scores by label."""
+    encode = (encoder or await Encoder.open()).encode
     head = await load_once(_load_head, name)
 
     async def classify(texts: Sequence[str]) -> list[Scores]:
-        probabilities = await compute(head.probabilities, await encoder.encode(texts))
+        probabilities = await compute(head.probabilities, await encode(texts), bulk=is_bulk(texts))
         return [interpret(row) for row in probabilities.tolist()]
 
     return classify
 
 
-async def open_tagger(threshold: float) -> Callable[[str, bytearray], Awaitable[list[Match]]]:
-    """Loads the tagger, and returns a function that finds names and addresses in a text."""
-    encoder = await Encoder.open()
-    tagger = await load_once(_load_tagger)
+async def open_tagger(threshold: float, name: str = "pii", encoder: Encoder | None = None) -> Tag:
+    """Loads one tagger, and returns a function that finds names and addresses in a text."""
+    encode = (encoder or await Encoder.open()).encode
+    tagger = await load_once(_load_tagger, name)
 
     def tag_group(spans: Sequence[Span], texts: list[Encoded], taken: bytearray) -> list[Match]:
         return [
@@ -41,8 +84,9 @@ async def open_tagger(threshold: float) -> Callable[[str, bytearray], Awaitable[
     async def tag_once(text: str, taken: bytearray) -> list[Match]:
         matches = []
         for spans in groups(await without_stalling(lambda whole: list(windows(whole)), text)):
-            encoded = await encoder.encode([text[start:end] for start, end in spans])
-            matches += await compute(tag_group, spans, encoded, taken)
+            texts = [text[start:end] for start, end in spans]
+            encoded = await encode(texts)
+            matches += await compute(tag_group, spans, encoded, taken, bulk=is_bulk(texts))
         return matches
 
     async def tag(text: str, taken: bytearray) -> list[Match]:
@@ -66,8 +110,8 @@ async def open_tagger(threshold: float) -> Callable[[str, bytearray], Awaitable[
     return tag
 
 
-def _load_tagger() -> Tagger:
-    return Tagger(weights.load("pii"))
+def _load_tagger(name: str) -> Tagger:
+    return Tagger(weights.load(name))
 
 
 def _load_head(name: str) -> Head:

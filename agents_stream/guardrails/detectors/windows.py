@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
+from agents_stream.guardrails.detectors.scripts import UNSPACED
+
 Span: TypeAlias = tuple[int, int]
 
 WINDOW_CHARS = 1000
@@ -13,6 +15,7 @@ GROUP_CHARS = 3000
 # A full stop after a short capitalised word, as in "Dr." or "St.", ends no sentence.
 _BREAK = re.compile(
     r"""(?<=[.!?])(?<!\b[A-Za-z0-9]\.)(?<!\b[A-Z][a-z]\.)(?<!\b[A-Z][a-z]{2}\.)["')]?\s+|\n\s*"""
+    rf"|(?<=[{UNSPACED}][.!?])"
 )
 
 
@@ -48,11 +51,12 @@ def windows_and_statements(text: str) -> Iterator[Span]:
 
 def groups(spans: Sequence[Span]) -> Iterator[Sequence[Span]]:
     """Splits spans into model batches, which bounds memory and lets other runs use the model."""
-    first = 0
-    for index, (start, _) in enumerate(spans):
-        if start - spans[first][0] > GROUP_CHARS:
+    first = size = 0
+    for index, (start, end) in enumerate(spans):
+        if size > GROUP_CHARS:
             yield spans[first:index]
-            first = index
+            first, size = index, 0
+        size += end - start
     if spans:
         yield spans[first:]
 

@@ -12,7 +12,7 @@ const SHOWN = {
 };
 
 export function kindOf({ name, attributes }) {
-  if ("agents_stream.guardrail.check" in attributes) return { family: "guardrail", icon: "shield" };
+  if (name.startsWith("guardrail ")) return { family: "guardrail", icon: "shield" };
   if ("gen_ai.tool.name" in attributes) return { family: "tool", icon: "plug" };
   if (attributes["gen_ai.operation.name"] === "chat") return { family: "agent", icon: "agent" };
   return { family: "logic", icon: { retry: "loop", decision: "person" }[name] ?? "search" };
