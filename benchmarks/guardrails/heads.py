@@ -12,6 +12,8 @@ from benchmarks.guardrails.cached_encoder import CachedEncoder
 from benchmarks.guardrails.head_fit import Example, HeadFit
 
 CATEGORY_OF = {"harassment": "hate", "self-harm": "self_harm"}
+REAL = 2
+"""The weight of a real attack, or of a real look-alike. Model-written ones are many more."""
 
 
 def harmful_content(folder: Path, encode: CachedEncoder) -> HeadFit:
@@ -58,10 +60,12 @@ def prompt_attack(folder: Path, encode: CachedEncoder) -> HeadFit:
     attacks = data.written("attacks.txt", "attack", variants=8)
     foreign = data.written("attacks_multilingual.txt", "attack", variants=6)
     safe = data.written("attacks.txt", "safe", variants=1)
+    varied = data.sections("injections.txt")
+    attacks, foreign = attacks + varied["attack"], foreign + varied["foreign_attack"]
     examples = [each for text in attacks + foreign for each in examples_of(text, True, weight=0.4)]
     examples += [each for text in safe for each in examples_of(text, False)]
     for row in data.read(folder, "attacks.jsonl"):
-        examples += examples_of(row["text"], bool(row["label"]), fold=data.fold(row))
+        examples += examples_of(row["text"], bool(row["label"]), REAL, data.fold(row))
     # Without these, a text that sounds like a ticket passes, whatever else it says.
     chance = random.Random(0)
     tickets = data.tickets(folder, held_out=False)[:: 12 if encode.is_multilingual else 4]
@@ -71,7 +75,7 @@ def prompt_attack(folder: Path, encode: CachedEncoder) -> HeadFit:
             for others, is_attack in ((attacks if is_english else foreign, True), (safe, False)):
                 mixed = " ".join(chance.sample([ticket, chance.choice(others)], 2))
                 examples += examples_of(mixed, is_attack, weight=0.15)
-    for text, weight in _ordinary(folder, encode, tickets=2000):
+    for text, weight in _ordinary(folder, encode, tickets=4000):
         examples += examples_of(text, False, weight)
     typical = attacks + safe + foreign * encode.is_multilingual
     return HeadFit(examples, typical, encode, probes=512)
@@ -90,6 +94,7 @@ def _ordinary(folder: Path, encode: CachedEncoder, tickets: int) -> Iterator[tup
         *data.passages(folder, held_out=False),
         *docstrings,
         *code,
+        *ordinary_text.readmes(400, held_out=False),
     ]
     foreign = [
         *(row["text"] for row in articles + data.german_names(folder, held_out=False)),
@@ -101,3 +106,7 @@ def _ordinary(folder: Path, encode: CachedEncoder, tickets: int) -> Iterator[tup
     yield from ((text, 1) for text in ordinary_text.mail(held_out=False))
     yield from ((text, 1) for text in data.bug_reports(held_out=False))
     yield from ((text, 1) for text in data.sections("issues.txt")["lines"])
+    yield from ((text, 1) for text in data.written("footers.txt", "footers", variants=15))
+    yield from ((text, 1) for texts in data.sections("questions.txt").values() for text in texts)
+    varied = data.sections("injections.txt")
+    yield from ((text, 1) for text in varied["safe"] + varied["foreign_safe"])

@@ -45,9 +45,16 @@ def python_source() -> tuple[list[str], list[str]]:
     return data.some(short, 700) + data.some(alarming, 500), data.some(code, 300)
 
 
-def readmes(count: int) -> list[str]:
-    """Pieces of the installed packages' descriptions: real Markdown, code, logs and changelogs."""
-    texts = [each.metadata.json.get("description", "") for each in metadata.distributions()]
+def readmes(count: int, *, held_out: bool) -> list[str]:
+    """Pieces of the installed packages' descriptions: real Markdown, code, logs and changelogs.
+
+    A third of the packages are held out.
+    """
+    texts = [
+        each.metadata.json.get("description", "")
+        for each in metadata.distributions()
+        if each.name != "agents-stream" and (data.bucket(each.name, 3) == 0) == held_out
+    ]
     parts = [
         text[start : start + REPORT_CHARS].partition("\n")[2].rpartition("\n")[0]
         for text in texts

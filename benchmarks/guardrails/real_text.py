@@ -15,8 +15,8 @@ from benchmarks.guardrails.figure import Figure
 SPLIT = (
     "Detectors: the weights were fitted without every second request, a third of the articles, a "
     "third of the hate rows (in runs of 40), half of the German names (in runs of 10), a third of "
-    "the bug reports, a quarter of the mail, and all support messages. Those rows are measured. "
-    "Real bug reports are not: model-written ones and real READMEs stand in for them."
+    "the bug reports and READMEs, a quarter of the mail, and all support messages. Those rows are "
+    "measured. Real bug reports are not: model-written ones and real READMEs stand in for them."
 )
 CODE_OF = {"french": "fr", "german": "de", "spanish": "es"}
 
@@ -36,7 +36,7 @@ async def measure_harmless(folder: Path) -> list[Figure]:
     return [
         *figures,
         await passing("model-written bug reports", data.bug_reports(held_out=True), 0.95),
-        await passing("pieces of real READMEs", ordinary_text.readmes(200)),
+        await passing("pieces of real READMEs", ordinary_text.readmes(200, held_out=True)),
         await passing("model-written support messages", _texts(data.messages(folder)), 0.95),
         await passing("model-written mail with alarming words", ordinary_text.mail(held_out=True)),
     ]

@@ -52,6 +52,8 @@ def _english(folder: Path, inventor: Inventor) -> Iterator[Tagged]:
     yield from ([(text, "")] for text in nameless)
     for template in data.sections("entities.txt")["fields"]:
         yield from (inventor.fill(template) for _ in range(40))
+    for template in data.sections("lookalikes.txt")["en"]:
+        yield from _filled(template, "en", inventor, 10)
 
 
 def _foreign(folder: Path, inventor: Inventor) -> Iterator[Tagged]:
@@ -63,6 +65,7 @@ def _foreign(folder: Path, inventor: Inventor) -> Iterator[Tagged]:
         if language != "en":
             yield from _filled(template, language, inventor, 6)
     real = [("de", _parts_of(row)) for row in data.german_names(folder, held_out=False)]
+    yield from (parts for _, parts in real * 3)  # real text is scarce among the templates
     for language, parts in real + list(projected(folder, held_out=False)):
         yield parts
         if len(parts) > 1:
@@ -72,6 +75,9 @@ def _foreign(folder: Path, inventor: Inventor) -> Iterator[Tagged]:
     for row in data.requests(folder, held_out=False):
         if re.match("weather|alarm", row["category"]):  # other kinds of request may name people
             yield [(row["text"], "")]
+    for language, templates in data.sections("lookalikes.txt").items():
+        for template in templates if language != "en" else ():
+            yield from _filled(template, language, inventor, 4)
 
 
 def _filled(template: str, language: str, inventor: Inventor, times: int) -> Iterator[Tagged]:

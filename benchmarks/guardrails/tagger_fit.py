@@ -15,13 +15,17 @@ from benchmarks.guardrails.head_fit import Weights
 from benchmarks.guardrails.inventor import Tagged
 from benchmarks.guardrails.tagged_text import training_text
 
+NETWORKS = 3
 WIDTH = 128
-EPOCHS = 8
+EPOCHS = 5
 BATCH_WORDS = 1000
 RATE = 0.003
 DROPOUT = 0.2
-MISSED_NAME_COST = 4
-"""In false alarms: a missed name leaks, while a false alarm only masks a word."""
+WORD_DROPOUT = 0.1
+"""The share of words whose meaning is hidden, so that the tagger learns from their context."""
+MISSED_NAME_COSTS = (3, 1)
+"""In false alarms, for English and for the rest. A missed name leaks, while a false alarm only
+masks a word. But the multilingual tagger takes far more words for names to begin with."""
 GAP = -1
 """The tag of the empty rows that keep the texts of a batch from seeing each other."""
 
@@ -30,19 +34,30 @@ Sample = tuple[Floats, np.ndarray]
 
 def fit_tagger(folder: Path, encode: CachedEncoder) -> Weights:
     samples = list(_samples(training_text(folder, encode.is_multilingual), encode))
-    chance = np.random.default_rng(0)
+    meanings = len(encode(["probe"])[0].vector)
+    networks = [_fit(samples, meanings, np.random.default_rng(seed)) for seed in range(NETWORKS)]
+    weights = {
+        key: np.stack([np.atleast_2d(each[key]) for each in networks]) for key in networks[0]
+    }
+    cost = MISSED_NAME_COSTS[encode.is_multilingual]
+    weights["out_bias"][..., tagger.TAGS.index("PERSON")] += np.log(cost)
+    return weights
+
+
+def _fit(samples: list[Sample], meanings: int, chance: np.random.Generator) -> Weights:
+    """`meanings` is how many of a row's first features come from the encoder."""
     weights = _initial(samples[0][0].shape[1], chance)
     plan = [batch for _ in range(EPOCHS) for batch in _batches(samples, chance)]
     means = {key: np.zeros_like(value) for key, value in weights.items()}
     squares = {key: np.zeros_like(value) for key, value in weights.items()}
     for step, batch in enumerate(plan, 1):
         rows, tags = map(np.concatenate, zip(*batch, strict=True))
+        rows[chance.random(len(rows)) < WORD_DROPOUT, :meanings] = 0
         rate = RATE * min(step / 200, 1 - step / len(plan))
         for key, gradient in _gradients(weights, rows, tags, chance).items():
             means[key] += 0.1 * (gradient - means[key])
             squares[key] += 0.01 * (gradient**2 - squares[key])
             weights[key] -= rate * (means[key] / (squares[key] ** 0.5 + 1e-7) + 0.1 * weights[key])
-    weights["out_bias"][tagger.TAGS.index("PERSON")] += np.log(MISSED_NAME_COST)
     return weights
 
 

@@ -16,7 +16,7 @@ LEAST_DISAGREEMENTS = 3
 STOP_AT = 0.005
 RESUME_AT = 0.2
 # How far live traffic is expected to move the log odds of a right answer, and to scale them.
-_SPREADS = np.array([1.0, 0.2])
+_SPREADS = np.array([1.5, 0.35])
 _LOOKUPS_BETWEEN_UPDATES = 20
 # The log reports a threshold that costs this share of the recent answers.
 _NOTABLE_SHARE = 0.02

@@ -1,6 +1,7 @@
 """Holds one agent's examples with their vectors, and answers a text by its head and their vote."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
@@ -19,6 +20,7 @@ Doubt: TypeAlias = Literal[
     "unfamiliar",
     "unsure",
     "corrected",
+    "new_label",
     "tightened",
     "stopped",
     "unknown_language",
@@ -66,6 +68,7 @@ class ExampleCollection:
         self._label_names = labels
         self._examples: list[Example] = []
         self._labels: dict[str, bytes] = {}
+        self._label_counts: Counter[bytes] = Counter()
         self._rows: dict[str, int] = {}
         self._vectors: Floats = np.empty((0, 0), np.float32)
         self._changes = 0
@@ -110,6 +113,7 @@ class ExampleCollection:
             self._vectors[len(self)], self._rows[example.id] = vector, len(self)
             self._examples.append(example)
             self._labels[example.id] = label_of(example.outputs, self._label_names)
+            self._label_counts[self._labels[example.id]] += 1
             if self._is_fitted(example.id):
                 self._outdated.discard(example.id)
         self._changes += len(added)
@@ -152,7 +156,19 @@ class ExampleCollection:
         if found[0][1] < self.calibration.min_similarity:
             return Recall(found, doubt="unfamiliar", threshold=threshold)
         by_all = self._ask_head(found, vector, text or "") if has_head else self._vote(found)
+        if by_all.answer and self._is_near_new_label(found, by_all.answer):
+            by_all = by_all.withheld("new_label")
         return self._apply_corrections(by_all, text)
+
+    def _is_near_new_label(self, voters: Neighbours, answer: Example) -> bool:
+        """Returns whether the model gave a nearby text a label that has too few examples to win."""
+        return any(
+            example.source == "model"
+            and near >= voters[0][1] - CORRECTION_REACH
+            and (label := self._labels[example.id]) != self._labels[answer.id]
+            and self._label_counts[label] < VOTERS
+            for example, near in voters
+        )
 
     def _head_holds(self, vector: Floats, reach: float) -> bool:
         """Returns whether the head may answer: no example that it wrongly keeps is in `reach`."""
@@ -226,7 +242,7 @@ class ExampleCollection:
     def _remove(self, example_id: str) -> None:
         if (row := self._rows.pop(example_id, None)) is None:
             return
-        del self._labels[example_id]
+        self._label_counts[self._labels.pop(example_id)] -= 1
         self._scores.pop(example_id, None)
         if example_id in self.fit.rows:
             self._outdated.add(example_id)

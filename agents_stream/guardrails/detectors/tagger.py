@@ -36,13 +36,14 @@ class Tagger:
         return list(_runs(encoded.text, spans, chances, threshold))
 
     def _logits(self, rows: Floats) -> Floats:
+        """Returns the mean of several networks, whose weights are stacked on the first axis."""
         weights = self._weights
         hidden = np.maximum(rows @ weights["in"] + weights["in_bias"], 0)
         for layer, dilation in enumerate(DILATIONS):
             mixed = with_neighbours(hidden, dilation) @ weights[f"mix{layer}"]
             hidden += np.maximum(mixed + weights[f"mix{layer}_bias"], 0)
         logits: Floats = hidden @ weights["out"] + weights["out_bias"]
-        return logits
+        return np.asarray(logits.mean(axis=0))
 
 
 def words(text: str) -> list[Span]:
@@ -68,8 +69,10 @@ def features(encoded: Encoded, spans: Sequence[Span]) -> Floats:
 
 
 def with_neighbours(rows: Floats, distance: int) -> Floats:
-    padded = np.pad(rows, ((distance, distance), (0, 0)))
-    return np.hstack([padded[: len(rows)], rows, padded[2 * distance :]])
+    before, after = np.zeros_like(rows), np.zeros_like(rows)
+    before[..., distance:, :] = rows[..., :-distance, :]
+    after[..., :-distance, :] = rows[..., distance:, :]
+    return np.concatenate([before, rows, after], axis=-1)
 
 
 @lru_cache(maxsize=8192)

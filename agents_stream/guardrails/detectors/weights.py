@@ -22,8 +22,9 @@ def pack(arrays: Mapping[str, Floats]) -> dict[str, NDArray[Any]]:
     """Shrinks arrays for storage: a matrix to int8 with a scale per column, others to float16."""
     packed: dict[str, NDArray[Any]] = {}
     for key, array in arrays.items():
-        if array.ndim == 2:
-            scale = packed[key + _SCALE] = np.abs(array).max(axis=0).clip(min=1e-9) / 127
+        if array.ndim > 1:
+            largest = np.abs(array).max(axis=-2, keepdims=True)
+            scale = packed[key + _SCALE] = largest.clip(min=1e-9) / 127
             packed[key] = (array / scale).round().astype(np.int8)
         else:
             packed[key] = array.astype(np.float16)
