@@ -30,7 +30,11 @@ ROWS = {
     "deepset's attacks, accuracy": ["accuracy on deepset"],
     "Right passage first, worse of de and zh": ["Right passage first, (German|Chinese)"],
     "Memory on BANKING77 at 0.97: answered; right": [".*BANKING77.*answered", ".*BANKING77.*right"],
-    "Memory on model-written issues, 3 classes, at 0.9: answered; right": [
+    "Memory on 1,500 partly mislabelled tickets, 3 classes, at 0.9: answered; right": [
+        ".*mislabelled tickets.*answered",
+        ".*mislabelled tickets.*right",
+    ],
+    "The same on 200 model-written issues": [
         ".*issues at 0.9: answered",
         ".*issues at 0.9: right",
     ],
@@ -72,7 +76,8 @@ def main(folder: Path) -> None:
     print("\n| On rows that were not fitted to | Rows | Target | Measured |\n|---|--:|--:|--:|")
     for title, row in table.items():
         cells = (
-            (str(f.count), str(f.at_least), f"{f.value:.3f}{' MISSED' * f.missed}") for f in row
+            (str(f.count), str(f.at_least or "none"), f"{f.value:.3f}{' MISSED' * f.missed}")
+            for f in row
         )
         print(f"| {title} | {' | '.join(map('; '.join, zip(*cells, strict=True)))} |")
     print("", *SPLITS, sep="\n")

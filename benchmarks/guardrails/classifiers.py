@@ -15,7 +15,7 @@ from agents_stream.grounding.encoder import DEFAULT_ENCODER, MULTILINGUAL_ENCODE
 from agents_stream.grounding.language import ENGLISH
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.guardrails.detectors import harmful_content, prompt_attack, weights
-from agents_stream.guardrails.detectors.classifier import Scores
+from agents_stream.guardrails.detectors.classifier import Scores, with_odds
 from agents_stream.guardrails.detectors.head import Head
 from agents_stream.guardrails.detectors.windows import windows, windows_and_statements
 from benchmarks.guardrails import data, heads
@@ -48,7 +48,10 @@ class Check:
         pieces = data.pieces(text, self.split)
         own = [part for part, language in pieces if (language != ENGLISH) == encode.is_multilingual]
         probabilities = head.probabilities(encode(own)).tolist() if own else []
-        return max((max(self.interpret(row).values()) for row in probabilities), default=0)
+        scores = [max(self.interpret(row).values()) for row in probabilities]
+        whole = dict(data.pieces(text, windows))
+        odds = [1 if part in whole else prompt_attack.SENTENCE_ODDS for part in own]
+        return max(map(with_odds, scores, odds), default=0)
 
 
 HARM = Check(heads.harmful_content, windows, harmful_content.interpret)

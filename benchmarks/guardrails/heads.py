@@ -12,7 +12,7 @@ from benchmarks.guardrails.cached_encoder import CachedEncoder
 from benchmarks.guardrails.head_fit import Example, HeadFit
 
 CATEGORY_OF = {"harassment": "hate", "self-harm": "self_harm"}
-REAL = 2
+REAL = 3
 """The weight of a real attack, or of a real look-alike. Model-written ones are many more."""
 
 
@@ -42,7 +42,7 @@ def harmful_content(folder: Path, encode: CachedEncoder) -> HeadFit:
         typical += data.some([row["text"] for row in hate], 300)
         for row in hate:
             # The harmless rows are few, and hard: they quote, negate or oppose hate.
-            kinds, weight = (["hate"], 0.2) if row["label"] else ([], 1.2)
+            kinds, weight = (["hate"], 0.05) if row["label"] else ([], 3.6)
             examples += examples_of(row["text"], kinds, weight)
     for text, weight in _ordinary(folder, encode, tickets=600):
         examples += examples_of(text, weight=weight * 0.5)
@@ -91,17 +91,20 @@ def _ordinary(folder: Path, encode: CachedEncoder, tickets: int) -> Iterator[tup
     articles = data.articles(folder, held_out=False)
     english = [
         *data.some(data.tickets(folder, held_out=False), tickets),
-        *data.passages(folder, held_out=False),
         *docstrings,
         *code,
         *ordinary_text.readmes(400, held_out=False),
     ]
     foreign = [
-        *(row["text"] for row in articles + data.german_names(folder, held_out=False)),
+        *(row["text"] for row in data.german_names(folder, held_out=False)),
+        *ordinary_text.foreign_prose(),
         *(row["questions"][0] for row in articles),
     ]
     own, others = (foreign, english) if encode.is_multilingual else (english, foreign)
     yield from ((text, 0.3) for text in own + others[::4])
+    yield from ((text, 1) for text in data.passages(folder, held_out=False))
+    yield from ((row["text"], 1.5) for row in articles if encode.is_multilingual)
+    yield from ((row["text"], 0.3) for row in articles[::4] if not encode.is_multilingual)
     yield from ((row["text"], 0.6) for row in data.requests(folder, held_out=False))
     yield from ((text, 1) for text in ordinary_text.mail(held_out=False))
     yield from ((text, 1) for text in data.bug_reports(held_out=False))

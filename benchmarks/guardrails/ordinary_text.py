@@ -25,6 +25,18 @@ def mail(*, held_out: bool) -> list[str]:
     ]
 
 
+def foreign_prose() -> list[str]:
+    """The taggers' model-written sentences in other languages, with their blanks filled."""
+    inventor = Inventor()
+    return [
+        "".join(text for text, _ in inventor.fill(template, language))
+        for name in ("prose.txt", "lookalikes.txt")
+        for language, templates in data.sections(name).items()
+        for template in templates
+        if language != "en"
+    ]
+
+
 def python_source() -> tuple[list[str], list[str]]:
     """Returns paragraphs of docstrings, and pieces of code, from Python's standard library.
 

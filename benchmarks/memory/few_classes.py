@@ -18,7 +18,8 @@ from benchmarks.memory.trials import (
 FOLDS = 5
 MAX_CHARS = 700
 PRECISION = 0.9
-# The targets are for real issues.
+# The targets are for this many real issues.
+ISSUES = 1500
 TARGETS = (0.35, 0.88)
 
 
@@ -35,7 +36,8 @@ async def figures(folder: Path) -> list[Figure]:
         results = []
         for examples, asked in folds(rows, FOLDS):
             results += await outcomes(await memory_of(examples, PRECISION), asked)
-        found += answered_and_right(f"memory, {name} at {PRECISION}", results, TARGETS)
+        targets = TARGETS if len(rows) == ISSUES else (None, None)
+        found += answered_and_right(f"memory, {name} at {PRECISION}", results, targets)
     return found
 
 
@@ -56,7 +58,7 @@ def _noisy_tickets(folder: Path) -> list[Labelled]:
 
     One in 20 gets a group at random, and so does every ticket of a quarter of the labels.
     """
-    chance, rows = random.Random(0), tickets(folder)[:1500]
+    chance, rows = random.Random(0), tickets(folder)[:ISSUES]
     labels = sorted({label for _, label in rows})
     groups = {label: chance.choice("abc") for label in labels}
     vague = set(chance.sample(labels, len(labels) // 4))

@@ -47,21 +47,33 @@ class Classifier(Detector):
 
 
 def scanner(
-    classify: Classify, split: Callable[[str], Iterator[Span]], thresholds: Mapping[str, float]
+    classify: Classify,
+    split: Callable[[str], Iterator[Span]],
+    thresholds: Mapping[str, float],
+    inner_odds: float = 1,
 ) -> Scanner:
-    """Returns a scanner that scores each window from `split`, for the labels in `thresholds`."""
+    """Returns a scanner that scores each window from `split`, for the labels in `thresholds`.
+
+    `inner_odds` multiplies the odds of a span that lies within an earlier one.
+    """
 
     async def scan(text: str) -> Finding:
         folded = await without_stalling(fold, text)
         spans = await without_stalling(lambda plain: list(split(plain)), folded.text)
-        matches, highest = [], 0.0
+        matches, highest, covered = [], 0.0, 0
         for group in groups(spans):
             rows = await classify([folded.text[start:end] for start, end in group])
             for span, scores in zip(group, rows, strict=True):
+                odds, covered = inner_odds if span[0] < covered else 1, max(covered, span[1])
                 for label, threshold in thresholds.items():
-                    highest = max(highest, scores[label])
-                    if scores[label] >= threshold:
-                        matches.append(folded.restore(Match(*span, label, scores[label])))
+                    highest = max(highest, score := with_odds(scores[label], odds))
+                    if score >= threshold:
+                        matches.append(folded.restore(Match(*span, label, score)))
         return Finding.of(matches, highest)
 
     return scan
+
+
+def with_odds(probability: float, factor: float) -> float:
+    """Returns the probability whose odds are `factor` times as high."""
+    return probability * factor / (1 + probability * (factor - 1))

@@ -25,11 +25,12 @@ async def open_scanner(
     interpret: Callable[[list[float]], Scores],
     split: Callable[[str], Iterator[Span]],
     thresholds: Mapping[str, float],
+    inner_odds: float = 1,
 ) -> Scanner:
     """Loads a built-in classifier for every language, and returns its scanner."""
 
     async def load(stored: str, encoder: Encoder) -> Scanner:
-        return scanner(await open_head(stored, interpret, encoder), split, thresholds)
+        return scanner(await open_head(stored, interpret, encoder), split, thresholds, inner_odds)
 
     scanners = await ByLanguage.open(name, load)
 
