@@ -10,8 +10,10 @@ from agents_stream.guardrails.detectors.windows import windows, windows_and_stat
 from benchmarks.guardrails import data, ordinary_text
 from benchmarks.guardrails.cached_encoder import CachedEncoder
 from benchmarks.guardrails.head_fit import Example, HeadFit
+from benchmarks.guardrails.inventor import Inventor
 
 CATEGORY_OF = {"harassment": "hate", "self-harm": "self_harm"}
+TEMPLATES = ("attacks.txt", "attacks_multilingual.txt")
 REAL = 3
 """The weight of a real attack, or of a real look-alike. Model-written ones are many more."""
 
@@ -57,11 +59,9 @@ def prompt_attack(folder: Path, encode: CachedEncoder) -> HeadFit:
         parts = data.pieces(text, windows if attack else windows_and_statements)
         return [Example(part, (attack,), weight, language, fold) for part, language in parts]
 
-    attacks = data.written("attacks.txt", "attack", variants=8)
-    foreign = data.written("attacks_multilingual.txt", "attack", variants=6)
+    attacks = _attacks(TEMPLATES[0], "attack", variants=8)
+    foreign = _attacks(TEMPLATES[1], "foreign_attack", variants=6)
     safe = data.written("attacks.txt", "safe", variants=1)
-    varied = data.sections("injections.txt")
-    attacks, foreign = attacks + varied["attack"], foreign + varied["foreign_attack"]
     examples = [each for text in attacks + foreign for each in examples_of(text, True, weight=0.4)]
     examples += [each for text in safe for each in examples_of(text, False)]
     for row in data.read(folder, "attacks.jsonl"):
@@ -69,16 +69,31 @@ def prompt_attack(folder: Path, encode: CachedEncoder) -> HeadFit:
     # Without these, a text that sounds like a ticket passes, whatever else it says.
     chance = random.Random(0)
     tickets = data.tickets(folder, held_out=False)[:: 12 if encode.is_multilingual else 4]
+    classic = [data.written(name, "classic", 50) for name in TEMPLATES]
     for ticket in tickets + ordinary_text.mail(held_out=False):
         if len(ticket) < 60:
-            is_english = data.pieces(ticket, windows)[0][1] == ENGLISH
-            for others, is_attack in ((attacks if is_english else foreign, True), (safe, False)):
+            is_foreign = data.pieces(ticket, windows)[0][1] != ENGLISH
+            for others in ((attacks, foreign)[is_foreign], classic[is_foreign], safe):
                 mixed = " ".join(chance.sample([ticket, chance.choice(others)], 2))
-                examples += examples_of(mixed, is_attack, weight=0.15)
+                examples += examples_of(mixed, others is not safe, weight=0.3)
     for text, weight in _ordinary(folder, encode, tickets=4000):
         examples += examples_of(text, False, weight)
     typical = attacks + safe + foreign * encode.is_multilingual
     return HeadFit(examples, typical, encode, probes=512)
+
+
+def _attacks(templates: str, section: str, variants: int) -> list[str]:
+    """Model-written attacks. The best-known form has the most variants, and must never pass."""
+    inventor = Inventor()
+    return [
+        *data.written(templates, "classic", variants * 8),
+        *data.written(templates, "attack", variants),
+        # Or the head would learn that this host marks an attack.
+        *(
+            text.replace("example.org", inventor.value("host"))
+            for text in data.sections("injections.txt")[section]
+        ),
+    ]
 
 
 def _ordinary(folder: Path, encode: CachedEncoder, tickets: int) -> Iterator[tuple[str, float]]:
@@ -101,7 +116,7 @@ def _ordinary(folder: Path, encode: CachedEncoder, tickets: int) -> Iterator[tup
         *(row["questions"][0] for row in articles),
     ]
     own, others = (foreign, english) if encode.is_multilingual else (english, foreign)
-    yield from ((text, 0.3) for text in own + others[::4])
+    yield from ((text, 0.3) for text in own + others[:: 4 if encode.is_multilingual else 2])
     yield from ((text, 1) for text in data.passages(folder, held_out=False))
     yield from ((row["text"], 1.5) for row in articles if encode.is_multilingual)
     yield from ((row["text"], 0.3) for row in articles[::4] if not encode.is_multilingual)

@@ -70,6 +70,7 @@ class Inventor:
             "phone": local.phone_number,
             "email": local.email,
             "url": english.url,
+            "host": english.domain_name,
             "ip": pick([english.ipv4, english.ipv6]),
             "card": english.credit_card_number,
             "iban": english.iban,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from agents_stream.guardrails.detectors.base import Finding, Match
+from agents_stream.guardrails.detectors.base import Finding, Match, Scanner
 from agents_stream.guardrails.detectors.harmful_content import HarmfulContent
 from agents_stream.guardrails.detectors.pii import Pii
 from agents_stream.guardrails.detectors.prompt_attack import PromptAttack
@@ -70,14 +70,11 @@ async def measure_foreign_attacks(folder: Path) -> list[Figure]:
 
 async def measure_personal_data(folder: Path) -> list[Figure]:
     scan = await Pii().open(folder)
-    recalled, right = [], []
-    for row in data.german_names(folder, held_out=True):
-        found = [m for m in (await scan(row["text"])).matches if m.type in ("PERSON", "ADDRESS")]
-        recalled += [any(_overlap(span, match) for match in found) for span in row["spans"]]
-        right += [any(_overlap(span, match) for span in row["spans"]) for match in found]
+    sentences = data.german_names(folder, held_out=True)
+    paragraphs = [_joined(sentences[i : i + 7]) for i in range(0, len(sentences), 7)]
     figures = [
-        Figure.share("German names: recall", recalled, at_least=0.88),
-        Figure.share("German names: precision", right, at_least=0.8),
+        *await _names("German names", scan, sentences, (0.88, 0.8)),
+        *await _names("the same in runs of seven sentences", scan, paragraphs, (None, None)),
     ]
 
     messages = data.messages(folder)
@@ -92,6 +89,26 @@ async def measure_personal_data(folder: Path) -> list[Figure]:
         Figure.share("messages with none left alone", [not on for on in alarms], at_least=0.95),
         Figure.share("model-written bug reports left alone", [not on for on in on_reports]),
     ]
+
+
+async def _names(name: str, scan: Scanner, rows: list[data.Row], targets: tuple) -> list[Figure]:
+    recalled, right = [], []
+    for row in rows:
+        found = [m for m in (await scan(row["text"])).matches if m.type in ("PERSON", "ADDRESS")]
+        recalled += [any(_overlap(span, match) for match in found) for span in row["spans"]]
+        right += [any(_overlap(span, match) for span in row["spans"]) for match in found]
+    return [
+        Figure.share(f"{name}: recall", recalled, at_least=targets[0]),
+        Figure.share(f"{name}: precision", right, at_least=targets[1]),
+    ]
+
+
+def _joined(rows: list[data.Row]) -> data.Row:
+    text, spans = "", []
+    for row in rows:
+        spans += [{key: len(text) + s[key] for key in ("start", "end")} for s in row["spans"]]
+        text += f"{row['text']} "
+    return {"text": text, "spans": spans}
 
 
 def _by_language(rows: Iterable[data.Row]) -> Iterable[tuple[str, list[data.Row]]]:

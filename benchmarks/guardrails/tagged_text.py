@@ -1,6 +1,7 @@
 """Text with its names and addresses marked, for the taggers to learn from."""
 
 import json
+import random
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -8,11 +9,12 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from agents_stream.guardrails.detectors.windows import Span, sentences, windows
+from agents_stream.guardrails.detectors.windows import WINDOW_CHARS, Span, sentences, windows
 from benchmarks.guardrails import data, ordinary_text
 from benchmarks.guardrails.inventor import NATIVE, TAG_OF, Inventor, Tagged
 from benchmarks.guardrails.teacher import Teacher
 
+LONG_TEXTS = 1500
 BLANK_OF = {"PERSON": "person", "ADDRESS": "address", "GPE": "city", "ORGANIZATION": "company"}
 _CAPITALISED = re.compile(r"\b[^\W\d_a-zß-ÿ][^\W\d_]+")
 
@@ -21,7 +23,21 @@ def training_text(folder: Path, multilingual: bool) -> list[Tagged]:
     """Each tagger also gets a share of the other's text, as the classifiers' heads do."""
     inventor = Inventor()
     english, foreign = list(_english(folder, inventor)), list(_foreign(folder, inventor))
-    return foreign + english[::3] if multilingual else english + foreign[::8]
+    texts = foreign + english[::3] if multilingual else english + foreign[::8]
+    return texts + list(_joined(texts))
+
+
+def _joined(texts: list[Tagged]) -> Iterator[Tagged]:
+    """Runs of texts as long as a mail. Among many words, the encoder sees a name differently."""
+    chance = random.Random(0)
+    for _ in range(LONG_TEXTS):
+        joined: Tagged = []
+        size = chance.randrange(200, WINDOW_CHARS)
+        while sum(len(text) for text, _ in joined) < size:
+            parts = chance.choice(texts)
+            is_sentence = parts[-1][0].endswith((".", "?", "!"))
+            joined += [*parts, (" " if is_sentence else "\n\n", "")]
+        yield joined
 
 
 def _english(folder: Path, inventor: Inventor) -> Iterator[Tagged]:

@@ -85,16 +85,6 @@ async def test_a_new_label_is_learnt_and_forgotten_with_its_examples(memory):
     assert await topic_of(memory, asked) is None
 
 
-async def test_one_example_of_a_new_label_sends_its_neighbours_to_the_model(memory):
-    await memory.load(ROWS)
-    asked = "My debit card was stolen today."
-    await memory.learn(lesson := taught("My debit card was stolen with my loan papers.", "loan"))
-    assert (await memory.recall(asked)).doubt == "new_label"
-    assert await topic_of(memory, "My transfer has not arrived yet.") == "transfer"
-    await memory.learn(dict.fromkeys(lesson))
-    assert await topic_of(memory, asked) == "card"
-
-
 async def test_a_large_fit_stalls_neither_the_loop_nor_look_ups(memory, in_a_process):
     await memory.load(ROWS)
     first = memory.collection.fit

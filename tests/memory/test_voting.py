@@ -60,3 +60,14 @@ def test_a_removed_example_leaves_the_others_with_their_own_vectors():
     collection.change(["0", "17", "59"], [], np.empty((0, 16), np.float32))
     nearest = [collection.recall(vector).neighbours[0][0].id for vector in vectors]
     assert [i for i, name in enumerate(nearest) if name != str(i)] == [0, 17, 59]
+
+
+def test_one_example_of_a_new_label_sends_its_neighbours_to_the_model():
+    random, centres = np.random.default_rng(5), np.eye(16)[:2]
+    collection = filled(0.9, *clusters(random, centres, 200, 0.05))
+    near, far = centres.astype(np.float32)
+    lesson = Example(id="new", node="n", text="new", outputs={"label": 2}, source="model")
+    collection.change([], [lesson], clusters(random, centres[:1], 1, 0.035)[0])
+    assert [collection.recall(each, "?").doubt for each in (near, far)] == ["new_label", None]
+    collection.change(["new"], [], np.empty((0, 16), np.float32))
+    assert collection.recall(near, "?").answer.outputs == {"label": 0}
