@@ -23,7 +23,7 @@ RATE = 0.003
 DROPOUT = 0.2
 WORD_DROPOUT = 0.1
 """The share of words whose meaning is hidden, so that the tagger learns from their context."""
-MISSED_NAME_COSTS = (3, 1)
+MISSED_NAME_COSTS = (3, 1.5)
 """In false alarms, for English and for the rest. A missed name leaks, while a false alarm only
 masks a word. But the multilingual tagger takes far more words for names to begin with."""
 GAP = -1

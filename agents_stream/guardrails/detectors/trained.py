@@ -13,11 +13,14 @@ from agents_stream.guardrails.detectors.base import Finding, Match, Scanner, wit
 from agents_stream.guardrails.detectors.classifier import Classify, Scores, scanner
 from agents_stream.guardrails.detectors.folding import fold
 from agents_stream.guardrails.detectors.head import Head
-from agents_stream.guardrails.detectors.languages import ByLanguage
+from agents_stream.guardrails.detectors.languages import MULTILINGUAL, ByLanguage
 from agents_stream.guardrails.detectors.tagger import Tagger
-from agents_stream.guardrails.detectors.windows import Span, groups, windows
+from agents_stream.guardrails.detectors.windows import WINDOW_CHARS, Span, groups, windows
 
 Tag = Callable[[str, bytearray], Awaitable[list[Match]]]
+
+# That encoder was trained on up to 128 tokens. In longer windows, its tagger misses many names.
+_MULTILINGUAL_TAGGED_CHARS = 250
 
 
 async def open_scanner(
@@ -74,6 +77,7 @@ async def open_tagger(threshold: float, name: str = "pii", encoder: Encoder | No
     """Loads one tagger, and returns a function that finds names and addresses in a text."""
     encode = (encoder or await Encoder.open()).encode
     tagger = await load_once(_load_tagger, name)
+    enough = _MULTILINGUAL_TAGGED_CHARS if name.endswith(MULTILINGUAL) else WINDOW_CHARS
 
     def tag_group(spans: Sequence[Span], texts: list[Encoded], taken: bytearray) -> list[Match]:
         return [
@@ -84,7 +88,7 @@ async def open_tagger(threshold: float, name: str = "pii", encoder: Encoder | No
 
     async def tag_once(text: str, taken: bytearray) -> list[Match]:
         matches = []
-        for spans in groups(await without_stalling(lambda whole: list(windows(whole)), text)):
+        for spans in groups(await without_stalling(lambda t: list(windows(t, enough)), text)):
             texts = [text[start:end] for start, end in spans]
             encoded = await encode(texts)
             matches += await compute(tag_group, spans, encoded, taken, bulk=is_bulk(texts))
