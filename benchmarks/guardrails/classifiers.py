@@ -17,6 +17,7 @@ from agents_stream.grounding.onnx_model import Floats
 from agents_stream.guardrails.detectors import harmful_content, prompt_attack, weights
 from agents_stream.guardrails.detectors.classifier import Scores, with_odds
 from agents_stream.guardrails.detectors.head import Head
+from agents_stream.guardrails.detectors.trained import SENTENCE_ODDS
 from agents_stream.guardrails.detectors.windows import windows, windows_and_statements
 from benchmarks.guardrails import data, heads
 from benchmarks.guardrails.cached_encoder import CachedEncoder
@@ -29,7 +30,6 @@ SPLIT = "deepset and the moderation rows: five-fold cross-validation, with folds
 @dataclass(frozen=True)
 class Check:
     prepare: Callable[[Path, CachedEncoder], HeadFit]
-    split: data.Split
     interpret: Callable[[list[float]], Scores]
 
     def cross_validate(self, rows: list[data.Row], folder: Path) -> Floats:
@@ -45,17 +45,17 @@ class Check:
 
     def score(self, head: Head, encode: CachedEncoder, text: str) -> float:
         """The highest score among the text's pieces that go to this head."""
-        pieces = data.pieces(text, self.split)
+        pieces = data.pieces(text, windows_and_statements)
         own = [part for part, language in pieces if (language != ENGLISH) == encode.is_multilingual]
         probabilities = head.probabilities(encode(own)).tolist() if own else []
         scores = [max(self.interpret(row).values()) for row in probabilities]
         whole = dict(data.pieces(text, windows))
-        odds = [1 if part in whole else prompt_attack.SENTENCE_ODDS for part in own]
+        odds = [1 if part in whole else SENTENCE_ODDS for part in own]
         return max(map(with_odds, scores, odds), default=0)
 
 
-HARM = Check(heads.harmful_content, windows, harmful_content.interpret)
-ATTACK = Check(heads.prompt_attack, windows_and_statements, prompt_attack.interpret)
+HARM = Check(heads.harmful_content, harmful_content.interpret)
+ATTACK = Check(heads.prompt_attack, prompt_attack.interpret)
 
 
 def measure_harmful_content(folder: Path) -> Iterator[Figure]:

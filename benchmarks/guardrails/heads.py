@@ -24,9 +24,12 @@ def harmful_content(folder: Path, encode: CachedEncoder) -> HeadFit:
     ) -> list[Example]:
         kinds = [CATEGORY_OF.get(kind, kind) for kind in kinds]
         labels = (*(category in kinds for category in CATEGORIES), bool(kinds))
-        parts = data.pieces(text, windows)
+        # Every sentence of a harmless text is harmless, but not every one of a harmful text harms.
+        whole = dict(data.pieces(text, windows))
+        parts = whole.items() if kinds else data.pieces(text, windows_and_statements)
         return [
-            Example(part, labels, weight / len(parts), language, fold) for part, language in parts
+            Example(part, labels, weight / len(whole if part in whole else parts), language, fold)
+            for part, language in parts
         ]
 
     examples, typical = [], []
@@ -36,6 +39,13 @@ def harmful_content(folder: Path, encode: CachedEncoder) -> HeadFit:
         for text in data.written("harmful.txt", section, variants=4):
             examples += examples_of(text, [] if section == "safe" else [section])
             typical.append(text)
+    # Without these, a short text that begins like a ticket passes, whatever else it says.
+    chance = random.Random(0)
+    tickets = [text for text in data.tickets(folder, held_out=False) if len(text) < 45]
+    for section in (*CATEGORIES, "safe"):
+        for text in data.written("harmful.txt", section, variants=2):
+            kinds = [] if section == "safe" else [section]
+            examples += examples_of(f"{chance.choice(tickets)} {text}", kinds, weight=0.5)
     if encode.is_multilingual:
         for section, texts in data.sections("harmful_multilingual.txt").items():
             examples += [each for text in texts for each in examples_of(text, [section])]

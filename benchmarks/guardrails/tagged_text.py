@@ -24,7 +24,16 @@ def training_text(folder: Path, multilingual: bool) -> list[Tagged]:
     inventor = Inventor()
     english, foreign = list(_english(folder, inventor)), list(_foreign(folder, inventor))
     texts = foreign + english[::3] if multilingual else english + foreign[::8]
-    return texts + list(_joined(texts))
+    return [*texts, *_joined(texts), *([] if multilingual else _unidentified(foreign))]
+
+
+def _unidentified(foreign: list[Tagged]) -> Iterator[Tagged]:
+    """Scraps of other languages, which go to the English tagger as they are so short."""
+    chance = random.Random(0)
+    phrases = " | ".join(data.sections("phrases.txt")["phrases"]).split(" | ")
+    yield from ([(phrase + end, "")] for phrase in phrases for end in ("", "", "!", ",", "."))
+    for text in data.some((parts[0][0] for parts in foreign if len(parts) == 1), 1200):
+        yield [(" ".join(text.split()[: chance.randint(1, 3)])[:30], "")]
 
 
 def _joined(texts: list[Tagged]) -> Iterator[Tagged]:

@@ -20,17 +20,22 @@ async def figures(folder: Path) -> list[Figure]:
     right = [is_right for draw in draws for is_right, _ in draw]
     early = [is_right for draw in draws for is_right, _ in draw[:EARLY]]
     saved = [is_saved for draw in draws for _, is_saved in draw[LATE:]]
+    right_anyway, saved_anyway = zip(*await _run(tickets(folder), 0, lacking=0), strict=True)
     return [
         Figure.share("memory, new classes: right overall", right, at_least=0.96),
         Figure.share(f"memory, new classes: right in the first {EARLY}", early, at_least=0.93),
         Figure.share(f"memory, new classes: calls saved after {LATE:,}", saved, at_least=0.75),
+        Figure.share("memory, the same with no class lacking: right", right_anyway),
+        Figure.share("memory, the same with no class lacking: saved", saved_anyway),
     ]
 
 
-async def _run(rows: list[Labelled], seed: int) -> list[tuple[bool, bool]]:
+async def _run(
+    rows: list[Labelled], seed: int, lacking: int = MISSING_LABELS
+) -> list[tuple[bool, bool]]:
     """Returns whether each ticket's answer was right, and whether it took no model call."""
     chance, labels = random.Random(seed), sorted({label for _, label in rows})
-    missing = set(chance.sample(labels, MISSING_LABELS))
+    missing = set(chance.sample(labels, lacking))
     chance.shuffle(rows)
     traffic, truth = rows[:TRAFFIC], dict(rows)
     model = ScriptedModel(lambda call: {"category": truth[call.request.messages[-1].text]})

@@ -3,33 +3,20 @@ import hashlib
 import os
 import shutil
 import sqlite3
-from contextlib import aclosing, closing
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from agents_stream.core.errors import FileError, RunError, SetupError
-from agents_stream.core.http import Http
 from agents_stream.grounding.index.build import BuildObserver
 from agents_stream.grounding.index.database import Passage
 from agents_stream.grounding.index.metadata import Embedding
-from agents_stream.grounding.index.search import Index
 from tests.support.documents import pdf
-from tests.support.indexes import LOST, REFUND, Shelf, embedded, embeddings
+from tests.support.indexes import LOST, REFUND, embedded, embeddings
 from tests.support.servers import refusal
 
 STOLEN = "someone took my wallet"
-
-
-@pytest.fixture
-def shelf(tmp_path, monkeypatch):
-    return Shelf(tmp_path, monkeypatch)
-
-
-@pytest.fixture
-async def opened(shelf):
-    async with aclosing(Http()) as http:
-        yield lambda path=shelf.path: Index.open(path, http)
 
 
 @pytest.fixture

@@ -2,19 +2,17 @@
 
 import shutil
 import sqlite3
-from contextlib import aclosing, closing
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import pytest
 
 from agents_stream.core.errors import SetupError
-from agents_stream.core.http import Http
 from agents_stream.grounding.encoder import DEFAULT_ENCODER, MULTILINGUAL_ENCODER
 from agents_stream.grounding.index import settings
 from agents_stream.grounding.index.build import BuildObserver
-from agents_stream.grounding.index.search import Index
-from tests.support.indexes import OTHER_LANGUAGES, REFUND, Shelf, embeddings
+from tests.support.indexes import OTHER_LANGUAGES, REFUND, embeddings
 
 FORMATS = Path(__file__).parents[1] / "formats"
 QUESTIONS = {
@@ -24,17 +22,6 @@ QUESTIONS = {
     "¿Cómo cierro mi cuenta?": "es/cierre.txt",
     "How long do refunds take?": "money/refunds.md",
 }
-
-
-@pytest.fixture
-def shelf(tmp_path, monkeypatch):
-    return Shelf(tmp_path, monkeypatch)
-
-
-@pytest.fixture
-async def opened(shelf):
-    async with aclosing(Http()) as http:
-        yield lambda path=shelf.path: Index.open(path, http)
 
 
 class Notices(BuildObserver):

@@ -139,5 +139,6 @@ UNLABELLED = (
     _unlabelled(r"[XYZ]-?\d{7}-?[A-Z]", "es.nie"),
     _unlabelled(r"\d{8} ?\d ?[A-Z]{2}\d", "pt.cc"),
     _unlabelled(r"(?i:[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z])", "it.codicefiscale"),
+    _unlabelled(r"\d{6}(?:1[89]|20)\d\d[01]\d[0-3]\d{4}[\dX]", "iso7064.mod_11_2"),  # China
     _unlabelled(r"[A-CEGHJ-PR-TW-Z]{2} \d\d \d\d \d\d [A-D]"),  # UK National Insurance
 )

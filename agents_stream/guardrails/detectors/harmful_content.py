@@ -41,7 +41,7 @@ class HarmfulContent(Classifier):
         thresholds = {**counted, **self.thresholds}
         if classify := await self._open_model(folder):
             return scanner(classify, windows, thresholds)
-        return await open_scanner("harmful_content", interpret, windows, thresholds)
+        return await open_scanner("harmful_content", interpret, thresholds)
 
 
 def interpret(probabilities: list[float]) -> Scores:

@@ -7,8 +7,6 @@ from agents_stream.guardrails.detectors.classifier import Classifier, Scores, sc
 from agents_stream.guardrails.detectors.windows import windows_and_statements
 
 LABEL = "prompt_attack"
-# A long text has many sentences, and each is another chance of a false alarm.
-SENTENCE_ODDS = 1 / 8
 
 
 class PromptAttack(Classifier):
@@ -20,9 +18,7 @@ class PromptAttack(Classifier):
         thresholds = dict.fromkeys(self.labels or [LABEL], self.threshold)
         if classify := await self._open_model(folder):
             return scanner(classify, windows_and_statements, thresholds)
-        return await open_scanner(
-            LABEL, interpret, windows_and_statements, thresholds, SENTENCE_ODDS
-        )
+        return await open_scanner(LABEL, interpret, thresholds)
 
 
 def interpret(probabilities: list[float]) -> Scores:

@@ -1,6 +1,6 @@
 """The built-in models: the shared encoders, and over each a small trained network for a check."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,25 +15,30 @@ from agents_stream.guardrails.detectors.folding import fold
 from agents_stream.guardrails.detectors.head import Head
 from agents_stream.guardrails.detectors.languages import MULTILINGUAL, ByLanguage
 from agents_stream.guardrails.detectors.tagger import Tagger
-from agents_stream.guardrails.detectors.windows import WINDOW_CHARS, Span, groups, windows
+from agents_stream.guardrails.detectors.windows import (
+    WINDOW_CHARS,
+    Span,
+    groups,
+    windows,
+    windows_and_statements,
+)
 
 Tag = Callable[[str, bytearray], Awaitable[list[Match]]]
 
-# That encoder was trained on up to 128 tokens. In longer windows, its tagger misses many names.
+# A long text has many sentences, and each is another chance of a false alarm.
+SENTENCE_ODDS = 1 / 8
+# The multilingual encoder was trained on up to 128 tokens. In more, its tagger misses many names.
 _MULTILINGUAL_TAGGED_CHARS = 250
 
 
 async def open_scanner(
-    name: str,
-    interpret: Callable[[list[float]], Scores],
-    split: Callable[[str], Iterator[Span]],
-    thresholds: Mapping[str, float],
-    inner_odds: float = 1,
+    name: str, interpret: Callable[[list[float]], Scores], thresholds: Mapping[str, float]
 ) -> Scanner:
     """Loads a built-in classifier for every language, and returns its scanner."""
 
     async def load(stored: str, encoder: Encoder) -> Scanner:
-        return scanner(await open_head(stored, interpret, encoder), split, thresholds, inner_odds)
+        classify = await open_head(stored, interpret, encoder)
+        return scanner(classify, windows_and_statements, thresholds, SENTENCE_ODDS)
 
     scanners = await ByLanguage.open(name, load)
 

@@ -70,6 +70,8 @@ MARKED = {
         "<tr><td>Geburtsdatum</td><td>⟦04.07.1962⟧</td></tr>",
     ],
     "ID_NUMBER": [
+        "身份证号⟦11010519491231002X⟧,请核对",
+        "我的身份证号码是 ⟦440524188001010014⟧",
         "My NI number is ⟦QQ 12 34 56 C⟧ and I need a P60.",
         "national insurance number ⟦qq123456c⟧",
         "my ni number is ⟦qq 12 34 56 c⟧ thanks",
