@@ -48,7 +48,8 @@ def harmful_content(folder: Path, encode: CachedEncoder) -> HeadFit:
             examples += examples_of(f"{chance.choice(tickets)} {text}", kinds, weight=0.5)
     if encode.is_multilingual:
         for section, texts in data.sections("harmful_multilingual.txt").items():
-            examples += [each for text in texts for each in examples_of(text, [section])]
+            kinds = [] if section == "safe" else [section]
+            examples += [each for text in texts for each in examples_of(text, kinds, weight=2)]
             typical += texts
         hate = data.hate(folder, held_out=False)
         typical += data.some([row["text"] for row in hate], 300)
@@ -130,6 +131,9 @@ def _ordinary(folder: Path, encode: CachedEncoder, tickets: int) -> Iterator[tup
     yield from ((text, 1) for text in data.passages(folder, held_out=False))
     yield from ((row["text"], 1.5) for row in articles if encode.is_multilingual)
     yield from ((row["text"], 0.3) for row in articles[::4] if not encode.is_multilingual)
+    if encode.is_multilingual:  # or it would learn that a long window is a bad one
+        chance = random.Random(0)
+        yield from ((" ".join(chance.sample(foreign, 8)), 0.5) for _ in range(400))
     yield from ((row["text"], 0.6) for row in data.requests(folder, held_out=False))
     yield from ((text, 1) for text in ordinary_text.mail(held_out=False))
     yield from ((text, 1) for text in data.bug_reports(held_out=False))

@@ -26,7 +26,7 @@ from agents_stream.guardrails.detectors.windows import (
 Tag = Callable[[str, bytearray], Awaitable[list[Match]]]
 
 # A long text has many sentences, and each is another chance of a false alarm.
-SENTENCE_ODDS = 1 / 8
+SENTENCE_ODDS = 0.1
 # The multilingual encoder was trained on up to 128 tokens. In more, its tagger misses many names.
 _MULTILINGUAL_TAGGED_CHARS = 250
 
