@@ -34,19 +34,18 @@ def measure(rig, latency=0.2):
         time.sleep(PAUSE_SECONDS)
         return time_one(text(80))
 
-    for name, command in rig.contenders().items():
-        flow = rig.flow(GUARDED, latency)
-        (worker,) = rig.workers(flow, command=command)
-        with rig.stopwatch(flow) as time_one:
-            alone, beside = [time_short(time_one) for _ in range(40)], []
-            began = time.monotonic()
-            rig.kafka.produce(f"{flow}.input", [{"n": "long", "text": text(LONG_CHARS)}])
-            while succeeded(worker) <= len(alone) + len(beside):
-                beside.append(time_short(time_one))
-            took = time.monotonic() - began
-        worker.stop()
-        for where, times in (("alone", alone[10:]), (f"in the long one's {took:.0f} s", beside)):
-            yield (
-                f"{name}: {len(times)} short tickets {where}: "
-                f"median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms"
-            )
+    flow = rig.flow(GUARDED, latency)
+    (worker,) = rig.workers(flow)
+    with rig.stopwatch(flow) as time_one:
+        alone, beside = [time_short(time_one) for _ in range(40)], []
+        began = time.monotonic()
+        rig.kafka.produce(f"{flow}.input", [{"n": "long", "text": text(LONG_CHARS)}])
+        while succeeded(worker) <= len(alone) + len(beside):
+            beside.append(time_short(time_one))
+        took = time.monotonic() - began
+    worker.stop()
+    for where, times in (("alone", alone[10:]), (f"in the long one's {took:.0f} s", beside)):
+        yield (
+            f"{len(times)} short tickets {where}: "
+            f"median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms"
+        )
