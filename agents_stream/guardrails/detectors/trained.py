@@ -1,5 +1,6 @@
 """The built-in models: the shared encoders, and over each a small trained network for a check."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -29,6 +30,7 @@ Tag = Callable[[str, bytearray], Awaitable[list[Match]]]
 SENTENCE_ODDS = 0.1
 # The multilingual encoder was trained on up to 128 tokens. In more, its tagger misses many names.
 _MULTILINGUAL_TAGGED_CHARS = 250
+_BETWEEN_DIGITS = re.compile(r"(?<=\d) (?=\d)")
 
 
 async def open_scanner(
@@ -100,21 +102,25 @@ async def open_tagger(threshold: float, name: str = "pii", encoder: Encoder | No
         return matches
 
     async def tag(text: str, taken: bytearray) -> list[Match]:
-        """An address that touches a value counts only if it is still found without the value.
+        """Beside a value, addresses are looked for again without the value.
 
-        A card's digits make the words beside them look like an address.
+        A card's digits make the words beside them look like an address, and hide a house number.
         """
 
         def is_doubtful(match: Match) -> bool:
             return match.type == "ADDRESS" and any(taken[max(match.start - 2, 0) : match.end + 2])
 
         matches = await tag_once(text, taken)
-        if not any(map(is_doubtful, matches)):
+        gaps = (found.start() for found in _BETWEEN_DIGITS.finditer(text))
+        has_number_after_value = any(taken[gap - 1] and not taken[gap + 1] for gap in gaps)
+        if not (has_number_after_value or any(map(is_doubtful, matches))):
             return matches
         blanked = "".join(" " if mark else each for each, mark in zip(text, taken, strict=True))
-        again = {i for m in await tag_once(blanked, taken) for i in range(m.start, m.end)}
+        again = await tag_once(blanked, taken)
+        places = {i for m in again for i in range(m.start, m.end)}
         return [
-            m for m in matches if not (is_doubtful(m) and again.isdisjoint(range(m.start, m.end)))
+            *(m for m in matches if not is_doubtful(m) or places & set(range(m.start, m.end))),
+            *filter(is_doubtful, again),
         ]
 
     return tag
