@@ -3,10 +3,12 @@
 import asyncio
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from structlog.testing import capture_logs
 
@@ -108,6 +110,19 @@ async def test_a_deleted_example_stops_counting_before_the_next_fit(memory, in_a
     assert await topic_of(memory, LOANS[0]) == "loan"
     await memory.learn(dict.fromkeys(lessons))
     assert await topic_of(memory, LOANS[0]) is None and memory.collection.fit is fitted
+
+
+async def test_a_fit_that_is_cancelled_before_its_thread_starts_leaves_no_process(in_a_process):
+    loop, snapshot = asyncio.get_running_loop(), fitting.Snapshot([None], [], np.empty((0, 0)))
+    before = psutil.Process().children()
+    loop.set_default_executor(ThreadPoolExecutor(1))
+    busy = loop.run_in_executor(None, time.sleep, 0.2)
+    fit = asyncio.create_task(fitting.fit_off_loop(snapshot, in_background=True))
+    await asyncio.sleep(0)
+    (child,) = set(psutil.Process().children()).difference(before)
+    fit.cancel()
+    await asyncio.wait([fit, busy])
+    assert fit.cancelled() and not psutil.pid_exists(child.pid)
 
 
 async def test_without_a_process_the_vote_decides_and_the_log_says_why(

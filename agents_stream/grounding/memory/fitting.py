@@ -143,13 +143,17 @@ async def _fit_in_process(snapshot: Snapshot, in_background: bool) -> Fit:
         found: Fit = pickle.loads(answer)
         return found
 
+    if in_background:
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, child.pid, 10)
+    exchanging = asyncio.get_running_loop().run_in_executor(None, exchange)
     try:
-        if in_background:
-            with suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, child.pid, 10)
-        return await asyncio.to_thread(exchange)
-    finally:
+        return await asyncio.shield(exchanging)
+    except asyncio.CancelledError:
         child.kill()
+        with suppress(OSError):
+            await exchanging  # which closes the pipes and reaps the process, begun or not
+        raise
 
 
 def serve() -> None:

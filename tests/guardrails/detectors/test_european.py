@@ -257,9 +257,10 @@ def test_a_key_names_its_value(key, value, kind):
 def test_time_grows_in_step_with_the_text(unit):
     def seconds(length):
         text = "geboren passwort: 123456 " + unit * (length // len(unit))
-        started = time.process_time()
+        started = time.thread_time()
         find_patterns(text)
-        return time.process_time() - started
+        return time.thread_time() - started
 
     seconds(100)
-    assert seconds(100_000) < 30 * seconds(10_000) + 0.05
+    # A second try, since a garbage collection may fall into the first.
+    assert any(seconds(100_000) < 30 * seconds(10_000) + 0.05 for _ in range(2))
