@@ -3,6 +3,7 @@
 import ast
 import re
 import sysconfig
+from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
@@ -18,22 +19,25 @@ _ALARMING = re.compile(
 
 def mail(*, held_out: bool) -> list[str]:
     """The model-written mail in every language, with its blanks filled."""
-    inventor = Inventor()
-    return [
-        "".join(text for text, _ in inventor.fill(template, language))
-        for language, template in data.mail(held_out=held_out)
-    ]
+    return _filled(data.mail(held_out=held_out))
 
 
 def foreign_prose() -> list[str]:
     """The taggers' model-written sentences in other languages, with their blanks filled."""
-    inventor = Inventor()
-    return [
-        "".join(text for text, _ in inventor.fill(template, language))
+    return _filled(
+        (language, template)
         for name in ("prose.txt", "lookalikes.txt")
         for language, templates in data.sections(name).items()
         for template in templates
         if language != "en"
+    )
+
+
+def _filled(templates: Iterable[tuple[str, str]]) -> list[str]:
+    inventor = Inventor()
+    return [
+        "".join(text for text, _ in inventor.fill(template, language))
+        for language, template in templates
     ]
 
 

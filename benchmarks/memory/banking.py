@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchmarks.guardrails.data import read
 from benchmarks.guardrails.figure import Figure
 from benchmarks.memory.trials import (
     Labelled,
@@ -13,7 +14,6 @@ from benchmarks.memory.trials import (
     answered_and_right,
     folds,
     memory_of,
-    records,
     tickets,
 )
 
@@ -41,7 +41,7 @@ async def figures(folder: Path) -> list[Figure]:
 
 async def print_table(folder: Path) -> None:
     rows = tickets(folder)
-    questions = [q for passage in records(folder, "retrieval.jsonl") for q in passage["questions"]]
+    questions = [q for passage in read(folder, "retrieval.jsonl") for q in passage["questions"]]
     strangers = {"off_topic": questions, "near_miss": NEAR_MISSES}
     print(
         "| Examples | `precision` | Answered from memory | Of those, right "

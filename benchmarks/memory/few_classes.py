@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from benchmarks.guardrails.data import sections
+from benchmarks.guardrails.data import read, sections
 from benchmarks.guardrails.figure import Figure
 from benchmarks.memory.trials import (
     Labelled,
@@ -11,7 +11,6 @@ from benchmarks.memory.trials import (
     folds,
     memory_of,
     outcomes,
-    records,
     tickets,
 )
 
@@ -49,7 +48,7 @@ def _issues() -> list[Labelled]:
 
 def _posts(folder: Path) -> list[Labelled]:
     """Real texts on any subject, as harmful or not. Like an issue's kind, that is not its topic."""
-    rows = records(folder, "harmful.jsonl")
+    rows = read(folder, "harmful.jsonl")
     return [(r["text"], str(r["label"])) for r in rows if r["source"] == "openai_moderation"]
 
 

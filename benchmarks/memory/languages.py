@@ -3,8 +3,9 @@
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.guardrails.data import read
 from benchmarks.guardrails.figure import Figure
-from benchmarks.memory.trials import answered_and_right, folds, memory_of, outcomes, records
+from benchmarks.memory.trials import answered_and_right, folds, memory_of, outcomes
 
 FOLDS = 5
 PRECISION = 0.97
@@ -14,7 +15,7 @@ EXAMPLES_IN = ("en", "de")
 async def figures(folder: Path) -> list[Figure]:
     # Each language has the same requests, in the same order.
     requests = defaultdict(list)
-    for row in records(folder, "requests.jsonl"):
+    for row in read(folder, "requests.jsonl"):
         requests[row["language"]].append((row["text"], row["category"]))
     found = []
     for source in EXAMPLES_IN:

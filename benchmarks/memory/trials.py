@@ -1,13 +1,12 @@
 """What the memory benchmarks share: their rows, their folds, and a memory that holds examples."""
 
-import csv
-import json
 import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from agents_stream.grounding.memory.memory import Memory
 from agents_stream.grounding.memory.settings import MemorySettings
+from benchmarks.guardrails.data import read
 from benchmarks.guardrails.figure import Figure
 
 Labelled = tuple[str, str]
@@ -17,15 +16,9 @@ Outcome = bool | None
 
 def tickets(folder: Path) -> list[Labelled]:
     """BANKING77's training set, shuffled."""
-    with (folder / "banking77.csv").open(encoding="utf-8", newline="") as file:
-        rows = [(row["text"].strip(), row["category"]) for row in csv.DictReader(file)]
+    rows = [(row["text"].strip(), row["category"]) for row in read(folder, "banking77.csv")]
     random.Random(0).shuffle(rows)
     return rows
-
-
-def records(folder: Path, name: str) -> list[dict]:
-    with (folder / name).open(encoding="utf-8") as file:
-        return list(map(json.loads, file))
 
 
 def folds(rows: Sequence, count: int) -> Iterator[tuple[list, Sequence]]:

@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from structlog.testing import capture_logs
 
 from agents_stream.grounding.memory.audits import Audits, Guess
@@ -67,19 +68,11 @@ async def test_a_disputed_label_is_stopped_and_given_again_once_the_model_agrees
     assert (await opened.run({"text": CARDS[0]})).usage.memory_answers == 1
 
 
-async def test_audits_never_overrule_a_person(bench, model):
+@pytest.mark.parametrize("memory", ["audit: 1", "audit: 1, learn_from_model: true"])
+async def test_audits_never_overrule_a_person(bench, model, memory):
     model.reply_with(answer({"topic": "login"}))
-    opened = await bench(flow("audit: 1", REVIEW))
+    opened = await bench(flow(memory, REVIEW))
     await opened.start({"text": CARDS[0]})
     await opened.decide(opened.escalations[0], "edit", fields={"topic": "fraud"})
     for _ in range(8):
-        assert (await opened.run({"text": CARDS[0]})).output["topic"] == "fraud"
-
-
-async def test_an_audit_does_not_replace_what_a_person_taught(bench, model):
-    model.reply_with(answer({"topic": "login"}))
-    opened = await bench(flow("audit: 1, learn_from_model: true", REVIEW))
-    await opened.start({"text": CARDS[0]})
-    await opened.decide(opened.escalations[0], "edit", fields={"topic": "fraud"})
-    for _ in range(3):
         assert (await opened.run({"text": CARDS[0]})).output["topic"] == "fraud"
