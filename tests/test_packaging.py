@@ -21,6 +21,7 @@ def test_the_package_exports_exactly_its_public_names():
         "Conversation",
         "DeadLetter",
         "DecisionError",
+        "DeployError",
         "Escalation",
         "FileError",
         "Flow",

@@ -15,12 +15,14 @@ from agents_stream.engine.conversations.state import (
     WaitScope,
 )
 from agents_stream.engine.messages import Candidate, ChildStart, Decided, Reply, RetryRequest
-from agents_stream.engine.packing import Packed
+from agents_stream.engine.packing import Blob, Packed
 from agents_stream.engine.records import DeadLetter, Decision, Escalation, Refusal, Result, Trace
 from agents_stream.engine.start import Mark
 from agents_stream.engine.wait_state import Answered, Parked, WaitHeader
 from agents_stream.flow.graph import CONVERSATIONS
 from agents_stream.monitor.alert import Alert
+from agents_stream.rollouts.differences import RunComparison
+from agents_stream.runtime.deployments import LogRecord
 from agents_stream.runtime.kafka.records import (
     AgentCard,
     BatchProgress,
@@ -62,6 +64,9 @@ RECORDS: dict[str, Any] = {
         | Mark
         | Packed
     ),
+    "comparison": RunComparison,
+    "deploy_log": LogRecord,
+    "version_part": Blob,
     "meta": BatchProgress | Served | Source | StartOffsets,
 }
 
@@ -77,6 +82,15 @@ CHANNELS = [
     ("{flow}.refusals", "refusal", "escalation ID", "send", "Decisions that changed nothing."),
     ("{flow}.alerts", "alert", "rule", "send", "The monitor's alerts, raised and cleared."),
     ("{flow}.memory", "example", "node/example ID", "send", "What agents have learnt."),
+    ("{flow}.shadow", "comparison", "run ID", "send", "Live runs beside their shadows."),
+    (
+        "{flow}.deploys",
+        "deploy_log",
+        "kind",
+        None,
+        "Internal: signed changes, and workers' reports.",
+    ),
+    ("{flow}.versions", "version_part", "SHA-256", None, "Internal: deployed versions' files."),
     ("agents-stream.registry", "agent_card", "name:version", "receive", "Published agents."),
     ("{flow}.node.{node}", "node_message", "run ID", None, "Internal: a node's work."),
     ("{flow}.state.{node}", "state", "task/state key", None, "Internal: checkpoints and waits."),

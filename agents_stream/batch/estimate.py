@@ -32,13 +32,22 @@ class Estimate(Data):
 
 
 def estimate(
-    sample: Sequence[Result], rows: int, worker: Worker, cpu_per_row: float, *, priced: bool
+    sample: Sequence[Result], rows: int, worker: Worker | None, cpu_per_row: float, *, priced: bool
 ) -> Estimate:
     """Scales the sample's usage to `rows` rows. The tightest limit sets the duration."""
     spent, scale = sum((result.usage for result in sample), Usage()), rows / len(sample)
     costs = [result.usage.cost for result in sample]
     deviation = statistics.stdev(costs) if len(costs) > 1 else costs[0]
-    limits = [(cpu_per_row, "the worker's CPU"), *_limits(worker, spent, len(sample))]
+    if worker:
+        limits = [(cpu_per_row, "the worker's CPU"), *_limits(worker, spent, len(sample))]
+    else:
+        span = max(r.finished_at for r in sample) - min(r.started_at for r in sample)
+        limits = [
+            (
+                span.total_seconds() / len(sample),
+                "the pace that deployed workers had for the sample",
+            )
+        ]
     seconds_each, limited_by = max(limits)
     quickest = min((r.finished_at - r.started_at).total_seconds() for r in sample)
     return Estimate(

@@ -16,7 +16,7 @@ from agents_stream.engine.records import Result
 from agents_stream.engine.wait_state import WaitHeader, waiting_runs
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import CONVERSATIONS, DECISIONS
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.runtime.concurrency import cancel_and_wait
 from agents_stream.runtime.kafka.batch_producer import BatchProducer
 from agents_stream.runtime.kafka.conversations import BusyKeys
@@ -54,16 +54,24 @@ class BatchRunner:
     """Sends a spool's rows to Kafka within the pace and budget, and stores their results in it."""
 
     def __init__(
-        self, flow: Flow, worker: Worker, producer: BatchProducer, spool: Spool, limits: Limits
+        self,
+        flow: Flow,
+        worker: Worker | None,
+        producer: BatchProducer,
+        spool: Spool,
+        limits: Limits,
     ) -> None:
+        """With no `worker`, the flow's deployed workers run the rows, under any version."""
         self.flow = flow
         self.worker = worker
         self.spool = spool
         self.waiting = 0
-        self.calls = sum(model.settings.concurrency for _, model in worker.models)
+        declared = [model for each in flow.family() for model in each.settings.models.values()]
+        models = [model.settings for _, model in worker.models] if worker else declared
+        self.calls = sum(model.concurrency for model in models)
         self._producer = producer
         self._limits = limits
-        self._cluster = worker.shared.cluster
+        self._cluster = producer.cluster
         self._pace = Pace(self.calls, time.monotonic())
         self._progressed = asyncio.Event()
         self._all_sent = self._only_waiting = False
@@ -89,13 +97,13 @@ class BatchRunner:
         """Returns when each row that may start has a result or is waiting. Raises SetupError."""
         self._all_sent = self._only_waiting = False
         jobs = [self._send(sample), self._collect()]
-        jobs += [self._watch_waits()] if self.flow.may_wait else []
+        jobs += [self._watch_waits()] if self.flow.may_wait or not self.worker else []
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             while not (self._all_sent and (self._only_waiting or not self.unfinished)):
                 await asyncio.sleep(0.05)
-                if self.worker.failure.done():
-                    self.worker.failure.result()
+                if self.worker:
+                    self.worker.raise_if_failed()
                 for task in filter(asyncio.Task.done, tasks):
                     task.result()
                 self._progressed.set()
@@ -156,7 +164,11 @@ class BatchRunner:
 
     async def _watch_waits(self) -> None:
         topics = Topics(self.flow.name)
-        watcher = WaitWatcher(self._cluster, map(topics.state, self.flow.nodes))
+        nodes = [*self.flow.nodes]
+        if not self.worker:
+            ever = (await StateReader.of(self._cluster, topics.flow)).nodes
+            nodes = [name for name in ever if name not in (START, DECISIONS, CONVERSATIONS)]
+        watcher = WaitWatcher(self._cluster, map(topics.state, nodes))
         conversations = BusyKeys(self._cluster, topics.flow)
 
         async def look() -> set[bytes] | None:
@@ -198,6 +210,8 @@ class BatchRunner:
 
     def _pause_reason(self) -> str | None:
         """Returns why the batch is held up, or None. Raises SetupError if waiting can't help."""
+        if not self.worker:
+            return None
         reason = "Kafka can't be reached." if self.worker.broker_down_since else None
         for engine in self.worker.engines:
             try:

@@ -11,7 +11,7 @@ from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json
 from agents_stream.client.client import Client
 from agents_stream.client.conversations import Conversation
-from agents_stream.client.history import RunHistory, children_of
+from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import encode
 from agents_stream.core.wording import plural
@@ -80,7 +80,7 @@ def _delays(history: RunHistory) -> Iterator[str]:
     for step in {(step.node, *step.place): step for step in history.steps}.values():
         if step.status == "waiting" and "timer" in (step.output or {}).get("waits_for", ()):
             yield step.node
-        for child in children_of(step):
+        for child in step.children:
             yield from _delays(history.children[child["run_id"]])
 
 

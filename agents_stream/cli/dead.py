@@ -67,9 +67,15 @@ def list_letters(
 @_filters
 @click.option("--dry-run", is_flag=True, help="Show what would be retried, and change nothing.")
 @click.option("--force", is_flag=True, help="Retry even a run whose conversation has run since.")
+@click.option("--version", help="Retry under this deployed version, not the one for new runs.")
 @broker_options
 def retry(
-    flow_file: Path, dry_run: bool, force: bool, bootstrap: str | None, **filters: tuple[str, ...]
+    flow_file: Path,
+    dry_run: bool,
+    force: bool,
+    version: str | None,
+    bootstrap: str | None,
+    **filters: tuple[str, ...],
 ) -> None:
     """Start a new run for each failure, at the node that failed. A failure is retried once."""
     flow = load_outline(flow_file)
@@ -78,12 +84,14 @@ def retry(
 
     async def work(client: Client) -> int:
         count = 0
+        if version is not None:
+            tell(f"The retries run under version {await client.rollouts.find_version(version)}.")
         async for letters in in_chunks(client.dead_letters(**_given(filters))):
             if not force:
                 stale.update(letter.run_id for letter in await client.stale_letters(*letters))
             if not dry_run:
                 allowed = [each for each in letters if each.can_retry and each.run_id not in stale]
-                await client.retry(*allowed, force=force)
+                await client.retry(*allowed, force=force, version=version)
             for letter in letters:
                 cause = f"{letter.error.code} at '{letter.error.node}'"
                 if letter.run_id in stale:

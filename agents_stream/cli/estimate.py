@@ -3,13 +3,13 @@
 import random
 import time
 
-from agents_stream.batch.budget import unpriced_models
 from agents_stream.batch.estimate import Estimate, estimate
 from agents_stream.batch.runner import BatchRunner
 from agents_stream.cli.batch_progress import run_with_progress
 from agents_stream.cli.terminal import duration, money, say, say_json, say_table, tell
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.wording import plural
+from agents_stream.flow.prices import unpriced_models
 
 SAMPLE_ROWS = 100
 # A model that takes few calls at once gets a smaller sample, so that the answer comes soon.
@@ -48,6 +48,7 @@ def show_estimate(found: Estimate, *, as_json: bool) -> None:
     cost = "unknown: give each model a `price`"
     if found.cost is not None:
         cost = f"{money(found.cost)} ± {money(found.cost_margin or 0)}"
+    where = "" if "deployed" in found.limited_by else " on one worker"
     say(f"From a sample of {found.sample:,}, for the other {plural(found.rows, 'row')}:")
     say_table(
         [
@@ -55,7 +56,7 @@ def show_estimate(found: Estimate, *, as_json: bool) -> None:
             ("input tokens", f"{found.input_tokens:,} ({found.cached_tokens:,} cached)"),
             ("output tokens", found.output_tokens),
             ("cost", cost),
-            ("duration", f"{duration(found.seconds)} on one worker, limited by {found.limited_by}"),
+            ("duration", f"{duration(found.seconds)}{where}, limited by {found.limited_by}"),
         ]
     )
     return tell("The sample's results are kept. Leave out --estimate to run the rest.")

@@ -1,6 +1,10 @@
 """Arguments and options that several commands take."""
 
+import math
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +14,39 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 flow_argument = click.argument("flow_file", metavar="FLOW", type=click.Path(path_type=Path))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
+
+
+def parse_share(text: str) -> float:
+    """`10%` or `0.1`. A bare 1 or 10 could mean either."""
+    found = re.fullmatch(r"(\d*[.,]?\d+)\s*(%)?", text.strip())
+    share = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else math.nan
+    if not (found and (share <= 1 if found[2] else share < 1)):
+        raise ValueError(f"'{text}' is not a share. Write it from 0% to 100%, with the % sign")
+    return share
+
+
+def parse_amount(text: str) -> float:
+    """An amount in the currency of the models' prices."""
+    with suppress(ValueError):
+        if 0 < (amount := float(text)) < math.inf:
+            return amount
+    raise ValueError(f"'{text}' is not an amount. Write a number above 0, such as 2.5")
+
+
+def parse_moment(text: str) -> datetime:
+    """A time, a date, or a duration that counts back from now."""
+    from agents_stream.core.component import parse_duration
+    from agents_stream.flow.start_position import parse_time
+
+    if moment := parse_time(text):
+        return moment
+    with suppress(ValueError):
+        if not text.strip().isdecimal():  # 2 is no more likely to be seconds than hours
+            return datetime.now(UTC) - timedelta(seconds=parse_duration(text.lower()))
+    raise ValueError(
+        f"'{text}' is no time. Write a duration like 90m, 2h or 7d, a date like 2026-05-28, or a "
+        "time like 2026-05-28T09:00:00Z"
+    )
 
 
 def _set_up_logs(context: click.Context, _option: click.Parameter, verbose: bool) -> None:

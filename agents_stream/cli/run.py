@@ -1,11 +1,10 @@
 import asyncio
 import time
-from contextlib import closing
+from contextlib import AbstractAsyncContextManager, closing, nullcontext
 from pathlib import Path
 
 import click
 
-from agents_stream.batch.budget import check_prices
 from agents_stream.batch.runner import BatchRunner, Limits
 from agents_stream.batch.spool import Spool
 from agents_stream.batch.writer import check_output, check_room, write_results
@@ -20,11 +19,13 @@ from agents_stream.core.wording import plural
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
 from agents_stream.flow.flow import Flow
+from agents_stream.flow.prices import check_prices
 from agents_stream.runtime.events import EventEncoder
 from agents_stream.runtime.kafka.batch_producer import BatchProducer
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.deploy_log import followers, read_deploy_log
 from agents_stream.runtime.kafka.runtime import KafkaRuntime
-from agents_stream.runtime.kafka.worker.worker import Role, serve
+from agents_stream.runtime.kafka.worker.worker import Role, Worker, serve
 
 SHOWN_FAILURES = 10
 GRACE_SECONDS = 5
@@ -93,7 +94,7 @@ def run(
 
     async def work(cluster: Cluster) -> int:
         async with (
-            serve(cluster, flow, upstream=False, grace=GRACE_SECONDS, role=Role.TRIAL) as worker,
+            await _own_worker(cluster, flow) as worker,
             BatchProducer(
                 cluster, flow, await EventEncoder.open(KafkaRuntime(cluster), flow.name), digest
             ) as feed,
@@ -124,6 +125,22 @@ def run(
         _summarize(spool, started, time.monotonic() - began)
         _advise(spool, started, flow)
     return 3 if spool.finished < spool.total else 1 if spool.outcomes["failed"] else 0
+
+
+async def _own_worker(cluster: Cluster, flow: Flow) -> AbstractAsyncContextManager[Worker | None]:
+    """A deployed flow's rows are left to its workers."""
+    if not (head := (await read_deploy_log(cluster, flow.name)).head):
+        return serve(cluster, flow, upstream=False, grace=GRACE_SECONDS, role=Role.TRIAL)
+    is_other = head.serving != [flow.version]
+    other = f" This file is version {flow.version}." if is_other else ""
+    under = " or ".join(head.serving)
+    tell(
+        f"'{flow.name}' is deployed, so its workers run the rows, under {under}.{other}",
+        "yellow" if is_other else None,
+    )
+    if not await followers(cluster, flow.name):
+        tell("None is running, so the rows will wait. Start `worker --follow`.", "yellow")
+    return nullcontext()
 
 
 def _report_failures(spool: Spool) -> None:

@@ -74,3 +74,7 @@ def memory_summary(answers: int, audits: int, agreed: int) -> str:
 def money(amount: float) -> str:
     """Formats an amount with no currency sign, since a flow's prices don't name one."""
     return f"{amount:,.2f}" if amount >= 1 or not amount else f"{amount:.4f}"
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.3g}%"

@@ -7,7 +7,7 @@ from agents_stream.cli.common import with_client
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, tell
 from agents_stream.client.client import check_run_id
-from agents_stream.client.history import RunHistory, children_of
+from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import plural
@@ -80,7 +80,7 @@ def step_lines(history: RunHistory) -> Iterator[str]:
             yield f"  error   {step.error.code}: {one_line(step.error.message, 2000)}"
         if step.output is not None:
             yield f"  output  {one_line(step.output, 1000)}"
-        for child in children_of(step):
+        for child in step.children:
             yield f"  child run {child['run_id']} of {child['flow']}"
             if inner := history.children.get(child["run_id"]):
                 yield from (f"    {line}" for line in step_lines(inner))

@@ -1,7 +1,7 @@
 """The `worker` command, which serves a flow's nodes in one process or several."""
 
 import asyncio
-from contextlib import nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ from agents_stream.core.component import parse_duration
 from agents_stream.core.log import log
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.loader import load_flow
+from agents_stream.flow.outline import Outline, load_outline
+from agents_stream.runtime.deployments import deploy_keys
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from agents_stream.runtime.kafka.worker.health import serve_health
@@ -30,6 +32,11 @@ from agents_stream.runtime.kafka.worker.worker import GRACE_SECONDS, Role, Worke
     multiple=True,
     metavar="ID",
     help="Serve only this node. Repeat it for more; `start` reads the input.",
+)
+@click.option(
+    "--follow",
+    is_flag=True,
+    help="Serve the deployed versions. FLOW then gives only the flow's name and its folder.",
 )
 @metrics_options
 @click.option(
@@ -55,12 +62,15 @@ from agents_stream.runtime.kafka.worker.worker import GRACE_SECONDS, Role, Worke
 def worker(processes: int, **options: Any) -> int:
     """Serve FLOW's nodes until SIGTERM or Ctrl-C. Start more workers to scale out."""
     job = _Job(**options)
-    flow = load_and_warn(job.flow_file)
-    check_nodes(flow, job.nodes)
+    if job.follow:
+        deploy_keys()  # before a broker is started for nothing
+        flow: Flow | Outline = load_outline(job.flow_file)
+    else:
+        check_nodes(flow := load_and_warn(job.flow_file), job.nodes)
     if processes == 1:
         job.serve(flow)
         return 0
-    if processes > flow.settings.partitions:
+    if isinstance(flow, Flow) and processes > flow.settings.partitions:
         log.warning("more processes than `partitions`, so some may stay idle", processes=processes)
     with nullcontext(job.bootstrap) if job.bootstrap else embedded_broker() as bootstrap:
         verbose = click.get_current_context().meta["verbose"]
@@ -73,6 +83,7 @@ class _Job:
 
     flow_file: Path
     nodes: tuple[str, ...]
+    follow: bool
     metrics_port: int
     metrics_host: str
     grace: float
@@ -82,23 +93,21 @@ class _Job:
 
     def serve_as(self, index: int) -> None:
         port = self.metrics_port and self.metrics_port + index
-        replace(self, metrics_port=port).serve(load_flow(self.flow_file))
+        load = load_outline if self.follow else load_flow
+        replace(self, metrics_port=port).serve(load(self.flow_file))
 
-    def serve(self, flow: Flow) -> None:
-        as_trial = Role.TRIAL if self.bootstrap or self.met_workers else Role.LOCAL_TRIAL
-        role = as_trial if self.trial else Role.WORKER
-
+    def serve(self, flow: Flow | Outline) -> None:
         async def work(cluster: Cluster) -> None:
             running = Worker(cluster, self.grace)
             # The health server starts first, so that it answers while models and memory load.
             with serve_health(running, self.metrics_host, self.metrics_port) as port:
                 metrics = f"http://{self.metrics_host}:{port}/metrics"
                 log.info("worker starting", metrics=metrics)
-                async with running.serving(flow, self.nodes or None, role=role):
+                async with self._serving(running, flow):
                     log.info(
                         "worker started",
                         flow=flow.name,
-                        version=flow.version,
+                        version=flow.version if isinstance(flow, Flow) else "as deployed",
                         nodes=",".join(self.nodes) or "all",
                         metrics=metrics,
                     )
@@ -109,3 +118,15 @@ class _Job:
         with suppress(click.Abort):
             on_cluster(self.bootstrap, work)
         log.info("worker stopped")
+
+    def _serving(
+        self, running: Worker, flow: Flow | Outline
+    ) -> AbstractAsyncContextManager[object]:
+        if isinstance(flow, Outline):
+            from agents_stream.rollouts.follower import Follower
+
+            return Follower(running, flow.name, self.flow_file.parent, self.nodes or None).serving()
+        as_trial = Role.TRIAL if self.bootstrap or self.met_workers else Role.LOCAL_TRIAL
+        return running.serving(
+            flow, self.nodes or None, role=as_trial if self.trial else Role.WORKER
+        )

@@ -1,28 +1,24 @@
 """The client: starts runs, and reads and answers what they do, on either runtime."""
 
 import asyncio
-import os
 import uuid
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
-from datetime import timedelta
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 from agents_stream.client import dead_letters, review
+from agents_stream.client.arguments import FlowSource, Timeout, as_flow, as_flows, as_seconds
 from agents_stream.client.conversations import Conversation, read_conversation
 from agents_stream.client.history import RunHistory, read_history, read_result
 from agents_stream.client.streams import RecordStream, ResultReader
 from agents_stream.core.clock import SYSTEM, Clock
-from agents_stream.core.component import parse_duration
-from agents_stream.core.errors import AgentsStreamError, DecisionError, RunError
+from agents_stream.core.errors import AgentsStreamError, DecisionError, DeployError, RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.conversation import KeySource
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.loader import load_flow
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Outgoing, Runtime
 from agents_stream.runtime.events import RUN_ID, EventEncoder, row_run_id
@@ -31,12 +27,8 @@ from agents_stream.runtime.partitioner import Partitioner
 from agents_stream.runtime.topics import Topics
 
 if TYPE_CHECKING:
+    from agents_stream.client.rollouts import Rollouts
     from agents_stream.runtime.kafka.cluster import Cluster
-
-FlowSource: TypeAlias = Flow | str | Path | Mapping[str, Json]
-"""A loaded flow, or anything that `load_flow` takes."""
-Timeout: TypeAlias = float | str | timedelta | None
-"""Seconds, or a duration such as `30s`."""
 
 
 class RunHandle:
@@ -256,15 +248,39 @@ class Client:
         """Return those that only `force` retries, since their conversation has moved on."""
         return await dead_letters.stale_among(self._open.runtime, self._topics, letters)
 
-    async def retry(self, *letters: DeadLetter, force: bool = False) -> list[RunHandle]:
+    async def retry(
+        self, *letters: DeadLetter, force: bool = False, version: str | None = None
+    ) -> list[RunHandle]:
         """Start a new run for each failure, at the node that failed. A failure is retried once.
 
         Raises AgentsStreamError, and retries none, if one has no `can_retry`, or is among the
-        `stale_letters` and there is no `force`.
+        `stale_letters` and there is no `force`. `version` names a deployed one to retry under.
         """
         runtime = self._open.runtime
-        run_ids = await dead_letters.request_retries(runtime, self._topics, letters, force=force)
+        version = None if version is None else await self.rollouts.find_version(version)
+        run_ids = await dead_letters.request_retries(
+            runtime, self._topics, letters, force=force, version=version
+        )
         return list(map(self.handle, run_ids))
+
+    @property
+    def rollouts(self) -> "Rollouts[RunHandle]":
+        """Deploys, rollbacks and replay. They need Kafka."""
+        from agents_stream.client.rollouts import Rollouts
+        from agents_stream.runtime.kafka.runtime import KafkaRuntime
+
+        if not isinstance(runtime := self._open.runtime, KafkaRuntime):
+            raise DeployError("Versions are deployed on Kafka. Use `Client(flow)`, not `local`.")
+        return Rollouts(runtime, self.flow, self._start_records)
+
+    async def _start_records(self, records: Mapping[str, Outgoing]) -> list[RunHandle]:
+        session = self._open
+        handles = [RunHandle(self, each, await session.results.expect(each)) for each in records]
+        await session.encoder()  # so that the producer knows the topic's limit
+        listed = list(records.values())
+        for first in range(0, len(listed), 500):
+            await session.runtime.publish(listed[first : first + 500])
+        return handles
 
     @property
     def _open(self) -> "_Session":
@@ -336,32 +352,6 @@ class _Session:
         partitioner = Partitioner(self.runtime, self._key_source, self._encoder.partitions)
         await self.runtime.publish(await partitioner.place(events))
         return partitioner.keyless
-
-
-def as_flow(source: FlowSource, environment: Mapping[str, str] | None = None) -> Flow:
-    if not isinstance(source, Flow | str | os.PathLike | Mapping):
-        raise AgentsStreamError(
-            f"Expected a flow, the path of its file or a mapping, not a {type(source).__name__}."
-        )
-    return source if isinstance(source, Flow) else load_flow(source, environment)
-
-
-def as_flows(
-    sources: Iterable[FlowSource], environment: Mapping[str, str] | None = None
-) -> list[Flow]:
-    """Load each of a list, or the one that was given in place of a list."""
-    is_one = isinstance(sources, Flow | str | os.PathLike | Mapping)
-    listed: Json = [sources] if is_one else sources
-    return [as_flow(each, environment) for each in listed]
-
-
-def as_seconds(given: Timeout) -> float | None:
-    if isinstance(given, timedelta):
-        return given.total_seconds()
-    try:
-        return given if given is None or isinstance(given, int | float) else parse_duration(given)
-    except ValueError as error:
-        raise AgentsStreamError(f"{error}.") from None
 
 
 def _open_kafka(kafka: "str | Cluster | None") -> AbstractAsyncContextManager[Runtime]:

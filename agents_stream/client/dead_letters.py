@@ -83,7 +83,12 @@ async def stale_among(
 
 
 async def request_retries(
-    runtime: Runtime, topics: Topics, letters: Sequence[DeadLetter], *, force: bool
+    runtime: Runtime,
+    topics: Topics,
+    letters: Sequence[DeadLetter],
+    *,
+    force: bool,
+    version: str | None,
 ) -> list[str]:
     """Return the IDs that the new runs will have."""
     for letter in letters:
@@ -100,7 +105,9 @@ async def request_retries(
     if not force and (stale := await stale_among(runtime, topics, letters)):
         raise AgentsStreamError(f"Run {stale[0].run_id} was not retried. {STALE_RETRY}")
     topic = topics.node(START)
-    requests = [RetryRequest(letter=letter, forced=force) for letter in letters]
+    requests = [
+        RetryRequest(letter=letter, forced=force, flow_version=version) for letter in letters
+    ]
     for start in range(0, len(letters), _AT_ONCE):
         chunk = requests[start : start + _AT_ONCE]
         await runtime.publish(

@@ -45,7 +45,7 @@ async def read_history(runtime: Runtime, flow: str, run_id: str) -> RunHistory:
     children = {
         child["run_id"]: await read_history(runtime, child["flow"], child["run_id"])
         for step in steps
-        for child in children_of(step)
+        for child in step.children
     }
     return RunHistory(steps, result, children)
 
@@ -62,12 +62,6 @@ async def _read_receipt(runtime: Runtime, flow: str, run_id: str) -> Receipt | N
     if not await runtime.has_topic(topic := Topics(flow).receipts):
         return None
     return next(iter(_loaded(await runtime.read_key(topic, run_id), Receipt)), None)
-
-
-def children_of(step: Trace) -> list[dict[str, str]]:
-    """Return the `flow` and `run_id` of each child run that a step began."""
-    waits = step.status == "waiting" and isinstance(step.output, dict)
-    return step.output.get("children", []) if waits else []
 
 
 def _loaded(values: list[bytes], kind: type[Stored]) -> list[Stored]:

@@ -38,6 +38,19 @@ class JumpingClock(Clock):
         self.jump_to(until)
 
 
+class StoppedClock(JumpingClock):
+    """Moves only by jumps, so that no slow model or breakpoint changes the gaps between events."""
+
+    def __init__(self, now: float) -> None:
+        self._now = float(now)
+
+    def time(self) -> float:
+        return self._now
+
+    def jump_to(self, moment: float) -> None:
+        self._now = max(self._now, moment)
+
+
 SYSTEM = Clock()
 _current = ContextVar("clock", default=SYSTEM)
 

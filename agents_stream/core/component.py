@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pydantic import (
@@ -37,6 +38,8 @@ class LoadContext:
     """Each `Script` that was found, to be checked once the whole file is read."""
     errors: list[tuple[Place, str]] = field(default_factory=list)
     warnings: list[tuple[Place, str]] = field(default_factory=list)
+    importer: Callable[[str], ModuleType] | None = None
+    """Imports a deployed version's modules, in place of those in `folder`."""
 
     def mend_keys(self, given: dict[str, Json], known: list[str]) -> dict[str, Json]:
         """Report unknown keys, and return the mapping with near misses corrected.

@@ -52,6 +52,10 @@ class DecisionError(AgentsStreamError):
     """A decision on an escalation is invalid, late or repeated. Nothing has changed."""
 
 
+class DeployError(AgentsStreamError):
+    """A deploy, a rollback or a replay is refused, or workers have not confirmed it."""
+
+
 class RunError(AgentsStreamError):
     """One run can't go on. Other runs are not affected."""
 

@@ -20,5 +20,8 @@ class Resources(AsyncExitStack):
         self._by_class[type(shared)] = shared
         return shared
 
+    def get(self, kind: type[Shared]) -> Shared | None:
+        return cast(Shared | None, self._by_class.get(kind))
+
     def __getitem__(self, kind: type[Shared]) -> Shared:
         return cast(Shared, self._by_class[kind])

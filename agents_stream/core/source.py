@@ -70,19 +70,28 @@ class Text(str):
                 secrets.add_from_url(literal)
                 pieces.append(literal)
 
-        text = cls("".join(p if isinstance(p, str) else f"{{{{{p.source}}}}}" for p in pieces))
-        text.written, text.place, text.pieces, text.unset = written, place, pieces, unset
-        return text
+        return cls._of_pieces(pieces, written, place, unset)
 
     @classmethod
     def literal(cls, written: str, place: Place) -> Self:
-        text = cls(written)
-        text.written, text.place, text.pieces, text.unset = written, place, [written], []
-        return text
+        return cls._of_pieces([written], written, place, [])
 
     @classmethod
     def of(cls, value: str) -> "Text":
         return value if isinstance(value, Text) else cls.parse(value, Place(), {})
+
+    def with_literals(self, change: Callable[[str], str]) -> Self:
+        """Return a copy in which each piece that is not JavaScript is changed."""
+        pieces = [change(piece) if isinstance(piece, str) else piece for piece in self.pieces]
+        return self._of_pieces(pieces, self.written, self.place, self.unset)
+
+    @classmethod
+    def _of_pieces(
+        cls, pieces: list[str | Code], written: str, place: Place, unset: list[tuple[str, Place]]
+    ) -> Self:
+        text = cls("".join(p if isinstance(p, str) else f"{{{{{p.source}}}}}" for p in pieces))
+        text.written, text.place, text.pieces, text.unset = written, place, pieces, unset
+        return text
 
 
 def split_code(written: str) -> tuple[str, list[str]]:
@@ -94,6 +103,10 @@ def split_code(written: str) -> tuple[str, list[str]]:
 def fill_variables(written: str, value_of: Callable[[str, str | None], str]) -> str:
     """Replace each `${VAR}` by `value_of(name, fallback)`. `$${VAR}` becomes a literal `${VAR}`."""
     return _VARIABLE.sub(lambda m: m[0][1:] if m[1] else value_of(m[2], m[3]), written)
+
+
+def variables_in(written: str) -> list[str]:
+    return [found[2] for found in _VARIABLE.finditer(written) if not found[1]]
 
 
 def _split(written: str) -> Iterator[tuple[int, int, bool]]:

@@ -34,6 +34,8 @@ class Event:
     read_at: float | None = None
     """When it was first read, which a retry keeps."""
     forced: bool = False
+    flow_version: str | None = None
+    """The version that a retry or a replay names."""
 
     def fields(self, names: set[str]) -> dict[str, Json]:
         """Return these fields of `$metadata`. An event that had no record gets neutral ones."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, TypeAdapter
 
-from agents_stream.core.data import OMIT_EMPTY, Data
+from agents_stream.core.data import OMIT_EMPTY, Data, Omissible
 from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import DeadLetter, Decision, Escalation, Refusal, Result, Trace
@@ -54,6 +54,8 @@ class ChildStart(Data):
     parent: Parent
     key_seed: str
     matched: dict[str, str] = {}
+    flow_version: Omissible = None
+    """The version that was deployed with its parent's."""
 
 
 class RetryRequest(Data):
@@ -64,6 +66,8 @@ class RetryRequest(Data):
     letter: DeadLetter
     forced: Annotated[bool, OMIT_EMPTY] = False
     """Retry it even if its conversation's key has run since."""
+    flow_version: Omissible = None
+    """The deployed version to retry it under. By default, the one that a new run would get."""
 
 
 class Candidate(Data):
@@ -75,6 +79,8 @@ class Candidate(Data):
     event: dict[str, Json]
     awaited: Annotated[bool, OMIT_EMPTY] = False
     """A client waits for this event's result, so it gets one even as a duplicate."""
+    keeps_version: Annotated[bool, OMIT_EMPTY] = False
+    """A retry has named its version."""
 
 
 NodeMessage: TypeAlias = Annotated[RunContext | Reply | Decided, Field(discriminator="kind")]

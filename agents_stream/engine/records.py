@@ -32,6 +32,8 @@ class Result(Data):
     finished_at: datetime
     retry_of: str | None
     """The failed run that this one retried."""
+    replay_of: Omissible = None
+    """The run whose event this one replayed."""
     origin: Origin
     conversation_key: Omissible = None
     event_ids: Annotated[list[str | int | None] | None, OMIT_NONE] = None
@@ -70,6 +72,12 @@ class Trace(Data):
     error: Cause | None = None
     usage: Usage
     spans: list[Span] = []
+
+    @property
+    def children(self) -> list[dict[str, str]]:
+        """The `flow` and `run_id` of each child run that the step began."""
+        waits = self.status == "waiting" and isinstance(self.output, dict)
+        return self.output.get("children", []) if waits else []
 
 
 class Decision(Data):

@@ -132,6 +132,7 @@ class Router:
             started_at=context.started_at,
             finished_at=clock.now(),
             retry_of=context.origin.retry_of,
+            replay_of=context.origin.replay_of,
             origin=context.origin,
         )
         if not (snapshot := context.conversation):

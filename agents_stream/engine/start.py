@@ -22,7 +22,7 @@ from agents_stream.engine.messages import (
     send_context,
 )
 from agents_stream.engine.routing import Router
-from agents_stream.engine.tracing import STATE_ATTRIBUTE, cause_of, trace_of_step
+from agents_stream.engine.tracing import HISTORY_ATTRIBUTE, STATE_ATTRIBUTE, cause_of, trace_of_step
 from agents_stream.engine.wait_state import State
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
@@ -62,7 +62,7 @@ class RunStarter:
     def __init__(
         self, flow: Flow, router: Router, resources: Resources, lookahead: Lookahead
     ) -> None:
-        self._flow = flow
+        self.flow = flow
         self._router = router
         self._resources = resources
         self._lookahead = lookahead
@@ -75,7 +75,7 @@ class RunStarter:
         self, run_id: str, origin: Origin, record: Event, *, awaited: bool = False
     ) -> Effects:
         """Begin a run, or fail an invalid event. One that is `awaited` always gets a result."""
-        flow, context = self._flow, None
+        flow, context = self.flow, None
         if flow.key_source and not record.read_at:
             record = replace(record, read_at=clock.time())
         try:
@@ -95,7 +95,7 @@ class RunStarter:
         self, context: RunContext, event: dict[str, Json], record: Event, *, awaited: bool
     ) -> Effects:
         """Send a valid event to its key's owner, to be deduplicated, or to the first node."""
-        flow, dedupes = self._flow, self._flow.settings.input.dedupe
+        flow, dedupes = self.flow, self.flow.settings.input.dedupe
         if dedupes and context.event_id is None and not self._has_warned:
             self._has_warned = True
             fix = "Check `input.id`, which must lead to text or a whole number."
@@ -112,18 +112,21 @@ class RunStarter:
                 read_at=record.read_at or now,
                 awaited=awaited,
                 forced=record.forced,
+                keeps_version=record.flow_version is not None,
             )
             return Effects([arrival.send(flow.name)], counts=("enqueued",))
-        if not dedupes or context.event_id is None:
+        if not dedupes or context.event_id is None or context.origin.replay_of:
             return self.begin(context, event)
         # Duplicates may arrive on any partition, so one more hop brings them together.
-        candidate = Candidate(context=context, event=event, awaited=awaited)
+        candidate = Candidate(
+            context=context, event=event, awaited=awaited, keeps_version=bool(record.flow_version)
+        )
         return Effects([Send(flow.name, START, str(context.event_id), candidate)])
 
     def _reject_record(self, context: RunContext, record: Event, error: RunError) -> Effects:
         # The dead letter has the record's bytes, so it needs no envelope.
-        kept = {k: value for k, value in record.upstream.items() if k in self._flow.upstream_fields}
-        read_at = record.read_at if self._flow.key_source else None
+        kept = {k: value for k, value in record.upstream.items() if k in self.flow.upstream_fields}
+        read_at = record.read_at if self.flow.key_source else None
         return self.reject(context.replace(upstream=kept or None), error, read_at=read_at)
 
     def on_candidate(self, candidate: Candidate, state: State) -> Effects:
@@ -134,7 +137,7 @@ class RunStarter:
         if seen and (seen.due or 0) > now and not context.origin.retry_of:
             return self.duplicate(context, seen, awaited=candidate.awaited)
         effects = self.begin(context, candidate.event)
-        due = now + (self._flow.settings.input.dedupe or 0)
+        due = now + (self.flow.settings.input.dedupe or 0)
         effects.state[key] = Mark(run_id=context.run_id, due=due)
         return effects
 
@@ -150,8 +153,8 @@ class RunStarter:
             parent=start.parent, key_seed=start.key_seed, matched=start.matched
         )
         try:
-            if self._flow.settings.conversation:
-                problem = f"'{self._flow.name}' has a `conversation`, so only events can start it."
+            if self.flow.settings.conversation:
+                problem = f"'{self.flow.name}' has a `conversation`, so only events can start it."
                 raise RunError("invalid_input", problem)
             return self.begin(context, await self.validate(context, start.event))
         except RunError as error:
@@ -172,7 +175,9 @@ class RunStarter:
             effects = self.restart(run_id, origin, letter.deliveries())
         elif isinstance(original, Event):
             read_at = letter.read_at or letter.failed_at.timestamp()
-            event = replace(original, read_at=read_at, forced=request.forced)
+            event = replace(
+                original, read_at=read_at, forced=request.forced, flow_version=request.flow_version
+            )
             effects = await self.on_event(run_id, origin, event)
         else:
             # A newer release wrote this message. Its own run is still open, and now goes on.
@@ -184,13 +189,13 @@ class RunStarter:
     def new_context(
         self, run_id: str, origin: Origin, event: Json = None, record: Event | None = None
     ) -> RunContext:
-        name = self._flow.settings.input.id
+        name = self.flow.settings.input.id
         event_id = at_path(event, name) if name else None
         usable = type(event_id) in (str, int) and len(str(event_id)) <= MAX_EVENT_ID
         return RunContext(
             run_id=run_id,
             event_id=event_id if usable else None,
-            flow_version=self._flow.version,
+            flow_version=self.flow.version,
             started_at=clock.now(),
             origin=origin,
             vars={},
@@ -203,12 +208,15 @@ class RunStarter:
 
         The run then keeps its own, so that its first node says what is wrong.
         """
-        is_whole = self._carried <= (queued.upstream or {}).keys()
-        return self._flow.version if is_whole else queued.flow_version
+        return self.flow.version if self.can_begin(queued) else queued.flow_version
+
+    def can_begin(self, queued: RunContext) -> bool:
+        """Whether an event that was read under another version has kept all that this one reads."""
+        return self._carried <= (queued.upstream or {}).keys()
 
     def snapshot(self, key: str, burst: list[Json]) -> Snapshot:
         """Return what a run carries of a conversation that has had no run before."""
-        settings = self._flow.settings.conversation
+        settings = self.flow.settings.conversation
         return Snapshot(
             key=key,
             state=settings.state if settings else {},
@@ -231,7 +239,7 @@ class RunStarter:
                 "invalid_input", f"An event must be a JSON object, not {kind_of(event)}."
             )
         try:
-            return self._flow.input_shape.accept(event)
+            return self.flow.input_shape.accept(event)
         except ValueError as error:
             message = f"The event doesn't fit the flow's `input.fields`: {error}."
             raise RunError("invalid_input", message) from None
@@ -249,7 +257,7 @@ class RunStarter:
         status: Literal["blocked", "failed"] = (
             "blocked" if isinstance(error, RunBlocked) else "failed"
         )
-        cause = cause_of(self._flow, context, error.code, error.message, node)
+        cause = cause_of(self.flow, context, error.code, error.message, node)
         (end,) = self._router.after_halt(
             START, context, Halt(status=status, cause=cause, restart=[])
         )
@@ -261,43 +269,62 @@ class RunStarter:
             end = End(end.result, [], context.upstream, read_at=read_at)
         return Effects(
             [end],
-            traces=[trace_of_step(self._flow, self._step(context), status, None, cause)],
+            traces=[trace_of_step(self.flow, self._step(context), status, None, cause)],
             counts=() if context.parent else ("received",),
         )
 
     def begin(self, context: RunContext, event: dict[str, Json]) -> Effects:
         started = context.replace(vars={START: {"output": event}}, last=(START,))
         step = self._step(context)
-        if context.conversation:
-            step.spans[0].attributes[STATE_ATTRIBUTE] = context.conversation.state
+        if snapshot := context.conversation:
+            step.spans[0].attributes[STATE_ATTRIBUTE] = snapshot.state
+            if self.flow.is_deployed:
+                step.spans[0].attributes[HISTORY_ATTRIBUTE] = snapshot.model_dump().get(
+                    "history", {}
+                )
         return Effects(
             [self._router.enter(started)],
-            traces=[trace_of_step(self._flow, step, "succeeded", event, None)],
+            traces=[trace_of_step(self.flow, step, "succeeded", event, None)],
             if_too_large=lambda error: self.reject(context.replace(matched={}), error),
             counts=() if context.parent else ("received",),
         )
 
     def restart(self, run_id: str, origin: Origin, deliveries: list[Delivery]) -> Effects:
         """Send the failed run's contexts to their nodes again, under a new run ID."""
-        flow, fresh = self._flow, self.new_context(run_id, origin)
-        stranded = any(self._router.variables.stranding(d.context, d.node) for d in deliveries)
-        effects = Effects(
-            if_too_large=lambda error: self.reject(fresh, error), counts=("received",)
-        )
-        for delivery in deliveries:
-            old = delivery.context
-            context = old.replace(
+        flow, fresh = self.flow, self.new_context(run_id, origin)
+        reasons = (self._router.variables.stranding(d.context, d.node) for d in deliveries)
+        stranding = next(filter(None, reasons), None)
+
+        def renewed(old: RunContext) -> RunContext:
+            return old.replace(
                 run_id=run_id,
                 origin=origin,
                 key_seed=old.key_seed or old.run_id,
                 # A stranded run keeps its version, so that its node says what is wrong.
-                flow_version=old.flow_version if stranded else flow.version,
+                flow_version=old.flow_version if stranding else flow.version,
                 started_at=fresh.started_at,
                 usage=Usage(),
                 visit=old.visit and old.visit.model_copy(update={"failures": 0}),
             )
-            effects.outputs.append(send_context(flow.name, delivery.node, context))
+
+        restart = [each.replace(context=renewed(each.context)) for each in deliveries]
+        if stranding and flow.is_deployed:  # workers would load that version, which nobody chose
+            effects = self._fail_retry(restart, stranding)
+        else:
+            effects = Effects([send_context(flow.name, d.node, d.context) for d in restart])
+        effects.if_too_large, effects.counts = lambda e: self.reject(fresh, e), ("received",)
         return effects
+
+    def _fail_retry(self, restart: list[Delivery], why: str) -> Effects:
+        context = restart[0].context
+        message = (
+            f"Version {self.flow.version} can't go on with the run: {why}. Retry it with "
+            f"--version {context.flow_version}, or send the event again."
+        )
+        cause = cause_of(self.flow, context, "flow_changed", message, restart[0].node)
+        halt = Halt(status="failed", cause=cause, restart=restart)
+        outermost = context.replace(flow_version=self.flow.version, frames=())
+        return Effects(self._router.after_halt(START, outermost, halt))
 
     def _queue_retry(self, key: str, context: RunContext, request: RetryRequest) -> Effects:
         restart = request.letter.deliveries()
@@ -309,9 +336,10 @@ class RunStarter:
             at=clock.time(),
             restart=restart,
             forced=request.forced,
+            keeps_version=request.flow_version is not None,
         )
         return Effects(
-            [arrival.send(self._flow.name)],
+            [arrival.send(self.flow.name)],
             if_too_large=lambda error: self.reject(context, error),
             counts=("enqueued",),
         )
@@ -324,7 +352,7 @@ class RunStarter:
         return self.reject(self.new_context(run_id, origin), skipped)
 
     def _step(self, context: RunContext) -> Step:
-        step = Step(self._flow.name, START, START, context, self._resources, Driver())
+        step = Step(self.flow.name, START, START, context, self._resources, Driver())
         with step.spans.record(START, {}):
             return step
 

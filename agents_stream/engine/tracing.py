@@ -1,5 +1,6 @@
 """Builds trace records and causes. Whatever text they hold passes through a redactor."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from agents_stream.core import clock
@@ -17,6 +18,8 @@ from agents_stream.steps.step import Step
 MAX_MESSAGE = 2000
 STATE_ATTRIBUTE = "agents_stream.conversation.state"
 """On the span of `start`: the state that the run began with."""
+HISTORY_ATTRIBUTE = "agents_stream.conversation.history"
+"""Beside it, in a deployed flow: its agents' histories, which a shadow needs."""
 # These hold names, IDs and counts. Any other attribute is taken to hold content.
 _NOT_CONTENT = (
     "gen_ai.operation.",
@@ -114,6 +117,12 @@ def trace_of_answer(
         usage=Usage(),
         spans=[Span(name="decision", started_at=now, error=error, attributes=attributes)],
     )
+
+
+def counted_steps(traces: Sequence[Trace]) -> list[Trace]:
+    """Return the last attempt at each step, in the order in which they began."""
+    attempts = sorted(traces, key=lambda trace: trace.attempt)
+    return sorted({each.step_id: each for each in attempts}.values(), key=lambda s: s.started_at)
 
 
 def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
-from agents_stream.core.data import OMIT_EMPTY, Data, Stored
+from agents_stream.core.data import OMIT_EMPTY, Data, Omissible, Stored
 from agents_stream.steps.context import Address, Answer, Branch, RunContext
 from agents_stream.steps.outcomes import Ask
 
@@ -47,6 +47,8 @@ class WaitHeader(Data):
     kind: Literal["wait"] = "wait"
     run_id: str
     wait_id: str
+    flow_version: Omissible = None
+    """The run's, if the flow has been deployed."""
     started_at: datetime
     opened_at: datetime
     batch: str | None

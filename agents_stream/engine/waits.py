@@ -69,7 +69,7 @@ class Waits:
         """Store the run, and open its first slots."""
         assert context.visit
         wait_id = stable_id(self._node, context.place, context.visit.waits)[:12]
-        header = _header(context, wait_id, total=len(wait.asks))
+        header = self._header(context, wait_id, total=len(wait.asks))
         parked = Parked(context=context, asks=wait.asks)
         outputs = self._begin(header, parked, wait.parallel or header.total)
         return Effects(outputs, {_key(PARKED, header): parked, _key(WAIT, header): header})
@@ -117,7 +117,7 @@ class Waits:
         """Store a branch at its merge. The first to arrive opens the wait; the last closes it."""
         wait_id = stable_id(self._node, context.place, branch.fork)[:12]
         header = state.get(key_of(WAIT, context.run_id, wait_id), WaitHeader)
-        header = (header or _header(context, wait_id, total=branch.count)).model_copy()
+        header = (header or self._header(context, wait_id, total=branch.count)).model_copy()
         keys = [_key(PARKED, header, index) for index in range(branch.count)]
         header.begun += 1
         if header.begun < branch.count:
@@ -303,6 +303,23 @@ class Waits:
         address = self._address(header, slot)
         return escalations.notice_of(address, parked.context, ask, header.opened_at)
 
+    def _header(self, context: RunContext, wait_id: str, total: int) -> WaitHeader:
+        within, share = position_of(context)
+        return WaitHeader(
+            run_id=context.run_id,
+            wait_id=wait_id,
+            flow_version=context.flow_version if self._flow.is_deployed else None,
+            started_at=context.started_at,
+            opened_at=clock.now(),
+            batch=context.origin.row.batch if context.origin.row else None,
+            within=within,
+            share=str(share),
+            open={},
+            total=total,
+            begun=0,
+            is_cancellable=context.cancelled_by is not None,
+        )
+
     def _address(self, header: WaitHeader, slot: str) -> Address:
         return Address(
             flow=self._flow.name,
@@ -351,26 +368,10 @@ def _start_child(address: Address, context: RunContext, ask: ChildRun) -> Send:
             cancelled_by=context.cancelled_by,
         ),
         key_seed=ask.key_seed,
+        flow_version=ask.flow_version,
         matched=present_in(ask.event, context.matched),
     )
     return Send(ask.flow, START, start.run_id, start)
-
-
-def _header(context: RunContext, wait_id: str, total: int) -> WaitHeader:
-    within, share = position_of(context)
-    return WaitHeader(
-        run_id=context.run_id,
-        wait_id=wait_id,
-        started_at=context.started_at,
-        opened_at=clock.now(),
-        batch=context.origin.row.batch if context.origin.row else None,
-        within=within,
-        share=str(share),
-        open={},
-        total=total,
-        begun=0,
-        is_cancellable=context.cancelled_by is not None,
-    )
 
 
 def _closed(asked: Notice, status: str, decision: Decision | None) -> Notice:

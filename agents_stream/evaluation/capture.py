@@ -1,12 +1,16 @@
 """Turns production runs into regression cases."""
 
+import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 
+from agents_stream.client.client import Client
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
-from agents_stream.evaluation.case_files import read_source
+from agents_stream.evaluation.case_files import add_cases, check_addable, read_source
 from agents_stream.evaluation.recording import Recording
 from agents_stream.flow.flow import Flow
+from agents_stream.rollouts.differences import RunComparison, without_echo
 
 
 def node_of(data_set: Path, flow: Flow) -> str | None:
@@ -53,6 +57,44 @@ def case_of(
     if calls and not correction:
         case["tool_calls"] = [call.name for call in calls]
     return case
+
+
+def check_data_set(path: Path, flow: Flow) -> None:
+    """Raise AgentsStreamError unless whole runs can be added to the file. It is not changed."""
+    if node := node_of(path, flow):
+        raise AgentsStreamError(
+            f"{path} tests the node '{node}' alone, and a replay compares whole runs. Name another "
+            "file, or add a run to this one with `evals add --run`."
+        )
+    check_addable(path, flow)
+
+
+async def add_changed_runs(
+    client: Client, flow: Flow, changed: Sequence[RunComparison], data_set: Path, *, new: bool
+) -> tuple[int, list[str]]:
+    """Add a case for each, which expects its old answer or its `new` one.
+
+    Returns how many were added, and what should be known about them.
+    """
+    cases, notes = [], []
+    histories = await asyncio.gather(*(client.history(each.run_id) for each in changed))
+    for each, history in zip(changed, histories, strict=True):
+        try:
+            case = case_of(each.run_id, recording := Recording(history), flow, None)
+        except AgentsStreamError as error:
+            notes.append(f"Run {each.run_id} is left out: {error}")
+            continue
+        ending = each.new if new else each.old
+        for key in ("expected", "status", *["tool_calls"] * new):
+            case.pop(key, None)
+        if ending.status == "succeeded":
+            case["expected"] = without_echo(ending.output)
+        else:  # a case that expected a failure would pass for any
+            case["status"] = "succeeded" if ending.status == "failed" else ending.status
+        if altered := recording.altered():
+            notes.append(f"Run {each.run_id}: masking has altered {', '.join(altered)}.")
+        cases.append(case)
+    return len(list(add_cases(data_set, cases, flow))) if cases else 0, notes
 
 
 def _without_echo(output: Json, flow: Flow, node: str | None) -> Json:

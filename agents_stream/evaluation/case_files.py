@@ -1,5 +1,6 @@
 """Reads a data set's file, in any of its formats, and adds cases to one."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -194,17 +195,24 @@ def _json_or_text(cell: str) -> Json:
     return cell
 
 
+def check_addable(path: Path, flow: Flow) -> tuple[Path, list[Json]]:
+    """Return the file that holds a data set's cases, and those. Raises FileError."""
+    source = read_source(path, flow) if path.exists() else Source(path, {})
+    listed = source.content.get("cases") or []
+    if isinstance(listed, str):
+        return check_addable(path.parent / listed, flow)
+    if path.suffix.lower() not in (*_YAML, *_LINES):
+        raise FileError(f"Cases can't be added to {path}. Use a .yaml or a .jsonl file.")
+    if not os.access(path.parent, os.W_OK):
+        raise FileError(f"Can't add to {path}. Name a file in a folder that you can write to.")
+    return path, listed
+
+
 def add_cases(
     path: Path, cases: Sequence[dict[str, Json]], flow: Flow
 ) -> Iterator[dict[str, Json]]:
     """Add and yield the cases whose names are new to the file. Its comments and layout stay."""
-    source = read_source(path, flow) if path.exists() else Source(path, {})
-    listed = source.content.get("cases") or []
-    if isinstance(listed, str):
-        yield from add_cases(path.parent / listed, cases, flow)
-        return
-    if path.suffix.lower() not in (*_YAML, *_LINES):
-        raise FileError(f"Cases can't be added to {path}. Use a .yaml or a .jsonl file.")
+    path, listed = check_addable(path, flow)
     taken = {str(case.get("name")) for case in listed if isinstance(case, dict)}
     new = list({case["name"]: case for case in cases if case["name"] not in taken}.values())
     draft = path.with_name(f".{path.name}.part")

@@ -1,6 +1,5 @@
 """Opens a flow, or one of its nodes, for the debugger and the evaluator."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from agents_stream.core.wording import suggest
 from agents_stream.engine.engine import Engine
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.settings import Traces
+from agents_stream.runtime.concurrency import checking
 from agents_stream.runtime.local.engines import open_local_engines
 from agents_stream.steps.context import Origin
 from agents_stream.steps.step import Driver, Step
@@ -41,14 +41,12 @@ class LocalFlow:
 
     async def watching_models(self, work: Awaitable[Returned]) -> Returned:
         """Await the work, but raise SetupError if a misconfigured model or tool holds it up."""
-        task = asyncio.ensure_future(work)
-        try:
-            while not (await asyncio.wait([task], timeout=0.2))[0]:
-                for engine in self.engines.values():
-                    engine.raise_if_misconfigured()
-            return task.result()
-        finally:
-            task.cancel()
+
+        def check() -> None:
+            for engine in self.engines.values():
+                engine.raise_if_misconfigured()
+
+        return await checking(work, check)
 
 
 @asynccontextmanager

@@ -30,19 +30,6 @@ from agents_stream.steps.step import Moment
 _NO_SIZE_LIMIT = 2**40
 
 
-class _StoppedClock(clock.JumpingClock):
-    """Moves only by jumps, so that no slow model or breakpoint changes the gaps between events."""
-
-    def __init__(self) -> None:
-        self._now = float(int(time.time()))
-
-    def time(self) -> float:
-        return self._now
-
-    def jump_to(self, moment: float) -> None:
-        self._now = max(self._now, moment)
-
-
 class LocalRun:
     """The runs of one scenario. The clock jumps over gaps, delays and timeouts.
 
@@ -63,7 +50,9 @@ class LocalRun:
         self._watcher = watcher
         self._on_event = on_event
         self._topics = Topics(local.flow.name)
-        self._clock = _StoppedClock() if scenario.events[1:] else clock.JumpingClock()
+        self._clock = (
+            clock.StoppedClock(int(time.time())) if scenario.events[1:] else clock.JumpingClock()
+        )
         self._events: dict[str, EventOutcome] = {}
         """By the ID of the run that each would start, in the order in which they were sent."""
         self._last_sent: Record | None = None

@@ -1,6 +1,5 @@
 """Rebuilds a past run from its traces, to replay it or to make a test case of it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,15 +7,14 @@ from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError, ToolError
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.engine.records import Trace
-from agents_stream.engine.tracing import STATE_ATTRIBUTE
+from agents_stream.engine.tracing import STATE_ATTRIBUTE, counted_steps
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, START
+from agents_stream.guardrails.redaction import CUT, MASKED
 from agents_stream.guardrails.subject import dotted, walk
 from agents_stream.nodes.wait import WaitNode
 from agents_stream.steps.context import SUPERSEDED
 from agents_stream.steps.step import Moment
-
-_ALTERED = re.compile(r"<[A-Z][A-Z0-9_]{2,}>|\[secret\]|\[…[\d,]+ characters…\]|\[left out")
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,7 @@ class RecordedCall:
 
 class Recording:
     def __init__(self, history: RunHistory) -> None:
-        # Of a step that was tried twice, the later attempt is the one that counted.
-        attempts = sorted(history.steps, key=lambda step: step.attempt)
-        steps = sorted({s.step_id: s for s in attempts}.values(), key=lambda step: step.started_at)
+        steps = counted_steps(history.steps)
         self.result = history.result
         self._ran = {step.node for step in steps}
         self.outputs = {step.node: step.output for step in steps if step.status == "succeeded"}
@@ -138,4 +134,4 @@ def _calls(step: Trace) -> Iterator[RecordedCall]:
 
 
 def _is_altered(value: Json) -> bool:
-    return isinstance(value, str) and bool(_ALTERED.search(value))
+    return isinstance(value, str) and bool(MASKED.search(value) or CUT.search(value))

@@ -23,6 +23,7 @@ _CURLY_QUOTED = re.compile("[\u2018\u201a\u201c-\u201e][^\u201c\u201d]*[\u2018\u
 _BULLETED = re.compile("[\u2010-\u2015\u2022\u2212]\\s")
 # A comment that was more likely meant as text: `Ticket #5`, `No. # {{ … }}`.
 _CUT_OFF = re.compile(r"[ \t]+#(?:[^\s#]|.*\{\{)")
+_COMMENT = re.compile("#[^\n]*")
 _FOLDERS = (("files", "roots"), ("files", "output"))
 _BACKSLASHES = (
     "In double quotes, a backslash starts an escape. Use single quotes, or write / in a path."
@@ -38,6 +39,7 @@ class Document:
         self.texts: list[Text] = []
         self.errors: list[tuple[Place, str]] = []
         self.warnings: list[tuple[Place, str]] = []
+        self.environment = dict(environment or {})
         self._environment = environment
         self._places: dict[KeyPath, Place] = {}
         self._yaml = YAML(typ="safe", pure=True)
@@ -62,6 +64,19 @@ class Document:
     def as_written(self) -> Json:
         """Return the content with no variable filled in, so that it holds no secret."""
         return _written(self.root)
+
+    def without_comments(self) -> str:
+        """Return the file's text without its comments, which may hold a key. Lines stay put."""
+        pieces, position = [], 0
+        for token in YAML(typ="safe", pure=True).scan(self._text):
+            start, end = max(token.start_mark.index, position), token.end_mark.index
+            written = self._text[start:end]
+            if getattr(token, "style", None) in ("|", ">"):
+                header, newline, body = written.partition("\n")
+                written = _COMMENT.sub("", header) + newline + body
+            pieces += [_COMMENT.sub("", self._text[position:start]), written]
+            position = max(start, end)
+        return "".join(pieces)
 
     def _read(self) -> str:
         try:

@@ -1,6 +1,6 @@
 """A flow that has been read and checked."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,9 @@ from agents_stream.core.plugins import plugin_of
 from agents_stream.expressions.references import Reference
 from agents_stream.files.entries import Expected
 from agents_stream.flow.conversation import KeySource
+from agents_stream.flow.document import Document
 from agents_stream.flow.graph import START, Graph
+from agents_stream.flow.named_files import Named
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.nodes.agent import AgentNode
@@ -42,6 +44,12 @@ class Flow:
     """Its own file and those that it names, each with the fingerprint that it had when loaded."""
     references: Mapping[str | None, list[Reference]] = field(default_factory=dict, repr=False)
     """As `reads`, for all names. START has `input.when`, and CONVERSATIONS the key."""
+    document: Document | None = field(default=None, repr=False)
+    """Its file, as it was read."""
+    named: Sequence[Named] = field(default=(), repr=False)
+    """The files that it names."""
+    is_deployed: bool = field(default=False, repr=False)
+    """It was loaded from a version in Kafka, so its runs stay on it."""
 
     @cached_property
     def name(self) -> str:

@@ -21,10 +21,11 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START, Graph, Vertex
 from agents_stream.flow.input_check import input_problems
 from agents_stream.flow.monitoring import Spending, choices_of
-from agents_stream.flow.named_files import named_files, plugin_releases
+from agents_stream.flow.named_files import Named, named_files, plugin_releases
 from agents_stream.flow.problems import explain
 from agents_stream.flow.publish_check import publishing_problems
 from agents_stream.flow.settings import FlowSettings
+from agents_stream.flow.stored import StoredCopy
 from agents_stream.flow.version import Content, version_of
 from agents_stream.nodes.base import KeyPath, Node
 from agents_stream.nodes.types import read_node, target_keys
@@ -62,6 +63,11 @@ def load_flow(
     return flow
 
 
+def load_stored(file: Path, environment: Mapping[str, str], stored: StoredCopy) -> Flow:
+    """Read a deployed version from its copy. Raises FlowError."""
+    return _load(file, environment, None, stored)
+
+
 def _as_json(mapping: Mapping[str, Json], root: Path) -> str:
     """JSON is YAML, so a mapping goes through the same reader and checks as a file."""
 
@@ -85,7 +91,9 @@ def _without_lines(problems: list[Problem], root: Path) -> list[Problem]:
     return [replace(p, line=0, column=0) if p.file == str(root) else p for p in problems]
 
 
-def _load(root: Path, environment: Mapping[str, str], text: str | None) -> Flow:
+def _load(
+    root: Path, environment: Mapping[str, str], text: str | None, stored: StoredCopy | None = None
+) -> Flow:
     loaders: dict[Path, _Loader] = {}
     flows: dict[Path, Flow] = {}
     problems: list[Problem] = []
@@ -93,7 +101,7 @@ def _load(root: Path, environment: Mapping[str, str], text: str | None) -> Flow:
     for file in pending:
         if file.resolve() in loaders:
             continue
-        loader = _Loader(file, environment, text if file is root else None)
+        loader = _Loader(file, environment, text if file is root else None, stored)
         loaders[file.resolve()] = loader
         if flow := loader.load({each.name: each.path for each in flows.values()}):
             flows[file.resolve()] = flow
@@ -106,12 +114,14 @@ def _load(root: Path, environment: Mapping[str, str], text: str | None) -> Flow:
                 problems += loaders[file].called_conversation(written, flows[child])
     if root.resolve() not in flows or any(not problem.warning for problem in problems):
         raise FlowError(list(dict.fromkeys(problems)))
-    main = _linked(flows, loaders)[root.resolve()]
+    main = _linked(flows, loaders, stored)[root.resolve()]
     main.warnings.extend(problems)
     return main
 
 
-def _linked(flows: Mapping[Path, Flow], loaders: Mapping[Path, "_Loader"]) -> dict[Path, Flow]:
+def _linked(
+    flows: Mapping[Path, Flow], loaders: Mapping[Path, "_Loader"], stored: StoredCopy | None
+) -> dict[Path, Flow]:
     """Give each flow its version and its children. Flows may call each other in a circle."""
     linked = {}
     for file, flow in flows.items():
@@ -120,23 +130,37 @@ def _linked(flows: Mapping[Path, Flow], loaders: Mapping[Path, "_Loader"]) -> di
             called = dict.fromkeys(loaders[member].children.values())
             family += [child for child in called if child not in family]
         version = version_of(flow, [loaders[member].content_hash for member in family])
-        linked[file] = replace(flow, version=version)
+        if stored:  # it keeps its name, whatever packages this machine has
+            version = stored.versions[flow.name]
+        linked[file] = replace(flow, version=version, is_deployed=bool(stored))
     for file, flow in linked.items():
         flow.children.update({name: linked[to] for name, to in loaders[file].children.items()})
     return linked
 
 
 class _Loader:
-    def __init__(self, file: Path, environment: Mapping[str, str], text: str | None) -> None:
+    def __init__(
+        self,
+        file: Path,
+        environment: Mapping[str, str],
+        text: str | None,
+        stored: StoredCopy | None,
+    ) -> None:
         # Before it is read, so that a watcher misses no edit.
         self._files = {file: fingerprint(file)}
         self.children: dict[str, Path] = {}
         """The files of the flows that it calls, by `path`."""
         self._environment = environment
         self._document = document = read_flow_document(file, environment, text)
+        self._folder = file.parent.resolve()
         self._reading = LoadContext(
-            file.parent.resolve(), errors=document.errors, warnings=document.warnings
+            self._folder, errors=document.errors, warnings=document.warnings
         )
+        if stored:
+            stored.redirect(document.root, self._folder)
+            document.path = stored.original(file)
+            self._reading.folder = document.path.parent
+            self._reading.importer = stored.modules(self._folder).load
         self._nodes: dict[str, Node] = {}
         self._vertices: dict[str, Vertex] = {}
         self.content_hash = ""
@@ -173,7 +197,8 @@ class _Loader:
                 self._warn(path, problem)
         self._check_connectors(settings)
         self._check_alerts(settings, root)
-        self._hash_content(root, settings)
+        named = named_files(root, [settings, *self._nodes.values()], self._reading.folder)
+        self._hash_content(root, settings, named)
         flow = Flow(
             self._document.path,
             "",
@@ -184,7 +209,9 @@ class _Loader:
                 reader: [r for r in found if r.name == "$vars"]
                 for reader, found in references.items()
             },
+            document=self._document,
             references=references,
+            named=named,
             text_hash=stable_id(self._document.as_written())[:12],
             files=self._files,
         )
@@ -232,11 +259,12 @@ class _Loader:
                         "`remember`, `history` and `wait` in the flow that events start",
                     )
 
-    def _hash_content(self, root: dict[str, Json], settings: FlowSettings) -> None:
-        named = named_files(root, [settings, *self._nodes.values()], self._reading.folder)
-        paths = [path for _, behind in named for path in behind]
+    def _hash_content(
+        self, root: dict[str, Json], settings: FlowSettings, named: list[Named]
+    ) -> None:
+        paths = [path for each in named for path in each.paths]
         self._files |= {path: fingerprint(path) for path in paths}
-        content = Content(self._environment, {*self.children, *(name for name, _ in named if name)})
+        content = Content(self._environment, {*self.children, *(n.name for n in named if n.name)})
         fingerprints = [self._files[path] for path in paths]
         plugins = plugin_releases([settings, *self._nodes.values()])
         self.content_hash = stable_id(content.of(root), [*fingerprints, *plugins])
@@ -296,8 +324,8 @@ class _Loader:
         for name, node in self._nodes.items():
             for key, kind, used in node.names_used():
                 path = (*self._vertices[name].path, *key)
-                if kind == "flow" and (self._reading.folder / used).is_file():
-                    self.children[used] = (self._reading.folder / used).resolve()
+                if kind == "flow" and (self._folder / used).is_file():
+                    self.children[used] = (self._folder / used).resolve()
                 elif kind == "flow":
                     self._error(
                         path, f"there is no file '{used}'. Paths start at this file's folder"

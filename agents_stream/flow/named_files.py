@@ -4,8 +4,10 @@ Data that runs read or write does not count: databases, indexes and the file too
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from agents_stream.core.component import Component
 from agents_stream.core.jsonio import Json
@@ -29,8 +31,14 @@ _SCRIPTS = (
     *(".r", ".lua", ".go", ".java", ".jar", ".awk", ".jq", ".robot"),
 )
 
-Named = tuple[str, list[Path]]
-"""A name as the flow gives it, and the files or folders behind it."""
+
+class Named(NamedTuple):
+    """A name as the flow gives it, and the files or folders behind it."""
+
+    name: str
+    """Empty for a Python module."""
+    paths: list[Path]
+    kind: Literal["module", "program", "data", "model"]
 
 
 def named_files(
@@ -38,7 +46,7 @@ def named_files(
 ) -> list[Named]:
     """The files behind a flow. `root` is its content, and `components` were validated from it."""
     documents = [each.get("openapi") for each in root.get("connections", {}).values()]
-    found = [(name, [folder / name]) for name in documents if name]
+    found = [Named(name, [folder / name], "data") for name in documents if name]
     return found + [named for part in _parts(list(components)) for named in _named_by(part, folder)]
 
 
@@ -60,27 +68,25 @@ def _parts(value: object) -> Iterator[object]:
 def _named_by(part: object, folder: Path) -> Iterator[Named]:
     match part:
         case Function(reference=reference):
-            yield "", sources_of_module(reference.partition(":")[0], folder)
+            yield Named("", sources_of_module(reference.partition(":")[0], folder), "module")
         case MemorySettings():
-            yield from _existing(folder, part.examples, part.embedding)
+            yield from _existing(folder, part.examples, "data")
+            yield from _existing(folder, part.embedding, "model")
         case IntellectualProperty():
-            yield from _existing(folder, part.corpus)
+            yield from _existing(folder, part.corpus, "data")
         case Classifier() | ModelSettings(provider="local"):
-            yield from _existing(folder, part.model)
+            yield from _existing(folder, part.model, "model")
         case McpTool():
             yield from _scripts(part.command, folder)
         case ProcessTool():
             yield from _scripts([each.prefix for each in part.command], folder)
 
 
-def _existing(folder: Path, *names: str | None) -> Iterator[Named]:
-    """The names that are existing paths. Any other may be a model's name on the hub."""
-    for name in filter(None, names):
-        try:
-            if (path := folder / Path(name).expanduser()).exists():
-                yield name, [path]
-        except (OSError, RuntimeError):
-            continue  # it is reported when the node opens
+def _existing(folder: Path, name: str | None, kind: Literal["data", "model"]) -> Iterator[Named]:
+    """The name, if it is an existing path. Any other may be a model's name on the hub."""
+    with suppress(OSError, RuntimeError):  # it is reported when the node opens
+        if name and (path := folder / Path(name).expanduser()).exists():
+            yield Named(name, [path], kind)
 
 
 def _scripts(command: Sequence[str], folder: Path) -> Iterator[Named]:
@@ -88,9 +94,9 @@ def _scripts(command: Sequence[str], folder: Path) -> Iterator[Named]:
     words = [word for item in command for word in dict.fromkeys([item, *item.split()])]
     for before, word in pairwise(["", *words]):
         if before == "-m":
-            yield "", sources_of_main_module(word, folder)
+            yield Named("", sources_of_main_module(word, folder), "program")
         elif _is_script(word, folder, is_program=not before):
-            yield word, sources_of_script(folder / word)
+            yield Named(word, sources_of_script(folder / word), "program")
 
 
 def _is_script(word: str, folder: Path, *, is_program: bool) -> bool:

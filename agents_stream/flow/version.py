@@ -5,30 +5,23 @@ The last six are a hash of its structure alone: its nodes, their edges, and what
 If those equal a run's, no edit since it began can have removed a node or value that it needs.
 """
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json
-from agents_stream.core.secrets import HIDDEN, is_secret_name
+from agents_stream.core.secrets import HIDDEN
 from agents_stream.core.source import Text, fill_variables, split_code
-from agents_stream.files.access import may_be_secret
+from agents_stream.flow.credentials import (
+    DATABASE_LOGIN,
+    Keys,
+    holds_credential,
+    is_credential_variable,
+    items_of,
+    without_credentials,
+)
+from agents_stream.flow.document import Document
 from agents_stream.flow.flow import Flow
-
-Keys = tuple[str, ...]
-
-_LOGIN = ("key", "token", "username", "password", "client_id", "client_secret")
-# Under these keys a variable is a setting, even one called FIRST_PASS_MODEL or TOKEN_LIMIT.
-_SETTING = re.compile(r"model|provider|fallback|temperature|threshold|precision|timeout|max_\w+")
-_OPTION = re.compile(r"--?[a-zA-Z][\w-]*")
-_SCHEME = re.compile(r"(?:Bearer|Basic|Token) ")
-_URL_LOGIN = re.compile(r"(?<=://)[^/?#\s]*@")
-# A database's URL may have `/`, `?` and `#` in its password.
-_DATABASE_LOGIN = re.compile(r"(?<=://)[^/@\s:]*:(?!\d+[/?#])\S*@")
-# As in a URL's query, an ODBC string or a command, and as in curl's `-H`.
-_ASSIGNMENT = re.compile(r"(?<![^?&;\s])([\w-]+)=(?:\$\{[^{}]*\}|[^?&#;\s}])+")
-_HEADER = re.compile(r"^([\w-]+): .+\Z")
 
 
 class Content:
@@ -40,59 +33,28 @@ class Content:
         self._file_names = file_names
 
     def of(self, value: Json, keys: Keys = ()) -> Json:
-        """The value as it is hashed. A list item's key is the option before it, as in `--token`."""
+        """The value as it is hashed."""
         if isinstance(value, dict):
-            record_key = "key" if "topic" in value else None  # a Kafka record's is no credential
-            return [
-                [key, self.of(item, (*keys, "" if key == record_key else key))]
-                for key, item in value.items()
-            ]
+            return [[key, self.of(item, inner)] for key, inner, item in items_of(value, keys)]
         if isinstance(value, list):
-            options = [each if _OPTION.fullmatch(str(each)) else "" for each in ["", *value]]
-            return [self.of(item, (*keys, options[index])) for index, item in enumerate(value)]
+            return [self.of(item, inner) for _, inner, item in items_of(value, keys)]
         if not isinstance(value, Text):
-            return HIDDEN if _holds_credential(keys, value) else value
+            return HIDDEN if holds_credential(keys, value) else value
         if value.is_script:
             return value.written
         literal, code = split_code(value.written)
-        if _holds_credential(keys, value):
+        if holds_credential(keys, value):
             return [HIDDEN, *code]
         # Before filling in too, since a password may hold any character that would end it.
-        literal = _without_credentials(literal)
+        literal = without_credentials(literal)
         if value not in self._file_names and keys[0] != "monitor":  # no run depends on that
             literal = fill_variables(literal, partial(self._value, keys[-1]))
-        return [_without_credentials(_DATABASE_LOGIN.sub("", literal)), *code]
+        return [without_credentials(DATABASE_LOGIN.sub("", literal)), *code]
 
     def _value(self, key: str, name: str, fallback: str | None) -> str:
-        if not _SETTING.fullmatch(key) and (_sounds_secret(name) or _sounds_secret(key)):
+        if is_credential_variable(key, name):
             return HIDDEN
         return self._environment.get(name) or fallback or ""
-
-
-def _holds_credential(keys: Keys, value: Json) -> bool:
-    match keys:
-        case ("models", _, "api_key"):
-            return True
-        case ("connections", _, "auth", key) | (*_, "schema_registry", key):
-            return key in _LOGIN
-        case ("files", "storage", _, *_, key):
-            return isinstance(value, str) and may_be_secret(key)
-        case (*_, "headers", key):
-            return _sounds_secret(key) or bool(_SCHEME.match(str(value)))
-        case (*_, "env" | "query" | "command", key):
-            return _sounds_secret(key)
-    return False
-
-
-def _without_credentials(text: str) -> str:
-    def hide(found: re.Match[str]) -> str:
-        return f"{found[1]}={HIDDEN}" if _sounds_secret(found[1]) else found[0]
-
-    return _ASSIGNMENT.sub(hide, _HEADER.sub(hide, _URL_LOGIN.sub("", text)))
-
-
-def _sounds_secret(name: str) -> bool:
-    return is_secret_name(name) or is_secret_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
 
 
 _DIGITS = 6
@@ -115,3 +77,15 @@ def version_of(flow: Flow, content_hashes: Sequence[str]) -> str:
 
 def have_same_structure(version: str, other: str) -> bool:
     return version[_DIGITS:] == other[_DIGITS:]
+
+
+def input_hashes(document: Document) -> dict[str, str]:
+    """A hash of each key that decides what an event is, and which conversation it is in."""
+    root, content = document.root, Content(document.environment, ())
+    parts = {("input", key): value for key, value in (root.get("input") or {}).items()}
+    for section, key in (("conversation", "key"), ("agent", "inputs")):
+        parts[section, key] = (root.get(section) or {}).get(key)
+    given = {keys: value for keys, value in parts.items() if value is not None}
+    return {
+        ".".join(keys): stable_id(content.of(value, keys))[:12] for keys, value in given.items()
+    }

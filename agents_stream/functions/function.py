@@ -18,6 +18,7 @@ from typing import Any, Self
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
+from agents_stream.core.component import LoadContext
 from agents_stream.core.hashes import fingerprint, stable_id
 from agents_stream.core.threads import Threads
 from agents_stream.core.wording import describe, suggest
@@ -27,14 +28,18 @@ from agents_stream.functions.sources import sources_of_module
 _imported: dict[Path, dict[Path, str]] = {}
 
 
-def import_function(reference: str, folder: Path) -> Callable[..., Any]:
-    """Import `module:name` from the flow's folder, or else a package. Raises ValueError."""
+def import_function(
+    reference: str, folder: Path, importer: Callable[[str], ModuleType] | None = None
+) -> Callable[..., Any]:
+    """Import `module:name` from the flow's folder, or else a package. Raises ValueError.
+
+    A deployed version gives an `importer`, for its own copy of the folder's modules.
+    """
     module_name, _, name = reference.partition(":")
     if not (module_name and name):
         raise ValueError(f"'{reference}' must be written as module:name, such as tools:find_order")
-    _unload_if_edited(module_name, folder)
     try:
-        module = _import(module_name, folder)
+        module = importer(module_name) if importer else _import(module_name, folder)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and module_name.startswith(error.name or "?"):
             file = module_name.replace(".", "/") + ".py"
@@ -66,6 +71,7 @@ def _unload_if_edited(name: str, folder: Path) -> None:
 
 
 def _import(name: str, folder: Path) -> ModuleType:
+    _unload_if_edited(name, folder)
     # Last on the path, so that a user's `email.py` can't break the standard library.
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
@@ -117,8 +123,8 @@ class Function:
 
     @classmethod
     def _find(cls, reference: str, info: core_schema.ValidationInfo) -> Self:
-        folder = info.context.folder if info.context else Path.cwd()
-        return cls(reference, import_function(reference, folder))
+        context = info.context or LoadContext(Path.cwd())
+        return cls(reference, import_function(reference, context.folder, context.importer))
 
 
 def _call(bound: Callable[[], Any]) -> Any:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from agents_stream.core.hashes import fingerprint
 
-_INSTALLED = {"site-packages", "dist-packages"}
+INSTALLED = {"site-packages", "dist-packages"}
 
 
 def sources_of_module(name: str, folder: Path) -> list[Path]:
@@ -25,7 +25,7 @@ def sources_of_module(name: str, folder: Path) -> list[Path]:
     if name.partition(".")[0] not in sys.stdlib_module_names:
         for root in map(Path, sys.path):
             if files := _files_of(name, root.absolute()):
-                is_installed = _INSTALLED.intersection(root.parts)
+                is_installed = INSTALLED.intersection(root.parts)
                 return files if is_installed else _with_imports(files, [root.absolute(), folder])
     return []
 

@@ -1,5 +1,6 @@
 """Redacts and shortens all text that goes into traces, logs and error messages."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal, TypeAlias
@@ -14,6 +15,10 @@ from agents_stream.steps.step import Step
 
 Content: TypeAlias = Literal["masked", "none", "full"]
 
+MASKED = re.compile(r"<[A-Z][A-Z0-9_]{2,}>|\[secret\]")
+"""What stands in a trace for a value that was hidden."""
+CUT = re.compile(r"\[…[\d,]+ characters…\]|\[left out")
+"""What stands there for text that was too long."""
 MAX_TEXT = 8000
 MAX_VALUE_BYTES = 32 * 1024
 _LONGEST_VALUE = 200

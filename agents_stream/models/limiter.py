@@ -110,6 +110,11 @@ class Limiter:
     def paused(self) -> bool:
         return self.pause.is_on
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether calls are paused or queued, or take over half of the slots."""
+        return self.paused or bool(self._queue or self._backfill) or self.in_flight > self.limit / 2
+
     def resize(self, max_in_flight: int) -> None:
         self.limit = self._ceiling = self._last_good = float(max_in_flight)
 
@@ -203,6 +208,10 @@ class RateLimiter:
         self._seconds_each = 60 / per_minute if per_minute else 0
         self._free_at = 0.0
         self._turn = asyncio.Lock()
+
+    @property
+    def is_busy(self) -> bool:
+        return time.monotonic() < self._free_at
 
     async def spend(self, amount: int) -> None:
         """Wait until the rate allows more, and then count `amount` against it."""

@@ -5,7 +5,7 @@ It waits through an outage, and fails a run only for a fault in that run's own r
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -40,28 +40,46 @@ class CallStats:
 class Model:
     """A provider with retries, concurrency and rate limits, hang detection and a fallback.
 
-    `twin` is the same model under another name or in another flow. The two share their pauses, call
-    history and hang detection, and each keeps its own limits.
+    `twins` are the same model under other names, in other flows or in other versions, and this one
+    joins them. They share their pauses, call history and hang detection. Each keeps its own limits,
+    except that versions of one `flow` share those which they agree on.
     """
 
     def __init__(
-        self, name: str, settings: ModelSettings, provider: Provider, twin: "Model | None" = None
+        self,
+        name: str,
+        settings: ModelSettings,
+        provider: Provider,
+        twins: "list[Model] | None" = None,
+        flow: str = "",
     ) -> None:
         self.name = name
         self.settings = settings
         self.provider = provider
-        self.limiter: Limiter = Limiter(settings.concurrency, twin.limiter.pause if twin else None)
         self.fallback: Model | None = None
         self.meter = CallStats()
-        self._requests = RateLimiter(settings.requests_per_minute)
-        self._tokens = RateLimiter(settings.tokens_per_minute)
-        self._has_rates = bool(settings.requests_per_minute or settings.tokens_per_minute)
+        self._twins = twins = [] if twins is None else twins
+        rates = settings.requests_per_minute, settings.tokens_per_minute
+        self._limits: Hashable = flow, name, settings.concurrency, rates
+        self._has_rates = any(rates)
+        twin = next(iter(twins), None)
+        same = next((each for each in twins if each._limits == self._limits), None)
+        self.limiter: Limiter = (
+            same.limiter
+            if same
+            else Limiter(settings.concurrency, twin.limiter.pause if twin else None)
+        )
+        self._requests: RateLimiter = same._requests if same else RateLimiter(rates[0])
+        self._tokens: RateLimiter = same._tokens if same else RateLimiter(rates[1])
         self._history: CallHistory = twin._history if twin else CallHistory()
         self._hangs: HangDetector = (
             twin._hangs
             if twin
-            else HangDetector(name, 0, self.limiter.pause, lambda: self.provider.complete(PROBE))
+            else HangDetector(
+                name, 0, self.limiter.pause, lambda: twins[0].provider.complete(PROBE)
+            )
         )
+        twins.append(self)
         self._hangs.max_silence = max(self._hangs.max_silence, settings.max_silence)
         self._probing = asyncio.Lock()
         self._warned_of: set[str] = set()
@@ -100,7 +118,15 @@ class Model:
         return reply
 
     async def aclose(self) -> None:
-        await self._hangs.aclose()
+        if self in self._twins:
+            self._twins.remove(self)
+        if not self._twins:
+            await self._hangs.aclose()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether one more call could hold up another."""
+        return self.limiter.is_busy or self._requests.is_busy or self._tokens.is_busy
 
     @property
     def seems_misconfigured(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agents_stream.core.resources import Resources
 from agents_stream.models.chat import Provider
 from agents_stream.models.model import Model
 from agents_stream.models.plugin import ModelProvider, PluginAdapter
@@ -19,11 +20,11 @@ class Models(dict[str, Model]):
     @classmethod
     async def open(
         cls,
+        flow: str,
         declared: Mapping[str, ModelSettings],
         used: Iterable[str],
-        http: "Http",
-        folder: Path,
-        opened: dict[Hashable, Model] | None = None,
+        resources: Resources,
+        opened: dict[Hashable, list[Model]],
         stand_ins: Mapping[str, Provider] | None = None,
     ) -> "Models":
         """Open the models in `used` and their fallbacks. A local one is slow to load.
@@ -31,7 +32,9 @@ class Models(dict[str, Model]):
         `opened` holds the process's models by `identity`, so that entries for the same model pause
         together in an outage. `stand_ins` replace the declared providers, by model name.
         """
-        models, twins = cls(), {} if opened is None else opened
+        from agents_stream.core.http import Http
+
+        models, http, folder = cls(), resources[Http], resources.folder
         # A fallback that differs only in its `options` must not pause with its primary model.
         apart = {
             each.fallback
@@ -44,8 +47,8 @@ class Models(dict[str, Model]):
                 settings = declared[name]
                 identity = settings.identity, name if name in apart else None
                 provider = (stand_ins or {}).get(name) or _provider(settings, http, folder)
-                model = models[name] = Model(name, settings, provider, twins.get(identity))
-                twins.setdefault(identity, model)
+                twins = opened.setdefault(identity, [])
+                model = models[name] = Model(name, settings, provider, twins, flow)
                 await model.provider.open()
                 if settings.fallback:
                     model.fallback = await add(settings.fallback)

@@ -41,6 +41,17 @@ async def run_all(works: Iterable[Awaitable[Returned]]) -> list[Returned]:
     return results
 
 
+async def checking(work: Awaitable[Returned], check: Callable[[], None]) -> Returned:
+    """Await the work, and call `check` five times a second. If that raises, so does this."""
+    task = asyncio.ensure_future(work)
+    try:
+        while not (await asyncio.wait([task], timeout=0.2))[0]:
+            check()
+        return task.result()
+    finally:
+        await cancel_and_wait([task])
+
+
 class Background:
     """Runs tasks beside their owner, and calls `on_error` when one fails."""
 

@@ -6,13 +6,15 @@ on `<flow>.input` alone.
 
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Self
 
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_json
 
+from agents_stream.core.data import Data
 from agents_stream.core.errors import AgentsStreamError, RunError, SetupError
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import MAX_EVENT_BYTES, Json, decode
@@ -33,6 +35,8 @@ PROBLEM_HEADER = "agents-stream-problem"
 """The code and message to fail with, for what could not be made an event."""
 PACKED_HEADER = "agents-stream-packed"
 """The value is compressed, since it would not fit otherwise."""
+REPLAY_HEADER = "agents-stream-replay"
+"""The record is a copy of an earlier event's. The header holds a ReplayMark."""
 
 MAX_KEY_BYTES = 1024
 MAX_HEADER_BYTES = 16 * 1024
@@ -41,6 +45,19 @@ RUN_ID = re.compile(r"[0-9a-f]{32}")
 _ROW = re.compile(rb"([0-9a-f]{32}):(\d{1,15}):(\d{1,15})")
 
 Headers = list[tuple[str, bytes]]
+
+
+class ReplayMark(Data):
+    """Says what a replayed event is a copy of."""
+
+    of: str
+    """The run that the original started."""
+    flow_version: str
+    """The version to run it under."""
+    timestamp: int
+    """The original record's."""
+    from_upstream: bool
+    """The original is from `input.topic`."""
 
 
 class EventEncoder:
@@ -137,6 +154,22 @@ def chosen_run_id(record: Record) -> str | None:
     return text if given and RUN_ID.fullmatch(text := _text(given)) else None
 
 
+def replay_in(headers: Sequence[tuple[str, bytes]]) -> ReplayMark | None:
+    for name, value in headers:
+        if name == REPLAY_HEADER:
+            with suppress(ValueError):
+                return ReplayMark.model_validate_json(value or b"")
+    return None
+
+
+def run_id_of(flow: str, record: Record, origin: Origin) -> str:
+    """Return the ID of the run that an event starts, or would start."""
+    if origin.row:
+        return row_run_id(flow, origin.row.batch, origin.row.number)
+    chosen = chosen_run_id(record) if record.topic == Topics(flow).input else None
+    return chosen or record_run_id(flow, record)
+
+
 def unwrap_event(record: Record) -> tuple[bytes | None, RunError | None]:
     """Undo EventEncoder's work: return the event's bytes, and the error to fail with, if any."""
     headers = dict(record.headers)
@@ -180,6 +213,8 @@ def origin_of(record: Record, *, own_topic: bool) -> Origin:
             states.append(_text(value))
         elif own_topic and name == ROW_HEADER and (row := _ROW.fullmatch(value or b"")):
             origin.row = Row(batch=row[1].decode(), number=int(row[2]), line=int(row[3]))
+        elif own_topic and name == REPLAY_HEADER and (replay := replay_in(record.headers)):
+            origin.replay_of = replay.of
     if states and origin.traceparent:
         origin.tracestate = clean_tracestate(",".join(states))
     return origin

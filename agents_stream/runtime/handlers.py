@@ -50,10 +50,10 @@ class Job(Driver, ABC):
     async def commit(self, writes: Writes) -> None:
         """Commit part of the work, and return once it is durable."""
 
-    async def check_may_handle(self, *, live: bool) -> None:
-        """Raise SetupError if this is `run` or a studio, and must leave the record to workers.
+    async def check_may_handle(self, *, live: bool, version: str | None = None) -> None:
+        """Raise SetupError if this process must leave the record to other workers.
 
-        `live` says that the record's run did not come from a file.
+        `live` says that the record's run did not come from a file, and `version` is that run's.
         """
 
     async def save(self, context: RunContext, publications: Sequence[Publication]) -> None:
@@ -64,16 +64,21 @@ class Job(Driver, ABC):
 class Handler(ABC):
     """Handles the records of one node, and the timers in its state."""
 
-    capacity = 500
-    """How many records of one partition a worker may have under way."""
-    has_no_effects = False
-    """Whether a step may run before the record that brings it is committed."""
-
     def __init__(self, engine: Engine, node: str, limits: SizeLimits) -> None:
         self.engine = engine
         self.node = node
         self.topics = Topics(engine.flow.name)
         self.serializer = Serializer(self.topics, node, limits)
+
+    @property
+    def capacity(self) -> int:
+        """How many records of one partition a worker may have under way."""
+        return 500
+
+    @property
+    def has_no_effects(self) -> bool:
+        """Whether a step may run before the record that brings it is committed."""
+        return False
 
     async def handle(self, record: Record, job: Job) -> Writes:
         """Return the record's writes, which the caller must apply to the store before it awaits.
@@ -108,8 +113,9 @@ class Handler(ABC):
 
     @property
     def outage(self) -> str | None:
-        """Why a model, a tool or a registry holds up the node's work, if one does."""
-        return next(filter(None, (e.outage for e in self.engine.executors_of(self.node))), None)
+        """Why a model, a tool, a registry or a version holds up the node's work, if one does."""
+        outages = (each.outage for each in self.engine.executors_of(self.node))
+        return next(filter(None, outages), self.engine.versions.outage)
 
     @property
     def degraded(self) -> str | None:
@@ -140,14 +146,25 @@ class NodeHandler(Handler):
 
     def __init__(self, engine: Engine, node: str, limits: SizeLimits) -> None:
         super().__init__(engine, node, limits)
-        if models := [model for each in engine.executors_of(node) for model in each.models]:
-            # One partition can keep the model busy, and few records wait in memory for a turn.
-            calls = max(model.settings.concurrency for model in models)
-            self.capacity = calls + max(calls // 4, 8)
-        declared = [each.flow.nodes[node] for each in engine.executors_of(node)]
-        self.has_no_effects = bool(declared) and all(
-            isinstance(each, ScriptNode | SwitchNode) and not each.retry for each in declared
-        )
+        self._judged: object = None
+        self._has_no_effects = False
+
+    @property
+    def capacity(self) -> int:
+        models = [model for each in self.engine.executors_of(self.node) for model in each.models]
+        # One partition can keep the model busy, and few records wait in memory for a turn.
+        calls = max((model.settings.concurrency for model in models), default=0)
+        return calls + max(calls // 4, 8) if calls else super().capacity
+
+    @property
+    def has_no_effects(self) -> bool:
+        if self._judged is not self.engine.versions.loaded:
+            declared = [each.flow.nodes[self.node] for each in self.engine.executors_of(self.node)]
+            self._judged = self.engine.versions.loaded
+            self._has_no_effects = bool(declared) and all(
+                isinstance(each, ScriptNode | SwitchNode) and not each.retry for each in declared
+            )
+        return self._has_no_effects
 
     async def _handle(self, record: Record, job: Job) -> Writes:
         try:
@@ -155,8 +172,11 @@ class NodeHandler(Handler):
             message = saved or NODE_MESSAGE.validate_json(unpack(record.value or b""))
         except ValueError as error:
             return self._unreadable(record, error)
-        if isinstance(message, RunContext) and message.flow_version not in self.engine.versions:
-            await job.check_may_handle(live=is_live(message))
+        versions = self.engine.versions
+        if versions.store:
+            await self.engine.load_for(message, job.store)
+        elif isinstance(message, RunContext) and message.flow_version not in versions.loaded:
+            await job.check_may_handle(live=is_live(message), version=message.flow_version)
         failure, source = job.forced_error, position_of(record)
         if not (failure and isinstance(message, RunContext)):
             try:
@@ -193,7 +213,9 @@ class ConversationsHandler(Handler):
             message = OWNER_MESSAGE.validate_json(unpack(record.value or b""))
         except ValueError as error:
             return self._unreadable(record, error)
-        effects = await self.engine.conversations.handle(message, job.store)
+        owner = self.engine.conversations
+        await self.engine.versions.load(message.key, lambda: owner.versions_for(message, job.store))
+        effects = await owner.handle(message, job.store)
         writes = self.serializer.serialize(effects)
         writes.can_wait = not (writes.records or writes.counts)
         return writes

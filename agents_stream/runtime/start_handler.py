@@ -25,10 +25,11 @@ from agents_stream.runtime.base import Record, Runtime
 from agents_stream.runtime.decoding import EventDecoder, RecordHeaders, schema_headers, text_of
 from agents_stream.runtime.events import (
     HEADER_PREFIX,
+    REPLAY_HEADER,
     chosen_run_id,
     origin_of,
-    record_run_id,
-    row_run_id,
+    replay_in,
+    run_id_of,
     unwrap_event,
 )
 from agents_stream.runtime.handlers import Handler, Job, position_of
@@ -45,18 +46,25 @@ class StartHandler(Handler):
         super().__init__(engine, START, limits)
         self._runtime = runtime
         self._own_topic = self.topics.node(START)
-        self._decoder = EventDecoder(engine.flow.settings.input, engine.resources[Http])
+
+    @property
+    def _decoder(self) -> EventDecoder:
+        resources = self.engine.resources
+        return resources.get(EventDecoder) or resources.add(
+            EventDecoder(self.engine.flow.settings.input, resources[Http])
+        )
 
     @property
     def outage(self) -> str | None:
-        return self._decoder.outage
+        return self._decoder.outage or self.engine.versions.outage
 
     def keeps_order(self, topic: str) -> bool:
         return self.engine.flow.settings.conversation is not None and topic != self._own_topic
 
     async def _handle(self, record: Record, job: Job) -> Writes:
         if record.topic != self._own_topic:
-            return await self._on_event(record, job)
+            with self.engine.current:  # its decoder may wait for a registry
+                return await self._on_event(record, job)
         try:
             message = START_MESSAGE.validate_json(unpack(record.value or b""))
         except ValueError as error:
@@ -68,23 +76,30 @@ class StartHandler(Handler):
         if isinstance(message, Candidate):
             effects = await self.engine.on_candidate(message, job.store)
             return self.serializer.serialize(effects, position_of(record), encode(message.event))
-        return await self._on_retry(message, job.store)
+        await self.engine.versions.load(message.letter.run_id, lambda: [message.flow_version])
+        with self.engine.current:
+            return await self._on_retry(message, job.store)
+
+    async def read_event(self, record: Record) -> Event:
+        """Decode an event's record, and start no run."""
+        is_own = record.topic == self.topics.input
+        return await self._read(record, *(unwrap_event(record) if is_own else (record.value, None)))
 
     async def _on_event(self, record: Record, job: Job) -> Writes:
         own_topic = record.topic == self.topics.input
         origin = origin_of(record, own_topic=own_topic)
         chosen = chosen_run_id(record) if own_topic else None
-        if origin.row:
-            run_id = row_run_id(self.topics.flow, origin.row.batch, origin.row.number)
-        else:
-            await job.check_may_handle(live=True)
-            run_id = chosen or record_run_id(self.topics.flow, record)
+        run_id = run_id_of(self.topics.flow, record, origin)
+        if not origin.row:
+            await job.check_may_handle(live=not origin.replay_of)
         value, sent_problem = unwrap_event(record) if own_topic else (record.value, None)
         event = await self._read(record, value, sent_problem or job.forced_error)
+        if origin.replay_of and (replay := replay_in(record.headers)):
+            event = replace(event, flow_version=replay.flow_version)
         effects = await self.engine.on_event(run_id, origin, event, awaited=bool(chosen))
         if sent_problem and (chosen or sent_problem.code == "too_large"):
             return self.serializer.serialize(effects)  # the record lacks the event, so no retry
-        headers = schema_headers(record.headers)
+        headers = _kept_headers(record)
         return self.serializer.serialize(effects, position_of(record), value, headers)
 
     async def _on_retry(self, request: RetryRequest, store: StateStore) -> Writes:
@@ -94,12 +109,12 @@ class StartHandler(Handler):
         value = letter.original.open() if letter.original else None
         headers: RecordHeaders = [(name, kept.open()) for name, kept in letter.headers.items()]
         # The flow may have been mended to read more of the record than the letter has kept.
-        lacking = self.engine.flow.upstream_fields - {"envelope", *(letter.upstream or ())}
+        lacking = self.engine.versions.upstream_fields - {"envelope", *(letter.upstream or ())}
         source, record = letter.source, None
         if source and (value is None or (lacking and self._holds_events(source.topic))):
             record = await self._runtime.read_at(source)
         if record:
-            value, headers = unwrap_event(record)[0], schema_headers(record.headers)
+            value, headers = unwrap_event(record)[0], _kept_headers(record)
         original: Event | Send | None = self._as_message(letter, value)
         if original is None and record:
             original = replace(await self._read(record, value), at=None)
@@ -118,7 +133,7 @@ class StartHandler(Handler):
     ) -> Event:
         """Decode a record's value, and what else of it the flow uses."""
         flow, upstream = self.engine.flow, {}
-        if flow.upstream_fields:
+        if self.engine.versions.upstream_fields:
             try:
                 upstream = await self._describe(record)
             except RunError as error:
@@ -133,14 +148,17 @@ class StartHandler(Handler):
 
     async def _decode(self, topic: str, value: bytes | None, headers: RecordHeaders) -> Event:
         from_upstream = topic != self.topics.input and self._holds_events(topic)
+        if topic == self.topics.input and headers and (replay := replay_in(headers)):
+            from_upstream = replay.from_upstream
         try:
             return Event(await self._decoder.value(value, headers), from_upstream=from_upstream)
         except RunError as error:
             return Event(problem=error, from_upstream=from_upstream, is_tombstone=value is None)
 
     async def _describe(self, record: Record) -> dict[str, Json]:
-        milliseconds = min(max(record.timestamp, 0), _LATEST_TIMESTAMP_MS)
         is_own = record.topic == self.topics.input
+        original = (replay_in(record.headers) if is_own else None) or record
+        milliseconds = min(max(original.timestamp, 0), _LATEST_TIMESTAMP_MS)
         described: dict[str, Json] = {
             "headers": {
                 name: text_of(value)
@@ -149,7 +167,7 @@ class StartHandler(Handler):
             },
             "timestamp": iso_time(datetime.fromtimestamp(milliseconds / 1000, UTC)),
         }
-        if "key" in self.engine.flow.upstream_fields:  # it may need the registry
+        if "key" in self.engine.versions.upstream_fields:  # it may need the registry
             described["key"] = await self._decoder.key(record.key, record.headers)
         return described
 
@@ -170,3 +188,9 @@ class StartHandler(Handler):
         if isinstance(message, RunContext):
             return send_context(flow, node, message)
         return Send(flow, node, message.to.run_id, message)
+
+
+def _kept_headers(record: Record) -> RecordHeaders:
+    """Return the headers that a dead letter needs for its retry."""
+    replay = [(name, value) for name, value in record.headers if name == REPLAY_HEADER and value]
+    return [*schema_headers(record.headers), *replay]

@@ -61,6 +61,10 @@ class Topics:
         self.refusals = f"{flow}.refusals"
         self.alerts = f"{flow}.alerts"
         self.memory = f"{flow}.memory"
+        self.deploys = f"{flow}.deploys"
+        self.versions = f"{flow}.versions"
+        self.shadow = f"{flow}.shadow"
+        self.followers = f"{flow}.followers"
         self.group = f"{flow}.all-nodes"
 
     def node(self, name: str) -> str:
@@ -114,6 +118,17 @@ def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
             TopicPlan(topics.state(DECISIONS), partitions, _COMPACTED, _QUICK_TO_READ),
         ]
     return plans
+
+
+def plan_rollout_topics(flow: str) -> list[TopicPlan]:
+    """The topics that only a deployed flow has."""
+    topics = Topics(flow)
+    # Not compacted, or a record with the same key could replace one that is signed.
+    kept = [
+        TopicPlan(name, 1, _FOREVER, defaults=_EVERY_RECORD)
+        for name in (topics.deploys, topics.versions)
+    ]
+    return [*kept, TopicPlan(topics.shadow, 1)]
 
 
 def task_name(topics: Topics, node: str, topic: str, partition: int) -> str:

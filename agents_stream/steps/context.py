@@ -81,6 +81,8 @@ class Origin(Data):
     row: Row | None = None
     retry_of: str | None = None
     """The failed run that this one retries."""
+    replay_of: Omissible = None
+    """The run whose event this one replays."""
 
 
 class Receipt(Data):

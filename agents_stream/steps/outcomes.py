@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from agents_stream.core.data import Data
+from agents_stream.core.data import Data, Omissible
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json
 
@@ -38,6 +38,7 @@ class ChildRun(Data):
     kind: Literal["child_run"] = "child_run"
     deadline: float | None
     flow: str
+    flow_version: Omissible = None
     event: dict[str, Json]
     key_seed: str
 

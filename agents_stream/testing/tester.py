@@ -17,7 +17,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
 from typing import Self
 
-from agents_stream.client.client import Client, FlowSource, RunHandle, as_flow, as_flows, as_seconds
+from agents_stream.client.arguments import FlowSource, as_flow, as_flows, as_seconds
+from agents_stream.client.client import Client, RunHandle
 from agents_stream.client.conversations import Conversation
 from agents_stream.core.clock import JumpingClock
 from agents_stream.core.errors import RunError

@@ -54,6 +54,8 @@ class ToolSettings(Protocol):
     @property
     def idempotent(self) -> bool | None: ...
     @property
+    def read_only(self) -> bool | None: ...
+    @property
     def timeout(self) -> float | None: ...
     @property
     def max_result_chars(self) -> int: ...
@@ -120,6 +122,12 @@ class Action:
     def idempotent(self) -> bool:
         chosen = self.tool.idempotent
         return self.waits or (self.repeatable if chosen is None else chosen)
+
+    @property
+    def is_read_only(self) -> bool:
+        """Whether a call has no effects. One that can be repeated may well have some."""
+        is_safe = self.repeatable and self.tool.idempotent is not False and not self.in_process
+        return not self.waits and (is_safe if self.tool.read_only is None else self.tool.read_only)
 
     @cached_property
     def offered_schema(self) -> Schema:

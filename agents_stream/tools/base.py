@@ -37,6 +37,9 @@ class Tool(Component):
     """Arguments that are fixed, or bound from `$vars`. The model neither sees nor sets them."""
     idempotent: bool | None = None
     """Whether a repeat does no harm. If not, progress is saved before and after each call."""
+    read_only: bool | None = None
+    """Whether its calls have no effects, so that a [shadow](rollouts.md#what-a-shadow-does) may
+    make them. By default that holds only for GET, HEAD, `analyze_files` and `summarize`."""
     timeout: Duration | None = None
     """The limit for one call: 60 s if not set, or none for a file tool or a tool that waits
     (`flow`, `agent`, `escalation`). Time in an outage or a queue doesn't count."""
@@ -157,6 +160,10 @@ class PagingTool(ServerTool):
     the request names its own page or size, and otherwise 1."""
 
 
+class ReadOnlyTools(set[str]):
+    """The names of a flow's open actions that have no effects."""
+
+
 async def open_actions(
     tool: Tool, name: str, resources: Resources, of_agent: Sequence[LoadedGuardrail] = ()
 ) -> list[Action]:
@@ -173,7 +180,9 @@ async def open_actions(
     ] * tool.calls_models
     named = [used for part in parts for _, kind, used in part.names_used() if kind == "model"]
     models = [resources[Models][model] for model in named]
-    return [
+    actions = [
         replace(action, pre=pre, post=post, guardrails=guardrails, models=models)
         for action in await tool.open(name, resources)
     ]
+    resources[ReadOnlyTools].update(action.name for action in actions if action.is_read_only)
+    return actions

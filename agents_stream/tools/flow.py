@@ -21,6 +21,8 @@ class Callee:
     flow: str
     description: str
     input_schema: Schema
+    version: str | None = None
+    """The version that its runs must have, if it was deployed with its caller."""
 
 
 class ChildFlows(dict[str, Callee]):
@@ -52,7 +54,11 @@ def child_action(tool: Tool, name: str, callee: Callee) -> Action:
             )
         deadline = clock.time() + tool.timeout if tool.timeout else None
         return ChildRun(
-            deadline=deadline, flow=callee.flow, event=call.arguments, key_seed=call.key
+            deadline=deadline,
+            flow=callee.flow,
+            flow_version=callee.version,
+            event=call.arguments,
+            key_seed=call.key,
         )
 
     description = tool.description or callee.description

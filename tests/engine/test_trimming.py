@@ -4,8 +4,8 @@ import pytest
 
 from agents_stream import load_flow
 from agents_stream.core.jsonio import encode
-from agents_stream.engine.engine import SharedServices, open_version
 from agents_stream.engine.variables import Variables
+from agents_stream.engine.version import SharedServices, open_version
 from agents_stream.runtime.base import Outgoing
 from tests.support.bench import message_of, node_of
 
@@ -40,7 +40,7 @@ async def finish(flow, context, file):
     """Deploy the file in place of the flow's version, and run the context on from `last`."""
     async with open_version(load_flow(file), SharedServices()) as version:
         flow.engine.versions.clear()
-        flow.engine.add_version(version)
+        flow.engine.versions.add(version)
         key = context.run_id.encode()
         await flow.runtime.publish([Outgoing(flow.topics.node("last"), key, encode(context))])
     (result,) = flow.results

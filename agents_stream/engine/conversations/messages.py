@@ -35,18 +35,24 @@ class Arrival(KeyMessage):
     restart: Annotated[list[Delivery], OMIT_EMPTY] = Field(default_factory=list)
     """For the retry of a run that had begun: where it goes on."""
     forced: Annotated[bool, OMIT_EMPTY] = False
+    keeps_version: Annotated[bool, OMIT_EMPTY] = False
+    """A retry or a replay has named its version, so it doesn't get that of its key."""
     is_over_limit: Annotated[bool, OMIT_EMPTY] = False
     """The queue was full, and holds it only until the open `wait` has looked at it."""
 
     @property
     def is_retry(self) -> bool:
-        """A retry is never merged or delivered."""
         return self.context.origin.retry_of is not None
+
+    @property
+    def is_repeat(self) -> bool:
+        """A retry or a replay is never merged or delivered."""
+        return self.is_retry or self.context.origin.replay_of is not None
 
     @property
     def is_live(self) -> bool:
         """Only a live event debounces or cancels."""
-        return not (self.is_retry or self.context.origin.row)
+        return not (self.is_repeat or self.context.origin.row)
 
 
 class Remembered(KeyMessage):

@@ -4,7 +4,6 @@ A message is applied with no await, so a key's messages take effect in the order
 """
 
 import asyncio
-from collections.abc import Callable
 from itertools import islice
 
 from agents_stream.core import clock
@@ -37,32 +36,40 @@ from agents_stream.engine.conversations.state import (
 from agents_stream.engine.conversations.waits import MATCHED_AT_ONCE, KeyWaits, Verdicts, superseded
 from agents_stream.engine.messages import Effects, send_reply
 from agents_stream.engine.packing import load
-from agents_stream.engine.start import SEEN, Mark, RunStarter
+from agents_stream.engine.start import SEEN, Mark
+from agents_stream.engine.versions import Versions
 from agents_stream.engine.wait_state import AT_ONCE, State
 from agents_stream.expressions.expression import Condition, Scope
-from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import DECISIONS, START
 from agents_stream.nodes.wait import WaitNode
 
 
 class ConversationOwner:
-    """Handles the messages and timers of conversations, under the flow's current version."""
+    """Handles the messages and timers of conversations, under the version that each key gets."""
 
-    def __init__(self, flow: Flow, starter: RunStarter, flow_of: Callable[[str], Flow]) -> None:
-        """`flow_of` returns the flow that runs of some version go on under."""
-        self.flow = flow
-        self._starter = starter
-        self._flow_of = flow_of
-        settings = flow.settings.conversation
+    def __init__(self, versions: Versions) -> None:
+        self._versions = versions
+        self._name = versions.current.flow.name
+
+    @property
+    def _keep(self) -> float | None:
         # A flow that has dropped its `conversation` still works off its queues.
-        self._keep = settings.keep if settings else None
+        settings = self._versions.current.flow.settings.conversation
+        return settings.keep if settings else None
+
+    def versions_for(self, message: OwnerMessage, state: State) -> list[str]:
+        """Return the versions that must be loaded before the message is handled."""
+        header = StoredKey(message.key, state).header
+        needed = [*header.versions, *filter(None, [_waiting_version(message, header)])]
+        return [*needed, message.context.flow_version] if isinstance(message, Arrival) else needed
 
     async def handle(self, message: OwnerMessage, state: State) -> Effects:
         """Only MatchEvents awaits. Its place among the key's other messages does not matter."""
         verdicts = await self._match(message, state) if isinstance(message, MatchEvents) else {}
         stored, now = StoredKey(message.key, state), clock.time()
-        runs = KeyRuns(self.flow, self._starter, stored, now)
-        waits = KeyWaits(self.flow, stored, runs, now)
+        runs = KeyRuns(self._versions, stored, now)
+        waiting = self._versions.loaded.get(_waiting_version(message, stored.header) or "")
+        waits = KeyWaits((waiting or self._versions.for_new(message.key)).flow, stored, runs, now)
         effects = self._take_in(message, stored, runs, waits)
         header, started = stored.header, Effects()
         header.due = None
@@ -80,7 +87,8 @@ class ConversationOwner:
         part = part_of(state_key)
         if part == HEADER:
             times = load(value, Deadlines)
-            if times.wait and not self._node_of(times.wait):
+            wait = times.wait
+            if wait and not (self._versions.is_pinned(wait.flow_version) or self._node_of(wait)):
                 return AT_ONCE
             return times.idle_since + self._keep if times.idle_since and self._keep else times.due
         if part.startswith(SEEN):
@@ -100,12 +108,12 @@ class ConversationOwner:
         part = part_of(state_key)
         if part == HEADER and (header := state.get(state_key, ConversationHeader)):
             # Through the log, where it is behind the events that the barrier has waited for.
-            return Effects([TimePassed(key=header.key, until=now).send(self.flow.name)])
+            return Effects([TimePassed(key=header.key, until=now).send(self._name)])
         if part.startswith(CANCEL) and (cancel := state.get(state_key, PendingCancel)):
             return Effects([send_reply(cancel.to, superseded(cancel.to))], {state_key: None})
         if part.startswith(TIMEOUT) and (late := state.get(state_key, SlotTimedOut)):
             again = late.replace(has_passed_barrier=True)
-            return Effects([again.send(self.flow.name)], {state_key: None})
+            return Effects([again.send(self._name)], {state_key: None})
         return Effects(state={state_key: None})
 
     def _take_in(
@@ -114,7 +122,7 @@ class ConversationOwner:
         header = stored.header
         match message:
             case Arrival():
-                if not message.is_retry:
+                if not message.is_repeat:
                     self._expire(stored, message.at)
                 return runs.enqueue(message)
             case Remembered():
@@ -139,7 +147,7 @@ class ConversationOwner:
             stored.erase()
 
     def _node_of(self, wait: OpenWait) -> WaitNode | None:
-        node = self._flow_of(wait.flow_version).nodes.get(wait.to.node)
+        node = self._versions.of(wait.flow_version).flow.nodes.get(wait.to.node)
         return node if isinstance(node, WaitNode) else None
 
     async def _match(self, message: MatchEvents, state: State) -> Verdicts:
@@ -151,6 +159,11 @@ class ConversationOwner:
         events = dict(islice(stored.queue(wait.cursor), MATCHED_AT_ONCE))
         tries = (_try(node.when, scope | {"$event": each.event}) for each in events.values())
         return dict(zip(events, await asyncio.gather(*tries), strict=True))
+
+
+def _waiting_version(message: OwnerMessage, header: ConversationHeader) -> str | None:
+    wait = message if isinstance(message, EventWanted) else header.wait
+    return wait.flow_version if wait else None
 
 
 async def _try(when: Condition, scope: Scope) -> bool | RunError:

@@ -19,6 +19,7 @@ from agents_stream.engine.conversations.state import (
 )
 from agents_stream.engine.messages import Effects
 from agents_stream.engine.start import SEEN, Mark, RunStarter
+from agents_stream.engine.versions import Versions
 from agents_stream.flow.conversation import DEFAULT_MAX_QUEUED
 from agents_stream.flow.flow import Flow
 from agents_stream.guardrails.masks import without_numbers
@@ -39,11 +40,12 @@ _EXCHANGES = TypeAdapter(dict[str, list[Exchange]], config={"defer_build": True}
 class KeyRuns:
     """Changes one key's queue and runs, for one message."""
 
-    def __init__(self, flow: Flow, starter: RunStarter, stored: StoredKey, now: float) -> None:
-        self._flow = flow
+    def __init__(self, versions: Versions, stored: StoredKey, now: float) -> None:
+        self._versions = versions
+        self._starter = versions.for_new(stored.header.key).starter
+        self._flow = flow = self._starter.flow
         self._settings = flow.settings.conversation
         self._most_queued = self._settings.max_queued if self._settings else DEFAULT_MAX_QUEUED
-        self._starter = starter
         self._stored = stored
         self._now = now
 
@@ -59,12 +61,12 @@ class KeyRuns:
             return self._refuse(arrival, error)
         if self._is_full():
             # It may be the very event that frees the key.
-            if not self._stored.header.wait or arrival.is_retry or self._is_full(SPARE_EVENTS):
+            if not self._stored.header.wait or arrival.is_repeat or self._is_full(SPARE_EVENTS):
                 return self._refuse(arrival, self._overflow())
             arrival = arrival.replace(is_over_limit=True)
         if mark and (dedupe := self._flow.settings.input.dedupe):
             self._stored.put(mark, Mark(run_id=context.run_id, due=self._now + dedupe))
-        self._stored.push(arrival)
+        self._stored.push(arrival, notes_version=self._flow.is_deployed)
         return Effects()
 
     def evict(self, number: int, arrival: Arrival) -> Effects:
@@ -148,27 +150,35 @@ class KeyRuns:
     def _begin(self, merged: list[Arrival], newest: Arrival) -> Effects:
         receipts = [self.receipt(arrival, "merged") for arrival in merged]
         burst = [*merged, newest]
-        snapshot = self._starter.snapshot(self._stored.header.key, [each.event for each in burst])
+        starter = self._starter_of(newest)
+        snapshot = starter.snapshot(self._stored.header.key, [each.event for each in burst])
         context = newest.context.replace(
-            flow_version=self._starter.version_for(newest.context),
+            flow_version=starter.version_for(newest.context),
             started_at=datetime.fromtimestamp(self._now, UTC),
             matched={value: kind for each in burst for value, kind in each.context.matched.items()},
             conversation=snapshot.replace(receipts=tuple(receipts)),
         )
-        effects = self._starter.begin(self._with_stored(context), newest.event)
+        effects = starter.begin(self._with_stored(context, starter.flow), newest.event)
         effects.outputs += receipts
         effects.counts += ("merged",) * len(merged)
         return effects
 
     def _restart(self, retry: Arrival) -> Effects:
         """Retry a run with the key's state as it is now, so that it overwrites nothing newer."""
-        fresh = [each.replace(context=self._with_stored(each.context)) for each in retry.restart]
-        return self._starter.restart(retry.context.run_id, retry.context.origin, fresh)
+        starter = self._starter_of(retry)
+        fresh = [
+            d.replace(context=self._with_stored(d.context, starter.flow)) for d in retry.restart
+        ]
+        return starter.restart(retry.context.run_id, retry.context.origin, fresh)
 
-    def _with_stored(self, context: RunContext) -> RunContext:
+    def _starter_of(self, arrival: Arrival) -> RunStarter:
+        key, context = self._stored.header.key, arrival.context
+        return self._versions.for_queued(key, context, keeps=arrival.keeps_version).starter
+
+    def _with_stored(self, context: RunContext, flow: Flow) -> RunContext:
         """Give a run the key's state and histories."""
         assert context.conversation
-        header, histories = self._stored.header, self._stored.histories(self._flow.nodes)
+        header, histories = self._stored.header, self._stored.histories(flow.nodes)
         matched = context.matched | header.matched
         for history in histories.values():
             matched |= history.matched
@@ -183,7 +193,8 @@ class KeyRuns:
     def _mark_of(self, arrival: Arrival) -> str | None:
         event_id = arrival.context.event_id
         is_checked = self._flow.settings.input.dedupe and event_id is not None
-        return SEEN + stable_id(str(event_id)) if is_checked and not arrival.restart else None
+        is_exempt = arrival.restart or arrival.context.origin.replay_of
+        return SEEN + stable_id(str(event_id)) if is_checked and not is_exempt else None
 
     def _stale(self, arrival: Arrival) -> RunError | None:
         is_checked = arrival.is_retry and not arrival.forced

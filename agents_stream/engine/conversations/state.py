@@ -101,6 +101,8 @@ class ConversationHeader(Deadlines):
     """By batch, the rows that the run under way has taken."""
     unmatched: Annotated[dict[str, int], OMIT_EMPTY] = Field(default_factory=dict)
     """By a wait's `name`, the number below which no queued event matches it."""
+    versions: Annotated[tuple[str, ...], OMIT_EMPTY] = ()
+    """In a deployed flow, the versions that the queued events were read under."""
     latest_at: Annotated[float, OMIT_EMPTY] = 0
     disorder: Annotated[float, OMIT_EMPTY] = 0
     """The most that a queued event is older than one ahead of it."""
@@ -192,6 +194,7 @@ class StoredKey:
         header.idle_since = (header.idle_since or now) if is_idle else None
         if not header.queued:
             header.first, header.unmatched, header.latest_at, header.disorder = header.end, {}, 0, 0
+            header.versions = ()
 
     def changes(self) -> dict[str, Data | None]:
         header = self.header
@@ -232,11 +235,13 @@ class StoredKey:
             if arrival := self.get(f"{QUEUE}{number}", Arrival):
                 yield number, arrival
 
-    def push(self, arrival: Arrival) -> None:
+    def push(self, arrival: Arrival, *, notes_version: bool = False) -> None:
         header = self.header
         self.put(f"{QUEUE}{header.end}", arrival)
         header.end += 1
-        if not arrival.is_retry:
+        if arrival.context.flow_version not in header.versions and notes_version:
+            header.versions += (arrival.context.flow_version,)
+        if not arrival.is_repeat:
             header.latest_at = max(header.latest_at, arrival.at)
             header.disorder = max(header.disorder, header.latest_at - arrival.at)
             # An older event shows that not all from before the watermark had come.

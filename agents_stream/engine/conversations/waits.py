@@ -119,12 +119,12 @@ class KeyWaits:
         """Go through the queue in order, until an event or the deadline decides the wait."""
         header, deadline = self._stored.header, wait.deadline
         for count, (number, arrival) in enumerate(self._stored.queue(wait.cursor)):
-            is_late = deadline is not None and arrival.at >= deadline and not arrival.is_retry
+            is_late = deadline is not None and arrival.at >= deadline and not arrival.is_repeat
             if is_late:
                 wait = wait.replace(is_reusable=False)
             if is_late and deadline and arrival.at - header.disorder >= deadline:
                 break  # so are all behind it
-            is_candidate = not (is_late or arrival.is_retry)
+            is_candidate = not (is_late or arrival.is_repeat)
             verdict = is_candidate and (verdicts.get(number) if node.when else True)
             if verdict is None or count == MATCHED_AT_ONCE:
                 header.wait = wait.replace(cursor=number, is_matching=True)

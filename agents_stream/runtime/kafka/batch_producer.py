@@ -39,7 +39,7 @@ class BatchProducer(AsyncExitStack):
 
     def __init__(self, cluster: Cluster, flow: Flow, encoder: EventEncoder, digest: str) -> None:
         super().__init__()
-        self._cluster = cluster
+        self.cluster = cluster
         self._topics = Topics(flow.name)
         self._encoder = encoder
         self._partitioner = Partitioner(KafkaRuntime(cluster), flow.key_source, encoder.partitions)
@@ -53,8 +53,8 @@ class BatchProducer(AsyncExitStack):
     async def begin(self, file: str, *, restart: bool) -> None:
         """Take up the file's unfinished batch, or else start a new one."""
         stored = await self._reconnect()
-        ranges = await self._cluster.offset_ranges(
-            await self._cluster.partitions(self._topics.results)
+        ranges = await self.cluster.offset_ranges(
+            await self.cluster.partitions(self._topics.results)
         )
         self.resumed = stored is not None and not restart
         if stored and self.resumed:
@@ -70,7 +70,7 @@ class BatchProducer(AsyncExitStack):
                 batch=uuid.uuid4().hex, file=file, rows_sent=0, results_from=ends, owner=self._owner
             )
         assert self._transactions
-        async with self._cluster.deadline():
+        async with self.cluster.deadline():
             await self._transactions.commit([self._note(self.progress)])
 
     async def send(self, rows: Sequence[FileRow], *, as_sample: bool = False) -> None:
@@ -86,11 +86,11 @@ class BatchProducer(AsyncExitStack):
         await self._commit([], None)
 
     async def latest_live_results(self) -> list[Result]:
-        ranges = await self._cluster.offset_ranges(
-            await self._cluster.partitions(self._topics.results), settled=True
+        ranges = await self.cluster.offset_ranges(
+            await self.cluster.partitions(self._topics.results), settled=True
         )
         tails = {partition: offsets[-_LIVE_SAMPLE:] for partition, offsets in ranges.items()}
-        return _live([record.value for record in await read_all(self._cluster, tails)])
+        return _live([record.value for record in await read_all(self.cluster, tails)])
 
     async def results(self) -> AsyncIterator[tuple[list[tuple[Result, bytes]], list[Result]]]:
         """Yield the batch's results from the first on, each time with some results of live events.
@@ -99,7 +99,7 @@ class BatchProducer(AsyncExitStack):
         """
         topic, batch = self._topics.results, self.progress.batch
         since = {TopicPartition(topic, p): at for p, at in self.progress.results_from.items()}
-        async with aclosing(follow(self._cluster, since)) as batches:
+        async with aclosing(follow(self.cluster, since)) as batches:
             async for records in batches:
                 ours = [r.value for r in records if batch.encode() in (r.value or b"")]
                 found = [each for value in ours for each in _for_each_event(value)]
@@ -129,7 +129,7 @@ class BatchProducer(AsyncExitStack):
 
     async def _reconnect(self) -> BatchProgress | None:
         await self.aclose()
-        cluster, name = self._cluster, f"{self._topics.flow}.batch.{self._digest}"
+        cluster, name = self.cluster, f"{self._topics.flow}.batch.{self._digest}"
         self._transactions = await self.enter_async_context(
             fence(cluster, name, self._encoder.limits, self._guard)
         )

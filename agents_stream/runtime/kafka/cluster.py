@@ -119,9 +119,18 @@ class Cluster:
     async def offsets_since(self, partition: TopicPartition, timestamp: int) -> range:
         """Return the offsets from the first record at or after `timestamp` (ms) to the end."""
         end = (await self.offset_ranges([partition]))[partition].stop
+        return range(
+            (await self.offsets_at([partition], timestamp / 1000)).get(partition, end), end
+        )
+
+    async def offsets_at(
+        self, partitions: Iterable[TopicPartition], seconds: float
+    ) -> dict[TopicPartition, int]:
+        """Return the offset of the first record at or after a time, where there is one."""
+        times = dict.fromkeys(partitions, max(round(seconds * 1000), 0))
         async with self.deadline():
-            found = await self._lookups[False].offsets_for_times({partition: timestamp})
-        return range(found[partition].offset if found[partition] else end, end)
+            found = await self._lookups[False].offsets_for_times(times) if times else {}
+        return {partition: each.offset for partition, each in found.items() if each}
 
     async def require_leaders(self, topics: Collection[str] | None = None) -> None:
         """Raise BrokerError if a partition of these topics, or by default of any, has no leader."""

@@ -2,26 +2,24 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from agents_stream.core.errors import Fault, ModelError, ServerError, SetupError
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import plural
-from agents_stream.engine.engine import SharedServices, open_version
-from agents_stream.engine.packing import load
 from agents_stream.engine.variables import Variables
-from agents_stream.engine.wait_state import PARKED, Parked
+from agents_stream.engine.version import SharedServices, open_version
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.flow.outline import Outline
 from agents_stream.models.chat import Reply, Request
 from agents_stream.models.model import PROBE, Model
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_state import Agent, Agents
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.deploy_log import read_deploy_log
 from agents_stream.runtime.kafka.provisioning import (
     describe_plan,
     explain_missing_upstream,
@@ -33,7 +31,6 @@ from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader
 from agents_stream.runtime.kafka.transactions.checks import hanging_on, stuck_in, written_topics
 from agents_stream.runtime.topics import plan_topics
-from agents_stream.steps.context import RunContext
 from agents_stream.tools.publish import PublishTool
 
 PROBE_SECONDS = 20
@@ -46,12 +43,20 @@ class Finding:
     message: str
 
 
+_Check = Callable[[Cluster, Flow], AsyncIterator[Finding]]
+
+
 async def check_live(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     """Changes nothing on the cluster. Each model and each agent makes a tiny call or two."""
     yield Finding("ok", f"Kafka answers at {cluster.connection.bootstrap}.")
+    deploys = await read_deploy_log(cluster, flow.name)
+    kept = (stored for name, stored in deploys.versions.items() if name not in deploys.retired)
+    pinned = {version for stored in kept for version in stored.flows.values()}
     for member in flow.family():
         upstream = [_history] if member is flow else []  # a child's `input.topic` is not read
-        for check in (_topics, *upstream, _transactions, _models_and_tools, _open_runs):
+        checks: list[_Check] = [_topics, *upstream, _transactions, _models_and_tools]
+        checks.append(partial(_open_runs, pinned))
+        for check in checks:
             try:
                 async for finding in check(cluster, member):
                     yield finding
@@ -165,13 +170,12 @@ async def _ask(model: Model, request: Request, seconds: float) -> Reply | Findin
         return Finding("note" if error.fault is Fault.THROTTLED else "error", model.explain(error))
 
 
-async def _open_runs(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
+async def _open_runs(pinned: set[str], cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     reader, variables = await StateReader.of(cluster, flow.name), Variables(flow)
     stranded: dict[str, dict[str, None]] = defaultdict(dict)
-    for node in sorted(set(reader.nodes) - {START, DECISIONS, CONVERSATIONS}):
-        async for context in _contexts_at(reader, node):
-            if why := variables.stranding(context, node):
-                stranded[why][context.run_id] = None
+    async for node, context in reader.open_contexts():
+        if context.flow_version not in pinned and (why := variables.stranding(context, node)):
+            stranded[why][context.run_id] = None
     for why, runs in stranded.items():
         named = "".join(f"\n  {run_id}" for run_id in list(runs)[:NAMED_RUNS])
         more = f"\n  and {len(runs) - NAMED_RUNS:,} more" if len(runs) > NAMED_RUNS else ""
@@ -182,11 +186,3 @@ async def _open_runs(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
         )
     if not stranded:
         yield Finding("ok", f"No open run of '{flow.name}' would be stranded.")
-
-
-async def _contexts_at(reader: StateReader, node: str) -> AsyncIterator[RunContext]:
-    async for record in reader.all_unfinished(node):
-        with suppress(ValueError):  # a reply or a decision
-            yield load(record.value or b"", RunContext)
-    for value in (await reader.stored(node, PARKED)).values():
-        yield load(value, Parked).context

@@ -1,8 +1,10 @@
 """Reads and writes the compacted topic of the examples that a flow's agents have learnt."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
+from datetime import datetime
 
 from aiokafka import ConsumerRecord, TopicPartition
 
@@ -28,9 +30,15 @@ class MemoryFollower:
         self._memories = memories
         self._positions: dict[TopicPartition, int] = {}
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, before: datetime | None = None) -> None:
+        """Take in all that is there, or only what was written `before` a time."""
         ranges = await self._cluster.offset_ranges(await self._cluster.partitions(self._topic))
-        await self._apply(await reading.read_all(self._cluster, ranges))
+        records = await reading.read_all(self._cluster, ranges)
+        until = before.timestamp() * 1000 if before else math.inf
+        # A deleted example stays deleted.
+        await self._apply(
+            [each for each in records if each.timestamp < until or each.value is None]
+        )
         for memory in self._memories.values():
             await memory.refit()
         self._positions = {partition: offsets.stop for partition, offsets in ranges.items()}

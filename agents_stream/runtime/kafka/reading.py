@@ -5,7 +5,8 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, MutableMapping, Set
 from contextlib import aclosing
-from typing import Any
+from datetime import datetime
+from typing import Any, TypeAlias
 
 from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
@@ -24,6 +25,22 @@ QUICK_READ_SECONDS = 1
 # topic may have been created with.
 ASSUMED_TOMBSTONE_MS = 15 * 60 * 1000
 _OPTIONS: dict[str, Any] = {"auto_offset_reset": "earliest", "fetch_max_wait_ms": 200}
+
+
+Ranges: TypeAlias = Mapping[TopicPartition, range]
+
+
+async def ranges_between(
+    cluster: Cluster, topics: Iterable[str], since: datetime, until: datetime | None = None
+) -> dict[TopicPartition, range]:
+    """Return the committed offsets from each partition's first record of a time to another's."""
+    whole = await cluster.offset_ranges(await cluster.partitions(*topics), settled=True)
+    starts = await cluster.offsets_at(whole, since.timestamp())
+    stops = await cluster.offsets_at(whole, until.timestamp()) if until else {}
+    return {
+        p: range(min(starts.get(p, s.stop), s.stop), min(stops.get(p, s.stop), s.stop))
+        for p, s in whole.items()
+    }
 
 
 async def read(

@@ -33,7 +33,7 @@ from agents_stream.runtime.serializer import SizeLimits
 
 class KafkaRuntime(Runtime):
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self.cluster = cluster
         self._limits = SizeLimits()
         self._producer = PlainProducer(cluster, self._limits, idempotent=True)
         self._known_topics: set[str] = set()
@@ -45,7 +45,7 @@ class KafkaRuntime(Runtime):
         await self._producer.aclose()
 
     async def create_topics(self, flow: Flow) -> None:
-        await provision(self._cluster, flow)
+        await provision(self.cluster, flow)
 
     async def has_topic(self, topic: str) -> bool:
         if topic not in self._known_topics:
@@ -53,15 +53,15 @@ class KafkaRuntime(Runtime):
         return topic in self._known_topics
 
     async def describe(self, topic: str) -> TopicInfo:
-        if not (partitions := await self._cluster.partitions(topic)):
+        if not (partitions := await self.cluster.partitions(topic)):
             return TopicInfo(0, None)
-        config = (await self._cluster.configs([topic])).get(topic, {})
+        config = (await self.cluster.configs([topic])).get(topic, {})
         if max_bytes := int(config.get("max.message.bytes") or 0):
             self._limits.learn(topic, max_bytes)  # the producer's batches must fit too
         return TopicInfo(len(partitions), max_bytes or None)
 
     async def publish(self, records: Sequence[Outgoing]) -> None:
-        async with self._cluster.deadline():
+        async with self.cluster.deadline():
             await self._producer.send(records)
 
     def partition_of(self, key: bytes, partitions: int) -> int:
@@ -74,11 +74,11 @@ class KafkaRuntime(Runtime):
         }
 
     def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
-        return reading.follow(self._cluster, {TopicPartition(*p): at for p, at in since.items()})
+        return reading.follow(self.cluster, {TopicPartition(*p): at for p, at in since.items()})
 
     async def read(self, topic: str) -> AsyncGenerator[list[Record], None]:
         async with aclosing(
-            reading.read(self._cluster, await self._offset_ranges(topic))
+            reading.read(self.cluster, await self._offset_ranges(topic))
         ) as batches:
             async for records in batches:
                 yield records
@@ -93,12 +93,12 @@ class KafkaRuntime(Runtime):
     async def read_latest(self, topic: str, prefix: str) -> list[bytes]:
         return [
             *(
-                await reading.read_latest(self._cluster, await self._offset_ranges(topic), prefix)
+                await reading.read_latest(self.cluster, await self._offset_ranges(topic), prefix)
             ).values()
         ]
 
     async def read_at(self, position: Position) -> Record | None:
-        cluster, offset = self._cluster, position.offset
+        cluster, offset = self.cluster, position.offset
         partition = TopicPartition(position.topic, position.partition)
         if partition not in await cluster.partitions(position.topic):
             return None
@@ -111,18 +111,18 @@ class KafkaRuntime(Runtime):
         return found[0] if found else None
 
     async def is_served(self, flow: str, node: str) -> bool:
-        return await groups.is_served(self._cluster, flow, node) is not False
+        return await groups.is_served(self.cluster, flow, node) is not False
 
     async def ledger(self, flow: Outline) -> Ledger:
-        return await read_ledger(self._cluster, flow)
+        return await read_ledger(self.cluster, flow)
 
     async def conversations(
         self, flow: str, keys: Collection[str], parts: tuple[str, ...]
     ) -> dict[str, bytes]:
-        return await read_conversations(self._cluster, flow, keys, parts)
+        return await read_conversations(self.cluster, flow, keys, parts)
 
     async def retried_runs(self, flow: str) -> set[str]:
-        reader, retried = await StateReader.of(self._cluster, flow), set()
+        reader, retried = await StateReader.of(self.cluster, flow), set()
         # Requests first: one that a worker takes in between then shows in the state.
         async for request in reader.all_unfinished(START):
             with suppress(ValueError):
@@ -130,11 +130,11 @@ class KafkaRuntime(Runtime):
         return retried | (await reader.stored(START, RETRIED)).keys()
 
     async def _scan(self, topic: str) -> dict[bytes, list[bytes]]:
-        return await reading.read_keys(self._cluster, topic, self._wanted_keys.pop(topic))
+        return await reading.read_keys(self.cluster, topic, self._wanted_keys.pop(topic))
 
     async def _offset_ranges(self, *topics: str) -> dict[TopicPartition, range]:
-        return await self._cluster.offset_ranges(
-            await self._cluster.partitions(*topics), settled=True
+        return await self.cluster.offset_ranges(
+            await self.cluster.partitions(*topics), settled=True
         )
 
 

@@ -2,17 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from aiokafka import ConsumerRecord, TopicPartition
 
 from agents_stream.engine.packing import load
-from agents_stream.engine.wait_state import WAIT, WaitHeader
-from agents_stream.flow.graph import START
+from agents_stream.engine.wait_state import PARKED, WAIT, Parked, WaitHeader
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import Tables, read, read_latest
 from agents_stream.runtime.kafka.records import CHECKPOINT, SOURCE, Checkpoint, is_finished_copy
 from agents_stream.runtime.topics import Topics, task_name
+from agents_stream.steps.context import RunContext
 
 Checkpoints = dict[TopicPartition, Checkpoint]
 
@@ -106,6 +107,15 @@ class StateReader:
             )
         )
         return {key: value for part in parts for key, value in part.items()}
+
+    async def open_contexts(self) -> AsyncIterator[tuple[str, RunContext]]:
+        """Yield each run context that is queued at a node, under way or waiting, with that node."""
+        for node in sorted(set(self.nodes) - {START, DECISIONS, CONVERSATIONS}):
+            async for record in self.all_unfinished(node):
+                with suppress(ValueError):  # a reply or a decision
+                    yield node, load(record.value or b"", RunContext)
+            for value in (await self.stored(node, PARKED)).values():
+                yield node, load(value, Parked).context
 
     async def _upstream_topics(self) -> list[str]:
         ranges = await self.cluster.offset_ranges(self.partitions(self.topics.meta))

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from agents_stream.core.errors import SetupError
-from agents_stream.engine.engine import Engine, SharedServices, callee_of, open_version
+from agents_stream.engine.engine import Engine
+from agents_stream.engine.version import SharedServices, callee_of, open_version
 from agents_stream.flow.flow import Flow
 from agents_stream.models.chat import Provider
 from agents_stream.tools.agent import PublishedAgents

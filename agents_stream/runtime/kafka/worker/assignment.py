@@ -10,6 +10,7 @@ from agents_stream.core.log import log
 from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.handlers import Handler
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.deploy_log import DeployGuard
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.worker.barrier import Barrier
 from agents_stream.runtime.kafka.worker.scheduling import (
@@ -37,6 +38,8 @@ class WorkerContext:
     """How long running records get to finish when their partition is given up."""
     trials: dict[str, Trial] = field(default_factory=dict)
     """The trial of each flow, if this process is a `run` or a studio."""
+    deploy_guard: DeployGuard | None = None
+    """Set unless the worker follows deploys."""
     meters: Meters = field(default_factory=Meters)
     isolation: IsolationLock = field(default_factory=IsolationLock)
     start_throttle: StartThrottle = field(default_factory=StartThrottle)

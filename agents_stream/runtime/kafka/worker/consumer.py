@@ -51,7 +51,7 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         client_id: str,
     ) -> None:
         self.nodes = list(nodes)
-        self._flow, self._topics = flow, Topics(flow.name)
+        self.flow, self._topics = flow, Topics(flow.name)
         self.group = self._topics.group
         self.has_started = False
         """It has had an assignment, and has taken all its tasks."""
@@ -103,6 +103,12 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """Return the processors of one node, or of all. Any thread may call this."""
         return [p for p in list(self.tasks.processors.values()) if node in (None, p.task.node)]
 
+    def add(self, nodes: Collection[ServedNode]) -> None:
+        """Begin to serve more nodes. The tasks of the others work on."""
+        if nodes:
+            self.nodes = [*self.nodes, *nodes]
+            self._subscribe()
+
     def set_swept(self, node: ServedNode, *, swept: bool) -> None:
         """Begin or cease to read the topic of a node that the flow no longer has."""
         if swept != (node in self.nodes) and not self._stopping:
@@ -127,7 +133,7 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _whole_among(self, assigned: Collection[TopicPartition]) -> set[int]:
         """Return the partition numbers for which every node after `start` is assigned."""
-        topics = {self._topics.node(name) for name in self._flow.nodes}
+        topics = {self._topics.node(name) for name in self.flow.nodes}
         counts = Counter(each.partition for each in assigned if each.topic in topics)
         return {number for number, count in counts.items() if count == len(topics)}
 

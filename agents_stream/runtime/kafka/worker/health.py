@@ -32,7 +32,7 @@ def health_of(worker: Worker) -> dict[str, Json]:
     """Return the body of `/healthz`. Only `stalled` is unhealthy: a restart ends no outage."""
     if worker.preparing:
         return {"status": "starting", "reasons": [worker.preparing]}
-    now, stalled, paused = time.monotonic(), [], set()
+    now, stalled, paused = time.monotonic(), [], set(worker.held_up)
     if now - worker.ticked_at > LOOP_STUCK_SECONDS:
         stalled.append("The event loop is blocked. Look for an async tool that doesn't await.")
     if now - (worker.broker_down_since or now) > BROKER_DOWN_SECONDS:
@@ -53,6 +53,7 @@ def health_of(worker: Worker) -> dict[str, Json]:
         paused.add("Kafka can't be reached.")
     started = all(consumer.has_started for consumer in worker.consumers)
     degraded = {reason for _, model in worker.models if (reason := model.degraded)}
+    degraded |= set(worker.degraded)
     if stalled:
         return {"status": "stalled", "reasons": stalled}
     status = "paused" if paused else "degraded" if degraded else "ok" if started else "starting"

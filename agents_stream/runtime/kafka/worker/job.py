@@ -48,7 +48,9 @@ class KafkaJob(Job):
     async def commit(self, writes: Writes) -> None:
         await self._checkpointer.commit(writes)
 
-    async def check_may_handle(self, *, live: bool) -> None:
+    async def check_may_handle(self, *, live: bool, version: str | None = None) -> None:
+        if version and (guard := self._task.shared.deploy_guard):
+            await guard.admit(version)
         if trial := self._task.shared.trials.get(self._task.handler.topics.flow):
             await trial.admit(live=live)
 

@@ -117,6 +117,11 @@ class PartitionProcessor:
         return not (self._load or self._backlog)
 
     @property
+    def is_full(self) -> bool:
+        """Whether records wait for room to start."""
+        return bool(self._backlog) and not self._has_room
+
+    @property
     def held_up(self) -> str | None:
         """Why work or timeouts wait, if for something other than a model or a tool."""
         return self.task.shared.traces.outage or self._timers.held_up

@@ -18,12 +18,12 @@ class InFlightLimit:
 
     def __init__(self, capacity: int) -> None:
         self.taken = self.tasks = 0
-        self._capacity = capacity
+        self.capacity = capacity
 
     def has_room(self, own: int) -> bool:
         """Whether a task that has `own` records under way may start another."""
-        share = max(self._capacity // max(self.tasks, 1), ASSURED)
-        return own < self._capacity and (own < share or self.taken < self._capacity)
+        share = max(self.capacity // max(self.tasks, 1), ASSURED)
+        return own < self.capacity and (own < share or self.taken < self.capacity)
 
 
 # Long turns cost less CPU per record, since the same code runs many times in a row.
@@ -42,6 +42,11 @@ class StartThrottle:
     def __init__(self) -> None:
         self._waiting: dict[Callable[[int], None], None] = {}  # a set that keeps its order
         self._records = 16
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether records are waiting, and the event loop takes long to turn."""
+        return bool(self._waiting) and self._records <= FEWEST
 
     def queue(self, start: Callable[[int], None]) -> None:
         """`start` will be called with the number of records that it may start."""

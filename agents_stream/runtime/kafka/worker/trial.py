@@ -67,10 +67,14 @@ class Trial:
         while True:
             members = await self._members()
             self._refuse_workers(members)
-            if not (rivals := [each for each in members if _version_of(each) != self.flow.version]):
+            if not (
+                rivals := [each for each in members if version_of_member(each) != self.flow.version]
+            ):
                 break
             if time.monotonic() > deadline:
-                raise self._refusal("another `run` or a studio serves", _version_of(rivals[0]))
+                raise self._refusal(
+                    "another `run` or a studio serves", version_of_member(rivals[0])
+                )
             await asyncio.sleep(1)
         if heed_stopped_workers:
             ranges = await self._cluster.offset_ranges(reader.partitions(self._topics.meta))
@@ -101,8 +105,8 @@ class Trial:
             self._has_met_workers = True
             log.info(MET_WORKERS, flow=self.flow.name)
         for member in workers:
-            if _version_of(member) != self.flow.version:
-                raise self._refusal("live workers serve", _version_of(member))
+            if version_of_member(member) != self.flow.version:
+                raise self._refusal("live workers serve", version_of_member(member))
 
     def _stands_in(self, members: set[str]) -> bool:
         """Whether workers of another version served the flow last, and are down just now."""
@@ -149,5 +153,5 @@ class Trial:
         )
 
 
-def _version_of(client_id: str) -> str | None:
+def version_of_member(client_id: str) -> str | None:
     return client_id.split(".")[2] if client_id.startswith((_WORKER, _TRIAL)) else None

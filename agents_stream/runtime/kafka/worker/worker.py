@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from enum import Enum, auto
 from functools import cache
@@ -14,11 +14,13 @@ from agents_stream.core.data import Data
 from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.log import log
 from agents_stream.core.wording import suggest
-from agents_stream.engine.engine import Engine, SharedServices, open_engines
+from agents_stream.engine.engine import Engine, open_engines
+from agents_stream.engine.version import SharedServices
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.flow.outline import Outline
 from agents_stream.models.model import Model
+from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.runtime.concurrency import Background
 from agents_stream.runtime.handlers import (
@@ -28,8 +30,13 @@ from agents_stream.runtime.handlers import (
     NodeHandler,
 )
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.deploy_log import DeployGuard
 from agents_stream.runtime.kafka.memory import MemoryFollower
-from agents_stream.runtime.kafka.provisioning import provision, risky_settings
+from agents_stream.runtime.kafka.provisioning import (
+    provision,
+    risky_settings,
+    shared_partition_count,
+)
 from agents_stream.runtime.kafka.records import SERVED, SOURCE, Served, Source
 from agents_stream.runtime.kafka.registry import published_agents
 from agents_stream.runtime.kafka.runtime import KafkaRuntime
@@ -65,10 +72,11 @@ class Worker:
     def __init__(self, cluster: Cluster, grace: float) -> None:
         limits = SizeLimits()
         traces, guard = (
-            TraceWriter(cluster, limits, self._fail),
+            TraceWriter(cluster, limits, self.fail),
             TransactionGuard(cluster.transactions),
         )
-        self.shared = WorkerContext(cluster, limits, traces, guard, cache(self._barrier), grace)
+        self._barriers = cache(self._barrier)
+        self.shared = WorkerContext(cluster, limits, traces, guard, self._barriers, grace)
         self.preparing: str | None = "Connecting to Kafka."
         """What it is doing, until it joins its groups."""
         self.engines: list[Engine] = []
@@ -77,12 +85,30 @@ class Worker:
         """Gets the error if one comes that no retry can fix."""
         self.ticked_at = time.monotonic()
         self.broker_down_since: float | None = None
+        self.held_up: list[str] = []
+        """Why it has no deployed version to serve."""
+        self.degraded: list[str] = []
+        """Why it serves other versions than were deployed."""
+        self._subscribed: dict[str, object] = {}
+        """By deployed flow, the loaded versions whose nodes it has subscribed to."""
         self._removed: list[tuple[FlowConsumer, ServedNode]] = []
-        self._background = Background(self._fail)
+        self._background = Background(self.fail)
 
     @property
     def models(self) -> list[tuple[str, Model]]:
-        return [(e.flow.name, model) for e in self.engines for model in e.models.values()]
+        """Those of all loaded versions, the current ones last."""
+        loaded = [each for engine in self.engines for each in engine.versions.loaded.values()]
+        return [(v.flow.name, model) for v in loaded for model in v.resources[Models].values()]
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether records wait for a place, or for the CPU."""
+        processors = (each for consumer in self.consumers for each in consumer.processors())
+        return self.shared.start_throttle.is_slow or any(each.is_full for each in processors)
+
+    def raise_if_failed(self) -> None:
+        if self.failure.done():
+            self.failure.result()
 
     @asynccontextmanager
     async def serving(
@@ -99,6 +125,8 @@ class Worker:
         """
         check_nodes(flow, nodes or ())
         cluster, flows = self.shared.cluster, [flow] if nodes else flow.family()
+        guard = self.shared.deploy_guard = DeployGuard(cluster, flow.name)
+        await guard.check()
         for each in flows if role is not Role.WORKER else ():
             trial = self.shared.trials[each.name] = Trial(cluster, each, self.shared.worker_id)
             await trial.begin(
@@ -117,50 +145,71 @@ class Worker:
             for engine in engines:
                 await self.add(engine, nodes, upstream and engine.flow is flow)
             self.start()
+            self._background.spawn(guard.watch())
             yield self
 
     async def add(self, engine: Engine, nodes: Collection[str] | None, upstream: bool) -> None:
-        flow, cluster, limits = engine.flow, self.shared.cluster, self.shared.limits
-        topics, runtime = Topics(flow.name), KafkaRuntime(cluster)
-        partitions = await provision(cluster, flow)
-        await self._inspect_topics(flow, partitions)
-        existing = await cluster.partition_counts()
-        self.shared.guard.topics |= written_topics(flow, existing)
-
+        flow, cluster = engine.flow, self.shared.cluster
+        topics, partitions = Topics(flow.name), await provision(cluster, flow)
+        existing = await self._inspect_topics(flow, partitions)
         if trial := self.shared.trials.get(flow.name):
             self._background.spawn(trial.watch())
         else:
             await self._note(topics.meta, SERVED, Served(version=flow.version))
-
-        def served(handler: Handler) -> ServedNode:
-            sources = sources_of(flow, handler.node, upstream=upstream)
-            return ServedNode(handler, sources, partitions)
-
         self.engines.append(engine)
         if memories := engine.resources[Memories]:
             follower = MemoryFollower(cluster, flow.name, memories)
             await follower.catch_up()
             self._background.spawn(follower.follow())
-        handlers: list[Handler] = [NodeHandler(engine, node, limits) for node in engine.executors]
-        if topics.decisions in existing and (nodes is None or DECISIONS in nodes):
-            handlers.append(DecisionsHandler(engine, limits, runtime))
-        gone: list[str] = []
-        if nodes is None or START in nodes:
-            handlers.append(StartHandler(engine, limits, runtime))
-            if topics.node(CONVERSATIONS) in existing:
-                handlers.append(ConversationsHandler(engine, limits))
-            for topic in sources_of(flow, START, upstream=upstream)[2:]:
-                await self._note(topics.meta, SOURCE + topic, Source(topic=topic))
-                await (await UpstreamStart.of(cluster, Outline.of(flow))).settle()
-            gone = sorted(
-                set(topics.nodes_among(list(existing))) - {START, CONVERSATIONS, *flow.nodes}
-            )
+
+        async def served(names: Iterable[str]) -> list[ServedNode]:
+            return [await self._open_node(engine, name, partitions, upstream) for name in names]
+
+        names = _served_among(topics, existing, nodes)
+        known = (START, CONVERSATIONS, DECISIONS, *flow.nodes)
+        gone = [name for name in _served_among(topics, existing, None) if name not in known]
         client_id = trial.client_id if trial else worker_client_id(flow)
-        consumer = FlowConsumer(flow, map(served, handlers), self.shared, self._fail, client_id)
-        self.consumers.append(consumer)
-        for node in gone:
-            if topics.node(node) in existing:
-                self._removed.append((consumer, served(NodeHandler(engine, node, limits))))
+        own = await served(name for name in names if name not in gone)
+        self.consumers.append(
+            consumer := FlowConsumer(flow, own, self.shared, self.fail, client_id)
+        )
+        self._removed += [(consumer, node) for node in await served(gone if START in names else ())]
+
+    async def serve_deployed(
+        self, engine: Engine, nodes: Collection[str] | None, upstream: bool, client_id: str
+    ) -> None:
+        """Serve every node that any version has had. Call it again when the versions change."""
+        flow, cluster, loaded = engine.flow, self.shared.cluster, engine.versions.loaded
+        if self._subscribed.get(flow.name) is loaded:
+            return
+        partitions, existing = shared_partition_count(flow, await cluster.partition_counts()), set()
+        for version in loaded.values():
+            existing |= await self._inspect_topics(version.flow, partitions)
+        consumer = self._consumer_of(flow.name)
+        have = {node.handler.node for node in consumer.nodes} if consumer else set()
+        names = [n for n in _served_among(Topics(flow.name), existing, nodes) if n not in have]
+        new = [await self._open_node(engine, name, partitions, upstream) for name in names]
+        if consumer:
+            consumer.flow = flow
+            consumer.add(new)
+            for node in consumer.nodes:
+                node.in_flight_limit.capacity = node.handler.capacity
+        elif new:
+            self.engines.append(engine)
+            self.consumers.append(
+                consumer := FlowConsumer(flow, new, self.shared, self.fail, client_id)
+            )
+            self._barriers.cache_clear()
+            consumer.start()
+        self._subscribed[flow.name] = loaded
+
+    async def stop_serving(self, flow: str) -> None:
+        """Let a deployed flow's running records finish within the grace, and leave its group."""
+        self._subscribed.pop(flow, None)
+        if consumer := self._consumer_of(flow):
+            await consumer.stop()
+            self.consumers = [each for each in self.consumers if each is not consumer]
+            self.engines = [each for each in self.engines if each.flow.name != flow]
 
     def start(self) -> None:
         self.preparing, self.ticked_at = None, time.monotonic()
@@ -176,6 +225,27 @@ class Worker:
         await asyncio.gather(*(consumer.stop() for consumer in self.consumers))
         await self._background.wait()
         await self.shared.traces.aclose()
+
+    async def _open_node(
+        self, engine: Engine, node: str, partitions: int, upstream: bool
+    ) -> ServedNode:
+        flow, cluster, limits = engine.flow, self.shared.cluster, self.shared.limits
+        sources = sources_of(flow, node, upstream=upstream)
+        if node == START:
+            handler: Handler = StartHandler(engine, limits, KafkaRuntime(cluster))
+            for topic in sources[2:]:
+                await self._note(Topics(flow.name).meta, SOURCE + topic, Source(topic=topic))
+                await (await UpstreamStart.of(cluster, Outline.of(flow))).settle()
+        elif node == CONVERSATIONS:
+            handler = ConversationsHandler(engine, limits)
+        elif node == DECISIONS:
+            handler = DecisionsHandler(engine, limits, KafkaRuntime(cluster))
+        else:
+            handler = NodeHandler(engine, node, limits)
+        return ServedNode(handler, sources, partitions)
+
+    def _consumer_of(self, flow: str) -> FlowConsumer | None:
+        return next((each for each in self.consumers if each.flow.name == flow), None)
 
     def _barrier(self, flow: str, node: str) -> Barrier:
         sources = [Topics(flow).decisions]
@@ -193,7 +263,7 @@ class Worker:
 
         return Barrier(self.shared.cluster, flow, node, sources, routed_here)
 
-    def _fail(self, error: BaseException) -> None:
+    def fail(self, error: BaseException) -> None:
         if not self.failure.done():
             self.failure.set_exception(error)
 
@@ -207,7 +277,8 @@ class Worker:
                 log.warning("waiting for Kafka", topic=topic, reason=str(error))
                 await asyncio.sleep(1)
 
-    async def _inspect_topics(self, flow: Flow, partitions: int) -> None:
+    async def _inspect_topics(self, flow: Flow, partitions: int) -> set[str]:
+        """Learn the limits of the flow's topics, warn of their settings, and list all topics."""
         cluster, plans = self.shared.cluster, plan_topics(flow, partitions)
         configs = await cluster.configs(plan.name for plan in plans)
         for topic, config in configs.items():
@@ -220,6 +291,10 @@ class Worker:
             and flow.settings.partitions != partitions
         ):
             log.warning("topics exist, so `partitions` has no effect", partitions=partitions)
+        # Another broker's list may still lack the topics that were just created.
+        existing = {*await cluster.partition_counts(), *(plan.name for plan in plans)}
+        self.shared.guard.topics |= written_topics(flow, existing)
+        return existing
 
     async def _tick(self) -> NoReturn:
         while True:
@@ -257,6 +332,17 @@ async def serve(
     """Start a worker that serves the flow until the block ends."""
     async with Worker(cluster, grace).serving(flow, nodes, upstream=upstream, role=role) as worker:
         yield worker
+
+
+def _served_among(
+    topics: Topics, existing: Collection[str], nodes: Collection[str] | None
+) -> list[str]:
+    """Return the nodes that have topics, removed ones too, or those of them that `nodes` name."""
+    names = [
+        name for name in topics.nodes_among(list(existing)) if topics.own_source(name) in existing
+    ]
+    named = None if nodes is None else {*nodes, *[CONVERSATIONS] * (START in nodes)}
+    return [name for name in names if named is None or name in named]
 
 
 def check_nodes(flow: Flow, nodes: Collection[str]) -> None:

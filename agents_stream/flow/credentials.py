@@ -1,0 +1,151 @@
+"""Tells which values of a flow file are credentials, so that no version covers or stores them."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from agents_stream.core.jsonio import Json
+from agents_stream.core.secrets import HIDDEN, is_secret_name
+from agents_stream.core.source import Text, fill_variables, split_code, variables_in
+from agents_stream.files.access import may_be_secret
+
+Keys = tuple[str, ...]
+
+_IDENTITY = ("username", "client_id")
+_LOGIN = ("key", "token", "password", "client_secret", *_IDENTITY)
+# Under these keys a variable is a setting, even one called FIRST_PASS_MODEL or TOKEN_LIMIT.
+_SETTING = re.compile(r"model|provider|fallback|temperature|threshold|precision|timeout|max_\w+")
+_OPTION = re.compile(r"--?[a-zA-Z][\w-]*")
+_SCHEME = re.compile(r"(?:Bearer|Basic|Token) ")
+_URL_LOGIN = re.compile(r"(?<=://)[^/?#\s]*@")
+# A database's URL may have `/`, `?` and `#` in its password.
+DATABASE_LOGIN = re.compile(r"(?<=://)[^/@\s:]*:(?!\d+[/?#])\S*@")
+# As in a URL's query, an ODBC string or a command, and as in curl's `-H`.
+_ASSIGNMENT = re.compile(r"(?<![^?&;\s])([\w-]+)=(?:\$\{[^{}]*\}|[^?&#;\s}])+")
+_HEADER = re.compile(r"^([\w-]+): .+\Z")
+_ASSIGNED_IN_CODE = re.compile(
+    r"""([\w-]{3,64})["']?\]?(?:: ?str)? ?[:=] ?["']([^"'\s]{12,})["']"""
+)
+_SUPPLIED = "\0"  # stands for a variable or an expression
+
+
+def items_of(value: Json, keys: Keys) -> Iterator[tuple[Json, Keys, Json]]:
+    """Yield the name, keys and value of each item of a mapping or a list.
+
+    A list item's key is the option before it, as in `--token`.
+    """
+    if isinstance(value, dict):
+        record_key = "key" if "topic" in value else None  # a Kafka record's is no credential
+        for key, item in value.items():
+            yield key, (*keys, "" if key == record_key else key), item
+    elif isinstance(value, list):
+        options = [each if _OPTION.fullmatch(str(each)) else "" for each in ["", *value]]
+        for index, item in enumerate(value):
+            yield index, (*keys, options[index]), item
+
+
+def holds_credential(keys: Keys, value: Json) -> bool:
+    """Whether the whole value is a credential, by where it stands."""
+    match keys:
+        case ("models", _, "api_key"):
+            return True
+        case ("connections", _, "auth", key) | (*_, "schema_registry", key):
+            return key in _LOGIN
+        case ("files", "storage", _, *_, key):
+            return isinstance(value, str) and may_be_secret(key)
+        case (*_, "headers", key):
+            return _sounds_secret(key) or bool(_SCHEME.match(str(value)))
+        case (*_, "env" | "query" | "command", key):
+            return _sounds_secret(key)
+    return False
+
+
+def without_credentials(text: str) -> str:
+    def hide(found: re.Match[str]) -> str:
+        return f"{found[1]}={HIDDEN}" if _sounds_secret(found[1]) else found[0]
+
+    return _ASSIGNMENT.sub(hide, _HEADER.sub(hide, _URL_LOGIN.sub("", text)))
+
+
+def is_credential_variable(key: str, name: str) -> bool:
+    """Whether a variable that stands under this key is a credential, by the two names."""
+    return not _SETTING.fullmatch(key) and (_sounds_secret(name) or _sounds_secret(key))
+
+
+def variables_of(root: Json, environment: Mapping[str, str]) -> Iterator[tuple[str, bool]]:
+    """Yield each use of a variable in a flow: its name, and whether it gives a credential."""
+    for _, keys, value in _leaves(root):
+        if not isinstance(value, Text) or value.is_script:
+            continue
+        literal, _ = split_code(value.written)
+        beside = variables_in(without_credentials(literal))
+        for name in variables_in(literal):
+            is_placed = holds_credential(keys, value) or name not in beside
+            given = environment.get(name, "")
+            is_within = _in_address(keys, given) or find_in_source(given) is not None
+            yield name, is_placed or is_within or is_credential_variable(keys[-1], name)
+
+
+def written_credentials(root: Json) -> Iterator[tuple[str | int, ...]]:
+    """Yield the path of each value that has a credential written in it, not given by a variable."""
+    for path, keys, value in _leaves(root):
+        if value is None or isinstance(value, bool):
+            continue
+        written = value.written if isinstance(value, Text) else str(value)
+        literal = fill_variables(split_code(written)[0], lambda _, other: other or _SUPPLIED)
+        if holds_credential(keys, value):
+            is_written = bool(literal) and _SUPPLIED not in literal and keys[-1] not in _IDENTITY
+        else:
+            is_written = _in_address(keys, literal) or _is_named_secret(keys[-1], literal)
+        if is_written or find_in_source(fill_variables(written, lambda _, other: other or "")):
+            yield path
+
+
+def find_in_source(text: str) -> int | None:
+    """Return the line of a key, a token or a password in a prompt or in code, if there is one."""
+    from agents_stream.guardrails.detectors.credentials import LONG_KEYS, PRIVATE_KEY, URL_PASSWORD
+
+    starts = [found.start for each in (*LONG_KEYS, PRIVATE_KEY) for found in each.find(text)]
+    starts += [
+        found.start
+        for found in URL_PASSWORD.find(text)
+        if not re.search(r"[{<%$*]", text[found.start : found.end])  # a placeholder
+    ]
+    starts += [
+        found.start()
+        for found in _ASSIGNED_IN_CODE.finditer(text)
+        if _is_named_secret(*found.groups())
+    ]
+    return text.count("\n", 0, min(starts)) + 1 if starts else None
+
+
+def _leaves(
+    value: Json, path: tuple[str | int, ...] = (), keys: Keys = ()
+) -> Iterator[tuple[tuple[str | int, ...], Keys, Json]]:
+    if not isinstance(value, dict | list):
+        yield path, keys, value
+    for name, inner, item in items_of(value, keys):
+        yield from _leaves(item, (*path, name), inner)
+
+
+def _in_address(keys: Keys, text: str) -> bool:
+    """Whether a URL, a connection string or a command's argument has a credential in it."""
+    is_command = "command" in keys[-2:]
+    if not (is_command or keys[-1] == "database" or re.match(r"[\w+]+://", text)):
+        return False
+    found = [login.partition(":")[2] or login for login in _URL_LOGIN.findall(text)]
+    if keys[-1] == "database":  # there, a user's name alone is no token
+        found = [login.partition(":")[2] for login in DATABASE_LOGIN.findall(text)]
+    patterns = [_ASSIGNMENT, *[_HEADER] * is_command]
+    found += [m[0] for each in patterns for m in each.finditer(text) if _sounds_secret(m[1])]
+    return any(each.strip("@") and _SUPPLIED not in each for each in found)
+
+
+def _is_named_secret(name: str, value: str) -> bool:
+    from agents_stream.guardrails.detectors.keys import PASSWORD, TOKEN, cue_of
+
+    looks_random = re.fullmatch(r"(?=.*\d)(?=.*[a-zA-Z])[^\s\0{}]{12,}", value)
+    return bool(looks_random) and cue_of(name) in (PASSWORD, TOKEN)
+
+
+def _sounds_secret(name: str) -> bool:
+    return is_secret_name(name) or is_secret_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))

@@ -1,0 +1,1 @@
+"""Deploys, canaries, shadows and replay, on top of the Kafka runtime."""

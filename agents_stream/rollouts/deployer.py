@@ -1,0 +1,234 @@
+"""Makes a change take effect: stores its version, has workers load it, and signs it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from agents_stream.core import clock
+from agents_stream.core.data import Data
+from agents_stream.core.errors import DeployError
+from agents_stream.core.wording import plural
+from agents_stream.flow.bundle import Bundle, Manifest, pack_flow
+from agents_stream.flow.flow import Flow
+from agents_stream.flow.graph import DECISIONS, START
+from agents_stream.flow.monitoring import choices_of
+from agents_stream.flow.version import input_hashes
+from agents_stream.rollouts import changes
+from agents_stream.rollouts.bundles import missing_records
+from agents_stream.rollouts.open_runs import open_runs
+from agents_stream.runtime.base import Outgoing
+from agents_stream.runtime.deployments import (
+    KEY_VARIABLE,
+    OLD_KEY_VARIABLE,
+    DeployLog,
+    Deployment,
+    Proposal,
+    StoredVersion,
+    WorkerReport,
+    deploy_keys,
+    id_of,
+    signed,
+)
+from agents_stream.runtime.kafka import groups
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.deploy_log import FOLLOWER, DeployLogReader, followers
+from agents_stream.runtime.kafka.provisioning import create_missing, provision
+from agents_stream.runtime.kafka.records import SERVED, Served
+from agents_stream.runtime.kafka.runtime import KafkaRuntime
+from agents_stream.runtime.topics import Topics, plan_rollout_topics
+
+SHORT_KEY = 16
+_LOOK_SECONDS = 0.2
+
+
+class Change(Data):
+    """A deployment that has taken effect."""
+
+    deployment: Deployment
+    workers: int
+    """How many workers have confirmed it. With none running, it waits for the first."""
+    notes: list[str]
+    """What its maker should know."""
+
+
+@dataclass
+class Deployer:
+    """Makes one change. Raises DeployError, and changes nothing, unless its message says so."""
+
+    cluster: Cluster
+    flow: str
+    timeout: float
+    """How long workers get to answer."""
+    _notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._keys = deploy_keys()
+        self._reader = DeployLogReader(self.cluster, self.flow, self._keys)
+
+    async def deploy(
+        self, flow: Flow, change: Callable[[DeployLog, StoredVersion], Deployment]
+    ) -> Change:
+        keys = dict(zip((KEY_VARIABLE, OLD_KEY_VARIABLE), self._keys, strict=False))
+        stored = _describe(flow, bundle := pack_flow(flow, keys))
+        deployment = change(log := await self._reader.catch_up(), stored)
+        if log.head is None and log.unverified and not await followers(self.cluster, self.flow):
+            raise DeployError(
+                f"The deployments of '{self.flow}' are signed with another {KEY_VARIABLE}. Use the "
+                "one that its workers have. If that is this one, start `worker --follow` first."
+            )
+        await self._check_key_change(stored)
+        await self._check_other_workers(flow)
+        for member in flow.family():
+            await provision(self.cluster, member)
+        await create_missing(self.cluster, plan_rollout_topics(self.flow))
+        await self._publish(*await missing_records(self.cluster, self.flow, bundle))
+        reports = await self._propose(deployment, stored)
+        if deployment.action != "shadow":
+            _check_nodes_served(flow, reports)
+        self._note_what_is_not_stored(bundle.manifest)
+        return await self._commit(deployment)
+
+    async def roll_back(self) -> Change:
+        deployment = changes.to_rollback(log := await self._reader.catch_up())
+        if deployment.current != changes.head_of(log).current:
+            await self._propose(deployment, log.versions[deployment.current])
+        return await self._commit(deployment)
+
+    async def retire(self, version: str) -> Change:
+        return await self._commit(changes.to_retire(await self._reader.catch_up(), version))
+
+    async def _check_key_change(self, stored: StoredVersion) -> None:
+        log, key = self._reader.log, "conversation.key"
+        old = log.versions[log.head.current].input.get(key) if log.head else None
+        is_changed = old and stored.input.get(key) not in (old, None)
+        if is_changed and (runs := (await open_runs(self.cluster, self.flow)).total()):
+            raise DeployError(
+                f"Version {stored.version} has another `{key}`, so a conversation could have two "
+                f"runs at once. First let its {plural(runs, 'open run')} finish."
+            )
+
+    async def _check_other_workers(self, flow: Flow) -> None:
+        is_first = self._reader.log.head is None
+        for member in [flow] if is_first else flow.family()[1:]:
+            members = await groups.members(self.cluster, member.name)
+            if not (others := sum(each.client_id != FOLLOWER + self.flow for each in members)):
+                continue
+            if not is_first:
+                raise DeployError(
+                    f"Other workers serve '{member.name}', which this flow calls, so its runs "
+                    f"could leave their version. Give {member.path} a `name` of its own."
+                )
+            self._notes.append(f"{plural(others, 'worker')} without --follow will now stop.")
+
+    async def _propose(self, deployment: Deployment, stored: StoredVersion) -> list[WorkerReport]:
+        """Return once every running worker has loaded the version."""
+        if not await followers(self.cluster, self.flow):
+            return []
+        proposal = Proposal(
+            flow=self.flow,
+            follows=deployment.follows,
+            at=clock.now(),
+            stored=stored,
+            probes_models=deployment.action != "rollback" and deployment.sequence > 1,
+        )
+        await self._publish(record := signed(proposal, self._keys[0]))
+        asked, refusal = id_of(record.value), f"Version {stored.version} takes no traffic."
+
+        def has_answered(report: WorkerReport) -> bool:
+            if why := report.answers.get(asked):
+                raise DeployError(f"{refusal} {_named(report)} refuses it: {why}")
+            if self._reader.log.head_id != deployment.follows:
+                raise _overtaken()
+            return asked in report.answers
+
+        return await self._wait_for_workers(has_answered, f"{refusal} It is not yet loaded by")
+
+    async def _commit(self, deployment: Deployment) -> Change:
+        await self._publish(record := signed(deployment.replace(at=clock.now()), self._keys[0]))
+        log, made = await self._reader.catch_up(), id_of(record.value)
+        if made not in log.accepted:
+            raise _overtaken()
+        if deployment.action == "deploy":  # workers without --follow watch this topic
+            served = Served(version=deployment.current)
+            await self.cluster.publish(Topics(self.flow).meta, SERVED, served)
+
+        def has_applied(report: WorkerReport) -> bool:
+            if report.applied == made or (made != log.head_id and report.applied == log.head_id):
+                return True
+            if why := report.answers.get(made):
+                raise DeployError(f"The change is stored, but {_named(report)} refuses it: {why}")
+            return False
+
+        late = "The change is stored and stands, but is not yet confirmed by"
+        reports = await self._wait_for_workers(has_applied, late)
+        for report in reports:
+            problems = [(v, report.problems[v]) for v in deployment.serving if v in report.problems]
+            self._notes += [f"{_named(report)} can't load {v}: {why}" for v, why in problems]
+        if len(self._keys[0]) < SHORT_KEY:
+            self._notes.append(
+                f"{KEY_VARIABLE} is short enough to be guessed. Use 32 random bytes."
+            )
+        stands = log.history[deployment.sequence - 1]
+        return Change(deployment=stands, workers=len(reports), notes=self._notes)
+
+    async def _wait_for_workers(
+        self, is_done: Callable[[WorkerReport], bool], late: str
+    ) -> list[WorkerReport]:
+        deadline = time.monotonic() + self.timeout
+        while True:
+            workers, log = await followers(self.cluster, self.flow), await self._reader.catch_up()
+            reports = [log.reports[each] for each in workers if each in log.reports]
+            if not (waiting := workers - {each.worker for each in reports if is_done(each)}):
+                return reports
+            if time.monotonic() > deadline:
+                raise DeployError(
+                    f"{late} {plural(len(waiting), 'worker')}, after {self.timeout:g} s: "
+                    f"{', '.join(sorted(waiting))}. See their logs, or raise --timeout."
+                )
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    async def _publish(self, *records: Outgoing) -> None:
+        async with aclosing(KafkaRuntime(self.cluster)) as runtime:
+            for record in records:
+                await runtime.publish([record])
+
+    def _note_what_is_not_stored(self, manifest: Manifest) -> None:
+        if names := ", ".join(manifest.local_files):
+            self._notes.append(f"Not stored, so each worker needs the same on its disk: {names}.")
+        if names := ", ".join(manifest.installed):
+            self._notes.append(
+                f"Outside the flow's folder, so workers use what they have imported: {names}."
+            )
+
+
+def _describe(flow: Flow, bundle: Bundle) -> StoredVersion:
+    assert flow.document
+    return StoredVersion(
+        version=flow.version,
+        digest=bundle.digest,
+        flows=bundle.manifest.versions,
+        input=input_hashes(flow.document),
+        labels={node: list(each) for node, each in choices_of(flow.document.root).items() if each},
+    )
+
+
+def _check_nodes_served(flow: Flow, reports: list[WorkerReport]) -> None:
+    if not reports or any(report.nodes is None for report in reports):
+        return
+    served = {node for report in reports for node in report.nodes or ()}
+    needed = [START, *flow.nodes, *[DECISIONS] * flow.may_escalate]
+    if missing := [node for node in needed if node not in served]:
+        raise DeployError(
+            f"Version {flow.version} takes no traffic. No worker serves its node '{missing[0]}'. "
+            f"Start one with --follow --node {missing[0]}."
+        )
+
+
+def _named(report: WorkerReport) -> str:
+    return f"Worker {report.worker} on {report.host}"
+
+
+def _overtaken() -> DeployError:
+    return DeployError("Another change was made first. See `versions`, and then repeat this one.")
