@@ -88,7 +88,7 @@ CHANNELS = [
         "deploy_log",
         "kind",
         None,
-        "Internal: signed changes, and workers' reports.",
+        "Internal: signed changes, and reports.",
     ),
     ("{flow}.versions", "version_part", "SHA-256", None, "Internal: deployed versions' files."),
     ("agents-stream.registry", "agent_card", "name:version", "receive", "Published agents."),

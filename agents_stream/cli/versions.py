@@ -127,7 +127,8 @@ def _rows(sides: list[Side]) -> Iterator[_Row]:
     yield "median latency", [side.latency_median for side in sides], duration
     yield "95th percentile", [side.latency_p95 for side in sides], duration
     yield "tokens a run", [side.tokens for side in sides], "{:,.0f}".format
-    yield "cost a run", [side.cost for side in sides], "{:.3g}".format
+    if any(side.cost and side.cost.value for side in sides):  # else no model has a `price`
+        yield "cost a run", [side.cost for side in sides], "{:.3g}".format
 
 
 def _label(side: Side, name: str, label: str) -> Measure | None:

@@ -41,7 +41,7 @@ def test_replay_of_a_flow_that_was_never_deployed(
         return flow_file(body, price={"input": 1000, "output": 0})
 
     model.script = script
-    worker = cli.start("worker", flow := edit("old")).ready()
+    worker = cli.start("worker", edit("old")).ready()
     records = [{"data": {"id": n, "text": text}} for n, text in enumerate(TEXTS)]
     long_ago = int(time.time() - 86_400) * 1000
     kafka.produce(f"{name}-desk", records, headers={"source": "mail"}, timestamp=long_ago)
