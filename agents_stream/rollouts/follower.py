@@ -104,7 +104,7 @@ class Follower:
     async def _apply(self) -> None:
         head, head_id, loaded = self._deploys.head, self._deploys.head_id, self.loaded
         self._proposals.answer()
-        for version in self._with_open_children:
+        for version in set(self._with_open_children) - self._deploys.retired:
             loaded.want(self._deploys.versions[version])
         is_settled = head is None or await self._route(head)
         if retired := self._deploys.retired - self._retired:
@@ -168,8 +168,10 @@ class Follower:
     def _has_waits(self, release: Release) -> bool:
         """Whether one of this worker's tasks has a waiting run that would need it."""
         engine, version = self.loaded.engines.get(self._flow), release.stored.version
-        if not engine or engine.versions.loaded.get(version) not in release.flows.values():
+        if not (engine and engine.versions.is_pinned(version)):
             return False
+        if engine.versions.loaded.get(version) not in release.flows.values():
+            return False  # it was deployed again, with other credentials
         mark = f'"flow_version":"{version}"'.encode()
         stores = [each.store for c in self._worker.consumers for each in c.processors()]
         waits = (v for s in stores if s.waits for key, v in s.items() if key.startswith(WAIT))

@@ -16,6 +16,7 @@ from agents_stream.core.wording import clip, describe
 from agents_stream.engine.version import FlowVersion, SharedServices, open_version
 from agents_stream.flow.bundle import unpack_flow
 from agents_stream.flow.flow import Flow
+from agents_stream.flow.outline import Outline
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.rollouts.bundles import read_bundle
 from agents_stream.runtime.concurrency import Background
@@ -24,6 +25,7 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.memory import MemoryFollower
 from agents_stream.runtime.kafka.provisioning import provision
 from agents_stream.runtime.kafka.registry import published_agents
+from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 
 LONGEST_RETRY_SECONDS = 60
 
@@ -117,8 +119,7 @@ class Release:
         while True:
             try:
                 async with loader.unpack(self.stored) as flow:
-                    for member in flow.family():
-                        await provision(cluster, member)
+                    await _check_topics(cluster, flow)
                     opening = open_family(cluster, flow, loader.services, nodes, on_error=on_error)
                     async with opening as self.flows:
                         self.problem = None
@@ -138,6 +139,16 @@ class Release:
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._again.wait()
+
+
+async def _check_topics(cluster: Cluster, flow: Flow) -> None:
+    """Raise now what would otherwise stop the worker once it subscribes."""
+    for member in flow.family():
+        await provision(cluster, member)
+    if flow.settings.input.topic:
+        start = await UpstreamStart.of(cluster, Outline.of(flow))
+        if await start.is_open():
+            start.check_time()
 
 
 def explain(error: Exception) -> str:

@@ -40,6 +40,10 @@ def test_a_version_that_a_worker_cannot_load_takes_no_traffic(
     )
     call = 'input: {id: id}\nnodes: {a: {type: http, url: "${API}", headers: {x-token: "${SHOP_TOKEN}"}}}'
     assert "${SHOP_TOKEN} is not set" in refused(call)
+    later = (
+        f"input: {{topic: {name}-up, from: 2200-01-01}}\nnodes: {{a: {{type: script, code: '1'}}}}"
+    )
+    assert "is in the future" in refused(later)
     model.reply_with(refusal(404, "The model `scripted` does not exist", "model_not_found"))
     assert "does not exist" in refused("nodes: {a: {type: agent, prompt: x}}")
     assert send(kafka, name, [{"id": 0}], 1)[0]["flow_version"] == old
