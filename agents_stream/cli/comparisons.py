@@ -35,6 +35,10 @@ def say_summary(comparisons: Sequence[RunComparison]) -> None:
         f"{plural(len(comparisons), 'run')}: {verdicts['changed']:,} changed, {verdicts['same']:,} "
         f"the same, {verdicts['not_comparable']:,} not comparable."
     )
+    for note, count in Counter(
+        c.note for c in comparisons if c.verdict == "same" and c.note
+    ).items():
+        say(f"  {count:,} of the same: {note}")
     apart = [each for each in comparisons if each.verdict == "not_comparable"]
     # What follows a colon is the run's own data.
     reasons = Counter((each.note or "").partition(": ")[0].rstrip(".") for each in apart)

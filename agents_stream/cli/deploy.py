@@ -133,6 +133,10 @@ def report(change: Change, *, as_json: bool) -> None:
     say(f"{done} version {deployment.version} of '{deployment.flow}'.")
     for line in describe_live(deployment):
         say(line)
+    if change.variables:
+        say(f"It stores the values of {', '.join(change.variables)}.")
+    if change.credentials:
+        say(f"Workers fill in {', '.join(change.credentials)}.")
     if change.workers:
         return say(f"Confirmed by {plural(change.workers, 'worker')}.")
     return tell(

@@ -102,6 +102,8 @@ class RunStarter:
             log.warning(
                 "an event has no ID, so `dedupe` lets it pass", run_id=context.run_id, fix=fix
             )
+        if flow.keeps_record_fields:
+            context = context.replace(upstream=record.upstream | (context.upstream or {}))
         if source := flow.key_source:
             now, fields = clock.time(), record.fields(flow.upstream_fields)
             arrival = Arrival(
@@ -274,6 +276,9 @@ class RunStarter:
         )
 
     def begin(self, context: RunContext, event: dict[str, Json]) -> Effects:
+        if self.flow.is_deployed and context.upstream:
+            read = {k: value for k, value in context.upstream.items() if k in self._carried}
+            context = context.replace(upstream=read or None)
         started = context.replace(vars={START: {"output": event}}, last=(START,))
         step = self._step(context)
         if snapshot := context.conversation:

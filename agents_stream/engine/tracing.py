@@ -33,6 +33,7 @@ _NOT_CONTENT = (
     "agents_stream.fallback",
     "agents_stream.history.",
     "agents_stream.idempotency_key",
+    "agents_stream.read_only",
     "agents_stream.warning",
     *(
         f"agents_stream.memory.{key}"

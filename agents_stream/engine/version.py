@@ -22,7 +22,6 @@ from agents_stream.nodes.agent_memory import Memories
 from agents_stream.nodes.agent_state import Agents
 from agents_stream.serdes.settings import InputRegistry
 from agents_stream.tools.agent import PublishedAgents
-from agents_stream.tools.base import ReadOnlyTools
 from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.endpoint import Endpoints
 from agents_stream.tools.flow import Callee, ChildFlows
@@ -100,7 +99,6 @@ async def open_version(
         resources.add(Unmasking(any(node.restores_placeholders() for node in flow.nodes.values())))
         resources.add(services.servers)
         resources.add(Endpoints())
-        resources.add(ReadOnlyTools())
         resources.add(services.agents)
         resources.add(ChildFlows({path: callee_of(child) for path, child in flow.children.items()}))
         resources.add(Connections(flow.settings.connections, resources))

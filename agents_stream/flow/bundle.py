@@ -139,7 +139,12 @@ class _Packer:
         ]
         credentials = {name: value or "" for name, is_credential, value in uses if is_credential}
         known = (credentials | dict(more_secrets)).items()
-        self._secrets = {name: value for name, value in known if len(value) >= SHORTEST}
+        # A plain word, such as a test database's password, is in many a file by chance.
+        self._secrets = {
+            name: value
+            for name, value in known
+            if len(value) >= (2 * SHORTEST if value.isalpha() else SHORTEST)
+        }
         # A variable may hold another's value, as a URL does that was built in the shell.
         credentials |= {
             name: value for name, _, value in uses if value and self._secret_in(value.encode())

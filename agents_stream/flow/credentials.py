@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from agents_stream.core.jsonio import Json
-from agents_stream.core.secrets import HIDDEN, is_secret_name
+from agents_stream.core.secrets import HIDDEN, SHORTEST, is_secret_name
 from agents_stream.core.source import Text, fill_variables, split_code, variables_in
 from agents_stream.files.access import may_be_secret
 
@@ -14,6 +14,7 @@ _IDENTITY = ("username", "client_id")
 _LOGIN = ("key", "token", "password", "client_secret", *_IDENTITY)
 # Under these keys a variable is a setting, even one called FIRST_PASS_MODEL or TOKEN_LIMIT.
 _SETTING = re.compile(r"model|provider|fallback|temperature|threshold|precision|timeout|max_\w+")
+_USER = ("-u", "--user")  # as curl takes a login
 _OPTION = re.compile(r"--?[a-zA-Z][\w-]*")
 _SCHEME = re.compile(r"(?:Bearer|Basic|Token) ")
 _URL_LOGIN = re.compile(r"(?<=://)[^/?#\s]*@")
@@ -25,6 +26,13 @@ _HEADER = re.compile(r"^([\w-]+): .+\Z")
 _ASSIGNED_IN_CODE = re.compile(
     r"""([\w-]{3,64})["']?\]?(?:: ?str)? ?[:=] ?["']([^"'\s]{12,})["']"""
 )
+# Names that `is_secret_name` leaves alone, since hiding their values could change tools' results.
+_ALSO_SECRET = re.compile(r"(?i)(?:password|passwd|secret|token|apikey|(?:^|_)pat|(?:^|_)dsn)$")
+_PASSWORD = re.compile(r"(?i)(?:password|passwd|pwd)$")
+# As in a key of no known issuer, or in a webhook's URL.
+_RANDOM = re.compile(r"(?<![a-zA-Z0-9])(?=[a-zA-Z]*+\d)(?=\d*+[a-zA-Z])[a-zA-Z0-9]{20,}")
+# What people give a model server that takes any key.
+_NO_KEY = ("empty", "none", "ollama", "lm-studio", "dummy", "unused", "not-needed")
 _SUPPLIED = "\0"  # stands for a variable or an expression
 
 
@@ -78,11 +86,14 @@ def variables_of(root: Json, environment: Mapping[str, str]) -> Iterator[tuple[s
             continue
         literal, _ = split_code(value.written)
         beside = variables_in(without_credentials(literal))
+        is_login = keys[-1] in _USER and ":" in value
         for name in variables_in(literal):
-            is_placed = holds_credential(keys, value) or name not in beside
-            given = environment.get(name, "")
-            is_within = _in_address(keys, given) or find_in_source(given) is not None
-            yield name, is_placed or is_within or is_credential_variable(keys[-1], name)
+            is_placed = holds_credential(keys, value) or name not in beside or is_login
+            is_named = is_credential_variable(keys[-1], name)
+            yield (
+                name,
+                is_placed or is_named or _may_be_secret(keys, name, environment.get(name, "")),
+            )
 
 
 def written_credentials(root: Json) -> Iterator[tuple[str | int, ...]]:
@@ -93,7 +104,8 @@ def written_credentials(root: Json) -> Iterator[tuple[str | int, ...]]:
         written = value.written if isinstance(value, Text) else str(value)
         literal = fill_variables(split_code(written)[0], lambda _, other: other or _SUPPLIED)
         if holds_credential(keys, value):
-            is_written = bool(literal) and _SUPPLIED not in literal and keys[-1] not in _IDENTITY
+            is_certain = keys[-2:-1] not in [("headers",), ("env",), ("query",), ("command",)]
+            is_written = _is_given(keys[-1], literal, is_certain=is_certain)
         else:
             is_written = _in_address(keys, literal) or _is_named_secret(keys[-1], literal)
         if is_written or find_in_source(fill_variables(written, lambda _, other: other or "")):
@@ -127,17 +139,36 @@ def _leaves(
         yield from _leaves(item, (*path, name), inner)
 
 
+def _may_be_secret(keys: Keys, name: str, value: str) -> bool:
+    """A variable that is wrongly left out only has to be set for the workers, so this errs so."""
+    if _in_address(keys, value) or find_in_source(value):
+        return True
+    is_named = _ALSO_SECRET.search(name) or _ALSO_SECRET.search(keys[-1])
+    return not _SETTING.fullmatch(keys[-1]) and bool(is_named or _RANDOM.search(value))
+
+
+def _is_given(name: str, value: str, *, is_certain: bool = False) -> bool:
+    """Whether a value under a credential's name is one. `sort --key 2` has none."""
+    if not value or _SUPPLIED in value or name in _IDENTITY or value.lower() in _NO_KEY:
+        return False
+    return is_certain or bool(_PASSWORD.search(name)) or len(value) >= SHORTEST
+
+
 def _in_address(keys: Keys, text: str) -> bool:
     """Whether a URL, a connection string or a command's argument has a credential in it."""
-    is_command = "command" in keys[-2:]
-    if not (is_command or keys[-1] == "database" or re.match(r"[\w+]+://", text)):
+    is_command, is_database = "command" in keys[-2:], keys[-1] == "database"
+    if is_command and keys[-1] in _USER:
+        return _is_given("password", text.partition(":")[2])
+    if not (is_command or is_database or re.match(r"[\w+]+://|[\w ]+=[^;\n]*;\S", text)):
         return False
-    found = [login.partition(":")[2] or login for login in _URL_LOGIN.findall(text)]
-    if keys[-1] == "database":  # there, a user's name alone is no token
-        found = [login.partition(":")[2] for login in DATABASE_LOGIN.findall(text)]
-    patterns = [_ASSIGNMENT, *[_HEADER] * is_command]
-    found += [m[0] for each in patterns for m in each.finditer(text) if _sounds_secret(m[1])]
-    return any(each.strip("@") and _SUPPLIED not in each for each in found)
+    logins = (DATABASE_LOGIN if is_database else _URL_LOGIN).findall(text)
+    pairs = [
+        ("password", password) if colon else ("token", user)
+        for user, colon, password in (login.removesuffix("@").partition(":") for login in logins)
+    ]
+    found = (m for each in (_ASSIGNMENT, *[_HEADER] * is_command) for m in each.finditer(text))
+    pairs += [(m[1], m[0][len(m[1]) + 1 :]) for m in found if _sounds_secret(m[1])]
+    return any(_is_given(name, value) for name, value in pairs)
 
 
 def _is_named_secret(name: str, value: str) -> bool:

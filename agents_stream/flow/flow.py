@@ -82,6 +82,11 @@ class Flow:
         """The fields of `$metadata` that hold upstream's data, and that any expression names."""
         return self.upstream_fields_of(self.references)
 
+    @property
+    def keeps_record_fields(self) -> bool:
+        """Whether events queue with their key, headers and timestamp, for any version to read."""
+        return self.is_deployed and bool(self.key_source or self.settings.input.dedupe)
+
     def upstream_fields_of(self, readers: Iterable[str | None]) -> set[str]:
         reads = (read for reader in readers for read in self.references.get(reader, ()))
         return {read.upstream_field for read in reads if read.upstream_field}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
@@ -24,11 +25,19 @@ MAX_VALUE_BYTES = 32 * 1024
 _LONGEST_VALUE = 200
 
 
+@dataclass
+class Matches:
+    """What guardrails have found, as a run context has it."""
+
+    masks: dict[str, str] = field(default_factory=dict)
+    matched: dict[str, str] = field(default_factory=dict)
+
+
 class Redactor:
     """Always hides secrets. Hides personal data and guardrail matches unless `content` is full."""
 
     def __init__(
-        self, content: Content = "masked", context: RunContext | Step | None = None
+        self, content: Content = "masked", context: RunContext | Step | Matches | None = None
     ) -> None:
         self.content = content
         self._finish: Callable[..., str] = _only_cut if content == "full" else _cut_and_hide

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
@@ -51,6 +51,10 @@ class Change(Data):
     """How many workers have confirmed it. With none running, it waits for the first."""
     notes: list[str]
     """What its maker should know."""
+    variables: list[str] = []
+    """The names of those whose values the version stores."""
+    credentials: list[str] = []
+    """The names of those that workers fill in."""
 
 
 @dataclass
@@ -72,12 +76,8 @@ class Deployer:
     ) -> Change:
         keys = dict(zip((KEY_VARIABLE, OLD_KEY_VARIABLE), self._keys, strict=False))
         stored = _describe(flow, bundle := pack_flow(flow, keys))
-        deployment = change(log := await self._reader.catch_up(), stored)
-        if log.head is None and log.unverified and not await followers(self.cluster, self.flow):
-            raise DeployError(
-                f"The deployments of '{self.flow}' are signed with another {KEY_VARIABLE}. Use the "
-                "one that its workers have. If that is this one, start `worker --follow` first."
-            )
+        deployment = change(await self._reader.catch_up(), stored)
+        await self._check_deploy_key()
         await self._check_key_change(stored)
         await self._check_other_workers(flow)
         for member in flow.family():
@@ -88,16 +88,29 @@ class Deployer:
         if deployment.action != "shadow":
             _check_nodes_served(flow, reports)
         self._note_what_is_not_stored(bundle.manifest)
-        return await self._commit(deployment)
+        made = await self._commit(deployment, {report.worker for report in reports})
+        manifest = bundle.manifest
+        return made.replace(variables=[*manifest.variables], credentials=[*manifest.credentials])
 
     async def roll_back(self) -> Change:
         deployment = changes.to_rollback(log := await self._reader.catch_up())
+        await self._check_deploy_key()
         if deployment.current != changes.head_of(log).current:
+            await self._check_key_change(log.versions[deployment.current])
             await self._propose(deployment, log.versions[deployment.current])
         return await self._commit(deployment)
 
     async def retire(self, version: str) -> Change:
         return await self._commit(changes.to_retire(await self._reader.catch_up(), version))
+
+    async def _check_deploy_key(self) -> None:
+        """Running workers would say whether the key is theirs. Without any, the log must."""
+        if self._reader.log.has_newer_unverified and not await followers(self.cluster, self.flow):
+            raise DeployError(
+                f"The latest deployment of '{self.flow}' is signed with another {KEY_VARIABLE}. "
+                "Use the one that its workers have. If that is this one, first start a worker with "
+                "--follow."
+            )
 
     async def _check_key_change(self, stored: StoredVersion) -> None:
         log, key = self._reader.log, "conversation.key"
@@ -110,17 +123,18 @@ class Deployer:
             )
 
     async def _check_other_workers(self, flow: Flow) -> None:
-        is_first = self._reader.log.head is None
-        for member in [flow] if is_first else flow.family()[1:]:
-            members = await groups.members(self.cluster, member.name)
-            if not (others := sum(each.client_id != FOLLOWER + self.flow for each in members)):
-                continue
-            if not is_first:
+        async def count(name: str) -> int:
+            members = await groups.members(self.cluster, name)
+            return sum(member.client_id != FOLLOWER + self.flow for member in members)
+
+        if stopping := 0 if self._reader.log.head else await count(flow.name):
+            self._notes.append(f"{plural(stopping, 'worker')} without --follow will now stop.")
+        for child in flow.family()[1:]:
+            if await count(child.name) > stopping:
                 raise DeployError(
-                    f"Other workers serve '{member.name}', which this flow calls, so its runs "
-                    f"could leave their version. Give {member.path} a `name` of its own."
+                    f"Other workers serve '{child.name}', which this flow calls, so its runs could "
+                    f"leave their version. Stop them, or give {child.path} a `name` of its own."
                 )
-            self._notes.append(f"{plural(others, 'worker')} without --follow will now stop.")
 
     async def _propose(self, deployment: Deployment, stored: StoredVersion) -> list[WorkerReport]:
         """Return once every running worker has loaded the version."""
@@ -145,7 +159,7 @@ class Deployer:
 
         return await self._wait_for_workers(has_answered, f"{refusal} It is not yet loaded by")
 
-    async def _commit(self, deployment: Deployment) -> Change:
+    async def _commit(self, deployment: Deployment, loaded_by: Set[str] = frozenset()) -> Change:
         await self._publish(record := signed(deployment.replace(at=clock.now()), self._keys[0]))
         log, made = await self._reader.catch_up(), id_of(record.value)
         if made not in log.accepted:
@@ -163,6 +177,11 @@ class Deployer:
 
         late = "The change is stored and stands, but is not yet confirmed by"
         reports = await self._wait_for_workers(has_applied, late)
+        if loaded_by and not reports:
+            raise DeployError(
+                "The change is stored and stands, but every worker has stopped since it loaded the "
+                "version. See their logs. If the version is the cause, `rollback`, and start them."
+            )
         for report in reports:
             problems = [(v, report.problems[v]) for v in deployment.serving if v in report.problems]
             self._notes += [f"{_named(report)} can't load {v}: {why}" for v, why in problems]
@@ -217,6 +236,11 @@ def _describe(flow: Flow, bundle: Bundle) -> StoredVersion:
 def _check_nodes_served(flow: Flow, reports: list[WorkerReport]) -> None:
     if not reports or any(report.nodes is None for report in reports):
         return
+    if flow.children:
+        raise DeployError(
+            f"Version {flow.version} takes no traffic. It calls other flows, which workers with "
+            "--node don't serve. Start one with --follow and no --node."
+        )
     served = {node for report in reports for node in report.nodes or ()}
     needed = [START, *flow.nodes, *[DECISIONS] * flow.may_escalate]
     if missing := [node for node in needed if node not in served]:

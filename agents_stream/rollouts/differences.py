@@ -1,6 +1,6 @@
 """Tells what differs between a past run and the same event under another version."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -71,6 +71,7 @@ class Call:
     result: Json = None
     error: str | None = None
     has_ended: bool = False
+    is_read_only: bool = False
 
 
 def calls_in(steps: Sequence[Trace]) -> list[Call]:
@@ -84,6 +85,7 @@ def calls_in(steps: Sequence[Trace]) -> list[Call]:
             key, tool = known["agents_stream.idempotency_key"], known["gen_ai.tool.name"]
             given = known["gen_ai.tool.type"], key, known.get("gen_ai.tool.call.arguments")
             call = calls.setdefault(key, Call(step.flow, step.node, tool, *given))
+            call.is_read_only = "agents_stream.read_only" in known
             call.result, call.error = known.get("gen_ai.tool.call.result"), error
             # A call that waits has no outcome yet, and a guardrail's block is none of the tool's.
             is_cut_short = step.status == ("blocked" if error else "waiting")
@@ -101,16 +103,20 @@ def ending_differences(old: Ending, new: Ending, *, masked: bool = False) -> Ite
         yield Difference(what="output", old=outputs[0], new=outputs[1])
 
 
-def call_differences(
-    old: Sequence[Call], new: Sequence[Call], read_only: Collection[str]
-) -> Iterator[Difference]:
-    """Compare the arguments of the calls that have effects. None stands for no call."""
-    has_effects = (each for each in (*old, *new) if each.type not in ("flow", "escalation"))
-    for name in dict.fromkeys(each.name for each in has_effects if each.name not in read_only):
-        before, after = (
-            [c.arguments or {} for c in calls if c.name == name] for calls in (old, new)
-        )
+def with_effects(calls: Sequence[Call], new: Sequence[Call]) -> list[Call]:
+    """Leave out children, escalations, and calls that either version takes for read-only."""
+    reads = {(each.flow, each.node, each.name) for each in (*calls, *new) if each.is_read_only}
+    others = [each for each in calls if each.type not in ("flow", "escalation")]
+    return [each for each in others if (each.flow, each.node, each.name) not in reads]
+
+
+def call_differences(old: Sequence[Call], new: Sequence[Call]) -> Iterator[Difference]:
+    """Compare calls' arguments. None stands for no call."""
+    for name in dict.fromkeys(each.name for each in (*old, *new)):
+        before, after = ([c.arguments for c in calls if c.name == name] for calls in (old, new))
         for arguments in list(after):
+            if arguments is None or CUT.search(as_text(arguments)):
+                yield Difference(what=f"what '{name}' is given", old=UNKNOWN, new=UNKNOWN)
             if arguments in before:
                 before.remove(arguments)
                 after.remove(arguments)

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
@@ -92,8 +93,9 @@ class Follower:
         while True:
             self._changed.clear()
             try:
+                began = time.monotonic()
                 await self._apply()
-                await self._unload_idle()
+                await self._unload_idle(began)
                 await self._report()
             except BrokerError as error:
                 log.warning("waiting for Kafka", reason=str(error))
@@ -107,11 +109,11 @@ class Follower:
         for version in set(self._with_open_children) - self._deploys.retired:
             loaded.want(self._deploys.versions[version])
         is_settled = head is None or await self._route(head)
-        if retired := self._deploys.retired - self._retired:
+        retired, self._retired = self._deploys.retired - self._retired, set(self._deploys.retired)
+        if retired:
             # New tasks cancel the steps that are stuck, and find the waits that can't go on.
             await self._stop_serving(list(loaded.engines))
             await self._unload([r for r in loaded.releases.values() if r.stored.version in retired])
-        self._retired = set(self._deploys.retired)
         for name, engine in list(loaded.engines.items()):
             if engine.versions.loaded:
                 upstream, client_id = name == self._flow, FOLLOWER + self._flow
@@ -142,14 +144,16 @@ class Follower:
         problems = [
             f"Version {r.stored.version} can't be loaded: {r.problem}" for r in tried if r.problem
         ]
+        if self._deploys.has_newer_unverified:
+            problems.append("A newer deployment is forged, or signed with a key that it lacks.")
         worker.degraded, worker.held_up = (problems, []) if current else ([], problems)
         return is_settled
 
     def _root(self, release: Release) -> Flow:
         return release.flows[self._flow].flow
 
-    async def _unload_idle(self) -> None:
-        releases = self.loaded.releases.values()
+    async def _unload_idle(self, unwanted_since: float) -> None:
+        releases = [r for r in self.loaded.releases.values() if r.wanted_at < unwanted_since]
         idle = [each for each in releases if each.idle_seconds > UNLOAD_SECONDS]
         for release in [each for each in idle if self._has_waits(each)]:
             idle.remove(release)

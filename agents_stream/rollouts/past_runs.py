@@ -145,6 +145,9 @@ async def find_recordings(cluster: Cluster, flow: Flow, runs: Sequence[PastRun])
                 steps.append(step)
                 children = (child["run_id"] for child in step.children)
                 owners |= dict.fromkeys(children, owners[step.run_id])
+                # The past run may have called a flow that this version doesn't.
+                if any(span.attributes.get("gen_ai.tool.type") == "flow" for span in step.spans):
+                    names += {child["flow"] for child in step.children} - set(names)
     for step in counted_steps(steps):
         owners[step.run_id].steps.append(step)
     closed: dict[str, Escalation] = {}

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 
 from agents_stream.core import clock
 from agents_stream.core.errors import Fault, ModelError, SetupError
@@ -81,10 +80,13 @@ def _models_of(release: Release | None) -> list[Model]:
 
 
 async def _probe(model: Model) -> str | None:
-    with suppress(TimeoutError):
-        try:
-            async with asyncio.timeout(PROBE_SECONDS):
-                await model.provider.complete(PROBE)
-        except ModelError as error:
-            return explain(SetupError(model.explain(error))) if error.fault in _LASTING else None
+    try:
+        async with asyncio.timeout(PROBE_SECONDS):
+            await model.provider.complete(PROBE)
+    except ModelError as error:
+        return explain(SetupError(model.explain(error))) if error.fault in _LASTING else None
+    except TimeoutError:
+        pass  # it is slow or has an outage, and neither is the version's fault
+    except Exception as error:
+        return explain(error)
     return None

@@ -21,9 +21,10 @@ from agents_stream.nodes.agent_memory import Memories
 from agents_stream.rollouts.bundles import read_bundle
 from agents_stream.runtime.concurrency import Background
 from agents_stream.runtime.deployments import StoredVersion
-from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
 from agents_stream.runtime.kafka.memory import MemoryFollower
 from agents_stream.runtime.kafka.provisioning import provision
+from agents_stream.runtime.kafka.reading import read_all
 from agents_stream.runtime.kafka.registry import published_agents
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 
@@ -145,10 +146,16 @@ async def _check_topics(cluster: Cluster, flow: Flow) -> None:
     """Raise now what would otherwise stop the worker once it subscribes."""
     for member in flow.family():
         await provision(cluster, member)
-    if flow.settings.input.topic:
+    if topic := flow.settings.input.topic:
         start = await UpstreamStart.of(cluster, Outline.of(flow))
         if await start.is_open():
             start.check_time()
+        ranges = await cluster.offset_ranges(await cluster.partitions(topic), settled=True)
+        try:
+            await read_all(cluster, {partition: each[-1:] for partition, each in ranges.items()})
+        except BrokerError as error:
+            raise_if_lasting(error)
+            raise
 
 
 def explain(error: Exception) -> str:

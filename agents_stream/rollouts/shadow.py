@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from agents_stream.core.jsonio import encode
 from agents_stream.core.log import log
 from agents_stream.engine.version import FlowVersion
-from agents_stream.guardrails.redaction import Content, Redactor
 from agents_stream.models.limiter import is_backfill
 from agents_stream.models.pool import Models
 from agents_stream.rollouts.differences import RunComparison
@@ -58,7 +57,16 @@ async def compare_runs(
     at_once: int,
     make_way: Callable[[], Awaitable[None]] | None = None,
 ) -> AsyncGenerator[RunComparison, None]:
-    """Yield each comparison as it is made. `make_way` is awaited before each run and model call."""
+    """Yield each comparison as it is made.
+
+    A deployed shadow gives `make_way`, which is awaited before each run and model call. Its
+    comparisons go to a topic, so they are masked.
+    """
+
+    async def compare(past: PastRun) -> RunComparison:
+        found = await (run := ShadowRun(versions, past, make_way)).compare()
+        return run.masked(found) if make_way else found
+
     running: set[asyncio.Task[RunComparison]] = set()
     waiting, finished = iter(runs), 0
     try:
@@ -69,7 +77,7 @@ async def compare_runs(
                 if make_way:
                     await make_way()
                 budget.runs -= 1
-                running.add(asyncio.create_task(ShadowRun(versions, past, make_way).compare()))
+                running.add(asyncio.create_task(compare(past)))
             if not running:
                 return
             done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
@@ -125,27 +133,8 @@ async def run_shadow(
                 comparing = compare_runs(versions, runs, budget, BESIDE_LIVE_RUNS, make_way)
                 async with aclosing(comparing) as comparisons:
                     async for each in comparisons:
-                        value = _stored(each, shadow, flow.settings.traces.content)
+                        value = encode(each.replace(shadow_since=shadow.since))
                         await runtime.publish(
                             [Outgoing(Topics(name).shadow, each.run_id.encode(), value)]
                         )
     log.info("the shadow has spent its budget", flow=name, version=shadow.version)
-
-
-def _stored(comparison: RunComparison, shadow: Shadow, content: Content) -> bytes:
-    """Shorten and mask it as a trace would be."""
-    redactor = Redactor(content)
-    old, new = (
-        each.replace(output=redactor.value(each.output))
-        for each in (comparison.old, comparison.new)
-    )
-    found = [
-        each.replace(old=redactor.value(each.old), new=redactor.value(each.new))
-        for each in comparison.differences[:8]
-    ]
-    note = comparison.note and redactor.text(comparison.note)
-    if note and content == "none":
-        note = note.partition(": ")[0]  # the rest is the run's data
-    changes = {"old": old, "new": new, "differences": found, "note": note}
-    event = redactor.value(comparison.input)
-    return encode(comparison.replace(input=event, shadow_since=shadow.since, **changes))

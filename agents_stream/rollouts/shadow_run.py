@@ -13,7 +13,7 @@ from agents_stream.core.clock import StoppedClock
 from agents_stream.core.errors import RunBlocked, RunError, ToolError
 from agents_stream.core.jsonio import Json, as_text, encode
 from agents_stream.core.plugins import plugin_of
-from agents_stream.core.wording import clip
+from agents_stream.core.wording import clip, describe
 from agents_stream.engine.conversations.messages import OWNER_MESSAGE, Arrival, Remembered
 from agents_stream.engine.conversations.state import StoredKey
 from agents_stream.engine.engine import Engine
@@ -25,7 +25,7 @@ from agents_stream.engine.tracing import HISTORY_ATTRIBUTE, STATE_ATTRIBUTE
 from agents_stream.engine.version import FlowVersion
 from agents_stream.expressions.references import Reference
 from agents_stream.flow.graph import CONVERSATIONS, START
-from agents_stream.guardrails.redaction import CUT, MASKED, Redactor
+from agents_stream.guardrails.redaction import CUT, MASKED, Matches, Redactor
 from agents_stream.rollouts import differences
 from agents_stream.rollouts.differences import UNKNOWN, Call, Difference, Ending, RunComparison
 from agents_stream.rollouts.past_runs import PastRun
@@ -36,11 +36,13 @@ from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.context import SUPERSEDED, Exchange, Usage
 from agents_stream.steps.step import Moment
-from agents_stream.tools.base import ReadOnlyTools
 
 _HISTORIES = TypeAdapter(dict[str, list[Exchange]], config={"defer_build": True})
+_STORED_DIFFERENCES = 8
 _CIRCUMSTANCES = (SUPERSEDED, "queue_full", "crashed_worker")
 _WAS_MASKED = "It was given recorded data in which traces had masked some values."
+_SENDS_MASKED = "What a tool is given has masked values, so a change in those would not show."
+_SENDS_ITEM = "A tool reads `$item`, so an edit of the loop's `items` would not show."
 
 
 class _NotComparable(RunBlocked):
@@ -82,7 +84,9 @@ class ShadowRun:
         self._traces: list[Trace] = []
         self._ending: Ending | None = None
         self._obstacle: str | None = None
-        self._was_masked = self._is_seeded = False
+        self._caveats: dict[str, None] = {}
+        self._is_seeded = False
+        self._hidden = Matches()
 
     async def compare(self) -> RunComparison:
         result = self._past.result
@@ -90,12 +94,14 @@ class ShadowRun:
             await self._play()
         except _NotComparable as obstacle:
             self._obstacle = self._obstacle or obstacle.message
+        except (ValueError, RunError) as error:  # such as a recording that this release can't read
+            self._obstacle = f"It can't be run: {clip(describe(error), 300)}"
         old, found = Ending.of(result), []
         if self._obstacle or not self._ending:
             new, note = self._end_as("unfinished"), self._obstacle
         else:
-            new, note = self._ending, _WAS_MASKED if self._was_masked else None
-            found = list(self._differences(old, new))
+            found = list(self._differences(old, new := self._ending))
+            note = " ".join(self._caveats) or None
             unknown = [each.what for each in found if UNKNOWN in (each.old, each.new)]
             if not (found := [each for each in found if each.what not in unknown]) and unknown:
                 self._obstacle = note = f"The traces don't show {unknown[0]}."
@@ -109,6 +115,22 @@ class ShadowRun:
             new=new,
             differences=found,
         )
+
+    def masked(self, comparison: RunComparison) -> RunComparison:
+        """Shorten and mask a comparison as a trace would be."""
+        redactor = Redactor(content := self._flow.settings.traces.content, self._hidden)
+        old, new = (
+            e.replace(output=redactor.value(e.output)) for e in (comparison.old, comparison.new)
+        )
+        found = [
+            each.replace(old=redactor.value(each.old), new=redactor.value(each.new))
+            for each in comparison.differences[:_STORED_DIFFERENCES]
+        ]
+        note = comparison.note and redactor.text(comparison.note)
+        if note and content == "none":
+            note = note.partition(": ")[0]  # the rest is the run's data
+        event = redactor.value(self._start.output if self._start else None)
+        return comparison.replace(input=event, old=old, new=new, differences=found, note=note)
 
     async def _play(self) -> None:
         runtime, result = self._runtime, self._past.result
@@ -204,7 +226,10 @@ class ShadowRun:
             raise _NotComparable(f"Nobody answered '{past.name}' in the past run.")
 
     async def _watch(self, moment: Moment) -> None:
-        if moment.stage != "before" or not moment.step:
+        assert moment.step
+        self._hidden.masks |= moment.step.masks
+        self._hidden.matched |= moment.step.matched
+        if moment.stage != "before":
             return
         if moment.kind == "model" and self._before_model_call:
             moment.step.held_up += 1  # so that the node's `timeout` doesn't run
@@ -223,7 +248,12 @@ class ShadowRun:
         action, tool = moment.subject, moment.subject.tool
         if action.is_read_only or tool.type in ("flow", "escalation"):
             return
-        for read in (read for each in tool.bindings.values() for read in each.references):
+        reads = [read for each in tool.bindings.values() for read in each.references]
+        if moment.step and any(read.name == "$item" for read in reads):
+            self._caveats[_SENDS_ITEM] = None
+            for loop in moment.step.context.iterations:
+                reads += self._versions[flow].flow.reads.get(loop.reply_to.node, ())
+        for read in reads:
             if read.name == "$vars" and read.keys[:1] not in ((), (START,)) and not read.quoted:
                 self._reads[flow, moment.name, read.text] = read
         if tool.type in ("publish", "connector") and tool.only_publishes:
@@ -252,7 +282,8 @@ class ShadowRun:
     def _use(self, recorded: Json, what: str) -> None:
         if recorded is UNKNOWN or CUT.search(text := as_text(recorded)):
             raise _NotComparable(f"The traces don't hold all of {what}.")
-        self._was_masked |= bool(MASKED.search(text))
+        if MASKED.search(text):
+            self._caveats[_WAS_MASKED] = None
 
     def _note(self, writes: Writes) -> None:
         self._traces += writes.traces
@@ -275,19 +306,24 @@ class ShadowRun:
         return Ending(flow_version=self._flow.version, status=status, usage=spent)
 
     def _differences(self, old: Ending, new: Ending) -> Iterator[Difference]:
-        masked, past = self._was_masked, self._past.steps
+        masked, past = _WAS_MASKED in self._caveats, self._past.steps
         yield from differences.ending_differences(old, new, masked=masked)
-        read_only = {n for v in self._versions.values() for n in v.resources[ReadOnlyTools]}
-        if self._start:  # without traces, nothing is known of the past run's calls
-            made = differences.calls_in(self._traces)
-            yield from differences.call_differences(self._recorded, made, read_only)
+        made = differences.calls_in(self._traces)
+        old_calls, new_calls = (differences.with_effects(c, made) for c in (self._recorded, made))
+        sent = [call.arguments for call in new_calls]
+        if self._start:
+            yield from differences.call_differences(old_calls, new_calls)
+        elif new_calls:
+            yield Difference(what="the past run's calls", old=UNKNOWN, new=UNKNOWN)
         for (flow, tool, text), read in self._reads.items():
+            if not any((step.flow, step.node) == (flow, read.keys[0]) for step in self._traces):
+                continue
             before, after = (differences.value_at(read, flow, s) for s in (past, self._traces))
-            is_there = any((step.flow, step.node) == (flow, read.keys[0]) for step in self._traces)
-            if is_there and (
-                before is UNKNOWN or not differences.is_same(before, after, masked=masked)
-            ):
+            sent += [after] * (after is not UNKNOWN)
+            if before is UNKNOWN or not differences.is_same(before, after, masked=False):
                 yield Difference(what=f"{text}, which '{tool}' sends", old=before, new=after)
+        if MASKED.search(as_text(sent)):
+            self._caveats[_SENDS_MASKED] = None
         for unasked in self._decisions:
             yield Difference(what=f"the escalation '{unasked.name}'", old=unasked.details, new=None)
 

@@ -179,6 +179,11 @@ class DeployLog:
     def head(self) -> Deployment | None:
         return self.history[-1] if self.history else None
 
+    @property
+    def has_newer_unverified(self) -> bool:
+        """Whether the log goes on under another key, or someone has made it look so."""
+        return any(each.follows == self.head_id for each in self.unverified.values())
+
     def apply(self, record: Record) -> str | None:
         """Take in the log's next record. Returns the reason if it is refused."""
         record_id = id_of(record.value)

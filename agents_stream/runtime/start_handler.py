@@ -1,5 +1,6 @@
 """Handles the `start` node's records: events, and its own topic's candidates, calls and retries."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -133,7 +134,7 @@ class StartHandler(Handler):
     ) -> Event:
         """Decode a record's value, and what else of it the flow uses."""
         flow, upstream = self.engine.flow, {}
-        if self.engine.versions.upstream_fields:
+        if flow.keeps_record_fields or self.engine.versions.upstream_fields:
             try:
                 upstream = await self._describe(record)
             except RunError as error:
@@ -169,6 +170,9 @@ class StartHandler(Handler):
         }
         if "key" in self.engine.versions.upstream_fields:  # it may need the registry
             described["key"] = await self._decoder.key(record.key, record.headers)
+        elif self.engine.flow.keeps_record_fields:
+            with suppress(RunError):
+                described["key"] = await self._decoder.key(record.key, record.headers)
         return described
 
     def _holds_events(self, topic: str) -> bool:

@@ -156,13 +156,15 @@ class Action:
         ToolError for a failure that a model may correct, UnknownOutcome if the call may have taken
         effect, and whatever `GuardrailChain.apply` raises.
         """
-        attributes = {
+        attributes: dict[str, Json] = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": self.name,
             "gen_ai.tool.type": self.tool.type,
             "gen_ai.tool.call.arguments": chosen,
             "agents_stream.idempotency_key": key,
         }
+        if self.is_read_only:
+            attributes["agents_stream.read_only"] = True
         with step.spans.record(f"execute_tool {self.name}", attributes) as span:
             if step.context.origin.traceparent:
                 span.span_id = os.urandom(8).hex()

@@ -160,10 +160,6 @@ class PagingTool(ServerTool):
     the request names its own page or size, and otherwise 1."""
 
 
-class ReadOnlyTools(set[str]):
-    """The names of a flow's open actions that have no effects."""
-
-
 async def open_actions(
     tool: Tool, name: str, resources: Resources, of_agent: Sequence[LoadedGuardrail] = ()
 ) -> list[Action]:
@@ -180,9 +176,7 @@ async def open_actions(
     ] * tool.calls_models
     named = [used for part in parts for _, kind, used in part.names_used() if kind == "model"]
     models = [resources[Models][model] for model in named]
-    actions = [
+    return [
         replace(action, pre=pre, post=post, guardrails=guardrails, models=models)
         for action in await tool.open(name, resources)
     ]
-    resources[ReadOnlyTools].update(action.name for action in actions if action.is_read_only)
-    return actions

@@ -39,7 +39,7 @@ async def until_last(flow, event):
 async def finish(flow, context, file):
     """Deploy the file in place of the flow's version, and run the context on from `last`."""
     async with open_version(load_flow(file), SharedServices()) as version:
-        flow.engine.versions.clear()
+        flow.engine.versions.loaded = {}
         flow.engine.versions.add(version)
         key = context.run_id.encode()
         await flow.runtime.publish([Outgoing(flow.topics.node("last"), key, encode(context))])

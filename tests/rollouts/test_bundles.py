@@ -202,6 +202,9 @@ PLACES = [
     + NODE,
     "name: a\nnodes: {a: {type: process, command: [job, --token, 'VALUE']}}",
     "name: a\nnodes: {a: {type: process, command: [job, '--token=VALUE']}}",
+    "name: a\nnodes: {a: {type: process, command: [job], env: {PGPASSWORD: 'VALUE'}}}",
+    "name: a\nnodes: {a: {type: process, command: [job], env: {DB: 'Server=db;Password=VALUE'}}}",
+    "name: a\nnodes: {a: {type: process, command: [curl, -u, 'admin:VALUE']}}",
     "name: a\nnodes: {a: {type: process, command: [job], env: {SHOP_SECRET: 'VALUE'}}}",
 ]
 PLANTED = "planted1234567"
@@ -226,6 +229,8 @@ def test_a_credential_is_refused_in_the_file_and_left_out_as_a_variable(write, u
         f"postgresql://me:{PLANTED}@db/shop",
         f"https://shop.test/?token={PLANTED}",
         f"sk-{PLANTED}A1234567890",
+        f"Server=db;User Id=sa;Password={PLANTED}",
+        f"https://hooks.chat.test/services/T01/B02/{PLANTED}AbCdEfGhIj",
     ],
 )
 def test_a_variable_whose_value_holds_a_credential_is_left_out(write, value):
@@ -251,6 +256,9 @@ def test_a_credential_in_python_is_refused(write, line):
     "text",
     [
         MODEL.replace("VALUE", "${KEY:-}"),
+        MODEL.replace("VALUE", "EMPTY"),
+        http("url: 'http://shop.test/?key=theme'"),
+        "name: a\nnodes: {a: {type: process, command: [sort, --key, '2', 'ssh://git@h/r'], env: {TOKEN_LIMIT: '500', AUTH_MODE: oauth}}}",
         MODEL.replace("api_key: 'VALUE'", "max_tokens: '${TOKEN_LIMIT:-100}'"),
         http(f"{URL}, headers: {{Idempotency-Key: '{{{{ $metadata.run_id }}}}'}}"),
         http(f"{URL}, headers: {{Authorization: 'Bearer {{{{ $vars.start.output.token }}}}'}}"),
@@ -270,3 +278,8 @@ def test_what_is_no_credential_is_not_refused(write, unpack, text):
 def test_a_variable_has_its_value_from_the_deploy_even_if_it_was_not_set(write, unpack):
     bundle = packed(write("flow.yaml", "name: a\ndescription: '${A} ${B:-unset}'" + NODE), A="set")
     assert unpack(bundle, A="the worker's", B="the worker's").settings.description == "set unset"
+
+
+def test_a_password_that_is_a_plain_word_may_be_in_the_file_by_chance(write):
+    text = "name: a\nconnections: {db: {database: 'postgresql://app:${DB_PASSWORD}@db/x'}}" + NODE
+    assert packed(write("flow.yaml", text), DB_PASSWORD="postgres").manifest.variables == {}

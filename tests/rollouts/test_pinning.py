@@ -4,7 +4,7 @@ import time
 
 from tests.support.kafka import eventually
 from tests.support.rollouts import deploy, follow, send, versions
-from tests.support.servers import refusal
+from tests.support.servers import after, refusal
 
 OLD = """
 input: {id: id}
@@ -173,3 +173,55 @@ def test_runs_wait_for_a_version_that_cannot_be_loaded_until_it_is_retired(
     assert [(call.path, call.headers["x-api-key"]) for call in api.calls] == [
         ("/NEW", "the-new-key")
     ]
+
+
+QUEUED = """
+input: {id: id}
+conversation: {key: "{{ $vars.start.output.ticket }}"}
+nodes:
+  ask: {type: escalation, args: {question: "Go?"}, next: end}
+  end: {type: script, code: CODE}
+"""
+
+
+def test_a_queued_event_gets_the_version_of_its_turn_whatever_that_reads(
+    cli, kafka, flow_file, name
+):
+    old = deploy(cli, flow := flow_file(QUEUED.replace("CODE", "return $metadata.headers.from")))
+    bad = deploy(cli, flow_file(QUEUED.replace("CODE", "return 'bad'")))
+    follow(cli, flow)
+    events = [{"id": each, "ticket": 1} for each in ("begun", "queued")]
+    kafka.produce(f"{name}.input", events, headers={"from": "mail"})
+    eventually(lambda: cli.status(flow)["queued"] == 1)
+    cli("rollback", flow)
+    for count, event in zip((1, 3), events, strict=True):
+        kafka.wait_for(f"{name}.escalations", count)
+        decide(cli, kafka, flow, name, event["id"])
+    results = kafka.wait_for(f"{name}.results", 2)
+    assert [(each["flow_version"], each["output"]) for each in results] == [
+        (bad, "bad"),
+        (old, "mail"),
+    ]
+
+
+def test_retiring_a_version_with_a_stuck_step_leaves_the_canary_alone(
+    cli, kafka, api, flow_file, name
+):
+    def edit(word, *options):
+        body = f'input: {{id: id}}\nnodes: {{call: {{type: http, url: "${{API}}/{word}"}}}}'
+        return deploy(cli, flow_file(body), *options)
+
+    api.script = lambda request: after(50 if request.path == "/stuck" else 0, {"at": request.path})
+    stuck, flow = edit("stuck"), cli.folder / "flow.yaml"
+    worker = follow(cli, flow, "--grace", "11s")
+    kafka.produce(f"{name}.input", [{"id": "held"}])
+    eventually(lambda: api.calls)
+    edit("current")
+    canary = edit("canary", "--share", "100%")
+    cli("retire", flow, stuck)
+    results = send(kafka, name, [{"id": "new"}], 2)
+    assert [results[each]["output"] for each in ("held", "new")] == [
+        {"at": "/current"},
+        {"at": "/canary"},
+    ]
+    assert canary not in [each["version"] for each in worker.events("version unloaded")]

@@ -15,7 +15,9 @@ from tests.support.servers import answer, refusal
 
 @pytest.fixture
 def compare(flow_file, api, name):
-    async def compare(body, *edit, event=None, outcome="approve", after_live=lambda: None):
+    async def compare(
+        body, *edit, event=None, outcome="approve", masked=False, after_live=lambda: None
+    ):
         def load(text):
             return load_flow(flow_file(text), {"API": api.url})
 
@@ -37,9 +39,11 @@ def compare(flow_file, api, name):
         made = [request.path for request in api.calls if request.method != "GET"]
         after_live()
         async with open_engines(new.family(), SharedServices()) as engines:
-            found = await ShadowRun({e.flow.name: e.current for e in engines}, past).compare()
+            found = await (
+                run := ShadowRun({e.flow.name: e.current for e in engines}, past)
+            ).compare()
         assert [request.path for request in api.calls if request.method != "GET"] == made
-        return found
+        return run.masked(found) if masked else found
 
     return compare
 
@@ -173,3 +177,44 @@ async def test_the_spelling_of_a_typed_answer_is_no_change(compare, model):
     model.reply_with(answer('{"urgent": true}'), answer('{ "urgent":true }'))
     found = await compare("nodes: {a: {type: agent, prompt: x, outputs: {urgent: boolean}}}")
     assert (found.verdict, len(model.calls)) == ("same", 2)
+
+
+async def test_a_renamed_read_is_no_change(compare):
+    found = await compare('nodes: {look: {type: http, url: "${API}"}}', "look", "lookup")
+    assert (found.verdict, found.note) == ("same", None)
+
+
+async def test_what_masks_or_cuts_could_hide_is_said(compare):
+    found = await compare(PAY.replace("return 10", "return 'ada@example.org'"), "ada@", "bob@")
+    assert found.note.startswith("What a tool is given has masked values")
+    found = await compare(PAY.replace("return 10", "return 'long '.repeat(5000)"))
+    assert (found.verdict, found.note) == (
+        "not_comparable",
+        "The traces don't show what 'pay' is given.",
+    )
+
+
+async def test_other_items_for_a_call_with_effects_are_a_change(compare):
+    body = """
+    output: done
+    nodes:
+      list: {type: script, code: "return [1, 2]", next: each}
+      each:
+        type: for_each
+        items: "{{ $vars.list.output }}"
+        nodes: {close: {type: http, method: POST, url: "${API}/{{ $item }}"}}
+    """
+    found = await compare(body, "[1, 2]", "[8, 9]")
+    assert differences(found) == [("$vars.list.output, which 'close' sends", [1, 2], [8, 9])]
+
+
+async def test_a_stored_comparison_hides_what_guardrails_matched(compare, model):
+    body = """
+    nodes:
+      a: {type: agent, prompt: "{{ $vars.start.output.text }}", next: b, guardrails: [{check: pii, entities: [URL], scope: llm, stage: pre, action: mask}]}
+      b: {type: script, code: return 'nothing'}
+    """
+    event = {"text": "See https://planted.example.org/me"}
+    found = await compare(body, "'nothing'", "$vars.start.output.text", event=event, masked=True)
+    assert found.verdict == "changed"
+    assert "planted" not in found.model_dump_json()
