@@ -9,15 +9,16 @@ from agents_stream.cli.common import with_client
 from agents_stream.cli.options import (
     Command,
     broker_options,
+    explained,
     flow_argument,
     json_option,
     parse_amount,
-    parse_share,
 )
 from agents_stream.cli.terminal import money, percent, say, say_json, tell
 from agents_stream.client.client import Client
 from agents_stream.client.rollouts import MOST_RUNS, SHADOW_RUNS, WORKERS_SECONDS
-from agents_stream.core.component import parse_duration
+from agents_stream.core.component import parse_duration, parse_share
+from agents_stream.core.errors import FlowError
 from agents_stream.core.wording import plural
 from agents_stream.flow.outline import Outline
 from agents_stream.rollouts.deployer import Change
@@ -27,7 +28,7 @@ from agents_stream.runtime.deployments import Deployment, RollbackRule
 def change_options(command: Command) -> Command:
     timeout = click.option(
         "--timeout",
-        type=parse_duration,
+        type=explained(parse_duration),
         default=f"{WORKERS_SECONDS // 60}m",
         show_default=True,
         metavar="DURATION",
@@ -39,17 +40,20 @@ def change_options(command: Command) -> Command:
 @click.command()
 @flow_argument
 @click.option(
-    "--share", type=parse_share, metavar="N%", help="Give it only this share, as a canary."
+    "--share",
+    type=explained(parse_share),
+    metavar="N%",
+    help="Give it only this share, as a canary.",
 )
 @click.option(
     "--max-failures",
-    type=parse_share,
+    type=explained(parse_share),
     metavar="N%",
     help="Roll the canary back if more of its runs fail.",
 )
 @click.option(
     "--max-cost",
-    type=parse_amount,
+    type=explained(parse_amount),
     metavar="AMOUNT",
     help="Roll the canary back if its runs cost more on average.",
 )
@@ -70,7 +74,7 @@ def change_options(command: Command) -> Command:
 )
 @click.option(
     "--budget",
-    type=parse_amount,
+    type=explained(parse_amount),
     metavar="AMOUNT",
     help="Stop the shadow once it has cost this much.",
 )
@@ -102,7 +106,12 @@ def deploy(
     ):
         if is_wrong:
             raise click.UsageError(rule)
-    flow = load_and_warn(flow_file)
+    try:
+        flow = load_and_warn(flow_file)
+    except FlowError as error:
+        if "is not set" in str(error):
+            tell("A credential can have any value here, and no fallback: workers use their own.")
+        raise
 
     async def work(client: Client) -> Change:
         rollouts = client.rollouts

@@ -10,19 +10,23 @@ from typing import Any, TypeVar
 
 import click
 
+Parsed = TypeVar("Parsed")
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 flow_argument = click.argument("flow_file", metavar="FLOW", type=click.Path(path_type=Path))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 
 
-def parse_share(text: str) -> float:
-    """`10%` or `0.1`. A bare 1 or 10 could mean either."""
-    found = re.fullmatch(r"(\d*[.,]?\d+)\s*(%)?", text.strip())
-    share = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else math.nan
-    if not (found and (share <= 1 if found[2] else share < 1)):
-        raise ValueError(f"'{text}' is not a share. Write it from 0% to 100%, with the % sign")
-    return share
+def explained(parse: Callable[[str], Parsed]) -> Callable[[str], Parsed]:
+    """Make a parser an option's type. click would drop its ValueError's message."""
+
+    def convert(text: str) -> Parsed:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise click.BadParameter(f"{error}.") from None
+
+    return convert
 
 
 def parse_amount(text: str) -> float:
@@ -38,7 +42,7 @@ def parse_moment(text: str) -> datetime:
     from agents_stream.core.component import parse_duration
     from agents_stream.flow.start_position import parse_time
 
-    if moment := parse_time(text):
+    if moment := parse_time(re.sub(r"\s*UTC$", "Z", text.strip())):
         return moment
     with suppress(ValueError):
         if not text.strip().isdecimal():  # 2 is no more likely to be seconds than hours

@@ -16,6 +16,7 @@ from agents_stream.cli.common import on_cluster
 from agents_stream.cli.comparisons import say_change, say_summary
 from agents_stream.cli.options import (
     broker_options,
+    explained,
     flow_argument,
     json_option,
     parse_amount,
@@ -43,12 +44,12 @@ from agents_stream.runtime.kafka.worker.worker import Role, serve
 @flow_argument
 @click.option(
     "--since",
-    type=parse_moment,
+    type=explained(parse_moment),
     required=True,
     metavar="WHEN",
     help="Runs that began since a time, or within a duration such as 2h.",
 )
-@click.option("--until", type=parse_moment, metavar="WHEN", help="And before this.")
+@click.option("--until", type=explained(parse_moment), metavar="WHEN", help="And before this.")
 @click.option(
     "--status",
     "statuses",
@@ -65,7 +66,10 @@ from agents_stream.runtime.kafka.worker.worker import Role, serve
 @click.option("--shadow", is_flag=True, help="Run them in this process, with no effects.")
 @click.option("--compare", is_flag=True, help="List the runs whose answer changes.")
 @click.option(
-    "--budget", type=parse_amount, metavar="AMOUNT", help="With --shadow, stop at this cost."
+    "--budget",
+    type=explained(parse_amount),
+    metavar="AMOUNT",
+    help="With --shadow, stop at this cost.",
 )
 @click.option(
     "--add-to",
@@ -81,7 +85,7 @@ from agents_stream.runtime.kafka.worker.worker import Role, serve
 @click.option("--yes", is_flag=True, help="Start real runs without asking.")
 @click.option(
     "--wait",
-    type=parse_duration,
+    type=explained(parse_duration),
     default="1m",
     show_default=True,
     metavar="DURATION",

@@ -12,7 +12,7 @@ from agents_stream.cli.batch_progress import run_with_progress
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.estimate import show_estimate, try_sample
-from agents_stream.cli.options import broker_options, flow_argument, input_options
+from agents_stream.cli.options import broker_options, explained, flow_argument, input_options
 from agents_stream.cli.terminal import duration, memory_summary, money, one_line, tell
 from agents_stream.core.component import parse_duration
 from agents_stream.core.wording import plural
@@ -42,7 +42,7 @@ GRACE_SECONDS = 5
 @click.option("--restart", is_flag=True, help="Run every row again, though a batch is unfinished.")
 @click.option(
     "--wait",
-    type=parse_duration,
+    type=explained(parse_duration),
     default="1m",
     show_default=True,
     metavar="DURATION",

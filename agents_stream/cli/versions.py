@@ -9,7 +9,13 @@ import click
 from agents_stream.cli.common import with_client
 from agents_stream.cli.comparisons import say_change, say_summary
 from agents_stream.cli.deploy import describe_live
-from agents_stream.cli.options import broker_options, flow_argument, json_option, parse_moment
+from agents_stream.cli.options import (
+    broker_options,
+    explained,
+    flow_argument,
+    json_option,
+    parse_moment,
+)
 from agents_stream.cli.terminal import duration, percent, say, say_json, say_table, tell
 from agents_stream.core.wording import plural
 from agents_stream.flow.outline import load_outline
@@ -27,7 +33,7 @@ _Row = tuple[str, list[Measure | None], Callable[[float], str]]
 @flow_argument
 @click.option(
     "--since",
-    type=parse_moment,
+    type=explained(parse_moment),
     metavar="WHEN",
     help="Compare the runs since a time, or of a duration such as 2h. By default, since the last "
     "canary or deploy began.",

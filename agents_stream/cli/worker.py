@@ -10,7 +10,7 @@ import click
 
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
-from agents_stream.cli.options import broker_options, flow_argument, metrics_options
+from agents_stream.cli.options import broker_options, explained, flow_argument, metrics_options
 from agents_stream.cli.processes import supervise
 from agents_stream.core.component import parse_duration
 from agents_stream.core.log import log
@@ -41,7 +41,7 @@ from agents_stream.runtime.kafka.worker.worker import GRACE_SECONDS, Role, Worke
 @metrics_options
 @click.option(
     "--grace",
-    type=parse_duration,
+    type=explained(parse_duration),
     default=f"{GRACE_SECONDS:g}s",
     show_default=True,
     metavar="DURATION",

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Generic, TypeVar, get_args
 
 from agents_stream.client.arguments import FlowSource, Timeout, as_flow, as_seconds
+from agents_stream.core.component import parse_share
 from agents_stream.core.errors import DeployError
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.outline import Outline
@@ -54,14 +55,15 @@ class Rollouts(Generic[Handle]):
         self,
         flow: FlowSource | None = None,
         *,
-        share: float,
-        max_failures: float | None = None,
+        share: float | str,
+        max_failures: float | str | None = None,
         max_cost: float | None = None,
         min_runs: int = 20,
         timeout: Timeout = WORKERS_SECONDS,
     ) -> Change:
-        """Give a version a share of new runs, such as 0.1. Past a limit, workers roll it back."""
-        loaded, rule = self._flow(flow), None
+        """Give a version a share of new runs, such as 0.1 or "10%". Past a limit, it is ended."""
+        loaded, rule, share = self._flow(flow), None, _share(share)
+        max_failures = None if max_failures is None else _share(max_failures)
         _require(0 < share <= 1, "`share` must be above 0 and at most 1, such as 0.1 for 10%")
         _require(0 <= (max_failures or 0) < 1, "`max_failures` must be a share, from 0 to under 1")
         _require(max_cost is None or max_cost > 0, "`max_cost` must be above 0")
@@ -154,6 +156,13 @@ def _moment(given: datetime | Timeout) -> datetime | None:
     return None if seconds is None else datetime.now(UTC) - timedelta(seconds=seconds)
 
 
+def _share(given: float | str) -> float:
+    try:
+        return parse_share(given) if isinstance(given, str) else given
+    except ValueError as error:
+        raise DeployError(f"{error}.") from None
+
+
 def _require(holds: bool, rule: str) -> None:
     if not holds:
-        raise DeployError(f"Nothing has changed: {rule}.")
+        raise DeployError(f"{rule[0].upper()}{rule[1:]}.")

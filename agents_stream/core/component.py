@@ -4,6 +4,7 @@ The declaration is a pydantic model. Validation, the studio's forms and docs/ref
 come from it.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -113,6 +114,15 @@ def parse_duration(value: Any) -> float:
     if not 0 < seconds < 100 * 365 * _SECONDS["d"]:
         raise ValueError("a duration must be longer than 0 and shorter than 100 years")
     return seconds
+
+
+def parse_share(text: str) -> float:
+    """`10%` or `0.1`. A bare 1 or 10 could mean either."""
+    found = re.fullmatch(r"(\d*[.,]?\d+)\s*(%)?", text.strip())
+    share = float(found[1].replace(",", ".")) / (100 if found[2] else 1) if found else math.nan
+    if not (found and (share <= 1 if found[2] else share < 1)):
+        raise ValueError(f"'{text}' is not a share. Write it from 0% to 100%, with the % sign")
+    return share
 
 
 def as_list(given: Json) -> Json:

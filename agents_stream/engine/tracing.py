@@ -30,6 +30,7 @@ _NOT_CONTENT = (
     "gen_ai.tool.name",
     "gen_ai.tool.type",
     "agents_stream.attempts",
+    "agents_stream.definition",
     "agents_stream.fallback",
     "agents_stream.history.",
     "agents_stream.idempotency_key",

@@ -12,6 +12,7 @@ from agents_stream.engine.routing import Router
 from agents_stream.engine.start import RunStarter
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
+from agents_stream.flow.version import tool_definitions
 from agents_stream.grounding.index.location import model_name
 from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.chat import Provider
@@ -99,6 +100,7 @@ async def open_version(
         resources.add(Unmasking(any(node.restores_placeholders() for node in flow.nodes.values())))
         resources.add(services.servers)
         resources.add(Endpoints())
+        resources.add(tool_definitions(flow))
         resources.add(services.agents)
         resources.add(ChildFlows({path: callee_of(child) for path, child in flow.children.items()}))
         resources.add(Connections(flow.settings.connections, resources))

@@ -45,8 +45,10 @@ class Manifest(Data):
     files: dict[str, StoredFile]
     programs: list[str]
     """The scripts among them, as commands name them."""
-    program_folders: list[str]
-    """The folders that those and their modules lie in."""
+    code_folders: list[str]
+    """The folders that its scripts and modules lie in, and those above them."""
+    open_ended: list[str]
+    """Those of its files that may load code in a way that can't be followed."""
     local_files: dict[str, str]
     """The fingerprint of each model, and of each other file that workers must have themselves."""
     installed: list[str]
@@ -104,9 +106,9 @@ def unpack_flow(bundle: Bundle, folder: Path, environment: Mapping[str, str]) ->
             path.chmod(0o700 if file.is_executable else 0o600)
         stored = StoredCopy(copy, folder, manifest.versions, manifest.programs)
         stack.callback(stored.close)
-        flow = load_stored(copy / manifest.file, variables | manifest.variables, stored)
-        for name in manifest.program_folders:
+        for name in manifest.code_folders:
             _link_neighbours(copy / name, stored.original(copy / name))
+        flow = load_stored(copy / manifest.file, variables | manifest.variables, stored)
         yield flow
 
 
@@ -121,9 +123,9 @@ def _check_machine(manifest: Manifest, folder: Path, environment: Mapping[str, s
 
 
 def _link_neighbours(copy: Path, original: Path) -> None:
-    """Let a script find the data that lies beside it in the flow's folder."""
+    """Let code find the data that lies beside it in the flow's folder."""
     for entry in original.iterdir() if original.is_dir() else ():
-        if entry.name != "__pycache__" and not (copy / entry.name).exists():
+        if entry.name != "__pycache__" and not os.path.lexists(copy / entry.name):
             (copy / entry.name).symlink_to(entry)
 
 
@@ -154,7 +156,8 @@ class _Packer:
             versions={member.name: member.version for member in flow.family()},
             files={},
             programs=[],
-            program_folders=[],
+            code_folders=[],
+            open_ended=[],
             local_files={},
             installed=[],
             variables={n: v for n, _, v in uses if v is not None and n not in credentials},
@@ -201,16 +204,22 @@ class _Packer:
             if named.kind == "program":
                 self.manifest.programs = sorted({*self.manifest.programs, named.name})
         for path in files:
-            content = path.read_bytes()
-            if named.kind != "data" and (line := find_in_source(content.decode(errors="replace"))):
-                fix = "Read it from an environment variable."
-                problem = f"a credential is written here, and would be stored in Kafka. {fix}"
-                self.problems.append(Problem(str(path), line, 1, problem))
             name = os.path.normpath(place / os.path.relpath(path, folder))
-            self._store(name, path, content)
-            if named.kind == "program":
-                folders = {*self.manifest.program_folders, str(Path(name).parent)}
-                self.manifest.program_folders = sorted(folders)
+            self._store(name, path, content := path.read_bytes())
+            if named.kind != "data":
+                self._note_code(name, path, content.decode(errors="replace"), place)
+
+    def _note_code(self, name: str, path: Path, code: str, place: Path) -> None:
+        manifest = self.manifest
+        if line := find_in_source(code):
+            fix = "Read it from an environment variable."
+            problem = f"a credential is written here, and would be stored in Kafka. {fix}"
+            self.problems.append(Problem(str(path), line, 1, problem))
+        above = [each for each in Path(name).parents if each.is_relative_to(place)]
+        folders = {*manifest.code_folders, str(Path(name).parent), *map(str, above)}
+        manifest.code_folders = sorted(folders)
+        if path.suffix != ".py" or "sys.path" in code:
+            manifest.open_ended = sorted({*manifest.open_ended, name})
 
     def _store(self, name: str, path: Path, content: bytes) -> None:
         if secret := self._secret_in(content):

@@ -23,9 +23,7 @@ DATABASE_LOGIN = re.compile(r"(?<=://)[^/@\s:]*:(?!\d+[/?#])\S*@")
 # As in a URL's query, an ODBC string or a command, and as in curl's `-H`.
 _ASSIGNMENT = re.compile(r"(?<![^?&;\s])([\w-]+)=(?:\$\{[^{}]*\}|[^?&#;\s}])+")
 _HEADER = re.compile(r"^([\w-]+): .+\Z")
-_ASSIGNED_IN_CODE = re.compile(
-    r"""([\w-]{3,64})["']?\]?(?:: ?str)? ?[:=] ?["']([^"'\s]{12,})["']"""
-)
+_ASSIGNED_IN_CODE = re.compile(r"""([\w-]{3,64})["']?\]?(?:: ?str)? ?[:=] ?["']([^"'\s]{8,})["']""")
 # Names that `is_secret_name` leaves alone, since hiding their values could change tools' results.
 _ALSO_SECRET = re.compile(r"(?i)(?:password|passwd|secret|token|apikey|(?:^|_)pat|(?:^|_)dsn)$")
 _PASSWORD = re.compile(r"(?i)(?:password|passwd|pwd)$")
@@ -33,6 +31,7 @@ _PASSWORD = re.compile(r"(?i)(?:password|passwd|pwd)$")
 _RANDOM = re.compile(r"(?<![a-zA-Z0-9])(?=[a-zA-Z]*+\d)(?=\d*+[a-zA-Z])[a-zA-Z0-9]{20,}")
 # What people give a model server that takes any key.
 _NO_KEY = ("empty", "none", "ollama", "lm-studio", "dummy", "unused", "not-needed")
+_PATH = re.compile(r"[~.]{0,2}/[\w./-]+$")
 _SUPPLIED = "\0"  # stands for a variable or an expression
 
 
@@ -120,7 +119,7 @@ def find_in_source(text: str) -> int | None:
     starts += [
         found.start
         for found in URL_PASSWORD.find(text)
-        if not re.search(r"[{<%$*]", text[found.start : found.end])  # a placeholder
+        if not re.search(r"[{<%$*]|^pass(?:word)?$", text[found.start : found.end])  # a placeholder
     ]
     starts += [
         found.start()
@@ -151,7 +150,9 @@ def _is_given(name: str, value: str, *, is_certain: bool = False) -> bool:
     """Whether a value under a credential's name is one. `sort --key 2` has none."""
     if not value or _SUPPLIED in value or name in _IDENTITY or value.lower() in _NO_KEY:
         return False
-    return is_certain or bool(_PASSWORD.search(name)) or len(value) >= SHORTEST
+    is_field = name.lstrip("-") == "key" and re.fullmatch(r"[a-z_]{1,24}", value)
+    is_harmless = len(value) < SHORTEST or is_field or _PATH.match(value)
+    return is_certain or bool(_PASSWORD.search(name)) or not is_harmless
 
 
 def _in_address(keys: Keys, text: str) -> bool:
@@ -172,10 +173,11 @@ def _in_address(keys: Keys, text: str) -> bool:
 
 
 def _is_named_secret(name: str, value: str) -> bool:
+    from agents_stream.guardrails.detectors.credentials import is_secret
     from agents_stream.guardrails.detectors.keys import PASSWORD, TOKEN, cue_of
 
-    looks_random = re.fullmatch(r"(?=.*\d)(?=.*[a-zA-Z])[^\s\0{}]{12,}", value)
-    return bool(looks_random) and cue_of(name) in (PASSWORD, TOKEN)
+    is_literal = not (re.search(r"[\0{}]", value) or _PATH.match(value))
+    return is_literal and cue_of(name) in (PASSWORD, TOKEN) and is_secret(value, is_password=False)
 
 
 def _sounds_secret(name: str) -> bool:

@@ -75,13 +75,18 @@ class StoredCopy:
             if not isinstance(item, Text):
                 continue
             if index and command[index - 1] == "-m" and (code := _code_to_run(item, folder)):
-                command[index - 1 : index + 1] = [Text.literal(x, item.place) for x in ("-c", code)]
+                command[index - 1] = command[index - 1].with_literals(lambda _: "-c")
+                command[index] = Text.literal(code, item.place)
+                command[index].written = item.written
             else:
                 command[index] = item.with_literals(redirected)
 
 
 def _is_stored(folder: Path, name: str) -> bool:
-    return bool(name) and not Path(name).is_absolute() and os.path.exists(folder / name)  # noqa: PTH110
+    """Beside the copies lie links to what else the flow's folder holds."""
+    path = os.path.normpath(folder / name)
+    is_copy = os.path.lexists(path) and os.path.realpath(path) == path
+    return bool(name.strip("./")) and not Path(name).is_absolute() and is_copy
 
 
 def _code_to_run(module: str, folder: Path) -> str | None:

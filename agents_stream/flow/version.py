@@ -22,6 +22,8 @@ from agents_stream.flow.credentials import (
 )
 from agents_stream.flow.document import Document
 from agents_stream.flow.flow import Flow
+from agents_stream.tools.base import Tool, ToolDefinitions
+from agents_stream.tools.plugin import ROUTING_KEYS
 
 
 class Content:
@@ -89,3 +91,18 @@ def input_hashes(document: Document) -> dict[str, str]:
     return {
         ".".join(keys): stable_id(content.of(value, keys))[:12] for keys, value in given.items()
     }
+
+
+def tool_definitions(flow: Flow) -> ToolDefinitions:
+    """Hash what each tool sends, and where to. Variables' values may differ between machines."""
+    apart = {*Tool.known_keys(), *ROUTING_KEYS, "parameters", "retry_for", "parallel"} - {"type"}
+    found, content = ToolDefinitions(), Content({}, ())
+    for name, node in flow.nodes.items():
+        for path, tool in node.all_tools():
+            given = flow.document.root if flow.document else None
+            for key in (*flow.graph.vertices[name].path, *path):
+                given = given.get(key) if isinstance(given, dict) else None
+            if isinstance(given, dict):  # an index's search is not, and only reads
+                keys = sorted(k for k in given if k not in apart and not k.startswith("max_"))
+                found[id(tool)] = stable_id(content.of({key: given[key] for key in keys}))[:8]
+    return found

@@ -36,6 +36,9 @@ class PinnedModules:
         spec.submodule_search_locations = [str(copy)]
         sys.modules[self._package] = module_from_spec(spec)
         sys.meta_path.insert(0, self)
+        # For what is imported by a computed name, or by a library such as importlib.resources.
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))
 
     def load(self, name: str) -> ModuleType:
         """Import a module that the flow names: the version's own, or else an installed one."""
@@ -100,7 +103,9 @@ class _Loader(SourceFileLoader):
 
 
 def _is_module(path: Path) -> bool:
-    return path.suffix == ".py" or (path.is_dir() and any(path.rglob("*.py")))
+    """A link leads to the flow's folder, and so to nothing that the version holds."""
+    is_code = path.suffix == ".py" or path.is_dir()
+    return is_code and not path.is_symlink() and (path.is_file() or any(path.rglob("*.py")))
 
 
 def _is_installed(spec: ModuleSpec) -> bool:

@@ -118,7 +118,7 @@ def _beside_current(log: DeployLog, stored: StoredVersion, option: str) -> Deplo
     if stored.version == head.current:
         raise DeployError(
             f"Version {stored.version} takes all new runs already. Edit the flow, or leave out "
-            f"{option}."
+            f"{option}. A change of credentials alone makes no new version."
         )
     ours, theirs = stored.input, log.versions[head.current].input
     if keys := sorted(key for key in ours | theirs if ours.get(key) != theirs.get(key)):

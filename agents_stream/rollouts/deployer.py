@@ -79,6 +79,7 @@ class Deployer:
         deployment = change(await self._reader.catch_up(), stored)
         await self._check_deploy_key()
         await self._check_key_change(stored)
+        self._note_if_known(stored)
         await self._check_other_workers(flow)
         for member in flow.family():
             await provision(self.cluster, member)
@@ -95,13 +96,36 @@ class Deployer:
     async def roll_back(self) -> Change:
         deployment = changes.to_rollback(log := await self._reader.catch_up())
         await self._check_deploy_key()
-        if deployment.current != changes.head_of(log).current:
+        if deployment.current != (head := changes.head_of(log)).current:
+            if head.reason:
+                self._notes.append(
+                    f"The rule had already ended the canary {head.version}, so this has gone back "
+                    f"from {head.current}. If that was not meant, deploy that version again."
+                )
             await self._check_key_change(log.versions[deployment.current])
             await self._propose(deployment, log.versions[deployment.current])
         return await self._commit(deployment)
 
     async def retire(self, version: str) -> Change:
-        return await self._commit(changes.to_retire(await self._reader.catch_up(), version))
+        deployment = changes.to_retire(await self._reader.catch_up(), version)
+        runs = (await open_runs(self.cluster, self.flow))[deployment.version]
+        self._notes.append(
+            f"It had {plural(runs, 'open run')}. `dead list` will show any that can't go on. No "
+            "rollback or retry can name it now, until it is deployed again."
+        )
+        return await self._commit(deployment)
+
+    def _note_if_known(self, stored: StoredVersion) -> None:
+        log = self._reader.log
+        if log.head and (known := log.versions.get(stored.version)):
+            if known.digest != stored.digest:
+                self._notes.append(
+                    f"Version {stored.version} was deployed before, from a file that differs only "
+                    "in what no version covers, such as a credential's variable. This replaces "
+                    "that, for its open runs too, and no rollback returns to it."
+                )
+            elif log.head.serving == [stored.version]:
+                self._notes.append(f"Version {stored.version} was the current one already.")
 
     async def _check_deploy_key(self) -> None:
         """Running workers would say whether the key is theirs. Without any, the log must."""
@@ -148,7 +172,11 @@ class Deployer:
             probes_models=deployment.action != "rollback" and deployment.sequence > 1,
         )
         await self._publish(record := signed(proposal, self._keys[0]))
-        asked, refusal = id_of(record.value), f"Version {stored.version} takes no traffic."
+        asked, head = id_of(record.value), self._reader.log.head
+        is_live = head and stored.version in head.serving
+        refusal = (
+            "Nothing has changed." if is_live else f"Version {stored.version} takes no traffic."
+        )
 
         def has_answered(report: WorkerReport) -> bool:
             if why := report.answers.get(asked):
@@ -216,6 +244,11 @@ class Deployer:
     def _note_what_is_not_stored(self, manifest: Manifest) -> None:
         if names := ", ".join(manifest.local_files):
             self._notes.append(f"Not stored, so each worker needs the same on its disk: {names}.")
+        if names := ", ".join(manifest.open_ended):
+            self._notes.append(
+                f"Code that these load by its path is not stored, and comes from each worker's "
+                f"folder as it is then: {names}."
+            )
         if names := ", ".join(manifest.installed):
             self._notes.append(
                 f"Outside the flow's folder, so workers use what they have imported: {names}."

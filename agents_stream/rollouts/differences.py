@@ -72,6 +72,7 @@ class Call:
     error: str | None = None
     has_ended: bool = False
     is_read_only: bool = False
+    definition: str | None = None
 
 
 def calls_in(steps: Sequence[Trace]) -> list[Call]:
@@ -86,6 +87,7 @@ def calls_in(steps: Sequence[Trace]) -> list[Call]:
             given = known["gen_ai.tool.type"], key, known.get("gen_ai.tool.call.arguments")
             call = calls.setdefault(key, Call(step.flow, step.node, tool, *given))
             call.is_read_only = "agents_stream.read_only" in known
+            call.definition = known.get("agents_stream.definition")
             call.result, call.error = known.get("gen_ai.tool.call.result"), error
             # A call that waits has no outcome yet, and a guardrail's block is none of the tool's.
             is_cut_short = step.status == ("blocked" if error else "waiting")

@@ -248,13 +248,19 @@ class ShadowRun:
         action, tool = moment.subject, moment.subject.tool
         if action.is_read_only or tool.type in ("flow", "escalation"):
             return
+        named = (call for call in self._recorded if (call.flow, call.name) == (flow, moment.name))
+        if (
+            known := {call.definition for call in named} - {None}
+        ) and action.definition not in known:
+            raise _NotComparable(f"'{moment.name}' has been edited, and may have effects.")
         reads = [read for each in tool.bindings.values() for read in each.references]
         if moment.step and any(read.name == "$item" for read in reads):
             self._caveats[_SENDS_ITEM] = None
             for loop in moment.step.context.iterations:
                 reads += self._versions[flow].flow.reads.get(loop.reply_to.node, ())
         for read in reads:
-            if read.name == "$vars" and read.keys[:1] not in ((), (START,)) and not read.quoted:
+            is_event = read.keys[:1] == (START,) and flow == self._flow.name
+            if read.name == "$vars" and read.keys and not (is_event or read.quoted):
                 self._reads[flow, moment.name, read.text] = read
         if tool.type in ("publish", "connector") and tool.only_publishes:
             return

@@ -117,6 +117,8 @@ class Action:
     """All of its guardrails, for a tool that calls models."""
     models: Sequence[Model] = ()
     """The models that it calls. Their outages don't count against the timeout."""
+    definition: str | None = None
+    """A hash of the keys that say what it sends. A shadow tells an edited tool by it."""
 
     @property
     def idempotent(self) -> bool:
@@ -165,6 +167,8 @@ class Action:
         }
         if self.is_read_only:
             attributes["agents_stream.read_only"] = True
+        elif self.definition and not self.waits:
+            attributes["agents_stream.definition"] = self.definition
         with step.spans.record(f"execute_tool {self.name}", attributes) as span:
             if step.context.origin.traceparent:
                 span.span_id = os.urandom(8).hex()

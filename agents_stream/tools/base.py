@@ -160,6 +160,10 @@ class PagingTool(ServerTool):
     the request names its own page or size, and otherwise 1."""
 
 
+class ToolDefinitions(dict[int, str]):
+    """Each tool's `Action.definition`, by the `id` of its declaration."""
+
+
 async def open_actions(
     tool: Tool, name: str, resources: Resources, of_agent: Sequence[LoadedGuardrail] = ()
 ) -> list[Action]:
@@ -176,7 +180,10 @@ async def open_actions(
     ] * tool.calls_models
     named = [used for part in parts for _, kind, used in part.names_used() if kind == "model"]
     models = [resources[Models][model] for model in named]
+    definition = resources[ToolDefinitions].get(id(tool))
     return [
-        replace(action, pre=pre, post=post, guardrails=guardrails, models=models)
+        replace(
+            action, pre=pre, post=post, guardrails=guardrails, models=models, definition=definition
+        )
         for action in await tool.open(name, resources)
     ]

@@ -241,7 +241,12 @@ def test_a_variable_whose_value_holds_a_credential_is_left_out(write, value):
 
 @pytest.mark.parametrize(
     "line",
-    [f"API_KEY = '{PLANTED}'", "key = 'sk-proj-A1b2C3d4E5f6G7h8I9j0K1'", "COPY = 'the-model-key'"],
+    [
+        f"API_KEY = '{PLANTED}'",
+        "DB_PASSWORD = 'plantedWithNoDigit'",
+        "key = 'sk-proj-A1b2C3d4E5f6G7h8I9j0K1'",
+        "COPY = 'the-model-key'",
+    ],
 )
 def test_a_credential_in_python_is_refused(write, line):
     write("tools.py", f"def one() -> int: return 1\n{line}")
@@ -257,6 +262,8 @@ def test_a_credential_in_python_is_refused(write, line):
     [
         MODEL.replace("VALUE", "${KEY:-}"),
         MODEL.replace("VALUE", "EMPTY"),
+        http(f"{URL}, query: {{key: customer_name}}"),
+        "name: a\nnodes: {a: {type: process, command: [job], env: {APP_CREDENTIALS: /etc/app/login.json}}}",
         http("url: 'http://shop.test/?key=theme'"),
         "name: a\nnodes: {a: {type: process, command: [sort, --key, '2', 'ssh://git@h/r'], env: {TOKEN_LIMIT: '500', AUTH_MODE: oauth}}}",
         MODEL.replace("api_key: 'VALUE'", "max_tokens: '${TOKEN_LIMIT:-100}'"),
@@ -283,3 +290,36 @@ def test_a_variable_has_its_value_from_the_deploy_even_if_it_was_not_set(write, 
 def test_a_password_that_is_a_plain_word_may_be_in_the_file_by_chance(write):
     text = "name: a\nconnections: {db: {database: 'postgresql://app:${DB_PASSWORD}@db/x'}}" + NODE
     assert packed(write("flow.yaml", text), DB_PASSWORD="postgres").manifest.variables == {}
+
+
+RESOURCES = """
+from importlib.resources import files
+AT_IMPORT = files(__package__).joinpath("prompt.txt").read_text()
+def read() -> list: return [AT_IMPORT, files("desk_app").joinpath("prompt.txt").read_text()]
+"""
+UP = """
+import pathlib, sys
+sys.path.insert(0, str(pathlib.Path(__file__).resolve().parent.parent))
+import common
+print(common.WORD)
+"""
+
+
+async def test_code_finds_package_data_and_what_lies_above_it(write, unpack, tmp_path):
+    for folder in ("desk_app", "bin"):
+        (tmp_path / folder).mkdir()
+    write("desk_app/__init__.py", "")
+    write("desk_app/tools.py", RESOURCES)
+    write("desk_app/prompt.txt", "data")
+    write("bin/up.py", UP)
+    write("common.py", "WORD = 'above'")
+    text = """
+    name: a
+    output: "{{ [...$vars.a.output, $vars.b.output] }}"
+    nodes:
+      a: {type: python, function: 'desk_app.tools:read', next: b}
+      b: {type: process, command: ['${PY}', bin/up.py]}
+    """
+    bundle = packed(write("flow.yaml", text), PY=sys.executable)
+    assert bundle.manifest.open_ended == ["bin/up.py"]
+    assert await output_of(unpack(bundle)) == ["data", "data", "above"]

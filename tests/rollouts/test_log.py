@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agents_stream import DeployError
-from agents_stream.cli.options import parse_moment, parse_share
+from agents_stream.cli.options import parse_moment
+from agents_stream.core.component import parse_share
 from agents_stream.rollouts import changes, sides
 from agents_stream.runtime.base import Record
 from agents_stream.runtime.deployments import DeployLog, RollbackRule, StoredVersion, signed
@@ -114,3 +115,9 @@ def test_a_share_that_is_ambiguous_or_none(text):
 def test_a_time_that_is_ambiguous_or_none(text):
     with pytest.raises(ValueError, match=r"is no time|no time zone"):
         parse_moment(text)
+
+
+def test_a_refused_option_says_why_and_a_printed_time_can_be_given_back(offline):
+    assert "with the % sign" in offline("deploy", "flow.yaml", "--share", "10", expect=2).stderr
+    assert "like 500ms" in offline("worker", "flow.yaml", "--grace", "soon", expect=2).stderr
+    assert parse_moment("2026-05-28 09:00:00 UTC") == parse_moment("2026-05-28T11:00+02:00")

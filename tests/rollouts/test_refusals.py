@@ -203,3 +203,24 @@ def test_a_change_of_input_needs_a_whole_deploy_which_workers_follow(cli, kafka,
     eventually(lambda: cli.status(flow)["waiting"] == 1)
     said = cli("deploy", flow_file(body.replace("KEY", "id")), expect=2).stderr
     assert "First let its 1 open run finish" in said
+
+
+def test_another_variable_for_a_credential_takes_effect_under_the_same_version(
+    cli, kafka, api, flow_file, name
+):
+    def edit(variable):
+        return flow_file(
+            'nodes: {a: {type: http, url: "${API}", query: {api_key: "${VARIABLE}"}}}'.replace(
+                "VARIABLE", variable
+            )
+        )
+
+    cli.environment |= {"TEST_TOKEN": "for-tests", "PROD_TOKEN": "for-real"}
+    version = deploy(cli, flow := edit("TEST_TOKEN"))
+    follow(cli, flow)
+    send(kafka, name, [{}], 1)
+    done = cli("deploy", edit("PROD_TOKEN"))
+    assert f"Version {version} was deployed before" in done.stderr
+    assert "Workers fill in PROD_TOKEN." in done.stdout
+    send(kafka, name, [{}], 2)
+    assert [call.path for call in api.calls] == ["/?api_key=for-tests", "/?api_key=for-real"]

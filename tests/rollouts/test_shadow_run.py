@@ -218,3 +218,24 @@ async def test_a_stored_comparison_hides_what_guardrails_matched(compare, model)
     found = await compare(body, "'nothing'", "$vars.start.output.text", event=event, masked=True)
     assert found.verdict == "changed"
     assert "planted" not in found.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("edit", "verdict"),
+    [
+        (("POST", "DELETE"), "not_comparable"),
+        (("/pay", "/pay?twice"), "not_comparable"),
+        (("method: POST", "description: Pays., timeout: 5s, method: POST"), "same"),
+    ],
+)
+async def test_an_edited_tool_has_no_recording(compare, edit, verdict):
+    assert (await compare(PAY, *edit)).verdict == verdict
+
+
+async def test_what_a_child_sends_of_its_event_is_compared(compare, flow_file, name):
+    child = 'nodes: {pay: {type: http, method: POST, url: "${API}", body: "{{ $vars.start.output.amount }}"}}'
+    flow_file(child, "child.yaml", f"{name}_child")
+    found = await compare(
+        "nodes: {call: {type: flow, path: child.yaml, args: {amount: 10}}}", "10", "99"
+    )
+    assert differences(found) == [("$vars.start.output.amount, which 'pay' sends", 10, 99)]
