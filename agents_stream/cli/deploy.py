@@ -9,6 +9,7 @@ from agents_stream.cli.common import with_client
 from agents_stream.cli.options import (
     Command,
     broker_options,
+    duration_option,
     explained,
     flow_argument,
     json_option,
@@ -17,7 +18,7 @@ from agents_stream.cli.options import (
 from agents_stream.cli.terminal import money, percent, say, say_json, tell
 from agents_stream.client.client import Client
 from agents_stream.client.rollouts import MOST_RUNS, SHADOW_RUNS, WORKERS_SECONDS
-from agents_stream.core.component import parse_duration, parse_share
+from agents_stream.core.component import parse_share
 from agents_stream.core.errors import FlowError
 from agents_stream.core.wording import plural
 from agents_stream.flow.outline import Outline
@@ -26,13 +27,10 @@ from agents_stream.runtime.deployments import Deployment, RollbackRule
 
 
 def change_options(command: Command) -> Command:
-    timeout = click.option(
+    timeout = duration_option(
         "--timeout",
-        type=explained(parse_duration),
-        default=f"{WORKERS_SECONDS // 60}m",
-        show_default=True,
-        metavar="DURATION",
-        help="How long running workers get to load it, and to confirm.",
+        f"{WORKERS_SECONDS // 60}m",
+        "How long running workers get to load it, and to confirm.",
     )
     return timeout(json_option(broker_options(command)))
 

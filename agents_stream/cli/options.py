@@ -29,6 +29,19 @@ def explained(parse: Callable[[str], Parsed]) -> Callable[[str], Parsed]:
     return convert
 
 
+def duration_option(name: str, default: str, help: str) -> Callable[[Command], Command]:
+    from agents_stream.core.component import parse_duration
+
+    return click.option(
+        name,
+        type=explained(parse_duration),
+        default=default,
+        show_default=True,
+        metavar="DURATION",
+        help=help,
+    )
+
+
 def parse_amount(text: str) -> float:
     """An amount in the currency of the models' prices."""
     with suppress(ValueError):

@@ -16,6 +16,7 @@ from agents_stream.cli.common import on_cluster
 from agents_stream.cli.comparisons import say_change, say_summary
 from agents_stream.cli.options import (
     broker_options,
+    duration_option,
     explained,
     flow_argument,
     json_option,
@@ -26,7 +27,6 @@ from agents_stream.cli.progress import progress_bar
 from agents_stream.cli.terminal import say, say_json, tell
 from agents_stream.client.client import Client
 from agents_stream.client.rollouts import MOST_RUNS, SHADOW_RUNS
-from agents_stream.core.component import parse_duration
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.wording import plural
 from agents_stream.evaluation.capture import add_changed_runs, check_data_set
@@ -83,14 +83,7 @@ from agents_stream.runtime.kafka.worker.worker import Role, serve
     help="Which answer those cases expect; by default the old.",
 )
 @click.option("--yes", is_flag=True, help="Start real runs without asking.")
-@click.option(
-    "--wait",
-    type=explained(parse_duration),
-    default="1m",
-    show_default=True,
-    metavar="DURATION",
-    help="Stop waiting for real runs once none has ended for this long.",
-)
+@duration_option("--wait", "1m", "Stop waiting for real runs once none has ended for this long.")
 @json_option
 @broker_options
 def replay(flow_file: Path, bootstrap: str | None, **options: Any) -> int:

@@ -12,9 +12,13 @@ from agents_stream.cli.batch_progress import run_with_progress
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
 from agents_stream.cli.estimate import show_estimate, try_sample
-from agents_stream.cli.options import broker_options, explained, flow_argument, input_options
+from agents_stream.cli.options import (
+    broker_options,
+    duration_option,
+    flow_argument,
+    input_options,
+)
 from agents_stream.cli.terminal import duration, memory_summary, money, one_line, tell
-from agents_stream.core.component import parse_duration
 from agents_stream.core.wording import plural
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
@@ -40,14 +44,7 @@ GRACE_SECONDS = 5
     help="A .csv, .tsv, .xlsx, .parquet, .json or .jsonl file. By default, JSON Lines on stdout.",
 )
 @click.option("--restart", is_flag=True, help="Run every row again, though a batch is unfinished.")
-@click.option(
-    "--wait",
-    type=explained(parse_duration),
-    default="1m",
-    show_default=True,
-    metavar="DURATION",
-    help="Sit out delays and timeouts that end within this.",
-)
+@duration_option("--wait", "1m", "Sit out delays and timeouts that end within this.")
 @click.option(
     "--budget",
     type=click.FloatRange(0, min_open=True),

@@ -10,9 +10,13 @@ import click
 
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import on_cluster
-from agents_stream.cli.options import broker_options, explained, flow_argument, metrics_options
+from agents_stream.cli.options import (
+    broker_options,
+    duration_option,
+    flow_argument,
+    metrics_options,
+)
 from agents_stream.cli.processes import supervise
-from agents_stream.core.component import parse_duration
 from agents_stream.core.log import log
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.loader import load_flow
@@ -39,13 +43,8 @@ from agents_stream.runtime.kafka.worker.worker import GRACE_SECONDS, Role, Worke
     help="Serve the deployed versions. FLOW then gives only the flow's name and its folder.",
 )
 @metrics_options
-@click.option(
-    "--grace",
-    type=explained(parse_duration),
-    default=f"{GRACE_SECONDS:g}s",
-    show_default=True,
-    metavar="DURATION",
-    help="How long running calls get to finish after SIGTERM.",
+@duration_option(
+    "--grace", f"{GRACE_SECONDS:g}s", "How long running calls get to finish after SIGTERM."
 )
 @click.option(
     "--processes",

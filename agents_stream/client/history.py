@@ -1,10 +1,8 @@
 """Reads what the topics hold about one run: its traces, its result and its child runs."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from agents_stream.core.data import Stored
-from agents_stream.engine.packing import load
+from agents_stream.engine.packing import load_readable
 from agents_stream.engine.records import Result, Trace
 from agents_stream.runtime.base import Runtime
 from agents_stream.runtime.topics import Topics
@@ -35,7 +33,7 @@ class RunHistory:
 
 
 async def read_history(runtime: Runtime, flow: str, run_id: str) -> RunHistory:
-    traces = _loaded(await runtime.read_key(Topics(flow).traces, run_id), Trace)
+    traces = load_readable(await runtime.read_key(Topics(flow).traces, run_id), Trace)
     if not traces and (receipt := await _read_receipt(runtime, flow, run_id)):
         return replace(await read_history(runtime, flow, receipt.run_id), receipt=receipt)
     # A producer's retry can write a trace twice.
@@ -52,7 +50,7 @@ async def read_history(runtime: Runtime, flow: str, run_id: str) -> RunHistory:
 
 async def read_result(runtime: Runtime, flow: str, run_id: str) -> Result | None:
     """For an event that started no run, it is the result of the run that its receipt names."""
-    if results := _loaded(await runtime.read_key(Topics(flow).results, run_id), Result):
+    if results := load_readable(await runtime.read_key(Topics(flow).results, run_id), Result):
         return results[0]
     receipt = await _read_receipt(runtime, flow, run_id)
     return await read_result(runtime, flow, receipt.run_id) if receipt else None
@@ -61,12 +59,4 @@ async def read_result(runtime: Runtime, flow: str, run_id: str) -> Result | None
 async def _read_receipt(runtime: Runtime, flow: str, run_id: str) -> Receipt | None:
     if not await runtime.has_topic(topic := Topics(flow).receipts):
         return None
-    return next(iter(_loaded(await runtime.read_key(topic, run_id), Receipt)), None)
-
-
-def _loaded(values: list[bytes], kind: type[Stored]) -> list[Stored]:
-    records = []
-    for value in values:
-        with suppress(ValueError):
-            records.append(load(value, kind))
-    return records
+    return next(iter(load_readable(await runtime.read_key(topic, run_id), Receipt)), None)

@@ -100,11 +100,6 @@ class Rollouts(Generic[Handle]):
         """Let the open runs of a version that is no longer live go on under the current one."""
         return await self._deployer(timeout).retire(version)
 
-    async def serving(self) -> list[str]:
-        """Return the current version and the canary's. It is empty if the flow is not deployed."""
-        head = (await read_checked_log(self._cluster, self._name)).head
-        return head.serving if head else []
-
     async def find_version(self, name: str) -> str:
         """Return the deployed version that starts with `name`."""
         return changes.find_version(await read_checked_log(self._cluster, self._name), name)

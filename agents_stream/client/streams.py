@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any, Generic, Self
 from weakref import WeakValueDictionary
 
 from agents_stream.core.data import Stored
 from agents_stream.core.errors import AgentsStreamError, SetupError
-from agents_stream.engine.packing import load
+from agents_stream.engine.packing import load, load_readable
 from agents_stream.engine.records import Result
 from agents_stream.runtime.base import Offsets, Record, Runtime
 from agents_stream.runtime.concurrency import Background, Coalesced, cancel_and_wait
@@ -136,11 +136,8 @@ class RecordStream(Generic[Stored]):
     async def _read(self) -> AsyncGenerator[Stored, None]:
         async with aclosing(self._runtime.follow(self._since or await self._start())) as batches:
             while not self._left.done():
-                parsed = []
-                for record in await self._next_of(batches):
-                    with suppress(ValueError):
-                        parsed.append(load(record.value or b"", self._kind))
-                for each in parsed:
+                records = await self._next_of(batches)
+                for each in load_readable((record.value for record in records), self._kind):
                     yield each
 
     async def _next_of(self, batches: AsyncIterator[list[Record]]) -> list[Record]:

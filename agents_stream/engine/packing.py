@@ -1,6 +1,8 @@
 """Compresses large records, and carries arbitrary bytes inside JSON."""
 
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Literal
 
 import cramjam
@@ -75,3 +77,12 @@ def unpack(stored: bytes) -> bytes:
 def load(stored: bytes, kind: type[Stored]) -> Stored:
     """Parse a record, packed or not. Raises ValueError."""
     return kind.model_validate_json(unpack(stored))
+
+
+def load_readable(values: Iterable[bytes | None], kind: type[Stored]) -> list[Stored]:
+    """Parse the records that are of this kind, and skip any other."""
+    records = []
+    for value in values:
+        with suppress(ValueError):
+            records.append(load(value or b"", kind))
+    return records

@@ -41,12 +41,7 @@ class LocalFlow:
 
     async def watching_models(self, work: Awaitable[Returned]) -> Returned:
         """Await the work, but raise SetupError if a misconfigured model or tool holds it up."""
-
-        def check() -> None:
-            for engine in self.engines.values():
-                engine.raise_if_misconfigured()
-
-        return await checking(work, check)
+        return await checking(work, *(e.raise_if_misconfigured for e in self.engines.values()))
 
 
 @asynccontextmanager

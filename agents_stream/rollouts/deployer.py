@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Set
-from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from agents_stream.core import clock
@@ -18,7 +17,6 @@ from agents_stream.flow.version import input_hashes
 from agents_stream.rollouts import changes
 from agents_stream.rollouts.bundles import missing_records
 from agents_stream.rollouts.open_runs import open_runs
-from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.deployments import (
     KEY_VARIABLE,
     OLD_KEY_VARIABLE,
@@ -36,7 +34,7 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.deploy_log import FOLLOWER, DeployLogReader, followers
 from agents_stream.runtime.kafka.provisioning import create_missing, provision
 from agents_stream.runtime.kafka.records import SERVED, Served
-from agents_stream.runtime.kafka.runtime import KafkaRuntime
+from agents_stream.runtime.kafka.runtime import publish_each
 from agents_stream.runtime.topics import Topics, plan_rollout_topics
 
 SHORT_KEY = 16
@@ -84,7 +82,7 @@ class Deployer:
         for member in flow.family():
             await provision(self.cluster, member)
         await create_missing(self.cluster, plan_rollout_topics(self.flow))
-        await self._publish(*await missing_records(self.cluster, self.flow, bundle))
+        await publish_each(self.cluster, *await missing_records(self.cluster, self.flow, bundle))
         reports = await self._propose(deployment, stored)
         if deployment.action != "shadow":
             _check_nodes_served(flow, reports)
@@ -171,7 +169,7 @@ class Deployer:
             stored=stored,
             probes_models=deployment.action != "rollback" and deployment.sequence > 1,
         )
-        await self._publish(record := signed(proposal, self._keys[0]))
+        await publish_each(self.cluster, record := signed(proposal, self._keys[0]))
         asked, head = id_of(record.value), self._reader.log.head
         is_live = head and stored.version in head.serving
         refusal = (
@@ -188,7 +186,8 @@ class Deployer:
         return await self._wait_for_workers(has_answered, f"{refusal} It is not yet loaded by")
 
     async def _commit(self, deployment: Deployment, loaded_by: Set[str] = frozenset()) -> Change:
-        await self._publish(record := signed(deployment.replace(at=clock.now()), self._keys[0]))
+        record = signed(deployment.replace(at=clock.now()), self._keys[0])
+        await publish_each(self.cluster, record)
         log, made = await self._reader.catch_up(), id_of(record.value)
         if made not in log.accepted:
             raise _overtaken()
@@ -235,11 +234,6 @@ class Deployer:
                     f"{', '.join(sorted(waiting))}. See their logs, or raise --timeout."
                 )
             await asyncio.sleep(_LOOK_SECONDS)
-
-    async def _publish(self, *records: Outgoing) -> None:
-        async with aclosing(KafkaRuntime(self.cluster)) as runtime:
-            for record in records:
-                await runtime.publish([record])
 
     def _note_what_is_not_stored(self, manifest: Manifest) -> None:
         if names := ", ".join(manifest.local_files):

@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Collection
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,7 +24,7 @@ from agents_stream.runtime.concurrency import Background, cancel_and_wait
 from agents_stream.runtime.deployments import Deployment, WorkerReport, deploy_keys
 from agents_stream.runtime.kafka.deploy_log import FOLLOWER, DeployLogReader, presence
 from agents_stream.runtime.kafka.provisioning import create_missing
-from agents_stream.runtime.kafka.runtime import KafkaRuntime
+from agents_stream.runtime.kafka.runtime import publish_each
 from agents_stream.runtime.kafka.worker.worker import WAIT_AT_START_SECONDS, Worker
 from agents_stream.runtime.topics import Topics, plan_rollout_topics
 from agents_stream.tools.server import Servers
@@ -218,8 +218,7 @@ class Follower:
         )
         if report != self._reported:
             record = Outgoing(Topics(self._flow).deploys, b"report", encode(report), partition=0)
-            async with aclosing(KafkaRuntime(self._cluster)) as runtime:
-                await runtime.publish([record])
+            await publish_each(self._cluster, record)
             self._reported = report
 
 

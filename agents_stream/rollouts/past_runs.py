@@ -1,13 +1,13 @@
 """Finds a flow's finished runs, with their events and what their tools and people said."""
 
 import heapq
-from collections.abc import AsyncGenerator, Collection, Iterator, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, Collection, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from agents_stream.core.data import Stored
-from agents_stream.engine.packing import load
+from agents_stream.engine.packing import load_readable
 from agents_stream.engine.records import Escalation, Result, Trace
 from agents_stream.engine.tracing import counted_steps
 from agents_stream.flow.flow import Flow
@@ -47,11 +47,8 @@ def is_original(result: Result) -> bool:
     return not (result.retry_of or result.replay_of or is_duplicate)
 
 
-def parsed(records: Sequence[Record], kind: type[Stored]) -> Iterator[Stored]:
-    """Skips foreign records."""
-    for record in records:
-        with suppress(ValueError):
-            yield load(record.value or b"", kind)
+def parsed(records: Sequence[Record], kind: type[Stored]) -> list[Stored]:
+    return load_readable((record.value for record in records), kind)
 
 
 async def read_between(
@@ -105,14 +102,14 @@ async def find_events(cluster: Cluster, flow: Flow, runs: Sequence[PastRun]) -> 
     """Fill in the `records` that the input topics still have."""
     if not (wanted := {event_id: run for run in runs for event_id in run.event_ids}):
         return
-    topics, own = sources_of(flow, START)[1:], Topics(flow.name).input
+    topics, own = sources_of(flow, START)[1:], Topics(flow.name)
 
     async def search(ranges: reading.Ranges) -> None:
         async with aclosing(reading.read(cluster, ranges)) as batches:
             async for records in batches:
                 for record in records:
-                    origin = origin_of(record, own_topic=record.topic == own)
-                    if run := wanted.pop(run_id := run_id_of(flow.name, record, origin), None):
+                    origin = origin_of(record, own_topic=record.topic == own.input)
+                    if run := wanted.pop(run_id := run_id_of(own, record, origin), None):
                         run.records[run_id] = record
                 if not wanted:
                     return

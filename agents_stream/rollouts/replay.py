@@ -1,7 +1,7 @@
 """Finds past events to run again, and runs them under a flow: as shadows, or for real."""
 
 import uuid
-from collections.abc import AsyncGenerator, Awaitable, Collection
+from collections.abc import AsyncGenerator, Collection
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from agents_stream.core.errors import DeployError, RunError
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.engine.records import Result
-from agents_stream.engine.version import FlowVersion, SharedServices
+from agents_stream.engine.version import SharedServices
 from agents_stream.flow.flow import Flow
 from agents_stream.rollouts.differences import Ending, RunComparison, ending_differences
 from agents_stream.rollouts.past_runs import PastRun, find_events, find_recordings, newest_results
@@ -75,6 +75,7 @@ class Replay:
         # Memory must not have learnt the past runs' own answers.
         opening = open_family(self._cluster, self.flow, services, learnt_before=self.since)
         async with opening as versions:
+            checks = [each.raise_if_misconfigured for each in versions.values()]
             for first in range(0, len(self.runs), CHUNK):
                 if left.is_spent:
                     return
@@ -83,9 +84,7 @@ class Replay:
                 ]
                 await find_recordings(self._cluster, self.flow, runs)
                 async with aclosing(compare_runs(versions, runs, left, SHADOWS_AT_ONCE)) as found:
-                    while each := await _unless_misconfigured(
-                        anext(found, None), versions.values()
-                    ):
+                    while each := await checking(anext(found, None), *checks):
                         yield each
 
     async def prepare(self) -> "RealReplay":
@@ -194,13 +193,3 @@ async def _cut_at(cluster: Cluster, topic: str, since: datetime) -> datetime | N
     }
     times = [datetime.fromtimestamp(each / 1000, UTC) for each in oldest.values()]
     return max(times, default=datetime.now(UTC)) if cut else None
-
-
-async def _unless_misconfigured(
-    work: Awaitable[RunComparison | None], versions: Collection[FlowVersion]
-) -> RunComparison | None:
-    def check() -> None:
-        for version in versions:
-            version.raise_if_misconfigured()
-
-    return await checking(work, check)

@@ -8,7 +8,7 @@ from agents_stream.rollouts.changes import to_end_canary
 from agents_stream.rollouts.past_runs import follow_results
 from agents_stream.runtime.deployments import Canary, DeployLog, RollbackRule, signed
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.runtime import KafkaRuntime
+from agents_stream.runtime.kafka.runtime import publish_each
 
 
 def breach(rule: RollbackRule, runs: int, failed: int, cost: float) -> str | None:
@@ -36,6 +36,5 @@ async def enforce_rule(cluster: Cluster, deploys: DeployLog, canary: Canary) -> 
     log.error("rolling the canary back", flow=deploys.flow, version=canary.version, reason=reason)
     # Another change may come first, and leave the canary as it is.
     while deploys.head and deploys.head.canary == canary:
-        async with aclosing(KafkaRuntime(cluster)) as runtime:
-            await runtime.publish([signed(to_end_canary(deploys, canary, reason), deploys.keys[0])])
+        await publish_each(cluster, signed(to_end_canary(deploys, canary, reason), deploys.keys[0]))
         await asyncio.sleep(2)

@@ -7,14 +7,13 @@ from the past run, and anything else that could have an effect ends the attempt.
 import math
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
-from pydantic import TypeAdapter
-
 from agents_stream.core.clock import StoppedClock
 from agents_stream.core.errors import RunBlocked, RunError, ToolError
 from agents_stream.core.jsonio import Json, as_text, encode
 from agents_stream.core.plugins import plugin_of
 from agents_stream.core.wording import clip, describe
 from agents_stream.engine.conversations.messages import OWNER_MESSAGE, Arrival, Remembered
+from agents_stream.engine.conversations.runs import HISTORIES
 from agents_stream.engine.conversations.state import StoredKey
 from agents_stream.engine.engine import Engine
 from agents_stream.engine.input import SKIPPED, select
@@ -34,10 +33,9 @@ from agents_stream.runtime.local.runtime import LocalNode, LocalRuntime
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.topics import Topics
-from agents_stream.steps.context import SUPERSEDED, Exchange, Usage
+from agents_stream.steps.context import SUPERSEDED, Usage
 from agents_stream.steps.step import Moment
 
-_HISTORIES = TypeAdapter(dict[str, list[Exchange]], config={"defer_build": True})
 _STORED_DIFFERENCES = 8
 _CIRCUMSTANCES = (SUPERSEDED, "queue_full", "crashed_worker")
 _WAS_MASKED = "It was given recorded data in which traces had masked some values."
@@ -187,7 +185,7 @@ class ShadowRun:
         stored.header.state = state if isinstance(state, dict) else {}
         stored.header.ended_at = self._clock.time()  # it may have queued behind another run
         if isinstance(histories, dict) and not CUT.search(as_text(histories)):
-            for node, exchanges in _HISTORIES.validate_python(histories).items():
+            for node, exchanges in HISTORIES.validate_python(histories).items():
                 for each in exchanges:
                     turn = Remembered(key=arrival.key, node=node, fields={}, exchange=each)
                     stored.remember(turn.replace(history_length=len(exchanges)))

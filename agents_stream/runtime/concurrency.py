@@ -41,12 +41,13 @@ async def run_all(works: Iterable[Awaitable[Returned]]) -> list[Returned]:
     return results
 
 
-async def checking(work: Awaitable[Returned], check: Callable[[], None]) -> Returned:
-    """Await the work, and call `check` five times a second. If that raises, so does this."""
+async def checking(work: Awaitable[Returned], *checks: Callable[[], None]) -> Returned:
+    """Await the work, and call each check five times a second. If one raises, so does this."""
     task = asyncio.ensure_future(work)
     try:
         while not (await asyncio.wait([task], timeout=0.2))[0]:
-            check()
+            for check in checks:
+                check()
         return task.result()
     finally:
         await cancel_and_wait([task])

@@ -162,12 +162,12 @@ def replay_in(headers: Sequence[tuple[str, bytes]]) -> ReplayMark | None:
     return None
 
 
-def run_id_of(flow: str, record: Record, origin: Origin) -> str:
+def run_id_of(topics: Topics, record: Record, origin: Origin) -> str:
     """Return the ID of the run that an event starts, or would start."""
     if origin.row:
-        return row_run_id(flow, origin.row.batch, origin.row.number)
-    chosen = chosen_run_id(record) if record.topic == Topics(flow).input else None
-    return chosen or record_run_id(flow, record)
+        return row_run_id(topics.flow, origin.row.batch, origin.row.number)
+    chosen = chosen_run_id(record) if record.topic == topics.input else None
+    return chosen or record_run_id(topics.flow, record)
 
 
 def unwrap_event(record: Record) -> tuple[bytes | None, RunError | None]:

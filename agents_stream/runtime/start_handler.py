@@ -90,7 +90,7 @@ class StartHandler(Handler):
         own_topic = record.topic == self.topics.input
         origin = origin_of(record, own_topic=own_topic)
         chosen = chosen_run_id(record) if own_topic else None
-        run_id = run_id_of(self.topics.flow, record, origin)
+        run_id = run_id_of(self.topics, record, origin)
         if not origin.row:
             await job.check_may_handle(live=not origin.replay_of)
         value, sent_problem = unwrap_event(record) if own_topic else (record.value, None)

@@ -34,7 +34,7 @@ STALE_RETRY = (
     "or put old data over new. If that is safe, retry it with --force, or in Python with "
     "`force=True`."
 )
-_EXCHANGES = TypeAdapter(dict[str, list[Exchange]], config={"defer_build": True})
+HISTORIES = TypeAdapter(dict[str, list[Exchange]], config={"defer_build": True})
 
 
 class KeyRuns:
@@ -184,8 +184,8 @@ class KeyRuns:
             matched |= history.matched
         exchanges = {node: history.exchanges for node, history in histories.items()}
         if context.masks:  # a retry's placeholders may stand for other values in later runs
-            exchanges = _EXCHANGES.validate_python(
-                without_numbers(_EXCHANGES.dump_python(exchanges), context.masks)
+            exchanges = HISTORIES.validate_python(
+                without_numbers(HISTORIES.dump_python(exchanges), context.masks)
             )
         snapshot = context.conversation.replace(state=header.state, history=exchanges)
         return context.replace(conversation=snapshot, matched=matched)

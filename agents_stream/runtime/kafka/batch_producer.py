@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, aclosing, suppress
+from contextlib import AsyncExitStack, aclosing
 
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
@@ -12,7 +12,7 @@ from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.jsonio import encode
 from agents_stream.core.log import log
 from agents_stream.core.wording import describe
-from agents_stream.engine.packing import load
+from agents_stream.engine.packing import load, load_readable
 from agents_stream.engine.records import Result
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.flow import Flow
@@ -152,8 +152,6 @@ def _for_each_event(value: bytes) -> Iterator[tuple[Result, bytes]]:
 
 def _live(values: Sequence[bytes | None]) -> list[Result]:
     """Return the last few results of live runs that succeeded."""
-    found = []
-    for value in [each for each in values if each and b'"row":null' in each][-_LIVE_SAMPLE:]:
-        with suppress(ValueError):
-            found.append(load(value, Result))
+    likely = [each for each in values if each and b'"row":null' in each][-_LIVE_SAMPLE:]
+    found = load_readable(likely, Result)
     return [result for result in found if result.status == "succeeded" and not result.origin.row]

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from agents_stream.core.errors import SetupError
 from agents_stream.core.log import log
-from agents_stream.engine.packing import load
+from agents_stream.engine.packing import load_readable
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster
@@ -59,11 +59,8 @@ async def read_cards(cluster: Cluster) -> list[AgentCard]:
     stored = await read_latest(
         cluster, await cluster.offset_ranges(await cluster.partitions(REGISTRY))
     )
-    cards = []
-    for value in stored.values():
-        with suppress(ValueError):  # one team's bad record must not stop another's workers
-            cards.append(load(value, AgentCard))
-    return cards
+    # One team's bad record must not stop another's workers.
+    return load_readable(stored.values(), AgentCard)
 
 
 async def published_agents(cluster: Cluster, flows: list[Flow]) -> PublishedAgents:

@@ -156,3 +156,10 @@ async def open_kafka(kafka: str | Cluster | None) -> AsyncIterator[KafkaRuntime]
                 )
             kafka = await stack.enter_async_context(Cluster.open(connection))
         yield await stack.enter_async_context(aclosing(KafkaRuntime(kafka)))
+
+
+async def publish_each(cluster: Cluster, *records: Outgoing) -> None:
+    """Publish records one at a time, with a producer that is closed afterwards."""
+    async with aclosing(KafkaRuntime(cluster)) as runtime:
+        for record in records:
+            await runtime.publish([record])
