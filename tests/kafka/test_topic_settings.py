@@ -69,3 +69,14 @@ def test_unsafe_settings_of_existing_topics_are_reported(cli, kafka, flow_file, 
     said = cli("check", flow, "--live", expect=2).stdout
     assert all(f"error: {risk}" in said for risk in risks)
     assert settings_of(kafka, f"{name}.decisions")["message.timestamp.type"] == "LogAppendTime"
+
+
+async def test_one_setting_is_changed_and_the_others_are_kept(kafka, cluster, name):
+    kafka.create(name, cleanup_policy="compact", segment_ms=60_000)
+    await cluster.set_configs(name, {"segment.ms": "70000"})
+    expected = {"cleanup.policy": "compact", "segment.ms": "70000"}
+    eventually(lambda: settings_of(kafka, name) == expected)
+    with pytest.raises(BrokerError, match=f"refused to set retention.ms=-7 on {name}: .*admin"):
+        await cluster.set_configs(name, {"retention.ms": "-7"})
+    with pytest.raises(BrokerError, match="creates the topic"):
+        await cluster.set_configs(f"{name}.missing", {"retention.ms": "1"})

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 from typing import Any
@@ -21,6 +21,7 @@ from agents_stream.core.wording import describe
 from agents_stream.runtime.kafka.connection import PREFIX, Connection
 from agents_stream.runtime.kafka.patches import patch_for_uvloop, shorten_commit_backoff
 from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
+from agents_stream.runtime.kafka.transactions.protocol import IncrementalAlterConfigs
 
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 20
@@ -154,6 +155,23 @@ class Cluster:
             for resource in response.resources
             if not resource[0]
         }
+
+    async def set_configs(self, topic: str, settings: Mapping[str, str]) -> None:
+        """Change these settings of a topic, and no others. Raises BrokerError."""
+        changes = [(key, IncrementalAlterConfigs.SET, value) for key, value in settings.items()]
+        request = IncrementalAlterConfigs([(IncrementalAlterConfigs.TOPIC, topic, changes)], False)
+        async with self.deadline():
+            _, ((code, message, *_),) = await self.admin._send_request(request)
+        if not code:
+            return
+        error = errors.for_code(code)
+        fix = {
+            errors.TopicAuthorizationFailedError: "The user needs AlterConfigs on that topic.",
+            errors.UnknownTopicOrPartitionError: "Start a worker, which creates the topic.",
+        }.get(error, "Ask the cluster's admin to allow it, or to set it.")
+        listed = ", ".join(f"{key}={value}" for key, value in settings.items())
+        cause = (message or error.__name__).rstrip(".")
+        raise BrokerError(f"Kafka refused to set {listed} on {topic}: {cause}. {fix}")
 
     @asynccontextmanager
     async def deadline(self) -> AsyncIterator[None]:

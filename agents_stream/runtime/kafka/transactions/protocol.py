@@ -9,6 +9,7 @@ from aiokafka.protocol.types import (
     Boolean,
     CompactArray,
     CompactString,
+    Int8,
     Int16,
     Int32,
     Int64,
@@ -82,6 +83,22 @@ class WriteTxnMarkers(Request):
             producer_id=Int64,
             topics=_array(name=_TEXT, partitions=_array(index=Int32, error=Int16)),
         )
+    )
+
+
+class IncrementalAlterConfigs(Request):
+    """Unlike AlterConfigs, it leaves the settings that it doesn't name as they are."""
+
+    API_KEY, API_VERSION = 44, 1
+    TOPIC, SET = 2, 0
+    SCHEMA = _struct(
+        resources=_array(
+            type=Int8, name=_TEXT, configs=_array(name=_TEXT, operation=Int8, value=_TEXT)
+        ),
+        validate_only=Boolean,
+    )
+    RESPONSE_TYPE = _struct(
+        throttle_ms=Int32, responses=_array(error=Int16, message=_TEXT, type=Int8, name=_TEXT)
     )
 
 
