@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from agents_stream.core.errors import (
     AgentsStreamError,
     BrokerError,
+    ControlError,
     DecisionError,
     DeployError,
     FileError,
@@ -31,6 +32,7 @@ __all__ = [
     "AgentsStreamError",
     "BrokerError",
     "Client",
+    "ControlError",
     "Conversation",
     "DeadLetter",
     "DecisionError",

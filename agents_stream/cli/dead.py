@@ -95,7 +95,7 @@ def retry(
             for letter in letters:
                 cause = f"{letter.error.code} at '{letter.error.node}'"
                 if letter.run_id in stale:
-                    key = one_line(letter.conversation_key or letter.queued_under or "", 100)
+                    key = one_line(letter.key or "", 100)
                     tell(f"{letter.run_id} ({cause}) is refused: key '{key}' has moved on.")
                 elif letter.can_retry:
                     say(f"{letter.run_id} -> {retry_id(letter.run_id)}  {cause}")

@@ -7,14 +7,17 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
-from agents_stream.client import dead_letters, review
+from agents_stream.client import controls, dead_letters, review
 from agents_stream.client.arguments import FlowSource, Timeout, as_flow, as_flows, as_seconds
+from agents_stream.client.controls import Applied, Cancellation, signed
 from agents_stream.client.conversations import Conversation, read_conversation
+from agents_stream.client.erasure import Eraser, Erasure
 from agents_stream.client.history import RunHistory, read_history, read_result
 from agents_stream.client.streams import RecordStream, ResultReader
 from agents_stream.core.clock import SYSTEM, Clock
 from agents_stream.core.errors import AgentsStreamError, DecisionError, DeployError, RunError
 from agents_stream.core.jsonio import Json
+from agents_stream.engine.controls import AnyControl, Pause, Resume
 from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.conversation import KeySource
@@ -69,6 +72,10 @@ class RunHandle:
     async def history(self) -> RunHistory:
         """Return the run's status, its steps so far, its result and its child runs."""
         return await self._client.history(self.run_id)
+
+    async def cancel(self, *, by: str | None = None, reason: str | None = None) -> Cancellation:
+        """End the run, blocked as `cancelled`. Raises ControlError if it has ended already."""
+        return await self._client.cancel(run=self.run_id, by=by, reason=reason)
 
 
 class Client:
@@ -158,10 +165,13 @@ class Client:
         await session.publish([record])
         return handle
 
-    async def send_rows(self, rows: Iterable[FileRow]) -> list[RunError]:
-        """Publish a file's rows as upstream would. Returns the errors of those that will fail."""
+    async def send_rows(self, rows: Iterable[FileRow], batch: str | None = None) -> list[RunError]:
+        """Publish a file's rows as upstream would. Returns the errors of those that will fail.
+
+        `batch` is 32 hex digits of your choice, by which `cancel` can name them.
+        """
         encoder = await self._open.encoder()
-        encoded = [(row.line, *encoder.encode_row(row, None)) for row in rows]
+        encoded = [(row.line, *encoder.encode_row(row, batch, live=True)) for row in rows]
         keyless = await self._open.publish([record for _, record, _ in encoded])
         problems = [problem for *_, problem in encoded]
         for index, error in keyless.items():
@@ -194,8 +204,7 @@ class Client:
 
     async def ledger(self) -> Ledger:
         """Count the flow's runs by where they stand."""
-        flow = self.flow if isinstance(self.flow, Outline) else Outline.of(self.flow)
-        return await self._open.runtime.ledger(flow)
+        return await self._open.runtime.ledger(self._outline)
 
     async def conversation(self, key: str | int) -> Conversation | None:
         """Return a key's state, queue and recent runs, or None if nothing is stored under it."""
@@ -263,6 +272,60 @@ class Client:
         )
         return list(map(self.handle, run_ids))
 
+    async def pause(
+        self, node: str | None = None, *, by: str | None = None, reason: str | None = None
+    ) -> Applied:
+        """Let no model or tool call begin at a node, or in the flow and its child runs.
+
+        Each control is stored with `by`, which is this user and host unless given, and `reason`.
+        One that is refused raises ControlError, and changes nothing.
+        """
+        control = Pause(**signed(by, reason), node=node)
+        return await controls.pause(self._open.runtime, self.flow.name, control)
+
+    async def resume(
+        self, node: str | None = None, *, by: str | None = None, reason: str | None = None
+    ) -> Applied:
+        """End a node's pause, or else all of the flow's."""
+        control = Resume(**signed(by, reason), node=node)
+        return await controls.resume(self._open.runtime, self.flow.name, control)
+
+    async def cancel(
+        self,
+        *,
+        run: str | None = None,
+        batch: str | None = None,
+        key: str | int | None = None,
+        all: bool = False,
+        dry_run: bool = False,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> Cancellation:
+        """End a run, a batch's, or those of the events published so far: a key's, or all.
+
+        Each ends blocked as `cancelled`. It returns once workers know, and before all have ended.
+        """
+        label, what = controls.target_of(self.flow.name, run, batch, key, all)
+        fields = None if dry_run else signed(by, reason)
+        return await controls.cancel(self._open.runtime, self._outline, label, what, fields)
+
+    async def forget(
+        self,
+        *,
+        key: str | int | None = None,
+        event: str | int | None = None,
+        dry_run: bool = False,
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> Erasure:
+        """Cancel the runs of a key or an event ID, erase what they left, and say what remains."""
+        eraser = Eraser(self._open.runtime, self._outline, key, event)
+        return await eraser.forget(None if dry_run else signed(by, reason))
+
+    async def controls(self) -> list[AnyControl]:
+        """Return every pause, resume and cancel that the flow has been given, oldest first."""
+        return list((await self._open.runtime.controls(self.flow.name)).given)
+
     @property
     def rollouts(self) -> "Rollouts[RunHandle]":
         """Deploys, rollbacks and replay. They need Kafka."""
@@ -281,6 +344,10 @@ class Client:
         for first in range(0, len(listed), 500):
             await session.runtime.publish(listed[first : first + 500])
         return handles
+
+    @property
+    def _outline(self) -> Outline:
+        return self.flow if isinstance(self.flow, Outline) else Outline.of(self.flow)
 
     @property
     def _open(self) -> "_Session":

@@ -42,6 +42,7 @@ async def open_letters(
 ) -> AsyncIterator[DeadLetter]:
     """Yield the selected letters for which no retry has been asked."""
     retried = await runtime.retried_runs(topics.flow)
+    passed_over = retried | (await runtime.controls(topics.flow)).forgotten
     async with aclosing(runtime.read(topics.dead)) as batches:
         async for records in batches:
             for record in records:
@@ -49,7 +50,7 @@ async def open_letters(
                     letter = load(record.value or b"", DeadLetter)
                 except ValueError:
                     continue  # not ours
-                if letter.run_id not in retried and letter in selection:
+                if letter.run_id not in passed_over and letter in selection:
                     yield letter
 
 
@@ -69,7 +70,7 @@ async def stale_among(
     runtime: Runtime, topics: Topics, letters: Sequence[DeadLetter]
 ) -> list[DeadLetter]:
     """Return the letters whose conversation has had another run since, or has expired."""
-    keys = [letter.conversation_key or letter.queued_under for letter in letters]
+    keys = [letter.key for letter in letters]
     headers = await read_headers(runtime, topics.flow, set(filter(None, keys)))
 
     def is_stale(letter: DeadLetter, header: ConversationHeader | None) -> bool:
@@ -91,15 +92,17 @@ async def request_retries(
     version: str | None,
 ) -> list[str]:
     """Return the IDs that the new runs will have."""
+    forgotten = (await runtime.controls(topics.flow)).forgotten
     for letter in letters:
         if not isinstance(letter, DeadLetter):
             raise AgentsStreamError(
                 f"`retry` takes DeadLetters, not a {type(letter).__name__}. Get them from "
                 "`dead_letters`, and pass a list as `retry(*letters)`."
             )
-        if not letter.can_retry:
+        if not letter.can_retry or letter.run_id in forgotten:
             raise AgentsStreamError(
-                f"Run {letter.run_id} can't be retried: its data could not be kept. "
+                f"Run {letter.run_id} can't be retried: its data could not be kept, or has "
+                "been erased. "
                 "Send its event again."
             )
     if not force and (stale := await stale_among(runtime, topics, letters)):

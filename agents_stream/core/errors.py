@@ -56,6 +56,14 @@ class DeployError(AgentsStreamError):
     """A deploy, a rollback or a replay is refused, or workers have not confirmed it."""
 
 
+class ControlError(AgentsStreamError):
+    """A pause, a cancel or an erasure is refused. Nothing has changed."""
+
+
+class UnknownTarget(ControlError):
+    """The flow has no such run, batch, key, event or node."""
+
+
 class RunError(AgentsStreamError):
     """One run can't go on. Other runs are not affected."""
 

@@ -1,6 +1,9 @@
 """Settings that apply to the whole process."""
 
+import getpass
 import os
+import socket
+from contextlib import suppress
 from pathlib import Path
 
 field_descriptions = True
@@ -14,3 +17,11 @@ command that shows no descriptions turns this off, before it imports any compone
 def home_folder() -> Path:
     """Return the folder in which commands keep their data on this machine."""
     return Path(os.environ.get("AGENTS_STREAM_HOME") or ".agents-stream").resolve()
+
+
+def operator_name() -> str:
+    """Who is giving a command, for the record: `user@host`."""
+    user = "someone"
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        user = getpass.getuser()
+    return f"{user}@{socket.gethostname()}"

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from agents_stream.core import clock
 from agents_stream.core.fields import Shape, object_of
 from agents_stream.core.wording import clip, suggest
+from agents_stream.engine.identity import subjects_of
 from agents_stream.engine.messages import Notice
 from agents_stream.engine.records import Decision, Escalation, Refusal
 from agents_stream.steps.context import Address, Answer, RunContext
@@ -43,6 +44,7 @@ def notice_of(
         event_id=context.event_id,
         opened_at=opened_at,
         deadline=deadline,
+        labels=subjects_of(address.flow, context),
     )
     return Notice(parent.root_flow if parent else address.flow, record)
 

@@ -3,7 +3,9 @@
 import asyncio
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from agents_stream.core import clock
 from agents_stream.core.errors import RunBlocked, RunError
@@ -12,8 +14,9 @@ from agents_stream.core.log import log
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import describe
 from agents_stream.engine.conversations.snapshots import remember
+from agents_stream.engine.identity import subjects_of
 from agents_stream.engine.messages import ChildStart, Decided, Effects, Notice, Output, Reply, Send
-from agents_stream.engine.routing import Router
+from agents_stream.engine.routing import Router, emptied
 from agents_stream.engine.tracing import cause_of, note_caller, trace_of_step
 from agents_stream.engine.wait_state import State, WaitHeader
 from agents_stream.engine.waits import Waits
@@ -21,7 +24,8 @@ from agents_stream.flow.flow import Flow
 from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.model import Model
 from agents_stream.nodes.base import Logic
-from agents_stream.steps.context import Branch, Cause, Delivery, Halt, RunContext
+from agents_stream.steps.context import CANCELLED, Branch, Cause, Delivery, Halt, RunContext
+from agents_stream.steps.gate import current_gate
 from agents_stream.steps.outcomes import Blocked, Done, Failed, Outcome, Wait
 from agents_stream.steps.step import Driver, Step
 from agents_stream.tools.endpoint import Endpoint, Endpoints
@@ -100,14 +104,17 @@ class NodeExecutor:
     async def _step(self, context: RunContext, driver: Driver) -> Effects:
         if context.flow_version not in (self.flow.version, self.flow.text_hash):
             context = context.replace(continued_under=self.flow.version)
-        step = self._begin(context, driver)
+        step, gate = self._begin(context, driver), current_gate.get()
         if driver.is_watching and not context.visit:
             await step.show("node", "before", self.node, context.vars)
         with step.spans.record(self._span_name(), {}):
             if why := self._router.variables.stranding(context, self.node):
-                outcome: Outcome | Halt = Failed(*_flow_changed(why))
+                outcome: Outcome | Halt | None = Failed(*_flow_changed(why))
             else:
-                outcome = context.halt or await self._run_with_retries(step)
+                outcome = context.halt or await gate.run(partial(self._run_with_retries, step))
+        if gate.cancelled:
+            return await self._cancelled(step, outcome, gate.cancelled)
+        assert outcome
         if driver.is_watching and not isinstance(outcome, Wait):
             outcome = await self._show_end(step, outcome)
         if isinstance(outcome, Done):
@@ -195,8 +202,19 @@ class NodeExecutor:
         except RunError as error:
             return fail(error, "The flow's `output`: ")
         trace = trace_of_step(self.flow, step, "succeeded", done.output, None)
-        outputs = [*remembered, *onward, *step.learned, *step.publications]
+        learned = [e.replace(labels=subjects_of(step.flow, step.context)) for e in step.learned]
+        outputs = [*remembered, *onward, *learned, *step.publications]
         return Effects(outputs, traces=[trace], if_too_large=fail)
+
+    async def _cancelled(self, step: Step, outcome: Outcome | Halt | None, why: str) -> Effects:
+        """End the run here. What a node that is done has remembered is kept; it learns nothing."""
+        remembered = list[Output]()
+        if isinstance(outcome, Done) and self._declared and step.context.conversation:
+            with suppress(RunError):
+                remembered = await remember(self._declared, step, outcome)
+        effects = self._halted(step, Blocked(CANCELLED, why))
+        effects.outputs += step.publications  # their calls are traced as made
+        return _preceded_by(remembered, effects)
 
     def _waiting(self, step: Step, wait: Wait) -> Effects:
         effects = self._waits.park(step.so_far, wait)
@@ -232,6 +250,10 @@ class NodeExecutor:
         """Fail a run whose failure, with all its data, was over a topic's size limit."""
         # The context as it arrived is known to fit, unlike one with a long conversation in it.
         router, context = self._router, step.context.replace(usage=step.so_far.usage, halt=None)
+        if cause.code == CANCELLED:
+            halt = Halt(status="blocked", cause=cause, restart=[])
+            outputs = router.after_halt(self.node, emptied(context, halt), halt)
+            return Effects(outputs, traces=[trace_of_step(self.flow, step, "blocked", None, cause)])
         traces = [trace_of_step(self.flow, step, "failed", None, cause)]
         last_resort = Effects(router.give_up(self.node, context, cause), traces=traces)
         if step.context.halt:

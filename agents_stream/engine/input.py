@@ -12,6 +12,7 @@ from agents_stream.flow.input import Input, at_path
 from agents_stream.steps.step import iso_time
 
 SKIPPED: Final = object()
+MAX_EVENT_ID = 512
 _LISTED_FIELDS = 20
 
 
@@ -36,6 +37,8 @@ class Event:
     forced: bool = False
     flow_version: str | None = None
     """The version that a retry or a replay names."""
+    after_cancel: int = 0
+    """The number of the last cancel that was given before it was published."""
 
     def fields(self, names: set[str]) -> dict[str, Json]:
         """Return these fields of `$metadata`. An event that had no record gets neutral ones."""
@@ -59,6 +62,12 @@ async def select(settings: Input, record: Event) -> Json:
         if (event := at_path(record.value, path)) is not None:
             return event
     raise RunError("invalid_input", _explain_missing(settings.path, record.value))
+
+
+def event_id_of(settings: Input, event: Json) -> str | int | None:
+    event_id = at_path(event, settings.id) if settings.id else None
+    is_usable = type(event_id) in (str, int) and len(str(event_id)) <= MAX_EVENT_ID
+    return event_id if is_usable else None
 
 
 async def _is_skipped(settings: Input, record: Event) -> bool:

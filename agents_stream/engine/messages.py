@@ -56,6 +56,7 @@ class ChildStart(Data):
     matched: dict[str, str] = {}
     flow_version: Omissible = None
     """The version that was deployed with its parent's."""
+    after_cancel: Annotated[int, OMIT_EMPTY] = 0
 
 
 class RetryRequest(Data):
@@ -122,6 +123,8 @@ class Notice:
 
     inbox: str
     record: Escalation | Refusal
+    erases: bool = False
+    """Write a tombstone in place of the escalation."""
 
 
 Output: TypeAlias = Send | End | Notice | Receipt | Publication | Example

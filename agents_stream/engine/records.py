@@ -122,6 +122,8 @@ class Escalation(Data):
     opened_at: datetime
     deadline: datetime | None
     decision: Decision | None = None
+    labels: Annotated[tuple[str, ...], OMIT_EMPTY] = ()
+    """Hashes of its run's key and event IDs, by which `forget` finds it."""
 
 
 class Refusal(Data):
@@ -184,6 +186,11 @@ class DeadLetter(Data):
         """The key under which the failed run began, if it began under one."""
         snapshots = (delivery.context.conversation for delivery in self.deliveries())
         return next((snapshot.key for snapshot in snapshots if snapshot), None)
+
+    @property
+    def key(self) -> str | None:
+        """Its conversation's key, whether or not its run had begun."""
+        return self.conversation_key or self.queued_under
 
     def deliveries(self) -> list[Delivery]:
         packed = self.restart

@@ -15,7 +15,7 @@ from agents_stream.engine.variables import Variables, join_trimming
 from agents_stream.flow.flow import Flow
 from agents_stream.guardrails.masks import adopt, data_of, present_in
 from agents_stream.steps.context import (
-    SUPERSEDED,
+    ENDED_FROM_OUTSIDE,
     Answer,
     Branch,
     Cause,
@@ -187,8 +187,8 @@ def join_branches(merge: str, branches: list[RunContext]) -> RunContext:
             both = isinstance(ours, dict) and isinstance(theirs, dict)
             known[name] = entry | {"output": ours | theirs} if both else entry
     halts = [branch.halt for branch in branches if branch.halt]
-    # A run that is superseded must not go on by the merge's `on_error`.
-    halts = [halt for halt in halts if halt.cause.code == SUPERSEDED] or halts
+    # A run that is superseded or cancelled must not go on by the merge's `on_error`.
+    halts = [halt for halt in halts if halt.cause.code in ENDED_FROM_OUTSIDE] or halts
     halt = next((halt for halt in halts if halt.status == "failed"), halts[0] if halts else None)
     if halt and halt.status == "failed":
         restart = [delivery for branch in branches for delivery in _restart(merge, branch)]

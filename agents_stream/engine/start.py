@@ -11,7 +11,7 @@ from agents_stream.core.jsonio import Json, kind_of
 from agents_stream.core.log import log
 from agents_stream.core.resources import Resources
 from agents_stream.engine.conversations.messages import Arrival
-from agents_stream.engine.input import SKIPPED, Event, select
+from agents_stream.engine.input import SKIPPED, Event, event_id_of, select
 from agents_stream.engine.messages import (
     Candidate,
     ChildStart,
@@ -26,7 +26,6 @@ from agents_stream.engine.tracing import HISTORY_ATTRIBUTE, STATE_ATTRIBUTE, cau
 from agents_stream.engine.wait_state import State
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
-from agents_stream.flow.input import at_path
 from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.steps.context import (
     NOTHING_SPENT,
@@ -39,7 +38,6 @@ from agents_stream.steps.context import (
 )
 from agents_stream.steps.step import Driver, Step
 
-MAX_EVENT_ID = 512
 # Key prefixes in the `start` node's state.
 SEEN = "seen/"
 RETRIED = "retried/"
@@ -152,7 +150,10 @@ class RunStarter:
     async def on_child(self, start: ChildStart) -> Effects:
         """Begin a run for another flow's call. It answers its parent, and has no result."""
         context = self.new_context(start.run_id, start.origin, start.event).replace(
-            parent=start.parent, key_seed=start.key_seed, matched=start.matched
+            parent=start.parent,
+            key_seed=start.key_seed,
+            matched=start.matched,
+            after_cancel=start.after_cancel,
         )
         try:
             if self.flow.settings.conversation:
@@ -163,22 +164,27 @@ class RunStarter:
             return self.reject(context, error)
 
     async def on_retry(
-        self, request: RetryRequest, original: Event | Send | None, state: State
+        self, request: RetryRequest, original: Event | Send | None, state: State, after_cancel: int
     ) -> Effects:
         """Begin a new run for a failed one, unless it has been retried already.
 
         `original` is the record that failed, read again, if the letter has nothing to restart.
         """
         letter, run_id = request.letter, retry_id(request.letter.run_id)
-        origin = letter.origin.model_copy(update={"retry_of": letter.run_id, "row": None})
+        origin = letter.origin.replace(retry_of=letter.run_id, row=None, batch=None)
+        fresh = self.new_context(run_id, origin).replace(after_cancel=after_cancel)
         if original is None and (key := letter.conversation_key):
-            effects = self._queue_retry(key, self.new_context(run_id, origin), request)
+            effects = self._queue_retry(key, fresh, request)
         elif original is None:
-            effects = self.restart(run_id, origin, letter.deliveries())
+            effects = self.restart(fresh, letter.deliveries())
         elif isinstance(original, Event):
             read_at = letter.read_at or letter.failed_at.timestamp()
             event = replace(
-                original, read_at=read_at, forced=request.forced, flow_version=request.flow_version
+                original,
+                read_at=read_at,
+                forced=request.forced,
+                flow_version=request.flow_version,
+                after_cancel=after_cancel,
             )
             effects = await self.on_event(run_id, origin, event)
         else:
@@ -191,18 +197,16 @@ class RunStarter:
     def new_context(
         self, run_id: str, origin: Origin, event: Json = None, record: Event | None = None
     ) -> RunContext:
-        name = self.flow.settings.input.id
-        event_id = at_path(event, name) if name else None
-        usable = type(event_id) in (str, int) and len(str(event_id)) <= MAX_EVENT_ID
         return RunContext(
             run_id=run_id,
-            event_id=event_id if usable else None,
+            event_id=event_id_of(self.flow.settings.input, event),
             flow_version=self.flow.version,
             started_at=clock.now(),
             origin=origin,
             vars={},
             usage=NOTHING_SPENT,
             upstream=(record or Event(event)).fields(self._carried) if self._carried else None,
+            after_cancel=record.after_cancel if record else 0,
         )
 
     def version_for(self, queued: RunContext) -> str:
@@ -294,16 +298,17 @@ class RunStarter:
             counts=() if context.parent else ("received",),
         )
 
-    def restart(self, run_id: str, origin: Origin, deliveries: list[Delivery]) -> Effects:
-        """Send the failed run's contexts to their nodes again, under a new run ID."""
-        flow, fresh = self.flow, self.new_context(run_id, origin)
+    def restart(self, retry: RunContext, deliveries: list[Delivery]) -> Effects:
+        """Send the failed run's contexts to their nodes again, under the retry's run ID."""
+        flow, fresh = self.flow, self.new_context(retry.run_id, retry.origin)
         reasons = (self._router.variables.stranding(d.context, d.node) for d in deliveries)
         stranding = next(filter(None, reasons), None)
 
         def renewed(old: RunContext) -> RunContext:
             return old.replace(
-                run_id=run_id,
-                origin=origin,
+                run_id=retry.run_id,
+                origin=retry.origin,
+                after_cancel=retry.after_cancel,
                 key_seed=old.key_seed or old.run_id,
                 # A stranded run keeps its version, so that its node says what is wrong.
                 flow_version=old.flow_version if stranding else flow.version,

@@ -6,12 +6,13 @@ from functools import lru_cache
 from agents_stream.core import clock
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json
+from agents_stream.engine.controls import CANCELLED_BY
 from agents_stream.engine.escalations import id_of
 from agents_stream.engine.messages import ChildStart, Reply
 from agents_stream.engine.records import Decision, Result, Trace
 from agents_stream.flow.flow import Flow
 from agents_stream.guardrails.redaction import Redactor
-from agents_stream.steps.context import Address, Cause, RunContext, Usage
+from agents_stream.steps.context import CANCELLED, Address, Cause, RunContext, Usage
 from agents_stream.steps.spans import Span, trace_headers
 from agents_stream.steps.step import Step
 
@@ -56,6 +57,8 @@ _NOT_CONTENT = (
 
 
 def cause_of(flow: Flow, context: RunContext | None, code: str, message: str, node: str) -> Cause:
+    if code == CANCELLED and message.startswith(CANCELLED_BY):  # an operator's words, not the run's
+        return Cause(code=code, message=message[:MAX_MESSAGE], node=node)
     redactor = Redactor(flow.settings.traces.content, context)
     return Cause(code=code, message=redactor.text(message, MAX_MESSAGE), node=node)
 

@@ -33,6 +33,8 @@ class Slot(Data):
     deadline: float | None
     flow: str | None = None
     """The flow of the child run that it waits for."""
+    extended: Annotated[float, OMIT_EMPTY] = 0
+    """How many seconds of pauses have been added to that child run's deadline."""
 
     @property
     def due(self) -> float | None:
@@ -63,7 +65,7 @@ class WaitHeader(Data):
     is_cancellable: Annotated[bool, OMIT_EMPTY] = False
     """A new event cancels its timers and questions, so their timeouts go by way of the owner."""
     is_superseded: Annotated[bool, OMIT_EMPTY] = False
-    """A new event has ended one of its loop items, so no more begin."""
+    """A new event or an operator is ending its run, so no more loop items begin."""
 
     @property
     def due(self) -> float | None:

@@ -12,6 +12,7 @@ from agents_stream.core.errors import RunError
 from agents_stream.core.hashes import stable_id
 from agents_stream.engine import escalations
 from agents_stream.engine.conversations import slots
+from agents_stream.engine.identity import identity_of
 from agents_stream.engine.messages import (
     ChildStart,
     Decided,
@@ -41,6 +42,7 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.guardrails.masks import present_in
 from agents_stream.steps.context import (
+    CANCELLED,
     Address,
     Answer,
     Branch,
@@ -54,6 +56,8 @@ from agents_stream.steps.context import (
 )
 from agents_stream.steps.outcomes import ChildRun, LoopItem, Question, Wait
 
+# A cancelled run waits this long for a child run, whose workers may be down or not know of it.
+CHILD_GRACE_SECONDS = 3
 _ANSWER = "answer/"
 
 
@@ -113,6 +117,24 @@ class Waits:
         changed = header.model_copy(update={"open": header.open | fired})
         return Effects(outputs, {_key(WAIT, header): changed})
 
+    def cancel(self, header: WaitHeader, parked: Parked, why: str, now: float) -> Effects:
+        """Answer the slots that wait for a person, an event or a time. Items end by themselves."""
+        cause, outputs = Cause(code=CANCELLED, message=why, node=self._node), list[Output]()
+        answer, changed = Answer(status="blocked", cause=cause), dict[str, Slot]()
+        for name, slot in header.open.items():
+            to = self._address(header, name)
+            if slot.waits_for == "child_run":
+                soon = now + CHILD_GRACE_SECONDS
+                changed[name] = slot.replace(deadline=min(slot.deadline or soon, soon))
+            elif by_owner := slots.cancelled(to, parked.context, slot, answer):
+                outputs += by_owner
+            # A late slot too, since a pause may hold up a timeout that goes by way of the owner.
+            elif slot.waits_for != "loop_item":
+                outputs.append(send_reply(to, answer))
+                changed[name] = Slot(waits_for="timeout", deadline=None)
+        ending = header.replace(open=header.open | changed, is_superseded=True)
+        return Effects(outputs, {_key(WAIT, header): ending})
+
     def on_arrival(self, context: RunContext, branch: Branch, state: State) -> Effects:
         """Store a branch at its merge. The first to arrive opens the wait; the last closes it."""
         wait_id = stable_id(self._node, context.place, branch.fork)[:12]
@@ -168,14 +190,14 @@ class Waits:
     ) -> Effects:
         """Close one slot. Store its answer or, if it was the last, resume the run with them all."""
         still_open = {name: slot for name, slot in header.open.items() if name != to.slot}
-        is_superseded = header.is_superseded or answer.is_superseded
+        is_superseded = header.is_superseded or answer.cancels
         header = header.replace(open=still_open, is_superseded=is_superseded)
         starts = [] if is_superseded else self._begin(header, parked, 1)
         ask = parked.asks[to.slot]
-        outputs = slots.closed(to, parked.context, ask, cancelled=answer.is_superseded)
+        outputs = slots.closed(to, parked.context, ask, cancelled=answer.cancels)
         traces = []
         asked = self._notice(header, parked, to.slot)
-        if asked and answer.is_superseded:
+        if asked and answer.cancels:
             outputs.append(_closed(asked, "cancelled", None))
         elif asked:
             outputs.append(_closed(asked, "decided" if decision else "timed_out", decision))
@@ -338,7 +360,7 @@ def _resumed(context: RunContext, parked: Parked, answers: dict[str, Answer]) ->
             return context.replace(visit=visit.replace(answers=None, continuation=answer.output))
         # A loop or a call passes on its items' and children's blocks itself.
         is_own = not isinstance(parked.asks[slot], LoopItem | ChildRun)
-        if is_own and answer.is_superseded and answer.cause:
+        if is_own and answer.cancels and answer.cause:
             halt = Halt(status="blocked", cause=answer.cause, restart=[])
             return context.replace(visit=visit.replace(answers=None), halt=halt)
     return context.replace(visit=visit)
@@ -366,9 +388,11 @@ def _start_child(address: Address, context: RunContext, ask: ChildRun) -> Send:
             root_run_id=above.root_run_id if above else context.run_id,
             depth=above.depth + 1 if above else 1,
             cancelled_by=context.cancelled_by,
+            labels=identity_of(address.flow, context).labels,
         ),
         key_seed=ask.key_seed,
         flow_version=ask.flow_version,
+        after_cancel=context.after_cancel,
         matched=present_in(ask.event, context.matched),
     )
     return Send(ask.flow, START, start.run_id, start)

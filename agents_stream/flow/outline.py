@@ -5,12 +5,14 @@ An operator, a reviewer or an upstream service has neither the flow's keys nor i
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents_stream.flow.conversation import KeySource
 from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.flow import Flow
+from agents_stream.flow.input import Input
 from agents_stream.flow.loader import load_flow
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.flow.start_position import StartPosition
@@ -26,11 +28,15 @@ class Outline:
     """For a flow with a `conversation`, so that a client sends each key's events in order."""
     start: StartPosition = "earliest"
     """`input.from`."""
+    events: Input = field(default_factory=Input, compare=False, repr=False)
+    """`input`, or as much of it as is valid here, to tell the events that no worker has read."""
 
     @classmethod
     def of(cls, flow: Flow) -> "Outline":
         events = flow.settings.input
-        return cls(flow.name, events.topic, tuple(flow.nodes), flow.key_source, events.from_)
+        return cls(
+            flow.name, events.topic, tuple(flow.nodes), flow.key_source, events.from_, events
+        )
 
 
 def load_outline(path: str | Path, environment: Mapping[str, str] | None = None) -> Outline:
@@ -51,4 +57,7 @@ def load_outline(path: str | Path, environment: Mapping[str, str] | None = None)
         settings = load_flow(path, environment).settings  # raises, and says where
     names = tuple(map(str, nodes)) if isinstance(nodes, dict) else ()
     topic, start = settings.input.topic, settings.input.from_
-    return Outline(settings.prefix, topic, names, settings.key_source, start)
+    whole = settings.input
+    with suppress(ValueError):  # such as for a registry whose variables are not set here
+        whole = Input.model_validate(events or {})
+    return Outline(settings.prefix, topic, names, settings.key_source, start, whole)

@@ -20,6 +20,7 @@ from agents_stream.models.hangs import HangDetector
 from agents_stream.models.limiter import Limiter, Outage, RateLimiter, backoff
 from agents_stream.models.settings import ModelSettings
 from agents_stream.models.truncation import count_is_too_low, fills_context, lengthened
+from agents_stream.steps.gate import current_gate
 from agents_stream.steps.spans import Span
 
 PROBE = Request("", [Message("user", "Reply with the word OK.")])
@@ -185,7 +186,7 @@ class Model:
         Once `handed_over` is set, the fallback has the call, and a failure here is not retried.
         """
         attempts = strikes = 0
-        while await self.limiter.enter(patient=self.fallback is None):
+        while await self._enter():
             span.attributes["agents_stream.attempts"] = attempts + 1
             try:
                 reply = await self._attempt(request, estimate)
@@ -211,6 +212,11 @@ class Model:
             return reply
         return None
 
+    async def _enter(self) -> bool:
+        """A call that an operator has paused takes no slot, since other nodes may need it."""
+        await current_gate.get().wait()
+        return await self.limiter.enter(patient=self.fallback is None)
+
     def _send(self, request: Request) -> Awaitable[Reply]:
         if self.settings.provider == "local":  # a probe could only queue behind the call
             return self.provider.complete(request)
@@ -222,12 +228,14 @@ class Model:
         Returns None if a pause began meanwhile. The call must then queue again, to join the
         ramp-up.
         """
-        began = time.monotonic()
+        began, gate = time.monotonic(), current_gate.get()
         try:
+            if gate.is_closed:
+                return None
             if self._has_rates:
                 await self._requests.spend(1)
                 await self._tokens.spend(estimate)
-            if self.limiter.paused:
+            if self.limiter.paused or gate.is_closed:
                 self._requests.correct(-1)
                 self._tokens.correct(-estimate)
                 return None
@@ -255,6 +263,7 @@ class Model:
         in_outage = self.limiter.outage is not None
         if not in_outage:
             await asyncio.sleep(backoff(strikes + 1, longest=2))
+        await current_gate.get().wait()
         async with self._probing:
             if not self._history.answered_since(failed_at) and not self.limiter.paused:
                 await self._probe()
@@ -319,6 +328,7 @@ class Model:
                 self._warn("prompt may have been truncated", warning, span)
             return
         if not is_short:
+            await current_gate.get().wait()
             with suppress(ModelError):
                 longer = await self._send(lengthened(request))
                 if longer.usage.input_tokens > counted:

@@ -57,8 +57,8 @@ def _gather(step: Step, answers: dict[str, Answer]) -> Outcome:
     outputs = step.continuation = (step.continuation or {}) | {
         slot: answer.output for slot, answer in answers.items() if answer.status == "succeeded"
     }
-    # A run that is superseded must not go on by `retry` or `on_error`.
-    answers = {slot: each for slot, each in answers.items() if each.is_superseded} or answers
+    # A run that is superseded or cancelled must not go on by `retry` or `on_error`.
+    answers = {slot: each for slot, each in answers.items() if each.cancels} or answers
     for status, outcome in (("failed", Failed), ("blocked", Blocked)):
         for slot, answer in answers.items():
             if answer.status == status and (cause := answer.cause):

@@ -1,12 +1,10 @@
 """Works out the deployment that a deploy, a rollback or a retirement amounts to, or refuses it."""
 
-import getpass
-import socket
-from contextlib import suppress
 from typing import Any
 
 from agents_stream.core import clock
 from agents_stream.core.errors import DeployError
+from agents_stream.core.settings import operator_name
 from agents_stream.core.wording import clip
 from agents_stream.runtime.deployments import (
     KEY_VARIABLE,
@@ -136,13 +134,10 @@ def _after(log: DeployLog, action: str, version: str, **changes: Any) -> Deploym
 
 
 def _next(log: DeployLog) -> dict[str, Any]:
-    user = "someone"
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        user = getpass.getuser()
     return {
         "flow": log.flow,
         "sequence": log.head.sequence + 1 if log.head else 1,
         "follows": log.head_id,
         "at": clock.now(),
-        "by": f"{user}@{socket.gethostname()}",
+        "by": operator_name(),
     }

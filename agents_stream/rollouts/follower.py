@@ -48,7 +48,9 @@ class Follower:
         self._background = Background(worker.fail)
         services = SharedServices(servers=Servers(WAIT_AT_START_SECONDS))
         loader = VersionLoader(cluster, flow, folder.resolve(), services)
-        self.loaded = LoadedVersions(loader, self._deploys, nodes, self._changed.set, worker.fail)
+        self.loaded = LoadedVersions(
+            loader, self._deploys, nodes, worker.controls, self._changed.set, worker.fail
+        )
         self._proposals = Proposals(self._deploys, self.loaded, self._changed.set)
         self._leader = Leader(worker, loader, self._deploys)
         self._applied: str | None = None

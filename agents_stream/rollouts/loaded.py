@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
 from agents_stream.core.log import log
+from agents_stream.engine.controls import Controls
 from agents_stream.engine.engine import Engine
 from agents_stream.engine.version import FlowVersion
 from agents_stream.engine.versions import Share
@@ -23,6 +24,7 @@ class LoadedVersions:
         loader: VersionLoader,
         deploys: DeployLog,
         nodes: Collection[str] | None,
+        controls: Controls,
         on_change: Callable[[], None],
         on_error: Callable[[BaseException], None],
     ) -> None:
@@ -33,6 +35,7 @@ class LoadedVersions:
         self.current: Release | None = None
         self.canary: tuple[Release, float] | None = None
         self._loader, self._deploys, self._nodes = loader, deploys, nodes
+        self._controls = controls
         self._on_change, self._on_error = on_change, on_error
         self._background = Background(on_error)
         self._tasks: dict[Release, asyncio.Task[None]] = {}
@@ -124,7 +127,7 @@ class LoadedVersions:
                 loaded[version.flow.version] = version
         for name, loaded in by_flow.items():
             if name not in self.engines:
-                self.engines[name] = Engine(next(iter(loaded.values())), self)
+                self.engines[name] = Engine(next(iter(loaded.values())), self, self._controls)
             versions = self.engines[name].versions
             versions.current = next(reversed(loaded.values()), versions.current)
             versions.loaded = loaded

@@ -120,7 +120,11 @@ async def run_shadow(
         models = [model for each in versions.values() for model in each.resources[Models].values()]
 
         async def make_way() -> None:
-            while worker.is_busy or any(model.is_busy for model in models):
+            while (
+                worker.is_busy
+                or worker.controls.flows[name].pauses
+                or any(model.is_busy for model in models)
+            ):
                 await asyncio.sleep(0.1)
 
         while not budget.is_spent:

@@ -33,11 +33,11 @@ from agents_stream.runtime.local.runtime import LocalNode, LocalRuntime
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.topics import Topics
-from agents_stream.steps.context import SUPERSEDED, Usage
+from agents_stream.steps.context import ENDED_FROM_OUTSIDE, Usage
 from agents_stream.steps.step import Moment
 
 _STORED_DIFFERENCES = 8
-_CIRCUMSTANCES = (SUPERSEDED, "queue_full", "crashed_worker")
+_CIRCUMSTANCES = (*ENDED_FROM_OUTSIDE, "queue_full", "crashed_worker")
 _WAS_MASKED = "It was given recorded data in which traces had masked some values."
 _SENDS_MASKED = "What a tool is given has masked values, so a change in those would not show."
 _SENDS_ITEM = "A tool reads `$item`, so an edit of the loop's `items` would not show."

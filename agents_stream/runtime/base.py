@@ -1,8 +1,11 @@
 """What both runtimes offer: topics to write and read. The client needs nothing else."""
 
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple, Protocol, TypeAlias
 
+from agents_stream.core.data import Data
+from agents_stream.engine.controls import AnyControl, FlowControls
 from agents_stream.engine.records import Position
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.outline import Outline
@@ -44,6 +47,24 @@ class TopicInfo(NamedTuple):
     """Its `max.message.bytes`, if that can be read."""
 
 
+class Confirmation(NamedTuple):
+    """How many workers were running when a control was given, and how many said that they obey."""
+
+    workers: int
+    confirmed: int
+
+
+class Remains(Data):
+    """What one topic still holds of an erased key or event."""
+
+    topic: str
+    holds: str
+    until: datetime | None = None
+    """When its settings have it gone at the latest."""
+    why_unknown: str | None = None
+    """Why there is no such time, if there is none."""
+
+
 class Runtime(Protocol):
     """Only committed records are read. On Kafka, each method can raise BrokerError."""
 
@@ -66,8 +87,8 @@ class Runtime(Protocol):
     def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
         """Yield the records from these offsets on, for ever. It waits out an outage."""
 
-    def read(self, topic: str) -> AsyncGenerator[list[Record], None]:
-        """Yield all that the topic holds now."""
+    def read(self, topic: str, since: Offsets | None = None) -> AsyncGenerator[list[Record], None]:
+        """Yield all that the topic holds now, or what it has from these offsets on."""
 
     async def read_key(self, topic: str, key: str) -> list[bytes]:
         """Return every value that has this key."""
@@ -93,3 +114,28 @@ class Runtime(Protocol):
 
     async def retried_runs(self, flow: str) -> set[str]:
         """Return the IDs of the failed runs for which a retry has been asked."""
+
+    async def controls(self, flow: str) -> FlowControls: ...
+
+    async def give(self, flow: str, control: AnyControl) -> Confirmation:
+        """Store a control, and wait a little for the running workers to confirm it."""
+
+    def unfinished(self, flow: Outline) -> AsyncGenerator[Record, None]:
+        """Yield the events and messages that nodes have yet to finish, in the order they travel."""
+
+    def stored(self, flow: str, part: str) -> AsyncGenerator[bytes, None]:
+        """Yield each node's state records that have `part` in their keys."""
+
+    async def nodes_of(self, flow: str) -> list[str]:
+        """Return every node that the flow has or has had, `start` too. None if it has never run."""
+
+    async def called_by(self, flow: str) -> set[str]:
+        """Return the flows in which its runs have had child runs."""
+
+    async def erase(self, records: Sequence[Record]) -> None:
+        """Delete examples, escalations and dead letters, each by a tombstone."""
+
+    async def remains(
+        self, flow: Outline, children: Collection[str], *, hasten: bool
+    ) -> list[Remains]:
+        """Say what stays of an erased run. With `hasten`, first bound compaction's delay."""

@@ -5,6 +5,7 @@ import time
 from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from uuid import UUID
 
 from agents_stream.core.errors import RunError, ServerError
@@ -14,11 +15,13 @@ from agents_stream.core.jsonio import MAX_EVENT_BYTES, Json, as_text, decode
 from agents_stream.core.log import log
 from agents_stream.flow.input import Input
 from agents_stream.models.limiter import backoff
-from agents_stream.runtime.events import decode_event
+from agents_stream.runtime.base import Record
+from agents_stream.runtime.events import HEADER_PREFIX, decode_event, replay_in
 from agents_stream.serdes import framing
 from agents_stream.serdes.framing import Frame, Part
 from agents_stream.serdes.reader import RecordReader
 from agents_stream.serdes.registry import RegistryClient
+from agents_stream.steps.step import iso_time
 
 RecordHeaders = Sequence[tuple[str, bytes]]
 
@@ -26,6 +29,7 @@ RecordHeaders = Sequence[tuple[str, bytes]]
 _BINARY_KEY_BYTES = (8, 16)
 _LIKELY_IDS = range(1, 2**24)
 _UNKNOWN_SECONDS = 10
+_LATEST_TIMESTAMP_MS = 2**33 * 1000
 
 
 class EventDecoder:
@@ -122,6 +126,20 @@ class EventDecoder:
                     await asyncio.sleep(backoff(failures, longest=5))
         finally:
             self.outage = None
+
+
+def record_fields(record: Record, *, is_own: bool) -> dict[str, Json]:
+    """Return a record's `headers` and `timestamp`, as `$metadata` shows them."""
+    original = (replay_in(record.headers) if is_own else None) or record
+    milliseconds = min(max(original.timestamp, 0), _LATEST_TIMESTAMP_MS)
+    return {
+        "headers": {
+            name: text_of(value)
+            for name, value in record.headers
+            if not (is_own and name.startswith(HEADER_PREFIX))
+        },
+        "timestamp": iso_time(datetime.fromtimestamp(milliseconds / 1000, UTC)),
+    }
 
 
 def schema_headers(headers: RecordHeaders) -> RecordHeaders:

@@ -67,6 +67,14 @@ class DiskTable(MutableMapping[str, bytes]):
             for key, value in self._db.execute("SELECT key, value FROM state"):
                 yield key[start:], value
 
+    def keys_with(self, part: str) -> list[str]:
+        if not self._has_file:
+            return [key for key in self if part in key]
+        self._flush()
+        with _disk_errors():
+            found = self._db.execute("SELECT key FROM state WHERE instr(key, ?)", [part])
+            return [key[len(self._prefix) :] for (key,) in found]
+
     def _change(self, key: str, value: bytes | None) -> None:
         key = self._prefix + key
         self._pending_bytes += len(value or b"") - len(self._pending.get(key) or b"")

@@ -31,6 +31,8 @@ from agents_stream.steps.spans import clean_tracestate, parse_traceparent
 HEADER_PREFIX = "agents-stream-"
 RUN_HEADER = "agents-stream-run"
 """The run ID that a client has chosen, and waits for."""
+BATCH_HEADER = "agents-stream-batch"
+"""The ID that `send` has given its file."""
 PROBLEM_HEADER = "agents-stream-problem"
 """The code and message to fail with, for what could not be made an event."""
 PACKED_HEADER = "agents-stream-packed"
@@ -82,9 +84,17 @@ class EventEncoder:
             limits.learn(topic, max_bytes)
         return cls(topic, partitions, limits)
 
-    def encode_row(self, row: FileRow, batch: str | None) -> tuple[Outgoing, RunError | None]:
-        """Return the row's record, and the error that its run will fail with, if that is known."""
-        headers = [_row_header(batch, row.number, row.line)] if batch else []
+    def encode_row(
+        self, row: FileRow, batch: str | None, *, live: bool = False
+    ) -> tuple[Outgoing, RunError | None]:
+        """Return the row's record, and the error that its run will fail with, if that is known.
+
+        A `live` row counts as an event of upstream's would, and has its batch only for a cancel.
+        """
+        headers = []
+        if batch:
+            mark = BATCH_HEADER, batch.encode()
+            headers.append(mark if live else _row_header(batch, row.number, row.line))
         value, problem = self._fit(row.value, row.problem, headers, f"Line {row.line}: ")
         return Outgoing(self._topic, None, value, headers, row.number % self.partitions), problem
 
@@ -213,6 +223,8 @@ def origin_of(record: Record, *, own_topic: bool) -> Origin:
             states.append(_text(value))
         elif own_topic and name == ROW_HEADER and (row := _ROW.fullmatch(value or b"")):
             origin.row = Row(batch=row[1].decode(), number=int(row[2]), line=int(row[3]))
+        elif own_topic and name == BATCH_HEADER and RUN_ID.fullmatch(batch := _text(value)):
+            origin.batch = batch
         elif own_topic and name == REPLAY_HEADER and (replay := replay_in(record.headers)):
             origin.replay_of = replay.of
     if states and origin.traceparent:

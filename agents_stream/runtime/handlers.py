@@ -7,6 +7,7 @@ from agents_stream.core.errors import RunError, SetupError
 from agents_stream.core.log import log
 from agents_stream.engine import escalations
 from agents_stream.engine.conversations.messages import OWNER_MESSAGE
+from agents_stream.engine.conversations.state import QUEUE
 from agents_stream.engine.engine import Engine
 from agents_stream.engine.executor import report_bug
 from agents_stream.engine.messages import (
@@ -18,6 +19,7 @@ from agents_stream.engine.messages import (
 )
 from agents_stream.engine.packing import unpack
 from agents_stream.engine.records import Position
+from agents_stream.engine.wait_state import PARKED
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS
 from agents_stream.nodes.script import ScriptNode
 from agents_stream.nodes.switch import SwitchNode
@@ -63,6 +65,9 @@ class Job(Driver, ABC):
 
 class Handler(ABC):
     """Handles the records of one node, and the timers in its state."""
+
+    cancellable = PARKED
+    """Is in the key of each state record that a cancel makes due."""
 
     def __init__(self, engine: Engine, node: str, limits: SizeLimits) -> None:
         self.engine = engine
@@ -110,6 +115,16 @@ class Handler(ABC):
     def keeps_order(self, topic: str) -> bool:
         """Whether the topic's records must commit in order. Their handling then uses no state."""
         return False
+
+    async def is_urgent(self, record: Record) -> bool:
+        """Whether the record may pass a backlog, since it needs no call and no pause holds it."""
+        return False
+
+    @property
+    def pause(self) -> str | None:
+        """Who has paused the node, if anyone has."""
+        pause = self.engine.controls.pause_of(self.topics.flow, self.node)
+        return str(pause) if pause and self.node not in (CONVERSATIONS, DECISIONS) else None
 
     @property
     def outage(self) -> str | None:
@@ -166,6 +181,18 @@ class NodeHandler(Handler):
             )
         return self._has_no_effects
 
+    async def is_urgent(self, record: Record) -> bool:
+        controls, value = self.engine.controls, record.value or b""
+        if value.startswith(b'{"v":1,"kind":"token"') and not controls.has_cancels:
+            return False
+        try:
+            message = NODE_MESSAGE.validate_json(unpack(value))
+        except ValueError:
+            return False
+        if not isinstance(message, RunContext):
+            return True
+        return controls.cancel_of(self.topics.flow, message) is not None
+
     async def _handle(self, record: Record, job: Job) -> Writes:
         try:
             saved = job.store.get(job.saved_key, RunContext)
@@ -194,6 +221,8 @@ class NodeHandler(Handler):
 
 class ConversationsHandler(Handler):
     """Handles the messages for the owner of conversations, which must start in offset order."""
+
+    cancellable = f"/{QUEUE}"
 
     def __init__(self, engine: Engine, limits: SizeLimits) -> None:
         super().__init__(engine, CONVERSATIONS, limits)

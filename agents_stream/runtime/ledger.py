@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Self
 
 from agents_stream.core.data import Data
+from agents_stream.engine.controls import PAUSED_BY, FlowControls, Pause
 from agents_stream.engine.wait_state import WaitHeader, waiting_runs
-from agents_stream.flow.graph import START
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 
 # The counters that are summed from results' usage.
 MEMORY_COUNTS = ("memory_answers", "audits", "audits_agreed")
@@ -54,6 +55,8 @@ class Ledger(Data):
     audits_agreed: int
     oldest_unfinished_seconds: float | None
     nodes: dict[str, NodeStatus]
+    pauses: list[Pause] = []
+    """Those that operators have given, and not yet ended."""
 
     @classmethod
     def of(
@@ -62,6 +65,7 @@ class Ledger(Data):
         counts: Counter[str],
         waits: Sequence[WaitHeader],
         nodes: dict[str, NodeStatus],
+        controls: FlowControls,
         now: float,
     ) -> Self:
         """`waits` are the open ones of the flow and of its child runs."""
@@ -77,5 +81,13 @@ class Ledger(Data):
             running=counts["received"] - ended - waiting,
             backlog=nodes[START].lag,
             oldest_unfinished_seconds=round(now - oldest.timestamp(), 1) if oldest else None,
-            nodes=nodes,
+            nodes={name: _with_pause(name, each, controls) for name, each in nodes.items()},
+            pauses=list(controls.pauses.values()),
         )
+
+
+def _with_pause(node: str, status: NodeStatus, controls: FlowControls) -> NodeStatus:
+    """A pause holds with no worker running, and a checkpoint may tell of one that has ended."""
+    if node not in (CONVERSATIONS, DECISIONS) and (pause := controls.pause_of(node)):
+        return status.replace(paused=str(pause))
+    return status.replace(paused=None) if (status.paused or "").startswith(PAUSED_BY) else status

@@ -50,6 +50,11 @@ class Writes:
     can_wait: bool = False
     """Whether it is worth no transaction of its own, since nothing follows from it."""
 
+    @property
+    def needs_order(self) -> bool:
+        """A blocked event goes nowhere, so it needn't wait for those that a pause holds."""
+        return "blocked" not in self.counts
+
 
 class SizeLimits:
     """The largest record that each topic takes, learnt from its settings or its refusals."""
@@ -161,6 +166,8 @@ class Serializer:
                 headers = [(name, text.encode()) for name, text in echoed.items() if text] or None
                 value = self._fit(topic, encode(result), "The result")
                 return Outgoing(topic, result.run_id.encode(), value, headers)
+            case Notice(inbox, Escalation(id=name), erases=True):
+                return Outgoing(Topics(inbox).escalations, name.encode(), None)
             case Notice(inbox, record):
                 topics = Topics(inbox)
                 topic = topics.escalations if isinstance(record, Escalation) else topics.refusals

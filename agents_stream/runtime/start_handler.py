@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.http import Http
@@ -23,9 +22,13 @@ from agents_stream.engine.packing import unpack
 from agents_stream.engine.records import DeadLetter
 from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.runtime.base import Record, Runtime
-from agents_stream.runtime.decoding import EventDecoder, RecordHeaders, schema_headers, text_of
+from agents_stream.runtime.decoding import (
+    EventDecoder,
+    RecordHeaders,
+    record_fields,
+    schema_headers,
+)
 from agents_stream.runtime.events import (
-    HEADER_PREFIX,
     REPLAY_HEADER,
     chosen_run_id,
     origin_of,
@@ -37,9 +40,6 @@ from agents_stream.runtime.handlers import Handler, Job, position_of
 from agents_stream.runtime.serializer import SizeLimits, Writes
 from agents_stream.runtime.state_store import StateStore
 from agents_stream.steps.context import RunContext
-from agents_stream.steps.step import iso_time
-
-_LATEST_TIMESTAMP_MS = 2**33 * 1000
 
 
 class StartHandler(Handler):
@@ -62,6 +62,23 @@ class StartHandler(Handler):
     def keeps_order(self, topic: str) -> bool:
         return self.engine.flow.settings.conversation is not None and topic != self._own_topic
 
+    async def is_urgent(self, record: Record) -> bool:
+        if record.topic == self._own_topic:
+            return False
+        origin = origin_of(record, own_topic=record.topic == self.topics.input)
+        controls, after_cancel = self.engine.controls, self._after_cancel(record)
+        if not controls.flows[self.topics.flow].may_cancel(after_cancel, origin.batch_id):
+            return False
+        event = replace(await self.read_event(record), after_cancel=after_cancel)
+        found = await self.engine.identify(run_id_of(self.topics, record, origin), origin, event)
+        return bool(found and controls.cancel_of(self.topics.flow, found[0]))
+
+    def _after_cancel(self, record: Record) -> int:
+        controls = self.engine.controls.flows[self.topics.flow]
+        return controls.last_cancel and controls.cancel_before(
+            record.topic, record.partition, record.offset, record.timestamp / 1000
+        )
+
     async def _handle(self, record: Record, job: Job) -> Writes:
         if record.topic != self._own_topic:
             with self.engine.current:  # its decoder may wait for a registry
@@ -79,7 +96,7 @@ class StartHandler(Handler):
             return self.serializer.serialize(effects, position_of(record), encode(message.event))
         await self.engine.versions.load(message.letter.run_id, lambda: [message.flow_version])
         with self.engine.current:
-            return await self._on_retry(message, job.store)
+            return await self._on_retry(message, job.store, self._after_cancel(record))
 
     async def read_event(self, record: Record) -> Event:
         """Decode an event's record, and start no run."""
@@ -97,16 +114,21 @@ class StartHandler(Handler):
         event = await self._read(record, value, sent_problem or job.forced_error)
         if origin.replay_of and (replay := replay_in(record.headers)):
             event = replace(event, flow_version=replay.flow_version)
+        if after_cancel := self._after_cancel(record):
+            event = replace(event, after_cancel=after_cancel)
         effects = await self.engine.on_event(run_id, origin, event, awaited=bool(chosen))
         if sent_problem and (chosen or sent_problem.code == "too_large"):
             return self.serializer.serialize(effects)  # the record lacks the event, so no retry
         headers = _kept_headers(record)
         return self.serializer.serialize(effects, position_of(record), value, headers)
 
-    async def _on_retry(self, request: RetryRequest, store: StateStore) -> Writes:
+    async def _on_retry(
+        self, request: RetryRequest, store: StateStore, after_cancel: int
+    ) -> Writes:
         letter = request.letter
         if letter.restart:
-            return self.serializer.serialize(await self.engine.on_retry(request, None, store))
+            effects = await self.engine.on_retry(request, None, store, after_cancel)
+            return self.serializer.serialize(effects)
         value = letter.original.open() if letter.original else None
         headers: RecordHeaders = [(name, kept.open()) for name, kept in letter.headers.items()]
         # The flow may have been mended to read more of the record than the letter has kept.
@@ -126,7 +148,7 @@ class StartHandler(Handler):
                 upstream=upstream | (letter.upstream or {}),
                 conversation_key=letter.queued_under,
             )
-        effects = await self.engine.on_retry(request, original, store)
+        effects = await self.engine.on_retry(request, original, store, after_cancel)
         return self.serializer.serialize(effects, source, value, headers)
 
     async def _read(
@@ -157,17 +179,7 @@ class StartHandler(Handler):
             return Event(problem=error, from_upstream=from_upstream, is_tombstone=value is None)
 
     async def _describe(self, record: Record) -> dict[str, Json]:
-        is_own = record.topic == self.topics.input
-        original = (replay_in(record.headers) if is_own else None) or record
-        milliseconds = min(max(original.timestamp, 0), _LATEST_TIMESTAMP_MS)
-        described: dict[str, Json] = {
-            "headers": {
-                name: text_of(value)
-                for name, value in record.headers
-                if not (is_own and name.startswith(HEADER_PREFIX))
-            },
-            "timestamp": iso_time(datetime.fromtimestamp(milliseconds / 1000, UTC)),
-        }
+        described = record_fields(record, is_own=record.topic == self.topics.input)
         if "key" in self.engine.versions.upstream_fields:  # it may need the registry
             described["key"] = await self._decoder.key(record.key, record.headers)
         elif self.engine.flow.keeps_record_fields:

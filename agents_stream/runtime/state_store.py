@@ -58,6 +58,16 @@ class StateStore:
                 self._values[key] = value
             self._schedule(key, None if value is None else self._due_of(key, value))
 
+    async def reschedule(self, part: str) -> None:
+        """Work out anew when the records with `part` in their keys are due."""
+        values = self._values
+        keys = values.keys_with(part) if isinstance(values, DiskTable) else values
+        for count, key in enumerate([key for key in keys if part in key], 1):
+            if (value := values.get(key)) is not None:
+                self._schedule(key, self._due_of(key, value))
+            if count % 1000 == 0:
+                await asyncio.sleep(0)
+
     @property
     def next_due(self) -> float | None:
         while self._timers and self._due.get(self._timers[0][1]) != self._timers[0][0]:

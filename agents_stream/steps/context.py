@@ -10,6 +10,9 @@ from agents_stream.core.jsonio import Json
 
 Status: TypeAlias = Literal["succeeded", "blocked", "failed"]
 SUPERSEDED = "superseded"
+CANCELLED = "cancelled"
+ENDED_FROM_OUTSIDE = (SUPERSEDED, CANCELLED)
+"""The codes of blocks that outrank a failure in another branch or item."""
 
 
 class Usage(Data):
@@ -79,10 +82,16 @@ class Origin(Data):
     tracestate: Omissible = None
     """The event's W3C `tracestate` header."""
     row: Row | None = None
+    batch: Omissible = None
+    """The ID that `send` gave its file."""
     retry_of: str | None = None
     """The failed run that this one retries."""
     replay_of: Omissible = None
     """The run whose event this one replays."""
+
+    @property
+    def batch_id(self) -> str | None:
+        return self.row.batch if self.row else self.batch
 
 
 class Receipt(Data):
@@ -162,6 +171,8 @@ class Parent(Data):
     depth: int
     cancelled_by: Omissible = None
     """The root run's conversation key, if a new event under it cancels this run's waits."""
+    labels: tuple[str, ...] = ()
+    """The root run's, by which an operator's cancel names it."""
 
 
 class Answer(Data):
@@ -178,8 +189,10 @@ class Answer(Data):
     """Set if the output is an event that was delivered to a `wait`."""
 
     @property
-    def is_superseded(self) -> bool:
-        return self.status == "blocked" and self.cause is not None and self.cause.code == SUPERSEDED
+    def cancels(self) -> bool:
+        """Whether a newer event or an operator has ended the run."""
+        cause = self.cause
+        return self.status == "blocked" and cause is not None and cause.code in ENDED_FROM_OUTSIDE
 
 
 class Held(Data):
@@ -261,6 +274,8 @@ class RunContext(Data):
     upstream: Annotated[dict[str, Json] | None, OMIT_NONE] = None
     """The record's `key`, `headers`, `timestamp` and `envelope`: those that the flow names."""
     conversation: Annotated[Snapshot | None, OMIT_NONE] = None
+    after_cancel: Annotated[int, OMIT_EMPTY] = 0
+    """The number of the last cancel before the root run's event. Only later ones can apply."""
 
     @property
     def cancelled_by(self) -> str | None:

@@ -1,10 +1,10 @@
 """A past decision of an agent, as its memory keeps it."""
 
 from datetime import datetime
-from typing import Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from agents_stream.core import clock
-from agents_stream.core.data import Data
+from agents_stream.core.data import OMIT_EMPTY, Data
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json
 
@@ -26,6 +26,8 @@ class Example(Data):
     """Who gave the answer. Those from the agent's file are never on the topic."""
     run_id: str | None = None
     learned_at: datetime | None = None
+    labels: Annotated[tuple[str, ...], OMIT_EMPTY] = ()
+    """Hashes of that run's key and event IDs, by which `forget` finds it."""
 
     @property
     def key(self) -> str:

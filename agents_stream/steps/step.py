@@ -13,6 +13,7 @@ from agents_stream.expressions.expression import UPSTREAM
 from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.steps.context import NOTHING_SPENT, Exchange, RunContext, Visit
 from agents_stream.steps.examples import Example
+from agents_stream.steps.gate import current_gate
 from agents_stream.steps.outcomes import Publication
 from agents_stream.steps.spans import Spans
 
@@ -44,8 +45,8 @@ class Driver:
 
     @property
     def is_paused(self) -> bool:
-        """Whether a debugger holds the step. Timeouts don't run meanwhile."""
-        return False
+        """Whether a pause or a debugger holds the step. Timeouts don't run meanwhile."""
+        return current_gate.get().waiting > 0
 
     async def reach(self, moment: Moment) -> None:
         """Show a moment to the watcher. It is called only if `is_watching`."""

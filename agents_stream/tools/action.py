@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, nullcontext
+from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ from agents_stream.guardrails.masks import unmask
 from agents_stream.guardrails.subject import ERROR, Subject, unwrap, wrap
 from agents_stream.models.model import Model
 from agents_stream.steps.context import Answer
+from agents_stream.steps.gate import current_gate
 from agents_stream.steps.outcomes import Ask, Publication
 from agents_stream.steps.spans import Span, trace_headers
 from agents_stream.steps.step import Step
@@ -34,6 +36,7 @@ UNKNOWN = (
     "The outcome is unknown: the call may have taken effect. Check first if you can, and repeat "
     "it only with exactly the same arguments."
 )
+_UNCHECKED = "[left out: the call finished, and the run was cancelled before its guardrails had]"
 _EMPTY_PRE, _EMPTY_POST = GuardrailChain("tool", "pre"), GuardrailChain("tool", "post")
 _NO_PATCH = Patch()
 _NOTHING = nullcontext()
@@ -42,6 +45,9 @@ _WHOLE_NUMBERS = json.JSONDecoder(
     parse_float=lambda n: int(x) if (x := float(n)).is_integer() else x
 )
 _SORTED_KEYS = json.JSONEncoder(sort_keys=True)
+
+call_has_effects = ContextVar("call_has_effects", default=False)
+"""Set for the length of an action's `run`, so that its endpoint knows what a cancel may cut."""
 
 
 class ToolSettings(Protocol):
@@ -197,6 +203,8 @@ class Action:
                 outcome = wrap(result)
             # An error's text reaches the model as well, so it is checked like a result.
             failed, is_unknown = outcome.keys() == {ERROR}, _is_unknown(outcome)
+            if self.post.guardrails and not failed and current_gate.get().cancelled:
+                span.attributes["gen_ai.tool.call.result"] = _UNCHECKED
             outcome = await self.post.apply(step, key, outcome)
             if failed or outcome.keys() == {ERROR}:
                 # Forget a held error, or a repeat with the same key would get it back without
@@ -266,15 +274,27 @@ class Action:
         call = Invocation(step, arguments, scope, key, span, self.guardrails)
         guard = step.driver.crash_guard() if self.in_process else _NOTHING
         try:
-            async with self.turns or _NOTHING, guard:
-                if self.models and seconds:
-                    async with _timeout_unless(lambda: self._is_paused(step), seconds):
-                        return await self.run(call)
-                with Cutoff(seconds):
-                    return await self.run(call)
+            async with self.turns or _NOTHING:
+                await current_gate.get().wait()
+                async with guard:
+                    return await self._run(call, seconds)
         except TimeoutError:
             message = f"'{self.name}' ran past its `timeout` of {seconds:g} s."
             raise UnknownOutcome(message) from None
+
+    async def _run(self, call: Invocation, seconds: float | None) -> Json:
+        # A tool that calls models, or has an endpoint, may wait out an outage with nothing sent.
+        has_effects = not (self.is_read_only or self.waits or self.models)
+        is_effect = has_effects and not self.times_itself
+        before = call_has_effects.set(has_effects)
+        try:
+            if self.models and seconds:
+                async with _timeout_unless(lambda: self._is_paused(call.step), seconds):
+                    return await self.run(call)
+            with Cutoff(seconds), current_gate.get().effect() if is_effect else _NOTHING:
+                return await self.run(call)
+        finally:
+            call_has_effects.reset(before)
 
     async def _fixed(self, scope: Scope) -> Subject:
         # A tool with several actions fixes an argument only for those that take it.

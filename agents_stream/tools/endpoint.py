@@ -6,7 +6,7 @@ A call gets a strike each time that it fails while other calls succeed.
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
@@ -16,8 +16,9 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.log import log
 from agents_stream.models.call_history import CallHistory
 from agents_stream.models.limiter import Limiter, Outage, backoff
+from agents_stream.steps.gate import current_gate
 from agents_stream.steps.step import Step
-from agents_stream.tools.action import DEFAULT_TIMEOUT
+from agents_stream.tools.action import DEFAULT_TIMEOUT, call_has_effects
 from agents_stream.tools.base import ServerTool
 from agents_stream.tools.server import Liveness, Probe, Server
 
@@ -164,7 +165,9 @@ class Endpoint:
 
         While it queues, its timeout restarts whenever the server answers another call.
         """
-        server, attempt, queued_at = self.server, Attempt(), time.monotonic()
+        server, attempt, gate = self.server, Attempt(), current_gate.get()
+        await gate.wait()
+        queued_at = time.monotonic()
 
         def seconds_left() -> float:
             return max(queued_at, server.evidence.answered_at) + self._timeout - time.monotonic()
@@ -180,6 +183,9 @@ class Endpoint:
                 raise self._timed_out(attempt)
         finally:
             step.held_up -= 1
+        if gate.is_closed:
+            server.cap.leave()
+            return await self._call_once(step, send)
         try:
             return await self._send(send, attempt, seconds_left())
         except ServerError as error:
@@ -194,7 +200,8 @@ class Endpoint:
         step.held_up += 1
         try:
             # In an outage, new calls go first: they test the server better than a call that failed.
-            await _enter_all(limiters, ahead=not failures.count)
+            while not await _enter_all(limiters, ahead=not failures.count):
+                await _wait_for_gate(failures)
         finally:
             step.held_up -= 1
         try:
@@ -214,8 +221,9 @@ class Endpoint:
     async def _send(self, send: Send, attempt: Attempt, seconds: float) -> Json:
         attempt.began = time.monotonic()
         try:
-            async with asyncio.timeout(seconds):
-                result = await send(attempt)
+            with current_gate.get().effect() if call_has_effects.get() else nullcontext():
+                async with asyncio.timeout(seconds):
+                    result = await send(attempt)
         except TimeoutError:
             raise self._timed_out(attempt) from None
         except ToolError as error:
@@ -265,6 +273,7 @@ class Endpoint:
             raise _blame_call(error, f"{failures.strikes} times while other calls succeeded")
         # One quick failure is most often a blip, and not worth a probe.
         if failures.count > 1 or error.fault is Fault.TIMEOUT:
+            await _wait_for_gate(failures)
             failed_at = time.monotonic()
             liveness = await self.server.liveness(failed_at, self._probe)
             if liveness is Liveness.DOWN or not failures.strikes:
@@ -340,20 +349,32 @@ class Endpoints:
         return self._by_node.get(node, ())
 
 
-async def _enter_all(limiters: Sequence[Limiter], *, ahead: bool) -> None:
-    """Acquires every limiter. Starts over if one was paused while the call queued at the next."""
-    while True:
+async def _enter_all(limiters: Sequence[Limiter], *, ahead: bool) -> bool:
+    """Acquires every limiter, or none if the step's gate is closed.
+
+    It starts over if one was paused while the call queued at the next.
+    """
+    gate = current_gate.get()
+    while not gate.is_closed:
         entered = []
         try:
             for limiter in limiters:
                 await limiter.enter(ahead=ahead)
                 entered.append(limiter)
-            if not any(limiter.paused for limiter in limiters):
+            if not (gate.is_closed or any(limiter.paused for limiter in limiters)):
                 entered.clear()
-                return
+                return True
         finally:
             for limiter in entered:
                 limiter.leave()
+    return False
+
+
+async def _wait_for_gate(failures: _Failures) -> None:
+    """An operator's pause doesn't count towards `retry_for`."""
+    if (gate := current_gate.get()).is_closed:
+        await gate.wait()
+        failures.counted_until = time.monotonic()
 
 
 def _is_clear_outage(attempt: Attempt, error: ServerError) -> bool:

@@ -20,7 +20,7 @@ nodes:
   file: {type: script, code: "if ($vars.start.output.n == 2) throw new Error('no'); return 1"}
 """
 # Since the release, every flow has these fields. Its checkpoints and `meta` have changed too.
-ADDED = {"continued_under", "kept"}
+ADDED = {"continued_under", "kept", "labels"}
 
 
 @pytest.mark.parametrize(("folder", "version"), [("v1", "a441d875b880"), ("v2", "85cbbd2277c9")])

@@ -4,11 +4,12 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import Field, TypeAdapter
 
-from agents_stream.core.data import OMIT_EMPTY, Data
+from agents_stream.core.data import OMIT_EMPTY, OMIT_NONE, Data
 from agents_stream.core.jsonio import Json
+from agents_stream.engine.identity import RunIdentity
 from agents_stream.engine.messages import Send
 from agents_stream.flow.graph import CONVERSATIONS
-from agents_stream.steps.context import Address, Delivery, Exchange, RunContext, Status
+from agents_stream.steps.context import Address, Answer, Delivery, Exchange, RunContext, Status
 
 
 class KeyMessage(Data):
@@ -85,6 +86,21 @@ class EventWanted(KeyMessage):
     scope: dict[str, Json]
     is_caught_up: Annotated[bool, OMIT_EMPTY] = False
     """A person has decided in this run, which ends the lag of the key's clock."""
+    run: Annotated[RunIdentity | None, OMIT_NONE] = None
+
+
+class WaitCancelled(KeyMessage):
+    """An operator has cancelled a run that is at a `wait`."""
+
+    kind: Literal["wait_cancelled"] = "wait_cancelled"
+    to: Address
+    answer: Answer
+
+
+class Forget(KeyMessage):
+    """Erases the key's state, histories and runs, and drops what the run under way remembers."""
+
+    kind: Literal["forget"] = "forget"
 
 
 class SlotChanged(KeyMessage):
@@ -135,6 +151,8 @@ OwnerMessage: TypeAlias = Annotated[
     | Remembered
     | RunEnded
     | EventWanted
+    | WaitCancelled
+    | Forget
     | SlotChanged
     | SlotTimedOut
     | TimePassed

@@ -8,9 +8,11 @@ from itertools import islice
 
 from agents_stream.core import clock
 from agents_stream.core.errors import RunError
+from agents_stream.engine.controls import Controls
 from agents_stream.engine.conversations.messages import (
     Arrival,
     EventWanted,
+    Forget,
     MatchEvents,
     OwnerMessage,
     Remembered,
@@ -18,11 +20,13 @@ from agents_stream.engine.conversations.messages import (
     SlotChanged,
     SlotTimedOut,
     TimePassed,
+    WaitCancelled,
 )
-from agents_stream.engine.conversations.runs import KeyRuns
+from agents_stream.engine.conversations.runs import KeyRuns, cancel_of
 from agents_stream.engine.conversations.state import (
     CANCEL,
     HEADER,
+    QUEUE,
     SCOPE,
     TIMEOUT,
     ConversationHeader,
@@ -47,8 +51,9 @@ from agents_stream.nodes.wait import WaitNode
 class ConversationOwner:
     """Handles the messages and timers of conversations, under the version that each key gets."""
 
-    def __init__(self, versions: Versions) -> None:
+    def __init__(self, versions: Versions, controls: Controls) -> None:
         self._versions = versions
+        self._controls = controls
         self._name = versions.current.flow.name
 
     @property
@@ -67,7 +72,7 @@ class ConversationOwner:
         """Only MatchEvents awaits. Its place among the key's other messages does not matter."""
         verdicts = await self._match(message, state) if isinstance(message, MatchEvents) else {}
         stored, now = StoredKey(message.key, state), clock.time()
-        runs = KeyRuns(self._versions, stored, now)
+        runs = KeyRuns(self._versions, self._controls, stored, now)
         waiting = self._versions.loaded.get(_waiting_version(message, stored.header) or "")
         waits = KeyWaits((waiting or self._versions.for_new(message.key)).flow, stored, runs, now)
         effects = self._take_in(message, stored, runs, waits)
@@ -75,13 +80,13 @@ class ConversationOwner:
         header.due = None
         if header.run_id is None:
             started = runs.start_next()
-        else:
+        elif not self._is_ending(header.wait):
             is_ours = isinstance(message, MatchEvents) and waits.stop_matching(message.to)
             node = self._node_of(header.wait) if header.wait else None
             waits.go_on(node, verdicts if is_ours else {})
         stored.tidy(now)
         effects.state = stored.changes()
-        return started.plus(effects).plus(waits.effects)
+        return started.plus(effects).plus(waits.effects).plus(runs.cancelled)
 
     def due_of(self, state_key: str, value: bytes) -> float | None:
         part = part_of(state_key)
@@ -95,6 +100,8 @@ class ConversationOwner:
             return load(value, Mark).due
         if part.startswith(TIMEOUT):
             return load(value, SlotTimedOut).deadline
+        if part.startswith(QUEUE) and self._controls.has_cancels:
+            return AT_ONCE if cancel_of(self._controls, self._name, load(value, Arrival)) else None
         return AT_ONCE if part.startswith(CANCEL) else None
 
     def barrier_of(self, state_key: str) -> str | None:
@@ -114,7 +121,20 @@ class ConversationOwner:
         if part.startswith(TIMEOUT) and (late := state.get(state_key, SlotTimedOut)):
             again = late.replace(has_passed_barrier=True)
             return Effects([again.send(self._name)], {state_key: None})
+        if part.startswith(QUEUE) and (arrival := state.get(state_key, Arrival)):
+            return self._cancel_queued(int(part.removeprefix(QUEUE)), arrival, state, now)
         return Effects(state={state_key: None})
+
+    def _cancel_queued(self, number: int, arrival: Arrival, state: State, now: float) -> Effects:
+        stored = StoredKey(arrival.key, state)
+        runs = KeyRuns(self._versions, self._controls, stored, now)
+        runs.end_if_cancelled(number, arrival)
+        stored.tidy(now)
+        return runs.cancelled.plus(Effects(state=stored.changes()))
+
+    def _is_ending(self, wait: OpenWait | None) -> bool:
+        """Whether the wait's run has been cancelled. Its node will say so with WaitCancelled."""
+        return bool(wait and wait.run and self._controls.cancel_of(self._name, wait.run))
 
     def _take_in(
         self, message: OwnerMessage, stored: StoredKey, runs: KeyRuns, waits: KeyWaits
@@ -132,6 +152,10 @@ class ConversationOwner:
                 waits.forget()
             case EventWanted():
                 waits.open(message)
+            case WaitCancelled():
+                waits.cancel(message.to, message.answer)
+            case Forget():
+                stored.forget()
             case SlotChanged() if message.run_id == header.run_id:
                 waits.note_slot(message)
             case SlotTimedOut():

@@ -1,14 +1,16 @@
 """Takes events into a key's queue, and starts its runs from there: one at a time, in bursts."""
 
 import math
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import reduce
 from typing import Literal
 
 from pydantic import TypeAdapter
 
-from agents_stream.core.errors import RunError
+from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.hashes import stable_id
+from agents_stream.engine.controls import Cancel, Controls
 from agents_stream.engine.conversations.messages import Arrival, RunEnded, StartNext
 from agents_stream.engine.conversations.state import (
     MAX_QUEUE_BYTES,
@@ -17,13 +19,14 @@ from agents_stream.engine.conversations.state import (
     StoredKey,
     size_of,
 )
+from agents_stream.engine.identity import identity_of
 from agents_stream.engine.messages import Effects
 from agents_stream.engine.start import SEEN, Mark, RunStarter
 from agents_stream.engine.versions import Versions
 from agents_stream.flow.conversation import DEFAULT_MAX_QUEUED
 from agents_stream.flow.flow import Flow
 from agents_stream.guardrails.masks import without_numbers
-from agents_stream.steps.context import Exchange, Receipt, RunContext, Status
+from agents_stream.steps.context import CANCELLED, Exchange, Receipt, RunContext, Status
 
 MAX_BURST_EVENTS = 100
 # A full queue takes this many more for an open `wait` to look at.
@@ -40,7 +43,12 @@ HISTORIES = TypeAdapter(dict[str, list[Exchange]], config={"defer_build": True})
 class KeyRuns:
     """Changes one key's queue and runs, for one message."""
 
-    def __init__(self, versions: Versions, stored: StoredKey, now: float) -> None:
+    def __init__(
+        self, versions: Versions, controls: Controls, stored: StoredKey, now: float
+    ) -> None:
+        self.cancelled = Effects()
+        """The results of the queued events that were found to be cancelled."""
+        self._controls = controls
         self._versions = versions
         self._starter = versions.for_new(stored.header.key).starter
         self._flow = flow = self._starter.flow
@@ -52,6 +60,8 @@ class KeyRuns:
     def enqueue(self, arrival: Arrival) -> Effects:
         """Queue an event, unless it is a duplicate, a stale retry or one too many."""
         context, mark = arrival.context, self._mark_of(arrival)
+        if cancel := cancel_of(self._controls, self._flow.name, arrival):
+            return self._refuse(arrival, RunBlocked(CANCELLED, str(cancel)))
         seen = self._stored.get(mark, Mark) if mark else None
         if seen and (seen.due or 0) > self._now and seen.run_id != context.origin.retry_of:
             awaited = arrival.awaited or arrival.is_retry
@@ -74,10 +84,21 @@ class KeyRuns:
         header = self._stored.header
         if header.queued <= self._most_queued and header.queued_bytes <= MAX_QUEUE_BYTES:
             return Effects()  # there is room for it by now
-        self._stored.remove(number, arrival)
-        if mark := self._mark_of(arrival):
-            self._stored.put(mark, None)
-        return self._refuse(arrival, self._overflow())
+        return self._drop(number, arrival, self._overflow())
+
+    def queue(self, since: int = 0) -> Iterator[tuple[int, Arrival]]:
+        """Yield the queued events as the store does, and end those that have been cancelled."""
+        for number, arrival in self._stored.queue(since):
+            if not self.end_if_cancelled(number, arrival):
+                yield number, arrival
+
+    def end_if_cancelled(self, number: int, arrival: Arrival) -> bool:
+        if cancel := cancel_of(self._controls, self._flow.name, arrival):
+            ended = self._drop(number, arrival, RunBlocked(CANCELLED, str(cancel)))
+            self.cancelled.outputs += ended.outputs
+            self.cancelled.traces += ended.traces
+            self.cancelled.counts += ended.counts
+        return cancel is not None
 
     def start_next(self) -> Effects:
         """Start a run for the oldest burst if that is complete, or else note when it will be."""
@@ -113,6 +134,8 @@ class KeyRuns:
         header = self._stored.header
         header.runs = (*header.runs[:-1], header.runs[-1].replace(status=status))
         header.ended_at, header.lag, header.delivered_rows = self._now - header.lag, 0, {}
+        if header.is_forgetting:
+            self._stored.forget()
 
     def receipt(self, arrival: Arrival, status: Literal["merged", "delivered"]) -> Receipt:
         context, run_id = arrival.context, self._stored.header.runs[-1].run_id
@@ -130,7 +153,7 @@ class KeyRuns:
         debounce = settings.debounce if settings else None
         longest = (settings.max_delay if settings else None) or math.inf
         quiet_at = latest = math.inf
-        for number, arrival in self._stored.queue():
+        for number, arrival in self.queue():
             if not (burst or (debounce and arrival.is_live)):
                 return {number: arrival}, None
             assert debounce
@@ -169,7 +192,7 @@ class KeyRuns:
         fresh = [
             d.replace(context=self._with_stored(d.context, starter.flow)) for d in retry.restart
         ]
-        return starter.restart(retry.context.run_id, retry.context.origin, fresh)
+        return starter.restart(retry.context, fresh)
 
     def _starter_of(self, arrival: Arrival) -> RunStarter:
         key, context = self._stored.header.key, arrival.context
@@ -214,7 +237,20 @@ class KeyRuns:
             "tells what the key waits for. Retry this once it has room.",
         )
 
+    def _drop(self, number: int, arrival: Arrival, error: RunError) -> Effects:
+        """End a queued event. It has begun no run, so sending it again is no duplicate."""
+        self._stored.remove(number, arrival)
+        if mark := self._mark_of(arrival):
+            self._stored.put(mark, None)
+        return self._refuse(arrival, error)
+
     def _refuse(self, arrival: Arrival, error: RunError) -> Effects:
         """Fail an event or a retry before it has begun, so that it can be retried."""
         failure = self._starter.reject(arrival.context, error, queued=arrival)
         return failure.plus(Effects(counts=("dequeued",)))
+
+
+def cancel_of(controls: Controls, flow: str, arrival: Arrival) -> Cancel | None:
+    if not controls.has_cancels:
+        return None
+    return controls.cancel_of(flow, identity_of(flow, arrival.context, arrival.key))

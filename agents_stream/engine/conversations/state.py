@@ -12,6 +12,7 @@ from agents_stream.core.data import OMIT_EMPTY, OMIT_NONE, Data, Stored
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.engine.conversations.messages import Arrival, Remembered, SlotChanged
+from agents_stream.engine.identity import RunIdentity
 from agents_stream.engine.wait_state import State
 from agents_stream.guardrails.masks import present_in
 from agents_stream.steps.context import Address, Delivery, Exchange, Status
@@ -61,6 +62,8 @@ class OpenWait(Data):
     """A MatchEvents message is on its way."""
     is_reusable: bool = False
     """What it passes over, the next run's wait would too: `when` reads only the event."""
+    run: Annotated[RunIdentity | None, OMIT_NONE] = None
+    """So that a run which has been cancelled takes no event."""
 
     @property
     def name(self) -> str:
@@ -114,6 +117,8 @@ class ConversationHeader(Deadlines):
     """How far the key's clock is behind the real one, as in a backlog. It runs only in a run."""
     ended_at: float = 0
     """When the last run ended, on the key's clock."""
+    is_forgetting: Annotated[bool, OMIT_EMPTY] = False
+    """The key was forgotten during the run under way, of which nothing is to be kept."""
 
     @property
     def run_id(self) -> str | None:
@@ -206,9 +211,17 @@ class StoredKey:
 
     def erase(self) -> None:
         """Forget an idle key's state, histories and runs."""
-        for node in self.header.histories:
-            self.put(HISTORY + node, None)
+        self.forget()
         self.header = ConversationHeader(key=self.header.key)
+
+    def forget(self) -> None:
+        """Drop the state, the histories and the runs that have ended. The queue stays."""
+        header = self.header
+        for node in header.histories:
+            self.put(HISTORY + node, None)
+        header.is_forgetting = header.run_id is not None
+        header.runs = header.runs[-1:] if header.is_forgetting else ()
+        header.state, header.matched, header.histories = {}, {}, ()
 
     def histories(self, nodes: Collection[str]) -> dict[str, History]:
         wanted = [node for node in self.header.histories if node in nodes]
@@ -216,6 +229,8 @@ class StoredKey:
 
     def remember(self, message: Remembered) -> None:
         header, node = self.header, message.node
+        if header.is_forgetting:
+            return
         header.state = header.state | message.fields
         header.matched = present_in(header.state, header.matched | message.matched)
         if not message.exchange:

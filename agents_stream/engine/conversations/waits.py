@@ -64,6 +64,7 @@ class KeyWaits:
             deadline=since + message.timeout if message.timeout else None,
             cursor=header.first,
             is_reusable=not (message.scope or self._cancels),
+            run=message.run,
         )
         header.wait = wait.replace(cursor=header.unmatched.get(wait.name, 0) * wait.is_reusable)
         return self._stored.put(SCOPE, WaitScope(scope=message.scope) if message.scope else None)
@@ -75,6 +76,11 @@ class KeyWaits:
             return False
         header.wait = header.wait.replace(is_matching=False)
         return True
+
+    def cancel(self, to: Address, answer: Answer) -> None:
+        """Give an operator's cancel as the answer, if that wait is still open."""
+        if (wait := self._stored.header.wait) and wait.to == to:
+            self._answer(wait, answer, wait.since)
 
     def note_slot(self, message: SlotChanged) -> None:
         slots = self._slots
@@ -118,7 +124,7 @@ class KeyWaits:
     def _serve(self, wait: OpenWait, node: WaitNode, verdicts: Verdicts) -> None:
         """Go through the queue in order, until an event or the deadline decides the wait."""
         header, deadline = self._stored.header, wait.deadline
-        for count, (number, arrival) in enumerate(self._stored.queue(wait.cursor)):
+        for count, (number, arrival) in enumerate(self._runs.queue(wait.cursor)):
             is_late = deadline is not None and arrival.at >= deadline and not arrival.is_repeat
             if is_late:
                 wait = wait.replace(is_reusable=False)

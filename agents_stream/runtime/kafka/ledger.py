@@ -10,6 +10,7 @@ from agents_stream.engine.packing import load
 from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.controls import read_controls
 from agents_stream.runtime.kafka.records import Checkpoint
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import Checkpoints, StateReader, WaitWatcher
@@ -44,7 +45,9 @@ async def read_ledger(cluster: Cluster, flow: Outline) -> Ledger:
     for checkpoints in found.values():
         for checkpoint in checkpoints.values():
             counts.update(checkpoint.counts)
-    return Ledger.of(flow.name, counts, headers, nodes, time.time())
+    return Ledger.of(
+        flow.name, counts, headers, nodes, await read_controls(cluster, flow.name), time.time()
+    )
 
 
 async def _status(

@@ -12,6 +12,9 @@ SOURCE = "source/"
 START_OFFSETS = "from/"
 BATCH = "batch/"
 SERVED = "served"
+CONTROLS = "control/"
+OBEYED = "obeyed/"
+CALLER = "caller/"
 # The key of a task's checkpoint, after the task's prefix, on its state topic.
 CHECKPOINT = "checkpoint"
 # The header of a node's record whose step was committed in the same transaction as the record.
@@ -91,6 +94,23 @@ class Served(Data):
     v: Literal[1] = 1
     kind: Literal["served"] = "served"
     version: str
+
+
+class Obeyed(Data):
+    """A worker has taken in a control. It is keyed by the worker."""
+
+    v: Literal[1] = 1
+    kind: Literal["obeyed"] = "obeyed"
+    control: str
+    """The control's ID."""
+
+
+class Caller(Data):
+    """A top-level flow whose runs have called this one. Its controls apply to those child runs."""
+
+    v: Literal[1] = 1
+    kind: Literal["caller"] = "caller"
+    flow: str
 
 
 class BatchProgress(Data):

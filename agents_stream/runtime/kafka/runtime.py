@@ -9,26 +9,38 @@ from functools import partial
 
 from aiokafka import TopicPartition
 
+from agents_stream.engine.controls import AnyControl, FlowControls
 from agents_stream.engine.messages import RetryRequest
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Position
 from agents_stream.engine.start import RETRIED
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import START
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.flow.outline import Outline
-from agents_stream.runtime.base import Offsets, Outgoing, Record, Runtime, TopicInfo
+from agents_stream.runtime.base import (
+    Confirmation,
+    Offsets,
+    Outgoing,
+    Record,
+    Remains,
+    Runtime,
+    TopicInfo,
+)
 from agents_stream.runtime.concurrency import Coalesced
-from agents_stream.runtime.kafka import groups, reading
+from agents_stream.runtime.kafka import controls, groups, reading
 from agents_stream.runtime.kafka.cluster import Cluster, partition_of
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.conversations import read_conversations
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from agents_stream.runtime.kafka.ledger import read_ledger
 from agents_stream.runtime.kafka.provisioning import provision
+from agents_stream.runtime.kafka.remains import compact_dead_letters, remains_of
+from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader
 from agents_stream.runtime.kafka.transactions.producer import PlainProducer
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.serializer import SizeLimits
+from agents_stream.runtime.topics import Topics
 
 
 class KafkaRuntime(Runtime):
@@ -76,10 +88,14 @@ class KafkaRuntime(Runtime):
     def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
         return reading.follow(self.cluster, {TopicPartition(*p): at for p, at in since.items()})
 
-    async def read(self, topic: str) -> AsyncGenerator[list[Record], None]:
-        async with aclosing(
-            reading.read(self.cluster, await self._offset_ranges(topic))
-        ) as batches:
+    async def read(
+        self, topic: str, since: Offsets | None = None
+    ) -> AsyncGenerator[list[Record], None]:
+        ranges = {
+            p: range(max(offsets.start, (since or {}).get(p, 0)), offsets.stop)
+            for p, offsets in (await self._offset_ranges(topic)).items()
+        }
+        async with aclosing(reading.read(self.cluster, ranges)) as batches:
             async for records in batches:
                 yield records
 
@@ -128,6 +144,54 @@ class KafkaRuntime(Runtime):
             with suppress(ValueError):
                 retried.add(load(request.value or b"", RetryRequest).letter.run_id)
         return retried | (await reader.stored(START, RETRIED)).keys()
+
+    async def controls(self, flow: str) -> FlowControls:
+        return await controls.read_controls(self.cluster, flow)
+
+    async def give(self, flow: str, control: AnyControl) -> Confirmation:
+        return await controls.give(self.cluster, flow, control)
+
+    async def unfinished(self, flow: Outline) -> AsyncGenerator[Record, None]:
+        reader = await StateReader.of(self.cluster, flow.name)
+        order = [START, CONVERSATIONS, *flow.nodes, *reader.nodes]
+        for node in sorted(set(reader.nodes) - {DECISIONS}, key=order.index):
+            checkpoints, sources, starts = await reader.checkpoints(node), reader.sources(node), {}
+            if node == START and flow.upstream:
+                sources.append(flow.upstream)
+                starts = await UpstreamStart(reader, flow).offsets(checkpoints)
+            ranges = await reader.unread_ranges(sources, checkpoints, starts)
+            async with aclosing(reader.unfinished(ranges, checkpoints)) as records:
+                async for record in records:
+                    yield record
+
+    async def stored(self, flow: str, part: str) -> AsyncGenerator[bytes, None]:
+        reader = await StateReader.of(self.cluster, flow)
+        tables = reading.Tables(self.cluster, keeps=lambda key, _: part in key)
+        await tables.catch_up(await self._offset_ranges(*map(reader.topics.state, reader.nodes)))
+        for table in tables.values.values():
+            for value in table.values():
+                yield value
+
+    async def nodes_of(self, flow: str) -> list[str]:
+        return Topics(flow).nodes_among(list(await self._list_topics()))
+
+    async def called_by(self, flow: str) -> set[str]:
+        topics = await self._list_topics()
+        others = [name.removesuffix(".meta") for name in topics if name.endswith(".meta")]
+        flows = [name for name in others if name != flow and Topics(name).node(START) in topics]
+        return {name for name in flows if await controls.was_called(self.cluster, name, by=flow)}
+
+    async def erase(self, records: Sequence[Record]) -> None:
+        for topic in {each.topic for each in records if each.topic.endswith(".dead")}:
+            await compact_dead_letters(self.cluster, topic)
+        tombstones = [Outgoing(r.topic, r.key, None, partition=r.partition) for r in records]
+        for first in range(0, len(tombstones), 1000):
+            await self.publish(tombstones[first : first + 1000])
+
+    async def remains(
+        self, flow: Outline, children: Collection[str], *, hasten: bool
+    ) -> list[Remains]:
+        return await remains_of(self.cluster, flow, children, hasten=hasten)
 
     async def _scan(self, topic: str) -> dict[bytes, list[bytes]]:
         return await reading.read_keys(self.cluster, topic, self._wanted_keys.pop(topic))

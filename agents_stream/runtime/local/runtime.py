@@ -14,6 +14,7 @@ from typing import NoReturn
 
 from agents_stream.core import clock as clocks
 from agents_stream.core.clock import Clock
+from agents_stream.engine.controls import AnyControl, FlowControls
 from agents_stream.engine.conversations.state import (
     HEADER,
     ConversationHeader,
@@ -30,7 +31,15 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.flow.outline import Outline
 from agents_stream.nodes.agent_memory import Memories
-from agents_stream.runtime.base import Offsets, Outgoing, Record, Runtime, TopicInfo
+from agents_stream.runtime.base import (
+    Confirmation,
+    Offsets,
+    Outgoing,
+    Record,
+    Remains,
+    Runtime,
+    TopicInfo,
+)
 from agents_stream.runtime.concurrency import Background, FinishOrder
 from agents_stream.runtime.handlers import (
     ConversationsHandler,
@@ -158,7 +167,7 @@ class LocalRuntime(Runtime):
                 self._orders[record.topic].place() if in_order else nullcontext() as turn,
             ):
                 writes = await node.handler.handle(record, job)
-                if turn:
+                if turn and writes.needs_order:
                     await turn()
             node.store.apply(writes.state)
             await self._update_memories(node, writes)
@@ -271,8 +280,11 @@ class LocalRuntime(Runtime):
     def follow(self, since: Offsets) -> AsyncGenerator[list[Record], None]:
         return self.topics.follow(since)
 
-    async def read(self, topic: str) -> AsyncGenerator[list[Record], None]:
-        yield self.topics.records(topic)
+    async def read(
+        self, topic: str, since: Offsets | None = None
+    ) -> AsyncGenerator[list[Record], None]:
+        first = (since or {}).get((topic, 0), 0)
+        yield [record for record in self.topics.records(topic) if record.offset >= first]
 
     async def read_key(self, topic: str, key: str) -> list[bytes]:
         wanted = key.encode()
@@ -300,6 +312,7 @@ class LocalRuntime(Runtime):
             sum((node.counts for node in nodes.values()), Counter()),
             [header for _, header in self.waits()],
             {name: self._status(node) for name, node in nodes.items()},
+            await self.controls(flow.name),
             self.clock.time(),
         )
 
@@ -328,6 +341,50 @@ class LocalRuntime(Runtime):
         }
         keys = (key for key, _ in self._node(flow, START).store.items())
         return asked | {key.removeprefix(RETRIED) for key in keys if key.startswith(RETRIED)}
+
+    async def controls(self, flow: str) -> FlowControls:
+        return self.engines[flow].controls.flows[flow]
+
+    async def give(self, flow: str, control: AnyControl) -> Confirmation:
+        number = len((await self.controls(flow)).given) + 1
+        for controls in {engine.controls for engine in self.engines.values()}:
+            controls.apply(flow, number, control)
+        for node in list(self.nodes.values()):
+            await node.store.reschedule(node.handler.cancellable)
+        self._changed.set()
+        return Confirmation(workers=1, confirmed=1)
+
+    async def unfinished(self, flow: Outline) -> AsyncGenerator[Record, None]:
+        for record in (*self.running.values(), *self.pending):
+            if (node := self.node_for(record.topic)) and node.handler.topics.flow == flow.name:
+                yield record
+
+    async def stored(self, flow: str, part: str) -> AsyncGenerator[bytes, None]:
+        stores = [node.store for (owner, _), node in self.nodes.items() if owner == flow]
+        for value in [value for store in stores for key, value in store.items() if part in key]:
+            yield value
+
+    async def nodes_of(self, flow: str) -> list[str]:
+        return [START, *self.engines[flow].flow.nodes]
+
+    async def called_by(self, flow: str) -> set[str]:
+        return self.engines.keys() - {flow}
+
+    async def erase(self, records: Sequence[Record]) -> None:
+        for record in records:
+            self.topics.erase(record.topic, record.key)
+            flow, _, kind = record.topic.rpartition(".")
+            if kind == "memory":
+                example = load(record.value or b"", Example)
+                await self.engines[flow].resources[Memories][example.node].learn({example.id: None})
+
+    async def remains(
+        self, flow: Outline, children: Collection[str], *, hasten: bool
+    ) -> list[Remains]:
+        topics, why = Topics(flow.name), "It is in this process's memory until the client closes."
+        holds = {topics.input: "the events", topics.results: "the results"}
+        holds |= {topics.traces: "the traces", topics.decisions: "people's answers"}
+        return [Remains(topic=t, holds=what, why_unknown=why) for t, what in holds.items()]
 
     def _node(self, flow: str, name: str) -> LocalNode:
         if (flow, name) not in self.nodes:
@@ -378,7 +435,7 @@ class _Job(Job):
 
     @property
     def is_paused(self) -> bool:
-        return self._runtime.is_paused
+        return self._runtime.is_paused or super().is_paused
 
     async def reach(self, moment: Moment) -> None:
         assert self._runtime.watcher

@@ -35,6 +35,10 @@ class MemoryTopics:
             if record.topic in topics:
                 queue.put_nowait(record)
 
+    def erase(self, topic: str, key: bytes | None) -> None:
+        retained = self._retained[topic]
+        self._retained[topic] = deque((r for r in retained if r.key != key), retained.maxlen)
+
     def records(self, topic: str) -> list[Record]:
         """Return what the topic retains, oldest first."""
         return list(self._retained.get(topic, ()))

@@ -1,5 +1,6 @@
 """Holds one partition's records until they can start. A batch's rows wait for all the others."""
 
+from bisect import bisect_left
 from collections import deque
 
 from agents_stream.runtime.base import ROW_HEADER, Record
@@ -54,6 +55,16 @@ class Backlog:
         record = queue.popleft()
         self._bytes -= size_of(record)
         return record, queue is self._handed or queue is self._handed_rows
+
+    def take_handed(self, offset: int) -> bool:
+        """Remove a record that was handed over, and return whether it was here."""
+        for queue in (self._handed, self._handed_rows):
+            index = bisect_left(queue, offset, key=lambda record: record.offset)
+            if index < len(queue) and queue[index].offset == offset:
+                self._bytes -= size_of(queue[index])
+                del queue[index]
+                return True
+        return False
 
 
 def is_row(record: Record) -> bool:

@@ -200,7 +200,7 @@ class FlowConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             if processor.is_idle and fetcher.is_resting(processor.task.source):
                 continue  # until it is woken
             if (node := processor.task.node) not in states:
-                states[node] = node.handler.outage, node.handler.degraded
+                states[node] = node.handler.pause or node.handler.outage, node.handler.degraded
             processor.tick(*states[node], refresh=second % REFRESH_SECONDS == 0)
             lag[node] += fetcher.lag_of(processor)
         self.lag = lag

@@ -49,6 +49,7 @@ def health_of(worker: Worker) -> dict[str, Json]:
         stalled += _stalled_tasks(consumer, now)
         paused |= {reason for each in consumer.processors() if (reason := each.held_up)}
         paused |= {reason for node in consumer.nodes if (reason := node.handler.outage)}
+        paused |= {reason for node in consumer.nodes if (reason := node.handler.pause)}
     if worker.broker_down_since:
         paused.add("Kafka can't be reached.")
     started = all(consumer.has_started for consumer in worker.consumers)

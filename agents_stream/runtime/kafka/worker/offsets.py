@@ -16,6 +16,10 @@ class OffsetTracker:
         self._unseen = _Ranges(self._unfinished)
         """Those of them that are still to be admitted."""
 
+    def __len__(self) -> int:
+        """The number of unfinished ranges."""
+        return len(self._unfinished)
+
     @property
     def low(self) -> int:
         return self._unfinished[0][0] if self._unfinished else self.next
@@ -43,6 +47,11 @@ class OffsetTracker:
             self._unfinished.cut(first, last)
             skipped += last - first + 1
         return skipped
+
+    def pass_over(self, first: int, last: int) -> None:
+        """Count these offsets as finished, if all are unseen: the markers between two records."""
+        if first <= last and self._unseen.cut(first, last):
+            self._unfinished.cut(first, last)
 
     def finish(self, offset: int) -> None:
         if not self._unfinished.cut(offset, offset):

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from aiokafka import TopicPartition
 
 from agents_stream.core.errors import BrokerError
+from agents_stream.engine.controls import AnyControl, Cancel
 from agents_stream.models.limiter import is_backfill
 from agents_stream.runtime.base import Outgoing, Record
 from agents_stream.runtime.concurrency import FinishOrder
@@ -26,6 +27,7 @@ from agents_stream.runtime.kafka.worker.handover import Handover
 from agents_stream.runtime.kafka.worker.job import KafkaJob
 from agents_stream.runtime.kafka.worker.scheduling import Suspicion
 from agents_stream.runtime.kafka.worker.timers import Timers
+from agents_stream.runtime.kafka.worker.urgent import UrgentReader
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.state_store import StateStore
 
@@ -77,6 +79,11 @@ class PartitionProcessor:
         """The offsets of records that were handed over, and have not been fetched yet."""
         self._load = self._load_bytes = 0
         self._timers = Timers(task, store, self.checkpointer, owner.fail)
+        self._urgent = UrgentReader(task, self.checkpointer, self._start_urgent, owner.fail)
+        self._controls = task.handler.engine.controls
+        self._controls.listeners.add(self._on_control)
+        if self._controls.are_active and self._controls.has_cancels:  # one came during the restore
+            self._timers.find_cancelled()
         self._is_closed = False
         self._node.in_flight_limit.tasks += 1
 
@@ -90,11 +97,13 @@ class PartitionProcessor:
     async def drain(self, is_wanted_again: Callable[[], bool]) -> None:
         """Start no more records, and give the running ones the worker's grace to finish."""
         self.listening = False
+        self._urgent.run_if(False)
         self._owner.steer(self)
         self.checkpointer.checkpoint.owner = None  # a kill from here on is no record's doing
         deadline = time.monotonic() + self.task.shared.grace
         while self.running and time.monotonic() < deadline:
-            if self.task.handler.outage or is_wanted_again():
+            is_held = self._controls.holds_all(*self._node.key)
+            if self.task.handler.outage or is_held or is_wanted_again():
                 return
             await asyncio.wait(self.running, timeout=0.1)
 
@@ -105,6 +114,8 @@ class PartitionProcessor:
             self._node.in_flight_limit.tasks -= 1
             self._node.in_flight_limit.taken -= self._load
             self._timers.stop()
+            self._urgent.run_if(False)
+            self._controls.listeners.discard(self._on_control)
             for work in self.running:
                 work.cancel()
 
@@ -144,6 +155,8 @@ class PartitionProcessor:
         """Take a run context in memory, unless other records would be passed over for it."""
         handover = Handover(output, self.task.source.partition, self)
         record = handover.record
+        if self._controls.are_active:  # it must be in the log, where the urgent reader finds it
+            return None
         if not (self.wants_records and self._backlog.has_none_before(row=is_row(record))):
             return None
         if self.task.handler.has_no_effects and self._has_room:
@@ -174,12 +187,30 @@ class PartitionProcessor:
         paused = outage or self.held_up
         if self._backlog:
             self._start_more()  # late traces may have come in
+        self._urgent.run_if(self._needs_urgent_reader)
         if outage or not self.running:
             self.moved_at = time.monotonic()
         changed = (paused, degraded) != (checkpoint.paused, checkpoint.degraded)
         if changed or self._is_stale(refresh):
             checkpoint.paused, checkpoint.degraded = paused, degraded
             checkpointer.add(Writes())
+
+    def _on_control(self, control: AnyControl) -> None:
+        if isinstance(control, Cancel):
+            self._timers.find_cancelled()
+            self._urgent.rewind()
+        self._urgent.run_if(self._needs_urgent_reader)
+
+    @property
+    def _needs_urgent_reader(self) -> bool:
+        is_behind = self.is_full or self._backlog.is_full
+        return self.listening and self._controls.are_active and is_behind
+
+    def _start_urgent(self, record: Record) -> asyncio.Task[None] | None:
+        offset = record.offset
+        if self.checkpointer.progress.admit(offset) or self._backlog.take_handed(offset):
+            return self._spawn(record, self._work(record))
+        return None
 
     def _is_stale(self, refresh: bool) -> bool:
         checkpointer = self.checkpointer
@@ -214,12 +245,13 @@ class PartitionProcessor:
                 self._spawn(record, self._work(record))
         self._start_more()
 
-    def _spawn(self, record: Record, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, record: Record, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._load += 1
         self._node.in_flight_limit.taken += 1
         self._load_bytes += size_of(record)
         self.running.add(running := asyncio.create_task(work))
         running.add_done_callback(self._ended)
+        return running
 
     def _ended(self, work: asyncio.Task[None]) -> None:
         self.running.discard(work)
@@ -232,7 +264,7 @@ class PartitionProcessor:
         with self._order.place() if self._order else nullcontext() as turn:
             async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
                 writes = await self.task.handler.handle(record, job)
-                if turn:
+                if turn and writes.needs_order:
                     await turn()
                 # Added with no await since the handler read the store.
                 self._finish(record, record.offset, job, writes)

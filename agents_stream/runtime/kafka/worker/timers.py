@@ -45,6 +45,14 @@ class Timers:
             self._is_started = True
             self._background.spawn(self.run())
 
+    def find_cancelled(self) -> None:
+        """Make the waits and the queued events of cancelled runs fall due."""
+        self._background.spawn(self._reschedule())
+
+    async def _reschedule(self) -> None:
+        await self._store.reschedule(self._task.handler.cancellable)
+        self.changed.set()
+
     def stop(self) -> None:
         self._background.cancel()
 

@@ -22,7 +22,7 @@ from agents_stream.flow.outline import Outline
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_memory import Memories
-from agents_stream.runtime.concurrency import Background
+from agents_stream.runtime.concurrency import Background, checking
 from agents_stream.runtime.handlers import (
     ConversationsHandler,
     DecisionsHandler,
@@ -30,6 +30,7 @@ from agents_stream.runtime.handlers import (
     NodeHandler,
 )
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.controls import ControlFollower
 from agents_stream.runtime.kafka.deploy_log import DeployGuard
 from agents_stream.runtime.kafka.memory import MemoryFollower
 from agents_stream.runtime.kafka.provisioning import (
@@ -93,6 +94,8 @@ class Worker:
         """By deployed flow, the loaded versions whose nodes it has subscribed to."""
         self._removed: list[tuple[FlowConsumer, ServedNode]] = []
         self._background = Background(self.fail)
+        self._control_follower = ControlFollower(cluster, self.shared.worker_id, self.fail)
+        self.controls = self._control_follower.controls
 
     @property
     def models(self) -> list[tuple[str, Model]]:
@@ -137,7 +140,9 @@ class Worker:
                 await published_agents(cluster, flows), Servers(WAIT_AT_START_SECONDS)
             )
             self.preparing = "Loading models, indexes, memory and tools."
-            engines = await stack.enter_async_context(open_engines(flows, services, nodes))
+            engines = await stack.enter_async_context(
+                open_engines(flows, services, nodes, self.controls)
+            )
             self.preparing = "Creating topics, and reading what memory has learnt."
             for called in flow.family()[len(flows) :]:
                 await provision(cluster, called)
@@ -156,6 +161,7 @@ class Worker:
             self._background.spawn(trial.watch())
         else:
             await self._note(topics.meta, SERVED, Served(version=flow.version))
+        await self._read_controls(flow.name)
         self.engines.append(engine)
         if memories := engine.resources[Memories]:
             follower = MemoryFollower(cluster, flow.name, memories)
@@ -185,6 +191,7 @@ class Worker:
         partitions, existing = shared_partition_count(flow, await cluster.partition_counts()), set()
         for version in loaded.values():
             existing |= await self._inspect_topics(version.flow, partitions)
+        await self._read_controls(flow.name)
         consumer = self._consumer_of(flow.name)
         have = {node.handler.node for node in consumer.nodes} if consumer else set()
         names = [n for n in _served_among(Topics(flow.name), existing, nodes) if n not in have]
@@ -224,6 +231,7 @@ class Worker:
         self._background.cancel()
         await asyncio.gather(*(consumer.stop() for consumer in self.consumers))
         await self._background.wait()
+        await self._control_follower.aclose()
         await self.shared.traces.aclose()
 
     async def _open_node(
@@ -243,6 +251,9 @@ class Worker:
         else:
             handler = NodeHandler(engine, node, limits)
         return ServedNode(handler, sources, partitions)
+
+    async def _read_controls(self, flow: str) -> None:
+        await checking(self._control_follower.follow(flow), self.raise_if_failed)
 
     def _consumer_of(self, flow: str) -> FlowConsumer | None:
         return next((each for each in self.consumers if each.flow.name == flow), None)

@@ -1,0 +1,90 @@
+"""The labels by which a cancel names runs. A child run has those of its root."""
+
+from contextlib import suppress
+
+from agents_stream.core.data import Data
+from agents_stream.core.errors import RunError
+from agents_stream.core.hashes import stable_id
+from agents_stream.core.jsonio import Json
+from agents_stream.engine.input import SKIPPED, Event, event_id_of, select
+from agents_stream.expressions.references import UPSTREAM_FIELDS
+from agents_stream.flow.conversation import KeySource
+from agents_stream.flow.input import Input
+from agents_stream.steps.context import Origin, RunContext
+
+ALL = "all"
+RUN = "run:"
+BATCH = "batch:"
+
+
+class RunIdentity(Data):
+    """All that decides whether a cancel applies to a run."""
+
+    flow: str
+    labels: tuple[str, ...]
+    after_cancel: int = 0
+    """The number of the last cancel before its event."""
+
+    @property
+    def run_id(self) -> str:
+        return self.labels[1].removeprefix(RUN)
+
+    @property
+    def batch(self) -> str | None:
+        return next((e.removeprefix(BATCH) for e in self.labels if e.startswith(BATCH)), None)
+
+
+def key_label(flow: str, key: str) -> str:
+    """Hashed, as an event's ID is, since controls are kept for ever and a key may be personal."""
+    return f"key:{stable_id(flow, key)}"
+
+
+def event_label(flow: str, event_id: str | int) -> str:
+    return f"event:{stable_id(flow, str(event_id))}"
+
+
+def labels_of(
+    flow: str, run_id: str, origin: Origin, event_id: str | int | None, key: str | None = None
+) -> tuple[str, ...]:
+    """`key` is the conversation's. A run that has none goes by its record's."""
+    labels = [ALL, RUN + run_id]
+    if batch := origin.batch_id:
+        labels.append(BATCH + batch)
+    if key := key or origin.key:
+        labels.append(key_label(flow, key))
+    if event_id is not None:
+        labels.append(event_label(flow, event_id))
+    return tuple(labels)
+
+
+def identity_of(flow: str, context: RunContext, key: str | None = None) -> RunIdentity:
+    """`key` is for an event that is queued in a conversation, and so has no snapshot yet."""
+    if parent := context.parent:
+        flow, labels = parent.root_flow, parent.labels or (ALL, RUN + parent.root_run_id)
+    elif snapshot := context.conversation:
+        labels = labels_of(flow, context.run_id, context.origin, context.event_id, snapshot.key)
+        for receipt in snapshot.receipts:
+            labels += labels_of(flow, receipt.id, Origin(), receipt.event_id)[1:]
+    else:
+        labels = labels_of(flow, context.run_id, context.origin, context.event_id, key)
+    return RunIdentity(flow=flow, labels=labels, after_cancel=context.after_cancel)
+
+
+def subjects_of(flow: str, context: RunContext) -> tuple[str, ...]:
+    """Return the labels by which `forget` finds what a run leaves: its key's and its events'."""
+    labels = identity_of(flow, context).labels
+    return tuple(each for each in labels if each != ALL and not each.startswith((RUN, BATCH)))
+
+
+async def identify(
+    flow: str, events: Input, keys: KeySource | None, run_id: str, origin: Origin, record: Event
+) -> tuple[RunIdentity, Json] | None:
+    """Return the identity of an event's run, and the event if it can be read. None if skipped."""
+    event, key = None, record.conversation_key
+    with suppress(RunError):  # its run would fail, and can be cancelled all the same
+        if (event := await select(events, record)) is SKIPPED:
+            return None
+        if keys and isinstance(event, dict):
+            key = key or await keys.key_of(event, record.fields(set(UPSTREAM_FIELDS)))
+    labels = labels_of(flow, run_id, origin, event_id_of(events, event), key)
+    return RunIdentity(flow=flow, labels=labels, after_cancel=record.after_cancel), event
