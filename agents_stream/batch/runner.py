@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
 from agents_stream.batch.budget import rows_affordable
@@ -11,7 +11,9 @@ from agents_stream.batch.pace import FEWEST_ROWS, LIVE_FOR_SECONDS, Pace
 from agents_stream.batch.spool import Spool
 from agents_stream.core.errors import BrokerError, Fault, SetupError
 from agents_stream.core.log import log
+from agents_stream.engine.controls import Cancel, Controls
 from agents_stream.engine.conversations.state import ConversationHeader
+from agents_stream.engine.identity import ALL, BATCH, RunIdentity
 from agents_stream.engine.records import Result
 from agents_stream.engine.wait_state import WaitHeader, waiting_runs
 from agents_stream.files.entries import FileRow
@@ -19,6 +21,7 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.runtime.concurrency import cancel_and_wait
 from agents_stream.runtime.kafka.batch_producer import BatchProducer
+from agents_stream.runtime.kafka.controls import ControlFollower
 from agents_stream.runtime.kafka.conversations import BusyKeys
 from agents_stream.runtime.kafka.records import BatchProgress
 from agents_stream.runtime.kafka.state_reader import StateReader, WaitWatcher
@@ -66,6 +69,9 @@ class BatchRunner:
         self.worker = worker
         self.spool = spool
         self.waiting = 0
+        self.cancel: Cancel | None = None
+        """Set once the batch has been cancelled. No more rows are sent then."""
+        self._controls = Controls()
         declared = [model for each in flow.family() for model in each.settings.models.values()]
         models = [model.settings for _, model in worker.models] if worker else declared
         self.calls = sum(model.concurrency for model in models)
@@ -75,7 +81,7 @@ class BatchRunner:
         self._pace = Pace(self.calls, time.monotonic())
         self._progressed = asyncio.Event()
         self._all_sent = self._only_waiting = False
-        self._announced: set[tuple[Fault, float]] = set()
+        self._announced: set[tuple[Fault, float] | str] = set()
         spool.was_sent = lambda number: self.progress.has_sent(number)
 
     @property
@@ -95,6 +101,20 @@ class BatchRunner:
         self, report: Callable[[BatchStatus], None], sample: list[int] | None = None
     ) -> None:
         """Returns when each row that may start has a result or is waiting. Raises SetupError."""
+        async with aclosing(ControlFollower(self._cluster, None, lambda _: None)) as follower:
+            async with self._cluster.deadline():
+                await follower.follow(self.flow.name)
+            self._controls = follower.controls
+            await self._run(report, sample)
+
+    async def _run(self, report: Callable[[BatchStatus], None], sample: list[int] | None) -> None:
+        own = self._controls.flows[self.flow.name]
+        rows = RunIdentity(
+            flow=self.flow.name,
+            labels=(ALL, BATCH + self.progress.batch),
+            after_cancel=own.last_cancel,
+        )
+        self.cancel = own.cancel_of(rows)
         self._all_sent = self._only_waiting = False
         jobs = [self._send(sample), self._collect()]
         jobs += [self._watch_waits()] if self.flow.may_wait or not self.worker else []
@@ -106,6 +126,8 @@ class BatchRunner:
                     self.worker.raise_if_failed()
                 for task in filter(asyncio.Task.done, tasks):
                     task.result()
+                self.cancel = own.cancel_of(rows)
+                self._only_waiting &= not self.cancel  # its waits are ending
                 self._progressed.set()
                 yielding = self._pace.is_yielding(time.monotonic())
                 report(
@@ -131,8 +153,8 @@ class BatchRunner:
         self._all_sent = True
 
     async def _room(self, wanted: int) -> int:
-        """Waits until rows may start, and returns how many. Returns 0 if the budget is used up."""
-        while True:
+        """Waits until rows may start, and returns how many. It is 0 once no more may be sent."""
+        while not self.cancel:
             under_way = self.unfinished - self.waiting
             window = self._pace.window(under_way, time.monotonic())
             room = min(window - under_way, wanted)
@@ -148,6 +170,7 @@ class BatchRunner:
                 return room
             self._progressed.clear()
             await self._progressed.wait()
+        return 0
 
     async def _collect(self) -> None:
         async for ours, live in self._producer.results():
@@ -210,6 +233,11 @@ class BatchRunner:
 
     def _pause_reason(self) -> str | None:
         """Returns why the batch is held up, or None. Raises SetupError if waiting can't help."""
+        for pause in self._controls.flows[self.flow.name].pauses.values():
+            if pause.id not in self._announced:
+                self._announced.add(pause.id)
+                log.warning("batch paused until `resume`", reason=str(pause))
+            return str(pause)
         if not self.worker:
             return None
         reason = "Kafka can't be reached." if self.worker.broker_down_since else None

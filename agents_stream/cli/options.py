@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -15,6 +16,16 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 flow_argument = click.argument("flow_file", metavar="FLOW", type=click.Path(path_type=Path))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
+yes_option = click.option("--yes", is_flag=True, help="Go ahead without asking.")
+
+
+def confirm(question: str, yes: bool) -> None:
+    """Ask on the terminal, unless `--yes` was given. Raises unless the answer is yes."""
+    if yes:
+        return
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise click.UsageError(f"{question} There is no terminal to ask on, so add --yes.")
+    click.confirm(question, abort=True, err=True)
 
 
 def explained(parse: Callable[[str], Parsed]) -> Callable[[str], Parsed]:

@@ -20,6 +20,7 @@ from agents_stream.cli.options import (
 )
 from agents_stream.cli.terminal import duration, memory_summary, money, one_line, tell
 from agents_stream.core.wording import plural
+from agents_stream.engine.controls import Cancel
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
 from agents_stream.flow.flow import Flow
@@ -89,7 +90,7 @@ def run(
     for note in file.notes():
         tell(note, "yellow")
 
-    async def work(cluster: Cluster) -> int:
+    async def work(cluster: Cluster) -> tuple[int, Cancel | None]:
         async with (
             await _own_worker(cluster, flow) as worker,
             BatchProducer(
@@ -98,28 +99,32 @@ def run(
         ):
             await feed.begin(file.name, restart=restart)
             runner = BatchRunner(flow, worker, feed, spool, Limits(wait, budget))
+            tell(f"Batch {feed.progress.batch}.")
             if feed.resumed:
                 tell(f"Resuming {file.name}: {plural(runner.started, 'row')} already sent.")
             if estimate:
                 show_estimate(await try_sample(runner, sample), as_json=as_json)
-                return runner.started
+                return runner.started, runner.cancel
             await run_with_progress(runner)
             await asyncio.to_thread(
                 write_results, spool, output, for_excel=file.encoding != "utf-8"
             )
-            if spool.finished == spool.total:
+            if spool.finished == spool.total or runner.cancel:
                 await feed.finish()
-            return runner.started
+            return runner.started, runner.cancel
 
     with closing(spool):
         check_room(output, spool.total)
-        started = on_cluster(bootstrap, work) if spool.total else 0
+        started, cancel = on_cluster(bootstrap, work) if spool.total else (0, None)
         _report_failures(spool)
         if estimate:
             return 1 if spool.outcomes["failed"] else 0
         if not spool.total:
             write_results(spool, output)
         _summarize(spool, started, time.monotonic() - began)
+        if cancel:
+            tell(f"{cancel} Repeating this command starts a new batch, with every row.", "yellow")
+            return 1
         _advise(spool, started, flow)
     return 3 if spool.finished < spool.total else 1 if spool.outcomes["failed"] else 0
 

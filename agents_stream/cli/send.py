@@ -1,3 +1,4 @@
+import uuid
 from contextlib import closing
 from pathlib import Path
 
@@ -31,9 +32,10 @@ def send(flow_file: Path, input_file: Path, bootstrap: str | None, **reading: st
         tell(note, "yellow")
 
     async def work(client: Client) -> int:
-        bad = 0
+        bad, batch = 0, uuid.uuid4().hex
+        tell(f"Batch {batch}.")  # first, so that it can be cancelled while it is sent
         for rows in spool.chunks():
-            for problem in await client.send_rows(rows):
+            for problem in await client.send_rows(rows, batch):
                 if (bad := bad + 1) <= SHOWN_PROBLEMS:
                     tell(one_line(problem.message, 500), "red")
         return bad

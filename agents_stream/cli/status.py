@@ -35,8 +35,11 @@ def status(flow_file: Path, as_json: bool, bootstrap: str | None) -> None:
         say(f"\n{memory_summary(ledger.memory_answers, ledger.audits, ledger.audits_agreed)}")
     if ledger.oldest_unfinished_seconds is not None:
         say(f"\nThe oldest unfinished run began {duration(ledger.oldest_unfinished_seconds)} ago.")
+    whole = next((str(pause) for pause in ledger.pauses if not pause.node), None)
+    if whole:
+        say(f"The flow is paused. {whole} `resume` ends that.", "yellow")
     for name, node in nodes:
-        if node.paused:
+        if node.paused and node.paused != whole:
             say(f"'{name}' is paused. {node.paused}", "yellow")
         elif node.degraded:
             say(f"'{name}' is degraded. {node.degraded}", "yellow")

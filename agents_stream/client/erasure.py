@@ -35,6 +35,8 @@ class Erasure(Applied):
 
     runs: list[str]
     """The IDs of the runs, finished or not, and of their child runs. Monitors erase their rows."""
+    flows: list[str]
+    """The flow, and those that it calls."""
     cancelled: int
     """How many were unfinished."""
     conversations: list[str]
@@ -103,6 +105,7 @@ class Eraser:
         return Erasure(
             **vars(applied),
             runs=sorted(found.runs),
+            flows=sorted({self._flow.name, *found.flows}),
             cancelled=cancelled,
             conversations=sorted(found.keys),
             examples=len(found.examples),

@@ -10,6 +10,7 @@ from agents_stream.core.log import log
 from agents_stream.monitor.alerting import Alerting
 from agents_stream.monitor.app import TraceConsumer
 from agents_stream.monitor.config import MonitorConfig, load_config
+from agents_stream.monitor.erasure import ForgottenRuns
 from agents_stream.monitor.export import SpanExport
 from agents_stream.monitor.lag import LagTracker
 from agents_stream.monitor.schema import store_path
@@ -17,7 +18,7 @@ from agents_stream.monitor.store import RunStore
 from agents_stream.monitor.writer import StoreWriter
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import create_missing
-from agents_stream.runtime.topics import TopicPlan, Topics
+from agents_stream.runtime.topics import TopicPlan, Topics, plan_meta
 
 TICK_SECONDS = 1
 PRUNE_SECONDS = 60
@@ -35,6 +36,7 @@ class Monitor:
         self.store = RunStore(writer.path)
         self.consumer = TraceConsumer(cluster.connection, writer, lambda: self.config)
         self.export = SpanExport(writer, lambda: self.config)
+        self._forgotten = ForgottenRuns(writer)
         self._writer, self._tracker = writer, tracker
         self._alerting = Alerting(cluster, config.flow, writer, self.consumer.recent)
         self._file_stamp: tuple[int, int] | None = None
@@ -50,13 +52,17 @@ class Monitor:
         """
         topics = Topics(config.flow)
         alerts = TopicPlan(topics.alerts, 1, tuning={"retention.ms": "-1"})
-        await create_missing(cluster, [TopicPlan(topics.traces, config.partitions), alerts])
+        traces = TopicPlan(topics.traces, config.partitions)
+        await create_missing(cluster, [traces, alerts, plan_meta(config.flow)])
         with StoreWriter.open(store_path(config.flow), rebuild=rebuild) as writer:
             tracker = LagTracker(cluster, topics.traces, writer)
             await tracker.open()
             monitor = cls(cluster, config, writer, tracker)
             try:
-                async with monitor.consumer.running():
+                async with (
+                    monitor._forgotten.following(cluster, config.flow),
+                    monitor.consumer.running(),
+                ):
                     writer.write_pulse(tracker.lag)
                     yield monitor
             finally:
@@ -71,6 +77,7 @@ class Monitor:
             self._evaluate_alerts,
             self._prune,
             self.export.run,
+            self._forgotten.run,
         )
         tasks: list[asyncio.Task[str | None]] = [
             asyncio.create_task(each()) for each in (*loops, self.consumer.until_failure)

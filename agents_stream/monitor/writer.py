@@ -3,7 +3,7 @@
 import fcntl
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -37,12 +37,17 @@ class TraceRecord(NamedTuple):
     value: bytes | None
 
 
+class StoreInUse(SetupError):
+    """A monitor that is running has locked the store."""
+
+
 class StoreWriter:
     """The only writer of a run store, which a file lock ensures."""
 
     def __init__(self, path: Path, database: sqlite3.Connection) -> None:
         self.path = path
         self._database = database
+        self._forgotten: set[str] = set()
         self._inode = path.stat().st_ino
         self.pulse = Pulse.model_validate(self.fact("pulse") or {})
         self.last_read: dict[int, tuple[int, int]] = {
@@ -67,6 +72,7 @@ class StoreWriter:
                 database.executescript(
                     f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
                     PRAGMA cache_size = -{_CACHE_KB}; PRAGMA wal_autocheckpoint = 8000;
+                    PRAGMA secure_delete = ON;
                     {TABLES if is_new else ""}"""
                 )
                 writer = cls(path, database)
@@ -103,7 +109,10 @@ class StoreWriter:
                         {"partition": partition, "offset": offset, "cause": str(error)}
                     )
                     continue
-                batch.add(trace, value or b"", config.labels_of(trace))
+                if trace.parent and trace.parent.run_id in self._forgotten:
+                    self._forgotten.add(trace.run_id)
+                if trace.run_id not in self._forgotten:
+                    batch.add(trace, value or b"", config.labels_of(trace))
             changed = batch.finish()
             self.pulse.malformed += len(malformed)
             self._set("read", self.last_read)
@@ -151,6 +160,20 @@ class StoreWriter:
                 query = "DELETE FROM tallies WHERE width = ? AND start < ?"
                 self._database.execute(query, [width, now - kept - width])
 
+    def forget(self, run_ids: Collection[str]) -> None:
+        """Erase these runs from the file, and store none of their traces from now on."""
+        self._forgotten.update(run_ids)
+        query = "SELECT id, terms FROM runs WHERE run_id = ?"
+        with self._transaction():
+            rows = [row for each in run_ids for row in self._database.execute(query, [each])]
+            if not rows:
+                return
+            self._delete_runs(sorted(rows))
+            # The search index and the write-ahead log keep deleted words until they are rewritten.
+            self._database.execute("INSERT INTO search (search) VALUES ('optimize')")
+        with self._transaction():
+            self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def attempts_after(self, after: int, limit: int) -> list[tuple[int, bytes, bytes]]:
         """Return the ID, trace and run summary of the attempts after this ID, oldest first."""
         query = """
@@ -187,7 +210,7 @@ def _lock(descriptor: int, path: Path) -> None:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        raise SetupError(
+        raise StoreInUse(
             f"Another monitor is writing {path}. Stop it first; a studio starts one too, "
             "unless it is given --no-monitor."
         ) from None

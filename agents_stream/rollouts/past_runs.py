@@ -16,7 +16,9 @@ from agents_stream.runtime.base import Record
 from agents_stream.runtime.events import origin_of, run_id_of
 from agents_stream.runtime.kafka import reading
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.controls import read_controls
 from agents_stream.runtime.topics import Topics, sources_of
+from agents_stream.steps.context import CANCELLED
 
 # Machines' clocks differ, and a record is written a little after what it tells of.
 SLACK = timedelta(minutes=1)
@@ -87,10 +89,14 @@ async def newest_results(
     """Return the newest runs that began in the window, oldest first, and how many there are."""
     (since, until), count = window, 0
     newest: list[tuple[datetime, str, Result]] = []
+    forgotten = (await read_controls(cluster, flow)).forgotten
     async for records in read_between(cluster, Topics(flow).results, since):
         for each in parsed(records, Result):
             is_within = since <= each.started_at and (until is None or each.started_at < until)
-            if is_within and is_original(each) and (not statuses or each.status in statuses):
+            # What an operator has cancelled must not come back among the rest.
+            is_cancelled = each.error and each.error.code == CANCELLED
+            is_wanted = each.status in statuses if statuses else not is_cancelled
+            if is_within and is_wanted and is_original(each) and each.run_id not in forgotten:
                 count += 1
                 heapq.heappush(newest, (each.started_at, f"{count:012}", each))
                 if count > limit:

@@ -101,7 +101,7 @@ def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
     plain = [*sources_of(flow, START)[1:], topics.results, topics.traces, *flow.names_used("topic")]
     plans = [TopicPlan(name, partitions) for name in dict.fromkeys(plain)]
     plans.append(TopicPlan(topics.dead, partitions, _FOREVER, defaults=_ANY_SIZE))
-    plans.append(TopicPlan(topics.meta, 1, _COMPACTED))
+    plans.append(plan_meta(flow.name))
     has_conversations = flow.settings.conversation is not None
     plans += [TopicPlan(topics.receipts, partitions)] * has_conversations
     for node in (START, *[CONVERSATIONS] * has_conversations, *flow.nodes):
@@ -118,6 +118,10 @@ def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
             TopicPlan(topics.state(DECISIONS), partitions, _COMPACTED, _QUICK_TO_READ),
         ]
     return plans
+
+
+def plan_meta(flow: str) -> TopicPlan:
+    return TopicPlan(Topics(flow).meta, 1, _COMPACTED)
 
 
 def plan_rollout_topics(flow: str) -> list[TopicPlan]:

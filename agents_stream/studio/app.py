@@ -10,15 +10,24 @@ from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
-from agents_stream.core.errors import AgentsStreamError, BrokerError
+from agents_stream.core.errors import AgentsStreamError, BrokerError, UnknownTarget
 from agents_stream.core.jsonio import well_formed
 from agents_stream.studio.access import Access, AccessMiddleware
 from agents_stream.studio.errors import Conflict, NotFound
-from agents_stream.studio.routes import data_sets, debug, evaluations, flow, overview, review, runs
+from agents_stream.studio.routes import (
+    controls,
+    data_sets,
+    debug,
+    evaluations,
+    flow,
+    overview,
+    review,
+    runs,
+)
 from agents_stream.studio.routes.common import RedactedResponse
 from agents_stream.studio.studio import Studio
 
-_STATUSES = {NotFound: 404, Conflict: 409, BrokerError: 503}
+_STATUSES = {NotFound: 404, UnknownTarget: 404, Conflict: 409, BrokerError: 503}
 _DESCRIPTION = """Every call needs `Authorization: Bearer TOKEN`. A reviewer's token opens only the
 session and the escalations. An error is `{"detail": "…"}`, which names its cause and its fix."""
 
@@ -50,7 +59,7 @@ def create_app(studio: Studio, access: Access) -> FastAPI:
         },
     )
     app.state.studio, app.state.access = studio, access
-    for part in (flow, runs, debug, data_sets, evaluations, review, overview):
+    for part in (flow, runs, debug, data_sets, evaluations, review, overview, controls):
         app.include_router(part.router, prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     app.add_middleware(AccessMiddleware, access=access)

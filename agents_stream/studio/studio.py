@@ -46,6 +46,16 @@ class Studio:
         """Return a client on the studio's connection. Given the loaded flow, it creates topics."""
         return Client(flow or self.workspace.outline, self.cluster)
 
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[Client]:
+        """Yield a client for a change that the next reading of the ledger and inbox must show."""
+        try:
+            async with self.client() as client:
+                yield client
+        finally:
+            self.ledger.forget()
+            self.escalations.forget()
+
     async def history(self, run_id: str, flow: str | None = None) -> RunHistory:
         async with self.client() as client:
             return await client.history(run_id, flow=flow)

@@ -1,0 +1,136 @@
+"""What only Kafka has: restarts, backlogs beyond a task's read-ahead, and several processes."""
+
+import json
+import re
+
+import pytest
+
+from agents_stream import Client
+from agents_stream.files.entries import FileRow
+from agents_stream.runtime.kafka.worker import backlog
+from agents_stream.runtime.kafka.worker.health import health_of
+from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
+from agents_stream.runtime.kafka.worker.worker import serve
+from tests.support.gates import until
+from tests.support.kafka import eventually
+from tests.support.servers import answer, call, calls
+
+ASKS = """
+nodes:
+  act:
+    type: agent
+    prompt: "{{ $vars.start.output.n }}"
+    tools: {ask: {type: escalation, timeout: 1h}}
+"""
+
+
+def rows(count):
+    return [FileRow(n, n, json.dumps({"n": n}).encode(), None) for n in range(1, count + 1)]
+
+
+async def has(client, **lines):
+    ledger = await client.ledger()
+    return all(getattr(ledger, name) == count for name, count in lines.items())
+
+
+@pytest.mark.parametrize("paused", ["act", None])
+async def test_answers_and_cancels_pass_a_paused_backlog(load, cluster, model, monkeypatch, paused):
+    """Without `paused`, the backlog is at `start`."""
+    monkeypatch.setattr(backlog, "READ_AHEAD", 20)
+    monkeypatch.setattr("agents_stream.runtime.handlers.Handler.capacity", 10)
+    model.reply_with(*[calls(call("ask", {"question": "?"}))] * 2, answer("done"))
+    flow, batch = load(ASKS, max_in_flight=2), "b" * 32
+    async with Client(flow, cluster) as client:
+        async with serve(cluster, flow, grace=30):
+            decided, doomed = [await client.start({"n": n}) for n in "ab"]
+            await until(lambda: has(client, waiting=2))
+            assert (await client.pause(paused)).confirmed == 1
+            await client.send_rows(rows(150), batch)
+            kept = await client.start({"n": "kept"})
+            await client.send_rows(rows(150), batch)
+            await until(lambda: has(client, backlog=0 if paused else 301))
+
+        async with serve(cluster, flow) as worker:  # the pause holds through the restart
+            (asked,) = [e for e in await client.escalations() if e.run_id == decided.run_id]
+            assert await client.decide(asked, "approve")
+            health = health_of(worker)
+            assert (health["status"], health["reasons"][0][:10]) == ("paused", "Paused by ")
+            for handle in (await client.start({"n": "last"}), doomed):
+                await handle.cancel()
+                assert (await handle.result(20)).error.code == "cancelled"
+
+            found = await client.cancel(all=True, dry_run=True)
+            assert (found.runs, found.batches) == (302, {batch: 300})
+            await client.cancel(batch=batch)
+            await until(lambda: has(client, blocked=302))
+
+        async with serve(cluster, flow):  # and what finished out of turn stays finished
+            assert len(model.calls) == 2
+            await client.resume()
+            assert [(await each.result(30)).status for each in (decided, kept)] == ["succeeded"] * 2
+            assert await has(client, received=304, succeeded=2, blocked=302, running=0, backlog=0)
+            assert len(model.calls) == 4
+
+
+async def test_a_child_on_another_worker_is_cancelled_after_a_restart(
+    load, flow_file, cluster, name
+):
+    flow_file("nodes: {ask: {type: escalation, args: {question: Q}}}", "child.yaml", f"{name}_c")
+    flow = load("nodes: {call: {type: flow, path: child.yaml}}")
+    async with Client(flow, cluster) as client, serve(cluster, flow, ["start", "call"]):
+        async with serve(cluster, flow.children["child.yaml"]):
+            handle = await client.start({}, key="K")
+            await until(client.escalations)
+        await client.cancel(key="K")
+        assert (await handle.result(20)).error.code == "cancelled"  # with the child's worker down
+        async with serve(cluster, flow.children["child.yaml"]):
+            await until(lambda: is_withdrawn(client))
+
+
+async def is_withdrawn(client):
+    return [each.status for each in await client.escalations(closed_too=True)] == ["cancelled"]
+
+
+def test_markers_between_urgent_records_leave_no_ranges():
+    progress = OffsetTracker(0)
+    for position, offset in ((5, 5), (6, 7), (8, 10)):
+        assert progress.admit(offset)
+        progress.pass_over(position, offset - 1)
+        progress.finish(offset)
+    assert (progress.unfinished(), progress.admit(7), progress.admit(4)) == ([(0, 4)], False, True)
+
+
+def test_the_commands_stop_a_wrong_file(cli, kafka, flow_file, write, model, name, hold):
+    model.script = lambda _: hold(answer("fine"))
+    path = flow_file("nodes: {act: {type: agent, prompt: go}}", max_in_flight=2)
+    file = write("wrong.jsonl", [{"n": n} for n in range(3000)])
+    running = cli.start("run", path, "--input", file, "--output", "out.jsonl")
+    eventually(lambda: model.calls, explain=lambda: running.output)
+    batch = re.search(r"Batch (\w+)\.", running.output)[1]
+
+    assert "1 worker confirmed it." in cli("pause", path, "--by", "ops").stderr
+    hold.release()
+    assert "The flow is paused. Paused by ops at " in cli("status", path).stdout
+    refused = cli("cancel", path, "--batch", batch, expect=2).stderr
+    sent = int(re.search(r"Cancel (\d+) runs of .* add --yes", refused)[1]) + 2
+    cli("cancel", path, "--batch", batch, "--yes", "--reason", "wrong file")
+
+    assert running.popen.wait(60) == 1
+    assert (
+        f"2 succeeded, {sent - 2} blocked, 0 failed, {3000 - sent:,} not started" in running.output
+    )
+    assert ": wrong file. Repeating this command starts a new batch" in running.output
+    assert (len(model.calls), len(kafka.records(f"{name}.results"))) == (2, sent)
+    assert "No worker is running" in cli("resume", path).stderr
+    listed = [line.partition(",")[0] for line in cli("controls", path).stdout.splitlines()]
+    assert listed == ["pause the flow", f"cancel batch {batch}", "resume the flow"]
+
+
+async def test_a_pause_is_confirmed_only_by_workers_that_have_it(on_kafka, monkeypatch):
+    client = await on_kafka("nodes: {a: {type: script, code: return 1}}")
+    await client.run({})
+    monkeypatch.setattr("agents_stream.runtime.kafka.controls.CONFIRM_SECONDS", 0.5)
+    deaf = "agents_stream.runtime.kafka.controls.ControlFollower._apply"
+    monkeypatch.setattr(deaf, lambda *_: None)
+    applied = await client.pause()
+    assert (applied.workers, applied.confirmed) == (1, 0)
