@@ -73,16 +73,19 @@ async def send(client, event_id, key, text, *, approve=True):
     return handle
 
 
-def holders(kafka, name, *words):
-    """The topics in which a word can be read, or for a compacted one, survives compaction."""
-    found = set()
-    for topic in [each for each in kafka.topics() if each.startswith(name)]:
-        records = [(m.key() or b"", m.value() or b"") for m in kafka.messages(topic)]
+async def read_topics(kafka, name):
+    """What can be read in each of the flows' topics, or for a compacted one, survives compaction."""
+    found = {}
+    for topic, messages in (await asyncio.to_thread(kafka.all_messages, name)).items():
+        records = [(m.key() or b"", m.value() or b"") for m in messages]
         if topic.endswith((".escalations", ".memory", ".meta", ".dead")) or ".state." in topic:
             records = [(key, value) for key, value in dict(records).items() if value]
-        if any(word.encode() in key + unpack(value) for key, value in records for word in words):
-            found.add(topic)
+        found[topic] = b"".join(key + unpack(value) for key, value in records)
     return found
+
+
+def holders(topics, *words):
+    return {topic for topic, held in topics.items() if any(w.encode() in held for w in words)}
 
 
 def in_files(folder, word):
@@ -101,12 +104,12 @@ async def test_nothing_stays_but_what_it_reports(flow, cluster, kafka, name, api
             slow = await send(client, "slow", KEY, PLANTED)
             queued = await client.start({"id": "queued", "t": KEY, "text": PLANTED})
             await until(lambda: api.seen[-1].path == "/slow" and len(store.runs().runs) == 4)
-            before = holders(kafka, name, PLANTED)
+            before = holders(await read_topics(kafka, name), PLANTED)
             assert in_files(tmp_path / "home", PLANTED)
 
             dry = await client.forget(key=KEY, dry_run=True)
             assert (dry.cancelled, dry.examples, dry.escalations, dry.dead_letters) == (2, 4, 3, 1)
-            assert holders(kafka, name, PLANTED) == before
+            assert holders(await read_topics(kafka, name), PLANTED) == before
 
             forgetting = asyncio.create_task(client.forget(key=KEY))
             assert (await queued.result(30)).error.code == "cancelled"
@@ -118,11 +121,12 @@ async def test_nothing_stays_but_what_it_reports(flow, cluster, kafka, name, api
 
         assert in_files(tmp_path / "home", PLANTED) == []
         logs = {f"{name}.{each}" for each in ("input", "results", "traces")} | {f"{name}_c.traces"}
-        left = holders(kafka, name, PLANTED, KEY)
+        topics = await read_topics(kafka, name)
+        left = holders(topics, PLANTED, KEY)
         assert {topic for topic in left if ".node." not in topic} == logs
         stores = {"state.conversation-keys", "escalations", "memory", "dead"}
         assert {f"{name}.{each}" for each in stores} | {f"{name}_c.memory"} <= before - left
-        assert holders(kafka, name, KEPT) >= {f"{name}.memory", f"{name}.state.conversation-keys"}
+        assert holders(topics, KEPT) >= {f"{name}.memory", f"{name}.state.conversation-keys"}
 
         ends = {each.topic: each.until - datetime.now(UTC) for each in done.remains}
         assert before | left <= ends.keys()
@@ -157,7 +161,7 @@ async def test_with_no_worker_the_next_one_finishes_it(flow, cluster, kafka, cli
         async with serve(cluster, flow):
             assert (await handle.result(30)).error.code == "cancelled"
             assert await client.conversation(KEY) is None
-    left = holders(kafka, name, PLANTED)
+    left = holders(await read_topics(kafka, name), PLANTED)
     assert {topic.rpartition(".")[2] for topic in left if ".node." not in topic} == {
         "input",
         "traces",

@@ -59,18 +59,13 @@ class Kafka:
         assert not any(failures), next(filter(None, failures))
 
     def messages(self, topic, isolation="read_committed"):
-        if not (unread := self.partitions(topic)):
-            return []
-        with self._consumer(topic, unread, isolation, fetch_wait_ms=10) as consumer:
-            found, deadline = [], time.monotonic() + 120
-            while unread:
-                assert time.monotonic() < deadline, f"reading {topic} is stuck"
-                for message in consumer.consume(5000, 0.02):
-                    if not message.error():
-                        found.append(message)
-                    elif message.error().code() == KafkaError._PARTITION_EOF:
-                        unread.discard(message.partition())
-            return found
+        return self._read({(topic, p) for p in self.partitions(topic)}, isolation)
+
+    def all_messages(self, prefix):
+        """By topic, for each whose name starts so."""
+        topics = {name: each for name, each in self.topics().items() if name.startswith(prefix)}
+        read = self._read({(name, p) for name, each in topics.items() for p in each.partitions})
+        return {name: [message for message in read if message.topic() == name] for name in topics}
 
     def records(self, topic):
         return [json.loads(m.value()) for m in self.messages(topic) if m.value() is not None]
@@ -80,7 +75,9 @@ class Kafka:
         partitions = eventually(lambda: self.partitions(topic), seconds, lambda: f"no {topic}")
         seen = []
         # One consumer for the whole wait, since each new one costs the broker much CPU.
-        with self._consumer(topic, partitions, "read_committed", fetch_wait_ms=500) as consumer:
+        with self._consumer(
+            [(topic, p) for p in partitions], "read_committed", fetch_wait_ms=500
+        ) as consumer:
 
             def arrived():
                 fetched = consumer.consume(100_000, 0.02)
@@ -92,8 +89,22 @@ class Kafka:
         assert len(records) >= count
         return records
 
+    def _read(self, unread, isolation="read_committed"):
+        if not unread:
+            return []
+        with self._consumer(unread, isolation, fetch_wait_ms=10) as consumer:
+            found, deadline = [], time.monotonic() + 120
+            while unread:
+                assert time.monotonic() < deadline, f"reading {unread} is stuck"
+                for message in consumer.consume(5000, 0.02):
+                    if not message.error():
+                        found.append(message)
+                    elif message.error().code() == KafkaError._PARTITION_EOF:
+                        unread.discard((message.topic(), message.partition()))
+            return found
+
     @contextmanager
-    def _consumer(self, topic, partitions, isolation, fetch_wait_ms):
+    def _consumer(self, partitions, isolation, fetch_wait_ms):
         options = {
             "group.id": uuid.uuid4().hex,
             "enable.auto.commit": False,
@@ -102,7 +113,7 @@ class Kafka:
             "fetch.wait.max.ms": fetch_wait_ms,
         }
         with closing(Consumer(self.config | options)) as consumer:
-            consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in partitions])
+            consumer.assign([TopicPartition(*each, OFFSET_BEGINNING) for each in partitions])
             yield consumer
 
 
