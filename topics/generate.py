@@ -20,6 +20,7 @@ from agents_stream.engine.records import DeadLetter, Decision, Escalation, Refus
 from agents_stream.engine.start import Mark
 from agents_stream.engine.wait_state import Answered, Parked, WaitHeader
 from agents_stream.flow.graph import CONVERSATIONS
+from agents_stream.models.quotas.claims import Claim
 from agents_stream.monitor.alert import Alert
 from agents_stream.rollouts.differences import RunComparison
 from agents_stream.runtime.deployments import LogRecord
@@ -67,6 +68,7 @@ RECORDS: dict[str, Any] = {
     "comparison": RunComparison,
     "deploy_log": LogRecord,
     "version_part": Blob,
+    "quota_claim": Claim,
     "meta": BatchProgress | Served | Source | StartOffsets,
 }
 
@@ -92,6 +94,7 @@ CHANNELS = [
     ),
     ("{flow}.versions", "version_part", "SHA-256", None, "Internal: deployed versions' files."),
     ("agents-stream.registry", "agent_card", "name:version", "receive", "Published agents."),
+    ("agents-stream.quota.{quota}", "quota_claim", "none", None, "Internal: turns at a quota."),
     ("{flow}.node.{node}", "node_message", "run ID", None, "Internal: a node's work."),
     ("{flow}.state.{node}", "state", "task/state key", None, "Internal: checkpoints and waits."),
     (
@@ -131,7 +134,8 @@ def asyncapi() -> dict[str, Any]:
             "bindings": {"kafka": {"key": {"type": "string", "description": key}}},
         }
         channels[record] = {"address": address, "description": description}
-        named = {name: {"description": f"The {name}'s name."} for name in ("flow", "node")}
+        names = "flow", "node", "quota"
+        named = {name: {"description": f"The {name}'s name."} for name in names}
         if parameters := {name: said for name, said in named.items() if f"{{{name}}}" in address}:
             channels[record]["parameters"] = parameters
         channels[record]["messages"] = {record: message}

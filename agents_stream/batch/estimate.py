@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from agents_stream.core.data import Data
 from agents_stream.engine.records import Result
+from agents_stream.models.quotas.claims import Amount
 from agents_stream.runtime.kafka.worker.worker import Worker
 from agents_stream.steps.context import Usage
 
@@ -73,6 +74,14 @@ def _limits(worker: Worker, spent: Usage, rows: int) -> Iterator[tuple[float, st
         settings, meter, of = model.settings, model.meter, f"of model '{model.name}'"
         speed = "the speed" if settings.provider == "local" else "`max_in_flight`"
         yield meter.seconds * per_row / settings.concurrency, f"{speed} {of}"
+        if quota := model.quota:
+            meters = [each.meter for _, each in worker.models if each.quota is quota]
+            used = Amount(sum(m.calls for m in meters), sum(m.tokens for m in meters))
+            seconds_of = (used * per_row).seconds(quota.account.limits)
+            of = f"of quota '{quota.name}', if nothing else uses it"
+            yield seconds_of.requests, f"`requests_per_minute` {of}"
+            yield seconds_of.tokens, f"`tokens_per_minute` {of}"
+            continue
         if rate := settings.requests_per_minute:
             yield meter.calls * per_row * 60 / rate, f"`requests_per_minute` {of}"
         if rate := settings.tokens_per_minute:

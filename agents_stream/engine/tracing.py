@@ -31,6 +31,7 @@ _NOT_CONTENT = (
     "gen_ai.tool.name",
     "gen_ai.tool.type",
     "agents_stream.attempts",
+    "agents_stream.quota_wait_seconds",
     "agents_stream.definition",
     "agents_stream.fallback",
     "agents_stream.history.",

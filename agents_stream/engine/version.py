@@ -18,6 +18,7 @@ from agents_stream.guardrails.lookahead import Lookahead
 from agents_stream.models.chat import Provider
 from agents_stream.models.model import Model
 from agents_stream.models.pool import Models
+from agents_stream.models.quotas.quota import Quotas
 from agents_stream.nodes.agent_history import Unmasking
 from agents_stream.nodes.agent_memory import Memories
 from agents_stream.nodes.agent_state import Agents
@@ -39,6 +40,8 @@ class SharedServices:
     """The open ones, by identity."""
     provider: Provider | None = None
     """Answers for every model, in place of the providers that the flows declare."""
+    quotas: Quotas | None = None
+    """Shares models' quotas with other processes."""
 
 
 class FlowVersion:
@@ -107,8 +110,9 @@ async def open_version(
         used = [model for name in served for model in flow.names_used("model", name)]
         declared = flow.settings.models
         stand_ins = dict.fromkeys(declared, services.provider) if services.provider else None
+        used += more_models
         models = await Models.open(
-            flow.name, declared, [*used, *more_models], resources, services.models, stand_ins
+            flow.name, declared, used, resources, services.models, stand_ins, services.quotas
         )
         resources.push_async_callback(resources.add(models).aclose)
         at_start = flow.nodes if nodes is None or START in nodes else ()

@@ -374,7 +374,12 @@ class _Loader:
                 self._warn(("monitor", "alerts", name), problem)
 
     def _check_settings(self, settings: FlowSettings) -> None:
+        first_with: dict[str, str] = {}
         for name, model in settings.models.items():
+            first = first_with.setdefault(model.quota, name) if model.quota else name
+            if model.rates != settings.models[first].rates:
+                problem = f"model '{first}' gives this quota other limits, and the lowest count"
+                self._warn(("models", name, "quota"), f"{problem}. Give both the same")
             chain, path = [name], ("models", name, "fallback")
             while model.fallback in settings.models and model.fallback not in chain:
                 chain.append(model.fallback)

@@ -18,6 +18,7 @@ from agents_stream.models.chat import Message, Provider, Reply, Request
 from agents_stream.models.error_responses import ENTRA_FIXES, FIXES
 from agents_stream.models.hangs import HangDetector
 from agents_stream.models.limiter import Limiter, Outage, RateLimiter, backoff
+from agents_stream.models.quotas.quota import Charge, Quota
 from agents_stream.models.settings import ModelSettings
 from agents_stream.models.truncation import count_is_too_low, fills_context, lengthened
 from agents_stream.steps.gate import current_gate
@@ -27,6 +28,7 @@ PROBE = Request("", [Message("user", "Reply with the word OK.")])
 _OUTAGES = {Fault.THROTTLED, Fault.QUOTA, Fault.CREDENTIALS, Fault.NOT_FOUND, Fault.UNREACHABLE}
 _AMBIGUOUS = {Fault.SERVER, Fault.TIMEOUT, Fault.FORBIDDEN}
 _FALLBACK = "agents_stream.fallback"
+_QUOTA_WAIT = "agents_stream.quota_wait_seconds"
 
 
 @dataclass(slots=True)
@@ -43,7 +45,8 @@ class Model:
 
     `twins` are the same model under other names, in other flows or in other versions, and this one
     joins them. They share their pauses, call history and hang detection. Each keeps its own limits,
-    except that versions of one `flow` share those which they agree on.
+    except that versions of one `flow` share those which they agree on. A `quota` takes the place
+    of its own rate limits.
     """
 
     def __init__(
@@ -53,14 +56,16 @@ class Model:
         provider: Provider,
         twins: "list[Model] | None" = None,
         flow: str = "",
+        quota: Quota | None = None,
     ) -> None:
         self.name = name
         self.settings = settings
         self.provider = provider
         self.fallback: Model | None = None
+        self.quota = quota
         self.meter = CallStats()
         self._twins = twins = [] if twins is None else twins
-        rates = settings.requests_per_minute, settings.tokens_per_minute
+        rates = (None, None) if quota else settings.rates
         self._limits: Hashable = flow, name, settings.concurrency, rates
         self._has_rates = any(rates)
         twin = next(iter(twins), None)
@@ -99,6 +104,8 @@ class Model:
     @property
     def outage(self) -> Outage | None:
         """Why calls are waiting, if neither this model nor a fallback is taking them."""
+        if self.quota and (outage := self.quota.outage):
+            return outage
         if self.fallback and not self.fallback.outage:
             return None
         return self.limiter.outage
@@ -127,6 +134,8 @@ class Model:
     @property
     def is_busy(self) -> bool:
         """Whether one more call could hold up another."""
+        if self.quota and self.quota.is_busy:
+            return True
         return self.limiter.is_busy or self._requests.is_busy or self._tokens.is_busy
 
     @property
@@ -189,7 +198,7 @@ class Model:
         while await self._enter():
             span.attributes["agents_stream.attempts"] = attempts + 1
             try:
-                reply = await self._attempt(request, estimate)
+                reply = await self._attempt(request, estimate, span)
             except ModelError as error:
                 attempts += 1
                 if handed_over and handed_over.is_set():
@@ -222,7 +231,15 @@ class Model:
             return self.provider.complete(request)
         return self._hangs.watch(partial(self.provider.complete, request))
 
-    async def _attempt(self, request: Request, estimate: int) -> Reply | None:
+    async def _spend_quota(self, estimate: int, span: Span) -> Charge | None:
+        if not self.quota:
+            return None
+        charge, before = await self.quota.spend(estimate), span.attributes.get(_QUOTA_WAIT)
+        waited = charge.waited_seconds + (before if isinstance(before, float) else 0)
+        span.attributes[_QUOTA_WAIT] = round(waited, 3)
+        return charge
+
+    async def _attempt(self, request: Request, estimate: int, span: Span) -> Reply | None:
         """Make one attempt, and release the limiter's slot. Raises ModelError.
 
         Returns None if a pause began meanwhile. The call must then queue again, to join the
@@ -235,9 +252,12 @@ class Model:
             if self._has_rates:
                 await self._requests.spend(1)
                 await self._tokens.spend(estimate)
+            charge = await self._spend_quota(estimate, span)
             if self.limiter.paused or gate.is_closed:
                 self._requests.correct(-1)
                 self._tokens.correct(-estimate)
+                if charge:
+                    charge.refund()
                 return None
             began = time.monotonic()
             reply = await self._send(request)
@@ -251,6 +271,8 @@ class Model:
             self.limiter.leave()
         if spent := reply.usage.input_tokens + reply.usage.output_tokens:
             self._tokens.correct(spent - estimate)
+        if charge:
+            charge.settle(spent)
         self.meter.calls += 1
         self.meter.tokens += spent
         self.meter.seconds += time.monotonic() - began

@@ -8,6 +8,8 @@ from agents_stream.core.resources import Resources
 from agents_stream.models.chat import Provider
 from agents_stream.models.model import Model
 from agents_stream.models.plugin import ModelProvider, PluginAdapter
+from agents_stream.models.quotas.claims import limits_of
+from agents_stream.models.quotas.quota import Quotas
 from agents_stream.models.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -26,11 +28,13 @@ class Models(dict[str, Model]):
         resources: Resources,
         opened: dict[Hashable, list[Model]],
         stand_ins: Mapping[str, Provider] | None = None,
+        quotas: Quotas | None = None,
     ) -> "Models":
         """Open the models in `used` and their fallbacks. A local one is slow to load.
 
         `opened` holds the process's models by `identity`, so that entries for the same model pause
         together in an outage. `stand_ins` replace the declared providers, by model name.
+        Without `quotas`, a model's `quota` is shared only within the process.
         """
         from agents_stream.core.http import Http
 
@@ -47,8 +51,14 @@ class Models(dict[str, Model]):
                 settings = declared[name]
                 identity = settings.identity, name if name in apart else None
                 provider = (stand_ins or {}).get(name) or _provider(settings, http, folder)
+                quota = None
+                if settings.quota:
+                    join = (quotas or Quotas.in_process()).join
+                    quota = await resources.enter_async_context(
+                        join(settings.quota, limits_of(*settings.rates))
+                    )
                 twins = opened.setdefault(identity, [])
-                model = models[name] = Model(name, settings, provider, twins, flow)
+                model = models[name] = Model(name, settings, provider, twins, flow, quota)
                 await model.provider.open()
                 if settings.fallback:
                     model.fallback = await add(settings.fallback)

@@ -1,5 +1,6 @@
 """One entry under `models:`."""
 
+import math
 from collections.abc import Hashable
 from typing import Annotated, Literal, Self, TypeAlias, get_args
 
@@ -13,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from agents_stream.core.component import Component, Duration
+from agents_stream.core.component import Component, Duration, Name
 from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import secrets
 from agents_stream.core.urls import check_url
@@ -42,7 +43,7 @@ class Price(Component):
 
 
 class ModelSettings(Component):
-    """A model that agents can name. Its limits hold for each worker process."""
+    """A model that agents can name. Its limits hold for each process, unless it has a `quota`."""
 
     provider: _BuiltInProvider
     """`openai` (any server with one of OpenAI's APIs), `anthropic`, `local` or a plugin's name.
@@ -85,6 +86,9 @@ class ModelSettings(Component):
     """Calls are spaced evenly to stay under this."""
     tokens_per_minute: PositiveFloat | None = None
     """Calls are spaced to keep input and output tokens together under this."""
+    quota: Name | None = None
+    """All workers, flows and models that give this name share those two limits.
+    See [Quotas](models.md#quotas)."""
     fallback: str | None = None
     """Another model, which takes the calls while this one has an outage."""
     price: Price | None = None
@@ -95,6 +99,10 @@ class ModelSettings(Component):
     @property
     def concurrency(self) -> int:
         return 1 if self.provider == "local" else self.max_in_flight
+
+    @property
+    def rates(self) -> tuple[float | None, float | None]:
+        return self.requests_per_minute, self.tokens_per_minute
 
     @property
     def identity(self) -> Hashable:
@@ -124,6 +132,11 @@ class ModelSettings(Component):
             raise ValueError("`auth: entra` takes no `api_key`. Remove one of them")
         if self.auth == "entra" and not self.base_url:
             raise ValueError("`auth: entra` needs the `base_url` of your Azure resource")
+        if self.quota and not any(math.isfinite(rate or math.inf) for rate in self.rates):
+            raise ValueError(
+                f"quota '{self.quota}' has no limit to share. "
+                "Add `requests_per_minute` or `tokens_per_minute`"
+            )
         return self
 
     @model_validator(mode="after")

@@ -24,6 +24,7 @@ from agents_stream.runtime.concurrency import Background, cancel_and_wait
 from agents_stream.runtime.deployments import Deployment, WorkerReport, deploy_keys
 from agents_stream.runtime.kafka.deploy_log import FOLLOWER, DeployLogReader, presence
 from agents_stream.runtime.kafka.provisioning import create_missing
+from agents_stream.runtime.kafka.quotas import KafkaQuotas
 from agents_stream.runtime.kafka.runtime import publish_each
 from agents_stream.runtime.kafka.worker.worker import WAIT_AT_START_SECONDS, Worker
 from agents_stream.runtime.topics import Topics, plan_rollout_topics
@@ -46,7 +47,9 @@ class Follower:
         self._deploys = self._reader.log
         self._changed = asyncio.Event()
         self._background = Background(worker.fail)
-        services = SharedServices(servers=Servers(WAIT_AT_START_SECONDS))
+        services = SharedServices(
+            servers=Servers(WAIT_AT_START_SECONDS), quotas=KafkaQuotas(cluster)
+        )
         loader = VersionLoader(cluster, flow, folder.resolve(), services)
         self.loaded = LoadedVersions(
             loader, self._deploys, nodes, worker.controls, self._changed.set, worker.fail

@@ -28,6 +28,7 @@ from agents_stream.runtime.events import (
 )
 from agents_stream.runtime.kafka import groups, reading
 from agents_stream.runtime.kafka.cluster import Cluster, partition_of
+from agents_stream.runtime.kafka.quotas import KafkaQuotas
 from agents_stream.runtime.kafka.runtime import KafkaRuntime
 from agents_stream.runtime.kafka.worker.trial import version_of_member
 from agents_stream.runtime.serializer import SizeLimits
@@ -71,7 +72,8 @@ class Replay:
 
     async def shadow(self, budget: float | None = None) -> AsyncGenerator[RunComparison, None]:
         """Run the events in this process, with no effects. Raises SetupError."""
-        left, services = Budget(len(self.runs), budget), SharedServices()
+        left = Budget(len(self.runs), budget)
+        services = SharedServices(quotas=KafkaQuotas(self._cluster))
         # Memory must not have learnt the past runs' own answers.
         opening = open_family(self._cluster, self.flow, services, learnt_before=self.since)
         async with opening as versions:

@@ -135,6 +135,13 @@ def plan_rollout_topics(flow: str) -> list[TopicPlan]:
     return [*kept, TopicPlan(topics.shadow, 1)]
 
 
+def plan_quota_topic(quota: str) -> TopicPlan:
+    """Only processes that call a model with this quota use it, so it is none of a flow's own."""
+    brief = {"retention.ms": str(3600 * 1000), "segment.ms": str(4 * 3600 * 1000)}
+    needs = _BROKERS_TIME | {"cleanup.policy": "delete"}
+    return TopicPlan(f"agents-stream.quota.{quota}", 1, needs, brief)
+
+
 def task_name(topics: Topics, node: str, topic: str, partition: int) -> str:
     """The name of the task that reads a partition. It prefixes the task's state keys."""
     if node != START or topic == topics.node(START):

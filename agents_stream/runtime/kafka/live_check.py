@@ -30,7 +30,7 @@ from agents_stream.runtime.kafka.registry import published_agents
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader
 from agents_stream.runtime.kafka.transactions.checks import hanging_on, stuck_in, written_topics
-from agents_stream.runtime.topics import plan_topics
+from agents_stream.runtime.topics import plan_quota_topic, plan_topics
 from agents_stream.tools.publish import PublishTool
 
 PROBE_SECONDS = 20
@@ -67,7 +67,8 @@ async def check_live(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
 async def _topics(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     counts = await cluster.partition_counts()
     partitions = shared_partition_count(flow, counts)
-    plans = plan_topics(flow, partitions)
+    quotas = {model.quota for model in flow.settings.models.values() if model.quota}
+    plans = [*plan_topics(flow, partitions), *map(plan_quota_topic, sorted(quotas))]
     if missing := [plan for plan in plans if plan.name not in counts]:
         listed = "".join(f"\n  {describe_plan(plan)}" for plan in missing)
         yield Finding("note", f"A worker will create {plural(len(missing), 'topic')}:{listed}")

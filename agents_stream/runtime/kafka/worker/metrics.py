@@ -46,6 +46,19 @@ class WorkerMetrics(Collector):
             ("model_paused", "1 during an outage.", lambda limiter: int(bool(limiter.outage))),
         ):
             yield gauge(name, meaning, "flow model", {k: measure(v) for k, v in limiters.items()})
+        yield from self._quotas()
+
+    def _quotas(self) -> Iterator[Metric]:
+        quotas = {(m.quota.name,): m.quota for _, m in self._worker.models if m.quota}
+        waited = {key: quota.waited_seconds for key, quota in quotas.items()}
+        yield counter("quota_wait_seconds", "Time that calls here have waited.", "quota", waited)
+        for name, meaning, measure in (
+            ("quota_waiting", "Calls that wait here.", lambda account: len(account.waiting)),
+            ("quota_members", "Processes that share it.", lambda account: len(account.log.members)),
+            ("quota_requests_per_minute", "The limit in force.", lambda a: a.limits.requests),
+            ("quota_tokens_per_minute", "The limit in force.", lambda a: a.limits.tokens),
+        ):
+            yield gauge(name, meaning, "quota", {k: measure(v.account) for k, v in quotas.items()})
 
     def _durations(self) -> Metric:
         meters = self._worker.shared.meters

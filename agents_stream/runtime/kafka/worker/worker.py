@@ -38,6 +38,7 @@ from agents_stream.runtime.kafka.provisioning import (
     risky_settings,
     shared_partition_count,
 )
+from agents_stream.runtime.kafka.quotas import KafkaQuotas
 from agents_stream.runtime.kafka.records import SERVED, SOURCE, Served, Source
 from agents_stream.runtime.kafka.registry import published_agents
 from agents_stream.runtime.kafka.runtime import KafkaRuntime
@@ -137,7 +138,9 @@ class Worker:
             )
         async with AsyncExitStack() as stack:
             services = SharedServices(
-                await published_agents(cluster, flows), Servers(WAIT_AT_START_SECONDS)
+                await published_agents(cluster, flows),
+                Servers(WAIT_AT_START_SECONDS),
+                quotas=KafkaQuotas(cluster),
             )
             self.preparing = "Loading models, indexes, memory and tools."
             engines = await stack.enter_async_context(

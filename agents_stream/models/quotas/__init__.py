@@ -1,0 +1,1 @@
+"""`quota: NAME`: rate limits that several models, flows and workers share."""
