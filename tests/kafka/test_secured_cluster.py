@@ -20,6 +20,7 @@ from confluent_kafka.admin import (
 from cryptography.hazmat.primitives import serialization
 
 from agents_stream import SetupError, load_flow
+from agents_stream.models.quotas.claims import limits_of
 from agents_stream.monitor.store import RunStore
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
@@ -29,9 +30,10 @@ from agents_stream.runtime.kafka.embedded.server import (
     new_cluster_id,
     single_node,
 )
+from agents_stream.runtime.kafka.quotas import KafkaQuotas
 from agents_stream.runtime.kafka.reading import is_empty_marker, read_latest
 from agents_stream.runtime.kafka.transactions.repair import Repair
-from agents_stream.runtime.topics import REGISTRY_PLAN, plan_topics
+from agents_stream.runtime.topics import REGISTRY_PLAN, plan_quota_topic, plan_topics
 from tests.support.gates import until
 from tests.support.kafka import Kafka, eventually
 
@@ -196,6 +198,26 @@ def test_topics_created_by_an_admin_need_no_admin_rights(secured, offline, flow_
     assert "Write on the transactional IDs" in offline(*command, expect=2, **limited).stderr
     allow(secured, "limited", "transactional ID", f"{name}.*", "Write")
     assert offline.json(*command, **limited)[0]["status"] == "succeeded"
+
+
+async def test_a_quota_needs_its_documented_acl(secured, name):
+    async def join():
+        given = login(secured, "SASL_PLAINTEXT", SASL_USERNAME="limited")
+        async with (
+            Cluster.open(Connection.to(given["AGENTS_STREAM_BOOTSTRAP"], given)) as cluster,
+            KafkaQuotas(cluster).join(name, limits_of(60, None)) as quota,
+        ):
+            return await quota.spend(1)
+
+    plan = plan_quota_topic(name)
+    secured.kafka.create(plan.name, **plan.needs)
+    with pytest.raises(SetupError, match=rf"(?s)quota '{name}'.*hidden.*{plan.name}"):
+        await join()
+    allow(secured, "limited", "topic", plan.name, "Read")
+    with pytest.raises(SetupError, match=f"quota '{name}'.*{plan.name}"):
+        await join()
+    allow_as_documented(secured, "limited", ["a flow with a model's quota"], {"quota": name})
+    assert (await join()).amount.requests == 1
 
 
 def test_the_documented_acls_serve_two_teams_flows(secured, offline, flow_file, name, tmp_path):

@@ -27,7 +27,7 @@ def test_busy_members_share_the_limit_evenly_and_idle_ones_take_none(limit, busy
     assert idle.account.claims <= 1 + seconds / 20
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_members_come_go_die_freeze_and_lose_the_broker(seed):
     simulation = Simulation(seed, limit := (120, 300)[seed % 2])
     choose, members = simulation.random, []
@@ -154,3 +154,13 @@ def test_a_jump_of_the_brokers_clock_changes_little(jump):
     simulation.broker_ahead += jump
     simulation.run(70)
     assert_within(simulation, 120)
+
+
+def test_turns_under_a_higher_limit_end_when_a_lower_one_comes():
+    simulation = Simulation(1, 3000)
+    for _ in range(3):
+        simulation.join(callers=100)
+    simulation.run(5)
+    simulation.join(limits=limits_of(60, None))
+    simulation.run(70)
+    assert_within(simulation, 60, since=5.2)

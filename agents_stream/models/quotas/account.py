@@ -158,10 +158,10 @@ class Account(Generic[Call]):
 
     def read(self, claim: Claim, timestamp: float, now: float) -> None:
         """Take in the log's next claim, whoever made it."""
-        raises, wait = self.log.raises, self.log.add(claim, timestamp)
+        before, wait = self.log.limits, self.log.add(claim, timestamp)
         self._read_at = now
-        if self.log.raises != raises:
-            self._turn = None
+        if self.log.limits != before:  # what it holds was booked at another rate
+            self._turn, self._balance = None, NOTHING
             self._pace.move_to(min(self._pace.free_at, now))
         if self._sent and (claim.member, claim.number) == (self.member, self._sent.number):
             self._sent = self.unanswered_since = None

@@ -139,8 +139,6 @@ class ClaimLog:
         self.members: dict[str, _Member] = {}
         self.timestamp = 0.0
         """That of the newest claim."""
-        self.raises = 0
-        """How often a limit was raised, which voids the turns that have not begun."""
         self._now = 0.0
         """Goes forward with the timestamps, but never back."""
         self._raised_at = -math.inf
@@ -195,5 +193,5 @@ class ClaimLog:
         before, self.limits = self.limits, lowest({each.limits for each in self.members.values()})
         if self.limits.each(min, before) != self.limits:
             # Or a limit that was far too low would hold up calls long after it was mended.
-            self.raises, self._raised_at = self.raises + 1, now
+            self._raised_at = now
             self._schedule.move_to(min(self._schedule.free_at, now + ROUND_SECONDS))

@@ -90,7 +90,8 @@ class _Link:
             self._position = max(offsets.start, offsets.stop - HISTORY)
             reader.assign([partition])
             reader.seek(partition, self._position)
-            tasks = [asyncio.create_task(w) for w in (self._read(reader), self._write())]
+            reading = asyncio.create_task(self._read(reader, offsets.stop))
+            tasks = [reading, asyncio.create_task(self._write())]
             try:
                 for ended in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                     ended.result()
@@ -117,7 +118,7 @@ class _Link:
                 if not self.joined.done():
                     self.joined.set_result(None)
 
-    async def _read(self, reader: AIOKafkaConsumer) -> NoReturn:
+    async def _read(self, reader: AIOKafkaConsumer, history_end: int) -> NoReturn:
         while True:
             try:
                 record = await reader.getone()
@@ -125,6 +126,8 @@ class _Link:
                 raise_if_lasting(error)
                 raise BrokerError(f"Can't read {self._plan.name}: {describe(error)}.") from error
             self._take_in(record)
+            if record.offset >= history_end:  # older ones have members that have left since
+                self._quota.warn_if_limits_differ()
             self._position = record.offset + 1
             self._progress.set()
 
@@ -133,7 +136,8 @@ class _Link:
         try:
             claim = Claim.model_validate_json(record.value or b"")
         except ValueError:
-            return log.warning("claim is unreadable", topic=record.topic, offset=record.offset)
+            log.warning("claim is unreadable", topic=record.topic, offset=record.offset)
+            return
         if record.timestamp_type == _LOG_APPEND_TIME:
             quota.read(claim, record.timestamp / 1000)
         elif claim.member == quota.account.member and claim.number == quota.account.claims:
@@ -141,6 +145,3 @@ class _Link:
                 f"{record.topic} has its writers' timestamps, whose clocks may differ. "
                 "Set message.timestamp.type=LogAppendTime on it."
             )
-        if self.joined.done():  # the history may have members that have left since
-            quota.warn_if_limits_differ()
-        return None
