@@ -377,7 +377,7 @@ class _Loader:
         first_with: dict[str, str] = {}
         for name, model in settings.models.items():
             first = first_with.setdefault(model.quota, name) if model.quota else name
-            if model.rates != settings.models[first].rates:
+            if model.rate_limits != settings.models[first].rate_limits:
                 problem = f"model '{first}' gives this quota other limits, and the lowest count"
                 self._warn(("models", name, "quota"), f"{problem}. Give both the same")
             chain, path = [name], ("models", name, "fallback")

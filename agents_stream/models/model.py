@@ -65,7 +65,7 @@ class Model:
         self.quota = quota
         self.meter = CallStats()
         self._twins = twins = [] if twins is None else twins
-        rates = (None, None) if quota else settings.rates
+        rates = (None, None) if quota else settings.rate_limits
         self._limits: Hashable = flow, name, settings.concurrency, rates
         self._has_rates = any(rates)
         twin = next(iter(twins), None)

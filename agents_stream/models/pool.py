@@ -55,7 +55,7 @@ class Models(dict[str, Model]):
                 if settings.quota:
                     join = (quotas or Quotas.in_process()).join
                     quota = await resources.enter_async_context(
-                        join(settings.quota, limits_of(*settings.rates))
+                        join(settings.quota, limits_of(*settings.rate_limits))
                     )
                 twins = opened.setdefault(identity, [])
                 model = models[name] = Model(name, settings, provider, twins, flow, quota)

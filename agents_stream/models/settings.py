@@ -101,7 +101,7 @@ class ModelSettings(Component):
         return 1 if self.provider == "local" else self.max_in_flight
 
     @property
-    def rates(self) -> tuple[float | None, float | None]:
+    def rate_limits(self) -> tuple[float | None, float | None]:
         return self.requests_per_minute, self.tokens_per_minute
 
     @property
@@ -132,7 +132,7 @@ class ModelSettings(Component):
             raise ValueError("`auth: entra` takes no `api_key`. Remove one of them")
         if self.auth == "entra" and not self.base_url:
             raise ValueError("`auth: entra` needs the `base_url` of your Azure resource")
-        if self.quota and not any(math.isfinite(rate or math.inf) for rate in self.rates):
+        if self.quota and not any(math.isfinite(rate or math.inf) for rate in self.rate_limits):
             raise ValueError(
                 f"quota '{self.quota}' has no limit to share. "
                 "Add `requests_per_minute` or `tokens_per_minute`"
