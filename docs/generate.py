@@ -17,6 +17,7 @@ from agents_stream.flow.conversation import ConversationSettings
 from agents_stream.flow.input import Input
 from agents_stream.flow.monitoring import RULE_TYPES, Monitoring, Otlp, Rule
 from agents_stream.flow.settings import FlowSettings, Traces
+from agents_stream.flow.webhooks import Webhook
 from agents_stream.grounding.memory.settings import MemorySettings
 from agents_stream.guardrails.guardrail import CHECKS, Guardrail
 from agents_stream.models.settings import ModelSettings, Price
@@ -83,6 +84,7 @@ def reference() -> Iterator[str]:
     yield from section("### `files`", FileAccess)
     yield from section("### `monitor`", Monitoring)
     yield from section("### `monitor.otlp`", Otlp)
+    yield from section("### `monitor.webhooks.<name>`", Webhook)
     yield from section("### `monitor.alerts.<name>`", Rule)
     for name, rule in RULE_TYPES.items():
         yield from section(f"#### Alert `type: {name}`", rule, Rule)

@@ -22,6 +22,7 @@ from agents_stream.engine.wait_state import Answered, Parked, WaitHeader
 from agents_stream.flow.graph import CONVERSATIONS
 from agents_stream.models.quotas.claims import Claim
 from agents_stream.monitor.alert import Alert
+from agents_stream.monitor.webhooks.messages import Message
 from agents_stream.rollouts.differences import RunComparison
 from agents_stream.runtime.deployments import LogRecord
 from agents_stream.runtime.kafka.records import (
@@ -48,6 +49,7 @@ RECORDS: dict[str, Any] = {
     "decision": Decision,
     "refusal": Refusal,
     "alert": Alert,
+    "webhook_message": Message,
     "example": Example,
     "agent_card": AgentCard,
     "node_message": RunContext | Reply | Decided | RetryRequest | Candidate | ChildStart | Packed,

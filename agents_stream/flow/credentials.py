@@ -53,7 +53,7 @@ def items_of(value: Json, keys: Keys) -> Iterator[tuple[Json, Keys, Json]]:
 def holds_credential(keys: Keys, value: Json) -> bool:
     """Whether the whole value is a credential, by where it stands."""
     match keys:
-        case ("models", _, "api_key"):
+        case ("models", _, "api_key") | ("monitor", "webhooks", _, "url" | "secret"):
             return True
         case ("connections", _, "auth", key) | (*_, "schema_registry", key):
             return key in _LOGIN

@@ -1,10 +1,12 @@
 """The `monitor` section of a flow file."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import (
     AfterValidator,
+    NonNegativeInt,
     PlainValidator,
     PositiveInt,
     SecretStr,
@@ -19,6 +21,7 @@ from agents_stream.core.secrets import secrets
 from agents_stream.core.urls import check_url
 from agents_stream.core.wording import suggest
 from agents_stream.flow.graph import START
+from agents_stream.flow.webhooks import Webhook, check_studio_url
 from agents_stream.nodes.base import KeyPath
 
 LONGEST_WINDOW = 31 * 86400
@@ -95,6 +98,34 @@ class OverdueEscalation(Rule):
     """How long an escalation may wait for a decision."""
 
 
+class EscalationDeadline(Rule):
+    """An open escalation is near its deadline, or past it."""
+
+    within: Duration
+    """How long before its `timeout` passes the alert is raised."""
+
+
+class Stalled(Rule):
+    """Work waits for a node, and doesn't move: in an outage, or while no worker runs."""
+
+    above: Duration = 60
+    """How long it may stand still. Make it longer than the slowest step."""
+
+
+class BacklogAge(Rule):
+    """An event or a run has waited too long for a node, for whatever reason."""
+
+    above: Duration
+    """How long a record may be unread or under way."""
+
+
+class DeadLetters(Rule):
+    """Too many failed runs have not been retried."""
+
+    above: NonNegativeInt = 0
+    """How many dead letters may be open."""
+
+
 class LabelShift(Rule):
     """The mix of an output's values has moved away from what it was."""
 
@@ -117,6 +148,10 @@ RULE_TYPES: dict[str, type[Rule]] = {
     "spending": Spending,
     "overdue_escalation": OverdueEscalation,
     "label_shift": LabelShift,
+    "stalled": Stalled,
+    "backlog_age": BacklogAge,
+    "dead_letters": DeadLetters,
+    "escalation_deadline": EscalationDeadline,
 }
 
 
@@ -149,8 +184,21 @@ class Monitoring(Component):
     """How long a run stays in the store after its last step, unless it is waiting."""
     alerts: dict[Name, Annotated[Rule, PlainValidator(read_rule)]] = {}
     """Rules, by name."""
+    webhooks: dict[Name, Webhook] = {}
+    """Where to send alerts and new escalations, by name."""
+    studio_url: Annotated[str, AfterValidator(check_studio_url)] = ""
+    """Where people reach the studio, for the links in webhooks' messages. Empty: no links."""
     otlp: Otlp | None = None
     """Where to export spans."""
+
+    def has_rule(self, *kinds: type[Rule]) -> bool:
+        return any(isinstance(rule, kinds) for rule in self.alerts.values())
+
+    @property
+    def backlog_limit(self) -> float:
+        """The shortest `above` of the rules that watch the backlog. Infinite if none does."""
+        limits = (r.above for r in self.alerts.values() if isinstance(r, Stalled | BacklogAge))
+        return min(limits, default=math.inf)
 
     def misfits(self, choices: Choices) -> Iterator[tuple[KeyPath, str]]:
         """A problem for each node or output that a rule names and the flow doesn't have."""

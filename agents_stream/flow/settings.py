@@ -49,7 +49,7 @@ class FlowSettings(Component):
     files: FileAccess = Constraint(default_factory=FileAccess)
     """What the file tools may read and write."""
     monitor: Monitoring = Constraint(default_factory=Monitoring)
-    """Alerts, retention and export, for the `monitor` command."""
+    """Alerts, webhooks, retention and export, for the `monitor` command."""
     nodes: dict[str, Json] = {}
     """The nodes, by name. A run begins at the first."""
     agent: dict[str, Json] | None = None

@@ -22,7 +22,7 @@ class Alert(Data):
     """The node that the rule watches, or null for a rule on the whole flow."""
     status: Literal["firing", "cleared"]
     value: float
-    """What was measured when it was raised: a share, seconds, or an amount."""
+    """What was measured when it was raised: a share, seconds, a count or an amount."""
     threshold: float
     message: str
     raised_at: datetime

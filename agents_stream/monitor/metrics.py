@@ -24,9 +24,11 @@ def health_of(monitor: Monitor) -> dict[str, Json]:
     if not pulse.alive:
         return {"status": "stalled", "reasons": ["The monitor has stopped writing its store."]}
     outages = ["Kafka can't be reached." if pulse.lag is None else None, monitor.export.outage]
-    reasons, loss = list(filter(None, outages)), monitor.export.loss
-    status = "paused" if reasons else "degraded" if loss else "ok"
-    return {"status": status, "reasons": [*reasons, loss] if loss else reasons}
+    faults = [monitor.export.loss, *(each.problem for each in monitor.webhooks.senders.values())]
+    paused = [*filter(None, outages), *monitor.unreadable.values()]
+    degraded = list(filter(None, faults))
+    status = "paused" if paused else "degraded" if degraded else "ok"
+    return {"status": status, "reasons": paused + degraded}
 
 
 class MonitorMetrics(Collector):
@@ -39,6 +41,7 @@ class MonitorMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._totals()
         yield from self._recent()
+        yield from self._webhooks()
         store, rules = self._monitor.store, self._monitor.config.settings.alerts
         pulse = store.pulse()
         firing = {alert.rule for alert in store.alerts(firing=True, limit=MAX_PAGE)}
@@ -99,6 +102,19 @@ class MonitorMetrics(Collector):
             if (milliseconds := percentile(tally, percent)) is not None
         }
         yield self._gauge("latency_seconds", "In the last 5 minutes.", "node quantile", latencies)
+
+    def _webhooks(self) -> Iterator[Metric]:
+        senders = self._monitor.webhooks.senders.items()
+        failing = {(name,): bool(each.problem) for name, each in senders}
+        yield self._gauge("webhook_failing", "1 while it takes no messages.", "webhook", failing)
+        pending = {(name,): len(each.outbox.pending) for name, each in senders}
+        yield self._gauge("webhook_pending", "Messages yet to be sent.", "webhook", pending)
+        counts = {
+            (name, outcome): count
+            for name, each in senders
+            for outcome, count in each.outbox.counts.items()
+        }
+        yield self._counter("webhook_attempts", "Attempts to send.", "webhook outcome", counts)
 
     def _counter(self, name: str, meaning: str, labels: str, samples: _Samples) -> Metric:
         # A replaced attempt can lower a sum, and Prometheus would take that for a restart.

@@ -1,20 +1,27 @@
-"""Evaluates each type of alert rule against the recent tallies."""
+"""Evaluates each type of alert rule against what the monitor has measured."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from agents_stream.core.wording import plural
 from agents_stream.flow.monitoring import (
+    BacklogAge,
+    DeadLetters,
     ErrorRate,
+    EscalationDeadline,
     LabelShift,
     Latency,
     OverdueEscalation,
     Rule,
     Spending,
+    Stalled,
 )
+from agents_stream.monitor.backlog import NodeBacklog
 from agents_stream.monitor.escalations import Opened
 from agents_stream.monitor.tally import FLOW, Tally, finished, label_mix, percentile
 from agents_stream.monitor.windows import RecentTallies
+
+NODES_NAMED = 3
 
 
 class Breach(NamedTuple):
@@ -45,7 +52,36 @@ def breach_of(
             found = _label_shift(rule, recent.last(node, rule.window, now), before)
         case OverdueEscalation():
             found = _overdue(rule, opened, now)
+        case EscalationDeadline():
+            return _near_deadline(rule, opened, now)
     return found if found and found.value > found.threshold else None
+
+
+def backlog_breach(rule: Stalled | BacklogAge, nodes: Mapping[str, NodeBacklog]) -> Breach | None:
+    """Return the breach, which names the worst nodes and what holds them up, or else None."""
+    is_stall = isinstance(rule, Stalled)
+    times = {name: each.stalled if is_stall else each.age for name, each in nodes.items()}
+    late = [name for name in times if rule.node in (None, name) and times[name] > rule.above]
+    if not late:
+        return None
+    late.sort(key=times.__getitem__, reverse=True)
+    what = "Work at '{}' has stood still" if is_stall else "The oldest record at '{}' has waited"
+    said = [
+        f"{what.format(name)} for {_time(times[name])}, over {_time(rule.above)}. "
+        f"{nodes[name].reason or ''}".strip()
+        for name in late[:NODES_NAMED]
+    ]
+    if rest := late[NODES_NAMED:]:
+        said.append(f"The same holds at {plural(len(rest), 'more node')}.")
+    return Breach(round(times[late[0]], 1), rule.above, " ".join(said))
+
+
+def dead_letter_breach(rule: DeadLetters, by_node: Mapping[str | None, int]) -> Breach | None:
+    """Return the breach if too many dead letters are open, or else None."""
+    if (count := sum(n for node, n in by_node.items() if rule.node in (None, node))) <= rule.above:
+        return None
+    said = f"{plural(count, 'open dead letter')}{_at(rule)}, over {rule.above:,}"
+    return Breach(count, rule.above, f"{said}. `agents-stream dead list` shows the causes.")
 
 
 def _error_rate(rule: ErrorRate, tally: Tally) -> Breach | None:
@@ -95,6 +131,15 @@ def _overdue(rule: OverdueEscalation, opened: Iterable[Opened], now: float) -> B
         return None
     said = f"{plural(len(late), 'escalation')}{_at(rule)} open for over {_time(rule.above)}"
     return Breach(max(late), rule.above, f"{said}; the oldest for {_time(max(late))}.")
+
+
+def _near_deadline(rule: EscalationDeadline, opened: Iterable[Opened], now: float) -> Breach | None:
+    left = [e.deadline - now for e in opened if e.deadline and rule.node in (None, e.node)]
+    if not (near := [seconds for seconds in left if seconds < rule.within]):
+        return None
+    said = f"{plural(len(near), 'escalation')}{_at(rule)} due within {_time(rule.within)}"
+    first = f"in {_time(min(near))}" if min(near) > 0 else f"{_time(-min(near))} ago"
+    return Breach(round(min(near), 1), rule.within, f"{said}; the first {first}.")
 
 
 def _counted(rule: Rule, count: int) -> str:

@@ -46,6 +46,13 @@ CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+LATER_TABLES = """
+-- The messages that each webhook is done with. A key holds no text of any run.
+CREATE TABLE IF NOT EXISTS sent (
+    webhook TEXT, kind TEXT, key TEXT, PRIMARY KEY (webhook, kind, key)
+) WITHOUT ROWID;
+"""
+"""Added to any store that lacks them. Earlier releases ignore them, so FORMAT stays."""
 
 
 def store_path(flow: str) -> Path:

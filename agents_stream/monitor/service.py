@@ -1,8 +1,8 @@
-"""The running monitor: the trace consumer, with the loops for alerts, export and retention."""
+"""The running monitor: the trace consumer, with the loops for alerts, webhooks and export."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from agents_stream.core.errors import BrokerError, FlowError, SetupError
@@ -15,12 +15,17 @@ from agents_stream.monitor.export import SpanExport
 from agents_stream.monitor.lag import LagTracker
 from agents_stream.monitor.schema import store_path
 from agents_stream.monitor.store import RunStore
+from agents_stream.monitor.webhooks.dispatch import Webhooks
 from agents_stream.monitor.writer import StoreWriter
+from agents_stream.runtime.concurrency import cancel_and_wait
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import create_missing
 from agents_stream.runtime.topics import TopicPlan, Topics, plan_meta
 
 TICK_SECONDS = 1
+LOOK_SECONDS = 5
+LONGEST_REST = 30
+"""After a slow read the monitor rests for twice as long as that took, up to this."""
 PRUNE_SECONDS = 60
 FRESH_SECONDS = 60
 """While the monitor is further behind than this, it neither raises nor clears alerts."""
@@ -39,6 +44,9 @@ class Monitor:
         self._forgotten = ForgottenRuns(writer)
         self._writer, self._tracker = writer, tracker
         self._alerting = Alerting(cluster, config.flow, writer, self.consumer.recent)
+        self.webhooks = Webhooks(cluster, writer, self._alerting, lambda: self.config)
+        self.unreadable: dict[str, str] = {}
+        """Why rules can't be evaluated, by what they need."""
         self._file_stamp: tuple[int, int] | None = None
 
     @classmethod
@@ -75,6 +83,9 @@ class Monitor:
             self._tick,
             self._tracker.watch,
             self._evaluate_alerts,
+            lambda: self._keep_reading("the backlog", self._alerting.backlog.refresh),
+            lambda: self._keep_reading("dead letters", self._alerting.dead_letters.refresh),
+            self.webhooks.run,
             self._prune,
             self.export.run,
             self._forgotten.run,
@@ -86,8 +97,7 @@ class Monitor:
             ended, _ = await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
             return ended.pop().result()
         finally:
-            for task in tasks:
-                task.cancel()
+            await cancel_and_wait(tasks)
 
     async def _tick(self) -> str:
         """Write the pulse and follow edits of the flow file, until there is a reason to restart."""
@@ -120,10 +130,27 @@ class Monitor:
             moment = await self._tracker.catch_up()
             if time.time() - moment < FRESH_SECONDS:
                 try:
-                    await self._alerting.evaluate(self.config.settings.alerts, moment)
+                    await self._alerting.evaluate(self.config.settings, moment)
                 except BrokerError as error:
                     log.warning("alerts are delayed", reason=str(error))
             await asyncio.sleep(TICK_SECONDS)
+
+    async def _keep_reading(
+        self, what: str, refresh: Callable[[MonitorConfig], Awaitable[None]]
+    ) -> None:
+        """Refresh what some rules need, apart from the others, since that can take long."""
+        while True:
+            await self._tracker.catch_up()
+            began = time.monotonic()
+            try:
+                await refresh(self.config)
+                self.unreadable.pop(what, None)
+            except BrokerError as error:
+                if what not in self.unreadable:
+                    log.warning("alerts are delayed", reason=str(error))
+                self.unreadable[what] = f"Alerts on {what} are delayed. {error}"
+            usual = max(min(LOOK_SECONDS, self.config.settings.backlog_limit / 4), TICK_SECONDS)
+            await asyncio.sleep(max(usual, min(2 * (time.monotonic() - began), LONGEST_REST)))
 
     async def _prune(self) -> None:
         while True:

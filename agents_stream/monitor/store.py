@@ -164,7 +164,7 @@ class RunStore:
     def alerts(self, *, firing: bool | None = None, limit: int = 100) -> list[Alert]:
         """Return the firing alerts, then the cleared ones, newest first.
 
-        `firing` picks one kind.
+        `firing` picks one kind. A firing alert has its latest `value` and `message`.
         """
         query = """
             SELECT alert FROM alerts WHERE firing = coalesce(?, firing)
@@ -205,6 +205,15 @@ class RunStore:
         with self._reading() as database:
             rows = database.execute(query, [width, first, stop, node and well_formed(node)])
             return [(start, name, from_json(tally)) for start, name, tally in rows]
+
+    def last_step_at(self, node: str, since: float, until: float) -> float | None:
+        """Return when the node last ended a step within these Unix times, rounded up to 5 s."""
+        query = """
+            SELECT start + width FROM tallies WHERE width = ? AND start > ? AND start <= ?
+            AND node = ? ORDER BY start DESC LIMIT 1"""
+        with self._reading() as database:
+            row = database.execute(query, [WIDTHS[0], since - WIDTHS[0], until, node]).fetchone()
+        return min(row[0], until) if row else None
 
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:

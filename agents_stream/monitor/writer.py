@@ -18,7 +18,14 @@ from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.batch import UPDATE_SEARCH, TraceBatch, Windows
 from agents_stream.monitor.config import MonitorConfig
 from agents_stream.monitor.parsing import parse_trace
-from agents_stream.monitor.schema import TABLES, WIDTHS, has_tables, microseconds, unusable
+from agents_stream.monitor.schema import (
+    LATER_TABLES,
+    TABLES,
+    WIDTHS,
+    has_tables,
+    microseconds,
+    unusable,
+)
 from agents_stream.monitor.terms import tag
 from agents_stream.monitor.views import Pulse, Run
 
@@ -73,7 +80,7 @@ class StoreWriter:
                     f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
                     PRAGMA cache_size = -{_CACHE_KB}; PRAGMA wal_autocheckpoint = 8000;
                     PRAGMA secure_delete = ON;
-                    {TABLES if is_new else ""}"""
+                    {TABLES if is_new else ""} {LATER_TABLES}"""
                 )
                 writer = cls(path, database)
             yield writer
@@ -181,6 +188,22 @@ class StoreWriter:
             WHERE attempts.id > ? ORDER BY attempts.id LIMIT ?"""
         with self._transaction():
             return self._database.execute(query, [after, limit]).fetchall()
+
+    def sent(self, webhook: str, kind: str) -> set[str]:
+        """Return the keys of the messages that a webhook is done with."""
+        query = "SELECT key FROM sent WHERE webhook = ? AND kind = ?"
+        with self._transaction():
+            return {key for (key,) in self._database.execute(query, [webhook, kind])}
+
+    def add_sent(self, webhook: str, kind: str, key: str) -> None:
+        with self._transaction():
+            query = "INSERT OR IGNORE INTO sent VALUES (?, ?, ?)"
+            self._database.execute(query, [webhook, kind, key])
+
+    def remove_sent(self, webhook: str, kind: str, keys: Iterable[str]) -> None:
+        with self._transaction():
+            query = "DELETE FROM sent WHERE webhook = ? AND kind = ? AND key = ?"
+            self._database.executemany(query, [(webhook, kind, key) for key in keys])
 
     def fact(self, name: str) -> Json:
         """Return a value from the store's key-value table, or None if it is not set."""

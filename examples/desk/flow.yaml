@@ -27,6 +27,11 @@ conversation:
   max_delay: 30s
   while_waiting: cancel
 
+monitor:
+  alerts:
+    # Work stands still: a model or a tool is down, or no worker runs.
+    stalled: {type: stalled, above: 1m}
+
 nodes:
   classify:
     type: agent

@@ -14,6 +14,11 @@ input:
   id: id
   fields: {id: string, received: string, order: string, text: string}
 
+monitor:
+  alerts:
+    # Work stands still: a model or a tool is down, or no worker runs.
+    stalled: {type: stalled, above: 1m}
+
 nodes:
   order:
     type: csv_lookup # a tool plugin, used as a node

@@ -22,6 +22,11 @@ input:
     order_id: string
     text: string
 
+monitor:
+  alerts:
+    # Work stands still: a model or a tool is down, or no worker runs.
+    stalled: {type: stalled, above: 1m}
+
 nodes:
   order:
     type: connector

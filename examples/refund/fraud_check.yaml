@@ -9,6 +9,11 @@ models:
     base_url: ${LLM_URL:-}
     api_key: ${LLM_KEY:-}
 
+monitor:
+  alerts:
+    # Work stands still: a model or a tool is down, or no worker runs.
+    stalled: {type: stalled, above: 1m}
+
 agent:
   inputs:
     request: string

@@ -16,6 +16,11 @@ input:
     ticket_id: string
     text: string
 
+monitor:
+  alerts:
+    # Work stands still: a model or a tool is down, or no worker runs.
+    stalled: {type: stalled, above: 1m}
+
 nodes:
   classify:
     type: agent

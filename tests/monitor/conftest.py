@@ -7,6 +7,8 @@ import pytest
 from agents_stream.monitor.config import load_config
 from agents_stream.monitor.store import RunStore
 from agents_stream.monitor.writer import StoreWriter, TraceRecord
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.connection import Connection
 
 SORTER = """
 nodes:
@@ -40,3 +42,9 @@ def writing(store, sorter):
 
     with StoreWriter.open(store.path) as writer:
         yield SimpleNamespace(add=add, writer=writer, plan=plan)
+
+
+@pytest.fixture
+async def cluster(kafka):
+    async with Cluster.open(Connection(kafka.bootstrap)) as cluster:
+        yield cluster

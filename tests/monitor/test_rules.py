@@ -75,6 +75,18 @@ def test_overdue_escalation_fires_once_one_has_waited_too_long(judge):
     assert judge(type="overdue_escalation", above="1h", node="sort", opened=opened) is None
 
 
+def test_escalation_deadline_fires_for_those_that_are_nearly_due(judge):
+    now = time.time()
+    opened = [Opened("sort", now, now + 1800), Opened(None, now, now + 120), Opened("sort", 0)]
+    near = judge(type="escalation_deadline", within="1h", opened=opened)
+    assert near.message.startswith("2 escalations due within 1 h; the first in ")
+    assert (near.value, near.threshold) == (pytest.approx(120, abs=10), 3600)
+    assert judge(type="escalation_deadline", within="1m", opened=opened) is None
+    assert judge(type="escalation_deadline", within="20m", node="sort", opened=opened) is None
+    late = judge(type="escalation_deadline", within="1m", node="sort", opened=opened, later=9000)
+    assert late.message.endswith("the first 2 h ago.")
+
+
 @pytest.mark.parametrize("load", [load_flow, load_config])
 @pytest.mark.parametrize(
     ("rule", "words"),
@@ -86,6 +98,9 @@ def test_overdue_escalation_fires_once_one_has_waited_too_long(judge):
         ({"type": "error_rate", "above": 5}, "Write 5% as 0.05"),
         ({"type": "error_rate", "above": 0.1, "windw": "1m"}, "Did you mean 'window'"),
         ({"type": "spending", "above": 1, "window": "1s"}, "from 5s to 31d"),
+        ({"type": "escalation_deadline"}, "the key 'within' is missing"),
+        ({"type": "backlog_age", "above": "soon"}, "is not a duration"),
+        ({"type": "dead_letters", "above": -1}, "greater than or equal to 0"),
         ({"type": "overdue_escalation"}, "the key 'above' is missing"),
         ({"type": "latency", "above": "${NOT_SET_ANYWHERE}"}, "is not set"),
     ],

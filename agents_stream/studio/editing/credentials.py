@@ -42,7 +42,7 @@ class CredentialRedactor:
     def __init__(self, content: Json, *, is_data: bool) -> None:
         self._is_data = is_data
         self._originals: dict[str, Json] = {}
-        found = () if is_data else _all_credentials(content)
+        found = () if is_data else (*_all_credentials(content), *_webhook_urls(content))
         # These are hidden wherever they occur, so leave out plain words, as in `key: customer_id`.
         self._known = {v for v in found if len(v) >= SHORTEST and not re.fullmatch("[a-z_ ]+", v)}
         for value in self._known:
@@ -128,6 +128,15 @@ def _all_credentials(value: Json, name: str = "") -> Iterator[str]:
     elif isinstance(value, dict | list):
         for key, item in _named_items(value):
             yield from _all_credentials(item, key)
+
+
+def _webhook_urls(content: Json) -> Iterator[str]:
+    """Yield what the file has of each `monitor.webhooks.<name>.url`, which anyone could post to."""
+    match content:
+        case {"monitor": {"webhooks": dict(webhooks)}}:
+            for webhook in webhooks.values():
+                if isinstance(webhook, dict):
+                    yield from _all_credentials(webhook.get("url"), "webhook_url")
 
 
 def _literal_parts(text: str, start: int, end: int) -> Iterator[Span]:

@@ -1,0 +1,1 @@
+"""Sends alerts and new escalations to webhooks."""
