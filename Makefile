@@ -58,6 +58,7 @@ bench-decisions bench-memory bench-retrieval: bench-%: .venv/installed-local,dev
 bench-monitor: .venv/installed-local,dev
 	$(BIN)/python -m benchmarks.monitor read
 	$(BIN)/python -m benchmarks.monitor list
+	$(BIN)/python -m benchmarks.alerts
 
 bench-waits bench-quota: bench-%: .venv/installed-local,dev
 	$(BIN)/python -m benchmarks.$*
