@@ -124,6 +124,8 @@ def test_a_webhooks_url_and_secret_are_credentials(sorter):
     }
 
     monitor["webhooks"]["more"] = {"url": f"{URL}/more"}
+    monitor["webhooks"]["own"] = own = {"url": "https://${HOST}/api/hooks"}
     studio = CredentialRedactor({"monitor": monitor}, is_data=False)
     assert not any(each in json.dumps(studio.shown) for each in ("planted", 'more"}', SECRET))
+    assert studio.shown["monitor"]["webhooks"]["own"] == own
     assert studio.restore(studio.shown) == {"monitor": monitor}

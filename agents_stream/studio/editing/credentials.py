@@ -135,8 +135,11 @@ def _webhook_urls(content: Json) -> Iterator[str]:
     match content:
         case {"monitor": {"webhooks": dict(webhooks)}}:
             for webhook in webhooks.values():
-                if isinstance(webhook, dict):
-                    yield from _all_credentials(webhook.get("url"), "webhook_url")
+                url = webhook.get("url") if isinstance(webhook, dict) else None
+                # A mere scheme or host beside a variable is no secret, and is in other values too.
+                for part in _all_credentials(url, "webhook_url"):
+                    if part == url or re.match(r"\w+://[^/]+/.", part):
+                        yield part
 
 
 def _literal_parts(text: str, start: int, end: int) -> Iterator[Span]:
