@@ -152,10 +152,11 @@ async def test_a_webhook_that_hangs_holds_up_no_other_and_gets_all_once_it_is_me
 
 async def test_retry_after_is_heeded_and_a_redirect_is_not_followed(monitor, ops, api):
     replies = [Status(429, "", {"retry-after": "0.5"}), Status(307, "", {"location": "/other"})]
+    replies.append(Status(503, "", {"server": "café"}))
     ops.script = lambda seen: replies.pop(0) if replies else signed(seen)
     async with monitor(alert("a"), ops=ops.settings) as running:
         await running.until(lambda: ops.taken)
-    assert [each.path for each in api.seen] == ["/"] * 3
+    assert [each.path for each in api.seen] == ["/"] * 4
     assert api.seen[1].at - api.seen[0].at > 0.45
 
 

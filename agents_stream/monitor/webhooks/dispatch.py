@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NoReturn
 
 from agents_stream.core.errors import BrokerError, SetupError
@@ -91,7 +90,10 @@ class Webhooks:
 
     async def _context_of(self, asked: Escalation) -> RunContext | None:
         """If it can't be read, the message goes out without the run's text."""
-        with suppress(SetupError, ValueError):
-            if wait := address_of(asked.id):
-                return await parked_context(self._cluster, wait, asked.opened_at)
-        return None
+        try:
+            wait = address_of(asked.id)
+            return await parked_context(self._cluster, wait, asked.opened_at) if wait else None
+        except (SetupError, ValueError) as error:
+            reason = str(error) if isinstance(error, SetupError) else "Its state is not valid."
+            log.warning("an escalation is sent without its details", id=asked.id, reason=reason)
+            return None

@@ -16,6 +16,7 @@ from agents_stream.monitor.webhooks.outbox import Outbox, Pending
 from agents_stream.monitor.webhooks.request import Failure, post
 
 IDLE_SECONDS = 0.2
+KAFKA_PAUSE = 5
 LONGEST_PAUSE = 60
 SLACK_GAP_SECONDS = 1
 """Slack takes one message a second."""
@@ -69,7 +70,8 @@ class Sender:
             message = await self._compose(pending)
         except BrokerError as error:
             self._blamed_at[pending.key] = time.monotonic()
-            return self._note_failure(Failure(f"an escalation can't be read: {error}"))
+            log.warning("a webhook's message is delayed", reason=str(error))
+            return KAFKA_PAUSE
         if message is None:
             self.outbox.pending.pop(pending.key, None)
             return 0
