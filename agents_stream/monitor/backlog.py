@@ -7,6 +7,7 @@ import time
 from typing import NamedTuple
 
 from agents_stream.core.errors import BrokerError
+from agents_stream.engine.controls import PAUSED_BY
 from agents_stream.flow.outline import Outline
 from agents_stream.guardrails.redaction import Redactor
 from agents_stream.monitor.config import MonitorConfig
@@ -16,8 +17,6 @@ from agents_stream.runtime.kafka.groups import is_served
 from agents_stream.runtime.kafka.ledger import read_ledger
 from agents_stream.runtime.kafka.oldest import Oldest, OldestRecords
 
-BY_OPERATOR = "Paused by "
-"""How a node's `paused` begins in the ledger, if someone has paused it on purpose."""
 LONGEST_REASON = 500
 
 
@@ -46,18 +45,22 @@ class _Waiting:
         self.moved_at = 0.0
         self.is_held = False
         """Whether an operator has paused it."""
+        self.pause: str | None = None
+        """An operator's pause that its workers report. The ledger lacks one of a calling flow."""
         self._empty_at = empty_at
         self._fronts: dict[tuple[str, int, int], _Front] = {}
 
     def note(self, records: list[Oldest], now: float) -> None:
         before, self._fronts = self._fronts, {}
         is_first_look = not before and self._empty_at is None
-        for position, timestamp, is_paused in records:
+        for position, timestamp, paused in records:
             # Upstream's timestamps may be missing, in the future, or from long before the record.
             written = max(min(timestamp, now), self._empty_at or 0) if timestamp > 0 else now
             since, paused_since = before.get(position, _Front(written, None))
             paused_since = paused_since or (since if is_first_look else now)
-            self._fronts[position] = _Front(since, paused_since if is_paused else None)
+            self._fronts[position] = _Front(since, paused_since if paused else None)
+        reasons = (each.paused or "" for each in records)
+        self.pause = next((each for each in reasons if each.startswith(PAUSED_BY)), None)
         if is_first_look:
             self.moved_at = self.oldest
         elif not before or before.keys() - self._fronts.keys():
@@ -121,18 +124,20 @@ class Backlog:
     async def _explain(self, flow: Outline, nodes: list[str], now: float) -> dict[str, str]:
         """Return what holds each node up, and note which of them an operator has paused."""
         try:
-            statuses = (await read_ledger(self._cluster, flow)).nodes
+            ledger = await read_ledger(self._cluster, flow)
+            reasons = {node: each.paused or "" for node, each in ledger.nodes.items()}
         except BrokerError as error:  # such as a hanging transaction, which is the reason then
             reasons = dict.fromkeys(nodes, str(error))
-        else:
-            reasons = {node: each.paused or "" for node, each in statuses.items() if node in nodes}
-            for node, reason in reasons.items():
-                self._waiting[node].is_held = reason.startswith(BY_OPERATOR)
+        found = {}
         for node in nodes:
-            if self._waiting[node].is_held:
-                self._waiting[node].restart_clock(now)
-            # In place of `paused`, which a killed worker leaves behind.
-            elif await is_served(self._cluster, flow.name, node) is False:
-                reasons[node] = "No worker serves it."
-        # A provider's error may quote the request, so it is masked as in logs.
-        return {node: Redactor().text(reason, LONGEST_REASON) for node, reason in reasons.items()}
+            waiting, reason = self._waiting[node], reasons.get(node, "")
+            if not reason.startswith(PAUSED_BY):
+                # A killed worker leaves its last reason behind.
+                is_left = await is_served(self._cluster, flow.name, node) is False
+                reason = "No worker serves it." if is_left else waiting.pause or reason
+            waiting.is_held = reason.startswith(PAUSED_BY)
+            if waiting.is_held:
+                waiting.restart_clock(now)
+            # A provider's error may quote the request, so it is masked as in logs.
+            found[node] = Redactor().text(reason, LONGEST_REASON)
+        return found

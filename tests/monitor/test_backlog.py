@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -61,7 +62,10 @@ def node(kafka, cluster, store, sorter, name, clock):
     return SimpleNamespace(checkpoint=checkpoint, add=add, after=after, backlog=backlog)
 
 
-async def test_stalled_is_for_work_that_stands_still_and_backlog_age_for_any(node):
+async def test_stalled_is_for_work_that_stands_still_and_backlog_age_for_any(
+    node, kafka, cluster, sorter, name
+):
+    kafka.create(f"{name}.meta")
     node.add(100, age=900, headers=[FINISHED])  # these need no step
     assert await node.after(0) == "unknown"
     assert await node.after(900) == (None, None)
@@ -71,12 +75,13 @@ async def test_stalled_is_for_work_that_stands_still_and_backlog_age_for_any(nod
     node.checkpoint(101)
     assert await node.after(5) == (None, 80)
 
-    node.checkpoint(101, paused="Paused by ana.")
-    assert await node.after(600) == (None, 680)
-    assert backlog_breach(OLD, node.backlog.nodes).message == (
-        "The oldest record at 'sort' has waited for 11.3 min, over 1 min. Paused by ana."
-    )
-    node.checkpoint(101)
+    async with Client(load_flow(sorter()), cluster) as client:
+        await client.pause("sort", by="ana")
+        assert await node.after(600) == (None, 680)
+        assert backlog_breach(OLD, node.backlog.nodes).message.startswith(
+            "The oldest record at 'sort' has waited for 11.3 min, over 1 min. Paused by ana"
+        )
+        await client.resume()
     assert await node.after(20) == (None, 700)
     assert await node.after(50) == (70, 750)
     node.checkpoint(103)
@@ -95,6 +100,16 @@ async def test_a_new_monitor_knows_since_when_work_has_stood_still(node, writing
     for seconds, stalled in ((10, None), (70, 70)):
         writing.add(last(seconds, at=datetime.fromtimestamp(clock.now + seconds - 1, UTC)))
         assert (await node.after(seconds))[0] == stalled
+
+
+async def test_a_callers_pause_is_no_stall_while_a_worker_reports_it(node, monkeypatch):
+    node.add(1, age=600)
+    node.checkpoint(0, paused="Paused by ana.")
+    await node.after(0)
+    assert await node.after(5) == (605, 605)
+    assert node.backlog.nodes["sort"].reason == "No worker serves it."
+    monkeypatch.setattr(measuring, "is_served", AsyncMock(return_value=True))
+    assert await node.after(5) == (None, 610)
 
 
 def test_an_alert_names_the_worst_nodes():

@@ -21,8 +21,8 @@ class Oldest(NamedTuple):
     """Its topic, partition and offset."""
     timestamp: float
     """In Unix time, by its writer's clock. It is negative if the record has none."""
-    is_paused: bool
-    """Whether its task's checkpoint says that it can't go on."""
+    paused: str | None
+    """Why its task can't go on, as the checkpoint says."""
 
 
 class OldestRecords:
@@ -58,7 +58,7 @@ class OldestRecords:
             await UpstreamStart(reader, self.flow).offsets(checkpoints) if node == START else {}
         )
         ranges = await reader.unread_ranges(self._sources(reader, node), checkpoints, begins)
-        paused = {p for p, each in checkpoints.items() if each.paused and each.owner}
+        paused = {p: each.paused for p, each in checkpoints.items() if each.owner}
         found: dict[TopicPartition, Oldest] = {}
         reach = _FIRST_OFFSETS
         while ranges:
@@ -66,7 +66,7 @@ class OldestRecords:
             async for record in reader.unfinished(firsts, checkpoints):
                 if (p := TopicPartition(record.topic, record.partition)) not in found:
                     position = record.topic, record.partition, record.offset
-                    found[p] = Oldest(position, (record.timestamp or -1) / 1000, p in paused)
+                    found[p] = Oldest(position, (record.timestamp or -1) / 1000, paused.get(p))
             ranges = {p: s[reach:] for p, s in ranges.items() if p not in found and s[reach:]}
             reach *= 16
         return list(found.values())
