@@ -192,7 +192,9 @@ async def test_a_dead_letter_is_open_until_it_is_retried_deleted_or_expired(
         assert (
             dead_letter_breach(DeadLetters(type="dead_letters", **other), letters.by_node) is None
         )
-    kafka.produce(topic, [b"no letter", None], key=again.run_id.encode())
+    kafka.produce(topic, [b"no letter"])
+    async with Client(flow, cluster) as client:
+        await client.forget(event=2)
     assert await count() == 2
     for deleting in kafka.admin.delete_records([TopicPartition(topic, 0, 1)]).values():
         deleting.result()
