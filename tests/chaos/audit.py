@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 
 
 @dataclass
@@ -49,7 +50,15 @@ def audit(chaos, ledger):
 
     should_be = {"received": events, "waiting": 0, "running": 0, "backlog": 0}
     should_be |= {status: statuses[status] for status in ("succeeded", "blocked", "failed")}
-    good = [result for result in results if result["event_id"] not in {*planted, *rejected}]
+    cancelled = {r["event_id"] for r in results if (r["error"] or {}).get("code") == "cancelled"}
+    ended_at = {
+        r["event_id"]: datetime.fromisoformat(r["finished_at"]).timestamp() for r in results
+    }
+    planted = [n for n in planted if n not in cancelled]
+    good = [r for r in results if r["event_id"] not in {*planted, *rejected, *cancelled}]
+    withdrawn = {each["id"] for each in closed if each["event_id"] in cancelled}
+    begun = [(each.prompt.split()[0], each.at) for each in chaos.model.calls]
+    begun += [("act", payment.at) for payment, _ in chaos.payments]
     figures = {
         "events sent": events,
         "results": len(results),
@@ -61,6 +70,9 @@ def audit(chaos, ledger):
         "tool calls refused": sum(not accepted for _, accepted in chaos.payments),
         "escalations closed": len(times_closed),
         "decisions made in time": len(chaos.decided),
+        "pauses": len(chaos.quiet),
+        "cancels": len(chaos.cancels),
+        "runs cancelled": len(cancelled),
         "markers written by repairs": len(chaos.repairs),
         "coordinators restarted": len(chaos.restarts),
     }
@@ -68,12 +80,27 @@ def audit(chaos, ledger):
         "lost": sum(n not in times_ended for n in range(events)),
         "duplicated": sum(count - 1 for count in times_ended.values()),
         "wrong outputs": sum(r["output"] != expected_output(r["event_id"]) for r in good),
-        "decisions overruled": sum(outcomes.get(id) != made for id, made in chaos.decided.items()),
+        "decisions overruled": sum(
+            outcomes.get(id) != made for id, made in chaos.decided.items() if id not in withdrawn
+        ),
+        "calls begun in a pause": sum(
+            paused in (None, node) and since < at < until
+            for paused, since, until in chaos.quiet
+            for node, at in begun
+        ),
+        "runs that outlived their cancel": sum(
+            n not in cancelled and ended_at.get(n, 0) > at + 5
+            for must, _, at in chaos.cancels
+            for n in must
+        ),
+        "runs cancelled by mistake": len(
+            cancelled.difference(*(may for _, may, _ in chaos.cancels))
+        ),
         "rejected runs that were not blocked": sum(
             r["status"] != "blocked" for r in results if r["event_id"] in rejected
         ),
         "tool calls that were never made": sum(
-            f"/{n}" not in paid for n in range(events) if n not in planted
+            f"/{n}" not in paid for n in set(range(events)).difference(planted, cancelled)
         ),
         "not keyed by run ID": sum(
             m.key().decode() != r["run_id"] for m, r in zip(messages, results, strict=True)

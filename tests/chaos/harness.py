@@ -264,9 +264,12 @@ class Harness(ExitStack):
 
     def _try(self, *arguments):
         """What a command prints, though it may fail while a partition has no leader."""
+        return self._run(*arguments).stdout
+
+    def _run(self, *arguments):
         command = [*COMMAND, *map(str, arguments)]
         options = {"env": self.cli.environment, "cwd": self._folder, "capture_output": True}
-        return subprocess.run(command, text=True, **options).stdout
+        return subprocess.run(command, text=True, **options)
 
     def _take_worker(self):
         return self.workers.pop(self.dice.randrange(len(self.workers)))

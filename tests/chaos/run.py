@@ -6,10 +6,12 @@ Run it with `make chaos`, or `python -m tests.chaos.run --help`.
 import argparse
 import sys
 import time
+from contextlib import contextmanager
 from datetime import datetime
+from operator import itemgetter
 from pathlib import Path
 
-from agents_stream.runtime.kafka.connection import TRANSACTION_TIMEOUT_MS
+from agents_stream.runtime.kafka.connection import SESSION_TIMEOUT_MS, TRANSACTION_TIMEOUT_MS
 from tests.chaos.audit import audit
 from tests.chaos.harness import Harness, add_options, run_and_report
 from tests.chaos.worker import BREAKAGES, aim_at, held_file
@@ -23,6 +25,7 @@ FULL = (
     + ["freeze", "join_and_leave", "join_and_leave", "broker", "storm"]
     + ["stop_leader_and_commit", "stop_leader_and_die"]
     + ["tool_outage", "hanging_model", "all_down_across_deadlines"]
+    + ["pause_flow", "pause_node", "cancel_key", "cancel_key", "cancel_waiting_runs"]
 )
 SHORT = [
     "kill_in_transaction",
@@ -32,10 +35,14 @@ SHORT = [
     "storm",
     "tool_outage",
     "all_down_across_deadlines",
+    "pause_node",
 ]
 AIMED = ["stop_leader_and_commit", "stop_leader_and_die"] * 2
 PLANS = {"full": FULL, "aimed": AIMED, "broker-kills": ["broker"] * 50}
 ESCALATION_SECONDS = 4
+# Events have one of this many keys, and those that wait share a few of them.
+KEYS = 50
+CONTROL_SECONDS = 5
 
 
 class Chaos(Harness):
@@ -51,6 +58,10 @@ class Chaos(Harness):
         self.answered, self.payments = [], []
         self.decided = {}
         """By escalation, the outcome of a decision that Kafka acknowledged before its deadline."""
+        self.quiet = []
+        """Each pause's node, and the times between which no call may begin there."""
+        self.cancels = []
+        """For each: the events that it must end unless they had ended, those it may, and when."""
         self._storm_until = self._shop_down_until = self._hang_until = 0
 
     def stop_leader_and_commit(self):
@@ -99,6 +110,57 @@ class Chaos(Harness):
             self.kill()
         time.sleep(max(self._storm_until - time.monotonic(), 0))
 
+    def pause_flow(self):
+        """A worker is killed meanwhile, and its successor must hold to the pause."""
+        with self._paused(None):
+            self.kill()
+            for worker in self.workers:
+                worker.ready()
+            time.sleep(SESSION_TIMEOUT_MS / 1000 + ESCALATION_SECONDS)
+
+    def pause_node(self):
+        """Runs pile up at the node, and some are cancelled there."""
+        with self._paused("act"):
+            self._cancel_key()
+            time.sleep(2)
+
+    def cancel_key(self):
+        """A worker is killed as the runs end."""
+        self._allowed = self._share_end
+        self._cancel_key()
+        self.kill()
+
+    def cancel_waiting_runs(self):
+        """One by one, each in its fork, its loop and its child runs."""
+        self._allowed = self._share_end
+        for _ in range(3):
+            newest = max(self.kafka.wait_for("chaos.escalations", 1), key=itemgetter("opened_at"))
+            if self._control("cancel", "--run", newest["run_id"], unless="has ended already"):
+                self.cancels.append(({newest["event_id"]}, {newest["event_id"]}, time.time()))
+
+    def _cancel_key(self):
+        key, published = self.dice.randrange(0, KEYS, 5), max(self._sent - 200, 0)
+        if self._control("cancel", "--key", key, "--yes", unless="no unfinished run"):
+            must, may = (set(range(key, end, KEYS)) for end in (published, self._sent + 1))
+            self.cancels.append((must, may, time.time()))
+
+    @contextmanager
+    def _paused(self, node):
+        self._control("pause", *["--node", node] * bool(node))
+        since = time.monotonic() + (0 if self._all_confirmed else CONTROL_SECONDS)
+        self._allowed = self._share_end
+        self._wait_for(lambda: self._sent == self._allowed)
+        yield
+        self.quiet.append((node, since + 1, time.monotonic()))  # a request takes time to arrive
+        self._control("resume")
+
+    def _control(self, command, *options, unless=None):
+        """Returns whether it was given. It is refused only with the words `unless`."""
+        done = self._run(command, self.flow, *options)
+        assert not done.returncode or (unless and unless in done.stderr), done.stderr
+        self._all_confirmed = "confirmed it." in done.stderr
+        return not done.returncode
+
     def _hold_a_transaction(self):
         for worker in self.workers:
             worker.ready()
@@ -140,7 +202,9 @@ class Chaos(Harness):
 
     def _lead_up(self, fault, index, count):
         # Each fault gets its share of the events, and strikes while they are under way.
-        self._allowed = self.events * index // count
+        self._allowed = self._share_end = self.events * index // count
+        if fault.startswith(("pause", "cancel")):  # a command takes seconds to start
+            self._allowed -= self.events // count // 2
         seen = len(self.answered)
         self._wait_for(lambda: len(self.answered) > seen + 50)
         if self._breakage:  # a call of the second node shows that the first has committed
@@ -150,7 +214,7 @@ class Chaos(Harness):
     def _live_events(self):
         for n in range(self.events):
             text = None if self.planted.get(n) == "invalid" else "x" * 1000
-            yield {"n": n, "text": text}, {"partition": n % 3}, 0.005
+            yield {"n": n, "text": text}, {"partition": n % 3, "key": str(n % KEYS)}, 0.005
 
     def _decisions(self, asked, dice):
         """Most escalations are answered after a while, some twice. The rest time out."""
