@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
+from textwrap import indent
 
 from agents_stream.runtime.kafka.embedded.home import Home
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
@@ -52,9 +53,8 @@ def main():
         def timed(*command):
             began = time.time()
             said = cli(*command[:1], "flow.yaml", *command[1:])
-            print(
-                f"{time.time() - began:5.1f} s  `{' '.join(command)[:40]}` returned: {(said.stdout + said.stderr).splitlines()}"
-            )
+            print(f"{time.time() - began:5.1f} s  until `{' '.join(command)}` returned")
+            print(indent(said.stdout + said.stderr, " " * 9), end="")
             return began
 
         eventually(lambda: counted("received") == count + 1, 900)
@@ -73,9 +73,7 @@ def main():
         last = max(datetime.fromisoformat(each["finished_at"]).timestamp() for each in results)
         print(f"{last - began:5.1f} s  until the whole batch had ended")
         print(f"results: {dict(Counter(each['status'] for each in results))}")
-        print(
-            f"events with one result: {len({each['event_id'] for each in results}):,} of {len(results):,}"
-        )
+        print(f"events with a result: {len({each['event_id'] for each in results}):,}")
         print(
             f"model calls after `pause` returned: {sum(each.at > paused_at for each in model.seen)}"
         )

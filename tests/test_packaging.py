@@ -18,6 +18,7 @@ def test_the_package_exports_exactly_its_public_names():
         "AgentsStreamError",
         "BrokerError",
         "Client",
+        "ControlError",
         "Conversation",
         "DeadLetter",
         "DecisionError",

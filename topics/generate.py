@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from agents_stream.engine.controls import Cancel, Pause, Resume
 from agents_stream.engine.conversations.messages import Arrival, OwnerMessage, SlotTimedOut
 from agents_stream.engine.conversations.state import (
     ConversationHeader,
@@ -28,7 +29,9 @@ from agents_stream.runtime.deployments import LogRecord
 from agents_stream.runtime.kafka.records import (
     AgentCard,
     BatchProgress,
+    Caller,
     Checkpoint,
+    Obeyed,
     Served,
     Source,
     StartOffsets,
@@ -71,7 +74,15 @@ RECORDS: dict[str, Any] = {
     "deploy_log": LogRecord,
     "version_part": Blob,
     "quota_claim": Claim,
-    "meta": BatchProgress | Served | Source | StartOffsets,
+    "meta": BatchProgress
+    | Served
+    | Source
+    | StartOffsets
+    | Pause
+    | Resume
+    | Cancel
+    | Obeyed
+    | Caller,
 }
 
 # Address, record, key, what the flow's workers do with it, and what it holds.
@@ -113,7 +124,13 @@ CHANNELS = [
         None,
         "Internal: state, queues and histories.",
     ),
-    ("{flow}.meta", "meta", "kind/name", None, "Internal: open batches and upstream topics."),
+    (
+        "{flow}.meta",
+        "meta",
+        "kind/name",
+        None,
+        "Internal: controls, open batches and upstream topics.",
+    ),
 ]
 
 
