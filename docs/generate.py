@@ -16,6 +16,7 @@ from agents_stream.files.access import FileAccess
 from agents_stream.flow.conversation import ConversationSettings
 from agents_stream.flow.input import Input
 from agents_stream.flow.monitoring import RULE_TYPES, Monitoring, Otlp, Rule
+from agents_stream.flow.retention import Retention
 from agents_stream.flow.settings import FlowSettings, Traces
 from agents_stream.flow.webhooks import Webhook
 from agents_stream.grounding.memory.settings import MemorySettings
@@ -81,6 +82,7 @@ def reference() -> Iterator[str]:
     yield from section("### `input.schema_registry`", SchemaRegistry)
     yield from section("### `conversation`", ConversationSettings)
     yield from section("### `traces`", Traces)
+    yield from section("### `retention`", Retention)
     yield from section("### `files`", FileAccess)
     yield from section("### `monitor`", Monitoring)
     yield from section("### `monitor.otlp`", Otlp)

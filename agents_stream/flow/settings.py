@@ -12,6 +12,7 @@ from agents_stream.files.access import FileAccess
 from agents_stream.flow.conversation import ConversationSettings, KeySource
 from agents_stream.flow.input import Input
 from agents_stream.flow.monitoring import Monitoring
+from agents_stream.flow.retention import Retention
 from agents_stream.guardrails.redaction import Content
 from agents_stream.models.plugin import AnyModel
 from agents_stream.tools.connections.settings import ConnectionSettings
@@ -46,6 +47,8 @@ class FlowSettings(Component):
     """Order and state for each key."""
     traces: Traces = Constraint(default_factory=Traces)
     """How much content leaves the flow for monitoring."""
+    retention: Retention = Constraint(default_factory=Retention)
+    """How long Kafka keeps results, traces and dead letters."""
     files: FileAccess = Constraint(default_factory=FileAccess)
     """What the file tools may read and write."""
     monitor: Monitoring = Constraint(default_factory=Monitoring)

@@ -1,7 +1,7 @@
 """Loads the part of a flow file that the monitor needs, without its credentials or packages."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents_stream.core.component import LoadContext
@@ -12,12 +12,13 @@ from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.monitoring import BacklogAge, Choices, Monitoring, Stalled, choices_of
 from agents_stream.flow.outline import Outline
 from agents_stream.flow.problems import explain
+from agents_stream.flow.retention import Retention
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.guardrails.redaction import Content
 from agents_stream.monitor.tally import Labels
 
 OTHER = "(other)"
-_WANTED = (("name",), ("version",), ("partitions",), ("monitor",))
+_WANTED = (("name",), ("version",), ("partitions",), ("monitor",), ("retention",))
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class MonitorConfig:
     """The flow's topics, if a rule watches its backlog."""
     content: Content = "masked"
     """`traces.content`, if it has webhooks."""
+    topic_retention: Retention = field(default_factory=Retention)
 
     def labels_of(self, trace: Trace) -> Labels:
         """Return the value of each of the step's enum outputs.
@@ -84,6 +86,7 @@ def load_config(path: Path) -> MonitorConfig:
         choices,
         outline if watches_backlog else None,
         settings.traces.content,
+        settings.retention,
     )
 
 

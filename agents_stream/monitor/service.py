@@ -20,7 +20,7 @@ from agents_stream.monitor.writer import StoreWriter
 from agents_stream.runtime.concurrency import cancel_and_wait
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.provisioning import create_missing
-from agents_stream.runtime.topics import TopicPlan, Topics, plan_meta
+from agents_stream.runtime.topics import TopicPlan, Topics, plan_meta, with_retention
 
 TICK_SECONDS = 1
 LOOK_SECONDS = 5
@@ -60,8 +60,8 @@ class Monitor:
         """
         topics = Topics(config.flow)
         alerts = TopicPlan(topics.alerts, 1, tuning={"retention.ms": "-1"})
-        traces = TopicPlan(topics.traces, config.partitions)
-        await create_missing(cluster, [traces, alerts, plan_meta(config.flow)])
+        plans = [TopicPlan(topics.traces, config.partitions), alerts, plan_meta(config.flow)]
+        await create_missing(cluster, with_retention(plans, config.flow, config.topic_retention))
         with StoreWriter.open(store_path(config.flow), rebuild=rebuild) as writer:
             tracker = LagTracker(cluster, topics.traces, writer)
             await tracker.open()

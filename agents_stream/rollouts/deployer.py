@@ -34,8 +34,9 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.deploy_log import FOLLOWER, DeployLogReader, followers
 from agents_stream.runtime.kafka.provisioning import create_missing, provision
 from agents_stream.runtime.kafka.records import SERVED, Served
+from agents_stream.runtime.kafka.retention import set_retention
 from agents_stream.runtime.kafka.runtime import publish_each
-from agents_stream.runtime.topics import Topics, plan_rollout_topics
+from agents_stream.runtime.topics import Topics, plan_rollout_topics, with_retention
 
 SHORT_KEY = 16
 _LOOK_SECONDS = 0.2
@@ -81,7 +82,8 @@ class Deployer:
         await self._check_other_workers(flow)
         for member in flow.family():
             await provision(self.cluster, member)
-        await create_missing(self.cluster, plan_rollout_topics(self.flow))
+        plans = with_retention(plan_rollout_topics(self.flow), self.flow, flow.settings.retention)
+        await create_missing(self.cluster, plans)
         await publish_each(self.cluster, *await missing_records(self.cluster, self.flow, bundle))
         reports = await self._propose(deployment, stored)
         if deployment.action != "shadow":
@@ -89,6 +91,7 @@ class Deployer:
         self._note_what_is_not_stored(bundle.manifest)
         made = await self._commit(deployment, {report.worker for report in reports})
         manifest = bundle.manifest
+        made.notes += await self._set_retention(flow) if deployment.action == "deploy" else []
         return made.replace(variables=[*manifest.variables], credentials=[*manifest.credentials])
 
     async def roll_back(self) -> Change:
@@ -112,6 +115,14 @@ class Deployer:
             "rollback or retry can name it now, until it is deployed again."
         )
         return await self._commit(deployment)
+
+    async def _set_retention(self, flow: Flow) -> list[str]:
+        notes = []
+        for member in flow.family():
+            report = await set_retention(self.cluster, member)
+            notes += [f"Set {change}." for change in report.changes]
+            notes += report.failures + report.delays
+        return notes
 
     def _note_if_known(self, stored: StoredVersion) -> None:
         log = self._reader.log

@@ -25,6 +25,7 @@ from agents_stream.runtime.deployments import Deployment, WorkerReport, deploy_k
 from agents_stream.runtime.kafka.deploy_log import FOLLOWER, DeployLogReader, presence
 from agents_stream.runtime.kafka.provisioning import create_missing
 from agents_stream.runtime.kafka.quotas import KafkaQuotas
+from agents_stream.runtime.kafka.retention import apply_retention
 from agents_stream.runtime.kafka.runtime import publish_each
 from agents_stream.runtime.kafka.worker.worker import WAIT_AT_START_SECONDS, Worker
 from agents_stream.runtime.topics import Topics, plan_rollout_topics
@@ -57,6 +58,7 @@ class Follower:
         self._proposals = Proposals(self._deploys, self.loaded, self._changed.set)
         self._leader = Leader(worker, loader, self._deploys)
         self._applied: str | None = None
+        self._retention_of: Release | None = None
         self._reported: WorkerReport | None = None
         self._retired: set[str] = set()
         self._with_open_children: list[str] = []
@@ -152,6 +154,11 @@ class Follower:
         if self._deploys.has_newer_unverified:
             problems.append("A newer deployment is forged, or signed with a key that it lacks.")
         worker.degraded, worker.held_up = (problems, []) if current else ([], problems)
+        # Not that of a version which only stands in, since its retention may be shorter.
+        if current and current.stored.version == head.current and current is not self._retention_of:
+            for version in list(current.flows.values()):
+                await apply_retention(self._cluster, version.flow)
+            self._retention_of = current
         return is_settled
 
     def _root(self, release: Release) -> Flow:

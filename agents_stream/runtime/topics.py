@@ -1,11 +1,16 @@
 """The names of a flow's topics, and the settings that they are created with."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
+from agents_stream.flow.retention import Retention
 
 REGISTRY = "agents-stream.registry"
+SHORTEST_SEGMENT_MS = 60 * 1000
+LONGEST_SEGMENT_MS = 24 * 3600 * 1000
 
 _FOREVER = {"retention.ms": "-1"}
 _COMPACTED = {"cleanup.policy": "compact"}
@@ -16,7 +21,7 @@ _QUICK_TO_READ = {
     "delete.retention.ms": str(3600 * 1000),
     "min.cleanable.dirty.ratio": "0.2",
 }
-# A deleted example's text leaves the broker's disk only when its segment is compacted.
+# What has been deleted or replaced leaves the broker's disk only when its segment is compacted.
 _SOON_FORGOTTEN = {"max.compaction.lag.ms": str(24 * 3600 * 1000)}
 # A decision counts by when the broker took it, whatever its writer's clock says.
 _BROKERS_TIME = {"message.timestamp.type": "LogAppendTime"}
@@ -40,6 +45,8 @@ class TopicPlan:
     defaults: dict[str, str] = field(default_factory=_CLEAN_ELECTIONS.copy)
     """Kafka's own defaults, without which data is lost. A cluster may have others, so they are
     asked for as tuning is, and checked as needs are."""
+    retention: dict[str, str] = field(default_factory=dict)
+    """What the flow's `retention` stands for. It is asked for as tuning is."""
 
 
 REGISTRY_PLAN = TopicPlan(REGISTRY, 1, _COMPACTED)
@@ -100,24 +107,26 @@ def plan_topics(flow: Flow, partitions: int) -> list[TopicPlan]:
     topics = Topics(flow.name)
     plain = [*sources_of(flow, START)[1:], topics.results, topics.traces, *flow.names_used("topic")]
     plans = [TopicPlan(name, partitions) for name in dict.fromkeys(plain)]
-    plans.append(TopicPlan(topics.dead, partitions, _FOREVER, defaults=_ANY_SIZE))
+    retention, state = flow.settings.retention, _QUICK_TO_READ | _SOON_FORGOTTEN
+    dead = _FOREVER if retention.dead in (None, math.inf) else {}
+    plans.append(TopicPlan(topics.dead, partitions, dead, defaults=_ANY_SIZE))
     plans.append(plan_meta(flow.name))
     has_conversations = flow.settings.conversation is not None
     plans += [TopicPlan(topics.receipts, partitions)] * has_conversations
     for node in (START, *[CONVERSATIONS] * has_conversations, *flow.nodes):
         trimmable = {"segment.bytes": str(64 * 1024 * 1024)}
         plans.append(TopicPlan(topics.node(node), partitions, _FOREVER, trimmable, _EVERY_RECORD))
-        plans.append(TopicPlan(topics.state(node), partitions, _COMPACTED, _QUICK_TO_READ))
+        plans.append(TopicPlan(topics.state(node), partitions, _COMPACTED, state))
     if flow.has_memory:
         plans.append(TopicPlan(topics.memory, 1, _COMPACTED, _SOON_FORGOTTEN))
     if flow.may_escalate:
         plans += [
-            TopicPlan(topics.escalations, partitions, _COMPACTED),
+            TopicPlan(topics.escalations, partitions, _COMPACTED, _SOON_FORGOTTEN),
             TopicPlan(topics.decisions, partitions, tuning=_BROKERS_TIME),
             TopicPlan(topics.refusals, 1),
-            TopicPlan(topics.state(DECISIONS), partitions, _COMPACTED, _QUICK_TO_READ),
+            TopicPlan(topics.state(DECISIONS), partitions, _COMPACTED, state),
         ]
-    return plans
+    return with_retention(plans, flow.name, retention)
 
 
 def plan_meta(flow: str) -> TopicPlan:
@@ -140,6 +149,33 @@ def plan_quota_topic(quota: str) -> TopicPlan:
     brief = {"retention.ms": str(3600 * 1000), "segment.ms": str(4 * 3600 * 1000)}
     needs = _BROKERS_TIME | {"cleanup.policy": "delete"}
     return TopicPlan(f"agents-stream.quota.{quota}", 1, needs, brief)
+
+
+def with_retention(plans: Iterable[TopicPlan], flow: str, retention: Retention) -> list[TopicPlan]:
+    asked = retention_by_topic(flow, retention)
+    return [replace(plan, retention=asked.get(plan.name, {})) for plan in plans]
+
+
+def retention_by_topic(flow: str, retention: Retention) -> dict[str, dict[str, str]]:
+    """The settings that a flow's `retention` stands for, on each topic that it covers."""
+    topics = Topics(flow)
+    periods = {
+        topics.results: retention.results,
+        topics.receipts: retention.results,
+        topics.traces: retention.traces,
+        topics.shadow: retention.traces,
+        topics.dead: retention.dead,
+    }
+    return {topic: _kept_for(seconds * 1000) for topic, seconds in periods.items() if seconds}
+
+
+def _kept_for(ms: float) -> dict[str, str]:
+    # Kafka deletes a segment once its newest record has expired, and by default fills one a week.
+    segment = min(max(ms / 10, SHORTEST_SEGMENT_MS), LONGEST_SEGMENT_MS)
+    return {
+        "retention.ms": "-1" if ms == math.inf else str(round(ms)),
+        "segment.ms": str(round(segment)),
+    }
 
 
 def task_name(topics: Topics, node: str, topic: str, partition: int) -> str:

@@ -1,6 +1,5 @@
 import pytest
 from aiokafka.admin import NewTopic
-from confluent_kafka.admin import ConfigResource
 from structlog.testing import capture_logs
 
 from agents_stream.core.errors import BrokerError
@@ -11,12 +10,6 @@ from agents_stream.runtime.topics import TopicPlan
 from tests.support.kafka import eventually
 
 ASK = "nodes: {ask: {type: escalation, args: {question: why}}}"
-
-
-def settings_of(kafka, topic):
-    """Those set on the topic itself."""
-    (described,) = kafka.admin.describe_configs([ConfigResource("topic", topic)]).values()
-    return {key: entry.value for key, entry in described.result().items() if entry.source == 1}
 
 
 @pytest.fixture
@@ -40,8 +33,8 @@ async def test_only_the_refused_settings_are_left_out_and_each_is_named(kafka, c
 
     safe = {"min.insync.replicas": "2", "unclean.leader.election.enable": "false"}
     kept = {"delete.retention.ms": "5000", "segment.bytes": str(50 * 2**20)}
-    assert settings_of(kafka, f"{name}.picky") == needs | safe | kept
-    assert settings_of(kafka, f"{name}.plain") == safe
+    assert kafka.settings(f"{name}.picky") == needs | safe | kept
+    assert kafka.settings(f"{name}.plain") == safe
     warned = {each["setting"]: each["topics"] for each in logs if each["log_level"] == "warning"}
     assert warned == {f"{key}={value}": f"{name}.picky" for key, value in refused.items()}
 
@@ -68,14 +61,14 @@ def test_unsafe_settings_of_existing_topics_are_reported(cli, kafka, flow_file, 
     assert warned == risks
     said = cli("check", flow, "--live", expect=2).stdout
     assert all(f"error: {risk}" in said for risk in risks)
-    assert settings_of(kafka, f"{name}.decisions")["message.timestamp.type"] == "LogAppendTime"
+    assert kafka.settings(f"{name}.decisions")["message.timestamp.type"] == "LogAppendTime"
 
 
 async def test_one_setting_is_changed_and_the_others_are_kept(kafka, cluster, name):
     kafka.create(name, cleanup_policy="compact", segment_ms=60_000)
     await cluster.set_configs(name, {"segment.ms": "70000"})
     expected = {"cleanup.policy": "compact", "segment.ms": "70000"}
-    eventually(lambda: settings_of(kafka, name) == expected)
+    eventually(lambda: kafka.settings(name) == expected)
     with pytest.raises(BrokerError, match=f"refused to set retention.ms=-7 on {name}: .*admin"):
         await cluster.set_configs(name, {"retention.ms": "-7"})
     with pytest.raises(BrokerError, match="creates the topic"):

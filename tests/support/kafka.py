@@ -33,6 +33,11 @@ class Kafka:
         self.admin.create_topics([NewTopic(topic, partitions, config=settings)])[topic].result()
         eventually(lambda: self.partitions(topic))
 
+    def settings(self, topic):
+        """Those set on the topic itself."""
+        (described,) = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return {key: entry.value for key, entry in described.result().items() if entry.source == 1}
+
     def alter(self, topic, **config):
         entries = [
             ConfigEntry(

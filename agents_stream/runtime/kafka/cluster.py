@@ -156,10 +156,13 @@ class Cluster:
             if not resource[0]
         }
 
-    async def set_configs(self, topic: str, settings: Mapping[str, str]) -> None:
+    async def set_configs(
+        self, topic: str, settings: Mapping[str, str], *, validate_only: bool = False
+    ) -> None:
         """Change these settings of a topic, and no others. Raises BrokerError."""
         changes = [(key, IncrementalAlterConfigs.SET, value) for key, value in settings.items()]
-        request = IncrementalAlterConfigs([(IncrementalAlterConfigs.TOPIC, topic, changes)], False)
+        resource = (IncrementalAlterConfigs.TOPIC, topic, changes)
+        request = IncrementalAlterConfigs([resource], validate_only)
         async with self.deadline():
             _, ((code, message, *_),) = await self.admin._send_request(request)
         if not code:

@@ -23,10 +23,12 @@ from agents_stream.runtime.kafka.deploy_log import read_deploy_log
 from agents_stream.runtime.kafka.provisioning import (
     describe_plan,
     explain_missing_upstream,
+    refused_retention,
     risky_settings,
     shared_partition_count,
 )
 from agents_stream.runtime.kafka.registry import published_agents
+from agents_stream.runtime.kafka.retention import set_retention
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader
 from agents_stream.runtime.kafka.transactions.checks import hanging_on, stuck_in, written_topics
@@ -81,6 +83,13 @@ async def _topics(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     if present := [plan.name for plan in plans if plan.name in counts]:
         for risk in risky_settings(plans, await cluster.configs(present)):
             yield Finding("error", risk)
+    retention = await set_retention(cluster, flow, validate_only=True)
+    for failure in retention.failures + await refused_retention(cluster, missing):
+        yield Finding("error", failure)
+    for delay in retention.delays:
+        yield Finding("note", delay)
+    if retention.changes:
+        yield Finding("note", f"For `retention`, a worker will set {', '.join(retention.changes)}.")
 
 
 async def _history(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:

@@ -73,11 +73,8 @@ async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
     existing = await cluster.partition_counts()
     if not (missing := [plan for plan in plans if plan.name not in existing]):
         return
-    async with cluster.deadline():
-        brokers = len((await cluster.admin.describe_cluster())["brokers"])
-    replicas = cluster.connection.replication_factor or min(3, brokers)
-    durable = _DURABLE if replicas >= 3 else {}
-    wanted = {plan.name: plan.needs | durable | plan.defaults | plan.tuning for plan in missing}
+    replicas, durable = await _replication(cluster)
+    wanted = {p.name: p.needs | durable | p.retention | p.defaults | p.tuning for p in missing}
     given = dict(wanted)
     refused = await _create(cluster, missing, given, replicas)
     if misconfigured := [plan for plan, error, _ in refused if error in _SETTING_REFUSED]:
@@ -96,19 +93,42 @@ async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
         await _warn_of_refused_settings(cluster, wanted, given)
 
 
+async def refused_retention(cluster: Cluster, missing: Sequence[TopicPlan]) -> list[str]:
+    """Return why the cluster would not create these topics with the flow's `retention`."""
+    if not (plans := [plan for plan in missing if plan.retention]):
+        return []
+    replicas, durable = await _replication(cluster)
+    settings = {plan.name: plan.needs | durable | plan.retention for plan in plans}
+    return [
+        f"Kafka would refuse the `retention` of {plan.name}: {message or error.__name__}"
+        for plan, error, message in await _create(
+            cluster, plans, settings, replicas, validate_only=True
+        )
+        if error in _SETTING_REFUSED
+    ]
+
+
 def risky_settings(plans: Sequence[TopicPlan], configs: dict[str, dict[str, str]]) -> list[str]:
     """Return a warning for each setting of an existing topic that can lose data."""
     return [
         f"{plan.name} has {key}={configs[plan.name][key]}, so it can lose data. Set {key}={value}."
         for plan in plans
         for key, value in (plan.needs | plan.defaults).items()
-        if configs.get(plan.name, {}).get(key, value) != value
+        if key not in plan.retention and configs.get(plan.name, {}).get(key, value) != value
     ]
 
 
 def describe_plan(plan: TopicPlan) -> str:
-    settings = [f"partitions={plan.partitions}", *(f"{k}={v}" for k, v in plan.needs.items())]
-    return f"{plan.name} ({', '.join(settings)})"
+    settings = {"partitions": plan.partitions} | plan.needs | plan.retention
+    return f"{plan.name} ({', '.join(f'{key}={value}' for key, value in settings.items())})"
+
+
+async def _replication(cluster: Cluster) -> tuple[int, Settings]:
+    """Return the replication factor for new topics, and the settings that go with it."""
+    async with cluster.deadline():
+        brokers = len((await cluster.admin.describe_cluster())["brokers"])
+    replicas = cluster.connection.replication_factor or min(3, brokers)
+    return replicas, _DURABLE if replicas >= 3 else {}
 
 
 async def _accepted_settings(

@@ -41,6 +41,7 @@ from agents_stream.runtime.kafka.provisioning import (
 from agents_stream.runtime.kafka.quotas import KafkaQuotas
 from agents_stream.runtime.kafka.records import SERVED, SOURCE, Served, Source
 from agents_stream.runtime.kafka.registry import published_agents
+from agents_stream.runtime.kafka.retention import apply_retention
 from agents_stream.runtime.kafka.runtime import KafkaRuntime
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.transactions.checks import written_topics
@@ -164,6 +165,7 @@ class Worker:
             self._background.spawn(trial.watch())
         else:
             await self._note(topics.meta, SERVED, Served(version=flow.version))
+            await apply_retention(cluster, flow)
         await self._read_controls(flow.name)
         self.engines.append(engine)
         if memories := engine.resources[Memories]:
@@ -193,7 +195,7 @@ class Worker:
             return
         partitions, existing = shared_partition_count(flow, await cluster.partition_counts()), set()
         for version in loaded.values():
-            existing |= await self._inspect_topics(version.flow, partitions)
+            existing |= await self._inspect_topics(version.flow, partitions, version.flow is flow)
         await self._read_controls(flow.name)
         consumer = self._consumer_of(flow.name)
         have = {node.handler.node for node in consumer.nodes} if consumer else set()
@@ -291,14 +293,16 @@ class Worker:
                 log.warning("waiting for Kafka", topic=topic, reason=str(error))
                 await asyncio.sleep(1)
 
-    async def _inspect_topics(self, flow: Flow, partitions: int) -> set[str]:
+    async def _inspect_topics(
+        self, flow: Flow, partitions: int, is_current: bool = True
+    ) -> set[str]:
         """Learn the limits of the flow's topics, warn of their settings, and list all topics."""
         cluster, plans = self.shared.cluster, plan_topics(flow, partitions)
         configs = await cluster.configs(plan.name for plan in plans)
         for topic, config in configs.items():
             if most := config.get("max.message.bytes"):
                 self.shared.limits.learn(topic, int(most))
-        for risk in risky_settings(plans, configs):
+        for risk in risky_settings(plans, configs) if is_current else ():
             log.warning("topic setting is unsafe", reason=risk)
         if (
             "partitions" in flow.settings.model_fields_set
