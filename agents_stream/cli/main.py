@@ -36,6 +36,7 @@ COMMANDS = {
     "trace": "Show one run, step by step.",
     "conversation": "Show a key's state, queue and runs, and what it waits for.",
     "dead": "List failed runs, or retry them.",
+    "delete": "Delete a flow's own topics and consumer groups.",
     "repair": "End the transactions that Kafka has left hanging.",
     "review": "List escalations, or decide them.",
     "debug": "Step through one node or the whole flow.",

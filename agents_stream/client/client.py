@@ -30,6 +30,7 @@ from agents_stream.runtime.partitioner import Partitioner
 from agents_stream.runtime.topics import Topics
 
 if TYPE_CHECKING:
+    from agents_stream.client.deletion import Deletion
     from agents_stream.client.rollouts import Rollouts
     from agents_stream.runtime.kafka.cluster import Cluster
 
@@ -123,9 +124,7 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        session, self._session = self._session, None
-        if session:
-            session.closed.set_result(None)
+        self._end_session()
         await self._stack.aclose()
 
     async def run(
@@ -336,6 +335,26 @@ class Client:
             raise DeployError("Versions are deployed on Kafka. Use `Client(flow)`, not `local`.")
         return Rollouts(runtime, self.flow, self._start_records)
 
+    async def delete(self, *, dry_run: bool = False) -> "Deletion":
+        """Delete the flow's own topics and groups, and its monitor's store. It does not ask.
+
+        Raises SetupError while workers or a monitor run. Once it has begun, this client is closed.
+        """
+        from agents_stream.client.deletion import carry_out, plan_deletion
+        from agents_stream.runtime.kafka.runtime import KafkaRuntime
+
+        if not isinstance(runtime := (session := self._open).runtime, KafkaRuntime):
+            raise AgentsStreamError("A local client stores nothing to delete. Use `Client(flow)`.")
+        deletion = await plan_deletion(runtime.cluster, self.flow)
+        if not dry_run:
+            deletion.check_unused()
+            # Its reader and its producer would have the cluster create their topics again.
+            self._end_session()
+            await session.results.aclose()
+            await runtime.aclose()
+            await carry_out(runtime.cluster, deletion)
+        return deletion
+
     async def _start_records(self, records: Mapping[str, Outgoing]) -> list[RunHandle]:
         session = self._open
         handles = [RunHandle(self, each, await session.results.expect(each)) for each in records]
@@ -344,6 +363,11 @@ class Client:
         for first in range(0, len(listed), 500):
             await session.runtime.publish(listed[first : first + 500])
         return handles
+
+    def _end_session(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            session.closed.set_result(None)
 
     @property
     def _outline(self) -> Outline:

@@ -19,6 +19,11 @@ def home_folder() -> Path:
     return Path(os.environ.get("AGENTS_STREAM_HOME") or ".agents-stream").resolve()
 
 
+def store_path(flow: str) -> Path:
+    """Return the path of the monitor's run store for a flow."""
+    return home_folder() / "monitor" / f"{flow}.sqlite"
+
+
 def operator_name() -> str:
     """Who is giving a command, for the record: `user@host`."""
     user = "someone"

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents_stream.flow.conversation import KeySource
-from agents_stream.flow.document import read_flow_document
+from agents_stream.flow.document import Document, read_flow_document
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.input import Input
 from agents_stream.flow.loader import load_flow
@@ -30,19 +30,20 @@ class Outline:
     """`input.from`."""
     events: Input = field(default_factory=Input, compare=False, repr=False)
     """`input`, or as much of it as is valid here, to tell the events that no worker has read."""
+    document: Document | None = field(default=None, compare=False, repr=False)
+    """Its file, as it was read."""
 
     @classmethod
     def of(cls, flow: Flow) -> "Outline":
         events = flow.settings.input
-        return cls(
-            flow.name, events.topic, tuple(flow.nodes), flow.key_source, events.from_, events
-        )
+        nodes, key = tuple(flow.nodes), flow.key_source
+        return cls(flow.name, events.topic, nodes, key, events.from_, events, flow.document)
 
 
 def load_outline(path: str | Path, environment: Mapping[str, str] | None = None) -> Outline:
     """Read only a flow's name and topics, which needs none of its credentials. Raises FlowError."""
     environment = os.environ if environment is None else environment
-    root = read_flow_document(Path(path), environment).root
+    root = (document := read_flow_document(Path(path), environment)).root
     events, nodes = root.get("input"), root.get("nodes")
     wanted: dict[str, object] = {key: root[key] for key in ("name", "version") if key in root}
     needed = ["topic", "from"]
@@ -60,4 +61,4 @@ def load_outline(path: str | Path, environment: Mapping[str, str] | None = None)
     whole = settings.input
     with suppress(ValueError):  # such as for a registry whose variables are not set here
         whole = Input.model_validate(events or {})
-    return Outline(settings.prefix, topic, names, settings.key_source, start, whole)
+    return Outline(settings.prefix, topic, names, settings.key_source, start, whole, document)

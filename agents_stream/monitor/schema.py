@@ -1,11 +1,10 @@
-"""The path and the SQLite schema of the run store."""
+"""The SQLite schema of the run store."""
 
 import sqlite3
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from agents_stream.core.errors import SetupError
-from agents_stream.core.settings import home_folder
 
 FORMAT = 1
 WIDTHS = (5, 60, 3600)
@@ -53,11 +52,6 @@ CREATE TABLE IF NOT EXISTS sent (
 ) WITHOUT ROWID;
 """
 """Added to any store that lacks them. Earlier releases ignore them, so FORMAT stays."""
-
-
-def store_path(flow: str) -> Path:
-    """Return the path of a flow's run store in the home folder."""
-    return home_folder() / "monitor" / f"{flow}.sqlite"
 
 
 def width_for(seconds: float) -> int:

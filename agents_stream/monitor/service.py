@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager, suppress
 
 from agents_stream.core.errors import BrokerError, FlowError, SetupError
 from agents_stream.core.log import log
+from agents_stream.core.settings import store_path
 from agents_stream.monitor.alerting import Alerting
 from agents_stream.monitor.app import TraceConsumer
 from agents_stream.monitor.config import MonitorConfig, load_config
 from agents_stream.monitor.erasure import ForgottenRuns
 from agents_stream.monitor.export import SpanExport
 from agents_stream.monitor.lag import LagTracker
-from agents_stream.monitor.schema import store_path
 from agents_stream.monitor.store import RunStore
 from agents_stream.monitor.webhooks.dispatch import Webhooks
 from agents_stream.monitor.writer import StoreWriter

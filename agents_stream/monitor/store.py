@@ -14,6 +14,7 @@ from pydantic_core import from_json
 
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import well_formed
+from agents_stream.core.settings import store_path
 from agents_stream.core.wording import clip, suggest
 from agents_stream.engine.records import Trace
 from agents_stream.monitor.alert import Alert
@@ -24,7 +25,6 @@ from agents_stream.monitor.schema import (
     WIDTHS,
     has_tables,
     microseconds,
-    store_path,
     unusable,
     width_for,
 )

@@ -1,6 +1,7 @@
 """The names of a flow's topics, and the settings that they are created with."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -92,6 +93,18 @@ class Topics:
         """Every node that has ever had a state topic, removed ones too."""
         prefix = self.state("")
         return sorted(topic.removeprefix(prefix) for topic in topics if topic.startswith(prefix))
+
+    def owns(self, topic: str) -> bool:
+        """Whether it is one of these names. The flow's prefix alone would match `<flow>.v1.…`."""
+        fixed = {name for name in vars(self).values() if name.startswith(f"{self.flow}.")}
+        of_node = re.fullmatch(rf"{re.escape(self.flow)}\.(node|state)\.[^.]+", topic)
+        return bool(of_node) or topic in fixed - {self.group, self.followers}
+
+    def owns_group(self, group: str, nodes: Iterable[str]) -> bool:
+        """Whether the flow's workers, of any release, or its monitors have made this group."""
+        of_monitor = re.fullmatch(rf"{re.escape(self.flow)}\.monitor\.[0-9a-f]{{12}}", group)
+        of_workers = (self.group, self.followers, *map(self.format_1_group, nodes))
+        return bool(of_monitor) or group in of_workers
 
 
 def sources_of(flow: Flow, node: str, *, upstream: bool = True) -> list[str]:

@@ -18,6 +18,7 @@ from agents_stream.studio.routes import (
     controls,
     data_sets,
     debug,
+    deletion,
     evaluations,
     flow,
     overview,
@@ -59,7 +60,7 @@ def create_app(studio: Studio, access: Access) -> FastAPI:
         },
     )
     app.state.studio, app.state.access = studio, access
-    for part in (flow, runs, debug, data_sets, evaluations, review, overview, controls):
+    for part in (flow, runs, debug, data_sets, evaluations, review, overview, controls, deletion):
         app.include_router(part.router, prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     app.add_middleware(AccessMiddleware, access=access)

@@ -24,6 +24,14 @@ class Kafka:
     def topics(self):
         return self.admin.list_topics(timeout=20).topics
 
+    def groups(self):
+        return {each.group_id for each in self.admin.list_consumer_groups().result().valid}
+
+    def commit(self, group, topic):
+        """Makes a consumer group that has an offset and no member."""
+        with closing(Consumer(self.config | {"group.id": group})) as consumer:
+            consumer.commit(offsets=[TopicPartition(topic, 0, 0)], asynchronous=False)
+
     def partitions(self, topic):
         """Empty if there is no such topic. It is asked for alone, since a run makes hundreds."""
         return set(self.admin.list_topics(topic, timeout=20).topics[topic].partitions)

@@ -133,6 +133,11 @@ class Cluster:
             found = await self._lookups[False].offsets_for_times(times) if times else {}
         return {partition: each.offset for partition, each in found.items() if each}
 
+    def forget_topics(self, topics: Collection[str]) -> None:
+        """Stop asking for these topics by name, which can create them again once deleted."""
+        for lookup in self._lookups.values():
+            lookup._client._topics = lookup._client._topics.difference(topics)
+
     async def require_leaders(self, topics: Collection[str] | None = None) -> None:
         """Raise BrokerError if a partition of these topics, or by default of any, has no leader."""
         async with self.deadline():

@@ -146,3 +146,7 @@ class AgentCard(Data):
     description: str
     input_schema: Schema
     output_schema: Schema
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}:{self.version}"

@@ -51,7 +51,7 @@ async def publish(cluster: Cluster, flow: Flow) -> AgentCard:
                 f"outputs, which its callers rely on. Raise `version` in {flow.path}."
             )
     await provision(cluster, flow)
-    await cluster.publish(REGISTRY, f"{card.name}:{card.version}", card)
+    await cluster.publish(REGISTRY, card.key, card)
     return card
 
 
