@@ -10,6 +10,7 @@ from typing import Any
 
 import faust
 from faust.app.base import BootStrategy
+from faust.auth import OAuthCredentials
 from faust.types.auth import CredentialsT
 
 from agents_stream.core.errors import BrokerError
@@ -175,6 +176,8 @@ def _credentials(connection: Connection) -> CredentialsT | None:
     context = security.get("ssl_context")
     if "sasl_mechanism" not in security:
         return faust.SSLCredentials(context) if context else None
+    if connection.tokens:
+        return OAuthCredentials(oauth_cb=connection.tokens, ssl_context=context)
     return faust.SASLCredentials(
         username=security["sasl_plain_username"],
         password=security["sasl_plain_password"],

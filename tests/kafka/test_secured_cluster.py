@@ -2,6 +2,9 @@
 
 import asyncio
 import itertools
+import json
+import logging
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,10 +21,13 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 from cryptography.hazmat.primitives import serialization
+from structlog.testing import capture_logs
 
-from agents_stream import SetupError, load_flow
-from agents_stream.models.quotas.claims import limits_of
+from agents_stream import BrokerError, Client, SetupError, load_flow
+from agents_stream.monitor.config import load_config
+from agents_stream.monitor.service import Monitor
 from agents_stream.monitor.store import RunStore
+from agents_stream.runtime.kafka import sasl_sessions, tokens
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.embedded.server import (
@@ -30,10 +36,14 @@ from agents_stream.runtime.kafka.embedded.server import (
     new_cluster_id,
     single_node,
 )
+from agents_stream.runtime.kafka.live_check import check_live
 from agents_stream.runtime.kafka.quotas import KafkaQuotas
 from agents_stream.runtime.kafka.reading import is_empty_marker, read_latest
+from agents_stream.runtime.kafka.retention import apply_retention
 from agents_stream.runtime.kafka.transactions.repair import Repair
+from agents_stream.runtime.kafka.worker.worker import serve
 from agents_stream.runtime.topics import REGISTRY_PLAN, plan_quota_topic, plan_topics
+from tests.support import oauth
 from tests.support.gates import until
 from tests.support.kafka import Kafka, eventually
 
@@ -63,13 +73,15 @@ def secured(tmp_path_factory):
     authority.cert_pem.write_to_path(str(ca := folder / "ca.pem"))
     ports = {
         name: free_port()
-        for name in ("PLAINTEXT", "CONTROLLER", "SASL_PLAINTEXT", "SASL_SSL", "SSL")
+        for name in ("PLAINTEXT", "CONTROLLER", "SASL_PLAINTEXT", "SASL_SSL", "SSL", "OAUTH")
     }
+    protocols = {"CONTROLLER": "PLAINTEXT", "OAUTH": "SASL_SSL"}
+    (jwks := folder / "jwks.json").write_text(json.dumps(oauth.key_set()))
     security = "org.apache.kafka.common.security"
     properties = single_node(ports["PLAINTEXT"], ports["CONTROLLER"]) | {
         "listeners": ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
         "listener.security.protocol.map": ",".join(
-            f"{n}:{n.replace('CONTROLLER', 'PLAINTEXT')}" for n in ports
+            f"{name}:{protocols.get(name, name)}" for name in ports
         ),
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
         "ssl.keystore.type": "PEM",
@@ -83,6 +95,20 @@ def secured(tmp_path_factory):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:admin",
         "log.cleaner.backoff.ms": 100,
+        "log.initial.task.delay.ms": 0,
+        "log.retention.check.interval.ms": 500,
+        "sasl.oauthbearer.jwks.endpoint.url": jwks.as_uri(),
+        "sasl.oauthbearer.expected.audience": oauth.AUDIENCE,
+        "sasl.oauthbearer.expected.issuer": oauth.ISSUER,
+        "sasl.oauthbearer.clock.skew.seconds": 0,
+        "listener.name.oauth.sasl.enabled.mechanisms": "OAUTHBEARER",
+        "listener.name.oauth.oauthbearer.connections.max.reauth.ms": 3_600_000,
+        "listener.name.oauth.oauthbearer.sasl.jaas.config": (
+            f"{security}.oauthbearer.OAuthBearerLoginModule required;"
+        ),
+        "listener.name.oauth.oauthbearer.sasl.server.callback.handler.class": (
+            f"{security}.oauthbearer.OAuthBearerValidatorCallbackHandler"
+        ),
     }
     for listener in ("sasl_plaintext", "sasl_ssl"):
         users = " ".join(f'user_{user}="{PASSWORD}"' for user in USERS)
@@ -95,7 +121,10 @@ def secured(tmp_path_factory):
     ]
     options = ["--cluster-id", new_cluster_id(), *scram]
     server = KafkaServer(folder / "kafka", properties, options, "4.3.1")  # so that the guard is on
-    server.launch()
+    with pytest.MonkeyPatch.context() as patch:
+        allowed = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={jwks.as_uri()}"
+        patch.setenv("JDK_JAVA_OPTIONS", allowed)
+        server.launch()
     try:
         server.wait_until_ready()
         client = pem_store(folder / "client.pem", authority.issue_cert("client"))
@@ -160,7 +189,9 @@ def allow(secured, user, resource, name, operations):
     pattern = ResourcePatternType.PREFIXED if name.endswith("*") else ResourcePatternType.LITERAL
     on = RESOURCES[resource], name.rstrip("*"), pattern, f"User:{user}", "*"
     acls = [
-        AclBinding(*on, AclOperation[each.upper()], AclPermissionType.ALLOW)
+        AclBinding(
+            *on, AclOperation[each.replace("Configs", "_Configs").upper()], AclPermissionType.ALLOW
+        )
         for each in operations.split(", ")
     ]
     for created in secured.kafka.admin.create_acls(acls).values():
@@ -304,9 +335,7 @@ async def test_a_repair_needs_alter_on_the_cluster(secured, name):
     writer.produce(topic, b"1")
     writer.flush()
     variables = allow_as_documented(secured, "on_call", ["every command"], {"flow": name})
-    async with Cluster.open(
-        Connection.to(variables["AGENTS_STREAM_BOOTSTRAP"], variables)
-    ) as cluster:
+    async with Cluster.open(connection_of(variables)) as cluster:
         admin = cluster.transactions
         (part,) = await admin.producers(await admin.partitions([topic]))
         assert await admin.transactional_ids([part.id]) == {part.id: f"{name}.a.0"}
@@ -354,3 +383,107 @@ async def test_a_restore_steps_over_a_marker_that_compaction_has_emptied(secured
     async with Cluster.open(Connection(kafka.bootstrap)) as cluster:
         spans = await cluster.offset_ranges(await cluster.partitions(name))
         assert await read_latest(cluster, spans) == {"before": b"1", "after": b"%d" % count}
+
+
+def connection_of(variables):
+    return Connection.to(variables["AGENTS_STREAM_BOOTSTRAP"], variables)
+
+
+@pytest.fixture
+def endpoint():
+    with oauth.TokenEndpoint() as endpoint:
+        yield endpoint
+
+
+def over_oauth(secured, endpoint, **changes):
+    address = {"BOOTSTRAP": f"127.0.0.1:{secured.ports['OAUTH']}", "SSL_CAFILE": str(secured.ca)}
+    variables = {f"AGENTS_STREAM_{key}": value for key, value in address.items()}
+    return connection_of(variables | endpoint.variables(**changes))
+
+
+async def test_a_worker_and_a_monitor_outlive_their_tokens_and_an_outage(
+    secured, endpoint, flow_file, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setenv("AGENTS_STREAM_HOME", str(tmp_path))
+    caplog.set_level(logging.DEBUG, "aiokafka.conn")
+    endpoint.seconds, flow = 3, load_flow(file := flow_file(ECHO))
+    # Earlier than usual, or sessions this short would leave a busy machine no time.
+    monkeypatch.setattr(tokens, "RENEW_AFTER", 0.3)
+    monkeypatch.setattr(sasl_sessions, "REPLACE_AFTER", 0.4)
+    connection = over_oauth(secured, endpoint, SCOPE="kafka", EXTENSIONS="logicalCluster=lkc-1")
+    kafka, events, results = secured.kafka, f"{flow.name}.input", f"{flow.name}.results"
+    async with (
+        Cluster.open(connection) as cluster,
+        serve(cluster, flow) as worker,
+        Monitor.start(cluster, load_config(file)) as monitor,
+        Cluster.open(connection) as idle,
+    ):
+        kafka.produce(events, [{"n": 0}])
+        await until(lambda: monitor.store.totals().flow.succeeded == 1)
+        await idle.partition_counts()
+        endpoint.is_down = True
+        await asyncio.sleep(endpoint.seconds + 1)
+        with pytest.raises(BrokerError, match=f"{endpoint.url}/token answered 503"):
+            await cluster.partition_counts()
+        kafka.produce(events, [{"n": 1}])
+        endpoint.is_down, endpoint.seconds = False, 3600
+        await until(lambda: monitor.store.totals().flow.succeeded == 2)
+        # This is not retried, so it would fail on a connection whose session has ended.
+        assert results in await idle.partition_counts()
+        worker.raise_if_failed()
+    assert [result["output"] for result in kafka.wait_for(results, 2)] == [{"n": 0}, {"n": 1}]
+    assert b"scope=kafka" in endpoint.seen[0].body
+    assert "SaslHandShakeRequest" in caplog.text
+    # aiokafka logs the first 100 bytes of a field.
+    assert not any(hidden[:30] in caplog.text for hidden in (oauth.SECRET, *endpoint.granted))
+
+
+async def test_a_token_with_another_signature_is_refused_and_replaced(secured, endpoint):
+    endpoint.key_name, connection = "untrusted", over_oauth(secured, endpoint)
+    with pytest.raises(BrokerError, match=r"the broker refused the token.*invalid_token"):
+        async with Cluster.open(connection):
+            pass
+    endpoint.key_name = "trusted"
+    await asyncio.sleep(tokens.RETRY_SECONDS + 0.05)
+    async with Cluster.open(connection) as cluster:
+        await cluster.partition_counts()
+    assert len(endpoint.granted) == 2
+
+
+async def test_retention_and_deletion_need_their_rights(secured, flow_file, name):
+    kafka, flow = secured.kafka, load_flow(flow_file(f"retention: {{results: 1h}}\n{ECHO}"))
+    for plan in plan_topics(flow, 1):
+        kafka.create(plan.name, **plan.needs)
+    kafka.commit(f"{name}.all-nodes", f"{name}.input")
+    variables = allow_as_documented(secured, "limited", ["every command"], {"flow": name})
+    allow(secured, "limited", "topic", f"{name}.node.*", "Delete")
+    async with Cluster.open(connection_of(variables)) as cluster:
+
+        async def errors():
+            return [
+                each.message async for each in check_live(cluster, flow) if each.level == "error"
+            ]
+
+        (error,) = await errors()
+        assert f"retention.ms=3600000 on {name}.results" in error
+        assert "needs AlterConfigs" in error
+        with capture_logs() as logs:
+            await apply_retention(cluster, flow)
+        assert [(each["log_level"], each["reason"]) for each in logs] == [("warning", error)]
+        async with Client(flow, cluster) as client:
+            with pytest.raises(BrokerError, match=f"the group {name}.all-nodes.* needs Delete"):
+                await client.delete()
+        assert f"{name}.node.echo" in kafka.topics()
+
+        allow_as_documented(secured, "limited", ["a flow with retention", "delete"], {"flow": name})
+        await until(lambda: cluster.configs([f"{name}.results"]))
+        assert await errors() == []
+        await apply_retention(cluster, flow)
+        await until(lambda: "segment.ms" in kafka.settings(f"{name}.results"))
+        # In one segment, the new record would keep the old one.
+        for age in (7200, 0):
+            kafka.produce(f"{name}.results", [age], timestamp=int((time.time() - age) * 1000))
+        await until(lambda: kafka.records(f"{name}.results") == [0])
+        async with Client(flow, cluster) as client:
+            await client.delete()
+    assert not any(topic.startswith(name) for topic in kafka.topics())

@@ -20,6 +20,7 @@ from agents_stream.core.jsonio import encode
 from agents_stream.core.wording import describe
 from agents_stream.runtime.kafka.connection import PREFIX, Connection
 from agents_stream.runtime.kafka.patches import patch_for_uvloop, shorten_commit_backoff
+from agents_stream.runtime.kafka.sasl_sessions import patch_for_sasl
 from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
 from agents_stream.runtime.kafka.transactions.protocol import IncrementalAlterConfigs
 
@@ -56,6 +57,8 @@ class Cluster:
         """Connect for the length of the block. Raises BrokerError."""
         patch_for_uvloop()
         shorten_commit_backoff()
+        if "sasl_mechanism" in connection.security:
+            patch_for_sasl()
         cluster = cls(connection, await _connect(connection))
         try:
             async with cluster.deadline():
@@ -192,9 +195,11 @@ class Cluster:
                 yield
         except (KafkaError, TimeoutError) as error:
             raise_if_lasting(error)
+            no_token = self.connection.tokens and self.connection.tokens.failure
+            fix = "Check that it is running and that its advertised address can be reached."
             raise BrokerError(
                 f"Kafka at {self.connection.bootstrap} did not answer ({describe(error)}). "
-                "Check that it is running and that its advertised address can be reached."
+                f"{no_token or fix}"
             ) from error
 
     async def _members_of(self, group: str) -> list[tuple[str, bytes]]:
@@ -270,7 +275,22 @@ class _LastConnectError(logging.Handler):
             self.cause = describe(causes[-1])
 
 
+async def _get_first_token(connection: Connection) -> None:
+    """Raise BrokerError at once for a refusal, and after CONNECT_SECONDS for an outage."""
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while tokens := connection.tokens:
+        try:
+            await tokens.token()
+            return
+        except KafkaError as error:
+            if (tokens.failure and tokens.failure.is_refusal) or time.monotonic() > deadline:
+                where, cause = connection.bootstrap, tokens.failure or error
+                raise BrokerError(f"Can't log in to Kafka at {where}. {cause}") from None
+        await asyncio.sleep(0.5)
+
+
 async def _connect(connection: Connection) -> AIOKafkaAdminClient:
+    await _get_first_token(connection)
     deadline = time.monotonic() + CONNECT_SECONDS
     last_error = _LastConnectError()
     logging.getLogger("aiokafka").addHandler(last_error)

@@ -2,16 +2,17 @@
 
 import asyncio
 import time
-from urllib.parse import quote_plus, unquote_plus, urlencode
+from functools import partial
+from urllib.parse import unquote_plus, urlencode
 
 import httpx
 
 from agents_stream.core.errors import ServerError, ToolError
 from agents_stream.core.http import Http, basic_auth, shown
+from agents_stream.core.oauth import ClientCredentials, read_token
 from agents_stream.core.secrets import secrets
 from agents_stream.models.limiter import LONGEST_RETRY_AFTER
 from agents_stream.tools import web
-from agents_stream.tools.connections.openapi import FORM
 from agents_stream.tools.connections.settings import Auth, reveal
 from agents_stream.tools.endpoint import Attempt, Phase
 from agents_stream.tools.paging import Page
@@ -82,22 +83,16 @@ class ApiClient:
             raise
 
     async def _renew(self, auth: Auth) -> None:
-        client = {"client_id": auth.client_id or "", "client_secret": reveal(auth.client_secret)}
-        grant = {"grant_type": "client_credentials"} | ({"scope": auth.scope} if auth.scope else {})
-        url = httpx.URL(auth.token_url or "")
-        # Every server must take the secret in a header; some take it only in the form.
-        in_header = {"authorization": basic_auth(*map(quote_plus, client.values()))}
-        for headers, form in ((in_header, grant), ({}, grant | client)):
-            headers = headers | {"content-type": FORM, "accept": "application/json"}
-            request = httpx.Request("POST", url, headers=headers, content=urlencode(form))
-            response = await web.exchange(self._http, request)
-            if response.status_code not in (400, 401):
-                break
+        client = ClientCredentials(
+            auth.token_url or "", auth.client_id or "", reveal(auth.client_secret), auth.scope
+        )
+        request, response = await client.ask(partial(web.exchange, self._http))
         granted = web.result_of(request, response)
         try:
-            token, seconds = str(granted["access_token"]), float(granted.get("expires_in") or 3600)
-        except (LookupError, TypeError, ValueError):
-            raise ToolError(f"{shown(url)} gave no access token. Check `token_url`.") from None
+            token, seconds = read_token(granted, default_seconds=3600)
+        except ValueError:
+            problem = f"{shown(request.url)} gave no access token. Check `token_url`."
+            raise ToolError(problem) from None
         secrets.replace(self._token, token)
         self._token = token
         self._renew_at = time.monotonic() + seconds - min(30, seconds / 4)
