@@ -156,8 +156,8 @@ class Follower:
         worker.degraded, worker.held_up = (problems, []) if current else ([], problems)
         # Not that of a version which only stands in, since its retention may be shorter.
         if current and current.stored.version == head.current and current is not self._retention_of:
-            for version in list(current.flows.values()):
-                await apply_retention(self._cluster, version.flow)
+            for member in list(current.flows.values()):
+                await apply_retention(self._cluster, member.flow)
             self._retention_of = current
         return is_settled
 

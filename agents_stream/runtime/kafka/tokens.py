@@ -70,9 +70,10 @@ class TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
     def _renewing(self) -> Future[None]:
         with self._lock:
             if self._renewal is None or self._renewal.done():
-                self._renewal = renewal = Future()
+                renewal: Future[None] = Future()
                 renewal.set_running_or_notify_cancel()  # so that no waiter can cancel it
                 threading.Thread(target=self._renew, args=[renewal], daemon=True).start()
+                self._renewal = renewal
             return self._renewal
 
     def _renew(self, renewal: Future[None]) -> None:
