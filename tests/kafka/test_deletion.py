@@ -11,8 +11,6 @@ from agents_stream import (
     load_flow,
     load_outline,
 )
-from agents_stream.monitor.config import load_config
-from agents_stream.monitor.service import Monitor
 from agents_stream.monitor.store import store_path
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
@@ -64,11 +62,11 @@ async def test_the_command_deletes_all_of_a_flow_and_nothing_else(
     monkeypatch.setenv("AGENTS_STREAM_DEPLOY_KEY", KEY)
     async with Client(flow, cluster) as client:
         await client.rollouts.deploy()
-    async with Monitor.start(cluster, load_config(file)):
-        with pytest.raises(
-            SetupError, match=f"{name}.monitor.* has 1 member. A monitor is writing"
-        ):
-            await delete(file, cluster)
+    monitor = cli.start("monitor", file)
+    await until(lambda: monitor.events("monitor started"))
+    with pytest.raises(SetupError, match=f"{name}.monitor.* has 1 member. A monitor is writing"):
+        await delete(file, cluster)
+    monitor.stop()
     kafka.produce(f"{name}.orders", [{"n": 2}, {"n": 3}])
     for topic in ("node.removed", "state.removed", "notes"):
         kafka.create(f"{name}.{topic}")

@@ -24,8 +24,6 @@ from cryptography.hazmat.primitives import serialization
 from structlog.testing import capture_logs
 
 from agents_stream import BrokerError, Client, SetupError, load_flow
-from agents_stream.monitor.config import load_config
-from agents_stream.monitor.service import Monitor
 from agents_stream.monitor.store import RunStore
 from agents_stream.runtime.kafka import sasl_sessions, tokens
 from agents_stream.runtime.kafka.cluster import Cluster
@@ -396,30 +394,34 @@ def endpoint():
 
 
 def over_oauth(secured, endpoint, **changes):
-    address = {"BOOTSTRAP": f"127.0.0.1:{secured.ports['OAUTH']}", "SSL_CAFILE": str(secured.ca)}
-    variables = {f"AGENTS_STREAM_{key}": value for key, value in address.items()}
-    return connection_of(variables | endpoint.variables(**changes))
+    return endpoint.variables(**changes) | {
+        "AGENTS_STREAM_BOOTSTRAP": f"127.0.0.1:{secured.ports['OAUTH']}",
+        "AGENTS_STREAM_SSL_CAFILE": str(secured.ca),
+    }
 
 
 async def test_a_worker_and_a_monitor_outlive_their_tokens_and_an_outage(
-    secured, endpoint, flow_file, tmp_path, monkeypatch, caplog
+    secured, endpoint, offline, flow_file, name, tmp_path, monkeypatch, caplog
 ):
-    monkeypatch.setenv("AGENTS_STREAM_HOME", str(tmp_path))
     caplog.set_level(logging.DEBUG, "aiokafka.conn")
-    endpoint.seconds, flow = 3, load_flow(file := flow_file(ECHO))
+    endpoint.seconds, flow = 4, load_flow(file := flow_file(ECHO))
     # Earlier than usual, or sessions this short would leave a busy machine no time.
     monkeypatch.setattr(tokens, "RENEW_AFTER", 0.3)
     monkeypatch.setattr(sasl_sessions, "REPLACE_AFTER", 0.4)
-    connection = over_oauth(secured, endpoint, SCOPE="kafka", EXTENSIONS="logicalCluster=lkc-1")
-    kafka, events, results = secured.kafka, f"{flow.name}.input", f"{flow.name}.results"
+    variables = over_oauth(secured, endpoint, SCOPE="kafka", EXTENSIONS="logicalCluster=lkc-1")
+    connection, monitor = (
+        connection_of(variables),
+        offline.start("monitor", file, "-v", **variables),
+    )
+    store = RunStore(tmp_path / ".agents-stream" / "monitor" / f"{name}.sqlite")
+    kafka, events, results = secured.kafka, f"{name}.input", f"{name}.results"
     async with (
         Cluster.open(connection) as cluster,
         serve(cluster, flow) as worker,
-        Monitor.start(cluster, load_config(file)) as monitor,
         Cluster.open(connection) as idle,
     ):
         kafka.produce(events, [{"n": 0}])
-        await until(lambda: monitor.store.totals().flow.succeeded == 1)
+        await until(lambda: store.totals().flow.succeeded == 1)
         await idle.partition_counts()
         endpoint.is_down = True
         await asyncio.sleep(endpoint.seconds + 1)
@@ -427,7 +429,7 @@ async def test_a_worker_and_a_monitor_outlive_their_tokens_and_an_outage(
             await cluster.partition_counts()
         kafka.produce(events, [{"n": 1}])
         endpoint.is_down, endpoint.seconds = False, 3600
-        await until(lambda: monitor.store.totals().flow.succeeded == 2)
+        await until(lambda: store.totals().flow.succeeded == 2)
         # This is not retried, so it would fail on a connection whose session has ended.
         assert results in await idle.partition_counts()
         worker.raise_if_failed()
@@ -435,11 +437,12 @@ async def test_a_worker_and_a_monitor_outlive_their_tokens_and_an_outage(
     assert b"scope=kafka" in endpoint.seen[0].body
     assert "SaslHandShakeRequest" in caplog.text
     # aiokafka logs the first 100 bytes of a field.
-    assert not any(hidden[:30] in caplog.text for hidden in (oauth.SECRET, *endpoint.granted))
+    logs = caplog.text + monitor.output
+    assert not any(hidden[:30] in logs for hidden in (oauth.SECRET, *endpoint.granted))
 
 
 async def test_a_token_with_another_signature_is_refused_and_replaced(secured, endpoint):
-    endpoint.key_name, connection = "untrusted", over_oauth(secured, endpoint)
+    endpoint.key_name, connection = "untrusted", connection_of(over_oauth(secured, endpoint))
     with pytest.raises(BrokerError, match=r"the broker refused the token.*invalid_token"):
         async with Cluster.open(connection):
             pass
