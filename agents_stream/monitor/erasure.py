@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import NoReturn
 
+from agents_stream.core.settings import store_path
 from agents_stream.engine.controls import AnyControl, Cancel
-from agents_stream.monitor.schema import store_path
 from agents_stream.monitor.writer import StoreInUse, StoreWriter
 from agents_stream.runtime.concurrency import checking
 from agents_stream.runtime.kafka.cluster import Cluster

@@ -24,6 +24,7 @@ from cryptography.hazmat.primitives import serialization
 from structlog.testing import capture_logs
 
 from agents_stream import BrokerError, Client, SetupError, load_flow
+from agents_stream.models.quotas.claims import limits_of
 from agents_stream.monitor.store import RunStore
 from agents_stream.runtime.kafka import sasl_sessions, tokens
 from agents_stream.runtime.kafka.cluster import Cluster
