@@ -5,6 +5,7 @@ import math
 import time
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from email.utils import parsedate_to_datetime
@@ -36,7 +37,10 @@ class Received:
     _response: Response
 
     def as_httpx(self) -> httpx.Response:
-        headers = list(self._response.headers.items())
+        given, headers = self._response.headers, []
+        for name in dict.fromkeys(given):
+            with suppress(ValueError):  # pyreqwest can't give a value that is not ASCII
+                headers += [(name, text) for text in given.getall(name)]
         return httpx.Response(self.status, headers=headers, stream=httpx.ByteStream(self.body))
 
 
@@ -145,7 +149,7 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
         except ValueError:
             try:
                 seconds = parsedate_to_datetime(headers[name]).timestamp() - time.time()
-            except ValueError:
+            except (ValueError, OverflowError):
                 continue
         if math.isfinite(seconds):
             return max(seconds, 0)

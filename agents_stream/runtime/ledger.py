@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Self
 
 from agents_stream.core.data import Data
-from agents_stream.engine.controls import PAUSED_BY, FlowControls, Pause
+from agents_stream.engine.controls import FlowControls, Pause
 from agents_stream.engine.wait_state import WaitHeader, waiting_runs
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 
@@ -90,4 +90,5 @@ def _with_pause(node: str, status: NodeStatus, controls: FlowControls) -> NodeSt
     """A pause holds with no worker running, and a checkpoint may tell of one that has ended."""
     if node not in (CONVERSATIONS, DECISIONS) and (pause := controls.pause_of(node)):
         return status.replace(paused=str(pause))
-    return status.replace(paused=None) if (status.paused or "").startswith(PAUSED_BY) else status
+    own = (str(each) for each in controls.given if isinstance(each, Pause))
+    return status.replace(paused=None) if status.paused and status.paused in own else status

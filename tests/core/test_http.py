@@ -74,3 +74,12 @@ async def test_a_post_can_be_cancelled():
         post.cancel()
         with pytest.raises(asyncio.CancelledError):
             await post
+
+
+@pytest.mark.parametrize(
+    "odd", ["café".encode(), b"caf\xe9", b"Mon, 1 Jan 99999999999999999999 0:0 GMT"]
+)
+async def test_an_odd_header_does_not_fail_the_response(odd):
+    async with posting(head(2, "retry-after: ODD\r\n").replace(b"ODD", odd) + b"ok") as post:
+        response = (await post).as_httpx()
+    assert (response.read(), http.retry_after(response.headers)) == (b"ok", None)

@@ -49,10 +49,7 @@ async def post(http: Http, webhook: Webhook, message: Message) -> Failure | None
         return None
     # A body may quote the URL or the message, so only a code like Slack's `no_service` is shown.
     code = f": {answer.body.decode()}" if re.fullmatch(rb"[a-z_]{1,40}", answer.body) else ""
-    try:
-        wait = retry_after(answer.as_httpx().headers)
-    except (ValueError, OverflowError):  # a header that is not ASCII, or an absurd date
-        wait = None
+    wait = retry_after(answer.as_httpx().headers)
     return Failure(f"it answered {answer.status}{code}", answer.status, wait)
 
 

@@ -52,21 +52,21 @@ async def list_controls(studio: TheStudio) -> list[AnyControl]:
 
 
 @router.post("/pause")
-async def pause(studio: TheStudio, given: AtNode | None = None) -> Applied:
+async def pause_flow(studio: TheStudio, given: AtNode | None = None) -> Applied:
     """No model or tool call begins there until a resume. Decisions are still taken in."""
     async with studio.changing() as client:
         return await client.pause(**vars(given or AtNode()))
 
 
 @router.post("/resume")
-async def resume(studio: TheStudio, given: AtNode | None = None) -> Applied:
+async def resume_flow(studio: TheStudio, given: AtNode | None = None) -> Applied:
     """End a node's pause, or else all of the flow's."""
     async with studio.changing() as client:
         return await client.resume(**vars(given or AtNode()))
 
 
 @router.post("/cancel")
-async def cancel(studio: TheStudio, given: RunsToCancel) -> Cancellation:
+async def cancel_runs(studio: TheStudio, given: RunsToCancel) -> Cancellation:
     """End a run, a batch's, a key's or all, each blocked as `cancelled`."""
     named, may_act = given.model_dump(exclude={"yes", "dry_run"}), given.yes or bool(given.run)
     async with studio.changing() as client:
