@@ -31,6 +31,7 @@ from agents_stream.runtime.kafka.records import (
     BatchProgress,
     Caller,
     Checkpoint,
+    Growth,
     Obeyed,
     Served,
     Source,
@@ -75,6 +76,7 @@ RECORDS: dict[str, Any] = {
     "version_part": Blob,
     "quota_claim": Claim,
     "meta": BatchProgress
+    | Growth
     | Served
     | Source
     | StartOffsets
@@ -129,7 +131,7 @@ CHANNELS = [
         "meta",
         "kind/name",
         None,
-        "Internal: controls, open batches and upstream topics.",
+        "Internal: controls, open batches, upstream topics and growth.",
     ),
 ]
 

@@ -38,6 +38,7 @@ COMMANDS = {
     "dead": "List failed runs, or retry them.",
     "delete": "Delete a flow's own topics and consumer groups.",
     "repair": "End the transactions that Kafka has left hanging.",
+    "grow": "Raise a flow's partition count, and keep its open runs.",
     "review": "List escalations, or decide them.",
     "debug": "Step through one node or the whole flow.",
     "eval": "Score one node or the whole flow on a data set.",

@@ -15,7 +15,13 @@ from agents_stream.client.erasure import Eraser, Erasure
 from agents_stream.client.history import RunHistory, read_history, read_result
 from agents_stream.client.streams import RecordStream, ResultReader
 from agents_stream.core.clock import SYSTEM, Clock
-from agents_stream.core.errors import AgentsStreamError, DecisionError, DeployError, RunError
+from agents_stream.core.errors import (
+    AgentsStreamError,
+    DecisionError,
+    DeployError,
+    RunError,
+    SetupError,
+)
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.controls import AnyControl, Pause, Resume
 from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
@@ -33,6 +39,7 @@ if TYPE_CHECKING:
     from agents_stream.client.deletion import Deletion
     from agents_stream.client.rollouts import Rollouts
     from agents_stream.runtime.kafka.cluster import Cluster
+    from agents_stream.runtime.kafka.growth.grower import GrowReport
 
 
 class RunHandle:
@@ -324,6 +331,18 @@ class Client:
     async def controls(self) -> list[AnyControl]:
         """Return every pause, resume and cancel that the flow has been given, oldest first."""
         return list((await self._open.runtime.controls(self.flow.name)).given)
+
+    async def grow(self, partitions: int | None = None, *, dry_run: bool = False) -> "GrowReport":
+        """Raise the flow's partition count, by default to its `partitions`. Stop its workers first.
+
+        Raises SetupError if it is refused. If it is cut off, call it again.
+        """
+        from agents_stream.runtime.kafka.growth.grower import Grower
+        from agents_stream.runtime.kafka.runtime import KafkaRuntime
+
+        if not isinstance(runtime := self._open.runtime, KafkaRuntime):
+            raise SetupError("Only Kafka has partitions. Use `Client(flow)`, not `local`.")
+        return await Grower(runtime.cluster, self._outline, partitions, dry_run=dry_run).run()
 
     @property
     def rollouts(self) -> "Rollouts[RunHandle]":

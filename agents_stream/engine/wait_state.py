@@ -14,6 +14,7 @@ from agents_stream.steps.outcomes import Ask
 
 WAIT = "wait/"
 PARKED = "parked/"
+ANSWER = "answer/"
 AT_ONCE = 1.0  # a deadline that has long passed
 
 

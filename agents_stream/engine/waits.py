@@ -28,6 +28,7 @@ from agents_stream.engine.records import Decision, Escalation
 from agents_stream.engine.routing import Router, emptied, join_answers, join_branches
 from agents_stream.engine.tracing import trace_of_answer
 from agents_stream.engine.wait_state import (
+    ANSWER,
     PARKED,
     WAIT,
     Answered,
@@ -58,7 +59,6 @@ from agents_stream.steps.outcomes import ChildRun, LoopItem, Question, Wait
 
 # A cancelled run waits this long for a child run, whose workers may be down or not know of it.
 CHILD_GRACE_SECONDS = 3
-_ANSWER = "answer/"
 
 
 class Waits:
@@ -205,7 +205,7 @@ class Waits:
         if header.open:
             return self._keep(header, to.slot, answer, starts, Effects(outputs, traces=traces))
         begun = islice(parked.asks, header.begun)
-        earlier = {slot: state.get(_key(_ANSWER, header, slot), Answered) for slot in begun}
+        earlier = {slot: state.get(_key(ANSWER, header, slot), Answered) for slot in begun}
         answers = {
             slot: (kept.answer if kept else answer).model_copy() for slot, kept in earlier.items()
         }
@@ -213,7 +213,7 @@ class Waits:
         if decision and context.conversation:
             context.conversation = context.conversation.replace(has_decision=True)
         resumed = _resumed(context, parked, answers)
-        keys = [key for key in _all_keys(header, parked) if key != _key(_ANSWER, header, to.slot)]
+        keys = [key for key in _all_keys(header, parked) if key != _key(ANSWER, header, to.slot)]
         effects = self._close(resumed, context, outputs, keys)
         effects.traces = traces
         return effects
@@ -225,7 +225,7 @@ class Waits:
 
         def keep(kept: Answer, outputs: list[Output]) -> Effects:
             changes = {
-                _key(_ANSWER, header, slot): Answered(answer=kept),
+                _key(ANSWER, header, slot): Answered(answer=kept),
                 _key(WAIT, header): header,
             }
             return Effects([*outputs, *rest.outputs], dict(changes), rest.traces)
@@ -409,5 +409,5 @@ def _key(prefix: str, header: WaitHeader, slot: str | int | None = None) -> str:
 
 
 def _all_keys(header: WaitHeader, parked: Parked) -> list[str]:
-    answers = [_key(_ANSWER, header, slot) for slot in islice(parked.asks, header.begun)]
+    answers = [_key(ANSWER, header, slot) for slot in islice(parked.asks, header.begun)]
     return [*answers, _key(PARKED, header), _key(WAIT, header)]

@@ -32,12 +32,15 @@ class Outline:
     """`input`, or as much of it as is valid here, to tell the events that no worker has read."""
     document: Document | None = field(default=None, compare=False, repr=False)
     """Its file, as it was read."""
+    partitions: int | None = field(default=None, compare=False, repr=False)
+    """None unless the file gives it."""
 
     @classmethod
     def of(cls, flow: Flow) -> "Outline":
-        events = flow.settings.input
+        settings, events = flow.settings, flow.settings.input
+        count = settings.partitions if "partitions" in settings.model_fields_set else None
         nodes, key = tuple(flow.nodes), flow.key_source
-        return cls(flow.name, events.topic, nodes, key, events.from_, events, flow.document)
+        return cls(flow.name, events.topic, nodes, key, events.from_, events, flow.document, count)
 
 
 def load_outline(path: str | Path, environment: Mapping[str, str] | None = None) -> Outline:
@@ -61,4 +64,6 @@ def load_outline(path: str | Path, environment: Mapping[str, str] | None = None)
     whole = settings.input
     with suppress(ValueError):  # such as for a registry whose variables are not set here
         whole = Input.model_validate(events or {})
-    return Outline(settings.prefix, topic, names, settings.key_source, start, whole, document)
+    count = int(given) if (given := str(root.get("partitions"))).isdecimal() else None
+    key = settings.key_source
+    return Outline(settings.prefix, topic, names, key, start, whole, document, count)

@@ -36,7 +36,8 @@ class FlowSettings(Component):
     version: PositiveInt | None = None
     """Makes the file a standalone agent, for `publish`. Its topics start with `<name>.v<N>`."""
     partitions: Annotated[int, Constraint(ge=1, le=1000)] = 4
-    """The partition count of new topics. It is also the most workers that can share one node."""
+    """The partition count of new topics, and the most workers that can share one node.
+    `agents-stream grow` raises it for a flow that has topics."""
     models: dict[str, AnyModel] = {}
     """The models, by name. An agent uses `default` unless it names another."""
     connections: dict[str, ConnectionSettings] = {}

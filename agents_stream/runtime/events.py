@@ -39,12 +39,15 @@ PACKED_HEADER = "agents-stream-packed"
 """The value is compressed, since it would not fit otherwise."""
 REPLAY_HEADER = "agents-stream-replay"
 """The record is a copy of an earlier event's. The header holds a ReplayMark."""
+FIRST_PLACE_HEADER = "agents-stream-first-place"
+"""Where and when a node's record was written before it was moved: `partition:offset:timestamp`."""
 
 MAX_KEY_BYTES = 1024
 MAX_HEADER_BYTES = 16 * 1024
 MAX_DECISION_BYTES = 64 * 1024
 RUN_ID = re.compile(r"[0-9a-f]{32}")
 _ROW = re.compile(rb"([0-9a-f]{32}):(\d{1,15}):(\d{1,15})")
+_FIRST_PLACE = re.compile(rb"(\d{1,9}):(\d{1,19}):(\d{1,19})")
 
 Headers = list[tuple[str, bytes]]
 
@@ -148,6 +151,14 @@ class EventEncoder:
             said = f"{problem.code} {clip(problem.message, 500)}"
             headers.append((PROBLEM_HEADER, said.encode(errors="replace")))
         return value, problem
+
+
+def first_place(record: Record) -> tuple[int, int, int]:
+    """Return the partition, offset and timestamp that a node's record had before any `grow`."""
+    for name, value in record.headers:
+        if name == FIRST_PLACE_HEADER and (found := _FIRST_PLACE.fullmatch(value or b"")):
+            return int(found[1]), int(found[2]), int(found[3])
+    return record.partition, record.offset, record.timestamp
 
 
 def record_run_id(flow: str, record: Record) -> str:

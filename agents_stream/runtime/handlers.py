@@ -35,6 +35,8 @@ from agents_stream.steps.context import RunContext
 from agents_stream.steps.outcomes import Publication
 from agents_stream.steps.step import Driver
 
+SAVED = "saved/"
+
 
 class Job(Driver, ABC):
     """One record's handling: all that its handler and its node may ask of the runtime."""
@@ -44,7 +46,7 @@ class Job(Driver, ABC):
 
     def __init__(self, offset: int, store: StateStore, serializer: Serializer) -> None:
         self.store = store
-        self.saved_key = f"saved/{offset}"
+        self.saved_key = f"{SAVED}{offset}"
         """Where its progress is kept in the store, until the record is finished."""
         self._serializer = serializer
 

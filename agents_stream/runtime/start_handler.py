@@ -31,6 +31,7 @@ from agents_stream.runtime.decoding import (
 from agents_stream.runtime.events import (
     REPLAY_HEADER,
     chosen_run_id,
+    first_place,
     origin_of,
     replay_in,
     run_id_of,
@@ -75,9 +76,11 @@ class StartHandler(Handler):
 
     def _after_cancel(self, record: Record) -> int:
         controls = self.engine.controls.flows[self.topics.flow]
-        return controls.last_cancel and controls.cancel_before(
-            record.topic, record.partition, record.offset, record.timestamp / 1000
-        )
+        if not controls.last_cancel:
+            return 0
+        place = record.partition, record.offset, record.timestamp
+        partition, offset, at = first_place(record) if record.topic == self._own_topic else place
+        return controls.cancel_before(record.topic, partition, offset, at / 1000)
 
     async def _handle(self, record: Record, job: Job) -> Writes:
         if record.topic != self._own_topic:

@@ -85,6 +85,10 @@ class Topics:
         """The topic that only this node reads."""
         return self.decisions if name == DECISIONS else self.node(name)
 
+    def lock(self, node: str, task: str) -> str:
+        """The transactional ID under which a task changes hands."""
+        return f"{self.flow}.{node}.{task}"
+
     def format_1_group(self, name: str) -> str:
         """Workers that write format 1 checkpoints have a consumer group for each node."""
         return f"{self.flow}.{name}"

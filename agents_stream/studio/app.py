@@ -21,6 +21,7 @@ from agents_stream.studio.routes import (
     deletion,
     evaluations,
     flow,
+    growth,
     overview,
     review,
     runs,
@@ -60,7 +61,8 @@ def create_app(studio: Studio, access: Access) -> FastAPI:
         },
     )
     app.state.studio, app.state.access = studio, access
-    for part in (flow, runs, debug, data_sets, evaluations, review, overview, controls, deletion):
+    actions = (controls, deletion, growth)
+    for part in (flow, runs, debug, data_sets, evaluations, review, overview, *actions):
         app.include_router(part.router, prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     app.add_middleware(AccessMiddleware, access=access)

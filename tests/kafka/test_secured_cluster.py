@@ -491,3 +491,17 @@ async def test_retention_and_deletion_need_their_rights(secured, flow_file, name
         async with Client(flow, cluster) as client:
             await client.delete()
     assert not any(topic.startswith(name) for topic in kafka.topics())
+
+
+async def test_growing_needs_only_its_documented_acl(secured, flow_file, name):
+    flow = load_flow(flow_file(ECHO))
+    for plan in plan_topics(flow, 1):
+        secured.kafka.create(plan.name)
+    given = allow_as_documented(secured, "on_call", ["every command"], {"flow": name})
+    async with Cluster.open(connection_of(given)) as cluster, Client(flow, cluster) as client:
+        with pytest.raises(SetupError, match="needs Alter on the topics"):
+            await client.grow(2)
+        assert secured.kafka.records(f"{name}.meta") == []
+        allow_as_documented(secured, "on_call", ["grow"], {"flow": name})
+        await client.grow(2)
+    assert secured.kafka.partitions(f"{name}.node.echo") == {0, 1}

@@ -90,7 +90,7 @@ async def owner(kafka, name):
     # A fenced producer fails more futures than anyone looks at.
     asyncio.get_running_loop().set_exception_handler(lambda *_: None)
     topics, numbers = Topics(name), count()
-    for topic in (topics.node("a"), topics.state("a"), topics.results):
+    for topic in (topics.node("a"), topics.state("a"), topics.results, topics.meta):
         kafka.create(topic)
     handler = SimpleNamespace(topics=topics, node="a", capacity=1, due_of=lambda *_: None)
     node, source = ServedNode(handler, [topics.node("a")], 1), TopicPartition(topics.node("a"), 0)

@@ -12,6 +12,7 @@ from agents_stream.engine.packing import is_packed, load
 from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.runtime.kafka import groups
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.growth.guard import read_growth
 from agents_stream.runtime.kafka.reading import Tables
 from agents_stream.runtime.kafka.state_reader import StateReader, without_task
 from agents_stream.runtime.topics import Topics
@@ -34,6 +35,8 @@ async def read_conversations(
         return key.removesuffix(part) in prefixes and part.startswith(parts)
 
     partitions = await cluster.partitions_of(reader.topics.state(CONVERSATIONS), encoded)
+    if (growth := await read_growth(cluster, flow)) and not growth.is_finished:
+        partitions = set(reader.partitions(reader.topics.state(CONVERSATIONS)))
     tables = Tables(cluster, keeps=is_wanted)
     await tables.catch_up(await cluster.offset_ranges(partitions, settled=True))
     return {without_task(k): value for each in tables.values.values() for k, value in each.items()}

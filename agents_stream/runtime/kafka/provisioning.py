@@ -13,6 +13,7 @@ from agents_stream.core.log import log
 from agents_stream.core.wording import closest
 from agents_stream.flow.flow import Flow
 from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.growth.guard import read_growth
 from agents_stream.runtime.topics import TopicPlan, Topics, plan_topics
 
 _DENIED = (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError)
@@ -35,9 +36,22 @@ async def provision(cluster: Cluster, flow: Flow) -> int:
     counts = await cluster.partition_counts()
     if missing := explain_missing_upstream(flow, counts):
         log.warning("upstream's topic is missing", reason=missing)
-    await create_missing(cluster, plan_topics(flow, shared_partition_count(flow, counts)))
+    await create_missing(cluster, plan_topics(flow, await partition_count(cluster, flow, counts)))
     # Checked again, in case another worker was creating them with another count.
-    return shared_partition_count(flow, await cluster.partition_counts())
+    return await partition_count(cluster, flow)
+
+
+async def partition_count(
+    cluster: Cluster, flow: Flow, counts: dict[str, int] | None = None
+) -> int:
+    """Like `shared_partition_count`, but a half-grown flow has the count that it is to get."""
+    try:
+        return shared_partition_count(flow, counts or await cluster.partition_counts())
+    except BrokerError:
+        if (growth := await read_growth(cluster, flow.name)) and not growth.is_finished:
+            return growth.partitions
+        # A `grow` may have ended since the topics were listed.
+        return shared_partition_count(flow, await cluster.partition_counts())
 
 
 def explain_missing_upstream(flow: Flow, counts: Mapping[str, int]) -> str | None:
@@ -59,8 +73,8 @@ def shared_partition_count(flow: Flow, counts: dict[str, int]) -> int:
     if odd := [f"{topic} has {count}" for topic, count in sorted(ours.items()) if count != usual]:
         raise BrokerError(
             f"The node and state topics of '{flow.name}' must share one partition count. Most have "
-            f"{usual}, but {', '.join(odd)}. Recreate that if it is unused, or give the flow a "
-            "new name."
+            f"{usual}, but {', '.join(odd)}. Stop its workers, and run `agents-stream grow FLOW "
+            f"--partitions {max(sizes)}`, which gives them all that count."
         )
     return usual
 

@@ -15,10 +15,13 @@ SERVED = "served"
 CONTROLS = "control/"
 OBEYED = "obeyed/"
 CALLER = "caller/"
+GROWTH = "growth"
 # The key of a task's checkpoint, after the task's prefix, on its state topic.
 CHECKPOINT = "checkpoint"
 # The header of a node's record whose step was committed in the same transaction as the record.
 FINISHED = ("agents-stream-finished", b"")
+# The header of a node's record that `grow` has written again. Its value is the new partition count.
+MOVED = "agents-stream-moved"
 
 
 def is_finished_copy(record: Record, topics: Topics) -> bool:
@@ -111,6 +114,16 @@ class Caller(Data):
     v: Literal[1] = 1
     kind: Literal["caller"] = "caller"
     flow: str
+
+
+class Growth(Data):
+    """The partition count that `grow` has given a flow, or has begun to give it."""
+
+    v: Literal[1] = 1
+    kind: Literal["growth"] = "growth"
+    partitions: int
+    is_finished: bool
+    """Until it is, no worker may take a task."""
 
 
 class BatchProgress(Data):

@@ -11,7 +11,14 @@ from agents_stream.engine.wait_state import PARKED, WAIT, Parked, WaitHeader
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.reading import Tables, read, read_latest
-from agents_stream.runtime.kafka.records import CHECKPOINT, SOURCE, Checkpoint, is_finished_copy
+from agents_stream.runtime.kafka.records import (
+    CHECKPOINT,
+    GROWTH,
+    SOURCE,
+    Checkpoint,
+    Growth,
+    is_finished_copy,
+)
 from agents_stream.runtime.topics import Topics, task_name
 from agents_stream.steps.context import RunContext
 
@@ -39,7 +46,7 @@ class StateReader:
     async def checkpoints(self, node: str) -> Checkpoints:
         """Return each task's checkpoint. Reading backwards keeps that quick on a long topic."""
         sources, state = self.sources(node), self.partitions(self.topics.state(node))
-        upstream = await self._upstream_topics() if node == START else []
+        upstream, is_growing = await self.upstream_and_growing() if node == START else ([], False)
         gone = tuple(f"{topic}.".encode() for topic in upstream if topic not in self._counts)
         wanted = {
             f"{task_name(self.topics, node, *source)}/{CHECKPOINT}".encode(): source
@@ -47,7 +54,8 @@ class StateReader:
         }
         # `start` tasks share partitions, where one's open transaction would hide another's counts.
         ranges = await self.cluster.offset_ranges(state, settled=node != START)
-        found: dict[bytes, bytes] = {}
+        # By partition too, since `grow` leaves a tombstone where a checkpoint used to be.
+        found: dict[tuple[int, bytes], bytes | None] = {}
         reach = 32
         while ranges:
             newest = {}
@@ -55,12 +63,16 @@ class StateReader:
                 for record in records:
                     key = record.key or b""
                     if key in wanted or (key.startswith(gone) and key.endswith(b"/checkpoint")):
-                        newest[key] = record.value
+                        newest[record.partition, key] = record.value
             found = newest | found
-            lacking = {s.partition % len(state) for key, s in wanted.items() if key not in found}
-            ranges = {p: s[:-reach] for p, s in ranges.items() if gone or p.partition in lacking}
+            homes = {(source.partition % len(state), key) for key, source in wanted.items()}
+            lacking = {partition for partition, _ in homes - found.keys()}
+            reads_all = gone or is_growing
+            ranges = {
+                p: s[:-reach] for p, s in ranges.items() if reads_all or p.partition in lacking
+            }
             ranges, reach = {p: offsets for p, offsets in ranges.items() if offsets}, reach * 16
-        loaded = [load(value, Checkpoint) for value in found.values()]
+        loaded = [load(value, Checkpoint) for value in found.values() if value]
         return {TopicPartition(each.topic, each.partition): each for each in loaded}
 
     async def unread_ranges(
@@ -117,9 +129,14 @@ class StateReader:
             for value in (await self.stored(node, PARKED)).values():
                 yield node, load(value, Parked).context
 
-    async def _upstream_topics(self) -> list[str]:
-        ranges = await self.cluster.offset_ranges(self.partitions(self.topics.meta))
-        return list(await read_latest(self.cluster, ranges, SOURCE))
+    async def upstream_and_growing(self) -> tuple[list[str], bool]:
+        """Return the upstream topics that workers have read, and whether a `grow` is unfinished."""
+        meta = TopicPartition(self.topics.meta, 0)
+        tables = Tables(self.cluster, keeps=lambda key, _: key.startswith((SOURCE, GROWTH)))
+        await tables.catch_up(await self.cluster.offset_ranges(self.partitions(meta.topic)))
+        growth = tables.values[meta].get(GROWTH)
+        is_growing = growth is not None and not load(growth, Growth).is_finished
+        return list(tables.under(meta, SOURCE)), is_growing
 
 
 class WaitWatcher:

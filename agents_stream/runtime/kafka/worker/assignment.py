@@ -11,6 +11,7 @@ from agents_stream.runtime.base import Outgoing
 from agents_stream.runtime.handlers import Handler
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.deploy_log import DeployGuard
+from agents_stream.runtime.kafka.growth.guard import GrowthGuard
 from agents_stream.runtime.kafka.transactions.hanging import TransactionGuard
 from agents_stream.runtime.kafka.worker.barrier import Barrier
 from agents_stream.runtime.kafka.worker.scheduling import (
@@ -40,10 +41,17 @@ class WorkerContext:
     """The trial of each flow, if this process is a `run` or a studio."""
     deploy_guard: DeployGuard | None = None
     """Set unless the worker follows deploys."""
+    growth_guards: dict[str, GrowthGuard] = field(default_factory=dict)
+    """By flow."""
     meters: Meters = field(default_factory=Meters)
     isolation: IsolationLock = field(default_factory=IsolationLock)
     start_throttle: StartThrottle = field(default_factory=StartThrottle)
     worker_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+
+    def growth_guard(self, flow: str) -> GrowthGuard:
+        if flow not in self.growth_guards:
+            self.growth_guards[flow] = GrowthGuard(self.cluster, flow)
+        return self.growth_guards[flow]
 
 
 class ServedNode:
@@ -69,8 +77,7 @@ class Assignment:
         self.handler = handler = node.handler
         self.shared = shared
         name = task_name(handler.topics, handler.node, source.topic, source.partition)
-        self.lock = f"{handler.topics.flow}.{handler.node}.{name}"
-        """The transactional ID under which the task changes hands."""
+        self.lock = handler.topics.lock(handler.node, name)
         self.key_prefix = f"{name}/"
         # Upstream's topic has its own partition count, so `start` tasks may share one.
         self.state = TopicPartition(

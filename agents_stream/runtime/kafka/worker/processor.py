@@ -18,6 +18,7 @@ from agents_stream.models.limiter import is_backfill
 from agents_stream.runtime.base import Outgoing, Record
 from agents_stream.runtime.concurrency import FinishOrder
 from agents_stream.runtime.kafka.cluster import partition_of
+from agents_stream.runtime.kafka.growth.placement import fits, placed
 from agents_stream.runtime.kafka.records import Checkpoint, is_finished_copy
 from agents_stream.runtime.kafka.worker.assignment import Assignment
 from agents_stream.runtime.kafka.worker.backlog import MAX_BYTES, Backlog, is_row, size_of
@@ -73,6 +74,7 @@ class PartitionProcessor:
         self._committer = committer
         self._owner = owner
         self._node = task.node
+        self._is_grown = task.shared.growth_guard(task.handler.topics.flow).has_grown
         self._order = FinishOrder() if task.handler.keeps_order(task.source.topic) else None
         self._backlog = Backlog(task.node.partitions, in_order=self._order is not None)
         self._copies: set[int] = set()
@@ -263,11 +265,24 @@ class PartitionProcessor:
         is_backfill.set(is_row(record))
         with self._order.place() if self._order else nullcontext() as turn:
             async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
-                writes = await self.task.handler.handle(record, job)
+                writes = self._forward(record) or await self.task.handler.handle(record, job)
                 if turn and writes.needs_order:
                     await turn()
                 # Added with no await since the handler read the store.
                 self._finish(record, record.offset, job, writes)
+
+    def _forward(self, record: Record) -> Writes | None:
+        """Send on a record whose writer still went by the partition count from before a `grow`."""
+        handler, count = self.task.handler, self._node.partitions
+        if (
+            not (self._is_grown and record.key)
+            or partition_of(record.key, count) == record.partition
+        ):
+            return None
+        if record.topic != handler.topics.node(handler.node):
+            return None
+        copy = placed(record, count)
+        return Writes([copy]) if fits(copy, self.task.shared.limits) else None
 
     async def _work_ahead(self, handover: Handover) -> None:
         record = handover.record

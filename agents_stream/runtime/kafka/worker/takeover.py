@@ -71,6 +71,9 @@ class Takeover:
         await self._prove_membership(consumer)
         async with AsyncExitStack() as stack:
             locks = await self._fence_locks(stack)
+            # After the locks, so that a `grow` which this misses will fence the claim.
+            growth = self._shared.growth_guard(self._topics.flow)
+            await growth.check(self._tasks[0].node.partitions)
             await self._restore()
             ranges = await self._cluster.offset_ranges(task.source for task in self._tasks)
 

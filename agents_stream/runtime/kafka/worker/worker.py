@@ -34,9 +34,9 @@ from agents_stream.runtime.kafka.controls import ControlFollower
 from agents_stream.runtime.kafka.deploy_log import DeployGuard
 from agents_stream.runtime.kafka.memory import MemoryFollower
 from agents_stream.runtime.kafka.provisioning import (
+    partition_count,
     provision,
     risky_settings,
-    shared_partition_count,
 )
 from agents_stream.runtime.kafka.quotas import KafkaQuotas
 from agents_stream.runtime.kafka.records import SERVED, SOURCE, Served, Source
@@ -185,6 +185,7 @@ class Worker:
             consumer := FlowConsumer(flow, own, self.shared, self.fail, client_id)
         )
         self._removed += [(consumer, node) for node in await served(gone if START in names else ())]
+        await self.shared.growth_guard(flow.name).check(partitions)
 
     async def serve_deployed(
         self, engine: Engine, nodes: Collection[str] | None, upstream: bool, client_id: str
@@ -193,7 +194,8 @@ class Worker:
         flow, cluster, loaded = engine.flow, self.shared.cluster, engine.versions.loaded
         if self._subscribed.get(flow.name) is loaded:
             return
-        partitions, existing = shared_partition_count(flow, await cluster.partition_counts()), set()
+        partitions, existing = await partition_count(cluster, flow), set()
+        await self.shared.growth_guard(flow.name).check(partitions)
         for version in loaded.values():
             existing |= await self._inspect_topics(version.flow, partitions, version.flow is flow)
         await self._read_controls(flow.name)
@@ -308,7 +310,10 @@ class Worker:
             "partitions" in flow.settings.model_fields_set
             and flow.settings.partitions != partitions
         ):
-            log.warning("topics exist, so `partitions` has no effect", partitions=partitions)
+            fix = "Set it to their count, or raise that with `agents-stream grow`."
+            log.warning(
+                "topics exist, so `partitions` has no effect", partitions=partitions, fix=fix
+            )
         # Another broker's list may still lack the topics that were just created.
         existing = {*await cluster.partition_counts(), *(plan.name for plan in plans)}
         self.shared.guard.topics |= written_topics(flow, existing)
