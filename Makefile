@@ -6,7 +6,7 @@ DATA ?= data
 # Without cached bytecode, every test process compiles the tests again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills chaos-million bench bench-grow bench-waits bench-quota bench-decisions bench-memory bench-retrieval bench-monitor
+.PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills chaos-million bench bench-grow bench-waits bench-quota bench-tenants bench-decisions bench-memory bench-retrieval bench-monitor
 
 install: .venv/installed-local
 
@@ -60,7 +60,7 @@ bench-monitor: .venv/installed-local,dev
 	$(BIN)/python -m benchmarks.monitor list
 	$(BIN)/python -m benchmarks.alerts
 
-bench-grow bench-waits bench-quota: bench-%: .venv/installed-local,dev
+bench-grow bench-waits bench-quota bench-tenants: bench-%: .venv/installed-local,dev
 	$(BIN)/python -m benchmarks.$*
 
 .venv/peers/installed: benchmarks/speed/peers.txt

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from agents_stream.flow.loader import load_flow
     from agents_stream.flow.outline import Outline, load_outline
     from agents_stream.runtime.ledger import Ledger
+    from agents_stream.runtime.tenant_usage import TenantUsage
 
 __all__ = [
     "AgentsStreamError",
@@ -47,6 +48,7 @@ __all__ = [
     "RunHandle",
     "RunHistory",
     "SetupError",
+    "TenantUsage",
     "Trace",
     "load_flow",
     "load_outline",
@@ -62,6 +64,7 @@ _EXPORTS = {
     "flow.loader": ("load_flow",),
     "flow.outline": ("Outline", "load_outline"),
     "runtime.ledger": ("Ledger",),
+    "runtime.tenant_usage": ("TenantUsage",),
 }
 
 

@@ -33,6 +33,7 @@ def test_the_package_exports_exactly_its_public_names():
         "RunHandle",
         "RunHistory",
         "SetupError",
+        "TenantUsage",
         "Trace",
         "load_flow",
         "load_outline",

@@ -37,6 +37,7 @@ from agents_stream.runtime.kafka.records import (
     Source,
     StartOffsets,
 )
+from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.steps.context import Receipt, RunContext
 from agents_stream.steps.examples import Example
 
@@ -57,7 +58,7 @@ RECORDS: dict[str, Any] = {
     "example": Example,
     "agent_card": AgentCard,
     "node_message": RunContext | Reply | Decided | RetryRequest | Candidate | ChildStart | Packed,
-    "state": Checkpoint | WaitHeader | Parked | Answered | Mark | RunContext | Packed,
+    "state": Checkpoint | WaitHeader | Parked | Answered | Mark | RunContext | TenantUsage | Packed,
     "conversation_message": OwnerMessage | Packed,
     "conversation_state": (
         Checkpoint
@@ -69,6 +70,7 @@ RECORDS: dict[str, Any] = {
         | PendingCancel
         | SlotTimedOut
         | Mark
+        | TenantUsage
         | Packed
     ),
     "comparison": RunComparison,

@@ -38,9 +38,12 @@ def conversation() -> None:
 @conversation.command()
 @flow_argument
 @click.argument("key")
+@click.option("--tenant", metavar="NAME", help="Whose key it is, if the flow has `input.tenant`.")
 @json_option
 @broker_options
-def show(flow_file: Path, key: str, as_json: bool, bootstrap: str | None) -> None:
+def show(
+    flow_file: Path, key: str, tenant: str | None, as_json: bool, bootstrap: str | None
+) -> None:
     """Show KEY's state, queue, last runs and histories, and what it waits for."""
     flow = load_outline(flow_file)
     if not flow.key_source:
@@ -48,11 +51,11 @@ def show(flow_file: Path, key: str, as_json: bool, bootstrap: str | None) -> Non
             f"{flow_file} has no `conversation`, so its runs have no keys. "
             "Add one, or look at a run with `trace`."
         )
-    if not (found := with_client(bootstrap, flow, lambda client: _read(client, key))):
+    if not (found := with_client(bootstrap, flow, lambda client: _read(client, key, tenant))):
         raise AgentsStreamError(
-            f"'{flow.name}' has nothing under the key '{one_line(key)}' on this broker. No worker "
-            "has read an event with that key, or it has expired. Copy a `conversation_key` from "
-            "the results."
+            f"'{flow.name}' has nothing under the key '{one_line(key)}'{_of(tenant)} on this "
+            "broker. No worker has read an event with that key, or it has expired. Copy a "
+            "`conversation_key` from the results."
         )
     if as_json:
         return say_json(found)
@@ -61,8 +64,8 @@ def show(flow_file: Path, key: str, as_json: bool, bootstrap: str | None) -> Non
     return None
 
 
-async def _read(client: Client, key: str) -> ConversationView | None:
-    if not (found := await client.conversation(key)):
+async def _read(client: Client, key: str, tenant: str | None) -> ConversationView | None:
+    if not (found := await client.conversation(key, tenant=tenant)):
         return None
     view = ConversationView(**vars(found))
     if run_id := _under_way(found):
@@ -70,6 +73,10 @@ async def _read(client: Client, key: str) -> ConversationView | None:
         if not (view.escalations or view.waiting_at):
             view.delayed_at = list(dict.fromkeys(_delays(await client.history(run_id))))
     return view
+
+
+def _of(tenant: str | None) -> str:
+    return f" of tenant '{one_line(tenant)}'" if tenant else ""
 
 
 def _under_way(found: Conversation) -> str | None:
@@ -85,7 +92,7 @@ def _delays(history: RunHistory) -> Iterator[str]:
 
 
 def _lines(found: ConversationView) -> Iterator[str]:
-    yield f"Conversation {one_line(found.key, 512)}"
+    yield f"Conversation {one_line(found.key, 512)}{_of(found.tenant)}"
     waits = list(_waits(found))
     yield from waits or [_standing(found)]
     yield "\nState" + ": empty" * (not found.state)

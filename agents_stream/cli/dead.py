@@ -9,6 +9,7 @@ from agents_stream.cli.terminal import one_line, say, say_json, tell
 from agents_stream.client.client import Client
 from agents_stream.client.dead_letters import in_chunks
 from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.tenants import unscoped
 from agents_stream.core.wording import plural
 from agents_stream.engine.conversations.runs import STALE_RETRY
 from agents_stream.engine.records import DeadLetter
@@ -95,7 +96,7 @@ def retry(
             for letter in letters:
                 cause = f"{letter.error.code} at '{letter.error.node}'"
                 if letter.run_id in stale:
-                    key = one_line(letter.key or "", 100)
+                    key = one_line(unscoped(letter.origin.tenant, letter.key or ""), 100)
                     tell(f"{letter.run_id} ({cause}) is refused: key '{key}' has moved on.")
                 elif letter.can_retry:
                     say(f"{letter.run_id} -> {retry_id(letter.run_id)}  {cause}")

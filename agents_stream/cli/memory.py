@@ -15,6 +15,7 @@ from agents_stream.cli.options import (
     verbose_option,
 )
 from agents_stream.cli.terminal import one_line, say_json, say_table, tell
+from agents_stream.client.arguments import as_tenant
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import plural, suggest
@@ -37,6 +38,7 @@ def _filters(command: Command) -> Command:
             "--source", type=click.Choice(["person", "model"]), help="Only this source's."
         ),
         click.option("--run", "run_id", metavar="RUN_ID", help="Only examples learnt in this run."),
+        click.option("--tenant", metavar="NAME", help="Only this tenant's own examples."),
     )
     for option in reversed(options):
         command = option(command)
@@ -63,8 +65,11 @@ def list_examples(
         for example in found:
             say_json(example)
     elif found:
-        rows = [(e.id, e.node, e.source, one_line(e.outputs), one_line(e.text, 80)) for e in found]
-        say_table([("id", "node", "source", "outputs", "text"), *rows])
+        rows = [("id", "node", "source", "outputs", "text")]
+        rows += [(e.id, e.node, e.source, one_line(e.outputs), one_line(e.text, 80)) for e in found]
+        tenants = ["tenant", *(one_line(e.tenant or "(all)") for e in found)]
+        has_tenants = any(example.tenant for example in found)
+        say_table([(t, *row) if has_tenants else row for t, row in zip(tenants, rows, strict=True)])
     else:
         tell("No learnt examples.")
 
@@ -107,12 +112,14 @@ def delete(
     type=click.Path(path_type=Path, allow_dash=True),
     help="A file with the columns of the agent's examples file, or - for stdin.",
 )
+@click.option("--tenant", metavar="NAME", help="Teach only this tenant. By default, all.")
 @read_options
 @broker_options
 def add(
     flow_file: Path,
     node: str | None,
     input_file: Path,
+    tenant: str | None,
     bootstrap: str | None,
     **reading: str | None,
 ) -> None:
@@ -120,16 +127,18 @@ def add(
     flow = load_and_warn(flow_file)
     name, agent = _agent(flow, node)
     assert agent.memory
+    tenant = None if tenant is None else as_tenant(tenant)
     # The flow's `format`, `encoding` and so on describe its own file, so the flags replace them.
     agent = agent.model_copy(update={"memory": agent.memory.model_copy(update=reading)})
 
     async def work(cluster: Cluster) -> int:
-        examples = await (await _open(flow, name, agent)).lessons_in(input_file)
+        examples = await (await _open(flow, name, agent)).lessons_in(input_file, tenant)
         await provision(cluster, flow)
         await write_examples(cluster, flow.name, {example.key: example for example in examples})
         return len(examples)
 
-    tell(f"Added {plural(on_cluster(bootstrap, work), 'example')} to '{name}'.")
+    whose = f" for tenant '{tenant}'" if tenant else " for all tenants" * flow.has_tenants
+    tell(f"Added {plural(on_cluster(bootstrap, work), 'example')} to '{name}'{whose}.")
 
 
 @memory.command()
@@ -169,6 +178,8 @@ def curve(flow_file: Path, node: str | None, only: str | None, as_json: bool) ->
 
 def _chosen(examples: list[Example], filters: dict[str, str | None]) -> list[Example]:
     wanted = {field: value for field, value in filters.items() if value}
+    if (tenant := filters["tenant"]) is not None:  # an empty one must not stand for all
+        wanted["tenant"] = as_tenant(tenant)
     return [e for e in examples if all(getattr(e, f) == value for f, value in wanted.items())]
 
 

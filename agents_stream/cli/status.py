@@ -4,6 +4,7 @@ import click
 
 from agents_stream.cli.common import with_client
 from agents_stream.cli.options import broker_options, flow_argument, json_option
+from agents_stream.cli.tenants import show_tenants
 from agents_stream.cli.terminal import duration, memory_summary, say, say_json, say_table
 from agents_stream.client.client import Client
 from agents_stream.flow.outline import load_outline
@@ -14,15 +15,18 @@ _IF_ANY = ("skipped", "duplicates", "merged", "delivered", "queued", "expired")
 
 @click.command()
 @flow_argument
+@click.option("--by-tenant", is_flag=True, help="Show each tenant's runs, spending and queues.")
 @json_option
 @broker_options
-def status(flow_file: Path, as_json: bool, bootstrap: str | None) -> None:
+def status(flow_file: Path, by_tenant: bool, as_json: bool, bootstrap: str | None) -> None:
     """Show the ledger: received = succeeded + blocked + failed + waiting + running.
 
     Input that no worker has read yet is the backlog. Events that started no run of their own are
     skipped, duplicates, merged, delivered or queued.
     """
     flow = load_outline(flow_file)
+    if by_tenant:
+        return show_tenants(flow, bootstrap, as_json=as_json)
     ledger = with_client(bootstrap, flow, Client.ledger)
     if as_json:
         return say_json(ledger)
@@ -31,6 +35,8 @@ def status(flow_file: Path, as_json: bool, bootstrap: str | None) -> None:
     say()
     nodes = ledger.nodes.items()
     say_table([("node", "lag", "waits"), *((name, node.lag, node.waits) for name, node in nodes)])
+    if queued := sum(node.queued for _, node in nodes):
+        say(f"\nOf that lag, {queued:,} wait for their tenant's turn. --by-tenant says whose.")
     if ledger.memory_answers:
         say(f"\n{memory_summary(ledger.memory_answers, ledger.audits, ledger.audits_agreed)}")
     if ledger.oldest_unfinished_seconds is not None:

@@ -57,6 +57,8 @@ def _heading(run_id: str, history: RunHistory) -> Iterator[str]:
     tokens = result.usage.input_tokens + result.usage.output_tokens
     spent = f"{plural(result.usage.model_calls, 'model call')}, {plural(tokens, 'token')}"
     yield f"Run {run_id}: {result.status} in {took}, {spent}"
+    if result.tenant:
+        yield f"Tenant {one_line(result.tenant)}"
     if result.retry_of:
         yield f"A retry of {result.retry_of}"
     if result.conversation_key is not None:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from agents_stream.core.component import parse_duration
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
+from agents_stream.core.tenants import CONTROL_CHARACTER
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.loader import load_flow
 
@@ -42,3 +43,17 @@ def as_seconds(given: Timeout) -> float | None:
         return given if given is None or isinstance(given, int | float) else parse_duration(given)
     except ValueError as error:
         raise AgentsStreamError(f"{error}.") from None
+
+
+def as_tenant(tenant: str | int) -> str:
+    """Return a tenant's name as `input.tenant` gives it. Raises AgentsStreamError."""
+    if (
+        type(tenant) not in (str, int)
+        or not str(tenant).strip()
+        or CONTROL_CHARACTER.search(str(tenant))
+    ):
+        raise AgentsStreamError(
+            f"{tenant!r} names no tenant. Give one line of text or a whole number, as the results' "
+            "`tenant` has it."
+        )
+    return str(tenant)

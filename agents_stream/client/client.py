@@ -8,7 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from agents_stream.client import controls, dead_letters, review
-from agents_stream.client.arguments import FlowSource, Timeout, as_flow, as_flows, as_seconds
+from agents_stream.client.arguments import (
+    FlowSource,
+    Timeout,
+    as_flow,
+    as_flows,
+    as_seconds,
+    as_tenant,
+)
 from agents_stream.client.controls import Applied, Cancellation, signed
 from agents_stream.client.conversations import Conversation, read_conversation
 from agents_stream.client.erasure import Eraser, Erasure
@@ -33,6 +40,7 @@ from agents_stream.runtime.base import Outgoing, Runtime
 from agents_stream.runtime.events import RUN_ID, EventEncoder, row_run_id
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.partitioner import Partitioner
+from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.runtime.topics import Topics
 
 if TYPE_CHECKING:
@@ -212,9 +220,22 @@ class Client:
         """Count the flow's runs by where they stand."""
         return await self._open.runtime.ledger(self._outline)
 
-    async def conversation(self, key: str | int) -> Conversation | None:
+    async def tenants(self) -> list[TenantUsage]:
+        """Return each tenant's runs by status, what they have spent, and its queues' lengths."""
+        return await self._open.runtime.tenants(self.flow.name)
+
+    async def conversation(
+        self, key: str | int, *, tenant: str | int | None = None
+    ) -> Conversation | None:
         """Return a key's state, queue and recent runs, or None if nothing is stored under it."""
-        return await read_conversation(self._open.runtime, self.flow.name, key)
+        name = None if tenant is None else as_tenant(tenant)
+        found = await read_conversation(self._open.runtime, self.flow.name, key, name)
+        if not (found or name) and self.flow.has_tenants:
+            raise AgentsStreamError(
+                f"'{self.flow.name}' has `input.tenant`, so a key is one tenant's. Name that with "
+                "--tenant, or in Python with `tenant=`."
+            )
+        return found
 
     async def escalations(self, *, closed_too: bool = False) -> list[Escalation]:
         """Return the open escalations, the most urgent and the oldest first."""

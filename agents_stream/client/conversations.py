@@ -3,9 +3,10 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from agents_stream.core.data import Data
+from agents_stream.core.data import Data, Omissible
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
+from agents_stream.core.tenants import scoped
 from agents_stream.engine.conversations.messages import Arrival
 from agents_stream.engine.conversations.state import (
     HEADER,
@@ -40,6 +41,7 @@ class Conversation(Data):
     """What is stored under one key."""
 
     key: str
+    tenant: Omissible = None
     state: dict[str, Json]
     queued: int
     queue: list[QueuedEvent]
@@ -55,11 +57,13 @@ class Conversation(Data):
     """By agent, oldest first."""
 
 
-async def read_conversation(runtime: Runtime, flow: str, key: str | int) -> Conversation | None:
+async def read_conversation(
+    runtime: Runtime, flow: str, key: str | int, tenant: str | None
+) -> Conversation | None:
     if type(key) not in (str, int):
         raise AgentsStreamError(f"A conversation's key is text or a whole number, not {key!r}.")
-    prefix = prefix_of(key := str(key))
-    found = await runtime.conversations(flow, [key], (HEADER, QUEUE, HISTORY))
+    prefix = prefix_of(stored_key := scoped(tenant, key := str(key)))
+    found = await runtime.conversations(flow, [stored_key], (HEADER, QUEUE, HISTORY))
     if not (stored := found.get(prefix + HEADER)):
         return None
     header = load(stored, ConversationHeader)
@@ -67,6 +71,7 @@ async def read_conversation(runtime: Runtime, flow: str, key: str | int) -> Conv
     queue = [found[name] for name in names if name in found][:LISTED_EVENTS]
     return Conversation(
         key=key,
+        tenant=tenant,
         state=header.state,
         queued=header.queued,
         queue=[_queued(load(value, Arrival)) for value in queue],

@@ -11,11 +11,12 @@ from typing import TypeGuard
 from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
+from agents_stream.core.tenants import scoped
 from agents_stream.engine.controls import Controls
 from agents_stream.engine.conversations.owner import ConversationOwner
 from agents_stream.engine.executor import NodeExecutor
 from agents_stream.engine.identity import RunIdentity, identify
-from agents_stream.engine.input import Event, select
+from agents_stream.engine.input import Event, select, with_tenant
 from agents_stream.engine.messages import (
     Candidate,
     ChildStart,
@@ -95,7 +96,7 @@ class Engine:
         if event.flow_version and not self.versions.takes_new_runs(event.flow_version):
             problem = f"Version {event.flow_version}, which the replay names, is no longer served."
             event = replace(event, problem=RunError("flow_changed", problem), flow_version=None)
-        with await self._version_for(run_id, event) as version:
+        with await self._version_for(run_id, origin, event) as version:
             return await version.starter.on_event(run_id, origin, event, awaited=awaited)
 
     async def identify(
@@ -268,14 +269,15 @@ class Engine:
             return False  # from before the first deploy. Its answer will show whether it can go on
         return not self.versions.is_pinned(header.flow_version)
 
-    async def _version_for(self, run_id: str, record: Event) -> FlowVersion:
+    async def _version_for(self, run_id: str, origin: Origin, record: Event) -> FlowVersion:
         """With a canary, a conversation's events go by its key, and others by their run ID."""
         name = run_id
         if self.versions.canary and (source := self.flow.key_source):
             with suppress(RunError):  # the version that gets the event reports that
                 event = await select(self.flow.settings.input, record)
                 if isinstance(event, dict):
-                    name = await source.key_of(event, record.fields(self.flow.upstream_fields))
+                    key = await source.key_of(event, record.fields(self.flow.upstream_fields))
+                    name = scoped((await with_tenant(self.flow, origin, event, record)).tenant, key)
         return self.versions.of(record.flow_version, name)
 
 

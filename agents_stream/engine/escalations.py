@@ -42,6 +42,7 @@ def notice_of(
         run_id=context.run_id,
         root_run_id=parent.root_run_id if parent else context.run_id,
         event_id=context.event_id,
+        tenant=context.origin.tenant,
         opened_at=opened_at,
         deadline=deadline,
         labels=subjects_of(address.flow, context),

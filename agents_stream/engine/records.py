@@ -35,6 +35,7 @@ class Result(Data):
     replay_of: Omissible = None
     """The run whose event this one replayed."""
     origin: Origin
+    tenant: Omissible = None
     conversation_key: Omissible = None
     event_ids: Annotated[list[str | int | None] | None, OMIT_NONE] = None
     """In a conversation, all of the run's events: its burst, and then those that its waits took."""
@@ -48,6 +49,7 @@ class Trace(Data):
     v: Literal[1] = 1
     run_id: str
     event_id: str | int | None = None
+    tenant: Omissible = None
     flow: str
     flow_version: str
     """The version that ran this step."""
@@ -109,6 +111,7 @@ class Escalation(Data):
     root_run_id: str
     """The run that an event started. It differs from `run_id` inside a child run."""
     event_id: str | int | None
+    tenant: Omissible = None
     name: str
     """The name of the tool or node that asks."""
     description: str

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from agents_stream.core import clock
 from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.tenants import unscoped
 from agents_stream.engine.conversations.messages import RunEnded
 from agents_stream.engine.conversations.snapshots import join_snapshots
 from agents_stream.engine.messages import End, Output, Send, send_context, send_reply
@@ -134,6 +135,7 @@ class Router:
             retry_of=context.origin.retry_of,
             replay_of=context.origin.replay_of,
             origin=context.origin,
+            tenant=context.origin.tenant,
         )
         if not (snapshot := context.conversation):
             return [End(result, restart)]
@@ -145,7 +147,7 @@ class Router:
 def _list_events(result: Result, snapshot: Snapshot) -> None:
     merged = [each.event_id for each in snapshot.receipts if each.status == "merged"]
     delivered = [each.event_id for each in snapshot.receipts if each.status == "delivered"]
-    result.conversation_key = snapshot.key
+    result.conversation_key = unscoped(result.tenant, snapshot.key)
     result.event_ids = [*merged, result.event_id, *delivered]
     # A retry has the failed run's events too, but their receipts name that run.
     result.receipts = [each for each in snapshot.receipts if each.run_id == result.run_id]

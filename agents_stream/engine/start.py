@@ -10,8 +10,9 @@ from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, kind_of
 from agents_stream.core.log import log
 from agents_stream.core.resources import Resources
+from agents_stream.core.tenants import scoped
 from agents_stream.engine.conversations.messages import Arrival
-from agents_stream.engine.input import SKIPPED, Event, event_id_of, select
+from agents_stream.engine.input import SKIPPED, Event, event_id_of, select, with_tenant
 from agents_stream.engine.messages import (
     Candidate,
     ChildStart,
@@ -80,7 +81,7 @@ class RunStarter:
             if (event := await select(flow.settings.input, record)) is SKIPPED:
                 return self._skip(run_id, origin)
             context = self.new_context(run_id, origin, event, record)
-            valid = await self.validate(context, event)
+            valid = await self.validate(context, event, record)
             effects = await self._forward(context, valid, record, awaited=awaited)
         except RunError as error:
             return self._reject_record(context or self.new_context(run_id, origin), record, error)
@@ -93,7 +94,7 @@ class RunStarter:
         self, context: RunContext, event: dict[str, Json], record: Event, *, awaited: bool
     ) -> Effects:
         """Send a valid event to its key's owner, to be deduplicated, or to the first node."""
-        flow, dedupes = self.flow, self.flow.settings.input.dedupe
+        flow, dedupes, tenant = self.flow, self.flow.settings.input.dedupe, context.origin.tenant
         if dedupes and context.event_id is None and not self._has_warned:
             self._has_warned = True
             fix = "Check `input.id`, which must lead to text or a whole number."
@@ -105,7 +106,7 @@ class RunStarter:
         if source := flow.key_source:
             now, fields = clock.time(), record.fields(flow.upstream_fields)
             arrival = Arrival(
-                key=record.conversation_key or await source.key_of(event, fields),
+                key=record.conversation_key or scoped(tenant, await source.key_of(event, fields)),
                 context=context,
                 event=event,
                 at=min(record.at or now, now),
@@ -121,7 +122,7 @@ class RunStarter:
         candidate = Candidate(
             context=context, event=event, awaited=awaited, keeps_version=bool(record.flow_version)
         )
-        return Effects([Send(flow.name, START, str(context.event_id), candidate)])
+        return Effects([Send(flow.name, START, scoped(tenant, str(context.event_id)), candidate)])
 
     def _reject_record(self, context: RunContext, record: Event, error: RunError) -> Effects:
         # The dead letter has the record's bytes, so it needs no envelope.
@@ -132,7 +133,7 @@ class RunStarter:
     def on_candidate(self, candidate: Candidate, state: State) -> Effects:
         """Begin a run, unless the event's ID was seen within `input.dedupe`."""
         context = candidate.context.replace(flow_version=self.version_for(candidate.context))
-        key, now = f"{SEEN}{context.event_id}", clock.time()
+        key, now = SEEN + scoped(context.origin.tenant, str(context.event_id)), clock.time()
         seen = state.get(key, Mark)
         if seen and (seen.due or 0) > now and not context.origin.retry_of:
             return self.duplicate(context, seen, awaited=candidate.awaited)
@@ -230,10 +231,13 @@ class RunStarter:
             is_cancellable=settings is not None and settings.while_waiting == "cancel",
         )
 
-    async def validate(self, context: RunContext, event: Json) -> dict[str, Json]:
+    async def validate(
+        self, context: RunContext, event: Json, record: Event | None = None
+    ) -> dict[str, Json]:
         """Return the event with its defaults filled in. Raises RunError if it is invalid.
 
         It first notes in the context what guardrails would match, so that traces hide it.
+        With the event's `record`, it also notes the tenant.
         """
         if self._lookahead.is_active:
             await self._lookahead.learn(step := self._step(context), event)
@@ -244,6 +248,8 @@ class RunStarter:
             raise RunError(
                 "invalid_input", f"An event must be a JSON object, not {kind_of(event)}."
             )
+        if record and self.flow.tenant_source:
+            context.origin = await with_tenant(self.flow, context.origin, event, record)
         try:
             return self.flow.input_shape.accept(event)
         except ValueError as error:

@@ -73,6 +73,7 @@ def trace_of_step(flow: Flow, step: Step, status: Json, output: Json, cause: Cau
     return Trace(
         run_id=context.run_id,
         event_id=redactor.text(event_id) if isinstance(event_id, str) else event_id,
+        tenant=context.origin.tenant,
         flow=flow.name,
         flow_version=flow.version,
         node=step.node,
@@ -111,6 +112,7 @@ def trace_of_answer(
     attributes = {"agents_stream.escalation.id": id_of(to)}
     return Trace(
         run_id=to.run_id,
+        tenant=context.origin.tenant if context else None,
         flow=flow.name,
         flow_version=flow.version,
         node=to.node,
@@ -137,6 +139,7 @@ def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:
     if not own:
         step = Trace(
             run_id=result.run_id,
+            tenant=result.tenant,
             flow=flow,
             flow_version=result.flow_version,
             node=node,

@@ -377,11 +377,13 @@ def child_run_id(address: Address) -> str:
 
 
 def _start_child(address: Address, context: RunContext, ask: ChildRun) -> Send:
-    above = context.parent
+    above, origin = context.parent, context.origin
     start = ChildStart(
         run_id=child_run_id(address),
         event=ask.event,
-        origin=Origin(traceparent=context.origin.traceparent, tracestate=context.origin.tracestate),
+        origin=Origin(
+            traceparent=origin.traceparent, tracestate=origin.tracestate, tenant=origin.tenant
+        ),
         parent=Parent(
             reply_to=address,
             root_flow=above.root_flow if above else address.flow,

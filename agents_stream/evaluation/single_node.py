@@ -37,7 +37,7 @@ class SingleNode:
             return None
         context = self._starter.new_context(run_id, Origin(), event, record)
         with suppress(RunError):  # a node alone may need only a part of the event, or none of it
-            event = await self._starter.validate(context, event)
+            event = await self._starter.validate(context, event, record)
         if not (source := self._flow.key_source):
             return context.replace(vars={START: {"output": event}})
         if not isinstance(event, dict):

@@ -5,64 +5,16 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field as Constraint
 from pydantic import field_validator, model_validator
-from pydantic_core import core_schema
 
 from agents_stream.core.component import Component, Duration
-from agents_stream.core.errors import RunError
-from agents_stream.core.jsonio import Json, as_text, encode, kind_of
-from agents_stream.core.source import Text
-from agents_stream.expressions.expression import UPSTREAM, Expression, Scope
-from agents_stream.expressions.javascript import UNDEFINED
-from agents_stream.expressions.templates import Template
+from agents_stream.core.jsonio import Json, encode
+from agents_stream.expressions.expression import UPSTREAM
 from agents_stream.flow.graph import START
 from agents_stream.flow.input import Input, at_path
+from agents_stream.flow.key_template import KeyTemplate
 
 DEFAULT_MAX_QUEUED = 20_000
-MAX_KEY_CHARS = 512
 MAX_STATE_BYTES = 64 * 1024
-
-
-class KeyTemplate(Template):
-    """A template whose expressions must each give text or a number. A lone path needs no braces."""
-
-    @classmethod
-    def parse(cls, value: Json, info: core_schema.ValidationInfo) -> Self:
-        parsed = super().parse(value, info)
-        if parsed.parts != [parsed.prefix] or not parsed.prefix.startswith(("$vars", "$metadata")):
-            return parsed
-        expression = Expression(parsed.prefix, Text.of(value).place)
-        if info.context:
-            info.context.scripts.append(expression)
-        return cls([expression])
-
-    async def key(self, scope: Scope) -> str:
-        """Raises RunError if the event has no usable key."""
-        key = self.fill([await _piece(p, scope) for p in self.parts if isinstance(p, Expression)])
-        if not key.strip():
-            raise _no_key("it is empty")
-        if len(key) > MAX_KEY_CHARS:
-            raise _no_key(f"it has {len(key):,} characters, and the limit is {MAX_KEY_CHARS}")
-        return key
-
-
-async def _piece(expression: Expression, scope: Scope) -> str:
-    try:
-        value = await expression.evaluate(scope)
-    except RunError as error:
-        raise _no_key(error.message.removesuffix(".")) from None
-    if value is UNDEFINED or (isinstance(value, str) and not value.strip()):
-        raise _no_key(f"{expression} is {'missing' if value is UNDEFINED else 'empty'}")
-    if type(value) not in (str, int, float):
-        raise _no_key(f"{expression} is {kind_of(value)}, not text or a number")
-    # JSON does not tell 7.0 from 7.
-    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-
-def _no_key(why: str) -> RunError:
-    fix = "Mend the event or `conversation.key`, or skip such records with `input.when`."
-    return RunError(
-        "no_conversation_key", f"The event has no usable conversation key: {why}. {fix}"
-    )
 
 
 class ConversationSettings(Component):
@@ -104,7 +56,7 @@ class ConversationSettings(Component):
 
 @dataclass(frozen=True)
 class KeySource:
-    """Works out events' keys: for `start`, and for senders, which partition by them."""
+    """Works out events' keys or tenants: for `start`, and for senders, which partition by keys."""
 
     template: KeyTemplate
     events: Input

@@ -48,7 +48,7 @@ class ExpressionCheck:
     def check(self, script: Script, owner: str | None) -> None:
         """Report the script's problems. `owner` is its node, or None for the flow's `output`.
 
-        It is START for `input.when`, and CONVERSATIONS for `conversation.key`.
+        It is START for `input.when`, and CONVERSATIONS for `conversation.key` and `input.tenant`.
         """
         if failure := syntax_error(script.body):
             line, cause = failure
@@ -95,7 +95,7 @@ class ExpressionCheck:
                 names["$event"] = self._event
             if self._graph.vertices[owner].loop:
                 names |= {"$item": {}, "$index": {"type": "integer"}}
-        metadata = [*METADATA, "idempotency_key"] if "$args" in names else METADATA
+        metadata = [*METADATA, "tenant", *["idempotency_key"] * ("$args" in names)]
         names["$metadata"] = object_of({name: {} for name in metadata} | _UPSTREAM)
         if self._state is not None:
             events = {"type": "array", "items": self._event}

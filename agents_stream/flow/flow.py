@@ -43,7 +43,8 @@ class Flow:
     files: Mapping[Path, str] = field(default_factory=dict, repr=False)
     """Its own file and those that it names, each with the fingerprint that it had when loaded."""
     references: Mapping[str | None, list[Reference]] = field(default_factory=dict, repr=False)
-    """As `reads`, for all names. START has `input.when`, and CONVERSATIONS the key."""
+    """As `reads`, for all names. START has `input.when`, and CONVERSATIONS the key and
+    the tenant."""
     document: Document | None = field(default=None, repr=False)
     """Its file, as it was read."""
     named: Sequence[Named] = field(default=(), repr=False)
@@ -59,6 +60,15 @@ class Flow:
     def key_source(self) -> KeySource | None:
         """None unless the flow has a `conversation`."""
         return self.settings.key_source
+
+    @cached_property
+    def tenant_source(self) -> KeySource | None:
+        events = self.settings.input
+        return KeySource(events.tenant, events) if events.tenant else None
+
+    @property
+    def has_tenants(self) -> bool:
+        return self.tenant_source is not None
 
     @cached_property
     def input_shape(self) -> Shape:

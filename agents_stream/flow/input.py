@@ -9,6 +9,7 @@ from agents_stream.core.component import Component, Duration, TopicName, as_list
 from agents_stream.core.fields import Field
 from agents_stream.core.jsonio import Json
 from agents_stream.expressions.expression import Condition
+from agents_stream.flow.key_template import TenantTemplate
 from agents_stream.flow.start_position import StartPosition
 from agents_stream.serdes.settings import SchemaRegistry
 
@@ -33,6 +34,9 @@ class Input(Component):
     """Required unless they have a `default`. Other fields pass through."""
     dedupe: Duration | None = None
     """For this long, another event with the same `id` starts no run."""
+    tenant: TenantTemplate | None = None
+    """Such as `{{ $vars.start.output.account }}`. [Tenants](tenants.md) take turns, and have their
+    own conversations, event IDs, memory and usage."""
     schema_registry: SchemaRegistry | None = None
     """Lets events be Avro, Protobuf or JSON Schema."""
 

@@ -22,6 +22,9 @@ def input_problems(
         yield "topic", "the flow would read its own output. Name another", False
     if any(path.startswith(("$event", "$.", "{{")) for path in events.path):
         yield "path", "this is no expression. Name fields, as in `data.item`", False
+    if events.tenant and events.tenant.parts == [events.tenant.prefix]:
+        fix = "For a field, write {{ $vars.start.output.… }}"
+        yield "tenant", f"all events get this one tenant. {fix}", True
     if not (name := events.id):
         if events.dedupe:
             yield "dedupe", "`dedupe` goes by `input.id`. Name that field", False

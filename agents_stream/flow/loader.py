@@ -350,6 +350,8 @@ class _Loader:
             around = [n for n, v in self._vertices.items() if path[: len(v.path)] == v.path]
             # Only a standalone agent's inputs stand nowhere in the file.
             owner = around[-1] if around else _SECTIONS.get(str(path[0])) if path else "agent"
+            if path[:2] == ("input", "tenant"):  # it sees what a conversation's key does
+                owner = CONVERSATIONS
             check.check(script, owner)
             reads[owner] += script.references
         return reads

@@ -42,6 +42,10 @@ class Outline:
         nodes, key = tuple(flow.nodes), flow.key_source
         return cls(flow.name, events.topic, nodes, key, events.from_, events, flow.document, count)
 
+    @property
+    def has_tenants(self) -> bool:
+        return self.events.tenant is not None
+
 
 def load_outline(path: str | Path, environment: Mapping[str, str] | None = None) -> Outline:
     """Read only a flow's name and topics, which needs none of its credentials. Raises FlowError."""
@@ -54,6 +58,7 @@ def load_outline(path: str | Path, environment: Mapping[str, str] | None = None)
         wanted["conversation"] = {"key": conversation.get("key")}
         needed += ["id", "fields"]
     if isinstance(events, dict):
+        needed += ["tenant", "id", "fields"] * bool(events.get("tenant"))
         wanted["input"] = {key: events[key] for key in needed if events.get(key)}
     try:
         settings = FlowSettings.model_validate(wanted)

@@ -4,11 +4,11 @@ import asyncio
 import math
 import random
 import time
-from collections import deque
 from contextvars import ContextVar
 from dataclasses import dataclass
 
 from agents_stream.core.errors import Fault, ModelError, ServerError
+from agents_stream.models.fair_queue import FairQueue
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 10.0
@@ -97,8 +97,8 @@ class Limiter:
         self.pause = pause or Pause()
         self.pause.limiters.append(self)
         self._next_start = 0.0
-        self._queue: deque[asyncio.Future[bool]] = deque()
-        self._backfill: deque[asyncio.Future[bool]] = deque()
+        self._queue = FairQueue[asyncio.Future[bool]]()
+        self._backfill = FairQueue[asyncio.Future[bool]]()
         self._impatient: set[asyncio.Future[bool]] = set()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -130,9 +130,9 @@ class Limiter:
             return False
         turn = asyncio.get_running_loop().create_future()
         if ahead and self.outage:
-            self._queue.appendleft(turn)
+            self._queue.add(turn, ahead=True)
         else:
-            (self._backfill if is_backfill.get() else self._queue).append(turn)
+            (self._backfill if is_backfill.get() else self._queue).add(turn)
         if not patient:
             self._impatient.add(turn)
         self._admit()
@@ -188,8 +188,10 @@ class Limiter:
         return True
 
     def _admit(self) -> None:
-        while (queue := self._queue or self._backfill) and (queue[0].done() or self._take_turn()):
-            turn = queue.popleft()
+        while (queue := self._queue or self._backfill) and (
+            queue.first.done() or self._take_turn()
+        ):
+            turn = queue.pop()
             if not turn.done():
                 turn.set_result(True)
         if queue and self._has_room and not self._timer:

@@ -5,14 +5,15 @@ It waits through an outage, and fails a run only for a fault in that run's own r
 
 import asyncio
 import time
-from collections.abc import Awaitable, Hashable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Hashable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError
 from agents_stream.core.log import log
+from agents_stream.core.tenants import current_tenant
 from agents_stream.models.call_history import CallHistory
 from agents_stream.models.chat import Message, Provider, Reply, Request
 from agents_stream.models.error_responses import ENTRA_FIXES, FIXES
@@ -77,6 +78,7 @@ class Model:
         )
         self._requests: RateLimiter = same._requests if same else RateLimiter(rates[0])
         self._tokens: RateLimiter = same._tokens if same else RateLimiter(rates[1])
+        self._rate_turn: Limiter = same._rate_turn if same else Limiter(1)
         self._history: CallHistory = twin._history if twin else CallHistory()
         self._hangs: HangDetector = (
             twin._hangs
@@ -250,8 +252,9 @@ class Model:
             if gate.is_closed:
                 return None
             if self._has_rates:
-                await self._requests.spend(1)
-                await self._tokens.spend(estimate)
+                async with self._in_turn():
+                    await self._requests.spend(1)
+                    await self._tokens.spend(estimate)
             charge = await self._spend_quota(estimate, span)
             if self.limiter.paused or gate.is_closed:
                 self._requests.correct(-1)
@@ -278,6 +281,16 @@ class Model:
         self.meter.seconds += time.monotonic() - began
         self._note_answer(began)
         return reply
+
+    @asynccontextmanager
+    async def _in_turn(self) -> AsyncIterator[None]:
+        """Let one tenant's call at a time wait for the rates, which serve callers as they come."""
+        has_turn = current_tenant.get() is not None and await self._rate_turn.enter()
+        try:
+            yield
+        finally:
+            if has_turn:
+                self._rate_turn.leave()
 
     async def _others_succeed(self, error: ModelError, strikes: int) -> bool:
         """Return whether the model works for other calls. If there are none, send it a probe."""

@@ -74,16 +74,18 @@ class AgentMemory:
         if self.memory.file:
             await self.memory.load(await self._rows_of(self.memory.file))
 
-    async def lessons_in(self, path: Path) -> list[Example]:
+    async def lessons_in(self, path: Path, tenant: str | None = None) -> list[Example]:
         """Returns a file's rows as examples that a person answered. Raises FileError."""
-        return [await self._example(*row, "person", None) for row in await self._rows_of(path)]
+        rows = await self._rows_of(path)
+        return [await self._example(*row, "person", None, tenant) for row in rows]
 
     async def recall(self, step: Step, prompt: str) -> Advice:
         """Returns the outputs that memory is sure of, and examples for a model that writes any."""
         if not (text := self._text_of(prompt)):
             return Advice()
         with step.spans.record("recall", {}) as span:
-            found, guess = self._apply_audits(await self.memory.recall(text))
+            found = await self.memory.recall(text, step.context.origin.tenant)
+            found, guess = self._apply_audits(found)
             settled = self._labels_in(found.answer.outputs) if found.answer else {}
             source = ("writer" if self.written else "memory") if settled else "model"
             used = [
@@ -168,7 +170,8 @@ class AgentMemory:
         text = self._text_of(mask_known(prompt, step.masks))
         if text and len(as_text(answers)) <= MAX_EXAMPLE_CHARS:
             answers = mask_known(answers, step.masks)
-            step.learned.append(await self._example(text, answers, source, step.context.run_id))
+            run_id, tenant = step.context.run_id, step.context.origin.tenant
+            step.learned.append(await self._example(text, answers, source, run_id, tenant))
 
     def _apply_audits(self, found: "Recall") -> "tuple[Recall, Guess | None]":
         """Withholds an answer that the audits speak against. They never overrule a person."""
@@ -191,10 +194,15 @@ class AgentMemory:
         return {name: outputs[name] for name in self.memory.labels}
 
     async def _example(
-        self, text: str, answers: dict[str, Json], source: Source, run_id: str | None
+        self,
+        text: str,
+        answers: dict[str, Json],
+        source: Source,
+        run_id: str | None,
+        tenant: str | None,
     ) -> Example:
         text, answers = await self._anonymizer.mask(text), await self._masked_answers(answers)
-        return Example.learned(self.memory.node, text, answers, source, run_id)
+        return Example.learned(self.memory.node, text, answers, source, run_id, tenant)
 
     async def _masked_answers(self, answers: dict[str, Json]) -> dict[str, Json]:
         free = {name: v for name, v in answers.items() if not is_label(self._outputs.get(name, {}))}

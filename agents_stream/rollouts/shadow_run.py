@@ -11,6 +11,7 @@ from agents_stream.core.clock import StoppedClock
 from agents_stream.core.errors import RunBlocked, RunError, ToolError
 from agents_stream.core.jsonio import Json, as_text, encode
 from agents_stream.core.plugins import plugin_of
+from agents_stream.core.tenants import scoped
 from agents_stream.core.wording import clip, describe
 from agents_stream.engine.conversations.messages import OWNER_MESSAGE, Arrival, Remembered
 from agents_stream.engine.conversations.runs import HISTORIES
@@ -174,7 +175,9 @@ class ShadowRun:
     def _seed(self, owner: LocalNode, first: Record) -> None:
         """Give the conversation the state and the histories that the past run began with."""
         arrival, self._is_seeded = OWNER_MESSAGE.validate_json(unpack(first.value or b"")), True
-        if not isinstance(arrival, Arrival) or arrival.key != self._past.result.conversation_key:
+        past = self._past.result
+        key = past.conversation_key and scoped(past.tenant, past.conversation_key)
+        if not isinstance(arrival, Arrival) or arrival.key != key:
             raise _NotComparable("The past run was in another conversation, or in none.")
         state, histories = self._at_start(STATE_ATTRIBUTE), self._at_start(HISTORY_ATTRIBUTE)
         if "state" in self._flow.conversation_fields_of([None, *self._flow.nodes]):

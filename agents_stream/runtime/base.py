@@ -10,6 +10,7 @@ from agents_stream.engine.records import Position
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.ledger import Ledger
+from agents_stream.runtime.tenant_usage import TenantUsage
 
 ROW_HEADER = "agents-stream-row"
 """Marks a file's row. On the input topic it gives the batch, number and line."""
@@ -103,6 +104,8 @@ class Runtime(Protocol):
         """Whether any worker is consuming the node's topic."""
 
     async def ledger(self, flow: Outline) -> Ledger: ...
+
+    async def tenants(self, flow: str) -> list[TenantUsage]: ...
 
     async def conversations(
         self, flow: str, keys: Collection[str], parts: tuple[str, ...]

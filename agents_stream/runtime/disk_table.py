@@ -75,6 +75,14 @@ class DiskTable(MutableMapping[str, bytes]):
             found = self._db.execute("SELECT key FROM state WHERE instr(key, ?)", [part])
             return [key[len(self._prefix) :] for (key,) in found]
 
+    def first(self, start: str) -> tuple[str, bytes] | None:
+        """Return the lowest key from `start` on, and its value."""
+        self._flush()
+        with _disk_errors():
+            query = "SELECT key, value FROM state WHERE key >= ? ORDER BY key LIMIT 1"
+            row = self._db.execute(query, [self._prefix + start]).fetchone()
+        return (row[0][len(self._prefix) :], row[1]) if row else None
+
     def _change(self, key: str, value: bytes | None) -> None:
         key = self._prefix + key
         self._pending_bytes += len(value or b"") - len(self._pending.get(key) or b"")
@@ -120,6 +128,6 @@ def _disk_errors() -> Iterator[None]:
         yield
     except sqlite3.OperationalError as error:
         raise SetupError(
-            f"Conversations' state can't be kept in a temporary file: {error}. Nothing is lost. "
-            "Set TMPDIR to a folder that can be written and has room."
+            f"Conversations or tenants' queues can't be kept in a temporary file: {error}. "
+            "Nothing is lost. Set TMPDIR to a folder that can be written and has room."
         ) from error

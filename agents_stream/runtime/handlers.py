@@ -1,12 +1,13 @@
 """Decodes each record, hands it to the engine, and returns what to write. Both runtimes use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 from agents_stream.core.errors import RunError, SetupError
 from agents_stream.core.log import log
 from agents_stream.engine import escalations
-from agents_stream.engine.conversations.messages import OWNER_MESSAGE
+from agents_stream.engine.conversations.messages import OWNER_MESSAGE, Arrival
 from agents_stream.engine.conversations.state import QUEUE
 from agents_stream.engine.engine import Engine
 from agents_stream.engine.executor import report_bug
@@ -14,6 +15,7 @@ from agents_stream.engine.messages import (
     NODE_MESSAGE,
     Decided,
     Effects,
+    NodeMessage,
     Output,
     Send,
 )
@@ -30,7 +32,9 @@ from agents_stream.runtime.events import (
 )
 from agents_stream.runtime.serializer import Serializer, SizeLimits, Writes, is_live
 from agents_stream.runtime.state_store import StateStore
+from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.runtime.topics import Topics
+from agents_stream.runtime.turns import Turns
 from agents_stream.steps.context import RunContext
 from agents_stream.steps.outcomes import Publication
 from agents_stream.steps.step import Driver
@@ -76,6 +80,7 @@ class Handler(ABC):
         self.node = node
         self.topics = Topics(engine.flow.name)
         self.serializer = Serializer(self.topics, node, limits)
+        self._turns = Turns(engine, node, self.serializer)
 
     @property
     def capacity(self) -> int:
@@ -102,6 +107,13 @@ class Handler(ABC):
         if job.saved_key in job.store:
             writes.state[job.saved_key] = None
         return writes
+
+    def next_turns(self, store: StateStore) -> Iterable[Writes]:
+        """Send on the queued steps that now have room. Apply each one's writes before the next."""
+        if not store.queues.length:
+            return ()
+        store.queues.capacity = self.capacity
+        return self._turns.release(store.queues)
 
     def due_of(self, key: str, value: bytes) -> float | None:
         return self.engine.due_of(self.node, key, value)
@@ -206,6 +218,14 @@ class NodeHandler(Handler):
             await self.engine.load_for(message, job.store)
         elif isinstance(message, RunContext) and message.flow_version not in versions.loaded:
             await job.check_may_handle(live=is_live(message), version=message.flow_version)
+        if not (isinstance(message, RunContext) and message.origin.tenant):
+            return await self._run(message, record, job)
+        # A step's saved progress, and the blame for a crash, go by its record's offset.
+        must_run, queues = bool(saved or job.forced_error), job.store.queues
+        queues.capacity, run = self.capacity, partial(self._run, message, record, job)
+        return await self._turns.run_or_queue(message, record, queues, run, must_run=must_run)
+
+    async def _run(self, message: NodeMessage, record: Record, job: Job) -> Writes:
         failure, source = job.forced_error, position_of(record)
         if not (failure and isinstance(message, RunContext)):
             try:
@@ -248,6 +268,9 @@ class ConversationsHandler(Handler):
         await self.engine.versions.load(message.key, lambda: owner.versions_for(message, job.store))
         effects = await owner.handle(message, job.store)
         writes = self.serializer.serialize(effects)
+        tenant = message.context.origin.tenant if isinstance(message, Arrival) else None
+        if tenant and "duplicates" in writes.counts:  # it has no output to name its tenant
+            writes.usage = writes.usage or TenantUsage(tenant=tenant, queued=-1)
         writes.can_wait = not (writes.records or writes.counts)
         return writes
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Self
+from typing import Annotated, Self
 
-from agents_stream.core.data import Data
+from agents_stream.core.data import OMIT_EMPTY, Data
 from agents_stream.engine.controls import FlowControls, Pause
 from agents_stream.engine.wait_state import WaitHeader, waiting_runs
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
@@ -18,8 +18,10 @@ _COUNTED = ("received", "succeeded", "blocked", "failed", *_NO_RUN, *MEMORY_COUN
 
 class NodeStatus(Data):
     lag: int
-    """Records that are unread or under way."""
+    """Records that are unread or under way, and steps that are `queued`."""
     waits: int
+    queued: Annotated[int, OMIT_EMPTY] = 0
+    """Steps that wait for their tenant's turn. Their runs count as running."""
     paused: str | None
     degraded: str | None = None
     oldest_run_started_at: datetime | None

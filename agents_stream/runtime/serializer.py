@@ -1,7 +1,7 @@
 """Turns effects into records before any transaction, so that a bad one fails only its run."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -24,8 +24,9 @@ from agents_stream.engine.records import DeadLetter, Escalation, Position, Trace
 from agents_stream.engine.tracing import note_answer, note_end
 from agents_stream.runtime.base import ROW_HEADER, Outgoing
 from agents_stream.runtime.ledger import MEMORY_COUNTS
+from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.runtime.topics import Topics
-from agents_stream.steps.context import Receipt, RunContext
+from agents_stream.steps.context import NOTHING_SPENT, Receipt, RunContext
 from agents_stream.steps.examples import Example
 from agents_stream.steps.outcomes import Publication
 
@@ -49,6 +50,8 @@ class Writes:
     """Whether it moves a live run on, which must not wait behind a batch."""
     can_wait: bool = False
     """Whether it is worth no transaction of its own, since nothing follows from it."""
+    usage: TenantUsage | None = None
+    """What it adds to a tenant's figures. The runtime stores that as it commits."""
 
     @property
     def needs_order(self) -> bool:
@@ -148,6 +151,8 @@ class Serializer:
                 note_answer(writes.traces, output.message)
             elif isinstance(output, Send) and isinstance(output.message, Arrival):
                 writes.is_live = output.message.is_live
+        if writes.counts:
+            writes.usage = _usage_of(effects, writes.counts)
         for key, stored in effects.state.items():
             value = pack(encode(stored)) if stored else None
             writes.state[key] = value and self._fit(self._state_topic, value, "The run's state")
@@ -227,6 +232,27 @@ class Serializer:
                 "reference in place of the content, or raise the topics' max.message.bytes.",
             )
         return value
+
+
+def _usage_of(effects: Effects, counts: Mapping[str, int]) -> TenantUsage | None:
+    """All that one message brings about is for one tenant."""
+    if not (tenant := next(filter(None, map(_tenant_of, effects.outputs)), None)):
+        return None
+    results = [output.result for output in effects.outputs if isinstance(output, End)]
+    return TenantUsage(
+        tenant=tenant,
+        **{name: counts.get(name, 0) for name in ("received", "succeeded", "blocked", "failed")},
+        queued=counts.get("enqueued", 0) - counts.get("dequeued", 0),
+        usage=sum((result.usage for result in results), NOTHING_SPENT),
+    )
+
+
+def _tenant_of(output: Output) -> str | None:
+    if isinstance(output, End):
+        return output.result.tenant
+    carried = output.message if isinstance(output, Send) else output
+    carried = carried.context if isinstance(carried, Arrival) else carried
+    return carried.origin.tenant if isinstance(carried, RunContext | Receipt) else None
 
 
 def _row_mark(message: Data) -> list[tuple[str, bytes]] | None:

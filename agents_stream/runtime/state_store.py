@@ -10,6 +10,7 @@ from agents_stream.core.data import Data, Stored
 from agents_stream.engine.packing import PACK_OVER_BYTES, is_packed, load
 from agents_stream.engine.wait_state import WAIT
 from agents_stream.runtime.disk_table import DiskTable, discard
+from agents_stream.runtime.tenant_queues import QUEUED, TenantQueues
 
 # A long loop reads its waiting run once for each item.
 _load_large = lru_cache(maxsize=16)(load)
@@ -24,6 +25,8 @@ class StateStore:
         self._due: dict[str, float] = {}
         self._timers: list[tuple[float, str]] = []
         self.waits = 0
+        self.queues = TenantQueues()
+        """It holds the records under QUEUED, which have no timers."""
 
     async def restore(self, values: MutableMapping[str, bytes]) -> None:
         """Take over this table, and set its timers. Raises ValueError if one can't be read."""
@@ -50,6 +53,9 @@ class StateStore:
 
     def apply(self, changes: Mapping[str, bytes | None]) -> None:
         for key, value in changes.items():
+            if key.startswith(QUEUED):
+                self.queues.apply(key, value)
+                continue
             if key.startswith(WAIT):
                 self.waits += (value is not None) - (key in self._values)
             if value is None:

@@ -88,6 +88,8 @@ class Origin(Data):
     """The failed run that this one retries."""
     replay_of: Omissible = None
     """The run whose event this one replays."""
+    tenant: Omissible = None
+    """What `input.tenant` gave. A child run and a retry inherit it."""
 
     @property
     def batch_id(self) -> str | None:
@@ -118,6 +120,7 @@ class Snapshot(Data):
     """What a run carries of its conversation."""
 
     key: str
+    """With its tenant, as `scoped` gives it."""
     state: dict[str, Json]
     events: Annotated[list[Json] | None, OMIT_NONE] = None
     """The run's burst, if the flow reads it."""

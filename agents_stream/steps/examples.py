@@ -4,9 +4,10 @@ from datetime import datetime
 from typing import Annotated, Literal, Self, TypeAlias
 
 from agents_stream.core import clock
-from agents_stream.core.data import OMIT_EMPTY, Data
+from agents_stream.core.data import OMIT_EMPTY, Data, Omissible
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json
+from agents_stream.core.tenants import scoped
 
 Source: TypeAlias = Literal["file", "person", "model"]
 
@@ -28,6 +29,8 @@ class Example(Data):
     learned_at: datetime | None = None
     labels: Annotated[tuple[str, ...], OMIT_EMPTY] = ()
     """Hashes of that run's key and event IDs, by which `forget` finds it."""
+    tenant: Omissible = None
+    """It serves only this tenant's runs. Without one, it serves all."""
 
     @property
     def key(self) -> str:
@@ -35,17 +38,24 @@ class Example(Data):
 
     @classmethod
     def learned(
-        cls, node: str, text: str, outputs: dict[str, Json], source: Source, run_id: str | None
+        cls,
+        node: str,
+        text: str,
+        outputs: dict[str, Json],
+        source: Source,
+        run_id: str | None,
+        tenant: str | None = None,
     ) -> Self:
-        """It replaces an earlier answer to the same text, from the same kind of source."""
+        """It replaces an earlier answer to the same text, from the same tenant and source."""
         return cls(
-            id=stable_id(source, gist(text))[:16],
+            id=stable_id(scoped(tenant, source), gist(text))[:16],
             node=node,
             text=text,
             outputs=outputs,
             source=source,
             run_id=run_id,
             learned_at=clock.now(),
+            tenant=tenant,
         )
 
 

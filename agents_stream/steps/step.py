@@ -9,6 +9,7 @@ from typing import Literal
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json
 from agents_stream.core.resources import Resources
+from agents_stream.core.tenants import unscoped
 from agents_stream.expressions.expression import UPSTREAM
 from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.steps.context import NOTHING_SPENT, Exchange, RunContext, Visit
@@ -156,13 +157,16 @@ def scope_of(flow: str, node: str, context: RunContext) -> dict[str, Json]:
         "$vars": context.vars,
         "$metadata": dict(zip(METADATA, metadata, strict=True)),
     }
+    if tenant := context.origin.tenant:
+        scope["$metadata"]["tenant"] = tenant
     for iteration in context.iterations if context.frames else ():
         scope |= {"$item": iteration.item, "$index": iteration.index}
     if context.upstream:
         scope[UPSTREAM] = context.upstream
     if snapshot := context.conversation:
         burst = {} if snapshot.events is None else {"events": snapshot.events}
-        scope["$conversation"] = {"key": snapshot.key, "state": snapshot.state, **burst}
+        key = unscoped(tenant, snapshot.key)
+        scope["$conversation"] = {"key": key, "state": snapshot.state, **burst}
     return scope
 
 

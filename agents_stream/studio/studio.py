@@ -13,6 +13,7 @@ from agents_stream.flow.flow import Flow
 from agents_stream.monitor.store import RunStore, store_path
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.ledger import Ledger
+from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.studio.cached_read import CachedRead
 from agents_stream.studio.debugging import DebugSessions
 from agents_stream.studio.evaluating import EvaluationJobs
@@ -32,6 +33,7 @@ class Studio:
         self.sent: deque[str] = deque(maxlen=1000)
         """The runs that were asked for here, which may have no trace yet."""
         self.ledger = CachedRead(self._read_ledger)
+        self.tenants = CachedRead(self._read_tenants)
         self.escalations = CachedRead(self._read_escalations)
 
     @property
@@ -79,6 +81,10 @@ class Studio:
     async def _read_ledger(self) -> Ledger:
         async with self.client() as client:
             return await client.ledger()
+
+    async def _read_tenants(self) -> list[TenantUsage]:
+        async with self.client() as client:
+            return await client.tenants()
 
     async def _read_escalations(self) -> list[Escalation]:
         async with self.client() as client:

@@ -152,9 +152,11 @@ class FlowTester:
         with self._called_by_test():
             await self.settle()
 
-    async def conversation(self, key: str | int) -> Conversation:
+    async def conversation(
+        self, key: str | int, *, tenant: str | int | None = None
+    ) -> Conversation:
         """Return a key's state, queue, recent runs and histories."""
-        if not (found := await self.client.conversation(key)):
+        if not (found := await self.client.conversation(key, tenant=tenant)):
             raise AssertionError(f"Nothing is stored under the key {key!r}, or it has expired.")
         return found
 

@@ -1,5 +1,6 @@
 """Holds one agent's examples with their vectors, and answers a text by its head and their vote."""
 
+import copy
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.grounding.memory.fitting import Fit, Snapshot, fit, numbered
-from agents_stream.grounding.memory.voting import VOTERS, Calibration, nearest, shares, vote
+from agents_stream.grounding.memory.voting import VOTERS, Calibration, Ints, nearest, shares, vote
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.steps.examples import Example, gist
 
@@ -123,8 +124,26 @@ class ExampleCollection:
     def snapshot(self) -> Snapshot:
         """Returns a copy of the examples to fit to, and counts changes from now on."""
         self._changes, self._has_deletions = 0, False
+        return self.contents()
+
+    def contents(self) -> Snapshot:
         labels = [self._labels[example.id] for example in self._examples]
         return Snapshot(list(self._examples), labels, self._vectors[: len(self)].copy())
+
+    def empty(self) -> "ExampleCollection":
+        """Returns a new collection with the same settings."""
+        return ExampleCollection(self._precision, self._label_names)
+
+    def joined(self, other: "ExampleCollection", vector: Floats) -> "ExampleCollection":
+        """Returns a view for one look-up: this one's fit, with the nearest examples of both."""
+        view, both = copy.copy(self), [each for each in (self, other) if each]
+        near = [(each, row) for each in both for row in each._nearest(vector)[0]]
+        view._examples = [each._examples[row] for each, row in near]
+        view._vectors = np.array([each._vectors[row] for each, row in near])
+        view._rows = {example.id: row for row, example in enumerate(view._examples)}
+        view._labels = {e.id: label_of(e.outputs, self._label_names) for e in view._examples}
+        view._label_counts = self._label_counts + other._label_counts
+        return view
 
     def adopt(self, fitted: Fit) -> None:
         """Answers by this fit from now on. The examples may have changed since its snapshot."""
@@ -143,10 +162,8 @@ class ExampleCollection:
         """
         if not self._examples:
             return Recall([], doubt="too_few_examples")
-        rows, similarities = nearest((self._vectors[: len(self)] @ vector)[None], VOTERS)
-        found = [
-            (self._examples[row], float(s)) for row, s in zip(rows[0], similarities[0], strict=True)
-        ]
+        rows, similarities = self._nearest(vector)
+        found = [(self._examples[row], float(s)) for row, s in zip(rows, similarities, strict=True)]
         if not self._precision:
             return Recall(found, doubt="not_allowed")
         has_head = text is not None and self._head_holds(vector, found[-1][1])
@@ -159,6 +176,10 @@ class ExampleCollection:
         if by_all.answer and self._is_near_new_label(found, by_all.answer):
             by_all = by_all.withheld("new_label")
         return self._apply_corrections(by_all, text)
+
+    def _nearest(self, vector: Floats) -> tuple[Ints, Floats]:
+        rows, similarities = nearest((self._vectors[: len(self)] @ vector)[None], VOTERS)
+        return rows[0], similarities[0]
 
     def _is_near_new_label(self, voters: Neighbours, answer: Example) -> bool:
         """Returns whether the model gave a nearby text a label that has too few examples to win."""

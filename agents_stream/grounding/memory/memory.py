@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -56,7 +56,8 @@ class Memory:
         self._patient_until = 0.0
         self._changing = asyncio.Lock()
         self._languages: dict[str, str] = {}
-        self._language_counts: Counter[str] = Counter()
+        self._language_counts: dict[str | None, Counter[str]] = defaultdict(Counter)
+        """By tenant."""
 
     @classmethod
     async def open(
@@ -119,57 +120,70 @@ class Memory:
         await space.refit()
         return space
 
-    async def recall(self, text: str) -> Recall:
+    async def recall(self, text: str, tenant: str | None = None) -> Recall:
+        """Looks among the examples that serve all, and those of this tenant."""
         if self.settings.embedding or not self.examples:
-            return await self._default.recall(text)
+            return await self._default.recall(text, tenant)
         language = await asyncio.to_thread(language_of, text)
-        if language != ENGLISH or self._are_examples_mixed():
-            return await self._recall_in_any_language(text, language)
-        found = await self._default.recall(text)
+        if language != ENGLISH or self._are_examples_mixed(tenant):
+            return await self._recall_in_any_language(text, tenant, language)
+        found = await self._default.recall(text, tenant)
         if found.doubt == "unfamiliar" and self._multilingual:
             # A short text passes for English unless it is clearly in another language.
             language = await asyncio.to_thread(language_of, text, margin=0)
-            if language != ENGLISH or len(+self._language_counts) > 1:
-                return await self._recall_in_any_language(text, language)
+            if language != ENGLISH or len(self._languages_for(tenant)) > 1:
+                return await self._recall_in_any_language(text, tenant, language)
         return replace(found, language=language)
 
     async def vectors(self, texts: Sequence[str]) -> Floats:
         """Returns each text's embedding in `collection`, from the disk cache where possible."""
         return await self._default.vectors(texts)
 
-    async def _recall_in_any_language(self, text: str, language: str) -> Recall:
+    async def _recall_in_any_language(self, text: str, tenant: str | None, language: str) -> Recall:
         if language not in MULTILINGUAL_LANGUAGES:
-            return await self._recall_without_encoder(text, language, "unknown_language")
+            return await self._recall_without_encoder(text, tenant, language, "unknown_language")
         opening = self._open_multilingual()
         if not opening.done():
             await asyncio.wait([opening], timeout=max(self._patient_until - time.monotonic(), 0))
         if not (opening.done() and self._multilingual):
             doubt: Doubt = "no_encoder" if opening.done() else "preparing"
-            return await self._recall_without_encoder(text, language, doubt)
-        found = replace(await self._multilingual.recall(text), language=language)
-        if self._covers(language) or found.decided_by in (None, "person"):
+            return await self._recall_without_encoder(text, tenant, language, doubt)
+        found = replace(await self._multilingual.recall(text, tenant), language=language)
+        if self._covers(language, tenant) or found.decided_by in (None, "person"):
             return found
         # The threshold was set on other languages, where guesses are better. So here each answer
         # must reach the precision by itself, and not only on average.
         found = replace(found, threshold=max(found.threshold, self.settings.precision or 1))
         return found if found.confidence >= found.threshold else found.withheld("unsure")
 
-    async def _recall_without_encoder(self, text: str, language: str, doubt: Doubt) -> Recall:
+    async def _recall_without_encoder(
+        self, text: str, tenant: str | None, language: str, doubt: Doubt
+    ) -> Recall:
         """The default encoder may answer in any language that its threshold was set on."""
-        found = replace(await self._default.recall(text), language=language)
-        if self._covers(language) or found.decided_by == "person" or found.doubt == "not_allowed":
+        found = replace(await self._default.recall(text, tenant), language=language)
+        if (
+            self._covers(language, tenant)
+            or found.decided_by == "person"
+            or found.doubt == "not_allowed"
+        ):
             return found
         return Recall(found.neighbours, doubt=doubt, language=language)
 
-    def _covers(self, language: str) -> bool:
-        enough = min(COVERING_SHARE * len(self.examples), COVERING_COUNT)
-        return self._language_counts[language] >= enough
+    def _languages_for(self, tenant: str | None) -> Counter[str]:
+        """Counts the examples that serve the tenant."""
+        return sum((self._language_counts.get(t, Counter()) for t in {None, tenant}), Counter())
 
-    def _are_examples_mixed(self) -> bool:
+    def _covers(self, language: str, tenant: str | None) -> bool:
+        counts = self._languages_for(tenant)
+        return counts[language] >= min(COVERING_SHARE * counts.total(), COVERING_COUNT)
+
+    def _are_examples_mixed(self, tenant: str | None = None) -> bool:
         """Returns whether so many are in other languages that English texts need them too."""
-        counts = self._language_counts.items()
-        others = sum(n for name, n in counts if name != ENGLISH and name in MULTILINGUAL_LANGUAGES)
-        return others > max(2 * COVERING_SHARE * len(self.examples), 1)
+        counts = self._languages_for(tenant)
+        others = sum(
+            counts[name] for name in counts.keys() - {ENGLISH} if name in MULTILINGUAL_LANGUAGES
+        )
+        return others > max(2 * COVERING_SHARE * counts.total(), 1)
 
     def _open_multilingual(self) -> asyncio.Task[None]:
         """Returns the task that opens that space, which is started anew if it had no encoder."""
@@ -212,9 +226,10 @@ class Memory:
             for space in self._spaces():
                 await space.change(removed, added)
             for name in (*removed, *(example.id for example in added)):
-                self.examples.pop(name, None)
-                if language := self._languages.pop(name, None):
-                    self._language_counts[language] -= 1
+                gone = self.examples.pop(name, None)
+                if gone and (language := self._languages.pop(name, None)):
+                    self._language_counts[gone.tenant][language] -= 1
             self.examples |= {example.id: example for example in added}
             self._languages |= languages
-            self._language_counts.update(languages.values())
+            for name, language in languages.items():
+                self._language_counts[self.examples[name].tenant][language] += 1

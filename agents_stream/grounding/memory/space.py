@@ -11,6 +11,7 @@ from agents_stream.grounding.arithmetic import compute
 from agents_stream.grounding.encoder import Encoder
 from agents_stream.grounding.memory.collection import ExampleCollection, Recall
 from agents_stream.grounding.memory.fitting import fit_off_loop
+from agents_stream.grounding.memory.tenants import TenantCollections, calibrate
 from agents_stream.grounding.memory.vector_cache import VectorCache
 from agents_stream.grounding.onnx_model import Floats
 from agents_stream.steps.examples import Example
@@ -26,6 +27,8 @@ class EmbeddingSpace:
 
     def __init__(self, node: str, encoder: Encoder, collection: ExampleCollection) -> None:
         self.collection = collection
+        """The examples that serve all tenants."""
+        self._collections = TenantCollections(collection)
         self._node = node
         self._encoder = encoder
         self._cache = VectorCache(encoder.encode_now(["probe"])[0].vector)
@@ -40,12 +43,15 @@ class EmbeddingSpace:
     async def change(self, removed: Sequence[str], added: Sequence[Example]) -> None:
         """Removes and adds examples. Look-ups see them at once, before the next fit."""
         vectors = await self.vectors([example.text for example in added])
-        await compute(self.collection.change, removed, added, vectors, False)
+        await compute(self._collections.change, removed, added, vectors)
 
-    async def recall(self, text: str) -> Recall:
+    async def recall(self, text: str, tenant: str | None = None) -> Recall:
         (encoded,) = await self._encoder.encode([text])
         self.refit_in_background()
-        return await compute(self.collection.recall, encoded.vector, text)
+        if tenant and (snapshot := await compute(self._collections.snapshot, tenant)):
+            fitted = await compute(calibrate, snapshot, bulk=True)
+            await compute(self._collections.adopt, tenant, fitted)
+        return await compute(self._collections.recall, encoded.vector, text, tenant)
 
     async def refit(self) -> None:
         """Returns once the fit is up to date."""

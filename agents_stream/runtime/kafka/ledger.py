@@ -66,8 +66,10 @@ async def _status(
             with suppress(ValueError):
                 starts.append(load(record.value or b"", RunContext).started_at)
     beyond = sum(_offsets_left(s[EXACT_OFFSETS:], checkpoints.get(p)) for p, s in ranges.items())
+    queued = sum(checkpoint.queued for checkpoint in checkpoints.values())
     return NodeStatus(
-        lag=seen.total() + beyond,
+        lag=seen.total() + beyond + queued,
+        queued=queued,
         waits=sum(checkpoint.waits for checkpoint in checkpoints.values()),
         paused=next((c.paused for c in checkpoints.values() if c.paused and c.owner), None),
         degraded=next((c.degraded for c in checkpoints.values() if c.degraded and c.owner), None),

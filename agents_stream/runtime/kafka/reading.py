@@ -13,7 +13,7 @@ from aiokafka.errors import KafkaError
 
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.wording import describe
-from agents_stream.runtime.disk_table import discard
+from agents_stream.runtime.disk_table import DiskTable, discard
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting, started
 
 FOREVER = 2**62
@@ -118,11 +118,18 @@ class Tables:
     """The latest value of each key, in partitions of compacted topics."""
 
     def __init__(
-        self, cluster: Cluster, prefix: str = "", keeps: Callable[[str, bytes], bool] | None = None
+        self,
+        cluster: Cluster,
+        prefix: str = "",
+        keeps: Callable[[str, bytes], bool] | None = None,
+        is_bulky: Callable[[str], bool] | None = None,
     ) -> None:
         """Only keys that start with `prefix` are kept, and only while `keeps` takes their value."""
         self.values: dict[TopicPartition, MutableMapping[str, bytes]] = defaultdict(dict)
         """A partition's table may be replaced before the first reading."""
+        self.on_disk: dict[TopicPartition, DiskTable] = defaultdict(DiskTable)
+        """The keys that `is_bulky` takes are here, and not in `values`."""
+        self._is_bulky = is_bulky
         self._keeps = keeps
         self._cluster = cluster
         self._prefix = prefix.encode()
@@ -140,18 +147,20 @@ class Tables:
         fresh = {p: range(self._positions.get(p, s.start), s.stop) for p, s in ranges.items()}
         async with aclosing(self._changes(fresh)) as changes:
             async for partition, key, value in changes:
+                tables = self.on_disk if self._is_bulky and self._is_bulky(key) else self.values
                 if value is None or (self._keeps and not self._keeps(key, value)):
-                    discard(self.values[partition], key)
+                    discard(tables[partition], key)
                 else:
-                    self.values[partition][key] = value
+                    tables[partition][key] = value
         self._positions |= {p: max(offsets.start, offsets.stop) for p, offsets in fresh.items()}
         since, has_values = self._since or began, any(self.values.values())
         if has_values and await may_have_missed_tombstones(self._cluster, ranges, since):
             # Compaction removes a value before its tombstone, so it is gone from a second reading.
             left = {(p, key) async for p, key, value in self._changes(ranges) if value is not None}
             for p in ranges:
-                for key in [key for key in self.values[p] if (p, key) not in left]:
-                    del self.values[p][key]
+                for table in (self.values[p], self.on_disk.get(p, {})):
+                    for key in [key for key in table if (p, key) not in left]:
+                        del table[key]
         self._since = began
 
     async def _changes(

@@ -1,8 +1,8 @@
 """The records that only the Kafka runtime writes. `topics/` is generated from these models too."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from agents_stream.core.data import Data
+from agents_stream.core.data import OMIT_EMPTY, Data
 from agents_stream.core.fields import Schema
 from agents_stream.runtime.base import Record
 from agents_stream.runtime.topics import Topics
@@ -53,6 +53,8 @@ class Checkpoint(Data):
     counts: dict[str, int] = {}
     """The ledger's counters, since the flow began."""
     waits: int = 0
+    queued: Annotated[int, OMIT_EMPTY] = 0
+    """Steps that wait in its state for their tenant's turn."""
     owner: str | None = None
     """The worker that has the partition. None once it has let go."""
     writer: str | None = None

@@ -40,6 +40,7 @@ from agents_stream.runtime.kafka.state_reader import StateReader
 from agents_stream.runtime.kafka.transactions.producer import PlainProducer
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.serializer import SizeLimits
+from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.runtime.topics import Topics
 
 
@@ -131,6 +132,9 @@ class KafkaRuntime(Runtime):
 
     async def ledger(self, flow: Outline) -> Ledger:
         return await read_ledger(self.cluster, flow)
+
+    async def tenants(self, flow: str) -> list[TenantUsage]:
+        return await (await StateReader.of(self.cluster, flow)).tenants()
 
     async def conversations(
         self, flow: str, keys: Collection[str], parts: tuple[str, ...]

@@ -19,6 +19,8 @@ from agents_stream.runtime.kafka.records import (
     Growth,
     is_finished_copy,
 )
+from agents_stream.runtime.tenant_queues import QUEUED
+from agents_stream.runtime.tenant_usage import USAGE, TenantUsage, by_tenant
 from agents_stream.runtime.topics import Topics, task_name
 from agents_stream.steps.context import RunContext
 
@@ -109,9 +111,7 @@ class StateReader:
 
     async def stored(self, node: str, prefix: str) -> dict[str, bytes]:
         """Return a node's state records whose keys have this prefix, by the rest of the key."""
-        ranges = await self.cluster.offset_ranges(
-            self.partitions(self.topics.state(node)), settled=True
-        )
+        ranges = await self._state_ranges(node)
         parts = await asyncio.gather(
             *(
                 read_latest(self.cluster, {p: s}, f"{p.partition}/{prefix}")
@@ -126,6 +126,8 @@ class StateReader:
             async for record in self.all_unfinished(node):
                 with suppress(ValueError):  # a reply or a decision
                     yield node, load(record.value or b"", RunContext)
+            async for context in self.queued_steps(node):
+                yield node, context
             for value in (await self.stored(node, PARKED)).values():
                 yield node, load(value, Parked).context
 
@@ -137,6 +139,23 @@ class StateReader:
         growth = tables.values[meta].get(GROWTH)
         is_growing = growth is not None and not load(growth, Growth).is_finished
         return list(tables.under(meta, SOURCE)), is_growing
+
+    async def queued_steps(self, node: str) -> AsyncGenerator[RunContext, None]:
+        """Yield those that wait at the node for their tenant's turn."""
+        tables = Tables(self.cluster, keeps=lambda key, _: is_queued(key), is_bulky=is_queued)
+        await tables.catch_up(await self._state_ranges(node))
+        for table in tables.on_disk.values():
+            for _, value in table.scan():
+                yield load(value, RunContext)
+
+    async def tenants(self) -> list[TenantUsage]:
+        tables = Tables(self.cluster, keeps=lambda key, _: without_task(key).startswith(USAGE))
+        await tables.catch_up(await self._state_ranges(*self.nodes))
+        return by_tenant(value for table in tables.values.values() for value in table.values())
+
+    async def _state_ranges(self, *nodes: str) -> dict[TopicPartition, range]:
+        partitions = self.partitions(*map(self.topics.state, nodes))
+        return await self.cluster.offset_ranges(partitions, settled=True)
 
 
 class WaitWatcher:
@@ -167,6 +186,11 @@ class WaitWatcher:
         values = [value for table in self._tables.values.values() for value in table.values()]
         self._parsed = {each: self._parsed.get(each) or load(each, WaitHeader) for each in values}
         return [self._parsed[value] for value in values]
+
+
+def is_queued(state_key: str) -> bool:
+    """Whether a state topic's record is a step that waits for its tenant's turn."""
+    return without_task(state_key).startswith(QUEUED)
 
 
 def without_task(state_key: str) -> str:

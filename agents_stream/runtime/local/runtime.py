@@ -53,6 +53,7 @@ from agents_stream.runtime.local.topics import MemoryTopics
 from agents_stream.runtime.serializer import SizeLimits, Writes
 from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.state_store import StateStore
+from agents_stream.runtime.tenant_usage import USAGE, TenantUsage, by_tenant, counted
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.context import RunContext
 from agents_stream.steps.examples import Example
@@ -172,9 +173,15 @@ class LocalRuntime(Runtime):
             node.store.apply(writes.state)
             await self._update_memories(node, writes)
             self.commit(node, writes)
+            self._give_turns(node)
         finally:
             del self.running[job]
             self._changed.set()
+
+    def _give_turns(self, node: LocalNode) -> None:
+        for writes in node.handler.next_turns(node.store):
+            node.store.apply(writes.state)
+            self.commit(node, writes)
 
     @property
     def next_due(self) -> float | None:
@@ -209,6 +216,8 @@ class LocalRuntime(Runtime):
     def commit(self, node: LocalNode, writes: Writes) -> None:
         """Write the records and traces. The state changes have been applied already."""
         node.counts.update(writes.counts)
+        if writes.usage:
+            node.store.apply(counted(writes.usage, node.store))
         self.append([*map(node.handler.serializer.trace, writes.traces), *writes.records])
         self._on_commit(writes)
 
@@ -316,6 +325,10 @@ class LocalRuntime(Runtime):
             self.clock.time(),
         )
 
+    async def tenants(self, flow: str) -> list[TenantUsage]:
+        stores = (node.store for (owner, _), node in self.nodes.items() if owner == flow)
+        return by_tenant(v for each in stores for key, v in each.items() if key.startswith(USAGE))
+
     async def conversations(
         self, flow: str, keys: Collection[str], parts: tuple[str, ...]
     ) -> dict[str, bytes]:
@@ -409,8 +422,9 @@ class LocalRuntime(Runtime):
             with suppress(ValueError):  # a reply or a decision
                 starts.append(load(record.value or b"", RunContext).started_at)
         return NodeStatus(
-            lag=len(unfinished),
+            lag=len(unfinished) + node.store.queues.length,
             waits=node.store.waits,
+            queued=node.store.queues.length,
             paused=node.handler.outage if unfinished else None,
             degraded=node.handler.degraded,
             oldest_run_started_at=min(starts, default=None),

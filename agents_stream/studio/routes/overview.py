@@ -7,6 +7,7 @@ from agents_stream.core.wording import suggest
 from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.views import Point, Pulse, Totals
 from agents_stream.runtime.ledger import Ledger
+from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.studio.access import Role
 from agents_stream.studio.errors import NotFound
 from agents_stream.studio.routes.common import TheStudio, ValidFlow
@@ -63,6 +64,12 @@ async def restart_service(name: str, studio: TheStudio, flow: ValidFlow) -> None
 async def read_ledger(studio: TheStudio) -> Ledger:
     """As `status --json` prints it, from Kafka. It may be a few seconds old."""
     return await studio.ledger.get()
+
+
+@router.get("/tenants")
+async def list_tenants(studio: TheStudio) -> list[TenantUsage]:
+    """As `status --by-tenant --json` prints them, from Kafka. They may be a few seconds old."""
+    return await studio.tenants.get()
 
 
 @router.get("/metrics/totals")

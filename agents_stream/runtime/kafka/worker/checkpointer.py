@@ -14,6 +14,7 @@ from agents_stream.runtime.kafka.worker.handover import UNKNOWN_OFFSET, Handover
 from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.state_store import StateStore
+from agents_stream.runtime.tenant_usage import counted
 
 
 @dataclass(slots=True)
@@ -97,6 +98,8 @@ class Checkpointer:
         """
         if self._is_released:  # a step has outlived its cancellation, and another owner may write
             raise asyncio.CancelledError
+        if writes.usage:
+            writes.state |= counted(writes.usage, self._store)
         self._store.apply(writes.state)
         traces = [self.assignment.handler.serializer.trace(trace) for trace in writes.traces]
         for trace in writes.traces:
@@ -127,7 +130,7 @@ class Checkpointer:
             if (offset := entry.offset) != UNKNOWN_OFFSET:
                 progress.finish(offset)
         checkpoint.next, checkpoint.unfinished = progress.next, progress.unfinished()
-        checkpoint.waits = self._store.waits
+        checkpoint.waits, checkpoint.queued = self._store.waits, self._store.queues.length
         checkpoint.interruptions = [i for i in checkpoint.interruptions if i.until > checkpoint.low]
         # Not before the last entry: the next owner must fence a writer that may still write.
         if self._is_released and len(entries) == self._uncommitted:

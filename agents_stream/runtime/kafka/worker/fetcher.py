@@ -91,7 +91,8 @@ class Fetcher:
     def lag_of(self, processor: PartitionProcessor) -> int:
         partition = processor.task.source
         end = self._consumer.highwater(partition) if partition in self._assigned else None
-        return max((end or 0) - processor.checkpointer.finished_below, 0)
+        unfinished = max((end or 0) - processor.checkpointer.finished_below, 0)
+        return unfinished + processor.store.queues.length
 
     async def poll(self) -> None:
         """Give what has been fetched to the processors. Raises an error that needs a restore."""

@@ -132,7 +132,7 @@ class PartitionProcessor:
     @property
     def is_full(self) -> bool:
         """Whether records wait for room to start."""
-        return bool(self._backlog) and not self._has_room
+        return bool(self.store.queues.length) or (bool(self._backlog) and not self._has_room)
 
     @property
     def held_up(self) -> str | None:
@@ -190,6 +190,7 @@ class PartitionProcessor:
         if self._backlog:
             self._start_more()  # late traces may have come in
         self._urgent.run_if(self._needs_urgent_reader)
+        self._give_turns()  # after a restore, no step may be under way to do that
         if outage or not self.running:
             self.moved_at = time.monotonic()
         changed = (paused, degraded) != (checkpoint.paused, checkpoint.degraded)
@@ -226,6 +227,7 @@ class PartitionProcessor:
     @property
     def _has_room(self) -> bool:
         has_place = self._node.in_flight_limit.has_room(self._load)
+        has_place = has_place or self._load < self.store.queues.places
         return has_place and self._load_bytes < MAX_BYTES and not self.task.shared.traces.outage
 
     def _start_more(self) -> None:
@@ -330,6 +332,12 @@ class PartitionProcessor:
             self._timers.changed.set()
             if self.store.waits:
                 self._expect_from_topic()
+        self._give_turns()
+
+    def _give_turns(self) -> None:
+        for writes in self.task.handler.next_turns(self.store) if self.listening else ():
+            self.checkpointer.add(writes, None, self._hand_over(writes, may_offer=True))
+            self._committer.hurry()
 
     def _hand_over(self, writes: Writes, *, may_offer: bool) -> dict[int, Handover]:
         """Offer each run context to its task, if that is on this worker."""

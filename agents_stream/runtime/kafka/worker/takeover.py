@@ -21,6 +21,7 @@ from agents_stream.runtime.kafka.groups import committed
 from agents_stream.runtime.kafka.reading import Tables
 from agents_stream.runtime.kafka.records import CHECKPOINT, Checkpoint, Interruption
 from agents_stream.runtime.kafka.start_offsets import stored_offsets
+from agents_stream.runtime.kafka.state_reader import is_queued
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer, fence
 from agents_stream.runtime.kafka.worker.assignment import Assignment
 from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
@@ -41,7 +42,7 @@ class Takeover:
         self._writer = writer
         self._shared, self._topics = tasks[0].shared, tasks[0].handler.topics
         self._cluster = self._shared.cluster
-        self._tables = Tables(self._cluster)
+        self._tables = Tables(self._cluster, is_bulky=is_queued)
         for task in tasks:
             if task.handler.node == CONVERSATIONS:
                 self._tables.values[task.state] = DiskTable()
@@ -161,6 +162,9 @@ class Takeover:
         values.pop(CHECKPOINT, None)
         try:
             await store.restore(values)
+            if queued := self._tables.on_disk.get(task.state):
+                queued.drop_prefix(task.key_prefix)
+                await store.queues.restore(queued)
         except ValueError as error:
             raise _unreadable(task, error) from None
         return store

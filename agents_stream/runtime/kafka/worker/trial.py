@@ -5,7 +5,7 @@ They join the same consumer group as `worker`. Each member's client ID gives its
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import NoReturn
 
 from agents_stream.core.errors import BrokerError, SetupError
@@ -129,6 +129,10 @@ class Trial:
             async for record in reader.all_unfinished(node):
                 with suppress(ValueError):  # a reply or a decision
                     if is_live(load(record.value or b"", RunContext)):
+                        return True
+            async with aclosing(reader.queued_steps(node)) as queued:
+                async for context in queued:
+                    if is_live(context):
                         return True
         headers = await WaitWatcher(self._cluster, map(self._topics.state, nodes)).refresh()
         return any(not (header.batch or header.within) for header in headers)
