@@ -7,6 +7,8 @@ import time
 from datetime import datetime
 from pathlib import Path
 
+import psutil
+
 from agents_stream.runtime.kafka.embedded.home import Home
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from benchmarks.waits import peak_megabytes
@@ -48,14 +50,20 @@ def measure(cli, kafka, url, name, count):
     idle, began = min(latency("warm"), latency("idle")), time.time()
     text = "My parcel has not arrived. " * 8
     burst = ({"id": n, "account": f"busy {n % bursting}", "text": text} for n in range(count))
+    cpu = cpu_seconds(worker)
     kafka.produce(f"{name}.input", burst)
     line = f"{name}: idle {idle:.1f} s, right behind the burst {latency('behind'):.1f} s"
+    line += f" ({cpu_seconds(worker) - cpu:.1f} s of the worker's CPU)"
     line += f", the next {latency('later'):.1f} s" if events else ""
     if drains:
         ends = [ended(r) for r in kafka.wait_for(f"{name}.results", count + 3 + bool(events), 900)]
         line += f"; the burst took {sorted(ends)[-2] - began:.1f} s"
     print(f"{line}; the worker's peak {peak_megabytes(worker.popen.pid):.0f} MB", flush=True)
     worker.kill()
+
+
+def cpu_seconds(worker):
+    return sum(psutil.Process(worker.popen.pid).cpu_times()[:2])
 
 
 def ended(result):
