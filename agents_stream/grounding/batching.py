@@ -2,10 +2,12 @@
 
 import asyncio
 import threading
-from collections import OrderedDict, deque
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
+
+from agents_stream.core.fair_queue import FairQueue
 
 Result = TypeVar("Result")
 
@@ -25,7 +27,7 @@ class _Lane:
 
     def __init__(self, name: str) -> None:
         self.thread = ThreadPoolExecutor(1, thread_name_prefix=name)
-        self.queue: deque[str] = deque()
+        self.queue = FairQueue[str]()
 
 
 class Batcher(Generic[Result]):
@@ -68,7 +70,7 @@ class Batcher(Generic[Result]):
             future.set_result(self._recent[text])
         else:
             self._pending[text] = future
-            lane.queue.append(text)
+            lane.queue.add(text)
         return future
 
     def _drain(self, lane: _Lane) -> None:
@@ -79,7 +81,7 @@ class Batcher(Generic[Result]):
         batch, size = [], 0
         with self._lock:
             while lane.queue and size < BATCH_CHARS:
-                text = lane.queue.popleft()
+                text = lane.queue.pop()
                 batch.append(text)
                 size += len(text) + _OVERHEAD_CHARS
         return batch

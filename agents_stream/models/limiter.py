@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from agents_stream.core.errors import Fault, ModelError, ServerError
-from agents_stream.models.fair_queue import FairQueue
+from agents_stream.core.fair_queue import FairQueue
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 10.0

@@ -61,7 +61,9 @@ async def test_an_event_with_no_tenant_fails(bench, model, event, why):
 
 async def test_usage_counts_each_run_once_and_a_retry_keeps_its_tenant(bench, model):
     model.reply_with(answer("fine"), refusal(400, "no"), answer("fine"))
-    head = 'input: {tenant: "{{ $metadata.headers.org }}", fields: {n: {type: integer, default: 0}}}\n'
+    head = (
+        'input: {tenant: "{{ $metadata.headers.org }}", fields: {n: {type: integer, default: 0}}}\n'
+    )
     flow = await bench(head + REPLY, price={"input": 1_000_000, "output": 0})
     for org, event in (("a", {}), ("b", {}), ("b", {"n": "many"})):
         await flow.client.run(event, headers={"org": org})
@@ -70,7 +72,9 @@ async def test_usage_counts_each_run_once_and_a_retry_keeps_its_tenant(bench, mo
     a, b = await flow.client.tenants()
     assert (a.tenant, a.received, a.succeeded, a.usage.cost) == ("a", 1, 1, 10)
     assert (b.received, b.succeeded, b.failed, b.usage.input_tokens) == (3, 1, 2, 10)
-    assert {(t.run_id, t.tenant) for t in flow.traces} == {(r.run_id, r.tenant) for r in flow.results}
+    assert {(t.run_id, t.tenant) for t in flow.traces} == {
+        (r.run_id, r.tenant) for r in flow.results
+    }
 
 
 async def test_without_the_key_no_record_names_a_tenant(bench):

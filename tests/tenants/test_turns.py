@@ -42,7 +42,9 @@ async def finish(handles):
 async def at_rest(client):
     """Wait until each record has been handled, or is a step that waits for the model."""
     runtime = client._open.runtime
-    await until(lambda: not runtime.pending and all(".node." in r.topic for r in runtime.running.values()))
+    await until(
+        lambda: not runtime.pending and all(".node." in r.topic for r in runtime.running.values())
+    )
     await asyncio.sleep(0.1)
     return sum(node.store.queues.length for node in runtime.nodes.values())
 
@@ -76,7 +78,11 @@ async def test_bursts_share_the_model_evenly_and_a_lone_one_fills_it(flow_file, 
         gate.set()
         await finish(handles)
     assert [each.queued_steps for each in tenants] == [28, 34, 37]
-    assert (ledger.running, ledger.nodes["reply"].queued, ledger.nodes["reply"].lag) == (120, 99, 120)
+    assert (ledger.running, ledger.nodes["reply"].queued, ledger.nodes["reply"].lag) == (
+        120,
+        99,
+        120,
+    )
     assert min(Counter(served(model)[:64])[tenant] for tenant in "abc") >= 16
 
 
