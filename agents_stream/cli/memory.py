@@ -127,7 +127,7 @@ def add(
     flow = load_and_warn(flow_file)
     name, agent = _agent(flow, node)
     assert agent.memory
-    tenant = None if tenant is None else as_tenant(tenant)
+    tenant = as_tenant(tenant)
     # The flow's `format`, `encoding` and so on describe its own file, so the flags replace them.
     agent = agent.model_copy(update={"memory": agent.memory.model_copy(update=reading)})
 
@@ -178,8 +178,7 @@ def curve(flow_file: Path, node: str | None, only: str | None, as_json: bool) ->
 
 def _chosen(examples: list[Example], filters: dict[str, str | None]) -> list[Example]:
     wanted = {field: value for field, value in filters.items() if value}
-    if (tenant := filters["tenant"]) is not None:  # an empty one must not stand for all
-        wanted["tenant"] = as_tenant(tenant)
+    as_tenant(filters["tenant"])  # an empty one must not stand for all
     return [e for e in examples if all(getattr(e, f) == value for f, value in wanted.items())]
 
 

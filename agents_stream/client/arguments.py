@@ -45,15 +45,14 @@ def as_seconds(given: Timeout) -> float | None:
         raise AgentsStreamError(f"{error}.") from None
 
 
-def as_tenant(tenant: str | int) -> str:
+def as_tenant(tenant: str | int | None) -> str | None:
     """Return a tenant's name as `input.tenant` gives it. Raises AgentsStreamError."""
-    if (
-        type(tenant) not in (str, int)
-        or not str(tenant).strip()
-        or CONTROL_CHARACTER.search(str(tenant))
-    ):
+    if tenant is None:
+        return None
+    name = str(tenant)
+    if type(tenant) not in (str, int) or not name.strip() or CONTROL_CHARACTER.search(name):
         raise AgentsStreamError(
             f"{tenant!r} names no tenant. Give one line of text or a whole number, as the results' "
             "`tenant` has it."
         )
-    return str(tenant)
+    return name

@@ -228,7 +228,7 @@ class Client:
         self, key: str | int, *, tenant: str | int | None = None
     ) -> Conversation | None:
         """Return a key's state, queue and recent runs, or None if nothing is stored under it."""
-        name = None if tenant is None else as_tenant(tenant)
+        name = as_tenant(tenant)
         found = await read_conversation(self._open.runtime, self.flow.name, key, name)
         if not (found or name) and self.flow.has_tenants:
             raise AgentsStreamError(
@@ -324,6 +324,7 @@ class Client:
         batch: str | None = None,
         key: str | int | None = None,
         all: bool = False,
+        tenant: str | int | None = None,
         dry_run: bool = False,
         by: str | None = None,
         reason: str | None = None,
@@ -331,8 +332,9 @@ class Client:
         """End a run, a batch's, or those of the events published so far: a key's, or all.
 
         Each ends blocked as `cancelled`. It returns once workers know, and before all have ended.
+        `tenant` limits `key` or `all` to that tenant's runs.
         """
-        label, what = controls.target_of(self.flow.name, run, batch, key, all)
+        label, what = controls.target_of(self._outline, run, batch, key, all, as_tenant(tenant))
         fields = None if dry_run else signed(by, reason)
         return await controls.cancel(self._open.runtime, self._outline, label, what, fields)
 
@@ -341,12 +343,16 @@ class Client:
         *,
         key: str | int | None = None,
         event: str | int | None = None,
+        tenant: str | int | None = None,
         dry_run: bool = False,
         by: str | None = None,
         reason: str | None = None,
     ) -> Erasure:
-        """Cancel the runs of a key or an event ID, erase what they left, and say what remains."""
-        eraser = Eraser(self._open.runtime, self._outline, key, event)
+        """Cancel the runs of a key or an event ID, erase what they left, and say what remains.
+
+        A tenant's key or event is found only with `tenant`, so that no other tenant's is erased.
+        """
+        eraser = Eraser(self._open.runtime, self._outline, key, event, as_tenant(tenant))
         return await eraser.forget(None if dry_run else signed(by, reason))
 
     async def controls(self) -> list[AnyControl]:

@@ -15,7 +15,14 @@ from agents_stream.core.errors import ControlError, UnknownTarget
 from agents_stream.core.settings import operator_name
 from agents_stream.core.wording import clip, suggest
 from agents_stream.engine.controls import AnyControl, Cancel, Pause, Resume
-from agents_stream.engine.identity import ALL, BATCH, RUN, key_label
+from agents_stream.engine.identity import (
+    ALL,
+    BATCH,
+    RUN,
+    any_tenants_key_label,
+    key_label,
+    tenant_label,
+)
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Runtime
@@ -117,15 +124,26 @@ async def cancel(
 
 
 def target_of(
-    flow: str, run: str | None, batch: str | None, key: str | int | None, everything: bool
+    flow: Outline,
+    run: str | None,
+    batch: str | None,
+    key: str | int | None,
+    everything: bool,
+    tenant: str | None,
 ) -> tuple[str, str]:
     """Return the label of the runs to cancel, and words for them. Raises ControlError."""
     if [run, batch, key, everything or None].count(None) != 3:
         raise ControlError("Say what to cancel with just one of `run`, `batch`, `key` and `all`.")
+    whose = f"tenant '{clip(tenant, 100)}'" if tenant else ""
     if key is not None:
-        return key_label(flow, as_name("key", key)), f"the key '{clip(str(key), 100)}'"
+        name, what = as_name("key", key), f"the key '{clip(str(key), 100)}'"
+        if flow.has_tenants and not tenant:
+            return any_tenants_key_label(flow.name, name), what
+        return key_label(flow.name, name, tenant), f"{what} of {whose}" if tenant else what
     if everything:
-        return ALL, "any ID"
+        return (tenant_label(flow.name, tenant), f"the {whose}") if tenant else (ALL, "any ID")
+    if tenant:
+        raise ControlError("`tenant` goes with `key` or `all`. A run or a batch needs none.")
     prefix, kind, given = (RUN, "run", run) if batch is None else (BATCH, "batch", batch)
     if not (isinstance(given, str) and RUN_ID.fullmatch(name := given.strip().lower())):
         source = "Copy a `run_id`" if batch is None else "`run` and `send` print it"

@@ -14,6 +14,7 @@ from agents_stream.client.unfinished import unfinished_runs
 from agents_stream.core.data import Stored
 from agents_stream.core.errors import ControlError, UnknownTarget
 from agents_stream.core.jsonio import encode
+from agents_stream.core.tenants import scoped, unscoped
 from agents_stream.core.wording import clip
 from agents_stream.engine.conversations.messages import Forget
 from agents_stream.engine.conversations.state import HEADER, ConversationHeader
@@ -73,14 +74,20 @@ class Eraser:
     """Erases one key or one event. Raises ControlError unless just one of them is given."""
 
     def __init__(
-        self, runtime: Runtime, flow: Outline, key: str | int | None, event: str | int | None
+        self,
+        runtime: Runtime,
+        flow: Outline,
+        key: str | int | None,
+        event: str | int | None,
+        tenant: str | None,
     ) -> None:
         if (key is None) == (event is None):
             raise ControlError("Say what to forget with just one of `key` and `event`.")
         self._runtime, self._flow, self._topics = runtime, flow, Topics(flow.name)
         self._kind, label_of = ("key", key_label) if event is None else ("event", event_label)
         self._name = as_name(self._kind, event if key is None else key)
-        self._label = label_of(flow.name, self._name)
+        self._label = label_of(flow.name, self._name, tenant)
+        self._tenant = tenant
         self._found = _Found()
         self._results_read: Offsets = {}
 
@@ -107,7 +114,7 @@ class Eraser:
             runs=sorted(found.runs),
             flows=sorted({self._flow.name, *found.flows}),
             cancelled=cancelled,
-            conversations=sorted(found.keys),
+            conversations=sorted(unscoped(self._tenant, key) for key in found.keys),
             examples=len(found.examples),
             escalations=len(found.escalations),
             dead_letters=len(found.dead_letters),
@@ -122,7 +129,7 @@ class Eraser:
             found.unfinished = {run.run_id async for run in runs}
         found.runs |= found.unfinished
         if self._kind == "key":
-            found.keys.add(self._name)
+            found.keys.add(scoped(self._tenant, self._name))
         await self._find_results()
         if found.unfinished and self._kind == "event":
             async for value in runtime.stored(flow.name, f"/{HEADER}"):
@@ -135,10 +142,11 @@ class Eraser:
             found.runs |= found.listed
         await self._find_stored()
         if not (found.runs or found.keys or found.records):
+            whose = " Name its tenant too." * (flow.has_tenants and not self._tenant)
             raise UnknownTarget(
                 f"'{flow.name}' has no run, conversation or example with the {self._kind} "
                 f"'{clip(self._name, 100)}', so nothing was changed. Check the spelling. Its "
-                "records may have expired."
+                f"records may have expired.{whose}"
             )
 
     async def _find_results(self) -> None:
@@ -151,7 +159,8 @@ class Eraser:
                 likely = (each.value for each in records if name in (each.value or b""))
                 for result in filter(self._is_ours, load_readable(likely, Result)):
                     found.runs.add(result.run_id)
-                    found.keys |= {result.conversation_key} if result.conversation_key else set()
+                    if key := result.conversation_key:
+                        found.keys.add(scoped(result.tenant, key))
         self._results_read = ends
 
     def _is_ours(self, result: Result | DeadLetter) -> bool:

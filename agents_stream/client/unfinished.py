@@ -18,8 +18,9 @@ from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Record, Runtime
 from agents_stream.runtime.decoding import EventDecoder, record_fields
 from agents_stream.runtime.events import origin_of, run_id_of, unwrap_event
+from agents_stream.runtime.tenant_queues import QUEUED
 from agents_stream.runtime.topics import Topics
-from agents_stream.steps.context import Origin, RunContext
+from agents_stream.steps.context import RunContext
 
 
 async def unfinished_runs(
@@ -51,7 +52,7 @@ class _Search:
                     yield self._of_message(record.value or b"")
                 elif record.topic != self._topics.decisions:
                     yield await self._of_event(record, decoder)
-        for part in (f"/{QUEUE}", PARKED):
+        for part in (f"/{QUEUE}", QUEUED, PARKED):
             async with aclosing(runtime.stored(self._flow.name, part)) as values:
                 async for value in values:
                     yield self._of_message(value)
@@ -74,7 +75,7 @@ class _Search:
                     return identity_of(flow, arrival.context, arrival.key)
                 case "retry":
                     letter = load(value, RetryRequest).letter
-                    origin, key = Origin(key=letter.origin.key), letter.key
+                    origin, key = letter.origin.replace(row=None, batch=None), letter.key
                     labels = labels_of(flow, retry_id(letter.run_id), origin, letter.event_id, key)
                     return RunIdentity(flow=flow, labels=labels)
         return None

@@ -64,8 +64,8 @@ class Cancel(Control):
 
     kind: Literal["cancel"] = "cancel"
     labels: tuple[str, ...]
-    """`all`, `run:<ID>`, `batch:<ID>`, or `key:` or `event:` and a hash. A batch's later rows
-    count too."""
+    """`all`, `run:<ID>`, `batch:<ID>`, or `key:`, `event:`, `tenant:` or `tenants-key:` and a hash.
+    A batch's later rows count too."""
     ends: dict[str, dict[int, int]]
     """Where each partition of the topics that `start` reads ended when it was given."""
     forgets: Annotated[bool, OMIT_EMPTY] = False

@@ -37,7 +37,7 @@ from agents_stream.engine.waits import Waits
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.models.pool import Models
-from agents_stream.steps.context import Address, Origin, RunContext
+from agents_stream.steps.context import CANCELLED, Address, Origin, RunContext
 from agents_stream.steps.step import Driver
 
 # A long pause then rewrites each wait only this often.
@@ -101,7 +101,7 @@ class Engine:
 
     async def identify(
         self, run_id: str, origin: Origin, record: Event
-    ) -> tuple[RunIdentity, Json] | None:
+    ) -> tuple[RunIdentity, Origin, Json] | None:
         flow = self.flow
         return await identify(
             flow.name, flow.settings.input, flow.key_source, run_id, origin, record
@@ -121,6 +121,15 @@ class Engine:
         await self.versions.load(start.run_id, lambda: [start.flow_version])
         with self.versions.of(start.flow_version, start.run_id) as version:
             return await version.starter.on_child(start)
+
+    async def on_turn(self, context: RunContext, problem: RunError | None) -> Effects:
+        """Go on with a run that has waited at `start` for its tenant's turn, or else fail it."""
+        await self.versions.load(context.run_id, lambda: [context.flow_version])
+        if cancel := self.controls.cancel_of(self.flow.name, context):
+            problem = RunBlocked(CANCELLED, str(cancel))
+        with self.versions.of(context.flow_version) as version:
+            starter = version.starter
+            return starter.halt(context, problem) if problem else await starter.on_turn(context)
 
     async def on_retry(
         self, request: RetryRequest, original: Event | Send | None, state: State, after_cancel: int
@@ -229,7 +238,7 @@ class Engine:
                 await gate.wait()
         except RunBlocked as cancel:
             starter = self.current.starter
-            return starter.reject(starter.new_context(run_id, origin, found[1]), cancel)
+            return starter.reject(starter.new_context(run_id, *found[1:]), cancel)
         return None
 
     def _cancel_wait(self, node: str, key: str, state: State, now: float) -> Effects:
@@ -277,7 +286,8 @@ class Engine:
                 event = await select(self.flow.settings.input, record)
                 if isinstance(event, dict):
                     key = await source.key_of(event, record.fields(self.flow.upstream_fields))
-                    name = scoped((await with_tenant(self.flow, origin, event, record)).tenant, key)
+                    origin = await with_tenant(self.flow.settings.input, origin, event, record)
+                    name = scoped(origin.tenant, key)
         return self.versions.of(record.flow_version, name)
 
 

@@ -8,7 +8,8 @@ from agents_stream.core.errors import RunError
 from agents_stream.core.jsonio import Json, kind_of
 from agents_stream.core.wording import clip
 from agents_stream.expressions.expression import UPSTREAM, Condition
-from agents_stream.flow.flow import Flow
+from agents_stream.expressions.references import UPSTREAM_FIELDS
+from agents_stream.flow.conversation import KeySource
 from agents_stream.flow.input import Input, at_path
 from agents_stream.steps.context import Origin
 from agents_stream.steps.step import iso_time
@@ -72,11 +73,14 @@ def event_id_of(settings: Input, event: Json) -> str | int | None:
     return event_id if is_usable else None
 
 
-async def with_tenant(flow: Flow, origin: Origin, event: dict[str, Json], record: Event) -> Origin:
+async def with_tenant(
+    settings: Input, origin: Origin, event: dict[str, Json], record: Event
+) -> Origin:
     """Return the origin with the event's tenant. A retry keeps its own. Raises RunError."""
-    if origin.tenant or not (source := flow.tenant_source):
+    if origin.tenant or not settings.tenant:
         return origin
-    return origin.replace(tenant=await source.key_of(event, record.fields(flow.upstream_fields)))
+    source, fields = KeySource(settings.tenant, settings), record.fields(set(UPSTREAM_FIELDS))
+    return origin.replace(tenant=await source.key_of(event, fields))
 
 
 async def _is_skipped(settings: Input, record: Event) -> bool:

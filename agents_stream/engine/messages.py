@@ -86,7 +86,7 @@ class Candidate(Data):
 
 NodeMessage: TypeAlias = Annotated[RunContext | Reply | Decided, Field(discriminator="kind")]
 StartMessage: TypeAlias = Annotated[
-    RetryRequest | Candidate | ChildStart, Field(discriminator="kind")
+    RetryRequest | Candidate | ChildStart | RunContext, Field(discriminator="kind")
 ]
 NODE_MESSAGE = TypeAdapter[NodeMessage](NodeMessage, config={"defer_build": True})
 START_MESSAGE = TypeAdapter[StartMessage](StartMessage, config={"defer_build": True})

@@ -1,5 +1,6 @@
 """The `start` node: checks events, drops duplicates, and begins runs, child runs and retries."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -65,6 +66,9 @@ class RunStarter:
         self._router = router
         self._resources = resources
         self._lookahead = lookahead
+        # It is slow, and would hold up other tenants. But an event that a `wait` takes has no turn.
+        has_wait = any(node.type == "wait" for node in flow.nodes.values())
+        self._looks_in_turn = lookahead.is_active and not has_wait
         self._has_warned = False
         readers = [None, *flow.nodes]
         self._carried = flow.upstream_fields_of(readers)
@@ -81,7 +85,7 @@ class RunStarter:
             if (event := await select(flow.settings.input, record)) is SKIPPED:
                 return self._skip(run_id, origin)
             context = self.new_context(run_id, origin, event, record)
-            valid = await self.validate(context, event, record)
+            valid = await self._admit(context, event, record)
             effects = await self._forward(context, valid, record, awaited=awaited)
         except RunError as error:
             return self._reject_record(context or self.new_context(run_id, origin), record, error)
@@ -160,7 +164,7 @@ class RunStarter:
             if self.flow.settings.conversation:
                 problem = f"'{self.flow.name}' has a `conversation`, so only events can start it."
                 raise RunError("invalid_input", problem)
-            return self.begin(context, await self.validate(context, start.event))
+            return self.begin(context, await self._admit(context, start.event))
         except RunError as error:
             return self.reject(context, error)
 
@@ -240,16 +244,33 @@ class RunStarter:
         With the event's `record`, it also notes the tenant.
         """
         if self._lookahead.is_active:
-            await self._lookahead.learn(step := self._step(context), event)
-            if context.upstream:
-                await self._lookahead.learn(step, context.upstream)
-            context.matched = step.matched
+            await self._look_ahead(context, event)
+        return await self._accept(context, event, record)
+
+    async def _admit(
+        self, context: RunContext, event: Json, record: Event | None = None
+    ) -> dict[str, Json]:
+        """As `validate`, but a tenant's valid event is looked ahead at in its turn."""
+        if self._looks_in_turn and (context.origin.tenant or (record and self.flow.has_tenants)):
+            with suppress(RunError):
+                return await self._accept(context, event, record)
+        return await self.validate(context, event, record)
+
+    async def _look_ahead(self, context: RunContext, events: Json) -> None:
+        await self._lookahead.learn(step := self._step(context), events)
+        if context.upstream:
+            await self._lookahead.learn(step, context.upstream)
+        context.matched = step.matched
+
+    async def _accept(
+        self, context: RunContext, event: Json, record: Event | None
+    ) -> dict[str, Json]:
         if not isinstance(event, dict):
             raise RunError(
                 "invalid_input", f"An event must be a JSON object, not {kind_of(event)}."
             )
-        if record and self.flow.tenant_source:
-            context.origin = await with_tenant(self.flow, context.origin, event, record)
+        if record and (settings := self.flow.settings.input).tenant:
+            context.origin = await with_tenant(settings, context.origin, event, record)
         try:
             return self.flow.input_shape.accept(event)
         except ValueError as error:
@@ -290,6 +311,41 @@ class RunStarter:
             read = {k: value for k, value in context.upstream.items() if k in self._carried}
             context = context.replace(upstream=read or None)
         started = context.replace(vars={START: {"output": event}}, last=(START,))
+        if self._looks_in_turn and context.origin.tenant:
+            effects = Effects([send_context(self.flow.name, START, started)])
+        else:
+            effects = self._enter(started, event)
+        effects.if_too_large = lambda error: self.reject(context.replace(matched={}), error)
+        effects.counts = () if context.parent else ("received",)
+        return effects
+
+    async def on_turn(self, started: RunContext) -> Effects:
+        """Look ahead at a tenant's event, and send its run to the first node."""
+        context, event = started.replace(), started.vars[START]["output"]
+        burst = context.conversation and context.conversation.events
+        try:
+            await self._look_ahead(context, burst or event)
+        except RunError as error:
+            return self.halt(started, error)
+        effects = self._enter(context, event)
+        effects.if_too_large = lambda error: self.halt(started, error)
+        return effects
+
+    def halt(self, started: RunContext, error: RunError) -> Effects:
+        """End a run that has waited for its turn here. A retry waits again."""
+        router = self._router
+        cause = cause_of(self.flow, started, error.code, error.message, START)
+        halt = Halt(status="blocked", cause=cause, restart=[])
+        if not isinstance(error, RunBlocked):
+            halt = halt.replace(status="failed", restart=[Delivery(node=START, context=started)])
+        traces = [trace_of_step(self.flow, self._step(started), halt.status, None, cause)]
+        return Effects(
+            router.after_halt(START, started, halt),
+            traces=traces,
+            if_too_large=lambda _: Effects(router.give_up(START, started, cause), traces=traces),
+        )
+
+    def _enter(self, context: RunContext, event: Json) -> Effects:
         step = self._step(context)
         if snapshot := context.conversation:
             step.spans[0].attributes[STATE_ATTRIBUTE] = snapshot.state
@@ -297,17 +353,14 @@ class RunStarter:
                 step.spans[0].attributes[HISTORY_ATTRIBUTE] = snapshot.model_dump().get(
                     "history", {}
                 )
-        return Effects(
-            [self._router.enter(started)],
-            traces=[trace_of_step(self.flow, step, "succeeded", event, None)],
-            if_too_large=lambda error: self.reject(context.replace(matched={}), error),
-            counts=() if context.parent else ("received",),
-        )
+        trace = trace_of_step(self.flow, step, "succeeded", event, None)
+        return Effects([self._router.enter(context)], traces=[trace])
 
     def restart(self, retry: RunContext, deliveries: list[Delivery]) -> Effects:
         """Send the failed run's contexts to their nodes again, under the retry's run ID."""
         flow, fresh = self.flow, self.new_context(retry.run_id, retry.origin)
-        reasons = (self._router.variables.stranding(d.context, d.node) for d in deliveries)
+        at_nodes = (each for each in deliveries if each.node != START)
+        reasons = (self._router.variables.stranding(d.context, d.node) for d in at_nodes)
         stranding = next(filter(None, reasons), None)
 
         def renewed(old: RunContext) -> RunContext:

@@ -61,14 +61,9 @@ class Flow:
         """None unless the flow has a `conversation`."""
         return self.settings.key_source
 
-    @cached_property
-    def tenant_source(self) -> KeySource | None:
-        events = self.settings.input
-        return KeySource(events.tenant, events) if events.tenant else None
-
     @property
     def has_tenants(self) -> bool:
-        return self.tenant_source is not None
+        return self.settings.input.tenant is not None
 
     @cached_property
     def input_shape(self) -> Shape:

@@ -75,13 +75,13 @@ class DiskTable(MutableMapping[str, bytes]):
             found = self._db.execute("SELECT key FROM state WHERE instr(key, ?)", [part])
             return [key[len(self._prefix) :] for (key,) in found]
 
-    def first(self, start: str) -> tuple[str, bytes] | None:
-        """Return the lowest key from `start` on, and its value."""
+    def after(self, key: str, most: int) -> list[tuple[str, bytes]]:
+        """Return the next keys in sorted order, with their values."""
         self._flush()
         with _disk_errors():
-            query = "SELECT key, value FROM state WHERE key >= ? ORDER BY key LIMIT 1"
-            row = self._db.execute(query, [self._prefix + start]).fetchone()
-        return (row[0][len(self._prefix) :], row[1]) if row else None
+            query = "SELECT key, value FROM state WHERE key > ? ORDER BY key LIMIT ?"
+            rows = self._db.execute(query, [self._prefix + key, most])
+            return [(name[len(self._prefix) :], value) for name, value in rows]
 
     def _change(self, key: str, value: bytes | None) -> None:
         key = self._prefix + key

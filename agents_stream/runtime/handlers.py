@@ -1,7 +1,7 @@
 """Decodes each record, hands it to the engine, and returns what to write. Both runtimes use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
 
 from agents_stream.core.errors import RunError, SetupError
@@ -108,6 +108,11 @@ class Handler(ABC):
             writes.state[job.saved_key] = None
         return writes
 
+    async def find_cancelled(self, store: StateStore) -> None:
+        """Make cancelled runs' waits and queued events due, and give their steps the next turns."""
+        await store.reschedule(self.cancellable)
+        await self._turns.find_cancelled(store.queues)
+
     def next_turns(self, store: StateStore) -> Iterable[Writes]:
         """Send on the queued steps that now have room. Apply each one's writes before the next."""
         if not store.queues.length:
@@ -154,6 +159,15 @@ class Handler(ABC):
     @abstractmethod
     async def _handle(self, record: Record, job: Job) -> Writes:
         """Must not await between reading a key from the store and returning a change to it."""
+
+    async def _in_turn(
+        self, context: RunContext, record: Record, job: Job, run: Callable[[], Awaitable[Writes]]
+    ) -> Writes:
+        """Run a tenant's step, or queue it if its tenant has no room."""
+        # A step's saved progress, and the blame for a crash, go by its record's offset.
+        must_run, queues = job.saved_key in job.store or bool(job.forced_error), job.store.queues
+        queues.capacity = self.capacity
+        return await self._turns.run_or_queue(context, record, queues, run, must_run=must_run)
 
     def _unreadable(self, record: Record, error: Exception) -> Writes:
         """Give a foreign record a failed run, whose dead letter keeps the record's bytes."""
@@ -220,10 +234,7 @@ class NodeHandler(Handler):
             await job.check_may_handle(live=is_live(message), version=message.flow_version)
         if not (isinstance(message, RunContext) and message.origin.tenant):
             return await self._run(message, record, job)
-        # A step's saved progress, and the blame for a crash, go by its record's offset.
-        must_run, queues = bool(saved or job.forced_error), job.store.queues
-        queues.capacity, run = self.capacity, partial(self._run, message, record, job)
-        return await self._turns.run_or_queue(message, record, queues, run, must_run=must_run)
+        return await self._in_turn(message, record, job, partial(self._run, message, record, job))
 
     async def _run(self, message: NodeMessage, record: Record, job: Job) -> Writes:
         failure, source = job.forced_error, position_of(record)

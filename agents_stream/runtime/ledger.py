@@ -81,7 +81,7 @@ class Ledger(Data):
             queued=counts["enqueued"] - counts["dequeued"],
             waiting=waiting,
             running=counts["received"] - ended - waiting,
-            backlog=nodes[START].lag,
+            backlog=nodes[START].lag - nodes[START].queued,
             oldest_unfinished_seconds=round(now - oldest.timestamp(), 1) if oldest else None,
             nodes={name: _with_pause(name, each, controls) for name, each in nodes.items()},
             pauses=list(controls.pauses.values()),

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from agents_stream.core.errors import RunError
 from agents_stream.core.http import Http
@@ -38,7 +39,7 @@ from agents_stream.runtime.events import (
     unwrap_event,
 )
 from agents_stream.runtime.handlers import Handler, Job, position_of
-from agents_stream.runtime.serializer import SizeLimits, Writes
+from agents_stream.runtime.serializer import SizeLimits, Writes, is_live
 from agents_stream.runtime.state_store import StateStore
 from agents_stream.steps.context import RunContext
 
@@ -90,6 +91,8 @@ class StartHandler(Handler):
             message = START_MESSAGE.validate_json(unpack(record.value or b""))
         except ValueError as error:
             return self._unreadable(record, error)
+        if isinstance(message, RunContext):
+            return await self._in_turn(message, record, job, partial(self._on_turn, message, job))
         if not (isinstance(message, Candidate) and message.context.origin.row):
             await job.check_may_handle(live=isinstance(message, Candidate))
         if isinstance(message, ChildStart):
@@ -100,6 +103,11 @@ class StartHandler(Handler):
         await self.engine.versions.load(message.letter.run_id, lambda: [message.flow_version])
         with self.engine.current:
             return await self._on_retry(message, job.store, self._after_cancel(record))
+
+    async def _on_turn(self, context: RunContext, job: Job) -> Writes:
+        if not context.origin.row:
+            await job.check_may_handle(live=is_live(context))
+        return self.serializer.serialize(await self.engine.on_turn(context, job.forced_error))
 
     async def read_event(self, record: Record) -> Event:
         """Decode an event's record, and start no run."""

@@ -6,8 +6,8 @@ is a tenant's live runs, or else its batches' rows.
 
 import asyncio
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 
@@ -18,6 +18,7 @@ from agents_stream.steps.context import RunContext
 QUEUED = "queued/"
 # A task's places for records that are only passing into the queues. Each takes one until a commit.
 PASSING = 1000
+_PAGE = 100
 
 
 def lane_of(context: RunContext) -> str:
@@ -48,6 +49,8 @@ class TenantQueues:
         self._released: Counter[str] = Counter()
         """Those of the steps under way that have left a queue, and have yet to begin."""
         self._order = 0
+        self._forward: deque[str] = deque()
+        """The keys of steps that need no room, since they will only end."""
 
     @property
     def places(self) -> int:
@@ -82,14 +85,25 @@ class TenantQueues:
         own, free = self._under_way.get(lane, 0), 2 * self.capacity - self._total
         return own < free or (not own and self._total < 4 * self.capacity)
 
+    async def bring_forward(self, is_chosen: Callable[[bytes], bool]) -> None:
+        """Give the next turns to the chosen steps, whether their lanes have room or not."""
+        last = ""
+        while self.length and (page := self.table.after(last, _PAGE)):
+            self._forward += [key for key, value in page if is_chosen(value)]
+            last = page[-1][0]
+            await asyncio.sleep(0)
+
     def next_in_turn(self) -> tuple[str, bytes] | None:
         """Return the oldest step of the next lane that has room. The caller must delete its key."""
+        while self._forward and self._released.total() < PASSING // 2:
+            if value := self.table.get(key := self._forward.popleft()):
+                return key, value
         if self._total >= 4 * self.capacity:
             return None
         if (lane := next(filter(self.has_room, self._lengths), None)) is None:
             return None
         self._lengths[lane] = self._lengths.pop(lane)
-        return self.table.first(f"{QUEUED}{lane}/")
+        return self.table.after(f"{QUEUED}{lane}/", 1)[0]
 
     def note_released(self, lane: str) -> None:
         self._released[lane] += 1

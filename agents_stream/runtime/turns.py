@@ -36,7 +36,7 @@ class Turns:
         must_run: bool,
     ) -> Writes:
         lane, has_turn = lane_of(context), HAS_TURN in record.headers
-        if not (must_run or has_turn or queues.has_room(lane)):
+        if not (must_run or has_turn or queues.has_room(lane) or self._is_cancelled(context)):
             with suppress(RunError):  # it is too large for the state topic
                 queued = Effects(state={queues.new_key(context): context})
                 return _counting(self._serializer.serialize(queued), context, 1)
@@ -46,6 +46,10 @@ class Turns:
                 return await run()
         finally:
             current_tenant.reset(before)
+
+    async def find_cancelled(self, queues: TenantQueues) -> None:
+        if self._engine.controls.has_cancels:
+            await queues.bring_forward(lambda value: self._is_cancelled(load(value, RunContext)))
 
     def release(self, queues: TenantQueues) -> Iterator[Writes]:
         """Yield writes for each step that has its turn. The caller applies each before the next."""
@@ -62,6 +66,9 @@ class Turns:
                 queues.note_released(lane_of(context))
             writes.state[key] = None
             yield _counting(writes, context, -1)
+
+    def _is_cancelled(self, context: RunContext) -> bool:
+        return self._engine.controls.cancel_of(self._engine.flow.name, context) is not None
 
 
 def _counting(writes: Writes, context: RunContext, change: int) -> Writes:

@@ -363,7 +363,8 @@ class LocalRuntime(Runtime):
         for controls in {engine.controls for engine in self.engines.values()}:
             controls.apply(flow, number, control)
         for node in list(self.nodes.values()):
-            await node.store.reschedule(node.handler.cancellable)
+            await node.handler.find_cancelled(node.store)
+            self._give_turns(node)
         self._changed.set()
         return Confirmation(workers=1, confirmed=1)
 
@@ -374,7 +375,8 @@ class LocalRuntime(Runtime):
 
     async def stored(self, flow: str, part: str) -> AsyncGenerator[bytes, None]:
         stores = [node.store for (owner, _), node in self.nodes.items() if owner == flow]
-        for value in [value for store in stores for key, value in store.items() if part in key]:
+        records = (item for each in stores for item in (*each.items(), *each.queues.table.scan()))
+        for value in [value for key, value in records if part in key]:
             yield value
 
     async def nodes_of(self, flow: str) -> list[str]:

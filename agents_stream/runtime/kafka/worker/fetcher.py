@@ -15,6 +15,7 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.log import log
 from agents_stream.core.wording import describe
+from agents_stream.flow.graph import START
 from agents_stream.runtime.kafka.cluster import Cluster, raise_if_lasting
 from agents_stream.runtime.kafka.patches import skip_paused_partitions
 from agents_stream.runtime.kafka.reading import is_empty_marker, read_past_empty_marker
@@ -129,4 +130,7 @@ class Fetcher:
 
 
 def _gets_only_copies(processor: PartitionProcessor) -> bool:
-    return processor.task.node.copies_in_a_row >= ONLY_COPIES and not processor.store.waits
+    node = processor.task.node  # `start` also reads events, which are never handed over
+    return (
+        node.copies_in_a_row >= ONLY_COPIES and not processor.store.waits and node.key[1] != START
+    )

@@ -84,7 +84,8 @@ class PartitionProcessor:
         self._urgent = UrgentReader(task, self.checkpointer, self._start_urgent, owner.fail)
         self._controls = task.handler.engine.controls
         self._controls.listeners.add(self._on_control)
-        if self._controls.are_active and self._controls.has_cancels:  # one came during the restore
+        # One may have come during the restore, which also looks at no queued step.
+        if self._controls.has_cancels and (self._controls.are_active or store.queues.length):
             self._timers.find_cancelled()
         self._is_closed = False
         self._node.in_flight_limit.tasks += 1
@@ -132,7 +133,7 @@ class PartitionProcessor:
     @property
     def is_full(self) -> bool:
         """Whether records wait for room to start."""
-        return bool(self.store.queues.length) or (bool(self._backlog) and not self._has_room)
+        return bool(self._backlog) and not self._has_room
 
     @property
     def held_up(self) -> str | None:
@@ -190,7 +191,7 @@ class PartitionProcessor:
         if self._backlog:
             self._start_more()  # late traces may have come in
         self._urgent.run_if(self._needs_urgent_reader)
-        self._give_turns()  # after a restore, no step may be under way to do that
+        self._give_turns()  # after a restore or a cancel, no step may end to do that
         if outage or not self.running:
             self.moved_at = time.monotonic()
         changed = (paused, degraded) != (checkpoint.paused, checkpoint.degraded)

@@ -162,7 +162,9 @@ class Takeover:
         values.pop(CHECKPOINT, None)
         try:
             await store.restore(values)
-            if queued := self._tables.on_disk.get(task.state):
+            # Of the `start` tasks that share a partition, only that of its own topic has a queue.
+            is_own = task.source.topic == self._topics.node(task.handler.node)
+            if is_own and (queued := self._tables.on_disk.get(task.state)):
                 queued.drop_prefix(task.key_prefix)
                 await store.queues.restore(queued)
         except ValueError as error:

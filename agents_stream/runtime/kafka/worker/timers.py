@@ -50,7 +50,7 @@ class Timers:
         self._background.spawn(self._reschedule())
 
     async def _reschedule(self) -> None:
-        await self._store.reschedule(self._task.handler.cancellable)
+        await self._task.handler.find_cancelled(self._store)
         self.changed.set()
 
     def stop(self) -> None:

@@ -125,9 +125,9 @@ class Trial:
         if CONVERSATIONS in reader.nodes and await self._has_queued_live_events(reader):
             return True
         nodes = [node for node in reader.nodes if node not in (START, DECISIONS, CONVERSATIONS)]
-        for node in nodes:
+        for node in (START, *nodes):
             async for record in reader.all_unfinished(node):
-                with suppress(ValueError):  # a reply or a decision
+                with suppress(ValueError):  # another kind of message
                     if is_live(load(record.value or b"", RunContext)):
                         return True
             async with aclosing(reader.queued_steps(node)) as queued:

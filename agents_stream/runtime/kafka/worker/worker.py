@@ -109,7 +109,8 @@ class Worker:
     def is_busy(self) -> bool:
         """Whether records wait for a place, or for the CPU."""
         processors = (each for consumer in self.consumers for each in consumer.processors())
-        return self.shared.start_throttle.is_slow or any(each.is_full for each in processors)
+        is_full = any(each.is_full or each.store.queues.length for each in processors)
+        return self.shared.start_throttle.is_slow or is_full
 
     def raise_if_failed(self) -> None:
         if self.failure.done():
