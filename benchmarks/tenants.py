@@ -24,16 +24,19 @@ CASES = {
     "tenants": (TENANT, {"max_in_flight": 256}, 1, True),
     "five": (TENANT, {"max_in_flight": 256}, 5, False),
     "rate": (TENANT, {"requests_per_minute": 600}, 1, False),
+    "pii": (TENANT, {"max_in_flight": 256}, 1, False),
 }
+MASK = {"guardrails": [{"check": "pii", "stage": "pre", "action": "mask"}]}
 
 
 def measure(cli, kafka, url, name, count):
     events, limits, bursting, drains = CASES[name]
+    agent = {"type": "agent", "prompt": "{{ $vars.start.output.text }}"}
     flow = {
         "name": name,
         "models": {"default": {"provider": "openai", "base_url": url, "model": "m"} | limits},
         "input": {"id": "id"} | events,
-        "nodes": {"reply": {"type": "agent", "prompt": "{{ $vars.start.output.text }}"}},
+        "nodes": {"reply": agent | (MASK if name == "pii" else {})},
     }
     (cli.folder / "flow.yaml").write_text(json.dumps(flow))
     worker = cli.start("worker", "flow.yaml").ready()
@@ -43,13 +46,15 @@ def measure(cli, kafka, url, name, count):
 
     def latency(event_id):
         sent = time.time()
-        kafka.produce(f"{name}.input", [{"id": event_id, "account": "quiet", "text": "Hello"}])
+        kafka.produce(f"{name}.input", [{"id": event_id, "account": "quiet", "text": event_id}])
         time.sleep(3 * MODEL_SECONDS)  # looking costs CPU
         return ended(eventually(lambda: results().get(event_id), 600)) - sent
 
     idle, began = min(latency("warm"), latency("idle")), time.time()
-    text = "My parcel has not arrived. " * 8
-    burst = ({"id": n, "account": f"busy {n % bursting}", "text": text} for n in range(count))
+    text = "This is Anna Smith. My parcel {} has not arrived, and I ordered it two weeks ago."
+    burst = (
+        {"id": n, "account": f"busy {n % bursting}", "text": text.format(n)} for n in range(count)
+    )
     cpu = cpu_seconds(worker)
     kafka.produce(f"{name}.input", burst)
     line = f"{name}: idle {idle:.1f} s, right behind the burst {latency('behind'):.1f} s"
