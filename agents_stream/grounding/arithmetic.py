@@ -3,17 +3,45 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy  # noqa: F401  (the controller knows only the libraries loaded before it)
 from threadpoolctl import ThreadpoolController
 
+from agents_stream.core.fair_queue import FairQueue
+
 Result = TypeVar("Result")
 
-_thread = ThreadPoolExecutor(1, thread_name_prefix="arithmetic")
-_bulk_thread = ThreadPoolExecutor(1, thread_name_prefix="bulk-arithmetic")
+
+class _Thread:
+    """Makes one call at a time. Tenants take turns."""
+
+    def __init__(self, name: str) -> None:
+        self._pool = ThreadPoolExecutor(1, thread_name_prefix=name)
+        self._calls = FairQueue[tuple[Callable[[], Any], Future[Any]]]()
+        self._lock = threading.Lock()
+
+    def submit(self, call: Callable[[], Result]) -> Future[Result]:
+        future: Future[Result] = Future()
+        with self._lock:
+            self._calls.add((call, future))
+        self._pool.submit(self._make_next)
+        return future
+
+    def _make_next(self) -> None:
+        with self._lock:
+            call, future = self._calls.pop()
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+
+_thread, _bulk_thread = _Thread("arithmetic"), _Thread("bulk-arithmetic")
 
 
 class _SingleThreadedBlas:
@@ -47,7 +75,7 @@ async def compute(work: Callable[..., Result], *arguments: object, bulk: bool = 
     Calls with `bulk` share a second thread, so that long work delays no short work.
     """
     thread = _bulk_thread if bulk else _thread
-    return await asyncio.get_running_loop().run_in_executor(thread, on_one_core, work, *arguments)
+    return await asyncio.wrap_future(thread.submit(partial(on_one_core, work, *arguments)))
 
 
 def on_one_core(work: Callable[..., Result], *arguments: object) -> Result:

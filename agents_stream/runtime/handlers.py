@@ -88,6 +88,11 @@ class Handler(ABC):
         return 500
 
     @property
+    def tenant_capacity(self) -> int:
+        """How many of those a lone tenant may have."""
+        return self.capacity
+
+    @property
     def has_no_effects(self) -> bool:
         """Whether a step may run before the record that brings it is committed."""
         return False
@@ -117,7 +122,7 @@ class Handler(ABC):
         """Send on the queued steps that now have room. Apply each one's writes before the next."""
         if not store.queues.length:
             return ()
-        store.queues.capacity = self.capacity
+        store.queues.capacity = self.tenant_capacity
         return self._turns.release(store.queues)
 
     def due_of(self, key: str, value: bytes) -> float | None:
@@ -166,7 +171,7 @@ class Handler(ABC):
         """Run a tenant's step, or queue it if its tenant has no room."""
         # A step's saved progress, and the blame for a crash, go by its record's offset.
         must_run, queues = job.saved_key in job.store or bool(job.forced_error), job.store.queues
-        queues.capacity = self.capacity
+        queues.capacity = self.tenant_capacity
         return await self._turns.run_or_queue(context, record, queues, run, must_run=must_run)
 
     def _unreadable(self, record: Record, error: Exception) -> Writes:

@@ -61,6 +61,10 @@ class StartHandler(Handler):
     def outage(self) -> str | None:
         return self._decoder.outage or self.engine.versions.outage
 
+    @property
+    def tenant_capacity(self) -> int:
+        return 64  # a look-ahead needs only the CPU, and this many fill an encoder's batch
+
     def keeps_order(self, topic: str) -> bool:
         return self.engine.flow.settings.conversation is not None and topic != self._own_topic
 

@@ -30,7 +30,7 @@ async def test_a_slow_check_holds_up_no_other_tenant(flow_file, monkeypatch, key
         await learn(self, step, value)
 
     monkeypatch.setattr(Lookahead, "learn", stuck_for_busy)
-    monkeypatch.setattr(StartHandler, "capacity", 2)
+    monkeypatch.setattr(StartHandler, "tenant_capacity", 2)
     async with Client.local(flow_file(INPUT + keyed + MASKED)) as client:
         busy = [await client.start(event) for event in events("busy", 10, text="Hi")]
         result = await client.run(*events("quiet", 1, text="Hi"), timeout=30)
