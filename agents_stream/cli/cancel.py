@@ -28,6 +28,7 @@ SHOWN_BATCHES = 20
 @click.option("--batch", metavar="ID", help="A file's rows. `run` and `send` print its ID.")
 @click.option("--key", help="The runs of a conversation's key, or else of a record's key.")
 @click.option("--all", "everything", is_flag=True, help="Every run, and every unread event.")
+@click.option("--tenant", metavar="NAME", help="With --key or --all: only this tenant's runs.")
 @click.option("--dry-run", is_flag=True, help="Count the runs, and change nothing.")
 @yes_option
 @signature_options

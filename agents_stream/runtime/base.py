@@ -14,6 +14,8 @@ from agents_stream.runtime.tenant_usage import TenantUsage
 
 ROW_HEADER = "agents-stream-row"
 """Marks a file's row. On the input topic it gives the batch, number and line."""
+TURN_HEADER = "agents-stream-turn"
+"""Marks a step that has been through its tenant's queue, with when it joined that, in Unix ms."""
 
 Offsets: TypeAlias = Mapping[tuple[str, int], int]
 """An offset for each topic and partition."""

@@ -30,6 +30,11 @@ def _lane(tenant: str | None, is_row: bool) -> str:
     return stable_id(tenant, is_row)[:16]
 
 
+def order_in(key: str) -> int:
+    """When the step was queued, in nanoseconds since the epoch."""
+    return int(key.split("/")[2])
+
+
 def _lane_in(key: str) -> str:
     return key.split("/", 2)[1]
 
@@ -61,7 +66,7 @@ class TenantQueues:
         self.table = table
         for key in table:
             self._count(_lane_in(key), 1)
-            self._order = max(self._order, int(key.split("/")[2]))
+            self._order = max(self._order, order_in(key))
             if self.length % 5000 == 0:
                 await asyncio.sleep(0)  # other tasks' commits have deadlines
 

@@ -8,14 +8,11 @@ from agents_stream.core.tenants import current_tenant
 from agents_stream.engine.engine import Engine
 from agents_stream.engine.messages import Effects, send_context
 from agents_stream.engine.packing import load
-from agents_stream.runtime.base import Record
+from agents_stream.runtime.base import TURN_HEADER, Record
 from agents_stream.runtime.serializer import Serializer, Writes
-from agents_stream.runtime.tenant_queues import TenantQueues, lane_of
+from agents_stream.runtime.tenant_queues import TenantQueues, lane_of, order_in
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.steps.context import RunContext
-
-# The header of a node's record that has been through its tenant's queue.
-HAS_TURN = ("agents-stream-turn", b"")
 
 
 class Turns:
@@ -35,7 +32,7 @@ class Turns:
         *,
         must_run: bool,
     ) -> Writes:
-        lane, has_turn = lane_of(context), HAS_TURN in record.headers
+        lane, has_turn = lane_of(context), TURN_HEADER in dict(record.headers)
         if not (must_run or has_turn or queues.has_room(lane) or self._is_cancelled(context)):
             with suppress(RunError):  # it is too large for the state topic
                 queued = Effects(state={queues.new_key(context): context})
@@ -61,8 +58,8 @@ class Turns:
             except RunError as error:  # the topic's limit has been lowered since
                 writes = self._serializer.serialize(self._engine.fail(self._node, context, error))
             else:
-                (record,) = writes.records
-                writes.records = [record._replace(headers=[*(record.headers or ()), HAS_TURN])]
+                (record,), mark = writes.records, (TURN_HEADER, b"%d" % (order_in(key) // 10**6))
+                writes.records = [record._replace(headers=[*(record.headers or ()), mark])]
                 queues.note_released(lane_of(context))
             writes.state[key] = None
             yield _counting(writes, context, -1)

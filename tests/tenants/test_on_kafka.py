@@ -1,8 +1,10 @@
 """A burst on real Kafka: longer than a task reads ahead, on one partition, and through a restore."""
 
 import asyncio
+import time
 
-from agents_stream import BrokerError, load_flow
+from agents_stream import BrokerError, Outline, load_flow
+from agents_stream.runtime.kafka.oldest import OldestRecords
 from agents_stream.runtime.kafka.worker.backlog import READ_AHEAD
 from tests.support.gates import until
 from tests.support.servers import after, answer
@@ -24,12 +26,19 @@ async def test_an_event_gets_past_a_burst_and_none_is_lost(cli, kafka, flow_file
 
         await until(lambda: runs[name, "received"] == BURST + 1)
         ledger = await until(has_queued_the_rest)
+        all_queued_at = time.time()
         assert (ledger.running, ledger.nodes["reply"].lag) == (BURST + 1, BURST + 1)
         assert model.in_flight == 64  # a lone tenant has the whole model
         model.script = lambda request: after(0.2, answer("fine"))
         gate.set()
         await until(lambda: runs[name, "succeeded"] > 200)
         assert served(model).index("quiet") < 2 * 64
+
+        # The backlog's age counts from when a step was queued, and not from when it got its turn.
+        oldest = await OldestRecords(
+            client.worker.shared.cluster, Outline.of(client.flow)
+        ).by_node()
+        assert oldest["reply"][0].timestamp < all_queued_at
 
         # As in a crash, all that is under way or uncommitted is dropped.
         consumer.tasks.fail(BrokerError("a commit has failed"))

@@ -4,8 +4,9 @@ Every `now` comes from the process's own monotonic clock, which no other member 
 """
 
 import math
-from collections import OrderedDict
-from collections.abc import Hashable
+from collections import OrderedDict, defaultdict
+from collections.abc import Hashable, Iterator
+from itertools import count
 from typing import Generic, NamedTuple, TypeVar
 
 from agents_stream.models.quotas.claims import (
@@ -48,10 +49,11 @@ class Account(Generic[Call]):
         self.own_limits = UNLIMITED
         self.log = ClaimLog()
         self.waiting: OrderedDict[Call, int] = OrderedDict()
-        """Each call's estimated input tokens, oldest first."""
+        """Each call's estimated input tokens, in the order of their turns."""
         self.unanswered_since: float | None = None
         """When the first claim was made that has not come back."""
         self._waiting_tokens = 0
+        self._tenants: dict[Call, str] = {}
         self._balance = NOTHING
         self._usable_until = -math.inf
         self._turn: _Turn | None = None
@@ -75,12 +77,19 @@ class Account(Generic[Call]):
     def is_busy(self, now: float) -> bool:
         return bool(self.waiting) or now < max(self._pace.free_at, self._read_at + self.log.backlog)
 
-    def add(self, call: Call, estimate: int) -> None:
+    def add(self, call: Call, estimate: int, tenant: str | None = None) -> None:
         self.waiting[call] = estimate
         self._waiting_tokens += estimate
+        if tenant:
+            self._tenants[call] = tenant
+            # Each tenant's first call, then each one's second, and so on.
+            ranks = defaultdict[str | None, Iterator[int]](count)
+            for each in sorted(self.waiting, key=lambda c: next(ranks[self._tenants.get(c)])):
+                self.waiting.move_to_end(each)
 
     def remove(self, call: Call) -> None:
         self._waiting_tokens -= self.waiting.pop(call, 0)
+        self._tenants.pop(call, None)
 
     def admit(self, now: float) -> tuple[Call, Amount] | None:
         """Take out the oldest call if it may begin, and return it with what it was charged."""

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from agents_stream.core.errors import Fault
 from agents_stream.core.log import log
+from agents_stream.core.tenants import current_tenant
 from agents_stream.models.limiter import Outage
 from agents_stream.models.quotas.account import STALE_SECONDS, Account
 from agents_stream.models.quotas.claims import Amount, Claim, lowest
@@ -49,7 +50,7 @@ class Quota:
         """Wait until a call with about this many input tokens may begin. It is safe to cancel."""
         began = time.monotonic()
         call: asyncio.Future[Amount] = asyncio.get_running_loop().create_future()
-        self.account.add(call, estimate)
+        self.account.add(call, estimate, current_tenant.get())
         self.update()
         try:
             amount = await call

@@ -37,11 +37,15 @@ class RunsToCancel(Confirmed):
     batch: str | None = None
     key: str | int | None = None
     all: bool = False
+    tenant: str | int | None = None
+    """With `key` or `all`: only this tenant's runs."""
 
 
 class SubjectToForget(Confirmed):
     key: str | int | None = None
     event: str | int | None = None
+    tenant: str | int | None = None
+    """Whose it is, if the flow has `input.tenant`."""
 
 
 @router.get("/controls")
