@@ -27,13 +27,15 @@ def test_every_record_opens_whole_and_fits_its_published_schema(topic):
     assert_open_whole(values, KINDS[topic])
 
 
-async def test_its_queues_conversations_and_figures_go_on(kafka, model, write, name):
+async def test_its_queues_conversations_and_figures_go_on_after_a_grow(kafka, model, write, name):
     restore_topics(kafka, STORED, name)
     text = FLOW.read_text().replace("name: stored", f"name: {name}")
     flow = load_flow(write("flow.yaml", text), {"MODEL_URL": model.url})
     async with open_kafka(kafka.bootstrap) as runtime, Client(flow, runtime.cluster) as client:
         a, _ = await client.tenants()
         assert (a.queued, a.queued_steps > 0) == (1, True)
+        await client.grow(3)
+        assert (await client.ledger()).nodes["reply"].queued == a.queued_steps
         # What `check --live` and a deploy go by.
         assert (await open_runs(runtime.cluster, name)).total() == 15
 

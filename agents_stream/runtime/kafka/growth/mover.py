@@ -24,6 +24,7 @@ from agents_stream.runtime.kafka.records import CHECKPOINT, MOVED, Checkpoint
 from agents_stream.runtime.kafka.state_reader import without_task
 from agents_stream.runtime.kafka.transactions.producer import TransactionalProducer
 from agents_stream.runtime.kafka.worker.offsets import OffsetTracker
+from agents_stream.runtime.tenant_queues import QUEUED
 
 # A transaction is committed once it holds this much, which keeps it far within its timeout.
 BATCH_RECORDS = 2000
@@ -130,6 +131,9 @@ class NodeMover:
         if key.startswith(WAIT):
             self._checkpoint_to_write(task).waits -= 1
             self._checkpoint_to_write(str(homes[0])).waits += 1
+        elif key.startswith(QUEUED):
+            self._checkpoint_to_write(task).queued -= 1
+            self._checkpoint_to_write(str(homes[0])).queued += 1
 
     def _checkpoint_to_write(self, task: str) -> Checkpoint:
         self._changed.add(task)

@@ -13,6 +13,8 @@ from agents_stream.runtime.handlers import SAVED
 from agents_stream.runtime.kafka.cluster import partition_of
 from agents_stream.runtime.kafka.records import CHECKPOINT, MOVED
 from agents_stream.runtime.serializer import SizeLimits
+from agents_stream.runtime.tenant_queues import QUEUED
+from agents_stream.runtime.tenant_usage import USAGE
 
 _CONVERSATION_PARTS = (
     *(conversation.HEADER, conversation.QUEUE, conversation.HISTORY, conversation.SCOPE),
@@ -27,6 +29,8 @@ class Unkeyed(Enum):
     """It is about its task's offsets."""
     EXPIRED = auto()
     """It has outlived its conversation's header, which alone has the key."""
+    SUMMED = auto()
+    """Readers add it to the others of its kind, wherever they are."""
     UNKNOWN = auto()
 
 
@@ -37,11 +41,15 @@ def placing_key(node: str, state_key: str, conversations: Mapping[str, bytes]) -
     """
     if state_key == CHECKPOINT or state_key.startswith(SAVED):
         return Unkeyed.OFFSETS
+    if state_key.startswith(USAGE):
+        return Unkeyed.SUMMED
     if node == CONVERSATIONS:
         if (part := conversation.part_of(state_key)).startswith(_CONVERSATION_PARTS):
             return conversations.get(state_key.removesuffix(part), Unkeyed.EXPIRED)
     elif state_key.startswith((WAIT, PARKED, ANSWER)):
         return state_key.split("/")[1].encode()  # the run's ID
+    elif state_key.startswith(QUEUED):
+        return state_key.rpartition("/")[2].encode()  # the run's ID
     elif state_key.startswith((SEEN, RETRIED)):
         return state_key.partition("/")[2].encode()  # the event's ID, or the failed run's
     return Unkeyed.UNKNOWN
