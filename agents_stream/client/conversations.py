@@ -58,7 +58,7 @@ class Conversation(Data):
 
 
 async def read_conversation(
-    runtime: Runtime, flow: str, key: str | int, tenant: str | None
+    runtime: Runtime, flow: str, key: str | int, tenant: str | None = None
 ) -> Conversation | None:
     if type(key) not in (str, int):
         raise AgentsStreamError(f"A conversation's key is text or a whole number, not {key!r}.")
