@@ -23,11 +23,10 @@ from agents_stream.engine.identity import (
     key_label,
     tenant_label,
 )
-from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
+from agents_stream.flow.graph import CONVERSATIONS, DECISIONS
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Runtime
 from agents_stream.runtime.events import RUN_ID
-from agents_stream.runtime.topics import Topics
 
 MAX_NAME_CHARS = 200
 MAX_REASON_CHARS = 500
@@ -168,8 +167,7 @@ async def give(runtime: Runtime, flow: str, control: AnyControl) -> Applied:
 async def give_cancel(
     runtime: Runtime, flow: Outline, labels: Sequence[str], fields: dict[str, Any]
 ) -> Applied:
-    topics = Topics(flow.name)
-    sources = {topics.input, topics.node(START), flow.upstream or topics.input}
+    sources = await runtime.start_topics(flow)
     ends: dict[str, dict[int, int]] = {}
     for (topic, partition), end in (await runtime.end_offsets(*sources)).items():
         ends.setdefault(topic, {})[partition] = end

@@ -134,6 +134,9 @@ class Runtime(Protocol):
     async def nodes_of(self, flow: str) -> list[str]:
         """Return every node that the flow has or has had, `start` too. None if it has never run."""
 
+    async def start_topics(self, flow: Outline) -> set[str]:
+        """Return the topics that `start` reads, under this file or under the workers' version."""
+
     async def called_by(self, flow: str) -> set[str]:
         """Return the flows in which its runs have had child runs."""
 

@@ -1,11 +1,12 @@
 """What only Kafka has: restarts, backlogs beyond a task's read-ahead, and several processes."""
 
+import asyncio
 import json
 import re
 
 import pytest
 
-from agents_stream import Client
+from agents_stream import Client, load_outline
 from agents_stream.files.entries import FileRow
 from agents_stream.runtime.kafka.worker import backlog
 from agents_stream.runtime.kafka.worker.health import health_of
@@ -85,6 +86,22 @@ async def test_a_child_on_another_worker_is_cancelled_after_a_restart(
         assert (await handle.result(20)).error.code == "cancelled"  # with the child's worker down
         async with serve(cluster, flow.children["child.yaml"]):
             await until(lambda: is_withdrawn(client))
+
+
+async def test_unread_events_of_upstream_are_cancelled_by_a_file_that_only_names_the_flow(
+    load, write, cluster, kafka, name
+):
+    flow = load(
+        f"input: {{topic: {name}-up, id: n}}\nnodes: {{a: {{type: script, code: return 1}}}}"
+    )
+    async with serve(cluster, flow):
+        pass
+    await asyncio.to_thread(kafka.produce, f"{name}-up", [{"n": 1}, {"n": 2}], key="K")
+    async with Client(load_outline(write("bare.yaml", f"name: {name}")), cluster) as client:
+        assert (await client.cancel(key="K")).runs == 2
+        await asyncio.to_thread(kafka.produce, f"{name}-up", [{"n": 3}], key="K")
+        async with serve(cluster, flow):
+            await until(lambda: has(client, blocked=2, succeeded=1))
 
 
 async def is_withdrawn(client):

@@ -160,8 +160,8 @@ class KafkaRuntime(Runtime):
         order = [START, CONVERSATIONS, *flow.nodes, *reader.nodes]
         for node in sorted(set(reader.nodes) - {DECISIONS}, key=order.index):
             checkpoints, sources, starts = await reader.checkpoints(node), reader.sources(node), {}
-            if node == START and flow.upstream:
-                sources.append(flow.upstream)
+            if node == START:
+                sources = sorted(await self.start_topics(flow))
                 starts = await UpstreamStart(reader, flow).offsets(checkpoints)
             ranges = await reader.unread_ranges(sources, checkpoints, starts)
             async with aclosing(reader.unfinished(ranges, checkpoints)) as records:
@@ -178,6 +178,11 @@ class KafkaRuntime(Runtime):
 
     async def nodes_of(self, flow: str) -> list[str]:
         return Topics(flow).nodes_among(list(await self._list_topics()))
+
+    async def start_topics(self, flow: Outline) -> set[str]:
+        reader = await StateReader.of(self.cluster, flow.name)
+        upstream, _ = await reader.upstream_and_growing()
+        return {*reader.sources(START), *upstream, *filter(None, [flow.upstream])}
 
     async def called_by(self, flow: str) -> set[str]:
         topics = await self._list_topics()

@@ -54,7 +54,7 @@ from agents_stream.runtime.serializer import SizeLimits, Writes
 from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.state_store import StateStore
 from agents_stream.runtime.tenant_usage import USAGE, TenantUsage, by_tenant, counted
-from agents_stream.runtime.topics import Topics
+from agents_stream.runtime.topics import Topics, sources_of
 from agents_stream.steps.context import RunContext
 from agents_stream.steps.examples import Example
 from agents_stream.steps.step import Moment
@@ -381,6 +381,9 @@ class LocalRuntime(Runtime):
 
     async def nodes_of(self, flow: str) -> list[str]:
         return [START, *self.engines[flow].flow.nodes]
+
+    async def start_topics(self, flow: Outline) -> set[str]:
+        return set(sources_of(self.engines[flow.name].flow, START))
 
     async def called_by(self, flow: str) -> set[str]:
         return self.engines.keys() - {flow}
