@@ -14,7 +14,7 @@ from agents_stream.core.data import Data
 from agents_stream.core.errors import ControlError, UnknownTarget
 from agents_stream.core.settings import operator_name
 from agents_stream.core.wording import clip, suggest
-from agents_stream.engine.controls import AnyControl, Cancel, Pause, Resume
+from agents_stream.engine.controls import CLOCK_SLACK_SECONDS, AnyControl, Cancel, Pause, Resume
 from agents_stream.engine.identity import (
     ALL,
     BATCH,
@@ -171,7 +171,9 @@ async def give_cancel(
     ends: dict[str, dict[int, int]] = {}
     for (topic, partition), end in (await runtime.end_offsets(*sources)).items():
         ends.setdefault(topic, {})[partition] = end
-    control = Cancel(**fields | {"at": clock.now()}, labels=tuple(labels), ends=ends)
+    has_later_dates = await runtime.has_records_from(sources, clock.time() + CLOCK_SLACK_SECONDS)
+    fields = fields | {"at": clock.now(), "ends": ends, "has_later_dates": has_later_dates}
+    control = Cancel(**fields, labels=tuple(labels))
     return await give(runtime, flow.name, control)
 
 

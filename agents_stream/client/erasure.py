@@ -10,9 +10,10 @@ from typing import Any
 from agents_stream.client.controls import Applied, as_name, check_node, give_cancel, signed
 from agents_stream.client.conversations import read_headers
 from agents_stream.client.history import RunHistory, read_history
-from agents_stream.client.unfinished import unfinished_runs
+from agents_stream.client.unfinished import identify_record, unfinished_runs
 from agents_stream.core.data import Stored
 from agents_stream.core.errors import ControlError, UnknownTarget
+from agents_stream.core.http import Http
 from agents_stream.core.jsonio import encode
 from agents_stream.core.tenants import scoped, unscoped
 from agents_stream.core.wording import clip
@@ -24,6 +25,7 @@ from agents_stream.engine.records import DeadLetter, Escalation, Result
 from agents_stream.flow.graph import CONVERSATIONS
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Offsets, Outgoing, Record, Remains, Runtime
+from agents_stream.runtime.decoding import EventDecoder
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.examples import Example
 
@@ -100,6 +102,7 @@ class Eraser:
             # First, so that nothing of theirs is written once the rest has been looked for.
             known = set(found.runs)
             applied = await self._cancel([self._label], known, fields)
+            await self._find_conversations()  # an unread event may have run meanwhile
             owner = self._topics.node(CONVERSATIONS)
             await runtime.publish(
                 [Outgoing(owner, k.encode(), encode(Forget(key=k))) for k in found.keys]
@@ -128,18 +131,7 @@ class Eraser:
         async with aclosing(unfinished_runs(runtime, flow, self._label)) as runs:
             found.unfinished = {run.run_id async for run in runs}
         found.runs |= found.unfinished
-        if self._kind == "key":
-            found.keys.add(scoped(self._tenant, self._name))
-        await self._find_results()
-        if found.unfinished and self._kind == "event":
-            async for value in runtime.stored(flow.name, f"/{HEADER}"):
-                if (header := load(value, ConversationHeader)).run_id in found.unfinished:
-                    found.keys.add(header.key)
-        headers = await read_headers(runtime, flow.name, found.keys)
-        found.keys = set(headers)
-        found.listed = {run.run_id for header in headers.values() for run in header.runs}
-        if self._kind == "key":
-            found.runs |= found.listed
+        await self._find_conversations()
         await self._find_stored()
         if not (found.runs or found.keys or found.records):
             whose = " Name its tenant too." * (flow.has_tenants and not self._tenant)
@@ -148,6 +140,23 @@ class Eraser:
                 f"'{clip(self._name, 100)}', so nothing was changed. Check the spelling. Its "
                 f"records may have expired.{whose}"
             )
+
+    async def _find_conversations(self) -> None:
+        """Find the finished runs, and the keys that have something stored."""
+        runtime, flow, found = self._runtime, self._flow.name, self._found
+        await self._find_results()
+        if self._kind == "key":
+            found.keys.add(scoped(self._tenant, self._name))
+        elif found.unfinished:
+            async for value in runtime.stored(flow, f"/{HEADER}"):
+                for header in load_readable([value], ConversationHeader):
+                    if found.unfinished & {run.run_id for run in header.runs}:
+                        found.keys.add(header.key)
+        headers = await read_headers(runtime, flow, found.keys)
+        found.keys = set(headers)
+        found.listed = {run.run_id for header in headers.values() for run in header.runs}
+        if self._kind == "key":
+            found.runs |= found.listed
 
     async def _find_results(self) -> None:
         """Read the results that are new since the last time."""
@@ -174,6 +183,7 @@ class Eraser:
     async def _find_stored(self) -> None:
         """Find the dead letters, the child runs, and then the escalations and examples of all."""
         found, flow = self._found, self._flow.name
+        await self._find_invalid_events()
         found.dead_letters = await self._latest(
             [self._topics.dead], DeadLetter, lambda e: e.run_id in found.runs or self._is_ours(e)
         )
@@ -192,6 +202,18 @@ class Eraser:
         found.escalations = await self._latest([self._topics.escalations], Escalation, is_ours)
         memories = [Topics(name).memory for name in {flow, *found.flows}]
         found.examples = await self._latest(memories, Example, is_ours)
+
+    async def _find_invalid_events(self) -> None:
+        """Find the runs that failed before they were given their key, by their dead letters."""
+        flow = self._flow
+        async with aclosing(Http()) as http:
+            decoder = EventDecoder(flow.events, http)
+            async for record in self._records([self._topics.dead] * bool(flow.key_source)):
+                for letter in load_readable([record.value], DeadLetter):
+                    if event := _event_of(letter):
+                        run_id, origin = letter.run_id, letter.origin
+                        run = await identify_record(flow, event, decoder, run_id, origin)
+                        self._found.runs |= {run_id} if run and self._label in run.labels else set()
 
     async def _latest(
         self, topics: Sequence[str], kind: type[Stored], is_ours: Callable[[Stored], bool]
@@ -238,6 +260,16 @@ class Eraser:
                 found.keys = keys
                 return len(found.unfinished) + len(left)
             await asyncio.sleep(0.1)
+
+
+def _event_of(letter: DeadLetter) -> Record | None:
+    """Rebuild the record of an event that has no conversation key."""
+    if letter.key or not (letter.original and (source := letter.source)):
+        return None
+    headers = [(name, kept.open()) for name, kept in letter.headers.items()]
+    key = letter.origin.key.encode() if letter.origin.key else None
+    value = letter.original.open()
+    return Record(source.topic, source.partition, source.offset, 0, key, value, headers)
 
 
 def _children(history: RunHistory) -> Iterator[tuple[str, str]]:

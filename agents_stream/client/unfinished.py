@@ -20,7 +20,7 @@ from agents_stream.runtime.decoding import EventDecoder, record_fields
 from agents_stream.runtime.events import origin_of, run_id_of, unwrap_event
 from agents_stream.runtime.tenant_queues import QUEUED
 from agents_stream.runtime.topics import Topics
-from agents_stream.steps.context import RunContext
+from agents_stream.steps.context import Origin, RunContext
 
 
 async def unfinished_runs(
@@ -81,18 +81,25 @@ class _Search:
         return None
 
     async def _of_event(self, record: Record, decoder: EventDecoder) -> RunIdentity | None:
-        flow, is_own = self._flow, record.topic == self._topics.input
-        origin = origin_of(record, own_topic=is_own)
+        origin = origin_of(record, own_topic=record.topic == self._topics.input)
         run_id = run_id_of(self._topics, record, origin)
-        if self._id and self._label not in labels_of(flow.name, run_id, origin, None):
+        if self._id and self._label not in labels_of(self._flow.name, run_id, origin, None):
             return None
-        value, problem = unwrap_event(record) if is_own else (record.value, None)
-        fields, decoded = record_fields(record, is_own=is_own), None
-        try:
-            fields["key"] = await decoder.key(record.key, record.headers)
-            decoded = await decoder.value(value, record.headers)
-        except RunError as error:
-            problem = problem or error
-        event = Event(decoded, problem, fields, from_upstream=not is_own, is_tombstone=not value)
-        found = await identify(flow.name, flow.events, flow.key_source, run_id, origin, event)
-        return found[0] if found else None
+        return await identify_record(self._flow, record, decoder, run_id, origin)
+
+
+async def identify_record(
+    flow: Outline, record: Record, decoder: EventDecoder, run_id: str, origin: Origin
+) -> RunIdentity | None:
+    """Return the identity that `start` gives an event's record, or None if it skips that."""
+    is_own = record.topic.startswith((Topics(flow.name).input, Topics(flow.name).node("")))
+    value, problem = unwrap_event(record) if is_own else (record.value, None)
+    fields, decoded = record_fields(record, is_own=is_own), None
+    try:
+        fields["key"] = await decoder.key(record.key, record.headers)
+        decoded = await decoder.value(value, record.headers)
+    except RunError as error:
+        problem = problem or error
+    event = Event(decoded, problem, fields, from_upstream=not is_own, is_tombstone=not value)
+    found = await identify(flow.name, flow.events, flow.key_source, run_id, origin, event)
+    return found[0] if found else None

@@ -2,7 +2,7 @@
 
 import time
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from contextvars import Token
 from datetime import datetime
@@ -20,7 +20,7 @@ PAUSED_BY = "Paused by "
 CANCELLED_BY = "Cancelled by "
 # An event that is dated this long after a cancel came after it, whatever its offset: upstream's
 # topic may have been recreated.
-_CLOCK_SLACK_SECONDS = 600
+CLOCK_SLACK_SECONDS = 600
 # For this long after a worker learns of a cancel, the run's records may still be on their way.
 _CANCELLING_SECONDS = 60
 _OLD_CANCEL_SECONDS = 24 * 3600
@@ -68,6 +68,8 @@ class Cancel(Control):
     A batch's later rows count too."""
     ends: dict[str, dict[int, int]]
     """Where each partition of the topics that `start` reads ended when it was given."""
+    has_later_dates: Annotated[bool, OMIT_EMPTY] = False
+    """Some of those records were dated far ahead, so only their offsets tell them from new ones."""
     forgets: Annotated[bool, OMIT_EMPTY] = False
     """The runs are being erased, so they store nothing more."""
 
@@ -83,7 +85,8 @@ class Cancel(Control):
     def follows(self, topic: str, partition: int, offset: int, seconds: float) -> bool:
         """Whether it was given after this record was published."""
         is_below = offset < self.ends.get(topic, {}).get(partition, 0)
-        return is_below and seconds < self.at.timestamp() + _CLOCK_SLACK_SECONDS
+        is_newer = seconds >= self.at.timestamp() + CLOCK_SLACK_SECONDS
+        return is_below and (self.has_later_dates or not is_newer)
 
 
 AnyControl: TypeAlias = Annotated[Pause | Resume | Cancel, Field(discriminator="kind")]
@@ -163,6 +166,8 @@ class Controls:
         """Given a flow and the root of a call to it, returns once the root's controls are here."""
         self.has_cancels = self.has_pauses = False
         self.listeners: set[Callable[[AnyControl], None]] = set()
+        self.held_for_callers: Counter[tuple[str, str]] = Counter()
+        """By flow and node, the steps of child runs whose callers are paused."""
         self._steps: set[OpenStep] = set()
         self._cancelling_until = 0.0
 
@@ -173,15 +178,18 @@ class Controls:
 
     def apply(self, flow: str, number: int, control: AnyControl) -> None:
         self.flows[flow].apply(number, control)
-        self.has_pauses = any(each.pauses for each in self.flows.values())
         if isinstance(control, Cancel):
             self.has_cancels = True
             if time.time() - control.at.timestamp() < _OLD_CANCEL_SECONDS:
                 self._cancelling_until = time.monotonic() + _CANCELLING_SECONDS
-        for step in self._steps:
-            step.update()
+        self._update_steps()
         for listener in list(self.listeners):
             listener(control)
+
+    def reset(self, flow: str) -> None:
+        """Drop a flow's controls, since it has been deleted."""
+        self.flows[flow] = FlowControls()
+        self._update_steps()
 
     def cancel_of(self, flow: str, run: RunContext | RunIdentity) -> Cancel | None:
         if not self.has_cancels:
@@ -206,6 +214,11 @@ class Controls:
         steps = self._steps_at(flow, node)
         return bool(steps) and all(step.gate.is_held for step in steps)
 
+    def _update_steps(self) -> None:
+        self.has_pauses = any(each.pauses for each in self.flows.values())
+        for step in self._steps:
+            step.update()
+
     def _steps_at(self, flow: str, node: str) -> list["OpenStep"]:
         return [step for step in list(self._steps) if (step.flow, step.node) == (flow, node)]
 
@@ -213,7 +226,17 @@ class Controls:
 class OpenStep:
     """A step that is under way. Inside `with`, its gate is the current one."""
 
-    __slots__ = ("_controls", "_open", "_run", "_token", "flow", "gate", "node", "pause")
+    __slots__ = (
+        "_controls",
+        "_is_held_for_caller",
+        "_open",
+        "_run",
+        "_token",
+        "flow",
+        "gate",
+        "node",
+        "pause",
+    )
 
     def __init__(
         self,
@@ -225,6 +248,7 @@ class OpenStep:
     ) -> None:
         self.flow, self.node, self.gate = flow, node, Gate()
         self.pause: Pause | None = None
+        self._is_held_for_caller = False
         self._controls, self._open, self._run = controls, open_steps, run
 
     def __enter__(self) -> Gate:
@@ -235,14 +259,21 @@ class OpenStep:
 
     def __exit__(self, *_: object) -> None:
         self._open.remove(self)
+        self._count_as_held(False)
         current_gate.reset(self._token)
         # A background task that the step began has inherited the gate.
         self.gate.update(is_paused=False, cancelled=None)
 
     def update(self) -> None:
         flows, run = self._controls.flows, self._run
-        self.pause = flows[self.flow].pause_of(self.node)
-        if isinstance(run, RunContext) and run.parent and not self.pause:
-            self.pause = flows[run.parent.root_flow].pauses.get(None)
+        self.pause = own = flows[self.flow].pause_of(self.node)
+        if isinstance(run, RunContext) and run.parent:
+            self.pause = own or flows[run.parent.root_flow].pauses.get(None)
+            self._count_as_held(self.pause is not own)
         cancel = self._controls.cancel_of(self.flow, run)
         self.gate.update(is_paused=bool(self.pause), cancelled=str(cancel) if cancel else None)
+
+    def _count_as_held(self, is_held: bool) -> None:
+        if change := is_held - self._is_held_for_caller:
+            self._is_held_for_caller = is_held
+            self._controls.held_for_callers[self.flow, self.node] += change

@@ -114,7 +114,9 @@ class Engine:
         if not version.flow.key_source:
             return version.starter.on_candidate(candidate, state)
         # The flow has been given a conversation since, whose owner now drops duplicates.
-        event = Event(candidate.event, upstream=context.upstream or {})
+        event = Event(
+            candidate.event, upstream=context.upstream or {}, after_cancel=context.after_cancel
+        )
         return await self.on_event(context.run_id, context.origin, event, awaited=candidate.awaited)
 
     async def on_child(self, start: ChildStart) -> Effects:

@@ -11,7 +11,7 @@ from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, kind_of
 from agents_stream.core.log import log
 from agents_stream.core.resources import Resources
-from agents_stream.core.tenants import scoped
+from agents_stream.core.tenants import scoped, unscoped
 from agents_stream.engine.conversations.messages import Arrival
 from agents_stream.engine.input import SKIPPED, Event, event_id_of, select, with_tenant
 from agents_stream.engine.messages import (
@@ -164,7 +164,9 @@ class RunStarter:
             if self.flow.settings.conversation:
                 problem = f"'{self.flow.name}' has a `conversation`, so only events can start it."
                 raise RunError("invalid_input", problem)
-            return self.begin(context, await self._admit(context, start.event))
+            # A caller that has no tenants leaves it to this flow's own `input.tenant`.
+            record = Event(start.event) if self.flow.settings.input.tenant else None
+            return self.begin(context, await self._admit(context, start.event, record))
         except RunError as error:
             return self.reject(context, error)
 
@@ -294,6 +296,8 @@ class RunStarter:
         (end,) = self._router.after_halt(
             START, context, Halt(status=status, cause=cause, restart=[])
         )
+        if isinstance(end, End) and queued:
+            end.result.conversation_key = unscoped(context.origin.tenant, queued.key)
         if isinstance(end, End) and queued and queued.restart:
             end = End(end.result, queued.restart)
         elif isinstance(end, End) and queued:

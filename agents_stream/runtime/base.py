@@ -137,6 +137,9 @@ class Runtime(Protocol):
     async def start_topics(self, flow: Outline) -> set[str]:
         """Return the topics that `start` reads, under this file or under the workers' version."""
 
+    async def has_records_from(self, topics: Collection[str], seconds: float) -> bool:
+        """Whether any record has a timestamp at or after this Unix time."""
+
     async def called_by(self, flow: str) -> set[str]:
         """Return the flows in which its runs have had child runs."""
 

@@ -272,12 +272,14 @@ class Action:
         seconds = self.tool.timeout if self.models else self.tool.timeout or DEFAULT_TIMEOUT
         seconds = None if self.waits or self.times_itself else seconds
         call = Invocation(step, arguments, scope, key, span, self.guardrails)
-        guard = step.driver.crash_guard() if self.in_process else _NOTHING
+        gate = current_gate.get()
         try:
             async with self.turns or _NOTHING:
-                await current_gate.get().wait()
-                async with guard:
-                    return await self._run(call, seconds)
+                while True:
+                    await gate.wait()
+                    async with step.driver.crash_guard() if self.in_process else _NOTHING:
+                        if not gate.is_closed:  # the guard may have been long in coming
+                            return await self._run(call, seconds)
         except TimeoutError:
             message = f"'{self.name}' ran past its `timeout` of {seconds:g} s."
             raise UnknownOutcome(message) from None

@@ -14,6 +14,7 @@ from agents_stream.monitor.store import RunStore, store_path
 from agents_stream.rollouts.past_runs import newest_results
 from agents_stream.runtime.concurrency import cancel_and_wait
 from agents_stream.runtime.kafka.worker.worker import serve
+from agents_stream.runtime.local.runtime import LocalRuntime
 from tests.support.gates import until
 from tests.support.servers import answer, refusal
 
@@ -181,3 +182,39 @@ async def test_the_same_in_one_process(flow, model):
         assert await client.escalations(closed_too=True) == []
         await (await send(client, "second", KEY, KEPT)).result(30)
     assert not any(PLANTED.encode() in each.body for each in model.calls[2:])
+
+
+KEYED = """
+input: {id: id, dedupe: 1h, fields: {text: string}}
+conversation: {key: "{{ $vars.start.output.t }}"}
+nodes:
+  header: {type: agent, prompt: go, history: 1, remember: {said: "{{ $vars.start.output.text }}"}, next: hold}
+  hold: {type: wait, when: $event.thanks}
+"""
+
+
+@pytest.mark.parametrize("named", [{"key": KEY}, {"event": "first"}], ids=str)
+async def test_an_event_that_runs_during_the_search_is_erased(local, monkeypatch, named):
+    client = await local(KEYED)
+    await client.pause("start")
+    await client.start({"id": "first", "t": KEY, "text": PLANTED})
+
+    async def has_remembered():
+        return (found := await client.conversation(KEY)) and found.state
+
+    async def slowly(self, flow):
+        if (await client.resume()).control:
+            await until(has_remembered)
+        return set()
+
+    monkeypatch.setattr(LocalRuntime, "called_by", slowly)
+    done = await client.forget(**named)
+    assert (done.conversations, done.pending, await client.conversation(KEY)) == ([KEY], 0, None)
+
+
+async def test_the_dead_letter_of_an_invalid_event_is_found_by_its_key(local):
+    client = await local(KEYED)
+    for key in (KEY, "other"):
+        assert (await client.run({"id": key, "t": key, "text": [PLANTED]})).status == "failed"
+    assert (await client.forget(key=KEY)).dead_letters == 1
+    assert [letter.event_id async for letter in client.dead_letters()] == ["other"]

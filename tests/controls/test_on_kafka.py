@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import time
 
 import pytest
 
@@ -96,12 +97,39 @@ async def test_unread_events_of_upstream_are_cancelled_by_a_file_that_only_names
     )
     async with serve(cluster, flow):
         pass
-    await asyncio.to_thread(kafka.produce, f"{name}-up", [{"n": 1}, {"n": 2}], key="K")
+    await asyncio.to_thread(kafka.produce, f"{name}-up", [{"n": 1}], key="K")
+    ahead = int(time.time() + 3600) * 1000  # as from a producer in the wrong time zone
+    await asyncio.to_thread(kafka.produce, f"{name}-up", [{"n": 2}], key="K", timestamp=ahead)
     async with Client(load_outline(write("bare.yaml", f"name: {name}")), cluster) as client:
         assert (await client.cancel(key="K")).runs == 2
         await asyncio.to_thread(kafka.produce, f"{name}-up", [{"n": 3}], key="K")
         async with serve(cluster, flow):
             await until(lambda: has(client, blocked=2, succeeded=1))
+
+
+async def test_a_paused_caller_holds_up_no_other(load, flow_file, cluster, model, name, hold):
+    model.script = lambda _: hold(answer("fine"))
+    child = "nodes: {act: {type: agent, prompt: go}}"
+    flow_file(child, "child.yaml", f"{name}_c", max_in_flight=1)
+    body = "nodes: {call: {type: flow, path: child.yaml}}"
+    paused, other = load(body), load(body, file="other.yaml", flow=f"{name}_o")
+    async with (
+        serve(cluster, paused),
+        serve(cluster, other, ["start", "call"]),
+        Client(paused, cluster) as client,
+        Client(other, cluster) as others,
+        Client(paused.children["child.yaml"], cluster) as agent,
+    ):
+        await client.send_rows(rows(60))
+
+        async def are_queued():
+            return (await agent.ledger()).nodes["act"].lag == 60
+
+        await until(are_queued)
+        await client.pause()
+        hold.release()
+        assert (await others.run({}, timeout=20)).status == "succeeded"
+        assert len(model.calls) == 2
 
 
 async def is_withdrawn(client):

@@ -89,3 +89,13 @@ def test_check_reads_the_template(flow_file):
         load_flow(flow_file('input: {tenant: "{{ $vars.reply.output }}"}\n' + REPLY))
     (warning,) = load_flow(flow_file("input: {tenant: account}\n" + REPLY)).warnings
     assert "all events get this one tenant" in str(warning)
+
+
+async def test_a_child_flow_names_the_tenant_if_its_caller_does_not(bench, flow_file):
+    child = """
+    input: {tenant: "{{ $vars.start.output.account }}"}
+    nodes: {say: {type: script, code: return $metadata.tenant}}
+    """
+    flow_file(child, "child.yaml", "child")
+    flow = await bench("nodes: {call: {type: flow, path: child.yaml, args: {account: acme}}}")
+    assert (await flow.run()).output == "acme"

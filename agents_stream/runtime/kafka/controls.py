@@ -115,6 +115,8 @@ class ControlFollower:
                 async with aclosing(_read(self._cluster, flow, position)) as batches:
                     async for records, is_at_end in batches:
                         for record in records:
+                            if record.offset < position:  # the flow was deleted and is back
+                                self.controls.reset(flow)
                             self._apply(flow, record)
                             position = record.offset + 1
                         if is_at_end:

@@ -184,6 +184,9 @@ class KafkaRuntime(Runtime):
         upstream, _ = await reader.upstream_and_growing()
         return {*reader.sources(START), *upstream, *filter(None, [flow.upstream])}
 
+    async def has_records_from(self, topics: Collection[str], seconds: float) -> bool:
+        return bool(await self.cluster.offsets_at(await self.cluster.partitions(*topics), seconds))
+
     async def called_by(self, flow: str) -> set[str]:
         topics = await self._list_topics()
         others = [name.removesuffix(".meta") for name in topics if name.endswith(".meta")]

@@ -385,6 +385,10 @@ class LocalRuntime(Runtime):
     async def start_topics(self, flow: Outline) -> set[str]:
         return set(sources_of(self.engines[flow.name].flow, START))
 
+    async def has_records_from(self, topics: Collection[str], seconds: float) -> bool:
+        records = (record for topic in topics for record in self.topics.records(topic))
+        return any(record.timestamp >= seconds * 1000 for record in records)
+
     async def called_by(self, flow: str) -> set[str]:
         return self.engines.keys() - {flow}
 

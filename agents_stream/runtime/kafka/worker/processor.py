@@ -227,7 +227,9 @@ class PartitionProcessor:
 
     @property
     def _has_room(self) -> bool:
-        has_place = self._node.in_flight_limit.has_room(self._load)
+        # One caller's pause must not take the places of the others.
+        held = self._controls.held_for_callers[self._node.key] if self._controls.has_pauses else 0
+        has_place = self._node.in_flight_limit.has_room(self._load - held)
         has_place = has_place or self._load < self.store.queues.places
         return has_place and self._load_bytes < MAX_BYTES and not self.task.shared.traces.outage
 
@@ -249,6 +251,8 @@ class PartitionProcessor:
                 count -= 1
                 self._spawn(record, self._work(record))
         self._start_more()
+        if self._backlog and self._controls.has_pauses:  # those may be held, and so leave room
+            asyncio.get_running_loop().call_later(0.01, self._start_more)
 
     def _spawn(self, record: Record, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._load += 1
