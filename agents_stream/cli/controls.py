@@ -31,6 +31,8 @@ def _what(control: AnyControl) -> str:
     if not isinstance(control, Cancel):
         return f"{control.kind} {f'node {control.node}' if control.node else 'the flow'}"
     first = control.labels[0].replace(":", " ")
+    if control.tenant:
+        first = f"{'all' if first.startswith('tenant ') else first} of tenant {control.tenant}"
     if control.forgets:
         return f"forget {first} ({plural(len(control.forgotten), 'run')})"
     return f"cancel {first}"

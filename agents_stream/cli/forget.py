@@ -29,6 +29,7 @@ SHOWN_TOPICS = 3
 @click.option("--key", help="A conversation's key, or else a record's key.")
 @click.option("--event", metavar="ID", help="An event's ID, by `input.id`.")
 @click.option("--tenant", metavar="NAME", help="Whose it is, if the flow has `input.tenant`.")
+@click.option("--no-tenant", is_flag=True, help="In such a flow: what events with no tenant left.")
 @click.option("--dry-run", is_flag=True, help="Show what would go and stay, and change nothing.")
 @yes_option
 @signature_options

@@ -112,7 +112,8 @@ def delete(
     type=click.Path(path_type=Path, allow_dash=True),
     help="A file with the columns of the agent's examples file, or - for stdin.",
 )
-@click.option("--tenant", metavar="NAME", help="Teach only this tenant. By default, all.")
+@click.option("--tenant", metavar="NAME", help="With `input.tenant`: teach only this tenant.")
+@click.option("--all-tenants", is_flag=True, help="With `input.tenant`: every tenant may see them.")
 @read_options
 @broker_options
 def add(
@@ -120,6 +121,7 @@ def add(
     node: str | None,
     input_file: Path,
     tenant: str | None,
+    all_tenants: bool,
     bootstrap: str | None,
     **reading: str | None,
 ) -> None:
@@ -128,6 +130,11 @@ def add(
     name, agent = _agent(flow, node)
     assert agent.memory
     tenant = as_tenant(tenant)
+    if flow.has_tenants and bool(tenant) == all_tenants:
+        raise click.UsageError(
+            "The flow has `input.tenant`, so say whose the whole file is: with --tenant NAME, or "
+            "--all-tenants if its rows may be in any tenant's prompts."
+        )
     # The flow's `format`, `encoding` and so on describe its own file, so the flags replace them.
     agent = agent.model_copy(update={"memory": agent.memory.model_copy(update=reading)})
 

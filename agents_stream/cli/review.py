@@ -126,6 +126,7 @@ def _standing(escalation: Escalation) -> str:
     now = datetime.now(UTC)
     parts = [escalation.status.replace("_", " "), f"{escalation.priority} priority"]
     parts += [f"for {one_line(escalation.assignee)}"] * bool(escalation.assignee)
+    parts += [f"tenant {one_line(escalation.tenant)}"] * bool(escalation.tenant)
     parts.append(f"asked {duration((now - escalation.opened_at).total_seconds())} ago")
     if escalation.deadline and escalation.status == "open":
         left = (escalation.deadline - now).total_seconds()

@@ -24,6 +24,7 @@ from agents_stream.client.streams import RecordStream, ResultReader
 from agents_stream.core.clock import SYSTEM, Clock
 from agents_stream.core.errors import (
     AgentsStreamError,
+    ControlError,
     DecisionError,
     DeployError,
     RunError,
@@ -334,8 +335,9 @@ class Client:
         Each ends blocked as `cancelled`. It returns once workers know, and before all have ended.
         `tenant` limits `key` or `all` to that tenant's runs.
         """
-        label, what = controls.target_of(self._outline, run, batch, key, all, as_tenant(tenant))
-        fields = None if dry_run else signed(by, reason)
+        whose = as_tenant(tenant)
+        label, what = controls.target_of(self._outline, run, batch, key, all, whose)
+        fields = None if dry_run else signed(by, reason) | {"tenant": whose}
         return await controls.cancel(self._open.runtime, self._outline, label, what, fields)
 
     async def forget(
@@ -344,14 +346,21 @@ class Client:
         key: str | int | None = None,
         event: str | int | None = None,
         tenant: str | int | None = None,
+        no_tenant: bool = False,
         dry_run: bool = False,
         by: str | None = None,
         reason: str | None = None,
     ) -> Erasure:
         """Cancel the runs of a key or an event ID, erase what they left, and say what remains.
 
-        A tenant's key or event is found only with `tenant`, so that no other tenant's is erased.
+        With `input.tenant`, name the `tenant`, or give `no_tenant` for events that had none.
         """
+        if self.flow.has_tenants and (tenant is None) != no_tenant:
+            raise ControlError(
+                f"'{self.flow.name}' has `input.tenant`, so a key or an event is one tenant's. "
+                "Name it with --tenant, or `tenant`. For events that had none, give --no-tenant, "
+                "or `no_tenant`."
+            )
         eraser = Eraser(self._open.runtime, self._outline, key, event, as_tenant(tenant))
         return await eraser.forget(None if dry_run else signed(by, reason))
 

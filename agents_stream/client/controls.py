@@ -140,7 +140,10 @@ def target_of(
             return any_tenants_key_label(flow.name, name), what
         return key_label(flow.name, name, tenant), f"{what} of {whose}" if tenant else what
     if everything:
-        return (tenant_label(flow.name, tenant), f"the {whose}") if tenant else (ALL, "any ID")
+        lacks = "" if flow.has_tenants else " (the file has no `input.tenant`)"
+        return (
+            (tenant_label(flow.name, tenant), f"the {whose}{lacks}") if tenant else (ALL, "any ID")
+        )
     if tenant:
         raise ControlError("`tenant` goes with `key` or `all`. A run or a batch needs none.")
     prefix, kind, given = (RUN, "run", run) if batch is None else (BATCH, "batch", batch)

@@ -108,7 +108,9 @@ class Eraser:
                 [Outgoing(owner, k.encode(), encode(Forget(key=k))) for k in found.keys]
             )
             pending = await self._wait_for_workers(ENDING_SECONDS if applied.workers else 0)
+            withdrawn = {each.key: each for each in found.escalations}  # workers erase open ones
             await self._find_stored()
+            found.escalations = [*(withdrawn | {e.key: e for e in found.escalations}).values()]
             if found.runs - known:
                 await self._cancel([], found.runs - known, fields)
             await runtime.erase(found.records)
@@ -134,11 +136,11 @@ class Eraser:
         await self._find_conversations()
         await self._find_stored()
         if not (found.runs or found.keys or found.records):
-            whose = " Name its tenant too." * (flow.has_tenants and not self._tenant)
+            whose = f" of tenant '{clip(self._tenant, 100)}'" if self._tenant else ""
             raise UnknownTarget(
                 f"'{flow.name}' has no run, conversation or example with the {self._kind} "
-                f"'{clip(self._name, 100)}', so nothing was changed. Check the spelling. Its "
-                f"records may have expired.{whose}"
+                f"'{clip(self._name, 100)}'{whose}, so nothing was changed. Check the spelling. "
+                "Its records may have expired."
             )
 
     async def _find_conversations(self) -> None:
@@ -243,7 +245,7 @@ class Eraser:
                 self._runtime,
                 self._flow,
                 labels[first : first + _RUNS_PER_CONTROL],
-                signed(fields["by"], fields["reason"]) | {"forgets": True},
+                signed(fields["by"], fields["reason"]) | {"forgets": True, "tenant": self._tenant},
             )
             for first in range(0, len(labels), _RUNS_PER_CONTROL)
         ]

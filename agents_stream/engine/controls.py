@@ -68,6 +68,8 @@ class Cancel(Control):
     A batch's later rows count too."""
     ends: dict[str, dict[int, int]]
     """Where each partition of the topics that `start` reads ended when it was given."""
+    tenant: Omissible = None
+    """The tenant that it was limited to, for the record. The labels are what counts."""
     has_later_dates: Annotated[bool, OMIT_EMPTY] = False
     """Some of those records were dated far ahead, so only their offsets tell them from new ones."""
     forgets: Annotated[bool, OMIT_EMPTY] = False

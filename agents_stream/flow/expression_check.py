@@ -76,7 +76,7 @@ class ExpressionCheck:
         if reference.name not in names:
             # Flows that were written before these names meant anything must still load.
             may_be_own = reference.name in ("$conversation", "$event") and self._state is None
-            certain = not may_be_own or owner == START
+            certain = not may_be_own or owner in (START, CONVERSATIONS)
             return f"{reference.name} exists {_WHERE[reference.name]}", certain
         if reference.name == "$conversation" and (finding := self._follow_state(reference)):
             return finding

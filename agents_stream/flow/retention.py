@@ -4,7 +4,7 @@ import math
 import re
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 
 from agents_stream.core.component import Component, parse_duration
 
@@ -35,3 +35,10 @@ class Retention(Component):
     """For traces and a shadow's comparisons. By default, as long as the cluster keeps any."""
     dead: Period | None = None
     """For dead letters, which can't be retried once they are gone. By default, `forever`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_its_topics(cls, given: Any) -> Any:
+        if isinstance(given, str | int | float):
+            raise ValueError("say what to keep, as in `{results: 30d, traces: 7d, dead: 90d}`")
+        return given

@@ -139,6 +139,13 @@ class ModelSettings(Component):
             )
         return self
 
+    @field_validator("quota", mode="before")
+    @classmethod
+    def _is_a_name(cls, given: object) -> object:
+        if not isinstance(given, str | None):
+            raise ValueError("expected a name. The limit is `requests_per_minute`, beside it")
+        return given
+
     @model_validator(mode="after")
     def _note_secrets(self) -> Self:
         secrets.add(self.api_key.get_secret_value())

@@ -172,7 +172,7 @@ async def test_with_no_worker_the_next_one_finishes_it(flow, cluster, kafka, cli
 
 async def test_the_same_in_one_process(flow, model):
     async with Client.local(flow) as client:
-        await (await send(client, "first", KEY, PLANTED)).result(30)
+        await send(client, "first", KEY, PLANTED, approve=False)
         for given, said in [({"key": "nobody"}, "no run, conversation or"), ({}, "just one of")]:
             with pytest.raises(ControlError, match=said):
                 await client.forget(**given)

@@ -64,6 +64,7 @@ async def test_with_no_file_a_tenant_is_answered_by_its_own_examples_until_they_
 
 def test_the_commands_show_and_take_the_tenant(cli, flow_file, write):
     path, rows = flow_file(with_tenants(flow())), write("new.csv", table([(STOLEN, "fraud")]))
+    assert "--all-tenants" in cli("memory", "add", path, "--input", rows, expect=2).stderr
     assert "for tenant 'a'" in cli("memory", "add", path, "--input", rows, "--tenant", "a").stderr
     assert "Deleted 0" in cli("memory", "delete", path, "--tenant", "b").stderr
     header, row = cli("memory", "list", path, "--tenant", "a").stdout.splitlines()

@@ -78,8 +78,10 @@ async def has_blocked(client, count):
 async def test_forget_erases_only_the_named_tenants_key(flow_file):
     async with Client.local(flow_file(INPUT + KEYED + REPLY)) as client:
         ours, _ = [await client.run({"id": 1, "account": each, "ticket": "T"}) for each in "ab"]
-        with pytest.raises(ControlError, match="Name its tenant too"):
+        with pytest.raises(ControlError, match="Name it with --tenant"):
             await client.forget(key="T")
+        with pytest.raises(ControlError, match="no run, conversation or example"):
+            await client.forget(key="T", no_tenant=True)
         erasure = await client.forget(event=1, tenant="a", dry_run=True)
         assert (erasure.runs, erasure.conversations) == ([ours.run_id], ["T"])
         assert (await client.forget(key="T", tenant="a")).pending == 0

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 from urllib.parse import quote
 
-from agents_stream.core.data import Data
+from agents_stream.core.data import Data, Omissible
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.engine.records import Escalation
@@ -24,6 +24,7 @@ class OpenedEscalation(Data):
     run_id: str
     root_run_id: str
     event_id: str | int | None
+    tenant: Omissible = None
     name: str
     description: str
     details: Json

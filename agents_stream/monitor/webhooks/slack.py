@@ -51,6 +51,7 @@ def _of_escalation(asked: OpenedEscalation) -> list[str]:
         "Priority": asked.priority,
         "Deadline": asked.deadline and f"{asked.deadline:{_TIME}}",
         "For": asked.assignee,
+        "Tenant": asked.tenant,
         "Event": asked.event_id,
         "ID": asked.id,
     }

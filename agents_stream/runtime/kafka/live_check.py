@@ -89,7 +89,8 @@ async def _topics(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     for delay in retention.delays:
         yield Finding("note", delay)
     if retention.changes:
-        yield Finding("note", f"For `retention`, a worker will set {', '.join(retention.changes)}.")
+        changes = ", ".join(map(str, retention.changes))
+        yield Finding("note", f"For `retention`, a worker will set {changes}.")
 
 
 async def _history(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:

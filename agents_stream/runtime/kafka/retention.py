@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from agents_stream.core.errors import BrokerError
 from agents_stream.core.log import log
@@ -10,10 +11,18 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.topics import LONGEST_SEGMENT_MS, retention_by_topic
 
 
+class Change(NamedTuple):
+    topic: str
+    key: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value} on {self.topic}"
+
+
 @dataclass
 class RetentionReport:
-    changes: list[str] = field(default_factory=list)
-    """Each like `retention.ms=60000 on shop.results`."""
+    changes: list[Change] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     """Why a topic doesn't keep its records for as long as the flow says."""
     delays: list[str] = field(default_factory=list)
@@ -49,15 +58,15 @@ async def set_retention(
                 late = f"Records may outlast `retention` by the topic's {key}. {error}"
                 (report.delays if is_short else report.failures).append(late)
             else:
-                report.changes.append(f"{key}={value} on {topic}")
+                report.changes.append(Change(topic, key, value))
     return report
 
 
 async def apply_retention(cluster: Cluster, flow: Flow) -> None:
     """Call `set_retention`, and log what it reports."""
     report = await set_retention(cluster, flow)
-    if report.changes:
-        log.info("retention changed", settings=", ".join(report.changes))
+    for change in report.changes:  # as a number, since in a text it would be masked as a phone's
+        log.info("retention changed", topic=change.topic, **{change.key: int(change.value)})
     for reason in report.failures + report.delays:
         log.warning("retention is not as the flow says", reason=reason)
 

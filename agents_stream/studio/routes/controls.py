@@ -44,6 +44,8 @@ class RunsToCancel(Confirmed):
 class SubjectToForget(Confirmed):
     key: str | int | None = None
     event: str | int | None = None
+    no_tenant: bool = False
+    """In place of `tenant`, for what events with no tenant have left."""
     tenant: str | int | None = None
     """Whose it is, if the flow has `input.tenant`."""
 
