@@ -62,6 +62,8 @@ def forget(
         verb = "Would erase" if dry_run else "Erasing" if done.pending else "Erased"
         say(f"{verb} {_listed(done)}.")
         _show_remains(done)
+    if named["event"] and done.conversations:
+        tell("Later runs of its key may have copied it. `forget --key` erases those too.", "yellow")
     if done.pending:
         tell_workers(done)
         tell("A worker has yet to end a run or erase a conversation. It will, unasked.", "yellow")
@@ -69,14 +71,15 @@ def forget(
 
 
 def _listed(found: Erasure) -> str:
-    unfinished = f" ({found.cancelled:,} unfinished)" if found.cancelled else ""
+    states = {"unfinished": found.cancelled, "forgotten before": found.forgotten_before}
+    among = ", ".join(f"{count:,} {state}" for state, count in states.items() if count)
     counts = {
         "learnt example": found.examples,
         "escalation": found.escalations,
         "dead letter": found.dead_letters,
     }
     parts = [
-        f"the monitor's rows of {plural(len(found.runs), 'run')}{unfinished}",
+        f"any monitor's rows of {plural(len(found.runs), 'run')}" + f" ({among})" * bool(among),
         *(f"the state and history of the key '{one_line(key)}'" for key in found.conversations),
         *(plural(count, what) for what, count in counts.items() if count),
     ]

@@ -1,6 +1,7 @@
 """The `memory` commands, which list, add and delete examples, and show what memory saves."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,8 +10,10 @@ from agents_stream.cli.common import on_cluster, run_until_signal
 from agents_stream.cli.options import (
     Command,
     broker_options,
+    explained,
     flow_argument,
     json_option,
+    parse_moment,
     read_options,
     verbose_option,
 )
@@ -39,6 +42,12 @@ def _filters(command: Command) -> Command:
         ),
         click.option("--run", "run_id", metavar="RUN_ID", help="Only examples learnt in this run."),
         click.option("--tenant", metavar="NAME", help="Only this tenant's own examples."),
+        click.option(
+            "--since",
+            type=explained(parse_moment),
+            metavar="TIME",
+            help="Only examples learnt since this time, or within this duration.",
+        ),
     )
     for option in reversed(options):
         command = option(command)
@@ -55,9 +64,7 @@ def memory() -> None:
 @_filters
 @json_option
 @broker_options
-def list_examples(
-    flow_file: Path, as_json: bool, bootstrap: str | None, **filters: str | None
-) -> None:
+def list_examples(flow_file: Path, as_json: bool, bootstrap: str | None, **filters: Any) -> None:
     """Show what FLOW's agents have learnt. The rows of their files are not listed."""
     flow = load_outline(flow_file).name
     found = _chosen(on_cluster(bootstrap, lambda cluster: read_examples(cluster, flow)), filters)
@@ -81,7 +88,7 @@ def list_examples(
 @click.option("--all", "every", is_flag=True, help="Every learnt example.")
 @broker_options
 def delete(
-    flow_file: Path, ids: tuple[str, ...], every: bool, bootstrap: str | None, **filters: str | None
+    flow_file: Path, ids: tuple[str, ...], every: bool, bootstrap: str | None, **filters: Any
 ) -> None:
     """Delete learnt examples, by IDS or by a filter. Running workers forget them too."""
     if not (ids or every or any(filters.values())):
@@ -183,8 +190,10 @@ def curve(flow_file: Path, node: str | None, only: str | None, as_json: bool) ->
     run_until_signal(work())
 
 
-def _chosen(examples: list[Example], filters: dict[str, str | None]) -> list[Example]:
+def _chosen(examples: list[Example], filters: dict[str, Any]) -> list[Example]:
     wanted = {field: value for field, value in filters.items() if value}
+    if since := wanted.pop("since", None):
+        examples = [each for each in examples if each.learned_at and each.learned_at >= since]
     as_tenant(filters["tenant"])  # an empty one must not stand for all
     return [e for e in examples if all(getattr(e, f) == value for f, value in wanted.items())]
 

@@ -42,6 +42,8 @@ class Erasure(Applied):
     """The flow, and those that it calls."""
     cancelled: int
     """How many were unfinished."""
+    forgotten_before: int
+    """How many an earlier `forget` has named. They are found until their results expire."""
     conversations: list[str]
     """The keys whose state and history go."""
     examples: int
@@ -97,6 +99,7 @@ class Eraser:
         """With no `fields` for its control, it is a dry run. Raises UnknownTarget."""
         runtime, found = self._runtime, self._found
         await self._search()
+        before = len(found.runs & (await runtime.controls(self._flow.name)).forgotten)
         cancelled, applied, pending = len(found.unfinished), Applied(), 0
         if fields:
             # First, so that nothing of theirs is written once the rest has been looked for.
@@ -119,6 +122,7 @@ class Eraser:
             runs=sorted(found.runs),
             flows=sorted({self._flow.name, *found.flows}),
             cancelled=cancelled,
+            forgotten_before=before,
             conversations=sorted(unscoped(self._tenant, key) for key in found.keys),
             examples=len(found.examples),
             escalations=len(found.escalations),

@@ -76,9 +76,8 @@ def identity_of(flow: str, context: RunContext, key: str | None = None) -> RunId
     elif snapshot := context.conversation:
         labels = labels_of(flow, context.run_id, context.origin, context.event_id, snapshot.key)
         for receipt in snapshot.receipts:
-            labels += labels_of(
-                flow, receipt.id, Origin(tenant=context.origin.tenant), receipt.event_id
-            )[1:]
+            origin = Origin(tenant=context.origin.tenant, batch=receipt.origin.batch_id)
+            labels += labels_of(flow, receipt.id, origin, receipt.event_id)[1:]
     else:
         labels = labels_of(flow, context.run_id, context.origin, context.event_id, key)
     return RunIdentity(flow=flow, labels=labels, after_cancel=context.after_cancel)

@@ -6,6 +6,7 @@ import pytest
 
 from agents_stream import ControlError
 from agents_stream.engine.controls import Cancel, FlowControls
+from agents_stream.files.entries import FileRow
 from tests.engine.test_random_graphs import CHILD, RandomFlow, ordered
 from tests.support.gates import until
 from tests.support.servers import answer, call, calls, refusal
@@ -234,3 +235,19 @@ async def test_whatever_the_graph_and_the_moment_a_run_ends_once(bench, flow_fil
         assert (flow.escalations, len(model.calls)) == ([], asked), f"seed {seed}"
         cancelled += len(unfinished)
     assert cancelled > 15
+
+
+async def test_a_burst_with_a_cancelled_row_does_not_act_on_it(local):
+    client = await local(
+        """
+        input: {id: id}
+        conversation: {key: "{{ $vars.start.output.t }}", debounce: 0.2s}
+        nodes: {nap: {type: delay, for: 1d}}
+        """
+    )
+    await client.send_rows([FileRow(1, 1, b'{"id": "row", "t": "T"}')], "b" * 32)
+    live = await client.start({"id": "live", "t": "T"})
+    await waiting(client)
+    assert (await client.cancel(batch="b" * 32)).runs == 1
+    assert_cancelled(result := await live.result(5))
+    assert result.event_ids == ["row", "live"]

@@ -158,7 +158,7 @@ async def test_with_no_worker_the_next_one_finishes_it(flow, cluster, kafka, cli
         asked = await run(cli, "forget", flow.path, "--event", "first", expect=2)
         assert f"the state and history of the key '{KEY}'" in asked.stderr
         done = await run(cli, "forget", flow.path, "--event", "first", "--yes", expect=3)
-        assert done.stdout.startswith("Erasing the monitor's rows of 2 runs (1 unfinished)")
+        assert done.stdout.startswith("Erasing any monitor's rows of 2 runs (1 unfinished)")
         assert "the results, until 20" in done.stdout
         async with serve(cluster, flow):
             assert (await handle.result(30)).error.code == "cancelled"
@@ -180,6 +180,8 @@ async def test_the_same_in_one_process(flow, model):
         done = await client.forget(key=KEY)
         assert (done.examples, done.escalations, done.pending) == (2, 1, 0)
         assert await client.escalations(closed_too=True) == []
+        again = await client.forget(key=KEY, dry_run=True)
+        assert (again.forgotten_before, len(again.runs), again.examples) == (2, 2, 0)
         await (await send(client, "second", KEY, KEPT)).result(30)
     assert not any(PLANTED.encode() in each.body for each in model.calls[2:])
 

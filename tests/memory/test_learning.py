@@ -53,6 +53,8 @@ def test_examples_are_added_masked_listed_and_deleted(cli, kafka, flow_file, mod
 
     eventually(lambda: topic() == "fraud")
     assert "nothing was deleted" in cli("memory", "delete", path, "beef", expect=2).stderr
-    assert "Deleted 1 example" in cli("memory", "delete", path, example["id"]).stderr
+    assert "Deleted 0 examples" in cli("memory", "delete", path, "--since", "1ms").stderr
+    deleted = cli("memory", "delete", path, example["id"], "--since", "1h")
+    assert "Deleted 1 example" in deleted.stderr
     eventually(lambda: topic() == "login")
     assert kafka.messages(f"{name}.memory")[-1].value() is None

@@ -159,8 +159,9 @@ class Grower:
             )
         if count < max(sizes):
             raise SetupError(
-                f"'{name}' has {max(sizes)} partitions, and Kafka can't lower that to {count}. To "
-                "have fewer, let its runs finish, and give the flow a new `name`."
+                f"'{name}' has {max(sizes)} partitions, and Kafka can't lower that to {count}. If "
+                "the file is out of date, mend its `partitions`. To have fewer, "
+                "let its runs finish, and give the flow a new `name`."
             )
         return sizes != {count} or growth not in (None, Growth(partitions=count, is_finished=True))
 
