@@ -34,6 +34,8 @@ from agents_stream.runtime.kafka.worker.worker import Role, Worker, serve
 
 SHOWN_FAILURES = 10
 GRACE_SECONDS = 5
+# A smaller batch is over before anyone could cancel it by its ID.
+NAMED_FROM_ROWS = 100
 
 
 @click.command()
@@ -99,7 +101,8 @@ def run(
         ):
             await feed.begin(file.name, restart=restart)
             runner = BatchRunner(flow, worker, feed, spool, Limits(wait, budget))
-            tell(f"Batch {feed.progress.batch}.")
+            if spool.total >= NAMED_FROM_ROWS:
+                tell(f"Batch {feed.progress.batch}.")
             if feed.resumed:
                 tell(f"Resuming {file.name}: {plural(runner.started, 'row')} already sent.")
             if estimate:

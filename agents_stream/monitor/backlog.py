@@ -45,8 +45,6 @@ class _Waiting:
         self.moved_at = 0.0
         self.is_held = False
         """Whether an operator has paused it."""
-        self.pause: str | None = None
-        """An operator's pause that its workers report. The ledger lacks one of a calling flow."""
         self._empty_at = empty_at
         self._fronts: dict[tuple[str, int, int], _Front] = {}
 
@@ -59,8 +57,6 @@ class _Waiting:
             since, paused_since = before.get(position, _Front(written, None))
             paused_since = paused_since or (since if is_first_look else now)
             self._fronts[position] = _Front(since, paused_since if paused else None)
-        reasons = (each.paused or "" for each in records)
-        self.pause = next((each for each in reasons if each.startswith(PAUSED_BY)), None)
         if is_first_look:
             self.moved_at = self.oldest
         elif not before or before.keys() - self._fronts.keys():
@@ -126,15 +122,18 @@ class Backlog:
         try:
             ledger = await read_ledger(self._cluster, flow)
             reasons = {node: each.paused or "" for node, each in ledger.nodes.items()}
+            own_pauses = set(map(str, ledger.pauses))
         except BrokerError as error:  # such as a hanging transaction, which is the reason then
-            reasons = dict.fromkeys(nodes, str(error))
+            reasons, own_pauses = dict.fromkeys(nodes, str(error)), set()
         found = {}
         for node in nodes:
             waiting, reason = self._waiting[node], reasons.get(node, "")
-            if not reason.startswith(PAUSED_BY):
-                # A killed worker leaves its last reason behind.
-                is_left = await is_served(self._cluster, flow.name, node) is False
-                reason = "No worker serves it." if is_left else waiting.pause or reason
+            # A killed worker leaves its last reason behind, a calling flow's pause too.
+            if (
+                reason not in own_pauses
+                and await is_served(self._cluster, flow.name, node) is False
+            ):
+                reason = "No worker serves it."
             waiting.is_held = reason.startswith(PAUSED_BY)
             if waiting.is_held:
                 waiting.restart_clock(now)

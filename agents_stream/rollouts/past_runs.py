@@ -89,7 +89,7 @@ async def newest_results(
     """Return the newest runs that began in the window, oldest first, and how many there are."""
     (since, until), count = window, 0
     newest: list[tuple[datetime, str, Result]] = []
-    forgotten = (await read_controls(cluster, flow)).forgotten
+    forgotten = (await read_controls(cluster, flow, await cluster.partition_counts())).forgotten
     async for records in read_between(cluster, Topics(flow).results, since):
         for each in parsed(records, Result):
             is_within = since <= each.started_at and (until is None or each.started_at < until)

@@ -141,7 +141,7 @@ class Runtime(Protocol):
         """Whether any record has a timestamp at or after this Unix time."""
 
     async def called_by(self, flow: str) -> set[str]:
-        """Return the flows in which its runs have had child runs."""
+        """Return at least those flows with a memory in which its runs have had child runs."""
 
     async def erase(self, records: Sequence[Record]) -> None:
         """Delete examples, escalations and dead letters, each by a tombstone."""

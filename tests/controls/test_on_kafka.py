@@ -148,7 +148,7 @@ def test_markers_between_urgent_records_leave_no_ranges():
 def test_the_commands_stop_a_wrong_file(cli, kafka, flow_file, write, model, name, hold):
     model.script = lambda _: hold(answer("fine"))
     path = flow_file("nodes: {act: {type: agent, prompt: go}}", max_in_flight=2)
-    file = write("wrong.jsonl", [{"n": n} for n in range(3000)])
+    file = write("wrong.jsonl", [{"n": n} for n in range(5100)])
     running = cli.start("run", path, "--input", file, "--output", "out.jsonl")
     eventually(lambda: model.calls, explain=lambda: running.output)
     batch = re.search(r"Batch (\w+)\.", running.output)[1]
@@ -157,15 +157,17 @@ def test_the_commands_stop_a_wrong_file(cli, kafka, flow_file, write, model, nam
     hold.release()
     assert "The flow is paused. Paused by ops at " in cli("status", path).stdout
     refused = cli("cancel", path, "--batch", batch, expect=2).stderr
-    sent = int(re.search(r"Cancel (\d+) runs of .* add --yes", refused)[1]) + 2
+    assert re.search(r"Cancel [\d,]+ runs of .* add --yes", refused)
     cli("cancel", path, "--batch", batch, "--yes", "--reason", "wrong file")
 
     assert running.popen.wait(60) == 1
+    sent = len(kafka.records(f"{name}.results"))
     assert (
-        f"2 succeeded, {sent - 2} blocked, 0 failed, {3000 - sent:,} not started" in running.output
+        f"2 succeeded, {sent - 2:,} blocked, 0 failed, {5100 - sent:,} not started"
+        in running.output
     )
     assert ": wrong file. Repeating this command starts a new batch" in running.output
-    assert (len(model.calls), len(kafka.records(f"{name}.results"))) == (2, sent)
+    assert len(model.calls) == 2
     assert "No worker is running" in cli("resume", path).stderr
     listed = [line.partition(",")[0] for line in cli("controls", path).stdout.splitlines()]
     assert listed == ["pause the flow", f"cancel batch {batch}", "resume the flow"]

@@ -1,7 +1,7 @@
 """Stores controls on `<flow>.meta`, and keeps a worker's `Controls` up to date with them."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Container
 from contextlib import aclosing, suppress
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -38,9 +38,10 @@ async def give(cluster: Cluster, flow: str, control: AnyControl) -> Confirmation
     return Confirmation(workers, min(len(confirmed), workers))
 
 
-async def read_controls(cluster: Cluster, flow: str) -> FlowControls:
+async def read_controls(cluster: Cluster, flow: str, topics: Container[str]) -> FlowControls:
+    """`topics` are those that exist."""
     controls = FlowControls()
-    for record in await _read_all(cluster, flow):
+    for record in await _read_all(cluster, flow) if Topics(flow).meta in topics else ():
         if control := control_in(record):
             controls.apply(record.offset + 1, control)
     return controls
@@ -109,9 +110,11 @@ class ControlFollower:
         return self._caught_up[flow]
 
     async def _keep_following(self, flow: str) -> None:
-        position, caught_up = 0, self._caught_up[flow]
+        position, caught_up, topic = 0, self._caught_up[flow], Topics(flow).meta
         while True:
             try:
+                if flow not in self._served and not await self._cluster.partitions(topic):
+                    raise SetupError(f"{topic} is missing, or this user lacks Read on it.")
                 async with aclosing(_read(self._cluster, flow, position)) as batches:
                     async for records, is_at_end in batches:
                         for record in records:
@@ -122,7 +125,7 @@ class ControlFollower:
                         if is_at_end:
                             caught_up.set()
             except BrokerError as error:
-                log.debug("waiting for Kafka", topic=Topics(flow).meta, reason=str(error))
+                log.debug("waiting for Kafka", topic=topic, reason=str(error))
                 await asyncio.sleep(1)
             except SetupError as error:
                 if flow in self._served:
@@ -155,12 +158,11 @@ def _caller_in(record: ConsumerRecord) -> str | None:
 
 async def _read_all(cluster: Cluster, flow: str) -> list[ConsumerRecord]:
     found: list[ConsumerRecord] = []
-    if await cluster.partitions(Topics(flow).meta):
-        async with cluster.deadline(), aclosing(_read(cluster, flow, 0)) as batches:
-            async for records, is_at_end in batches:
-                found += records
-                if is_at_end:
-                    break
+    async with cluster.deadline(), aclosing(_read(cluster, flow, 0)) as batches:
+        async for records, is_at_end in batches:
+            found += records
+            if is_at_end:
+                break
     return found
 
 
@@ -169,8 +171,6 @@ async def _read(
 ) -> AsyncGenerator[tuple[list[ConsumerRecord], bool], None]:
     """Yield batches for ever, each with whether all that was there at first has been read."""
     meta = TopicPartition(Topics(flow).meta, 0)
-    if not await cluster.partitions(meta.topic):
-        raise SetupError(f"The topic {meta.topic} is missing, or this user lacks Read on it.")
     end = (await cluster.offset_ranges([meta]))[meta].stop
     # No control is in a transaction, and one of a `run` that was killed must not hold them back.
     consumer = cluster.consumer(

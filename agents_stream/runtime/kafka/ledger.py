@@ -46,7 +46,7 @@ async def read_ledger(cluster: Cluster, flow: Outline) -> Ledger:
         for checkpoint in checkpoints.values():
             counts.update(checkpoint.counts)
     return Ledger.of(
-        flow.name, counts, headers, nodes, await read_controls(cluster, flow.name), time.time()
+        flow.name, counts, headers, nodes, await read_controls(cluster, flow.name, own), time.time()
     )
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager, suppress
 from functools import partial
+from itertools import compress
 
 from aiokafka import TopicPartition
 
@@ -26,7 +27,7 @@ from agents_stream.runtime.base import (
     Runtime,
     TopicInfo,
 )
-from agents_stream.runtime.concurrency import Coalesced
+from agents_stream.runtime.concurrency import Coalesced, run_all
 from agents_stream.runtime.kafka import controls, groups, reading
 from agents_stream.runtime.kafka.cluster import Cluster, partition_of
 from agents_stream.runtime.kafka.connection import Connection
@@ -42,6 +43,8 @@ from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.runtime.topics import Topics
+
+_READERS_AT_ONCE = 16
 
 
 class KafkaRuntime(Runtime):
@@ -150,7 +153,8 @@ class KafkaRuntime(Runtime):
         return retried | (await reader.stored(START, RETRIED)).keys()
 
     async def controls(self, flow: str) -> FlowControls:
-        return await controls.read_controls(self.cluster, flow)
+        await self.has_topic(Topics(flow).meta)  # lists the topics only if it is not known
+        return await controls.read_controls(self.cluster, flow, self._known_topics)
 
     async def give(self, flow: str, control: AnyControl) -> Confirmation:
         return await controls.give(self.cluster, flow, control)
@@ -189,9 +193,15 @@ class KafkaRuntime(Runtime):
 
     async def called_by(self, flow: str) -> set[str]:
         topics = await self._list_topics()
-        others = [name.removesuffix(".meta") for name in topics if name.endswith(".meta")]
-        flows = [name for name in others if name != flow and Topics(name).node(START) in topics]
-        return {name for name in flows if await controls.was_called(self.cluster, name, by=flow)}
+        learning = {name.removesuffix(".memory") for name in topics if name.endswith(".memory")}
+        others = [name for name in learning - {flow} if Topics(name).meta in topics]
+        at_once = asyncio.Semaphore(_READERS_AT_ONCE)
+
+        async def was_called(name: str) -> bool:
+            async with at_once:
+                return await controls.was_called(self.cluster, name, by=flow)
+
+        return set(compress(others, await run_all(map(was_called, others))))
 
     async def erase(self, records: Sequence[Record]) -> None:
         for topic in {each.topic for each in records if each.topic.endswith(".dead")}:
