@@ -6,7 +6,7 @@ DATA ?= data
 # Without cached bytecode, every test process compiles the tests again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills chaos-million bench bench-grow bench-waits bench-quota bench-tenants bench-decisions bench-memory bench-retrieval bench-monitor
+.PHONY: install demo chromium test conformance lint generate chaos chaos-broker-kills chaos-million bench bench-grow bench-controls bench-waits bench-quota bench-tenants bench-decisions bench-memory bench-retrieval bench-monitor
 
 install: .venv/installed-local
 
