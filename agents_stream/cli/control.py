@@ -14,6 +14,10 @@ def signature_options(command: Command) -> Command:
     return by(reason(command))
 
 
+def place_of(flow: str, node: str | None) -> str:
+    return f"Node '{node}' of '{flow}'" if node else f"'{flow}'"
+
+
 def tell_workers(applied: Applied) -> None:
     """Say whether the workers obey the control."""
     if not applied.workers:

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from agents_stream.cli.common import with_client
-from agents_stream.cli.control import signature_options, tell_workers
+from agents_stream.cli.control import place_of, signature_options, tell_workers
 from agents_stream.cli.options import broker_options, flow_argument
 from agents_stream.cli.terminal import tell
 from agents_stream.flow.outline import load_outline
@@ -21,7 +21,7 @@ def pause(flow_file: Path, node: str | None, bootstrap: str | None, **signed: st
     """
     flow = load_outline(flow_file)
     applied = with_client(bootstrap, flow, lambda client: client.pause(node, **signed))
-    what = f"Node '{node}' of '{flow.name}'" if node else f"'{flow.name}'"
+    what = place_of(flow.name, node)
     if not applied.control:
         return tell(f"{what} is paused already. `status` says by whom.")
     tell(f"{what} is paused. Calls that are under way finish.")
