@@ -18,7 +18,9 @@ from agents_stream.runtime.kafka.records import CALLER, CONTROLS, OBEYED, Caller
 from agents_stream.runtime.topics import Topics
 
 CONFIRM_SECONDS = 5
-_POLL_MS = 5000
+# Over TLS, a consumer can't close until its last fetch has been answered.
+_FOLLOWING_POLL_MS = 1000
+_POLL_MS = 50
 
 
 async def give(cluster: Cluster, flow: str, control: AnyControl) -> Confirmation:
@@ -115,7 +117,9 @@ class ControlFollower:
             try:
                 if flow not in self._served and not await self._cluster.partitions(topic):
                     raise SetupError(f"{topic} is missing, or this user lacks Read on it.")
-                async with aclosing(_read(self._cluster, flow, position)) as batches:
+                async with aclosing(
+                    _read(self._cluster, flow, position, _FOLLOWING_POLL_MS)
+                ) as batches:
                     async for records, is_at_end in batches:
                         for record in records:
                             if record.offset < position:  # the flow was deleted and is back
@@ -167,14 +171,14 @@ async def _read_all(cluster: Cluster, flow: str) -> list[ConsumerRecord]:
 
 
 async def _read(
-    cluster: Cluster, flow: str, position: int
+    cluster: Cluster, flow: str, position: int, poll_ms: int = _POLL_MS
 ) -> AsyncGenerator[tuple[list[ConsumerRecord], bool], None]:
     """Yield batches for ever, each with whether all that was there at first has been read."""
     meta = TopicPartition(Topics(flow).meta, 0)
     end = (await cluster.offset_ranges([meta]))[meta].stop
     # No control is in a transaction, and one of a `run` that was killed must not hold them back.
     consumer = cluster.consumer(
-        isolation_level="read_uncommitted", auto_offset_reset="earliest", fetch_max_wait_ms=_POLL_MS
+        isolation_level="read_uncommitted", auto_offset_reset="earliest", fetch_max_wait_ms=poll_ms
     )
     async with started(cluster, consumer):
         consumer.assign([meta])
@@ -184,7 +188,7 @@ async def _read(
             yield records, position >= end
             try:
                 # The last offset may be a marker, which a poll passes and doesn't return.
-                wait = _POLL_MS if position >= end else 50
+                wait = poll_ms if position >= end else _POLL_MS
                 records = (await consumer.getmany(timeout_ms=wait)).get(meta, [])
                 position = await consumer.position(meta)
             except KafkaError as error:

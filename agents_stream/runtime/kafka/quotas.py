@@ -84,8 +84,8 @@ class _Link:
         self._quota.account.start_over()
         await create_missing(cluster, [self._plan])
         offsets = (await cluster.offset_ranges([partition]))[partition]
-        # A long poll, so that an idle member costs next to nothing.
-        reader = cluster.consumer(auto_offset_reset="none", fetch_max_wait_ms=10_000)
+        # An idle member costs next to nothing. Over TLS, a longer poll would delay its stop.
+        reader = cluster.consumer(auto_offset_reset="none", fetch_max_wait_ms=1000)
         async with started(cluster, reader):
             self._position = max(offsets.start, offsets.stop - HISTORY)
             reader.assign([partition])
