@@ -48,6 +48,8 @@ class Harness(ExitStack):
         self._folder, self._broker_count, self._worker_count = folder, brokers, workers
         self._breakage = breakage
         self._sent = self._allowed = 0
+        self._stored = []
+        """The events that Kafka has acknowledged. After an outage, that is long after `_sent`."""
         self._done = threading.Event()
         self._began = time.monotonic()
 
@@ -172,12 +174,19 @@ class Harness(ExitStack):
         producer = self._new_producer()
         for value, options, pause in self._live_events():
             while self._sent >= self._allowed:
+                producer.poll(0)
                 if self._done.wait(0.05):
                     return
-            producer.produce(self.upstream, json.dumps(value).encode(), **options)
+            noting = partial(self._note_stored, value)
+            producer.produce(self.upstream, json.dumps(value), on_delivery=noting, **options)
+            producer.poll(0)
             self._sent += 1
             time.sleep(pause)
         producer.flush(120)
+
+    def _note_stored(self, value, error, _message):
+        if not error:
+            self._stored.append(value)
 
     def _decide(self):
         dice, due, producer = random.Random(self.seed), [], self._new_producer()

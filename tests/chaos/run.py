@@ -139,10 +139,10 @@ class Chaos(Harness):
                 self.cancels.append(({newest["event_id"]}, {newest["event_id"]}, time.time()))
 
     def _cancel_key(self):
-        key, published = self.dice.randrange(0, KEYS, 5), max(self._sent - 200, 0)
+        key = self.dice.randrange(0, KEYS, 5)
+        must = {event["n"] for event in list(self._stored) if event["n"] % KEYS == key}
         if self._control("cancel", "--key", key, "--yes", unless="no unfinished run"):
-            must, may = (set(range(key, end, KEYS)) for end in (published, self._sent + 1))
-            self.cancels.append((must, may, time.time()))
+            self.cancels.append((must, set(range(key, self._sent + 1, KEYS)), time.time()))
 
     @contextmanager
     def _paused(self, node):
