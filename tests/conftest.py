@@ -20,6 +20,14 @@ from tests.support.registry import SchemaRegistry
 from tests.support.servers import Server, answer
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--studio-of",
+        metavar="COMMIT",
+        help="Run tests/studio/browser against that commit's studio, to see a fault's test fail.",
+    )
+
+
 def pytest_asyncio_loop_factories():
     return {"uvloop": uvloop.new_event_loop}  # as the commands use
 

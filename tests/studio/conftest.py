@@ -19,11 +19,16 @@ PATIENCE_MS = 90_000
 
 
 @pytest.fixture
-async def studio_api(kafka, tmp_path, monkeypatch):
-    """The app in this process, with no workers. The client holds the owner's token."""
+def studio_home(tmp_path, monkeypatch):
+    """What a studio in this process keeps is kept apart from other tests'."""
     monkeypatch.setenv("AGENTS_STREAM_HOME", str(tmp_path / ".home"))
     for name, fresh in vars(variables.VariableRedactor()).items():
         monkeypatch.setattr(variables.variables, name, fresh)
+
+
+@pytest.fixture
+async def studio_api(kafka, studio_home):
+    """The app in this process, with no workers. The client holds the owner's token."""
     async with AsyncExitStack() as stack:
 
         async def studio_api(flow, hosts=()):
@@ -62,22 +67,44 @@ def start_studio(cli):
 
 
 @pytest.fixture
-async def page():
-    """Fails the test for any console error, script's dialog or request to another origin."""
+async def new_page(pytestconfig):
+    """Opens pages that share no storage, as several people's would.
+
+    The test fails for any console error, script's dialog or request to a second origin. One that
+    expects the studio to refuse a call adds that status to the page's `refusals`.
+    """
+    patience = PATIENCE_MS / 10 if pytestconfig.getoption("studio_of") else PATIENCE_MS
+    expect.set_options(timeout=patience)
+    troubles, origins = [], []
     async with async_playwright() as playwright:
         if not (chromium := find_chromium(playwright)):
             pytest.fail(NO_BROWSER)
         browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-        page = await browser.new_page(viewport={"width": 1280, "height": 800})
-        page.set_default_timeout(PATIENCE_MS)
-        expect.set_options(timeout=PATIENCE_MS)
-        troubles, origins = [], set()
-        page.on("console", lambda said: said.type == "error" and troubles.append(said.text))
-        page.on("pageerror", lambda error: troubles.append(error.stack))
-        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss())[1])
-        page.on("request", lambda request: origins.add(httpx.URL(request.url).netloc))
-        yield page
-        own = httpx.URL(page.url).netloc
+
+        async def new_page():
+            context = await browser.new_context(viewport={"width": 1280, "height": 800})
+            context.set_default_timeout(patience)
+            page, asked = await context.new_page(), set()
+            page.refusals = set()
+            origins.append(asked)
+
+            def hear(said):
+                is_expected = any(f"status of {status}" in said.text for status in page.refusals)
+                if said.type == "error" and not is_expected:
+                    troubles.append(said.text)
+
+            context.on("console", hear)
+            context.on("weberror", lambda event: troubles.append(event.error.stack))
+            context.on("dialog", lambda box: (troubles.append(box.message), box.dismiss())[1])
+            context.on("request", lambda request: asked.add(httpx.URL(request.url).netloc))
+            return page
+
+        yield new_page
         await browser.close()
     assert troubles == []
-    assert origins == {own}
+    assert all(len(asked) == 1 for asked in origins), origins
+
+
+@pytest.fixture
+async def page(new_page):
+    return await new_page()

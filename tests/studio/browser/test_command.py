@@ -6,6 +6,7 @@ import re
 from playwright.async_api import expect
 
 from agents_stream import Client, load_flow
+from tests.studio.browser.actions import button, field, fill_event, visit
 from tests.support.kafka import eventually
 from tests.support.servers import Status, answer, call, calls
 
@@ -40,23 +41,6 @@ def triage(request):
     if "tools" in request.json and not request.tool_results:
         return calls(call("find_order", {"order": "A1"}, "c1"))
     return answer({"topic": "card"})
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def field(page, label):
-    return page.get_by_label(label, exact=True)
-
-
-async def visit(page, view):
-    await page.get_by_role("navigation", name="Views").get_by_text(view).click()
-
-
-async def fill_event(page, event_id, text):
-    await field(page, "ID").fill(event_id)
-    await field(page, "Text").fill(text)
 
 
 async def test_add_an_agent_run_it_and_read_its_trace(start_studio, page, flow_file, model):
