@@ -26,6 +26,13 @@ def pytest_addoption(parser):
         metavar="COMMIT",
         help="Run tests/studio/browser against that commit's studio, to see a fault's test fail.",
     )
+    parser.addoption(
+        "--patience",
+        type=float,
+        default=90,
+        metavar="SECONDS",
+        help="How long a browser test waits for the page.",
+    )
 
 
 def pytest_asyncio_loop_factories():

@@ -24,11 +24,27 @@ from agents_stream.studio.routes import (
     growth,
     overview,
     review,
+    run_list,
     runs,
+    status,
 )
 from agents_stream.studio.routes.common import RedactedResponse
 from agents_stream.studio.studio import Studio
 
+_ROUTES = (
+    flow,
+    run_list,
+    runs,
+    debug,
+    data_sets,
+    evaluations,
+    review,
+    overview,
+    status,
+    controls,
+    deletion,
+    growth,
+)
 _STATUSES = {NotFound: 404, UnknownTarget: 404, Conflict: 409, BrokerError: 503}
 _DESCRIPTION = """Every call needs `Authorization: Bearer TOKEN`. A reviewer's token opens only the
 session and the escalations. An error is `{"detail": "…"}`, which names its cause and its fix."""
@@ -61,8 +77,7 @@ def create_app(studio: Studio, access: Access) -> FastAPI:
         },
     )
     app.state.studio, app.state.access = studio, access
-    actions = (controls, deletion, growth)
-    for part in (flow, runs, debug, data_sets, evaluations, review, overview, *actions):
+    for part in _ROUTES:
         app.include_router(part.router, prefix="/api")
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     app.add_middleware(AccessMiddleware, access=access)
@@ -70,8 +85,8 @@ def create_app(studio: Studio, access: Access) -> FastAPI:
 
 
 async def _error_response(_: Request, error: AgentsStreamError) -> Response:
-    status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400)
-    return RedactedResponse({"detail": str(error)}, status)
+    code = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 400)
+    return RedactedResponse({"detail": str(error)}, code)
 
 
 async def _validation_response(_: Request, error: RequestValidationError) -> Response:

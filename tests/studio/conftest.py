@@ -15,8 +15,6 @@ from agents_stream.studio.workspace import Workspace
 from tests.studio.chromium import NO_BROWSER, find_chromium
 from tests.support.kafka import eventually
 
-PATIENCE_MS = 90_000
-
 
 @pytest.fixture
 def studio_home(tmp_path, monkeypatch):
@@ -73,7 +71,7 @@ async def new_page(pytestconfig):
     The test fails for any console error, script's dialog or request to a second origin. One that
     expects the studio to refuse a call adds that status to the page's `refusals`.
     """
-    patience = PATIENCE_MS / 10 if pytestconfig.getoption("studio_of") else PATIENCE_MS
+    patience = pytestconfig.getoption("patience") * 1000
     expect.set_options(timeout=patience)
     troubles, origins = [], []
     async with async_playwright() as playwright:

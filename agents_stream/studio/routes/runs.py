@@ -10,7 +10,6 @@ from agents_stream.core.data import Data
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import Result, Trace
-from agents_stream.monitor.views import RunPage
 from agents_stream.steps.context import Cause
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
@@ -76,23 +75,6 @@ class Retries(Data):
     """Runs whose state was not kept. Send their events again."""
     stale: list[str] = []
     """Runs whose conversation has moved on. Only `dead retry --force` retries those."""
-
-
-@router.get("/runs")
-def list_runs(
-    studio: TheStudio,
-    status: str | None = None,
-    node: str | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    event_id: str | None = None,
-    text: str | None = None,
-    cursor: str | None = None,
-    limit: int = 50,
-) -> RunPage:
-    """From the monitor's store, newest first. `text` is the start of a run ID, or whole words."""
-    filters: dict[str, Json] = {"status": status, "node": node, "event_id": event_id, "text": text}
-    return studio.store.runs(**filters, since=since, until=until, cursor=cursor, limit=limit)
 
 
 @router.post("/runs", status_code=202)

@@ -16,6 +16,7 @@ class Draft extends EventTarget {
   /** The file has changed on disk under unsaved edits. */
   isStale = false;
   #history = [];
+  #undone = [];
   #typedAt = 0;
   #timer;
   #isSaving = false;
@@ -26,6 +27,10 @@ class Draft extends EventTarget {
 
   get canUndo() {
     return this.#history.length > 0;
+  }
+
+  get canRedo() {
+    return this.#undone.length > 0;
   }
 
   async load() {
@@ -67,11 +72,16 @@ class Draft extends EventTarget {
     mutate(after);
     if (!typed || Date.now() - this.#typedAt > ONE_UNDO_MS) this.#history.push(before);
     this.#typedAt = typed ? Date.now() : 0;
+    this.#undone = [];
     this.#become(after, typed);
   }
 
   undo() {
-    if (this.canUndo) this.#become(this.#history.pop(), false);
+    this.#move(this.#history, this.#undone);
+  }
+
+  redo() {
+    this.#move(this.#undone, this.#history);
   }
 
   async save() {
@@ -84,16 +94,23 @@ class Draft extends EventTarget {
     }
     // A credential that was typed in is now a placeholder, but older drafts still hold its value.
     if (JSON.stringify(content) !== JSON.stringify(this.saved.content)) {
-      [this.content, this.#history] = [structuredClone(this.saved.content), []];
+      [this.content, this.#history, this.#undone] = [structuredClone(this.saved.content), [], []];
       this.#tell("replace");
     }
     this.#tell("edit", "saved");
     this.#judge(this.saved);
   }
 
+  #move(from, to) {
+    if (!from.length) return;
+    to.push(this.content);
+    this.#typedAt = 0;
+    this.#become(from.pop(), false);
+  }
+
   #take(saved) {
     [this.saved, this.content] = [saved, structuredClone(saved.content)];
-    [this.#history, this.isStale] = [[], false];
+    [this.#history, this.#undone, this.isStale] = [[], [], false];
     this.#tell("replace", "edit");
     this.#judge(saved);
   }

@@ -5,7 +5,8 @@ import { fill, h, newId } from "../ui/dom.js";
 const SHOWN = 8;
 
 /** In a template, a name that is chosen outside `{{ }}` gets its braces. */
-export function withCompletion(area, names, isTemplate) {
+export function withCompletion(area, place, kind) {
+  const isTemplate = kind === "template";
   const list = h("ul.completions", { id: newId(), role: "listbox", hidden: true });
   let [offers, active, typed] = [[], 0, ""];
 
@@ -15,7 +16,7 @@ export function withCompletion(area, names, isTemplate) {
     const pieces = typed.slice(1).replaceAll("?", "").split(".");
     const fits = ({ text }) => text !== typed && pieces.every((piece) => text.includes(piece));
     const isWanted = typed ? !/^\$\d/.test(typed) : isTemplate && /\{\{ ?$/.test(before);
-    const found = isWanted ? names().filter(fits) : [];
+    const found = isWanted ? place.namesAt(place.path).filter(fits) : [];
     show(
       found.toSorted((a, b) => b.text.startsWith(typed) - a.text.startsWith(typed)).slice(0, SHOWN),
       0,

@@ -47,9 +47,7 @@ export function textEditor({ kind }, value, set, place) {
     oninput: () => set(area.value || undefined),
   });
   const completes = place.namesAt && kind !== "text";
-  return completes
-    ? withCompletion(area, () => place.namesAt(place.path), kind === "template")
-    : area;
+  return completes ? withCompletion(area, place, kind) : area;
 }
 
 export function choiceEditor({ kind, choices }, value, set, place) {

@@ -9,7 +9,8 @@ import { compact, plural } from "../../ui/format.js";
 import { toast } from "../../ui/overlays.js";
 import { badge, empty } from "../../ui/widgets.js";
 import { createInspector } from "./inspector.js";
-import { createToolbar, problemList, save } from "./toolbar.js";
+import { problemList, save } from "./saving.js";
+import { createToolbar } from "./toolbar.js";
 
 export function canvasView({ parts, signal }) {
   const element = h(".view");

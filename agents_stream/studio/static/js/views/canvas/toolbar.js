@@ -1,106 +1,31 @@
 import { draft } from "../../flow/draft.js";
-import { graphOf, ownerOf } from "../../flow/structure.js";
-import { h, redraw } from "../../ui/dom.js";
-import { plural } from "../../ui/format.js";
-import { dialog, toast } from "../../ui/overlays.js";
-import { button, iconButton, notice, prose } from "../../ui/widgets.js";
+import { h } from "../../ui/dom.js";
+import { button, iconButton } from "../../ui/widgets.js";
 import { askToStartRun } from "../runs/start.js";
 import { askToAddNode } from "./add_node.js";
+import { createSaving } from "./saving.js";
 
 export function createToolbar(select, selected) {
-  const [verdict, warnings] = [h(".row.grow"), h("div")];
-  const undo = iconButton("undo", "Undo", () => draft.undo());
-  const discard = button("Discard", askToDiscard, { kind: "quiet" });
-  const saving = button("Save", save, { kind: "primary", title: "Ctrl+S" });
+  const saving = createSaving(select);
   const adding = button("Add node", () => askToAddNode(selected(), select), { icon: "plus" });
+  const undo = iconButton("undo", "Undo", () => draft.undo());
+  const redo = iconButton("redo", "Redo", () => draft.redo());
   const bar = h(
     ".toolbar",
     adding,
     undo,
-    verdict,
-    discard,
+    redo,
+    saving.verdict,
+    saving.discard,
     button("Start a run", askToStartRun, { icon: "play" }),
-    saving,
+    saving.save,
   );
-
-  function showProblems() {
-    const open = ({ path }) => (shown.close(), select(ownerOf(graphOf(draft.content), path)?.name));
-    const shown = dialog("Problems", problemList(draft.problems, open), { wide: true });
-  }
-
-  function drawVerdict([errors, all, isDirty]) {
-    const label = errors ? plural(errors, "error") : all ? plural(all, "warning") : "Valid";
-    const look = {
-      icon: all ? "warning" : "check",
-      kind: "quiet",
-      "data-tone": errors ? "bad" : all ? "caution" : "good",
-    };
-    return [
-      button(label, showProblems, { ...look, disabled: !all }),
-      isDirty && h("span.muted", "Unsaved changes"),
-    ];
-  }
 
   function update() {
     adding.hidden = "agent" in draft.content;
-    undo.disabled = !draft.canUndo;
-    saving.disabled = discard.hidden = !draft.isDirty;
-    redraw(verdict, [errorCount(), draft.problems.length, draft.isDirty], drawVerdict);
-    const changed = `${draft.saved.file} has changed on disk, so these edits can't be saved over it.`;
-    redraw(
-      warnings,
-      draft.isStale,
-      (isStale) =>
-        isStale &&
-        notice(
-          "caution",
-          changed,
-          button("Reload it, and keep my edits", () => draft.reloadKeepingEdits()),
-        ),
-    );
+    [undo.disabled, redo.disabled] = [!draft.canUndo, !draft.canRedo];
+    saving.update();
   }
 
-  return { element: h(".banners", bar, warnings), update };
-}
-
-export async function save() {
-  if (!draft.isDirty) return;
-  try {
-    await draft.save();
-  } catch (error) {
-    return toast(error.message, "bad");
-  }
-  if (errorCount())
-    toast("Saved with errors. The studio's workers stay on the last valid version.", "caution");
-  else toast(`Saved ${draft.saved.file}.`);
-}
-
-export function problemList(problems, open) {
-  const item = (problem) =>
-    h(
-      "li",
-      { "data-tone": problem.warning ? "caution" : "bad" },
-      h("span.dot"),
-      h(
-        ".grow",
-        h(
-          "code",
-          problem.path.join(".") ||
-            (problem.file && `${problem.file.split("/").at(-1)}, line ${problem.line}`),
-        ),
-        h("p", prose(problem.message)),
-      ),
-      open && problem.path.length > 0 && button("Show", () => open(problem)),
-    );
-  return h("ul.problems", problems.map(item));
-}
-
-const errorCount = () => draft.problems.filter((problem) => !problem.warning).length;
-
-function askToDiscard() {
-  dialog(
-    "Discard the unsaved changes?",
-    h("p", `The canvas will show ${draft.saved.file} as it is on disk.`),
-    { confirm: "Discard", submit: () => draft.load() },
-  );
+  return { element: h(".banners", bar, saving.warnings), update };
 }

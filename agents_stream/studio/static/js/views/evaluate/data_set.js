@@ -11,7 +11,7 @@ import { fill, h } from "../../ui/dom.js";
 import { NONE, brief, count, plural } from "../../ui/format.js";
 import { dialog, toast } from "../../ui/overlays.js";
 import { badge, button, card, empty, iconButton, notice, table } from "../../ui/widgets.js";
-import { problemList } from "../canvas/toolbar.js";
+import { problemList } from "../canvas/saving.js";
 
 const put = ({ name, revision }, content) =>
   api.put(`data-sets/${encodeURIComponent(name)}`, { revision, content });

@@ -176,11 +176,7 @@ function nodeTable(figures, statuses) {
     "number",
   ];
   const columns = [
-    [
-      "Node",
-      ({ name, type }) => h("a.row", { href: linkTo(name) }, mark(type), name),
-      "wide",
-    ],
+    ["Node", ({ name, type }) => h("a.row", { href: linkTo(name) }, mark(type), name), "wide"],
     ["Lag", ({ name }) => some(statuses[name]?.lag), "number"],
     ["Waits", ({ name }) => some(statuses[name]?.waits), "number"],
     ...ENDINGS.map((name) => figure(titled(name), (own) => some(own[name]))),

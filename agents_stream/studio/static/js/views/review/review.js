@@ -57,7 +57,11 @@ export function reviewView({ parts, query, signal, isOwner }) {
         : null;
     if (!signal.aborted) note(current ? ["review", current.id] : ["review"], query);
     const nothing = query.closed
-      ? empty("inbox", "None is closed yet", "Decided, timed-out and cancelled escalations show here.")
+      ? empty(
+          "inbox",
+          "None is closed yet",
+          "Decided, timed-out and cancelled escalations show here.",
+        )
       : empty("check", "Nothing to review", "When a run asks a person, its question appears here.");
     fill(detail, current ? detailOf(current, form, isOwner) : nothing);
     drawList();
