@@ -12,6 +12,28 @@ export function takeToken() {
 export const keepToken = (token) => sessionStorage.setItem(STORED, token);
 export const hasToken = () => Boolean(sessionStorage.getItem(STORED));
 
+// A link that opens in a new tab gets no `sessionStorage`, and `localStorage` would outlast the
+// studio. So open tabs hand the token on; that which has the focus, where the link was, goes first.
+const tabs = new BroadcastChannel(STORED);
+const UNFOCUSED_MS = 200;
+
+tabs.onmessage = ({ data }) => {
+  if (!data.isAsking || !hasToken()) return;
+  const answer = () => tabs.postMessage({ token: sessionStorage.getItem(STORED) });
+  if (document.hasFocus()) answer();
+  else setTimeout(answer, UNFOCUSED_MS);
+};
+
+/** Resolves once another tab has given its token, which may be never. */
+export function tokenFromTabs() {
+  tabs.postMessage({ isAsking: true });
+  return new Promise((resolve) =>
+    tabs.addEventListener("message", ({ data }) => {
+      if (data.token && !hasToken()) resolve(keepToken(data.token));
+    }),
+  );
+}
+
 // A page keeps the token that it began with, also while it reloads for another.
 let token;
 

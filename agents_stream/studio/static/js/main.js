@@ -1,4 +1,4 @@
-import { api, hasToken, keepToken, takeToken } from "./api.js";
+import { api, hasToken, keepToken, takeToken, tokenFromTabs } from "./api.js";
 import { draft } from "./flow/draft.js";
 import { loadForms } from "./forms/catalog.js";
 import { currentRoute, href } from "./routes.js";
@@ -25,12 +25,17 @@ const VIEWS = {
   api: { label: "API", icon: "braces", open: referenceView },
 };
 const THEME = "agents-stream.theme";
+const TABS_MS = 400;
 
 async function start() {
   document.documentElement.style.colorScheme = localStorage.getItem(THEME) ?? "";
   takeToken();
   addEventListener("hashchange", () => takeToken() && location.reload());
-  if (!hasToken()) return signIn();
+  if (!hasToken()) {
+    const asking = setTimeout(signIn, TABS_MS);
+    await tokenFromTabs();
+    clearTimeout(asking);
+  }
   try {
     const session = await api.get("session");
     if (session.role === "owner") await Promise.all([draft.load(), loadForms()]);

@@ -17,13 +17,13 @@ export function toast(text, tone = "good") {
 }
 
 /** With `submit` it is a form, which stays open and shows the error if that throws. */
-export function dialog(title, body, { confirm, submit, wide = false } = {}) {
+export function dialog(title, body, { confirm, dismiss = "Cancel", submit, wide = false } = {}) {
   const [heading, problem] = [h("h2", { id: newId() }, title), h("p.problem", { role: "alert" })];
   const go = submit && h("button.button", { "data-kind": "primary" }, confirm);
   const cancel = h(
     "button.button",
     { type: "button", onclick: () => element.close() },
-    submit ? "Cancel" : "Close",
+    submit ? dismiss : "Close",
   );
 
   async function onsubmit(event) {
