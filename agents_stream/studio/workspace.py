@@ -105,11 +105,19 @@ class Workspace:
             raise FileError(f"Fix the flow first. {first.file}, line {first.line}: {first.message}")
         return self.flow
 
-    def check(self, revision: str, content: Json) -> CheckResult:
-        """Check edited content without saving it. Unlike `save`, this accepts a recent revision."""
+    def draft_text(self, revision: str, content: Json) -> str:
+        """Return the text that a save would write. Unlike `save`, this takes a recent revision."""
         with self._lock:
             file = self._revisions.get(revision) or EditableFile(self.path)
-            return self._check_text(file.draft(revision, content))[1]
+            return file.draft(revision, content)
+
+    def load_draft(self, revision: str, content: Json) -> tuple[Flow | None, CheckResult]:
+        """Load edited content without saving it. The flow is None if it has errors."""
+        with self._lock:
+            return self._check_text(self.draft_text(revision, content))
+
+    def check(self, revision: str, content: Json) -> CheckResult:
+        return self.load_draft(revision, content)[1]
 
     def save(self, revision: str, content: Json) -> FlowView:
         with self._lock:

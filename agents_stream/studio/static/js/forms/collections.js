@@ -69,9 +69,10 @@ function collection(shape, entries, place, isNamed, changed) {
   function drawEntry(entry, index) {
     entry.place = below(place, entry.name ?? index, {
       label: `${place.label}: ${entry.name ?? index + 1}`,
+      blank: "",
     });
     const set = (item) => {
-      entry.item = item ?? blank(shape);
+      entry.item = item === undefined ? blank(shape) : item;
       fill(summary, summaryOf(shape, entry.item));
       changed();
     };

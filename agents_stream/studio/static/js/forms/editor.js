@@ -2,7 +2,8 @@
 //
 // An editor takes `(shape, value, set, place)` and returns an element. It calls `set` with each new
 // value, or with undefined for none. A place has the value's `path` and `label`, and may have
-// `namesAt(path)`, `targets` and `suggest(path)`.
+// `namesAt(path)`, `targets`, `suggest(path)`, the key's default as `fallback`, and the value that
+// stands for none as `blank`.
 
 import { isObject } from "../flow/structure.js";
 import { catalog } from "./catalog.js";
@@ -15,6 +16,7 @@ const isScalar = (value) => typeof value !== "object";
 
 export function editor(shape, value, set, place) {
   const [edit, fits] = editorsFor(shape.kind);
+  if (edit === anyEditor) return edit(shape, value, set, place); // there, null is a value
   // A shorthand such as `retry: 2` has another shape than its key declares.
   return (value === undefined || value === null || fits(value) ? edit : anyEditor)(
     shape,
@@ -26,7 +28,7 @@ export function editor(shape, value, set, place) {
 
 /** Its path is worked out on demand, since a key above it may be renamed. */
 export function below(place, key, changes) {
-  const inner = { ...place, key, fallback: null, ...changes };
+  const inner = { ...place, key, fallback: null, blank: undefined, ...changes };
   return Object.defineProperty(inner, "path", { get: () => [...place.path, inner.key] });
 }
 
@@ -53,7 +55,7 @@ function editorsFor(kind) {
       return [familyEditor, isObject];
     case "value":
     case "json":
-      return [anyEditor, () => true];
+      return [anyEditor];
     default:
       return [lineEditor, isScalar];
   }

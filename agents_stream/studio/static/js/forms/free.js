@@ -2,28 +2,25 @@
 
 import { isObject } from "../flow/structure.js";
 import { fill, h } from "../ui/dom.js";
+import { parseJson } from "../ui/json.js";
 import { iconButton, select } from "../ui/widgets.js";
 import { mapEditor } from "./collections.js";
-import { textEditor } from "./scalars.js";
+import { withCompletion } from "./completion.js";
+import { isApplied } from "./validity.js";
+import { valueEditor } from "./values.js";
 
+/** An object has a row for each key. All else, and an object on request, is typed in one box. */
 export function anyEditor({ kind }, value, set, place) {
   const isTemplate = kind === "value";
-  const plain = (current, change) =>
-    isObject(current)
-      ? mapEditor(
-          { of: { kind: isTemplate ? "value" : "json" } },
-          current,
-          (map) => change(map ?? {}),
-          place,
-        )
-      : textEditor({ kind: isTemplate ? "template" : "text" }, current, change, place);
-  return orAsJson(
-    value,
-    set,
-    place,
-    plain,
-    (current) => current === undefined || typeof current === "string" || isObject(current),
-  );
+  const of = { kind: isTemplate ? "value" : "json" };
+  const wrap =
+    isTemplate && place.namesAt ? (area) => withCompletion(area, place, "template") : undefined;
+  return switchable(value, set, {
+    isPlain: isObject,
+    plain: (current, change) => mapEditor({ of }, current, (map) => change(map ?? {}), place),
+    typed: (current, change) =>
+      valueEditor({}, current, change, place.label, { wrap, blank: place.blank }),
+  });
 }
 
 export function fieldEditor({ choices }, value, set, place) {
@@ -32,7 +29,7 @@ export function fieldEditor({ choices }, value, set, place) {
   function plain(current, change) {
     let schema = schemaOf(current);
     const update = (changes) => {
-      schema = JSON.parse(JSON.stringify({ ...schema, ...changes }));
+      schema = parseJson(JSON.stringify({ ...schema, ...changes }));
       labels.hidden = schema.type !== "string";
       change(Object.keys(schema).length === 1 ? schema.type : schema);
     };
@@ -61,24 +58,30 @@ export function fieldEditor({ choices }, value, set, place) {
     );
   }
 
-  return orAsJson(value, set, place, plain, isPlain);
+  const typed = (current, change) => jsonEditor(current, change, place.label);
+  return switchable(value, set, { isPlain, plain, typed });
 }
 
-/** An editor with a switch to JSON, where all that it can't show is edited. */
-function orAsJson(given, set, place, plain, isPlain) {
+/** A `plain` editor, with a switch to the `typed` one, where all that it can't show is edited. */
+function switchable(given, set, { isPlain, plain, typed }) {
   const element = h(".switchable");
   let value = given;
   const change = (changed) => {
     set((value = changed));
-    element.lastChild.disabled = !isPlain(value);
+    element.lastChild.hidden = !isPlain(value);
   };
 
-  function draw(asJson) {
-    const toggle = iconButton("braces", "Edit as JSON", () => draw(!asJson), {
-      "aria-pressed": asJson,
-      disabled: !isPlain(value),
-    });
-    fill(element, asJson ? jsonEditor(value, change, place.label) : plain(value, change), toggle);
+  function draw(isTyped) {
+    const toggle = iconButton(
+      "braces",
+      "Edit as JSON",
+      () => isApplied(element) && draw(!isTyped),
+      {
+        "aria-pressed": isTyped,
+        hidden: !isPlain(value),
+      },
+    );
+    fill(element, (isTyped ? typed : plain)(value, change), toggle);
   }
 
   draw(!isPlain(value));
@@ -86,27 +89,5 @@ function orAsJson(given, set, place, plain, isPlain) {
 }
 
 export function jsonEditor(value, set, label) {
-  const problem = h("p.problem");
-  const short = JSON.stringify(value) ?? "";
-  const text = short.length > 40 ? JSON.stringify(value, null, 2) : short;
-
-  function oninput() {
-    try {
-      set(area.value.trim() ? JSON.parse(area.value) : undefined);
-      area.setCustomValidity("");
-    } catch (error) {
-      area.setCustomValidity(`This is not JSON, so it is not taken: ${error.message}`);
-    }
-    fill(problem, area.validationMessage);
-  }
-
-  const area = h("textarea.code", {
-    value: text,
-    rows: text.split("\n").length,
-    placeholder: "JSON",
-    spellcheck: "false",
-    "aria-label": label,
-    oninput,
-  });
-  return h("div", area, problem);
+  return valueEditor({ type: ["object", "array"] }, value, set, label, { kind: "JSON" });
 }

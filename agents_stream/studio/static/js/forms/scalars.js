@@ -38,6 +38,16 @@ export function lineEditor({ kind }, value, set, place) {
   );
 }
 
+/** While `isOneLine()` and its text has one line, Enter submits, and Shift+Enter adds a line. */
+export function submitOnEnter(area, isOneLine) {
+  area.addEventListener("keydown", (event) => {
+    const isEnter = event.key === "Enter" && !event.shiftKey && !event.isComposing;
+    if (!isEnter || !isOneLine() || area.value.includes("\n")) return;
+    event.preventDefault();
+    area.form?.requestSubmit();
+  });
+}
+
 export function textEditor({ kind }, value, set, place) {
   const area = h(kind === "template" || kind === "text" ? "textarea" : "textarea.code", {
     value: asText(value),
