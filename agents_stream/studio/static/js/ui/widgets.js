@@ -103,16 +103,34 @@ export function figures(pairs) {
   return h("dl.figures", pairs.filter(Boolean).map(figure));
 }
 
-/** A column is `[title, cell, class]`. With `open`, a click anywhere in a row opens it. */
+const CONTROLS = "a, button, input, select, summary";
+
+/**
+ * A column is `[title, cell, class]`. `open` is what a click anywhere in a row does: a function,
+ * or `{link}`, which gives the row's address and makes it a link that can open in a new tab.
+ */
 export function table(columns, rows, open) {
-  const row = (item, index) =>
-    h(
-      open ? "tr.opens" : "tr",
-      {
-        onclick: open && ((event) => event.target.closest("a, button, input") || open(item, index)),
-      },
-      columns.map(([, cell, kind]) => h("td", { class: kind }, cell(item, index))),
-    );
+  function row(item, index) {
+    const cells = columns.map(([, cell, kind]) => h("td", { class: kind }, cell(item, index)));
+    if (!open) return h("tr", cells);
+    if (open.link) return linkedRow(cells, open.link(item, index));
+    const onclick = (event) => event.target.closest(CONTROLS) || open(item, index);
+    return h("tr.opens", { onclick }, cells);
+  }
   const head = columns.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title));
   return h(".table", h("table", h("thead", h("tr", head)), h("tbody", rows.map(row))));
+}
+
+/** HTML has no link around a row, so each cell gets its own. The keyboard stops at only one. */
+function linkedRow(cells, href) {
+  if (!href) return h("tr", cells);
+  const hasStop = cells.some((cell) => cell.querySelector("a")?.getAttribute("href") === href);
+  cells
+    .filter((cell) => !cell.querySelector(CONTROLS))
+    .forEach((cell, index) => {
+      const tabindex = hasStop || index > 0 ? -1 : null;
+      cell.append(h("a.cell-link", { href, tabindex, draggable: "false" }, [...cell.childNodes]));
+    });
+  const onclick = ({ target }) => target.matches("td") && (location.hash = href);
+  return h("tr.opens", { onclick }, cells);
 }

@@ -1,7 +1,7 @@
 import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
 import { nodeNames } from "../../flow/structure.js";
-import { go, href, note } from "../../routes.js";
+import { href, note } from "../../routes.js";
 import { monitorGap } from "../../services.js";
 import { h, redraw } from "../../ui/dom.js";
 import { NONE, clock, compact, cost, duration, tokensOf } from "../../ui/format.js";
@@ -86,7 +86,7 @@ function runList({ query, signal }) {
       ".stack",
       h(
         ".card",
-        table(COLUMNS, runs, (run) => go(["runs", run.run_id])),
+        table(COLUMNS, runs, { link: (run) => href(["runs", run.run_id]) }),
       ),
       (next || cursors.length > 0) && h(".row.end", newer, older),
     );
