@@ -40,11 +40,12 @@ let token;
 async function call(method, path, body) {
   token ??= sessionStorage.getItem(STORED);
   const headers = { authorization: `Bearer ${token}` };
-  if (body) headers["content-type"] = "application/json";
+  const isFile = body instanceof Blob;
+  if (body) headers["content-type"] = isFile ? "application/octet-stream" : "application/json";
   const response = await fetch(`api/${path}`, {
     method,
     headers,
-    body: JSON.stringify(body),
+    body: isFile ? body : JSON.stringify(body),
   }).catch(() => {
     throw new Error("The studio does not answer. Check that it is still running.");
   });

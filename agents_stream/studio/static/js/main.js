@@ -94,7 +94,13 @@ function showShell(session) {
     main,
   );
   if (isOwner) watchServices(health, banners);
-  draft.addEventListener("verdict", () => fill(brand.lastChild, draft.saved.name));
+
+  function followFlow() {
+    fill(brand.lastChild, draft.saved.name);
+    links.forEach((link, index) => (link.hidden = VIEWS[names[index]].isShown?.() === false));
+  }
+  draft.addEventListener("verdict", followFlow);
+  if (isOwner) followFlow();
 
   let leaving;
   async function show() {
