@@ -1,14 +1,13 @@
 """Prints how runs compare with their shadows or replays."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from agents_stream.cli.terminal import money, one_line, say
 from agents_stream.core.wording import plural
 from agents_stream.rollouts.differences import Ending, RunComparison, without_echo
+from agents_stream.rollouts.tables import summarize
 
 _WIDTH = 400
-_REASONS = 5
 
 
 def say_change(each: RunComparison) -> None:
@@ -30,27 +29,19 @@ def say_change(each: RunComparison) -> None:
 
 
 def say_summary(comparisons: Sequence[RunComparison]) -> None:
-    verdicts = Counter(each.verdict for each in comparisons)
+    found = summarize(comparisons)
     say(
-        f"{plural(len(comparisons), 'run')}: {verdicts['changed']:,} changed, {verdicts['same']:,} "
-        f"the same, {verdicts['not_comparable']:,} not comparable."
+        f"{plural(len(comparisons), 'run')}: {found.changed:,} changed, {found.same:,} "
+        f"the same, {found.not_comparable:,} not comparable."
     )
-    for note, count in Counter(
-        c.note for c in comparisons if c.verdict == "same" and c.note
-    ).items():
-        say(f"  {count:,} of the same: {note}")
-    apart = [each for each in comparisons if each.verdict == "not_comparable"]
-    # What follows a colon is the run's own data.
-    reasons = Counter((each.note or "").partition(": ")[0].rstrip(".") for each in apart)
-    for reason, count in reasons.most_common(_REASONS):
-        example = next(each for each in apart if (each.note or "").startswith(reason))
-        say(f"  {count:,} such as {example.run_id}: {one_line(example.note, _WIDTH)}")
-    if not (both := [each for each in comparisons if each.verdict != "not_comparable"]):
+    for note in found.doubts:
+        say(f"  {note.runs:,} of the same: {note.text}")
+    for note in found.obstacles:
+        say(f"  {note.runs:,} such as {note.example}: {one_line(note.text, _WIDTH)}")
+    if not (found.changed or found.same):
         return
-    usages = [each.old.usage for each in both], [each.new.usage for each in both]
-    old, new = (sum(u.input_tokens + u.output_tokens for u in side) for side in usages)
+    (old, new), (old_cost, new_cost) = found.tokens, found.cost
     say(f"Tokens of the comparable runs: {old:,} -> {new:,}{_change(old, new)}.")
-    old_cost, new_cost = (sum(usage.cost for usage in side) for side in usages)
     if old_cost or new_cost:
         say(f"Their cost: {money(old_cost)} -> {money(new_cost)}{_change(old_cost, new_cost)}.")
     elif old or new:

@@ -68,7 +68,10 @@ def studio(
     target = [str(flow_file.absolute()), *(["--bootstrap", bootstrap] if bootstrap else [])]
     services = [] if no_monitor else [Service("monitor", ["monitor", *target], follows_edits=True)]
     if not bootstrap if workers is None else workers:
-        services.insert(0, Service("workers", ["worker", *target, "--grace", "5s", "--trial"]))
+        worker = ["worker", *target, "--grace", "5s"]
+        # On a shared cluster, following would take a part of the live runs.
+        following = [] if bootstrap else [*worker, "--follow"]
+        services.insert(0, Service("workers", [*worker, "--trial"], once_deployed=following))
 
     with listen(host, port) as listener, suppress(click.Abort):
 

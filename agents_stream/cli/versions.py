@@ -1,6 +1,6 @@
 """The `versions` command."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -19,14 +19,19 @@ from agents_stream.cli.options import (
 from agents_stream.cli.terminal import duration, percent, say, say_json, say_table, tell
 from agents_stream.core.wording import plural
 from agents_stream.flow.outline import load_outline
-from agents_stream.rollouts.sides import Measure, Side, share
+from agents_stream.rollouts.sides import Measure
 from agents_stream.rollouts.status import RolloutStatus
+from agents_stream.rollouts.tables import SHOWN_SIDES, Unit, compare_sides
 from agents_stream.runtime.deployments import KEY_VARIABLE
 
 SHOWN = 10
-SHOWN_SIDES = 3
 
-_Row = tuple[str, list[Measure | None], Callable[[float], str]]
+_WRITERS: dict[Unit, Callable[[float], str]] = {
+    "share": percent,
+    "seconds": duration,
+    "tokens": "{:,.0f}".format,
+    "cost": "{:.3g}".format,
+}
 
 
 @click.command()
@@ -100,12 +105,9 @@ def _say_sides(status: RolloutStatus) -> None:
         ["runs", *(f"{side.runs:,}" for side in sides), ""],
         ["finished", *(f"{side.finished:,}" for side in sides), ""],
     ]
-    for name, measures, written in _rows(sides):
-        first, others = measures[0], filter(None, measures[1:])
-        is_apart = first and any(map(first.is_apart_from, others))
-        table.append(
-            [name, *(_cell(each, written) for each in measures), "differs" * bool(is_apart)]
-        )
+    for row in compare_sides(sides):
+        cells = [_cell(each, _WRITERS[row.unit]) for each in row.measures]
+        table.append([row.name, *cells, "differs" * row.differs])
     return say_table(table)
 
 
@@ -121,26 +123,6 @@ def _say_shadow(status: RolloutStatus) -> None:
         spent = sum(each.new.usage.cost for each in status.shadowed)
         if len(status.shadowed) >= shadow.max_runs or spent >= (shadow.budget or spent + 1):
             say("It has spent its budget, and has stopped.")
-
-
-def _rows(sides: list[Side]) -> Iterator[_Row]:
-    for status in ("succeeded", "blocked", "failed"):
-        yield status, [side.outcomes.get(status) for side in sides], percent
-    yield "escalated", [side.escalated for side in sides], percent
-    for name in dict.fromkeys(name for side in sides for name in side.labels):
-        for label in dict.fromkeys(each for side in sides for each in side.labels.get(name, ())):
-            yield f"{name} = {label}", [_label(side, name, label) for side in sides], percent
-    yield "median latency", [side.latency_median for side in sides], duration
-    yield "95th percentile", [side.latency_p95 for side in sides], duration
-    yield "tokens a run", [side.tokens for side in sides], "{:,.0f}".format
-    if any(side.cost and side.cost.value for side in sides):  # else no model has a `price`
-        yield "cost a run", [side.cost for side in sides], "{:.3g}".format
-
-
-def _label(side: Side, name: str, label: str) -> Measure | None:
-    if name not in side.labels:
-        return None
-    return side.labels[name].get(label) or share(0, side.label_counts[name])
 
 
 def _cell(measure: Measure | None, written: Callable[[float], str]) -> str:

@@ -23,7 +23,9 @@ from agents_stream.studio.routes import (
     flow,
     growth,
     overview,
+    replay,
     review,
+    rollouts,
     run_list,
     runs,
     status,
@@ -42,6 +44,8 @@ _ROUTES = (
     overview,
     status,
     controls,
+    rollouts,
+    replay,
     deletion,
     growth,
 )

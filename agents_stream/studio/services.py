@@ -27,7 +27,7 @@ class ServiceStatus(Data):
     name: str
     state: Literal["starting", "running", "failed"] = "starting"
     flow_version: str | None = None
-    """The version of the flow that the service was given."""
+    """The version of the flow that the service was given. Null if it follows deploys."""
     error: str | None = None
     """Why the process last ended. It is cleared once the service runs again."""
     log: list[str] = []
@@ -38,12 +38,22 @@ class Service:
     """One supervised `agents-stream` command, which is ready once it logs `<command> started`.
 
     With `follows_edits`, the command reloads the flow file itself, so an edit doesn't restart it.
+    `once_deployed` are the arguments to use instead if the flow turns out to be deployed.
     """
 
-    def __init__(self, name: str, arguments: Sequence[str], *, follows_edits: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        arguments: Sequence[str],
+        *,
+        follows_edits: bool = False,
+        once_deployed: Sequence[str] = (),
+    ) -> None:
         self._status = ServiceStatus(name=name)
         self._arguments = list(arguments)
         self._follows_edits = follows_edits
+        self._once_deployed = list(once_deployed)
+        self._follows_deploys = False
         self._lines: deque[str] = deque(maxlen=LOG_LINES)
         self._error_lines: deque[str] = deque(maxlen=LOG_LINES)
         self._start_requested = asyncio.Event()
@@ -52,9 +62,20 @@ class Service:
     def status(self) -> ServiceStatus:
         return self._status.model_copy(update={"log": list(self._lines)})
 
-    def start(self, flow_version: str) -> None:
+    @property
+    def could_follow_deploys(self) -> bool:
+        return bool(self._once_deployed)
+
+    def follow_deploys(self) -> None:
+        """Restart it with `once_deployed`. From then on, edits don't concern it."""
+        self._arguments, self._once_deployed = self._once_deployed, []
+        self._follows_deploys = True
+        self.start(None)
+
+    def start(self, flow_version: str | None) -> None:
         """Ask `supervise` to start the process, or to restart it if it is running."""
-        self._status = ServiceStatus(name=self._status.name, flow_version=flow_version)
+        given = None if self._follows_deploys else flow_version
+        self._status = ServiceStatus(name=self._status.name, flow_version=given)
         self._start_requested.set()
 
     def follow(self, flow_version: str | None) -> None:
@@ -63,6 +84,8 @@ class Service:
         A flow with errors has no version, and the process then stays on the last valid one.
         """
         status = self._status
+        if self._follows_deploys:
+            return
         if flow_version is None and status.flow_version is None:
             status.state, status.error = "failed", "The flow has errors. Fix them on the canvas."
         elif flow_version and self._follows_edits and status.state == "running":

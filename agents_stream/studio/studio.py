@@ -3,20 +3,25 @@
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import NoReturn
 
 from agents_stream.client.client import Client
 from agents_stream.client.history import RunHistory
+from agents_stream.core.errors import SetupError
 from agents_stream.engine.records import Escalation
 from agents_stream.flow.flow import Flow
+from agents_stream.flow.outline import Outline
 from agents_stream.monitor.store import RunStore, store_path
+from agents_stream.rollouts.status import RolloutStatus, read_checked_log
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.studio.cached_read import CachedRead
 from agents_stream.studio.debugging import DebugSessions
 from agents_stream.studio.evaluating import EvaluationJobs
+from agents_stream.studio.health import Health, read_health
+from agents_stream.studio.replaying import ReplayJob
 from agents_stream.studio.services import Service
 from agents_stream.studio.workspace import Workspace
 
@@ -30,11 +35,14 @@ class Studio:
         self.services = services
         self.sessions = DebugSessions()
         self.jobs = EvaluationJobs()
+        self.replay: ReplayJob | None = None
         self.sent: deque[str] = deque(maxlen=1000)
         """The runs that were asked for here, which may have no trace yet."""
         self.ledger = CachedRead(self._read_ledger)
         self.tenants = CachedRead(self._read_tenants)
         self.escalations = CachedRead(self._read_escalations)
+        self.health = CachedRead(self._read_health)
+        self.rollout = CachedRead(self._read_rollout)
 
     @property
     def name(self) -> str:
@@ -50,13 +58,13 @@ class Studio:
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[Client]:
-        """Yield a client for a change that the next reading of the ledger and inbox must show."""
+        """Yield a client for a change that the next reading from Kafka must show."""
         try:
             async with self.client() as client:
                 yield client
         finally:
-            self.ledger.forget()
-            self.escalations.forget()
+            for read in (self.ledger, self.escalations, self.health, self.rollout):
+                read.forget()
 
     async def history(self, run_id: str, flow: str | None = None) -> RunHistory:
         async with self.client() as client:
@@ -69,11 +77,13 @@ class Studio:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         work = [self._follow_file(), *(service.supervise() for service in self.services)]
+        work += map(self._follow_deploys, self.services)
         tasks = list(map(asyncio.create_task, work))
         try:
             yield
         finally:
             everything = [*tasks, *self.sessions.tasks, *self.jobs.tasks]
+            everything += [self.replay.task] if self.replay else []
             for task in everything:
                 task.cancel()
             await asyncio.gather(*everything, return_exceptions=True)
@@ -89,6 +99,26 @@ class Studio:
     async def _read_escalations(self) -> list[Escalation]:
         async with self.client() as client:
             return await client.escalations(closed_too=True)
+
+    async def _read_health(self) -> Health:
+        flow = self.workspace.flow
+        called = [Outline.of(each) for each in flow.family()[1:]] if flow else []
+        return await read_health(self.cluster, await self.ledger.get(), called)
+
+    async def _read_rollout(self) -> RolloutStatus | None:
+        deploys = await read_checked_log(self.cluster, self.name)
+        if not (deploys.head or deploys.unverified):
+            return None
+        async with self.client() as client:
+            return await client.rollouts.versions()
+
+    async def _follow_deploys(self, service: Service) -> None:
+        """A deploy stops the workers that serve the file, so they go on with `--follow`."""
+        while service.could_follow_deploys:
+            await asyncio.sleep(WATCH_SECONDS)
+            with suppress(SetupError):
+                if service.status.state == "failed" and (await self.health.get()).deployed:
+                    service.follow_deploys()
 
     async def _follow_file(self) -> NoReturn:
         while True:

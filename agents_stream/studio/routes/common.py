@@ -10,6 +10,7 @@ from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.flow.flow import Flow
 from agents_stream.studio.bodies import Body
+from agents_stream.studio.errors import Conflict
 from agents_stream.studio.studio import Studio
 from agents_stream.studio.variables import variables
 
@@ -56,3 +57,12 @@ async def _valid_flow(studio: TheStudio) -> Flow:
 
 
 ValidFlow: TypeAlias = Annotated[Flow, Depends(_valid_flow)]
+
+
+def check_version(flow: Flow, expected: str | None) -> None:
+    """Raise Conflict if the caller has decided on another version than the saved one."""
+    if expected not in (None, flow.version):
+        raise Conflict(
+            f"{flow.path.name} is now version {flow.version}, not {expected}. Nothing was done. "
+            "Look at it again."
+        )

@@ -1,16 +1,23 @@
-"""The routes behind the page's header: the token's role, and the services' state."""
+"""The routes behind the page's header: the token's role, the services and the flow's health."""
+
+import asyncio
 
 from fastapi import APIRouter, Request
 
 from agents_stream.core.data import Data
+from agents_stream.core.errors import SetupError
 from agents_stream.core.wording import suggest
 from agents_stream.monitor.views import Pulse
+from agents_stream.runtime.topics import Topics
 from agents_stream.studio.access import Role
 from agents_stream.studio.errors import NotFound
+from agents_stream.studio.health import Health, Trouble
 from agents_stream.studio.routes.common import TheStudio, ValidFlow
 from agents_stream.studio.services import ServiceStatus
 
 router = APIRouter(tags=["Overview"])
+
+BROKER_SECONDS = 5
 
 
 class Session(Data):
@@ -46,6 +53,21 @@ def read_status(studio: TheStudio) -> Status:
         services=services,
         monitor=studio.store.pulse(),
     )
+
+
+@router.get("/health")
+async def read_health(studio: TheStudio) -> Health:
+    """Whether runs can go on, and if not why. It answers while Kafka is out of reach too."""
+    alerts = await asyncio.to_thread(studio.store.alerts, firing=True)
+    try:
+        # A ledger may take long on a sound broker, so a quick request tells whether it is there.
+        async with asyncio.timeout(BROKER_SECONDS):
+            await studio.cluster.group_members(Topics(studio.name).group)
+        health = await studio.health.latest()
+    except (TimeoutError, SetupError) as error:
+        reason = str(error) or f"Kafka has not answered for {BROKER_SECONDS} s. Check the broker."
+        health = Health(troubles=[Trouble(kind="broker", reason=reason)])
+    return health.replace(firing=[each.rule for each in alerts])
 
 
 @router.post("/services/{name}/restart", status_code=204)

@@ -1,6 +1,7 @@
 import { api, hasToken, keepToken, takeToken, tokenFromTabs } from "./api.js";
 import { draft } from "./flow/draft.js";
 import { loadForms } from "./forms/catalog.js";
+import { watchHealth } from "./health.js";
 import { currentRoute, href } from "./routes.js";
 import { watchServices } from "./services.js";
 import { fill, h } from "./ui/dom.js";
@@ -9,6 +10,7 @@ import { button, empty, iconButton, labelled, notice } from "./ui/widgets.js";
 import { canvasView } from "./views/canvas/canvas.js";
 import { debugView } from "./views/debug/debug.js";
 import { evaluateView } from "./views/evaluate/evaluate.js";
+import { operateView } from "./views/operate/operate.js";
 import { overviewView } from "./views/overview/overview.js";
 import { referenceView } from "./views/reference.js";
 import { reviewView } from "./views/review/review.js";
@@ -22,6 +24,7 @@ const VIEWS = {
   evaluate: { label: "Evaluate", icon: "flask", open: evaluateView },
   review: { label: "Review", icon: "inbox", open: reviewView },
   overview: { label: "Overview", icon: "chart", open: overviewView },
+  operate: { label: "Operate", icon: "versions", open: operateView },
   api: { label: "API", icon: "braces", open: referenceView },
 };
 const THEME = "agents-stream.theme";
@@ -76,7 +79,11 @@ function showShell(session) {
   const links = names.map((name) =>
     h("a", { href: href([name]) }, icon(VIEWS[name].icon), VIEWS[name].label),
   );
-  const [main, health, banners] = [h("main"), h(".row"), h(".banners")];
+  const main = h("main");
+  const [chips, banners] = [
+    [h(".row"), h(".row")],
+    [h(".banners"), h(".banners")],
+  ];
   const brand = h(
     ".brand",
     h("img", { src: "icon.svg", alt: "agents-stream" }),
@@ -84,7 +91,7 @@ function showShell(session) {
   );
   const tools = h(
     ".row.top-tools",
-    health,
+    chips,
     iconButton("theme", "Switch between light and dark", switchTheme),
   );
   fill(
@@ -93,7 +100,10 @@ function showShell(session) {
     banners,
     main,
   );
-  if (isOwner) watchServices(health, banners);
+  if (isOwner) {
+    watchHealth(chips[0], banners[0]);
+    watchServices(chips[1], banners[1]);
+  }
 
   function followFlow() {
     fill(brand.lastChild, draft.saved.name);

@@ -2,8 +2,10 @@
 
 import { api, poll } from "./api.js";
 import { draft } from "./flow/draft.js";
+import { health } from "./health.js";
 import { h, redraw } from "./ui/dom.js";
 import { titled } from "./ui/format.js";
+import { icon } from "./ui/icons.js";
 import { dialog } from "./ui/overlays.js";
 import { button, notice, toneOf } from "./ui/widgets.js";
 
@@ -20,15 +22,18 @@ export function monitorGap() {
 export function watchServices(chips, banners) {
   async function refresh() {
     latest = await api.get("status");
-    await draft.notice(latest);
-    redraw(
-      chips,
-      latest.services.map(({ name, state }) => ({ name, state })),
-      (all) => all.map(chip),
+    health.isStarting = latest.services.some(
+      ({ name, state }) => name === "workers" && state === "starting",
     );
+    await draft.notice(latest);
   }
 
-  function showTrouble(error) {
+  function show(error) {
+    const services = (latest?.services ?? []).map(({ name, state }) => ({
+      name,
+      state: error ? "unknown" : state,
+    }));
+    redraw(chips, services, (all) => all.map(chip));
     const failed = error ? [] : latest.services.filter((service) => service.error);
     const trouble = [
       error?.message,
@@ -40,13 +45,14 @@ export function watchServices(chips, banners) {
     ]);
   }
 
-  draft.addEventListener("saved", poll(new AbortController().signal, 1.5, refresh, showTrouble));
+  draft.addEventListener("saved", poll(new AbortController().signal, 1.5, refresh, show));
 }
 
 function chip({ name, state }) {
-  const dot = h("span.dot", { "data-tone": state === "running" ? "good" : toneOf(state) });
+  // A process that runs may be doing no work, so green is for the flow's health alone.
+  const dot = state !== "running" && h("span.dot", { "data-tone": toneOf(state) });
   const label = `${titled(name)}: ${state}`;
-  return button([dot, titled(name)], () => showLog(name), {
+  return button([dot || icon("terminal"), titled(name)], () => showLog(name), {
     kind: "quiet",
     title: label,
     "aria-label": label,

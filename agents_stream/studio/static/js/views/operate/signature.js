@@ -3,15 +3,17 @@ import { labelled } from "../../ui/widgets.js";
 
 const NAME = "agents-stream.reviewer";
 
+export const knownName = () => localStorage.getItem(NAME) || undefined;
+
 /** Who gives a control, and why. Both are stored with it. */
 export function signatureForm() {
   const reason = h("input", { maxlength: 500 });
-  const by = h("input", { maxlength: 200, value: localStorage.getItem(NAME) ?? "" });
+  const by = h("input", { maxlength: 200, value: knownName() });
   const optional = (label, input) => labelled([label, h("small", " optional")], input);
 
   function read() {
     localStorage.setItem(NAME, by.value.trim());
-    return { reason: reason.value.trim() || undefined, by: by.value.trim() || undefined };
+    return { reason: reason.value.trim() || undefined, by: knownName() };
   }
 
   return { element: h(".columns", optional("Reason", reason), optional("Your name", by)), read };
