@@ -12,11 +12,7 @@ const size = (value, noun) => {
 
 const KINDS = {
   start: ["play", "start", (spec) => spec.topic ?? size(spec.fields, "field")],
-  agent: [
-    "agent",
-    "agent",
-    (spec) => size(spec.tools, "tool") ?? size(spec.outputs, "output") ?? spec.model,
-  ],
+  agent: ["agent", "agent", (spec) => spec.model ?? size(spec.outputs, "output")],
   published_agent: ["agent", "agent", (spec) => spec.name],
   script: ["script", "code"],
   python: ["script", "code", (spec) => spec.function],
@@ -49,4 +45,32 @@ export function caption({ type, spec }) {
   return [type === "start" ? "event" : type.replaceAll("_", " "), detail]
     .filter(Boolean)
     .join(" · ");
+}
+
+/** An agent's tools, context, memory and guardrails. `key` leads from the node to each one's field. */
+export function attachmentsOf({ type, spec }) {
+  if (type !== "agent") return [];
+  const listed = (key) => asList(spec[key]).map((item, index) => [item, [key, index]]);
+  const tools = Object.entries(asObject(spec.tools)).map(([name, tool]) => {
+    const [icon, family] = kindOf(tool?.type);
+    const detail = tool?.type === "escalation" ? "escalation" : `${tool?.type ?? ""} tool`;
+    return { key: ["tools", name], icon, family, name, detail };
+  });
+  const context = listed("context").map(([source, key]) => {
+    const name = source?.name ?? source?.index ?? source;
+    return { key, icon: "search", family: "logic", name, detail: "context" };
+  });
+  const memory = asList(spec.memory).map((settings) => {
+    const name = settings.examples ?? "examples";
+    return { key: ["memory"], icon: "versions", family: "logic", name, detail: "memory" };
+  });
+  const guardrails = listed("guardrails").map(([guardrail, key]) => {
+    const { check, name = check, action = "guardrail" } = asObject(guardrail);
+    const [icon, family] = action === "escalate" ? kindOf("escalation") : ["shield", "guardrail"];
+    return { key, icon, family, name, detail: action };
+  });
+  return [...tools, ...context, ...memory, ...guardrails].map((each) => ({
+    ...each,
+    name: typeof each.name === "string" ? each.name : "",
+  }));
 }

@@ -4,7 +4,8 @@ import { catalog } from "../forms/catalog.js";
 
 export const START = "start";
 
-export const isObject = (value) => value?.constructor === Object;
+export const isObject = (value) =>
+  Boolean(value) && Object.getPrototypeOf(value) === Object.prototype;
 export const asObject = (value) => (isObject(value) ? value : {});
 export const asList = (value) => [value ?? []].flat();
 export const valueAt = (root, path) => path.reduce((value, key) => value?.[key], root);
@@ -52,9 +53,10 @@ export function exitsOf(spec) {
       key: [name],
       label: name === "default" ? "otherwise" : name.replaceAll("_", " "),
     }));
-  const cases = asList(spec.type === "switch" ? spec.cases : []).map((each, index) => ({
+  const cases = casesOf(spec).map((each, index) => ({
     key: ["cases", index, "next"],
-    label: String(each?.when ?? ""),
+    label: `case ${index + 1}`,
+    condition: String(each?.when ?? ""),
   }));
   return [
     { key: ["next"] },
@@ -63,6 +65,33 @@ export function exitsOf(spec) {
     { key: ["on_error"], label: "on error", isError: true },
   ];
 }
+
+export const casesOf = (spec) =>
+  spec.type === "switch" && Array.isArray(spec.cases) ? spec.cases : [];
+
+/**
+ * A node's exits, each with `from` and its `targets`. One that no run can take, or that only fails
+ * the run, `isUnused`.
+ */
+export function portsOf({ name, spec }) {
+  return exitsOf(spec).map((exit) => {
+    const targets = [...new Set(asList(valueAt(spec, exit.key)))];
+    const needsTarget = {
+      next: spec.type === "switch",
+      on_timeout: spec.type === "wait" && !spec.timeout,
+      on_error: true,
+    }[exit.key[0]];
+    return { ...exit, from: name, targets, isUnused: needsTarget === true && !targets.length };
+  });
+}
+
+/** The port that leads from `start`, or from a loop, to the first of these nodes. It has no key. */
+export function entryOf(from, nodes) {
+  const first = nodes.find(({ name }) => name !== START);
+  return { from, targets: first ? [first.name] : [], label: from === START ? "" : "each item" };
+}
+
+export const nameOfPort = ({ from, label }) => (label ? `${from} (${label})` : from);
 
 export function everyNode(graph) {
   return graph.nodes.flatMap((node) => [node, ...(node.inner ? everyNode(node.inner) : [])]);

@@ -1,119 +1,48 @@
-// Draws a flow. The canvas edits it, and a run or the debugger marks its path on it.
+// Shows a flow. The canvas edits it, and a run or the debugger marks its path on it.
 
-import { caption, mark } from "../flow/kinds.js";
-import { asList } from "../flow/structure.js";
 import { fill, h, svg } from "../ui/dom.js";
-import { plural } from "../ui/format.js";
-import { icon } from "../ui/icons.js";
-import { iconButton, toneOf } from "../ui/widgets.js";
-import { NODE, layOut } from "./layout.js";
+import { toneOf } from "../ui/widgets.js";
+import { curveThrough } from "./curves.js";
+import { drawScene } from "./drawing.js";
+import { layOut } from "./layout.js";
+import { pathOf } from "./path.js";
+import { sceneOf } from "./scene.js";
 import { createViewport, drag } from "./viewport.js";
 
-const ARROW = 6;
+const SHORTEST_DRAG = 24;
 
-const px = (box) =>
-  Object.fromEntries(Object.entries(box).map(([name, value]) => [name, `${value}px`]));
-
-/** With `onConnect` and `onDisconnect`, edges can be drawn and removed. */
-export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
+/**
+ * `onSelect(name, key)` gets a key if a part of the node was clicked. To be edited, a graph needs
+ * `onConnect(port, to)`, `onDisconnect(port, to)`, `onInsert({port, before})`, `onDuplicate(name)`
+ * and `onDelete(name)`.
+ */
+export function createGraph({ onSelect = () => {}, ...editing }) {
   const stage = h(".stage");
   const viewport = createViewport(stage, () => onSelect(null));
-  let [nodes, edges] = [new Map(), new Map()];
+  let [nodes, links, drawn] = [new Map(), new Map(), ""];
 
-  function drawGroup({ width, height, boxes, routes }, place = {}) {
-    const drawn = routes.map(drawEdge);
-    const lines = svg(
-      "svg.edges",
-      { width, height },
-      drawn.map(([line]) => line),
-    );
-    return h(
-      ".group",
-      { style: px({ width, height, ...place }) },
-      lines,
-      boxes.map(drawNode),
-      drawn.map(([, label]) => label),
-    );
-  }
-
-  function drawNode({ node, x, y, width, height, inner, innerTop }) {
-    const guardrails = asList(node.spec.guardrails).length;
-    const face = h(
-      "button.node-face",
-      {
-        type: "button",
-        "aria-label": node.name,
-        title: node.spec.description,
-        onclick: () => onSelect(node.name),
-      },
-      mark(node.type),
-      h("span.node-text", h("strong", node.name), h("small", caption(node))),
-      guardrails > 0 && h("span.muted", { title: plural(guardrails, "guardrail") }, icon("shield")),
-    );
-    const element = h(
-      inner ? ".node.loop" : ".node",
-      { "data-node": node.name, style: px({ left: x - width / 2, top: y, width, height }) },
-      face,
-      h(".node-notes"),
-      inner && drawGroup(inner, { left: (width - inner.width) / 2, top: innerTop }),
-      onConnect &&
-        h(".port", {
-          title: "Drag to the next node",
-          onpointerdown: (event) => drawWire(event, node.name),
-        }),
-    );
-    nodes.set(node.name, element);
-    return element;
-  }
-
-  function drawEdge({ edge, points }) {
-    const end = points.at(-1);
-    const d = end.y < points[0].y ? curveBack(points[0], end) : curveThrough(points);
-    const line = svg(
-      edge.isError ? "g.edge.error" : "g.edge",
-      svg("path.edge-reach", { d }),
-      svg("path.edge-line", { d }),
-      svg("path.edge-head", { d: `M${end.x} ${end.y}l-4 ${-ARROW}h8z` }),
-    );
-    const [from, to] = points.slice(1, 3);
-    const [across, down] = edge.label ? [0.8, 0.6] : [0.5, 0.5];
-    const label = h(
-      ".edge-label",
-      {
-        style: px({
-          left: from.x + (to.x - from.x) * across,
-          top: from.y + (to.y - from.y) * down,
-        }),
-      },
-      edge.label &&
-        h("span", { title: edge.label }, edge.label.replace(/\$vars\.\w+\??\.output\./g, "")),
-      onDisconnect &&
-        edge.key &&
-        iconButton("close", `Disconnect ${edge.from} from ${edge.to}`, () => onDisconnect(edge), {
-          tabindex: -1,
-        }),
-    );
-    for (const name of ["pointerenter", "pointerleave"]) {
-      line.addEventListener(name, () => label.classList.toggle("near", name === "pointerenter"));
-    }
-    edges.set(edge, [line, label]);
-    return [line, label];
-  }
-
-  function drawWire(down, from) {
+  /** A wire that is dropped on the background asks for a new node. */
+  function drawWire(down, port) {
+    if (down.button) return;
     down.preventDefault();
     const [origin, wire] = [viewport.toStage(down.clientX, down.clientY), svg("path.wire")];
     const layer = stage.appendChild(svg("svg.edges", wire));
     drag(
       (event) => {
         const point = viewport.toStage(event.clientX, event.clientY);
-        wire.setAttribute("d", curveThrough([origin, origin, point, point]));
+        wire.setAttribute("d", curveThrough([origin, origin, point]));
       },
       (up) => {
         layer.remove();
-        const to = document.elementFromPoint(up.clientX, up.clientY)?.closest(".node")
-          ?.dataset.node;
-        if (to && to !== from) onConnect(from, to);
+        const length = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY);
+        const under = document.elementFromPoint(up.clientX, up.clientY);
+        if (up.type !== "pointerup" || !viewport.element.contains(under)) return;
+        // Inside a loop, the background is that loop's.
+        const over = under.closest(".node");
+        const to = over?.contains(down.target.closest(".group")) ? null : over?.dataset.node;
+        if (to && to !== port.from) editing.onConnect(port, to);
+        else if (!to && length > SHORTEST_DRAG)
+          editing.onInsert({ port, before: port.key ? [] : port.targets });
       },
     );
   }
@@ -121,11 +50,16 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
   return {
     element: viewport.element,
 
-    draw(graph) {
-      const layout = layOut(graph);
-      [nodes, edges] = [new Map(), new Map()];
-      fill(stage, drawGroup(layout));
-      viewport.resize(layout);
+    /** Most edits, such as a prompt's, change nothing that is drawn, and cost no layout. */
+    draw(graph, { isEditable = Boolean(editing.onConnect) } = {}) {
+      const scene = sceneOf(graph);
+      if (drawn === (drawn = JSON.stringify([scene, isEditable]))) return;
+      const layout = layOut(scene);
+      const drawing = drawScene(layout, onSelect, isEditable && { ...editing, onDrag: drawWire });
+      ({ nodes, links } = drawing);
+      fill(stage, drawing.element);
+      const [start] = layout.boxes;
+      viewport.resize({ ...layout, startX: start.left + start.width / 2 });
     },
 
     select(selected) {
@@ -138,6 +72,15 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
         );
     },
 
+    /** Fades all but these nodes, and pans to the current one. Without `names`, nothing is faded. */
+    showMatches(names, current) {
+      for (const [name, element] of nodes) {
+        element.classList.toggle("faded", Boolean(names) && !names.includes(name));
+        element.classList.toggle("found", name === current);
+      }
+      if (nodes.has(current)) viewport.centre(nodes.get(current).firstChild);
+    },
+
     /** Puts what `notesOf` gives for each node's name at that node's corner. */
     annotate(notesOf) {
       for (const [name, element] of nodes)
@@ -146,50 +89,12 @@ export function createGraph({ onSelect = () => {}, onConnect, onDisconnect }) {
 
     /** Colours the nodes and edges that these steps went through, and fades the others. */
     showPath(steps, { isRunning = false } = {}) {
-      const last = new Map(steps?.map((step) => [step.node, step]));
-      // A step is traced when it ends, so the one under way is known only by the edge to it.
-      const ahead = [...edges.keys()].filter(
-        (edge) => isRunning && !last.has(edge.to) && wasTaken(edge, last.get(edge.from)),
-      );
-      for (const { to } of ahead) last.set(to, { status: "running" });
+      const { statuses, taken } = pathOf(steps || [], [...links.keys()], isRunning);
       stage.classList.toggle("has-path", Boolean(steps));
       for (const [name, element] of nodes)
-        element.dataset.tone = last.has(name) ? toneOf(last.get(name).status) : "";
-      for (const [edge, parts] of edges) {
-        for (const part of parts)
-          part.classList.toggle("taken", last.has(edge.to) && wasTaken(edge, last.get(edge.from)));
-      }
+        element.dataset.tone = statuses.has(name) ? toneOf(statuses.get(name)) : "";
+      for (const [link, parts] of links)
+        for (const part of parts) part.classList.toggle("taken", taken.has(link));
     },
   };
-}
-
-function wasTaken(edge, step) {
-  if (step?.status !== (edge.isError ? "failed" : "succeeded")) return false;
-  const [key, index] = edge.key ?? [];
-  if (step.spans[0]?.name.startsWith("wait ") && !edge.isError)
-    return (key === "on_timeout") === (step.output === null);
-  const chosen = step.output?.case;
-  return !["cases", "default"].includes(key) || chosen === undefined || chosen === (index ?? null);
-}
-
-/** An edge's SVG path: straight and curved parts in turn, ending where the arrowhead begins. */
-function curveThrough(points) {
-  const shortened = points.map(({ x, y }, index) => ({
-    x,
-    y: index < points.length - 2 ? y : y - ARROW,
-  }));
-  const parts = shortened.slice(1).map(({ x, y }, index) => {
-    const from = shortened[index];
-    const bend = Math.max(12, Math.abs(y - from.y) * 0.6);
-    return index % 2 ? `C${from.x} ${from.y + bend} ${x} ${y - bend} ${x} ${y}` : `L${x} ${y}`;
-  });
-  return `M${points[0].x} ${points[0].y}${parts.join("")}`;
-}
-
-/** An edge that closes a cycle goes around the side, where it can be seen and removed. */
-function curveBack(from, to) {
-  const [side, swing] = [Math.max(from.x, to.x) + NODE.width * 0.65, NODE.height * 0.6];
-  const [down, up] = [from.y + swing, to.y - swing];
-  return `M${from.x} ${from.y}C${from.x} ${down} ${side} ${down} ${side} ${from.y - swing}
-    V${to.y + swing}C${side} ${up} ${to.x} ${up} ${to.x} ${to.y - ARROW}`;
 }

@@ -1,141 +1,87 @@
-// Lays a graph out in layers from top to bottom, after Sugiyama, Tagawa and Toda.
+// Has dagre place a scene from top to bottom. A loop's body is placed first, to give it its size.
 
-export const NODE = { width: 204, height: 52 };
-const GAP = { across: 28, down: 36, labelled: 64 };
+import { Graph, layout } from "../../vendor/dagre/dagre.esm.js";
+import { NODE } from "./scene.js";
+
+const SPACING = { nodesep: 24, edgesep: 16, ranksep: 16, rankalign: "top" };
+const GAP = { edge: 26, perSibling: 7, most: 90 };
 const LOOP_PADDING = 16;
-const LANE = { plain: 4, labelled: 110 };
-const SWEEPS = 8;
 
-/** Gives each node a box, and each edge the points that it passes. */
-export function layOut({ nodes, edges }) {
-  const boxes = new Map(nodes.map((node) => [node.name, boxOf(node)]));
-  rank(boxes, edges);
-  const layers = [];
-  for (const box of boxes.values()) (layers[box.rank] ??= []).push(box);
-  const chains = edges.map((edge) => chainOf(edge, boxes, layers));
-  untangle(layers);
-  const width = placeAcross(layers);
-  const height = placeDown(
-    layers,
-    new Set(edges.filter((e) => e.label).map((e) => boxes.get(e.from).rank)),
+/** Gives each box its `left` and `top`, and each link the `points` that it passes. */
+export function layOut(scene) {
+  const sized = scene.boxes.map(withBody);
+  const graph = place(sized, scene.links);
+  const boxes = sized.map((box) => {
+    const { x, y } = graph.node(box.id);
+    return { ...box, left: x - box.width / 2, top: Math.round(y - box.height / 2) };
+  });
+  const byId = new Map(boxes.map((box) => [box.id, box]));
+  const bottoms = new Map();
+  for (const { top, height } of boxes)
+    bottoms.set(top, Math.max(bottoms.get(top) ?? 0, top + height));
+  const links = scene.links.map((link) => {
+    const { points } = graph.edge(link.source, link.target);
+    return {
+      ...link,
+      points: route(byId.get(link.source), byId.get(link.target), points, bottoms),
+    };
+  });
+  return { width: graph.graph().width, height: graph.graph().height, boxes, links };
+}
+
+function withBody(box) {
+  if (!box.inner) return box;
+  const inner = layOut(box.inner);
+  const width = Math.max(NODE.width, inner.width + 2 * LOOP_PADDING);
+  const place = { left: (width - inner.width) / 2, top: NODE.height + LOOP_PADDING };
+  const height = place.top + inner.height + LOOP_PADDING;
+  return { ...box, width, height, inner: { ...inner, ...place } };
+}
+
+function place(boxes, links) {
+  const graph = new Graph().setGraph({ ...SPACING });
+  for (const { id, width, height } of boxes) graph.setNode(id, { width, height });
+  const stems = Map.groupBy(
+    links.filter((link) => link.isStem),
+    (link) => link.source,
   );
-  const routes = chains.map((chain, index) => ({ edge: edges[index], points: pointsOf(chain) }));
-  return { width, height, boxes: [...boxes.values()], routes };
-}
-
-function boxOf(node) {
-  const box = { node, ...NODE, rank: 0, above: [], below: [] };
-  if (!node.inner) return box;
-  const inner = layOut(node.inner);
-  const width = Math.max(NODE.width, inner.width) + 2 * LOOP_PADDING;
-  return {
-    ...box,
-    inner,
-    width,
-    height: NODE.height + inner.height + 2 * LOOP_PADDING,
-    innerTop: NODE.height + LOOP_PADDING,
-  };
-}
-
-/** Assigns layers by the longest path. It ignores an edge that closes a cycle in a draft. */
-function rank(boxes, edges) {
-  const [seen, order] = [new Set(), []];
-  const visit = (name) => {
-    if (seen.has(name)) return;
-    seen.add(name);
-    for (const edge of edges) if (edge.from === name) visit(edge.to);
-    order.unshift(name);
-  };
-  for (const name of boxes.keys()) visit(name);
-  for (const [index, name] of order.entries()) {
-    for (const { to } of edges.filter(
-      (edge) => edge.from === name && order.indexOf(edge.to) > index,
-    )) {
-      boxes.get(to).rank = Math.max(boxes.get(to).rank, boxes.get(name).rank + 1);
-    }
+  for (const { source, target, isStem, isEnding } of links) {
+    // An empty label makes room: for an edge's buttons, and for many edges to fan out.
+    const siblings = links.filter((each) => each.source === source || each.target === target);
+    const fan = Math.min(GAP.most, (siblings.length - 1) * GAP.perSibling);
+    graph.setEdge(source, target, {
+      width: 1,
+      height: isStem ? fan : Math.max(GAP.edge, fan),
+      labelpos: "c",
+      // Branches stay right under their node, and what follows that node stays under them.
+      weight: isStem ? links.length : 1,
+      minlen: !isStem && !isEnding && stems.has(source) ? 2 : 1,
+    });
   }
+  const constraints = [...stems.values()].flatMap((own) =>
+    own.slice(1).map(({ target }, index) => ({ left: own[index].target, right: target })),
+  );
+  return layout(graph, { constraints });
 }
 
-/** An edge gets a lane of its own in each layer that it passes, so it runs under no node. */
-function chainOf(edge, boxes, layers) {
-  const [first, last] = [boxes.get(edge.from), boxes.get(edge.to)];
-  if (last.rank <= first.rank) return [first, last];
-  const chain = [first];
-  for (let rank = first.rank + 1; rank < last.rank; rank++) {
-    const width = edge.label && chain.length === 1 ? LANE.labelled : LANE.plain;
-    chain.push({ width, above: [], below: [] });
-    layers[rank].push(chain.at(-1));
-  }
-  chain.push(last);
-  chain.slice(1).forEach((box, index) => {
-    box.above.push(chain[index]);
-    chain[index].below.push(box);
-  });
-  return chain;
-}
-
-const mean = (numbers) => numbers.reduce((sum, each) => sum + each, 0) / numbers.length;
-
-function sweep(layers, times, visit) {
-  for (let turn = 0; turn <= times; turn++) {
-    const [side, order] = turn % 2 ? ["below", layers.toReversed()] : ["above", layers];
-    for (const layer of order) visit(layer, side);
-  }
-}
-
-/** Reduces crossings, by sorting each layer by its neighbours' positions. */
-function untangle(layers) {
-  const number = (layer) => layer.forEach((box, index) => (box.order = index));
-  layers.forEach(number);
-  sweep(layers, SWEEPS, (layer, side) => {
-    for (const box of layer)
-      box.pull = box[side].length ? mean(box[side].map((other) => other.order)) : box.order;
-    number(layer.sort((one, other) => one.pull - other.pull));
-  });
-}
-
-function placeAcross(layers) {
-  for (const layer of layers) pack(layer, () => 0);
-  const towards = (others, box) => (others.length ? mean(others.map((other) => other.x)) : box.x);
-  sweep(layers, SWEEPS, (layer, side) => pack(layer, (box) => towards(box[side], box)));
-  const all = layers.flat();
-  const left = Math.min(...all.map((box) => box.x - box.width / 2));
-  for (const box of all) box.x = Math.round(box.x - left);
-  return Math.max(0, ...all.map((box) => box.x + box.width / 2));
-}
-
-/** Places each item as near its wanted position as the order allows. Colliding ones move together. */
-function pack(layer, wanted) {
-  const clumps = [];
-  let edge = 0;
-  for (const box of layer) {
-    box.offset = edge + box.width / 2;
-    edge += box.width + GAP.across;
-    clumps.push({ boxes: [box], shifts: [wanted(box) - box.offset] });
-    while (clumps.length > 1 && mean(clumps.at(-2).shifts) > mean(clumps.at(-1).shifts)) {
-      const { boxes, shifts } = clumps.pop();
-      clumps.at(-1).boxes.push(...boxes);
-      clumps.at(-1).shifts.push(...shifts);
-    }
-  }
-  for (const { boxes, shifts } of clumps)
-    for (const box of boxes) box.x = box.offset + mean(shifts);
-}
-
-function placeDown(layers, labelled) {
-  let [top, bottom] = [0, 0];
-  layers.forEach((layer, rank) => {
-    bottom = top + Math.max(...layer.map((box) => box.height ?? 0));
-    for (const box of layer) Object.assign(box, { y: top, bottom });
-    top = bottom + (labelled.has(rank) ? GAP.labelled : GAP.down);
-  });
-  return bottom;
-}
-
-/** An edge's points, in pairs: it runs straight down through each layer, and bends between them. */
-function pointsOf(chain) {
-  return chain.flatMap((box, index) => [
-    { x: box.x, y: index ? box.y : box.y + box.height },
-    { x: box.x, y: index < chain.length - 1 ? box.bottom : box.y },
-  ]);
+/** Points in pairs: a link runs straight down through each row of boxes, and bends between rows. */
+function route(source, target, points, bottoms) {
+  const [from, to] = [source, target].map((box) => box.left + box.width / 2);
+  const lanes = [...bottoms]
+    .filter(([top]) => top > source.top && top < target.top)
+    .sort(([one], [other]) => one - other)
+    .flatMap(([top, bottom]) => {
+      const { x } = points.find(({ y }) => y >= top - 1);
+      return [
+        { x, y: top },
+        { x, y: bottom },
+      ];
+    });
+  return [
+    { x: from, y: source.top + source.height },
+    { x: from, y: bottoms.get(source.top) },
+    ...lanes,
+    { x: to, y: target.top },
+    { x: to, y: target.top },
+  ];
 }

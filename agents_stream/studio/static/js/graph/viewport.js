@@ -4,10 +4,10 @@ import { h } from "../ui/dom.js";
 import { iconButton } from "../ui/widgets.js";
 
 const MARGIN = 28;
-const SCALE = { least: 0.25, readable: 0.6, fitted: 1.1, most: 2 };
+const SCALE = { least: 0.1, readable: 0.6, fitted: 1.1, most: 2 };
 
 export function createViewport(stage, onBackground) {
-  let [view, size, isFitted] = [{ x: 0, y: 0, scale: 1 }, { width: 1, height: 1 }, true];
+  let [view, size, isFitted] = [{ x: 0, y: 0, scale: 1 }, { width: 1, height: 1, startX: 0 }, true];
   const controls = h(
     ".zoom",
     iconButton("plus", "Zoom in", () => zoom(1.25)),
@@ -21,16 +21,14 @@ export function createViewport(stage, onBackground) {
     stage.style.transform = `translate(${view.x}px, ${view.y}px) scale(${view.scale})`;
   }
 
-  /** A flow that is too long to read at once starts at its top. */
+  /** A flow that is too large to read at once is shown from its start. */
   function fit(least = SCALE.readable) {
     const [width, height] = [element.clientWidth, element.clientHeight];
     const [across, down] = [(width - 2 * MARGIN) / size.width, (height - 2 * MARGIN) / size.height];
-    const scale = Math.max(SCALE.least, Math.min(SCALE.fitted, across, Math.max(least, down)));
+    const scale = Math.max(least, Math.min(SCALE.fitted, across, down));
+    const x = (width - (size.width * scale > width ? 2 * size.startX : size.width) * scale) / 2;
     const y = Math.max(MARGIN, (height - size.height * scale) / 2);
-    move(
-      { scale, x: Math.round((width - size.width * scale) / 2), y: Math.round(y) },
-      least === SCALE.readable,
-    );
+    move({ scale, x: Math.round(x), y: Math.round(y) }, least === SCALE.readable);
   }
 
   function zoom(factor, x = element.clientWidth / 2, y = element.clientHeight / 2) {
@@ -40,7 +38,7 @@ export function createViewport(stage, onBackground) {
   }
 
   function pan(down) {
-    if (down.button || down.target.closest("button, .port, .edge")) return;
+    if (down.button || down.target.closest("button, .port")) return;
     const from = view;
     const moved = (event) => ({
       x: from.x + event.clientX - down.clientX,
@@ -70,6 +68,13 @@ export function createViewport(stage, onBackground) {
       move({ x: view.x + x + Math.sign(x) * MARGIN, y: view.y + y + Math.sign(y) * 3 * MARGIN });
   }
 
+  function centre(target) {
+    if (view.scale < SCALE.readable) zoom(SCALE.readable / view.scale);
+    const [inner, outer] = [target.getBoundingClientRect(), element.getBoundingClientRect()];
+    const gap = (start, end) => (outer[start] + outer[end] - inner[start] - inner[end]) / 2;
+    move({ x: view.x + gap("left", "right"), y: view.y + gap("top", "bottom") });
+  }
+
   element.addEventListener("wheel", onWheel, { passive: false });
   element.addEventListener(
     "focusin",
@@ -79,9 +84,13 @@ export function createViewport(stage, onBackground) {
   return {
     element,
     reveal,
+    centre,
+    /** Once a person has moved the drawing, its start stays where it is. */
     resize(drawn) {
+      const shift = (size.startX - drawn.startX) * view.scale;
       size = drawn;
       if (isFitted) fit();
+      else move({ x: view.x + shift });
     },
     toStage(x, y) {
       const { left, top } = stage.getBoundingClientRect();

@@ -1,7 +1,15 @@
 import { draft } from "../../flow/draft.js";
-import { addNode } from "../../flow/edits.js";
+import { addNode, freeName } from "../../flow/edits.js";
 import { mark } from "../../flow/kinds.js";
-import { everyNode, graphOf, nodeNames } from "../../flow/structure.js";
+import {
+  START,
+  entryOf,
+  everyNode,
+  graphOf,
+  nameOfPort,
+  nodeNames,
+  portsOf,
+} from "../../flow/structure.js";
 import { catalog } from "../../forms/catalog.js";
 import { brokenPlugins } from "../../forms/form.js";
 import { h } from "../../ui/dom.js";
@@ -9,17 +17,17 @@ import { titled } from "../../ui/format.js";
 import { dialog } from "../../ui/overlays.js";
 import { labelled, prose, select } from "../../ui/widgets.js";
 
-export function askToAddNode(selected, onAdded) {
-  const graph = graphOf(draft.content);
-  const places = everyNode(graph).flatMap(({ name, inner }) => [
-    [`after:${name}`, `After ${name}`],
-    ...(inner ? [[`inside:${name}`, `Inside ${name}`]] : []),
-  ]);
-  let [type, where] = ["agent", `after:${selected ?? graph.nodes.at(-1).name}`];
-  const name = h("input", { placeholder: freeName(type), spellcheck: "false", autofocus: true });
+/** `place` is `{port, before}`, as `addNode` takes it. Without it, the dialog offers every port. */
+export function askToAddNode({ selected, place }, onAdded) {
+  const places = place ? [place] : everyPlace();
+  const last = selected ?? graphOf(draft.content).nodes.at(-1).name;
+  const isUsual = ({ port }) => port.from === last && ["", "otherwise"].includes(port.label ?? "");
+  let [type, where] = ["agent", Math.max(0, places.findIndex(isUsual))];
+  const nameFor = (stem) => freeName(stem, nodeNames(draft.content));
+  const name = h("input", { placeholder: nameFor(type), spellcheck: "false", autofocus: true });
 
   function choice([each, form]) {
-    const onchange = () => (name.placeholder = freeName((type = each)));
+    const onchange = () => (name.placeholder = nameFor((type = each)));
     const about = h("small", prose(form.description.split(/(?<=\.)\s/)[0]));
     const radio = h("input", {
       type: "radio",
@@ -37,23 +45,19 @@ export function askToAddNode(selected, onAdded) {
   }
 
   function submit() {
-    const [chosen, [relation, other]] = [name.value.trim() || name.placeholder, where.split(":")];
-    draft.change((content) => addNode(content, chosen, type, { [relation]: other }));
-    onAdded(chosen);
+    const chosen = name.value.trim() || name.placeholder;
+    draft.change((content) => addNode(content, chosen, type, places[where] ?? {}));
+    onAdded(chosen, type === "switch" ? ["cases", 0, "when"] : undefined);
   }
 
-  const place = select(
-    "Place",
-    [...places, ["", "Not connected"]],
-    where,
-    (value) => (where = value),
-  );
+  const options = [...places.map(describe), "Not connected"].map((text, index) => [index, text]);
+  const placing = select("Place", options, where, (value) => (where = value));
   const types = h(
     ".choices",
     { role: "radiogroup", "aria-label": "Type" },
     Object.entries(catalog.families.node.members).map(choice),
   );
-  const head = h(".columns", labelled("Name", name), labelled("Place", place));
+  const head = h(".columns", labelled("Name", name), labelled("Place", placing));
   dialog("Add a node", [head, types, brokenPlugins(catalog.families.node.broken)], {
     confirm: "Add",
     submit,
@@ -61,9 +65,18 @@ export function askToAddNode(selected, onAdded) {
   });
 }
 
-function freeName(type) {
-  const taken = nodeNames(draft.content);
-  let number = 1;
-  while (taken.includes(`${type}_${number}`)) number++;
-  return `${type}_${number}`;
+function everyPlace() {
+  const graph = graphOf(draft.content);
+  const ports = everyNode(graph).flatMap((node) =>
+    node.name === START
+      ? [entryOf(START, graph.nodes)]
+      : [...portsOf(node), ...(node.inner ? [entryOf(node.name, node.inner.nodes)] : [])],
+  );
+  return ports.filter((port) => !port.isUnused).map((port) => ({ port, before: port.targets }));
+}
+
+function describe({ port, before }) {
+  const after =
+    port.key || port.from === START ? `After ${nameOfPort(port)}` : `Inside ${port.from}`;
+  return before.length ? `${after}, before ${before.join(" and ")}` : after;
 }

@@ -1,15 +1,17 @@
 import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
-import { connect, disconnect } from "../../flow/edits.js";
-import { findNode, graphOf, ownerOf } from "../../flow/structure.js";
+import { connect, deleteNode, disconnect, duplicateNode } from "../../flow/edits.js";
+import { findNode, graphOf, ownerOf, startsWith, valueAt } from "../../flow/structure.js";
 import { createGraph } from "../../graph/graph.js";
 import { note } from "../../routes.js";
 import { fill, h, isTyping } from "../../ui/dom.js";
 import { compact, plural } from "../../ui/format.js";
 import { toast } from "../../ui/overlays.js";
 import { badge, empty } from "../../ui/widgets.js";
+import { askToAddNode } from "./add_node.js";
 import { createInspector } from "./inspector.js";
 import { problemList, save } from "./saving.js";
+import { createSearch } from "./search.js";
 import { createToolbar } from "./toolbar.js";
 
 export function canvasView({ parts, signal }) {
@@ -44,29 +46,55 @@ function editing(first, signal) {
   let [selected, ledger, totals] = [first, null, null];
   const graph = createGraph({
     onSelect: select,
-    onConnect: (from, to) => edit((content) => connect(content, from, to)),
-    onDisconnect: (edge) => edit((content) => disconnect(content, edge)),
+    onConnect: (port, to) => edit((content) => connect(content, port, to)) && askForCondition(port),
+    onDisconnect: (port, to) => edit((content) => disconnect(content, port, to)),
+    onInsert: (place) =>
+      askToAddNode({ place }, (...added) => (select(...added), askForCondition(place.port))),
+    onDuplicate: duplicate,
+    onDelete: remove,
   });
   const inspector = createInspector(select);
   const toolbar = createToolbar(select, () => selected);
+  const search = createSearch(graph, select);
 
+  /** Returns whether the edit was made. */
   function edit(mutate) {
     try {
       draft.change(mutate);
+      return true;
     } catch (error) {
       toast(error.message, "bad");
+      return false;
     }
   }
 
-  function select(name) {
-    selected = findNode(draft.content, name)?.name;
+  function duplicate(name) {
+    let copy;
+    if (edit((content) => (copy = duplicateNode(content, name)))) select(copy);
+  }
+
+  function remove(name) {
+    if (edit((content) => deleteNode(content, name))) toast(`Deleted ${name}. Ctrl+Z undoes it.`);
+  }
+
+  function askForCondition({ from, key }) {
+    const condition = key?.[0] === "cases" && key.with(-1, "when");
+    if (condition && valueAt(findNode(draft.content, from).spec, condition) === "")
+      select(from, condition);
+  }
+
+  /** With a `key`, the node opens at that field. */
+  function select(name, key) {
+    const node = findNode(draft.content, name);
+    selected = node?.name;
     note(selected ? ["canvas", selected] : ["canvas"]);
     graph.select(selected);
     inspector.show(selected);
+    if (key && selected === name) openField(inspector.element, [...node.path, ...key]);
   }
 
   function draw() {
-    graph.draw(graphOf(draft.content));
+    graph.draw(graphOf(draft.content), { isEditable: !("agent" in draft.content) });
     graph.select(selected);
     judge();
   }
@@ -85,11 +113,24 @@ function editing(first, signal) {
   }
 
   function onKey(event) {
-    if (document.querySelector("dialog") || !(event.ctrlKey || event.metaKey)) return;
-    const action = { s: save, z: !isTyping(event) && (() => draft.undo()) }[event.key];
+    if (document.querySelector("dialog")) return;
+    const held = `${event.ctrlKey || event.metaKey ? "Ctrl+" : ""}${event.key.toLowerCase()}`;
+    const anywhere = { "Ctrl+s": save, "Ctrl+k": search.focus };
+    const outsideFields = {
+      "Ctrl+z": () => (event.shiftKey ? draft.redo() : draft.undo()),
+      "Ctrl+y": () => draft.redo(),
+      "/": search.focus,
+    };
+    const onNode = { "Ctrl+d": duplicate, delete: remove, backspace: remove };
+    // In the panel, Delete would seem to be about the item that has the focus.
+    const isOnNode =
+      findNode(draft.content, selected)?.path[0] === "nodes" &&
+      !inspector.element.contains(event.target);
+    const action =
+      anywhere[held] ?? (!isTyping(event) && (outsideFields[held] ?? (isOnNode && onNode[held])));
     if (!action) return;
     event.preventDefault();
-    action();
+    action(onNode[held] && selected);
   }
 
   draft.addEventListener("replace", () => select(selected), { signal });
@@ -100,7 +141,20 @@ function editing(first, signal) {
   poll(signal, 2, async () => ((ledger = await api.get("ledger")), annotate()));
   select(selected);
   draw();
-  return h(".split", h(".pane", toolbar.element, graph.element), inspector.element);
+  const board = h(".board", search.element, graph.element);
+  return h(".split", h(".pane", toolbar.element, board), inspector.element);
+}
+
+/** Unfolds the deepest field on this path, and gives it the focus. */
+function openField(panel, path) {
+  const field = [...panel.querySelectorAll("[data-path]")].findLast((each) =>
+    startsWith(path, JSON.parse(each.dataset.path)),
+  );
+  if (!field) return;
+  for (const item of panel.querySelectorAll("details")) item.open ||= item.contains(field);
+  field.scrollIntoView({ block: field.offsetHeight > panel.offsetHeight / 2 ? "start" : "center" });
+  // A timer, since a dialog that is closing gives the focus back to its opener.
+  setTimeout(() => field.querySelector("summary, input, textarea, select")?.focus());
 }
 
 function notesOf(problems, status, figures) {

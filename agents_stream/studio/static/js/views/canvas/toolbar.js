@@ -7,9 +7,11 @@ import { createSaving } from "./saving.js";
 
 export function createToolbar(select, selected) {
   const saving = createSaving(select);
-  const adding = button("Add node", () => askToAddNode(selected(), select), { icon: "plus" });
-  const undo = iconButton("undo", "Undo", () => draft.undo());
-  const redo = iconButton("redo", "Redo", () => draft.redo());
+  const adding = button("Add node", () => askToAddNode({ selected: selected() }, select), {
+    icon: "plus",
+  });
+  const undo = iconButton("undo", "Undo", () => draft.undo(), { title: "Undo (Ctrl+Z)" });
+  const redo = iconButton("redo", "Redo", () => draft.redo(), { title: "Redo (Ctrl+Shift+Z)" });
   const bar = h(
     ".toolbar",
     adding,
