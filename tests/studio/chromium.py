@@ -8,6 +8,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+# The headless shell is the same engine with no window around it, and takes a third of the CPU.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 NO_BROWSER = (
     "The studio's tests need Chromium, and none was found. Install your system's chromium package, "
     "run `.venv/bin/playwright install chromium`, or set AGENTS_STREAM_CHROMIUM to its path."
@@ -15,7 +17,7 @@ NO_BROWSER = (
 
 
 def find_chromium(playwright):
-    on_path = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+    on_path = map(shutil.which, PROGRAMS)
     places = (
         os.environ.get("AGENTS_STREAM_CHROMIUM"),
         *on_path,
@@ -29,7 +31,7 @@ def installers():
     as_root = [] if os.geteuid() == 0 else ["sudo"]
     if all(map(shutil.which, ["apt-get", *as_root])):
         apt = [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "--quiet"]
-        install = ["install", "--yes", "--no-install-recommends", "chromium", "fonts-liberation"]
+        install = ["install", "--yes", "--no-install-recommends", PROGRAMS[0], "fonts-liberation"]
         yield [[*apt, "update"], [*apt, *install]]
     yield [[sys.executable, "-m", "playwright", "install", "chromium"]]
 
