@@ -76,6 +76,10 @@ class Variables:
             or self._never_given(context, node)
         )
 
+    def upstream_sources(self, node: str) -> set[str]:
+        """The earlier nodes that this node and later ones read by name."""
+        return {source for source, _, read in self._upstream_reads(node) if read.keys}
+
     def _lacks_beside_vars(self, context: RunContext, node: str) -> str | None:
         """Find a use of the conversation or of upstream's record, which the run does not carry."""
         flow, snapshot, readers = self._flow, context.conversation, self._readers(node)

@@ -85,6 +85,10 @@ class Expression(Script):
         return f"return ({self.source}\n);"
 
     @property
+    def is_path(self) -> bool:
+        return self._path is not None
+
+    @property
     def may_be_missing(self) -> bool:
         return "?." in self.source
 

@@ -4,7 +4,7 @@ import re
 import threading
 import time
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Final, TypeAlias
 
 import quickjs
@@ -49,6 +49,21 @@ def syntax_error(body: str) -> tuple[int, str] | None:
         message, line = _read(error)
         return min(line or 1, len(body.splitlines()) or 1) - 1, message
     return None
+
+
+@cache
+def global_names() -> frozenset[str]:
+    """The names that the engine itself defines, such as `Math`."""
+    listing = "[globalThis, Object.prototype].flatMap(Object.getOwnPropertyNames).join()"
+    return frozenset(_engine(Limits()).eval(listing).split(","))
+
+
+def is_truthy(constant: str) -> bool | None:
+    """Evaluate an expression that names nothing. Returns None if it throws."""
+    try:
+        return bool(_engine(Limits()).eval(f"!!({constant}\n)"))
+    except quickjs.JSException:
+        return None
 
 
 async def call(body: str, scope: Json, limits: Limits) -> Json:

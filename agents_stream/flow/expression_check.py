@@ -1,20 +1,22 @@
 """Checks a flow's JavaScript: its syntax, and that what it reads will be there."""
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 
 from agents_stream.core.component import LoadContext
 from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.wording import closest, suggest
-from agents_stream.expressions.expression import Condition, Script
+from agents_stream.expressions.aliases import Aliases
+from agents_stream.expressions.expression import Expression, Script
 from agents_stream.expressions.javascript import syntax_error
 from agents_stream.expressions.references import Reference
-from agents_stream.flow.graph import CONVERSATIONS, START, Graph
+from agents_stream.expressions.syntax import Syntax
+from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.flow.pasted import look_alike_in
-from agents_stream.nodes.base import KeyPath, Node
-from agents_stream.steps.step import METADATA
+from agents_stream.flow.scopes import ERROR, Scopes
+from agents_stream.flow.script_check import script_warnings
+from agents_stream.nodes.base import KeyPath
 
-_ERROR = object_of({name: {"type": "string"} for name in ("code", "message", "node")})
 _WHERE = {
     "$args": "only in a tool's own templates",
     "$inputs": "only in an agent that declares `inputs`",
@@ -24,128 +26,107 @@ _WHERE = {
     "$conversation": "only in the nodes and the `output` of a flow that has `conversation`",
     "$vars": "only once a run has begun. Here, the record is $event",
 }
-_ASSIGNS_TO_EVENT = re.compile(r"\$event(?:\??\.\w+)+\s*=(?![=>])")
-_TEXT = {"type": "string"}
-_UPSTREAM: dict[str, Schema] = {"key": _TEXT, "headers": {}, "timestamp": _TEXT, "envelope": {}}
 
 
 class ExpressionCheck:
-    def __init__(
-        self,
-        reading: LoadContext,
-        graph: Graph,
-        nodes: Mapping[str, Node],
-        event: Schema,
-        state: Collection[str] | None,
-    ) -> None:
-        """`state` has the fields of `conversation.state`, and is None without a conversation."""
+    """What only a syntax tree shows is a warning, since flows with such faults have loaded."""
+
+    def __init__(self, reading: LoadContext, scopes: Scopes) -> None:
         self._reading = reading
-        self._graph = graph
-        self._nodes = nodes
-        self._event = event
-        self._state = state
+        self._scopes = scopes
 
-    def check(self, script: Script, owner: str | None) -> None:
-        """Report the script's problems. `owner` is its node, or None for the flow's `output`.
-
-        It is START for `input.when`, and CONVERSATIONS for `conversation.key` and `input.tenant`.
-        """
+    def check(self, script: Script) -> None:
+        """Report the script's problems."""
+        errors, warnings, place = self._reading.errors, self._reading.warnings, script.place
         if failure := syntax_error(script.body):
-            line, cause = failure
-            problem = f"JavaScript syntax error: {cause.removeprefix('SyntaxError: ')}"
-            if odd := look_alike_in("".join(script.body.split("\n")[line : line + 1])):
-                problem += f". This line has a {odd}. If that is not in a text, type it again plain"
-            self._reading.errors.append((script.place.below(line), problem))
+            errors.append((place.below(failure[0]), _explain_syntax(script, *failure)))
             return
-        if isinstance(script, Condition) and _ASSIGNS_TO_EVENT.search(script.source):
-            self._reading.warnings.append((script.place, "`=` assigns. To compare, write `==`"))
+        is_sound = True
         for reference in script.references:
-            if not reference.quoted and (finding := self._follow(reference, script, owner)):
+            if not reference.quoted and (finding := self._follow(reference, place.path)):
                 problem, certain = finding
-                report = self._reading.errors if certain else self._reading.warnings
-                report.append((script.place.below(reference.line), f"{reference.text}: {problem}"))
+                is_sound = is_sound and not certain
+                report = errors if certain else warnings
+                report.append((place.below(reference.line), f"{reference.text}: {problem}"))
+        if isinstance(script, Expression) and script.is_path:
+            return
+        # QuickJS may know newer syntax than the parser, and take deeper nesting than Python.
+        with suppress(RecursionError):
+            if not (syntax := Syntax(script.body)).root.has_error:
+                aliases = Aliases(syntax)
+                found = [*script_warnings(script, syntax, aliases, self._scopes)]
+                found += self._follow_aliases(script, aliases) if is_sound else ()
+                warnings += [(place.below(line), problem) for line, problem in found]
 
-    def _follow(
-        self, reference: Reference, script: Script, owner: str | None
-    ) -> tuple[str, bool] | None:
+    def _follow_aliases(self, script: Script, aliases: Aliases) -> Iterator[tuple[int, str]]:
+        named = {reference.upstream_field for reference in script.references}
+        faulty = {
+            (each.name, each.keys)
+            for each in script.references
+            if self._follow(each, script.place.path)
+        }
+        for read in sorted(aliases.reads(), key=lambda read: len(read.keys)):
+            starts = {(read.name, read.keys[:length]) for length in range(len(read.keys) + 1)}
+            finding = self._follow(read, script.place.path)
+            if read.upstream_field and read.upstream_field not in named:
+                finding = "only code that spells this field out gets it. Write it in full", True
+            if finding and (finding[1] or not read.has_fallback) and not starts & faulty:
+                faulty.add((read.name, read.keys))
+                yield read.line, f"{read.text}: {finding[0]}"
+
+    def _follow(self, reference: Reference, path: KeyPath) -> tuple[str, bool] | None:
+        scopes, owner = self._scopes, self._scopes.owner_of(path)
         if reference.name == "$vars" and owner != START:
-            return self._follow_vars(reference, script, owner) if reference.keys else None
-        if owner in self._graph.vertices and owner not in self._nodes:
+            return self._follow_vars(reference, path) if reference.keys else None
+        if owner in scopes.graph.vertices and owner not in scopes.nodes:
             return None  # the node has other errors, so its own names are unknown
-        names = self._names_for(script, owner)
+        names = scopes.names_at(path)
         if reference.name not in names:
             # Flows that were written before these names meant anything must still load.
-            may_be_own = reference.name in ("$conversation", "$event") and self._state is None
+            may_be_own = reference.name in ("$conversation", "$event") and scopes.state is None
             certain = not may_be_own or owner in (START, CONVERSATIONS)
             return f"{reference.name} exists {_WHERE[reference.name]}", certain
         if reference.name == "$conversation" and (finding := self._follow_state(reference)):
             return finding
         return _walk(names[reference.name], reference, 0)
 
-    def _names_for(self, script: Script, owner: str | None) -> dict[str, Schema]:
-        if owner == START:
-            return {"$event": {}, "$metadata": object_of(_UPSTREAM)}
-        if owner == CONVERSATIONS:
-            return {"$metadata": object_of(_UPSTREAM | {"event_id": {}})}
-        names: dict[str, Schema] = {}
-        if owner is not None:
-            if (within := self._within(script, owner))[:1] != ("remember",):
-                names = self._nodes[owner].local_names(within)
-            if "$event" in names:
-                names["$event"] = self._event
-            if self._graph.vertices[owner].loop:
-                names |= {"$item": {}, "$index": {"type": "integer"}}
-        metadata = [*METADATA, "tenant", *["idempotency_key"] * ("$args" in names)]
-        names["$metadata"] = object_of({name: {} for name in metadata} | _UPSTREAM)
-        if self._state is not None:
-            events = {"type": "array", "items": self._event}
-            names["$conversation"] = object_of({"key": _TEXT, "state": {}, "events": events})
-        return names
-
     def _follow_state(self, reference: Reference) -> tuple[str, bool] | None:
-        declared = self._state or ()
+        declared, nodes = self._scopes.state or (), self._scopes.nodes
         if reference.keys[:1] != ("state",) or not reference.keys[1:]:
             return None
         if (field := str(reference.keys[1])) in declared:
             return None
-        known = [*declared, *(name for node in self._nodes.values() for name in node.remember)]
+        known = [*declared, *(name for node in nodes.values() for name in node.remember)]
         if field not in known:
             fix = suggest(field, known) if known else "Give it a value under `conversation.state`"
-            is_certain = self._nodes.keys() == self._graph.vertices.keys()
+            is_certain = nodes.keys() == self._scopes.graph.vertices.keys()
             return (f"the state has no field '{field}'. {fix}", True) if is_certain else None
         if reference.has_fallback or 2 in reference.optional:
             return None
         return f"a new key has no '{field}'. Give it a value under `conversation.state`", False
 
-    def _within(self, script: Script, owner: str) -> KeyPath:
-        return script.place.path[len(self._graph.vertices[owner].path) :]
-
-    def _follow_vars(
-        self, reference: Reference, script: Script, owner: str | None
-    ) -> tuple[str, bool] | None:
-        graph, source = self._graph, str(reference.keys[0])
-        top_level = [name for name, vertex in graph.vertices.items() if not vertex.loop]
-        if owner is None:
-            upstream = [START, *top_level]
-        elif owner == CONVERSATIONS:
-            upstream = [START]
-        else:
-            remembers = self._within(script, owner)[:1] == ("remember",)
-            upstream = [*graph.before(owner), *[owner] * remembers]
+    def _follow_vars(self, reference: Reference, path: KeyPath) -> tuple[str, bool] | None:
+        scopes, source = self._scopes, str(reference.keys[0])
+        graph, upstream = scopes.graph, scopes.upstream(path)
         if source != START and source not in graph.vertices:
-            others = dict.fromkeys([*upstream, *top_level]) if graph.errors else upstream
+            others = dict.fromkeys([*upstream, *scopes.top_level]) if graph.errors else upstream
             return f"there is no node '{source}'. {suggest(source, others)}", True
         # With a broken edge, what is upstream is unknown.
         if source not in upstream and not graph.errors:
             problem = f"'{source}' does not run before this. Upstream are: {', '.join(upstream)}"
             return problem, True
-        if source == START:
-            return _walk(object_of({"output": self._event}), reference, 1)
-        node = self._nodes.get(source)
-        parts = {"output": node.output_schema() if node else {}, "error": _ERROR}
+        parts = {"output": scopes.output_of(source)} | ({} if source == START else {"error": ERROR})
+        node = scopes.nodes.get(source)
         if reference.keys[1:2] == ("error",) and node and not node.on_error:
             return f"'{source}' has no `on_error`, so its failure ends the run. Add one", True
         return _walk(object_of(parts), reference, 1)
+
+
+def _explain_syntax(script: Script, line: int, cause: str) -> str:
+    problem = f"JavaScript syntax error: {cause.removeprefix('SyntaxError: ')}"
+    if odd := look_alike_in("".join(script.body.split("\n")[line : line + 1])):
+        return f"{problem}. This line has a {odd}. If that is not in a text, type it again plain"
+    return f"{problem}. To compare, write `==`" if "invalid assignment" in cause else problem
 
 
 def _walk(schema: Schema, reference: Reference, start: int) -> tuple[str, bool] | None:

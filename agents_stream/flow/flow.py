@@ -17,7 +17,7 @@ from agents_stream.flow.named_files import Named
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.guardrails.guardrail import Guardrail
 from agents_stream.nodes.agent import AgentNode
-from agents_stream.nodes.base import Node
+from agents_stream.nodes.base import KeyPath, Node
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +105,10 @@ class Flow:
             if read.name == "$conversation" and self.settings.conversation
             for key in read.keys[:1] or ("key", "state", "events")
         }
+
+    def warning_at(self, path: KeyPath, message: str) -> Problem:
+        assert self.document
+        return self.document.problem(self.document.place_of(path), message, warning=True)
 
     def promised_fields(self, source: str) -> list[str]:
         """The output fields that a node, or `start`, declares."""

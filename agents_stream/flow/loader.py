@@ -15,17 +15,21 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import suggest
 from agents_stream.expressions.references import Reference
 from agents_stream.flow.conversation_check import conversation_errors, conversation_warnings
+from agents_stream.flow.credential_check import credential_warnings
 from agents_stream.flow.document import read_flow_document
 from agents_stream.flow.expression_check import ExpressionCheck
 from agents_stream.flow.flow import Flow
-from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START, Graph, Vertex
+from agents_stream.flow.graph import DECISIONS, START, Graph, Vertex
 from agents_stream.flow.input_check import input_problems
 from agents_stream.flow.monitoring import Spending, choices_of
 from agents_stream.flow.named_files import Named, named_files, plugin_releases
 from agents_stream.flow.problems import explain
 from agents_stream.flow.publish_check import publishing_problems
+from agents_stream.flow.scopes import Scopes
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.flow.stored import StoredCopy
+from agents_stream.flow.switch_check import switch_warnings
+from agents_stream.flow.tool_check import tool_warnings
 from agents_stream.flow.version import Content, version_of
 from agents_stream.nodes.base import KeyPath, Node
 from agents_stream.nodes.types import read_node, target_keys
@@ -34,8 +38,6 @@ from agents_stream.tools.flow import FlowTool
 
 # Stands for the file's name, in the path and the problems of a flow that was given as a mapping.
 MAPPING = "<mapping>"
-# The readers that the expressions in these top-level keys count as.
-_SECTIONS = {"input": START, "conversation": CONVERSATIONS}
 
 
 def load_flow(
@@ -163,6 +165,8 @@ class _Loader:
             self._reading.importer = stored.modules(self._folder).load
         self._nodes: dict[str, Node] = {}
         self._vertices: dict[str, Vertex] = {}
+        self.scopes: Scopes
+        """Set by `load`, even if the flow has errors."""
         self.content_hash = ""
         """The hash of this file and those that it names, but not of the flows that it calls."""
 
@@ -177,10 +181,13 @@ class _Loader:
         for path, problem in graph.warnings:
             self._warn(path, problem)
         for name, node in self._nodes.items():
-            for path, problem in node.warnings():
+            for path, problem in (*node.warnings(), *switch_warnings(node), *tool_warnings(node)):
                 self._warn((*self._vertices[name].path, *path), problem)
         self._check_names_used(root)
-        references = self._check_expressions(graph, root)
+        self.scopes = Scopes(graph, self._nodes, _event_schema(root), _state_fields(root))
+        references = self._check_expressions()
+        for path, problem in credential_warnings(self._document.root):
+            self._warn(path, problem)
         is_declared = root.get("conversation") is not None
         for path, problem in conversation_errors(graph, self._nodes, is_declared=is_declared):
             self._error(path, problem)
@@ -339,21 +346,12 @@ class _Loader:
                     fix = f"Name a folder, as in `files: {{{used}: …}}`"
                     self._error(path, f"this tool needs `files.{used}`. {fix}")
 
-    def _check_expressions(
-        self, graph: Graph, root: dict[str, Json]
-    ) -> dict[str | None, list[Reference]]:
-        event, state = _event_schema(root), _state_fields(root)
-        check = ExpressionCheck(self._reading, graph, self._nodes, event, state)
+    def _check_expressions(self) -> dict[str | None, list[Reference]]:
+        check = ExpressionCheck(self._reading, self.scopes)
         reads: dict[str | None, list[Reference]] = defaultdict(list)
         for script in self._reading.scripts:
-            path = script.place.path
-            around = [n for n, v in self._vertices.items() if path[: len(v.path)] == v.path]
-            # Only a standalone agent's inputs stand nowhere in the file.
-            owner = around[-1] if around else _SECTIONS.get(str(path[0])) if path else "agent"
-            if path[:2] == ("input", "tenant"):  # it sees what a conversation's key does
-                owner = CONVERSATIONS
-            check.check(script, owner)
-            reads[owner] += script.references
+            check.check(script)
+            reads[self.scopes.owner_of(script.place.path)] += script.references
         return reads
 
     def _check_connectors(self, settings: FlowSettings) -> None:

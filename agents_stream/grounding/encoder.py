@@ -14,8 +14,9 @@ from agents_stream.core.jsonio import well_formed
 from agents_stream.core.log import log
 from agents_stream.grounding.batching import Batcher
 from agents_stream.grounding.loading import load_once
+from agents_stream.grounding.model_folder import locate
 from agents_stream.grounding.onnx_model import MULTILINGUAL_ENCODER as MULTILINGUAL_ENCODER
-from agents_stream.grounding.onnx_model import Floats, OnnxModel, locate
+from agents_stream.grounding.onnx_model import Floats, OnnxModel
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 RETRY_SECONDS = 60

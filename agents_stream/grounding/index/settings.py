@@ -12,7 +12,7 @@ from agents_stream.grounding.encoder import (
 from agents_stream.grounding.index.database import IndexDatabase
 from agents_stream.grounding.index.metadata import AUTO, Embedding, IndexSettings
 from agents_stream.grounding.language import ENGLISH, language_of
-from agents_stream.grounding.onnx_model import locate
+from agents_stream.grounding.model_folder import locate
 
 SAMPLE_PASSAGES = 2000
 # A stray quotation, or a misjudged table, should not make a large English index change its model.

@@ -10,7 +10,8 @@ from agents_stream.core.errors import SetupError
 from agents_stream.core.wording import suggest
 from agents_stream.grounding.batching import Batcher
 from agents_stream.grounding.loading import load_once
-from agents_stream.grounding.onnx_model import OnnxModel, locate
+from agents_stream.grounding.model_folder import locate
+from agents_stream.grounding.onnx_model import OnnxModel
 from agents_stream.guardrails.detectors.head import sigmoid, softmax
 
 

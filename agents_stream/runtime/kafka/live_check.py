@@ -10,7 +10,6 @@ from typing import Literal
 from agents_stream.core.errors import Fault, ModelError, ServerError, SetupError
 from agents_stream.core.resources import Resources
 from agents_stream.core.wording import plural
-from agents_stream.engine.variables import Variables
 from agents_stream.engine.version import SharedServices, open_version
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.outline import Outline
@@ -19,7 +18,6 @@ from agents_stream.models.model import PROBE, Model
 from agents_stream.models.pool import Models
 from agents_stream.nodes.agent_state import Agent, Agents
 from agents_stream.runtime.kafka.cluster import Cluster
-from agents_stream.runtime.kafka.deploy_log import read_deploy_log
 from agents_stream.runtime.kafka.provisioning import (
     describe_plan,
     explain_missing_upstream,
@@ -31,6 +29,7 @@ from agents_stream.runtime.kafka.registry import published_agents
 from agents_stream.runtime.kafka.retention import set_retention
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader
+from agents_stream.runtime.kafka.stranding import Stranding, pinned_versions
 from agents_stream.runtime.kafka.transactions.checks import hanging_on, stuck_in, written_topics
 from agents_stream.runtime.topics import plan_quota_topic, plan_topics
 from agents_stream.tools.publish import PublishTool
@@ -51,9 +50,7 @@ _Check = Callable[[Cluster, Flow], AsyncIterator[Finding]]
 async def check_live(cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
     """Changes nothing on the cluster. Each model and each agent makes a tiny call or two."""
     yield Finding("ok", f"Kafka answers at {cluster.connection.bootstrap}.")
-    deploys = await read_deploy_log(cluster, flow.name)
-    kept = (stored for name, stored in deploys.versions.items() if name not in deploys.retired)
-    pinned = {version for stored in kept for version in stored.flows.values()}
+    pinned = await pinned_versions(cluster, flow.name)
     for member in flow.family():
         upstream = [_history] if member is flow else []  # a child's `input.topic` is not read
         checks: list[_Check] = [_topics, *upstream, _transactions, _models_and_tools]
@@ -182,11 +179,18 @@ async def _ask(model: Model, request: Request, seconds: float) -> Reply | Findin
 
 
 async def _open_runs(pinned: set[str], cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
-    reader, variables = await StateReader.of(cluster, flow.name), Variables(flow)
+    reader, stranding = await StateReader.of(cluster, flow.name), Stranding(flow)
     stranded: dict[str, dict[str, None]] = defaultdict(dict)
-    async for node, context in reader.open_contexts():
-        if context.flow_version not in pinned and (why := variables.stranding(context, node)):
-            stranded[why][context.run_id] = None
+    at_risk: dict[str, set[str]] = defaultdict(set)
+    async for step in reader.open_steps():
+        if step.context.flow_version in pinned:
+            continue
+        if why := stranding.failure(step):
+            stranded[why][step.context.run_id] = None
+        elif harm := stranding.harm(step):
+            at_risk[harm].add(step.context.run_id)
+    for harm, run_ids in at_risk.items():
+        yield Finding("note", f"{plural(len(run_ids), 'open run')} {harm}. Let them finish first.")
     for why, runs in stranded.items():
         named = "".join(f"\n  {run_id}" for run_id in list(runs)[:NAMED_RUNS])
         more = f"\n  and {len(runs) - NAMED_RUNS:,} more" if len(runs) > NAMED_RUNS else ""
@@ -195,5 +199,5 @@ async def _open_runs(pinned: set[str], cluster: Cluster, flow: Flow) -> AsyncIte
             f"{plural(len(runs), 'open run')} would fail as flow_changed, because {why}. "
             f"Let them finish first, or deploy and lose their progress:{named}{more}",
         )
-    if not stranded:
+    if not (stranded or at_risk):
         yield Finding("ok", f"No open run of '{flow.name}' would be stranded.")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import aclosing, suppress
+from typing import NamedTuple
 
 from aiokafka import ConsumerRecord, TopicPartition
 
@@ -23,8 +24,16 @@ from agents_stream.runtime.tenant_queues import QUEUED
 from agents_stream.runtime.tenant_usage import USAGE, TenantUsage, by_tenant
 from agents_stream.runtime.topics import Topics, task_name
 from agents_stream.steps.context import RunContext
+from agents_stream.steps.outcomes import Ask
 
 Checkpoints = dict[TopicPartition, Checkpoint]
+
+
+class OpenStep(NamedTuple):
+    node: str
+    context: RunContext
+    asks: Mapping[str, Ask]
+    """What it waits for, by slot. Empty if it is queued or under way."""
 
 
 class StateReader:
@@ -122,14 +131,19 @@ class StateReader:
 
     async def open_contexts(self) -> AsyncIterator[tuple[str, RunContext]]:
         """Yield each run context that is queued at a node, under way or waiting, with that node."""
+        async for step in self.open_steps():
+            yield step.node, step.context
+
+    async def open_steps(self) -> AsyncGenerator[OpenStep, None]:
         for node in sorted(set(self.nodes) - {START, DECISIONS, CONVERSATIONS}):
             async for record in self.all_unfinished(node):
                 with suppress(ValueError):  # a reply or a decision
-                    yield node, load(record.value or b"", RunContext)
+                    yield OpenStep(node, load(record.value or b"", RunContext), {})
             async for context in self.queued_steps(node):
-                yield node, context
+                yield OpenStep(node, context, {})
             for value in (await self.stored(node, PARKED)).values():
-                yield node, load(value, Parked).context
+                parked = load(value, Parked)
+                yield OpenStep(node, parked.context, parked.asks)
 
     async def upstream_and_growing(self) -> tuple[list[str], bool]:
         """Return the upstream topics that workers have read, and whether a `grow` is unfinished."""
