@@ -183,7 +183,7 @@ LACKING = [
     (prompt("hi", tools={"x": {"type": "escalation"}, "y": {"type": "mcp", "url": "http://m/", "allow": ["x"]}}), {}, "two tools named 'x'"),
     ({"type": "process", "command": ["sh server.sh"], "next": "c"}, {}, "no shell"),
     (guarded(check="intellectual_property", corpus="works"), {}, "works does not exist"),
-    (guarded(check="prompt_attack", model="./gone"), {}, "The model folder"),
+    (guarded(check="prompt_attack", model="./gone", labels=["x"]), {}, "The model folder"),
     (prompt("hi", memory={"embedding": "./gone"}, outputs={"ok": "boolean"}), {}, "The model folder"),
     (QUERY, {"connections": {"db": {"database": "postgress://db/shop"}}}, "install that database's driver"),
     (SUMMARY, {"files": {"roots": "s4://inbox"}}, "Mend 's4://'"),
