@@ -23,8 +23,8 @@ def script_warnings(
         advice = advice_for(text(name), names, scopes.previous(path), syntax.locals_at(name))
         yield line_of(name), f"`{text(name)}` is not defined, so a run fails here. {advice}"
     for node in mistaken_assignments(syntax, is_condition=is_condition):
-        meant = f"{clip(text(part(node, 'left')), 80)} == …"
-        yield line_of(node), f"`=` assigns. To compare, write `{meant}`"
+        subject = clip(text(part(node, "left")), 80)
+        yield line_of(node), f"`=` assigns to {subject}. To compare, write `==`"
     for read, value in aliases.comparisons():
         if (labels := _labels_of(read, names)) and value not in labels:
             yield read.line, f"{read.text} is never '{clip(value, 80)}'. {suggest(value, labels)}"

@@ -16,6 +16,7 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
 from agents_stream.flow.loader import load_flow
 from agents_stream.flow.outline import Outline, load_outline
+from agents_stream.flow.setup_check import all_warnings
 from agents_stream.studio.editing.file import EditableFile, read_bytes, revision_of
 from agents_stream.studio.variables import variables
 
@@ -160,7 +161,7 @@ class Workspace:
         outputs = {name: node.output_schema() for name, node in flow.nodes.items()}
         return flow, CheckResult(
             version=flow.version,
-            problems=self._findings(flow.warnings),
+            problems=self._findings(all_warnings(flow)),
             outputs={START: flow.input_shape.schema} | outputs,
         )
 

@@ -137,7 +137,7 @@ def test_a_waits_event_has_the_declared_fields(desk_file):
 def test_branches_of_a_switch_may_both_wait_and_set_one_field(desk_file):
     body = """
         nodes:
-          s: {type: switch, cases: [{when: "true", next: a}], default: b}
+          s: {type: switch, cases: [{when: $conversation.key, next: a}], default: b}
           a: {type: wait, remember: {x: 1}}
           b: {type: wait, remember: {x: 2}}
         """

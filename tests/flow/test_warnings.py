@@ -63,7 +63,7 @@ WRONG = [
     (script("[1].map((each) => each); return each"), "`each` is not defined"),
     (script("return True"), "Did you mean 'true'?"),
     (switch(f"{CATEGORY} == billing"), "put text in quotes"),
-    (switch(f"{CATEGORY} = 'card'"), f"`=` assigns. To compare, write `{CATEGORY} == …`"),
+    (switch(f"{CATEGORY} = 'card'"), f"`=` assigns to {CATEGORY}. To compare, write `==`"),
     (switch(f"$vars.start.output.text && ({CATEGORY} = 'card')"), "`=` assigns"),
     (prompt(f"{{{{ {CATEGORY} = 'card' ? 1 : 2 }}}}"), "`=` assigns"),
     (script("let n = 0; if (n = 1) return 1; return 2"), "`=` assigns"),

@@ -93,7 +93,8 @@ async def test_no_secret_is_sent_and_none_is_lost(studio_api, flow_file, monkeyp
         content["models"]["default"]["base_url"] += "/x"
 
     saved = await edit(client, change)
-    assert saved.json()["problems"] == []
+    said = {(each["warning"], each["message"].split(",")[0]) for each in saved.json()["problems"]}
+    assert said == {(True, "a credential is written here")}
     assert file.read_text() == before.replace("  a:", "  b:").replace("/v1", "/v1/x")
     shown = saved.json()["content"]["nodes"]["b"]
     assert shown["env"]["OTHER"] == "${SHOP_KEY}" and shown["parameters"] == {"token": "string"}
