@@ -1,21 +1,27 @@
 """The `evals` commands, for stored evaluations and for adding runs to a data set."""
 
 from pathlib import Path
+from statistics import fmean
+from textwrap import indent
+from typing import get_args
 
 import click
 
 from agents_stream.cli.check import load_and_warn
 from agents_stream.cli.common import with_client
-from agents_stream.cli.eval import score_text
+from agents_stream.cli.eval import score_text, unscored_text
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, say_table, tell
 from agents_stream.client.client import Client
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import plural
-from agents_stream.evaluation import History, compare
+from agents_stream.evaluation import Comparison, Evaluation, History, compare
 from agents_stream.evaluation.capture import case_of, node_of
 from agents_stream.evaluation.case_files import add_cases
+from agents_stream.evaluation.comparison import in_order
+from agents_stream.evaluation.differences import differences
+from agents_stream.evaluation.listing import FILTERS, Format, Show, export, stored_rows
 from agents_stream.evaluation.recording import Recording
 from agents_stream.flow.outline import Outline, load_outline
 from agents_stream.runtime.kafka.worker.worker import check_nodes
@@ -23,7 +29,7 @@ from agents_stream.runtime.kafka.worker.worker import check_nodes
 
 @click.group()
 def evals() -> None:
-    """List or compare stored evaluations, or add production runs to a data set."""
+    """List, compare or export stored evaluations, or add production runs to a data set."""
 
 
 @evals.command("list")
@@ -42,9 +48,10 @@ def list_stored(flow_file: Path, as_json: bool) -> None:
         (
             each.id,
             f"{each.started_at:%Y-%m-%d %H:%M}",
-            each.flow_version,
+            each.flow_version + " (trial)" * bool(each.trial),
             each.node or "-",
             len(each.cases),
+            *map(each.counts.get, ("errors", "stopped")),
             score_text(each.score),
             each.usage.input_tokens + each.usage.output_tokens,
             "-" if each.cost is None else f"{each.cost:.4g}",
@@ -52,45 +59,76 @@ def list_stored(flow_file: Path, as_json: bool) -> None:
         )
         for each in stored
     ]
-    return say_table(
-        [("id", "UTC", "version", "node", "cases", "score", "tokens", "cost", "median"), *rows]
-    )
+    header = "id UTC version node cases errors stopped score tokens cost median"
+    return say_table([header.split(), *rows])
 
 
 @evals.command("compare")
 @flow_argument
-@click.argument("ids", nargs=-1, metavar="[BEFORE AFTER]")
+@click.argument("ids", nargs=-1, metavar="[ID ID]")
 @json_option
 def compare_two(flow_file: Path, ids: tuple[str, ...], as_json: bool) -> int:
-    """Compare two evaluations, by default the last two. A regression exits with 1."""
+    """Compare the newer of two evaluations with the older, by default the last two.
+
+    It exits with 1 for a regression, or if the newer has cases with no score.
+    """
     history = History(load_outline(flow_file).name)
-    chosen = list(map(history.find, ids)) if ids else history.all()[-2:]
-    if len(chosen) != 2:
+    ids = ids or tuple(each["id"] for each in history.summaries()[-2:])
+    if len(ids) != 2:
         raise AgentsStreamError(
             "A comparison needs two evaluations. Name two IDs, or run `eval` again."
         )
-    found = compare(*chosen)
+    before, after = in_order(*map(history.find, ids))
+    found = compare(before, after)
     if as_json:
-        say_json(vars(found) | {"verdict": found.verdict})
+        say_json(vars(found) | {"verdict": found.verdict, "before": before.id, "after": after.id})
     else:
-        changed = [
-            (one_line(name, 40), score_text(old), score_text(new))
-            for name, (old, new) in found.scores.items()
-            if old != new
-        ]
-        say_table(
-            [
-                ("case", *(each.id for each in chosen)),
-                *changed,
-                ("score", *(score_text(each.score) for each in chosen)),
-            ]
-        )
-        low, high = found.interval
-        say(
-            f"\n{found.difference:+.3f} over {plural(len(found.scores), 'case')} "
-            f"(95% interval {low:+.3f} to {high:+.3f}): {found.verdict}."
-        )
-    return int(found.verdict == "regression")
+        _say_differences(before, after)
+        _say_comparison(before, after, found)
+    return int(found.verdict == "regression" or not after.is_complete)
+
+
+def _say_differences(before: Evaluation, after: Evaluation) -> None:
+    marks = {"equal": "{}", "delete": "[-{}-]", "insert": "{{+{}+}}"}  # as `git diff --word-diff`
+    for each in differences(before, after) or ():
+        text = "".join(marks[kind].format(piece) for kind, piece in each.pieces)
+        say(f"{'.'.join(each.path)}\n{indent(text.rstrip(), '  ')}\n")
+
+
+def _say_comparison(before: Evaluation, after: Evaluation, found: Comparison) -> None:
+    changed = [
+        (one_line(name, 40), score_text(old), score_text(new))
+        for name, (old, new) in found.scores.items()
+        if old != new
+    ]
+    means = (score_text(fmean(side)) for side in zip(*found.scores.values(), strict=True))
+    say_table([("case", before.id, after.id), *changed, ("score", *means)])
+    low, high = found.interval
+    say(
+        f"\n{found.difference:+.3f} over {plural(len(found.scores), 'case')} "
+        f"(95% interval {low:+.3f} to {high:+.3f}): {found.verdict}."
+    )
+    for each in (before, after):
+        if not each.is_complete:
+            say(f"{each.id}: {unscored_text(each)}. Those are left out.", "red")
+    if found.edited:
+        say(f"The data set has changed in {plural(found.edited, 'case')} of these.", "yellow")
+
+
+@evals.command("export")
+@flow_argument
+@click.argument("evaluation_id", metavar="ID")
+@click.option(
+    "--format", "form", type=click.Choice(get_args(Format)), default="csv", show_default=True
+)
+@click.option("--show", type=click.Choice(list(FILTERS)), default="all", help="Only these cases.")
+@click.option("--before", metavar="ID", help="Add the older one's answers, as in a comparison.")
+def export_cases(
+    flow_file: Path, evaluation_id: str, form: Format, show: Show, before: str | None
+) -> None:
+    """Print an evaluation's results, one row for each case."""
+    rows = stored_rows(History(load_outline(flow_file).name), evaluation_id, before)
+    click.echo(export([row.as_json() for row in filter(FILTERS[show], rows)], form), nl=False)
 
 
 @evals.command()

@@ -18,11 +18,22 @@ class Comparison:
     difference: float
     interval: tuple[float, float]
     """The 95% confidence interval of `difference`, from a paired t-test."""
+    unscored: tuple[int, int] = (0, 0)
+    """How many cases had an error or were stopped, before and after. They are left out."""
+    edited: int = 0
+    """How many of the paired cases had another expectation, simulation or evaluator."""
 
     @property
     def verdict(self) -> str:
         low, high = self.interval
         return "regression" if high < 0 else "improvement" if low > 0 else "no clear difference"
+
+
+def in_order(one: Evaluation, other: Evaluation) -> tuple[Evaluation, Evaluation]:
+    """The older and then the newer, except that a trial comes after the flow that it edits."""
+    older, newer = sorted((one, other), key=lambda each: each.started_at)
+    edits_newer = older.trial and older.trial.saved_version == newer.flow_version
+    return (newer, older) if edits_newer else (older, newer)
 
 
 def compare(before: Evaluation, after: Evaluation) -> Comparison:
@@ -31,20 +42,28 @@ def compare(before: Evaluation, after: Evaluation) -> Comparison:
     scores = {
         c.name: pair
         for c in after.cases
-        if c.name in earlier and (pair := _paired(earlier[c.name], c))
+        if c.name in earlier and (pair := paired_scores(earlier[c.name], c))
     }
+    old_gaps, new_gaps = (len(each.cases) - each.counts["scored"] for each in (before, after))
     if not scores:
+        fix = "Compare two evaluations of one data set."
+        if old_gaps or new_gaps:
+            fix = f"They have {old_gaps:,} and {new_gaps:,} cases with no score. Rerun those."
         raise AgentsStreamError(
-            f"{before.id} and {after.id} have no case that the same evaluator scored in both. "
-            "Compare two evaluations of one data set."
+            f"{before.id} and {after.id} have no case that the same evaluator scored in both. {fix}"
         )
     changes = [new - old for old, new in scores.values()]
     mean, freedom = fmean(changes), len(changes) - 1
     margin = _t(freedom) * stdev(changes) / math.sqrt(len(changes)) if freedom else math.inf
-    return Comparison(scores, mean, (max(mean - margin, -1), min(mean + margin, 1)))
+    edited = sum(_is_edited(earlier[c.name], c) for c in after.cases if c.name in scores)
+    interval = max(mean - margin, -1), min(mean + margin, 1)
+    return Comparison(scores, mean, interval, (old_gaps, new_gaps), edited)
 
 
-def _paired(old: CaseResult, new: CaseResult) -> tuple[float, float] | None:
+def paired_scores(old: CaseResult, new: CaseResult) -> tuple[float, float] | None:
+    """The means from the evaluators that both had, unless either has an error."""
+    if old.errors or new.errors:
+        return None
     both = [
         (old.grades[name].score, grade.score)
         for name, grade in new.grades.items()
@@ -52,6 +71,12 @@ def _paired(old: CaseResult, new: CaseResult) -> tuple[float, float] | None:
     ]
     known = [(a, b) for a, b in both if a is not None and b is not None]
     return (fmean(a for a, _ in known), fmean(b for _, b in known)) if known else None
+
+
+def _is_edited(old: CaseResult, new: CaseResult) -> bool:
+    if old.definition and new.definition:
+        return old.definition != new.definition
+    return bool(old.expected != new.expected)
 
 
 def _t(freedom: int) -> float:

@@ -19,6 +19,7 @@ from agents_stream.core.wording import plural, suggest
 from agents_stream.engine.records import Decision
 from agents_stream.evaluation.case_files import Source, read_source
 from agents_stream.evaluation.evaluators.base import Evaluator, Unscorable
+from agents_stream.evaluation.evaluators.judges import JudgeOutput
 from agents_stream.evaluation.evaluators.outputs import (
     Contains,
     ExactMatch,
@@ -26,6 +27,7 @@ from agents_stream.evaluation.evaluators.outputs import (
     OfOutput,
     keys_of,
 )
+from agents_stream.evaluation.evaluators.plugin import PlainEvaluator
 from agents_stream.evaluation.evaluators.tool_calls import OPERATORS
 from agents_stream.evaluation.evaluators.types import EVALUATOR_TYPES
 from agents_stream.evaluation.output_schemas import main_output, schema_at
@@ -232,11 +234,8 @@ class DataSet:
     def _aim(
         self, evaluator: Evaluator, expected: Json, outputs: list[Schema]
     ) -> tuple[Evaluator, Json]:
-        if isinstance(evaluator, Contains) and evaluator.target_output_key == "*":
-            # As one text, with its braces, an object is no part of an output that has more fields.
-            if isinstance(expected, dict) and expected:
-                evaluator = evaluator.model_copy(update={"target_output_key": list(expected)})
-            return evaluator, expected
+        if isinstance(evaluator, OfOutput) and (meant := _meant(evaluator, expected, outputs)):
+            return evaluator.model_copy(update={"target_output_key": meant}), expected
         if not isinstance(evaluator, ExactMatch | JsonSimilarity) or isinstance(expected, dict):
             return evaluator, expected
         if evaluator.target_output_key == "*" and (main := main_output(outputs)):
@@ -251,6 +250,21 @@ class DataSet:
             if targets and all(are_typed):
                 expected = parse_cell(expected, targets[0], self.decimal, commas=True)
         return evaluator, expected
+
+
+def _meant(evaluator: OfOutput, expected: Json, outputs: list[Schema]) -> str | list[str] | None:
+    """The target that `*` stands for, where the whole output would fail a right answer."""
+    if evaluator.target_output_key != "*":
+        return None
+    fields = [list(output.get("properties", ())) for output in outputs]
+    if not isinstance(expected, dict):
+        # In the object's JSON, the text would have its quotes and line breaks escaped.
+        is_text = isinstance(evaluator, Contains) and all(each == ["content"] for each in fields)
+        return "content" if is_text else None
+    has_more = "content" not in expected and any("content" in each for each in fields)
+    is_partial = has_more and isinstance(evaluator, ExactMatch | JudgeOutput | PlainEvaluator)
+    # As one text, with its braces, an object is no part of an output that has more fields.
+    return list(expected) if is_partial or isinstance(evaluator, Contains) else None
 
 
 def load_data_set(

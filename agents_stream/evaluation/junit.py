@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from agents_stream.core.jsonio import as_text
-from agents_stream.evaluation.history import Evaluation
+from agents_stream.evaluation.history import STOPPED, Evaluation
 from agents_stream.evaluation.sequences import describe
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -19,7 +19,9 @@ def junit_xml(evaluation: Evaluation, passing_score: float) -> str:
         )
         if case.errors:
             ElementTree.SubElement(element, "error", message="; ".join(case.errors))
-        elif (case.score or 0) < passing_score:
+        elif case.status == STOPPED:
+            ElementTree.SubElement(element, "error", message="The evaluation was stopped.")
+        elif round(case.score or 0, 9) < passing_score:
             failure = ElementTree.SubElement(
                 element, "failure", message=f"It scored {case.score:.2f}."
             )

@@ -3,27 +3,39 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from agents_stream.core.errors import FlowError, RunError, SetupError
 from agents_stream.core.jsonio import Json
+from agents_stream.core.secrets import Secrets, secrets
 from agents_stream.core.wording import describe
 from agents_stream.engine.records import Trace
 from agents_stream.evaluation.dataset import Case, DataSet, Prepared
 from agents_stream.evaluation.evaluators.base import Evaluator, Evidence
 from agents_stream.evaluation.evaluators.judges import Judge
 from agents_stream.evaluation.expectations import tools_on, unmeetable, unplayable
-from agents_stream.evaluation.history import CaseResult, Evaluation, Grade
+from agents_stream.evaluation.history import (
+    STOPPED,
+    CaseDetails,
+    CaseResult,
+    Evaluation,
+    Grade,
+    Trial,
+)
 from agents_stream.evaluation.local_flow import LocalFlow, open_local_flow
 from agents_stream.evaluation.local_run import LocalRun
+from agents_stream.evaluation.outages import outage_in
 from agents_stream.evaluation.outcome import RunOutcome
 from agents_stream.evaluation.output_schemas import output_schemas
 from agents_stream.evaluation.sequences import grade_events, grade_state
 from agents_stream.evaluation.simulation import Simulator, write_input
+from agents_stream.evaluation.snapshots import Snapshot, changes_between, snapshot_of
+from agents_stream.evaluation.stored_cases import as_given, definition_of
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import START
+from agents_stream.runtime.concurrency import cancel_and_wait, checking
 from agents_stream.steps.context import Usage
 from agents_stream.steps.step import Step
 
@@ -37,31 +49,40 @@ async def evaluate(
     real_tools: bool = False,
     parallel: int = 16,
     on_case: Callable[[CaseResult], None] = lambda _: None,
+    on_outage: Callable[[str | None], None] = lambda _: None,
+    stop: asyncio.Event | None = None,
+    saved: Flow | None = None,
 ) -> Evaluation:
     """Without `real_tools`, a tool that is neither simulated nor idempotent is never run.
+
+    `on_outage` is told again and again why calls are waiting, or None. Once `stop` is set, the
+    unfinished cases are returned as `stopped`. If `flow` is an unsaved edit, give the `saved` one,
+    which marks the evaluation as a trial.
 
     Raises FlowError, before any case runs, for an expectation that can never match.
     """
     started_at, node = datetime.now(UTC), node or data_set.settings.node
+    snapshot = snapshot_of(flow, credentials := Secrets())
     async with open_local_flow(flow, node, agents, set(_models(data_set))) as local:
         data_set = data_set.aimed_at(outputs := output_schemas(flow, node))
         needs = {each.needs for case in data_set.cases for each, _ in case.evaluators.values()}
         tools = await tools_on(local) if any(need.startswith("tool_") for need in needs) else None
         if problems := unplayable(data_set, flow, node) + unmeetable(data_set, outputs, tools):
             raise FlowError(problems)
-        run = _Run(local, data_set, real_tools)
+        run = _Run(local, data_set, real_tools, credentials)
         # With more, a case's latency would be mostly its wait for a turn.
         slowest = [
             m.settings.concurrency for e in local.engines.values() for m in e.models.values()
         ]
         turns = asyncio.Semaphore(min([parallel, *slowest]))
 
-        async def one(prepared: Prepared) -> CaseResult:
+        async def one(prepared: Prepared) -> None:
             async with turns:
-                on_case(result := await run.case(prepared))
-            return result
+                on_case(await run.case(prepared))
 
-        cases = await local.watching_models(asyncio.gather(*map(one, data_set.cases)))
+        work = _run_until(stop or asyncio.Event(), map(one, data_set.cases))
+        await checking(local.watching_models(work), lambda: on_outage(_current_outage(local)))
+    records = list(map(run.record_of, data_set.cases))
     return Evaluation(
         id=uuid.uuid4().hex[:8],
         flow=flow.name,
@@ -73,28 +94,78 @@ async def evaluate(
         overhead=run.overhead,
         cost=run.cost,
         labelled=_labelled(flow),
-        cases=cases,
+        cases=[result for result, _ in records],
+        details=[details for _, details in records],
+        snapshot=snapshot,
+        trial=_trial(saved, snapshot) if saved and saved.version != flow.version else None,
     )
 
 
+async def _run_until(stop: asyncio.Event, works: Iterable[Coroutine[None, None, None]]) -> None:
+    tasks = list(map(asyncio.create_task, works))
+    ends: list[asyncio.Future[Json]] = [asyncio.gather(*tasks), asyncio.create_task(stop.wait())]
+    try:
+        for ended in (await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED))[0]:
+            ended.result()
+    finally:
+        await cancel_and_wait([*tasks, *ends])
+
+
+def _current_outage(local: LocalFlow) -> str | None:
+    for engine in local.engines.values():
+        endpoints = (each for node in engine.executors.values() for each in node.endpoints)
+        for outage in (*(m.outage for m in engine.models.values()), *(e.outage for e in endpoints)):
+            if outage:
+                return outage.reason
+    return None
+
+
+def _trial(saved: Flow, tried: Snapshot) -> Trial:
+    changes = changes_between(snapshot_of(saved, Secrets()).flow, tried.flow)
+    return Trial(saved_version=saved.version, changes=list(changes))
+
+
 class _Run:
-    def __init__(self, local: LocalFlow, data_set: DataSet, real_tools: bool) -> None:
+    def __init__(
+        self, local: LocalFlow, data_set: DataSet, real_tools: bool, credentials: Secrets
+    ) -> None:
         self.usage, self.overhead = Usage(), Usage()
         self.cost: float | None = 0
         self._local, self._settings, self._real_tools = local, data_set.settings, real_tools
+        self._credentials = credentials
+        self._finished: dict[str, tuple[CaseResult, CaseDetails]] = {}
 
     async def case(self, prepared: Prepared) -> CaseResult:
-        side = self._local.side_step()
+        side, traces = self._local.side_step(), list[Trace]()
         try:
-            return await self._score(prepared, side)
+            result = await self._score(prepared, side, traces)
         finally:
             self.overhead += side.usage
+            self.usage += sum((trace.usage for trace in traces), Usage())
+            self._add_cost(traces)
+        self._finished[prepared.name] = self._record(prepared, result, traces)
+        return self._finished[prepared.name][0]
 
-    async def _score(self, prepared: Prepared, side: Step) -> CaseResult:
+    def record_of(self, prepared: Prepared) -> tuple[CaseResult, CaseDetails]:
+        finished = self._finished.get(prepared.name)
+        return finished or self._record(prepared, _unscored(prepared, STOPPED), [])
+
+    def _record(
+        self, prepared: Prepared, result: CaseResult, traces: list[Trace]
+    ) -> tuple[CaseResult, CaseDetails]:
+        given = as_given(prepared.case, self._settings)
+        result.definition = definition_of(given, self._settings)
+        if result.input is not None and given.pop("generate", None):
+            given["input"] = result.input
+        steps = [trace.model_dump(mode="json") for trace in traces]
+        shown = self._credentials.hide_within([result.model_dump(), given, steps])
+        fields, given, steps = secrets.hide_within(shown)
+        return CaseResult(**fields), CaseDetails(given=given, traces=steps)
+
+    async def _score(self, prepared: Prepared, side: Step, traces: list[Trace]) -> CaseResult:
+        """The run adds to `traces` as it goes, so that a stopped one's tokens count too."""
         case, settings = prepared.case, self._settings
-        result = CaseResult(
-            name=prepared.name, input=case.shown_input, expected=case.expected, status="not run"
-        )
+        result = _unscored(prepared, "not run")
         if case.generate:
             try:
                 result.input = await write_input(
@@ -113,14 +184,14 @@ class _Run:
 
         scenario = case.scenario(self._local.flow, self._local.node, result.input)
         began = time.perf_counter()
-        run = await LocalRun(self._local, scenario, simulator.watch, choose_decisions).run()
+        playing = LocalRun(self._local, scenario, simulator.watch, choose_decisions)
+        playing.outcome.traces = traces
+        run = await playing.run()
         result.seconds = round(time.perf_counter() - began, 4)
         result.status, result.output, result.cause = run.status, run.output, run.error
         result.events, result.state = run.events if case.events else [], run.state
-        self.usage += run.usage
-        self._add_cost(run.traces)
-        result.problem = simulator.problem or _refusal(case, run)
-        if result.problem:
+        result.problem = simulator.problem or _refusal(case, run) or outage_in(traces)
+        if result.run_error:
             return result
         told = {
             name: tool.instructions
@@ -159,6 +230,13 @@ class _Run:
             asked = {span.attributes.get("gen_ai.response.model") for span in trace.spans}
             if self.cost is not None:
                 self.cost = self.cost + trace.usage.cost if asked - {None} <= priced else None
+
+
+def _unscored(prepared: Prepared, status: str) -> CaseResult:
+    case = prepared.case
+    return CaseResult(
+        name=prepared.name, input=case.shown_input, expected=case.expected, status=status
+    )
 
 
 def _refusal(case: Case, run: RunOutcome) -> str | None:

@@ -8,8 +8,9 @@ from typing import ClassVar
 
 from rapidfuzz.distance import Levenshtein
 
-from agents_stream.core.jsonio import Json, decode
+from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.evaluation.evaluators.base import Deterministic, Evaluator, Unscorable, same
+from agents_stream.rollouts.differences import without_echo
 
 _MISSING = object()
 _ZERO = 1e-12
@@ -30,7 +31,11 @@ class OfOutput(Evaluator):
         wanted = self.wanted(expected)
         if isinstance(key, list):
             return wanted, {path: _pick(actual, path, "actual") for path in key}
-        return wanted[key], actual if key == "*" else _pick(actual, key, "actual")
+        if key != "*":
+            return wanted[key], _pick(actual, key, "actual")
+        # An agent's `content` repeats its typed outputs, so it counts only where it is expected.
+        ignores_content = isinstance(expected, dict | list) and b'"content"' not in encode(expected)
+        return expected, without_echo(actual) if ignores_content else actual
 
     def wanted(self, expected: Json) -> dict[str, Json]:
         """The expected side of each target, by its path. Raises Unscorable."""

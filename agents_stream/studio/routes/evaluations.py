@@ -1,71 +1,140 @@
-"""The routes that start evaluations, and read and compare stored ones."""
+"""The routes that read, compare and export stored evaluations."""
 
-import asyncio
+from typing import Annotated, TypeAlias
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends, Query, Response
 
 from agents_stream.core.data import Data
 from agents_stream.core.jsonio import Json
-from agents_stream.evaluation import History, compare, load_data_set
-from agents_stream.studio.data_sets import DataSets
-from agents_stream.studio.evaluating import EvaluationStart, Job
-from agents_stream.studio.routes.common import TheStudio, ValidFlow
+from agents_stream.core.secrets import secrets
+from agents_stream.evaluation import History, compare
+from agents_stream.evaluation.comparison import in_order
+from agents_stream.evaluation.differences import Difference, differences
+from agents_stream.evaluation.listing import (
+    FILTERS,
+    Format,
+    Row,
+    Show,
+    case_json,
+    export,
+    stored_rows,
+    weakest_first,
+)
+from agents_stream.evaluation.stored_cases import stored_case
+from agents_stream.studio.routes.common import TheStudio
+from agents_stream.studio.variables import variables
 
 router = APIRouter(tags=["Evaluate"])
+_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}
 
 
 class Compared(Data):
+    before: str
+    """The older one's ID, whichever was named first. A trial comes after the flow that it edits."""
+    after: str
     scores: dict[str, tuple[float, float]]
     """Each case's score, before and after."""
     difference: float
     interval: tuple[float, float]
     """The 95% confidence interval of the difference, by a paired t-test."""
     verdict: str
+    unscored: tuple[int, int]
+    """How many cases had an error or were stopped, before and after. They are left out."""
+    edited: int
+    """How many of the compared cases had another expectation, simulation or evaluator."""
 
 
-@router.post("/evaluation-jobs", status_code=202)
-async def start_evaluation(start: EvaluationStart, studio: TheStudio, flow: ValidFlow) -> Job:
-    """Score the saved flow, or one of its nodes, on a data set."""
-    path = DataSets(flow).path_of(start.data_set)
-    data_set = await asyncio.to_thread(load_data_set, path, flow, node=start.node)
-    return studio.jobs.start(start, flow, data_set, studio.workspace.agents)
+class Differences(Data):
+    before: str | None
+    """The older one's ID, as in a comparison."""
+    after: str
+    differences: list[Difference] | None
+    """Null if an earlier release stored either evaluation, without its flow."""
 
 
-@router.get("/evaluation-jobs")
-async def list_evaluation_jobs(studio: TheStudio) -> list[Job]:
-    """List the jobs that this studio has started."""
-    return studio.jobs.all()
+class Cases(Data):
+    counts: dict[Show, int]
+    """How many cases each value of `show` gives."""
+    cases: list[dict[str, Json]]
 
 
-@router.get("/evaluation-jobs/{job_id}")
-async def read_evaluation_job(job_id: str, studio: TheStudio) -> Job:
-    """Return a job's status and progress."""
-    return studio.jobs.find(job_id)
+def _rows(
+    evaluation_id: str,
+    studio: TheStudio,
+    before: Annotated[str | None, Query(description="An evaluation to compare with.")] = None,
+    q: Annotated[str, Query(description="Text that a case holds.")] = "",
+) -> list[Row]:
+    rows = stored_rows(History(studio.name), evaluation_id, before)
+    return [row for row in rows if not q or row.holds(q)]
 
 
-@router.delete("/evaluation-jobs/{job_id}", status_code=204)
-async def dismiss_evaluation_job(job_id: str, studio: TheStudio) -> None:
-    """Remove a job, and stop it if it is still running. A stored evaluation is kept."""
-    studio.jobs.dismiss(job_id)
+Rows: TypeAlias = Annotated[list[Row], Depends(_rows)]
 
 
 @router.get("/evaluations")
 def list_evaluations(studio: TheStudio) -> list[dict[str, Json]]:
-    """List stored evaluations, newest first, as `evals list --json` does, with `case_count`."""
-    stored = reversed(History(studio.name).all())
-    return [each.summary() | {"case_count": len(each.cases)} for each in stored]
+    """List stored evaluations, newest first, as `evals list --json` does."""
+    return History(studio.name).summaries()[::-1]
 
 
 @router.get("/evaluations/{evaluation_id}")
 def read_evaluation(evaluation_id: str, studio: TheStudio) -> dict[str, Json]:
-    """Return a stored evaluation as `eval --json` prints it, with each case's `score`."""
+    """Return a stored evaluation with all its cases, as `eval --json` prints it."""
     evaluation = History(studio.name).find(evaluation_id)
-    cases = [case.model_dump(mode="json") | {"score": case.score} for case in evaluation.cases]
-    return evaluation.summary() | {"cases": cases}
+    return evaluation.summary() | {"cases": list(map(case_json, evaluation.cases))}
+
+
+@router.get("/evaluations/{evaluation_id}/cases")
+def list_evaluated_cases(
+    rows: Rows,
+    show: Show = "all",
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+) -> Cases:
+    """List an evaluation's cases, the weakest first. In a comparison they are the newer one's."""
+    shown = weakest_first(filter(FILTERS[show], rows))[offset : offset + limit]
+    counts = {name: sum(bool(passes(row)) for row in rows) for name, passes in FILTERS.items()}
+    return Cases(counts=counts, cases=[row.as_json() for row in shown])
+
+
+@router.get("/evaluations/{evaluation_id}/export", response_class=Response)
+def export_evaluated_cases(rows: Rows, show: Show = "all", format: Format = "csv") -> Response:
+    """Return all the cases that pass the filters, in the data set's order, as a file."""
+    results = [row.as_json() for row in filter(FILTERS[show], rows)]
+    hidden = secrets.hide_within(variables.hide_within(results))
+    return Response(export(hidden, format), media_type=_MEDIA_TYPES[format])
+
+
+@router.get("/evaluations/{evaluation_id}/case")
+def read_evaluated_case(evaluation_id: str, name: str, studio: TheStudio) -> dict[str, Json]:
+    """Return one case's result, and its `given` and `traces`, which are null in an old one."""
+    found = stored_case(History(studio.name), evaluation_id, name)
+    return {
+        "node": found.node,
+        "trial": found.trial,
+        "result": case_json(found.result),
+        "given": found.details and found.details.given,
+        "traces": found.details and found.details.traces,
+    }
 
 
 @router.get("/evaluations/{evaluation_id}/comparison")
 def compare_evaluations(evaluation_id: str, before: str, studio: TheStudio) -> Compared:
-    """Compare an evaluation with the earlier one named by `before`, case by case."""
-    found = compare(*map(History(studio.name).find, (before, evaluation_id)))
-    return Compared(**vars(found), verdict=found.verdict)
+    """Compare an evaluation with the one named by `before`, case by case, the older one first."""
+    older, newer = in_order(*map(History(studio.name).find, (before, evaluation_id)))
+    found = compare(older, newer)
+    return Compared(**vars(found), before=older.id, after=newer.id, verdict=found.verdict)
+
+
+@router.get("/evaluations/{evaluation_id}/differences")
+def read_differences(
+    evaluation_id: str, studio: TheStudio, before: str | None = None
+) -> Differences:
+    """Return how the two evaluations' flows differ. Without `before`, return a trial's edits."""
+    history = History(studio.name)
+    newer = history.find(evaluation_id)
+    if not before:
+        edits = list(map(Difference.of, newer.trial.changes if newer.trial else ()))
+        return Differences(before=None, after=newer.id, differences=edits)
+    older, newer = in_order(history.find(before), newer)
+    return Differences(before=older.id, after=newer.id, differences=differences(older, newer))

@@ -4,14 +4,23 @@ import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
 import { nodeNames } from "../../flow/structure.js";
 import { go } from "../../routes.js";
-import { h, redraw } from "../../ui/dom.js";
-import { count } from "../../ui/format.js";
+import { fill, h, redraw } from "../../ui/dom.js";
+import { count, plural } from "../../ui/format.js";
+import { dialog, toast } from "../../ui/overlays.js";
 import { button, notice, select } from "../../ui/widgets.js";
-import { unsavedNotice } from "../runs/start.js";
+import { agentsIn, askForPrompt } from "./prompt.js";
+import { baselineOf, pathOf } from "./scores.js";
 
 let [awaited, refresh] = [null, () => {}];
 
-export function launcher({ name, content }, given) {
+/** The job's evaluation opens once it is stored, or else the `trial` beside it. */
+export async function startJob(path, body, trial) {
+  awaited = { id: (await api.post(path, body)).id, trial };
+  refresh();
+}
+
+/** `beforeStart` is awaited before each start, and calls it off by throwing or returning false. */
+export function launcher({ name, content }, given, { beforeStart = () => {} } = {}) {
   const own = content?.node;
   let node = given ?? own ?? "";
   // A data set that names a node holds that node's expectations, which no whole flow would meet.
@@ -19,46 +28,75 @@ export function launcher({ name, content }, given) {
     ...(own ? [] : [["", "The whole flow"]]),
     ...nodeNames(draft.saved.content).map((each) => [each, `${each} alone`]),
   ];
-  const realTools = h("input", { type: "checkbox" });
+  const [realTools, askingForTools] = realToolsChoice();
+  const trying = button("Try a prompt", () =>
+    askForPrompt(agentsIn(node), (trial) => start({ trial })),
+  );
 
-  async function start() {
-    awaited = (
-      await api.post("evaluation-jobs", {
-        data_set: name,
-        node: node || null,
-        real_tools: realTools.checked,
-      })
-    ).id;
-    refresh();
+  function choose(value) {
+    node = value;
+    trying.hidden = !agentsIn(node).length;
   }
 
-  const about = "Also run tools that are neither simulated nor idempotent.";
+  async function start(edits) {
+    if ((await beforeStart()) === false) return;
+    const asked = { data_set: name, node: node || null, real_tools: realTools.checked };
+    await startJob("evaluation-jobs", { ...asked, ...edits });
+  }
+
+  const tryDraft = () =>
+    start({ draft: { revision: draft.saved.revision, content: draft.content } });
+  choose(node);
   return [
     h(
       ".row",
       h("h2.page-title.grow", name),
-      h("label.row", { title: about }, realTools, "Real tools"),
-      select("What to evaluate", scopes, node, (value) => (node = value)),
+      askingForTools,
+      select("What to evaluate", scopes, node, choose),
+      trying,
       button("Run evaluation", start, { icon: "play", kind: "primary" }),
     ),
-    unsavedNotice(),
+    draft.isDirty &&
+      notice(
+        "caution",
+        "The canvas has unsaved changes. Run evaluation uses the saved flow.",
+        button("Try the unsaved changes", tryDraft),
+      ),
   ];
+}
+
+export function askToRerun(evaluation, title) {
+  const [realTools, askingForTools] = realToolsChoice();
+  const { errors, stopped, scored } = evaluation.counts;
+  const text = `This runs ${plural(errors + stopped, "case")}, and stores a new evaluation that keeps the ${plural(scored, "score")} of this one.`;
+  const submit = () => startJob(`${pathOf(evaluation)}/rerun`, { real_tools: realTools.checked });
+  dialog(title, [h("p", text), askingForTools], { confirm: "Run", submit });
+}
+
+function realToolsChoice() {
+  const input = h("input", { type: "checkbox" });
+  const title = "Also run tools that are neither simulated nor idempotent.";
+  return [input, h("label.row", { title }, input, "Real tools")];
 }
 
 export function jobList(signal) {
   const element = h(".banners");
+  const banners = new Map();
 
   async function load() {
     const jobs = await api.get("evaluation-jobs");
-    const done = jobs.find((job) => job.id === awaited && job.evaluation);
-    if (done && !signal.aborted) {
-      awaited = null;
-      go(["evaluate", "history", done.evaluation]);
+    const done = jobs.find((job) => job.id === awaited?.id && job.evaluation);
+    if (done && !signal.aborted) await openResult(done);
+    const open = jobs.filter((job) => job.status === "running" || job.error);
+    // A banner is kept while its job runs, or a click on Stop could fall between two drawings.
+    for (const job of open) {
+      if (!banners.has(job.id)) banners.set(job.id, progressBanner(job));
+      banners.get(job.id).show(job);
     }
     redraw(
       element,
-      jobs.filter((job) => !job.evaluation),
-      (open) => open.map(banner),
+      open.map(({ id, error }) => [id, error]),
+      () => open.map((job) => (job.error ? failureBanner(job) : banners.get(job.id).element)),
     );
   }
 
@@ -66,17 +104,47 @@ export function jobList(signal) {
   return element;
 }
 
-function banner({ id, data_set: name, done, total, error }) {
-  const dismiss = button(error ? "Dismiss" : "Stop", () =>
-    api.delete(`evaluation-jobs/${id}`).then(refresh),
-  );
-  if (error) return notice("bad", `${name} could not be evaluated. ${error}`, dismiss);
-  const progress = h("progress", { max: total, value: done, "aria-label": "Cases done" });
-  return h(
-    ".notice",
-    { "data-tone": "busy" },
-    h("p", `Evaluating ${name}: ${count(done)} of ${count(total)}`),
-    progress,
-    dismiss,
-  );
+async function openResult({ evaluation: id, is_trial: isTrial }) {
+  const { trial } = awaited;
+  awaited = null;
+  if (trial) return go(["evaluate", "history", trial], { before: id });
+  const stored = isTrial ? await api.get("evaluations") : [];
+  const before =
+    isTrial &&
+    baselineOf(
+      stored.find((each) => each.id === id),
+      stored,
+    )?.id;
+  go(["evaluate", "history", id], { before });
+}
+
+function failureBanner({ id, data_set: name, error }) {
+  const dismiss = () => api.delete(`evaluation-jobs/${id}`).then(refresh);
+  return notice("bad", `${name} could not be evaluated. ${error}`, button("Dismiss", dismiss));
+}
+
+function progressBanner({ id, data_set: name, total, is_trial: isTrial }) {
+  const [text, progress] = [h("p"), h("progress", { max: total, "aria-label": "Cases done" })];
+
+  async function stop() {
+    if (awaited?.id !== id) awaited = { id };
+    const { evaluation, error } = await api.post(`evaluation-jobs/${id}/stop`);
+    if (!evaluation && !error) toast("Stopped before any case had finished. Nothing was stored.");
+    refresh();
+  }
+
+  const stopping = button("Stop", stop, { title: "The cases that have finished are kept." });
+  const element = h(".notice", text, progress, stopping);
+
+  function show({ done, errors, paused }) {
+    [element.dataset.tone, progress.value] = [paused ? "caution" : "busy", done];
+    fill(
+      text,
+      `Evaluating ${isTrial ? "a trial on " : ""}${name}: ${count(done)} of ${count(total)}`,
+      errors > 0 && `, ${plural(errors, "error")}`,
+      paused && `\nWaiting out an outage. ${paused}`,
+    );
+  }
+
+  return { element, show };
 }
