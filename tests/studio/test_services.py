@@ -5,15 +5,16 @@ import httpx
 import psutil
 
 from tests.support.kafka import eventually
+from tests.support.rollouts import KEY
 
 FLOW = "nodes: {a: {type: script, code: return 1}}"
 
 
-def ask(studio, method, path):
+def ask(studio, method, path, body=None):
     address, _, token = studio.link.partition("#token=")
     headers = {"authorization": f"Bearer {token}"}
     return httpx.request(
-        method, f"{address}api/{path}", headers=headers, timeout=60, trust_env=False
+        method, f"{address}api/{path}", json=body, headers=headers, timeout=60, trust_env=False
     )
 
 
@@ -93,3 +94,15 @@ def test_workers_follow_an_edit_to_a_file_that_the_flow_names(
     kafka.produce(f"{name}.input", [{}])
     (result,) = kafka.wait_for(f"{name}.results", 1)
     assert (result["output"], result["flow_version"]) == (2, second)
+
+
+def test_on_the_embedded_broker_the_workers_follow_a_deploy(start_studio, flow_file):
+    keys = {"AGENTS_STREAM_DEPLOY_KEY": KEY, "AGENTS_STREAM_BOOTSTRAP": ""}
+    studio = start_studio(flow := flow_file(FLOW), "--no-monitor", **keys)
+    once(studio, "running")
+    assert ask(studio, "POST", "rollouts/deploy", {}).status_code == 200
+    eventually(lambda: ask(studio, "GET", "rollouts").json()["status"]["workers"], 90)
+    flow.write_text(flow.read_text().replace("return 1", "return 2"))
+    run = ask(studio, "POST", "runs", {"event": {}}).json()["run_id"]
+    assert eventually(lambda: ask(studio, "GET", f"runs/{run}/result").json())["output"] == 1
+    assert once(studio, "running")["flow_version"] is None
