@@ -161,6 +161,8 @@ def measure_listing(store):
         "a word, five days back": {"text": "ticket", "cursor": deep},
         "status, node, time and word": {"status": "failed", "node": "sort", "text": "word3"}
         | middle,
+        "label": {"label": "sort.topic=card"},
+        "failed, not retried": {"status": "failed", "retried": False},
         "two words that never meet": {"text": "card fee"},
         "status and node that never meet": {"status": "failed", "node": "file"},
         "those, and three common words": {
@@ -170,6 +172,21 @@ def measure_listing(store):
         },
     }
     calls = {name: lambda given=given: store.runs(**given).runs for name, given in listings.items()}
+    day = {"since": now - timedelta(days=1), "children": False}
+    bar = {"since": middle["since"], "until": middle["since"] + timedelta(hours=3)}
+    counted = {
+        "all": {},
+        "label": {"label": "sort.topic=card"},
+        "status, node and word": {"status": "failed", "node": "sort", "text": "word3"},
+        "ended in 3 hours": {"status": "failed", "by": "end"} | bar,
+        "ended in a day": {"status": "failed", "by": "end"} | day,
+        "ended in a week": {"status": "succeeded", "by": "end", "children": False},
+        "a label's steps of a day": {"label": "sort.topic=card", "by": "step"} | day,
+        "model calls of a week": {"step": "model_call", "by": "step"},
+    }
+    for name, given in counted.items():
+        calls[f"counted: {name}"] = lambda given=given: store.runs(**given, count=True).runs
+    calls["the filters on offer"] = lambda: store.choices().label
     calls["one run"] = lambda: store.run(run_id(runs // 2)).attempts
     calls["totals of a day"] = lambda: store.totals(now - timedelta(days=1)).nodes
     calls["a chart of a day"] = lambda: store.series(now - timedelta(days=1))

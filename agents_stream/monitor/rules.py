@@ -35,33 +35,45 @@ class Breach(NamedTuple):
 def breach_of(
     rule: Rule, recent: RecentTallies, opened: Iterable[Opened], now: float
 ) -> Breach | None:
-    """Return the breach if the rule's limit is exceeded, or else None.
-
-    Windows end at `now`, not at the latest trace, so they empty when traffic stops.
-    """
-    node = rule.node or FLOW
+    """Return the breach if the rule's limit is exceeded, or else None."""
     match rule:
-        case ErrorRate():
-            found = _error_rate(rule, recent.last(node, rule.window, now))
-        case Latency():
-            found = _latency(rule, recent.last(node, rule.window, now))
-        case Spending():
-            found = _spending(rule, recent.last(node, rule.window, now))
-        case LabelShift():
-            before = recent.before(node, rule.baseline, rule.window, now)
-            found = _label_shift(rule, recent.last(node, rule.window, now), before)
         case OverdueEscalation():
-            found = _overdue(rule, opened, now)
+            return _overdue(rule, opened, now)
         case EscalationDeadline():
             return _near_deadline(rule, opened, now)
+    found = _in_window(rule, recent, now)
     return found if found and found.value > found.threshold else None
+
+
+def value_of(
+    rule: Rule, recent: RecentTallies, opened: Iterable[Opened], now: float
+) -> float | None:
+    """Return what such a rule measures, within its limit or not, if there is enough to measure."""
+    match rule:
+        case OverdueEscalation():
+            return max(_ages(rule, opened, now), default=None)
+        case EscalationDeadline():
+            return min(_times_left(rule, opened, now), default=None)
+    return found.value if (found := _in_window(rule, recent, now)) else None
+
+
+def backlog_times(rule: Stalled | BacklogAge, nodes: Mapping[str, NodeBacklog]) -> dict[str, float]:
+    """Return the time that the rule measures at each node that it watches."""
+    return {
+        name: each.stalled if isinstance(rule, Stalled) else each.age
+        for name, each in nodes.items()
+        if rule.node in (None, name)
+    }
+
+
+def dead_letter_count(rule: DeadLetters, by_node: Mapping[str | None, int]) -> int:
+    return sum(count for node, count in by_node.items() if rule.node in (None, node))
 
 
 def backlog_breach(rule: Stalled | BacklogAge, nodes: Mapping[str, NodeBacklog]) -> Breach | None:
     """Return the breach, which names the worst nodes and what holds them up, or else None."""
-    is_stall = isinstance(rule, Stalled)
-    times = {name: each.stalled if is_stall else each.age for name, each in nodes.items()}
-    late = [name for name in times if rule.node in (None, name) and times[name] > rule.above]
+    is_stall, times = isinstance(rule, Stalled), backlog_times(rule, nodes)
+    late = [name for name in times if times[name] > rule.above]
     if not late:
         return None
     late.sort(key=times.__getitem__, reverse=True)
@@ -78,10 +90,26 @@ def backlog_breach(rule: Stalled | BacklogAge, nodes: Mapping[str, NodeBacklog])
 
 def dead_letter_breach(rule: DeadLetters, by_node: Mapping[str | None, int]) -> Breach | None:
     """Return the breach if too many dead letters are open, or else None."""
-    if (count := sum(n for node, n in by_node.items() if rule.node in (None, node))) <= rule.above:
+    if (count := dead_letter_count(rule, by_node)) <= rule.above:
         return None
     said = f"{plural(count, 'open dead letter')}{_at(rule)}, over {rule.above:,}"
     return Breach(count, rule.above, f"{said}. `agents-stream dead list` shows the causes.")
+
+
+def _in_window(rule: Rule, recent: RecentTallies, now: float) -> Breach | None:
+    """Windows end at `now`, not at the latest trace, so they empty when traffic stops."""
+    node = rule.node or FLOW
+    match rule:
+        case ErrorRate():
+            return _error_rate(rule, recent.last(node, rule.window, now))
+        case Latency():
+            return _latency(rule, recent.last(node, rule.window, now))
+        case Spending():
+            return _spending(rule, recent.last(node, rule.window, now))
+        case LabelShift():
+            before = recent.before(node, rule.baseline, rule.window, now)
+            return _label_shift(rule, recent.last(node, rule.window, now), before)
+    return None
 
 
 def _error_rate(rule: ErrorRate, tally: Tally) -> Breach | None:
@@ -126,20 +154,27 @@ def _label_shift(rule: LabelShift, last: Tally, before: Tally) -> Breach | None:
 
 
 def _overdue(rule: OverdueEscalation, opened: Iterable[Opened], now: float) -> Breach | None:
-    ages = [now - each.at for each in opened if rule.node in (None, each.node)]
-    if not (late := [age for age in ages if age > rule.above]):
+    if not (late := [age for age in _ages(rule, opened, now) if age > rule.above]):
         return None
     said = f"{plural(len(late), 'escalation')}{_at(rule)} open for over {_time(rule.above)}"
     return Breach(max(late), rule.above, f"{said}; the oldest for {_time(max(late))}.")
 
 
 def _near_deadline(rule: EscalationDeadline, opened: Iterable[Opened], now: float) -> Breach | None:
-    left = [e.deadline - now for e in opened if e.deadline and rule.node in (None, e.node)]
+    left = _times_left(rule, opened, now)
     if not (near := [seconds for seconds in left if seconds < rule.within]):
         return None
     said = f"{plural(len(near), 'escalation')}{_at(rule)} due within {_time(rule.within)}"
     first = f"in {_time(min(near))}" if min(near) > 0 else f"{_time(-min(near))} ago"
     return Breach(round(min(near), 1), rule.within, f"{said}; the first {first}.")
+
+
+def _ages(rule: Rule, opened: Iterable[Opened], now: float) -> list[float]:
+    return [now - each.at for each in opened if rule.node in (None, each.node)]
+
+
+def _times_left(rule: Rule, opened: Iterable[Opened], now: float) -> list[float]:
+    return [e.deadline - now for e in opened if e.deadline and rule.node in (None, e.node)]
 
 
 def _counted(rule: Rule, count: int) -> str:

@@ -5,15 +5,17 @@ from datetime import datetime, timedelta
 
 from agents_stream.core.data import Data
 from agents_stream.engine.records import Trace
+from agents_stream.engine.start import retry_id
 from agents_stream.flow.graph import START
 from agents_stream.monitor.tally import ENDINGS, Tally, of_ending
-from agents_stream.monitor.terms import tag, text_of, words
-from agents_stream.monitor.views import Run
+from agents_stream.monitor.terms import MAX_NAME, tag, text_of, words
+from agents_stream.monitor.views import STATUSES, Run
 from agents_stream.steps.context import Usage
 
 MAX_WORDS = 500
 PREVIEW_CHARACTERS = 200
 _IDLE_WAITS = ("question", "timer", "event")
+_CHANGING = {*(tag("status", each) for each in STATUSES), tag("retried", False)}
 
 
 class Notes(Data):
@@ -47,7 +49,7 @@ class OpenRun:
             parent_flow=trace.parent.flow if trace.parent else None,
             parent_run_id=trace.parent.run_id if trace.parent else None,
         )
-        return cls(id, run, Notes(waits=[]), {tag("status", run.status)})
+        return cls(id, run, Notes(waits=[]), set())
 
     @property
     def ending(self) -> Tally:
@@ -58,7 +60,28 @@ class OpenRun:
         run = self.run
         if run.duration_ms is None or run.parent_run_id:
             return {}
-        return of_ending(run.status, run.duration_ms)
+        return of_ending(run.status, run.duration_ms) | ({"retried": 1} if run.retried_by else {})
+
+    @property
+    def awaited_retry(self) -> str | None:
+        """The ID that the run's retry will have, if it has failed and has had none."""
+        run = self.run
+        is_open = run.status == "failed" and not (run.retried_by or run.parent_run_id)
+        return retry_id(run.run_id) if is_open else None
+
+    @property
+    def search_terms(self) -> str:
+        """Its terms with the tags of its summary, as they are stored."""
+        run = self.run
+        names: dict[str, str | bool | None] = {
+            "status": run.status,
+            "retried": bool(run.retried_by) if run.status == "failed" else None,
+            "children": bool(run.parent_run_id),
+            "version": run.flow_version[:MAX_NAME],
+            "tenant": run.tenant,
+        }
+        tags = {tag(kind, name) for kind, name in names.items() if name not in (None, "")}
+        return f" {' '.join(sorted(self.terms - _CHANGING | tags))} "
 
     @property
     def ended_at(self) -> float:
@@ -76,9 +99,9 @@ class OpenRun:
         run.traceparent = run.traceparent or trace.traceparent
         if end_of(trace) >= run.updated_at:
             run.node, run.updated_at = trace.node, end_of(trace)
-        self.terms.discard(tag("status", run.status))
+        run.tenant = run.tenant or trace.tenant
         self._follow_status(trace)
-        self.terms |= {tag("status", run.status), tag("node", trace.node)}
+        self.terms.add(tag("node", trace.node))
         self._learn_words(trace)
 
     def _follow_status(self, trace: Trace) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agents_stream.core.errors import SetupError
 
-FORMAT = 1
+FORMAT = 2
 WIDTHS = (5, 60, 3600)
 """The widths of the time windows that tallies are kept for, in seconds."""
 MOST_WINDOWS = 400
@@ -17,6 +17,19 @@ LAST_ID = 2**53
 """A run's search row is this minus its ID, since FTS5 reads twice as fast in rising order."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
+ADDED_IN_2 = (
+    # Times are in microseconds. `retry_id` is that of the retry which a failed run has yet to get.
+    "ALTER TABLE runs ADD ended INTEGER",
+    "ALTER TABLE runs ADD retry_id TEXT",
+    "CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL",
+    "CREATE INDEX runs_by_retry ON runs (retry_id) WHERE retry_id IS NOT NULL",
+    # Only a step's highest attempt has `tags`.
+    "ALTER TABLE attempts ADD node TEXT",
+    "ALTER TABLE attempts ADD ended INTEGER",
+    "ALTER TABLE attempts ADD tags TEXT",
+    "CREATE INDEX steps_by_end ON attempts (node, ended, tags, run) WHERE tags IS NOT NULL",
+    "PRAGMA user_version = 2",
+)
 TABLES = f"""
 BEGIN;
 -- A run's `id` is its start in microseconds, so every index is also in order of time.
@@ -42,7 +55,7 @@ CREATE TABLE alerts (
     PRIMARY KEY (raised_at, rule)
 ) WITHOUT ROWID;
 CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
-PRAGMA user_version = {FORMAT};
+{"; ".join(ADDED_IN_2)};
 COMMIT;
 """
 LATER_TABLES = """
@@ -51,7 +64,7 @@ CREATE TABLE IF NOT EXISTS sent (
     webhook TEXT, kind TEXT, key TEXT, PRIMARY KEY (webhook, kind, key)
 ) WITHOUT ROWID;
 """
-"""Added to any store that lacks them. Earlier releases ignore them, so FORMAT stays."""
+"""Added to any store that lacks them."""
 
 
 def width_for(seconds: float) -> int:
@@ -59,12 +72,12 @@ def width_for(seconds: float) -> int:
     return next((width for width in WIDTHS if seconds <= width * MOST_WINDOWS), WIDTHS[-1])
 
 
-def has_tables(database: sqlite3.Connection, path: Path) -> bool:
-    """Return whether the store has been set up. Raises SetupError for another format."""
-    (found,) = database.execute("PRAGMA user_version").fetchone()
-    if found not in (0, FORMAT):
-        raise unusable(path, f"its format is {found}, and this release reads {FORMAT}")
-    return bool(found)
+def format_of(database: sqlite3.Connection, path: Path) -> int:
+    """Return the store's format, or 0 if it is not set up. Raises SetupError for a later one."""
+    found: int = database.execute("PRAGMA user_version").fetchone()[0]
+    if not 0 <= found <= FORMAT:
+        raise unusable(path, f"its format is {found}, and this release reads up to {FORMAT}")
+    return found
 
 
 def unusable(path: Path, cause: object) -> SetupError:

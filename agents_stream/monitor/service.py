@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
 
 from agents_stream.core.errors import BrokerError, FlowError, SetupError
 from agents_stream.core.log import log
@@ -128,6 +129,7 @@ class Monitor:
         """Each second, evaluate the rules as of a time up to which every trace has been read."""
         while True:
             moment = await self._tracker.catch_up()
+            self._writer.pulse.read_until = datetime.fromtimestamp(moment, UTC)
             if time.time() - moment < FRESH_SECONDS:
                 try:
                     await self._alerting.evaluate(self.config.settings, moment)

@@ -1,5 +1,6 @@
 """Queries the monitor's SQLite store. Any process or thread may do so while the monitor writes."""
 
+import copy
 import math
 import re
 import sqlite3
@@ -9,29 +10,33 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import from_json
 
-from agents_stream.core.errors import AgentsStreamError
-from agents_stream.core.jsonio import well_formed
+from agents_stream.core.errors import AgentsStreamError, SetupError
+from agents_stream.core.jsonio import Json, well_formed
 from agents_stream.core.settings import store_path
-from agents_stream.core.wording import clip, suggest
 from agents_stream.engine.records import Trace
 from agents_stream.monitor.alert import Alert
+from agents_stream.monitor.filters import RunFilter
 from agents_stream.monitor.schema import (
     ALL_TIME,
     LAST_ID,
     TABLES,
     WIDTHS,
-    has_tables,
+    format_of,
     microseconds,
     unusable,
     width_for,
 )
-from agents_stream.monitor.tally import ENDINGS, FLOW, Tally, figures, label_mix, summed
-from agents_stream.monitor.terms import tag, words
+from agents_stream.monitor.tally import FLOW, Tally, figures, label_mix, summed
+from agents_stream.monitor.terms import name_in, tag
 from agents_stream.monitor.views import (
+    STATUSES,
+    AlertingState,
     Attempt,
+    FilterChoices,
     Point,
     Pulse,
     Run,
@@ -42,14 +47,11 @@ from agents_stream.monitor.views import (
 
 __all__ = ["STATUSES", "RunStore", "Store", "store_path"]
 
-STATUSES = (*ENDINGS, "running", "waiting")
 MAX_PAGE = 1000
 MAX_POINTS = 1000
-MAX_SEARCH_WORDS = 32
+MAX_CHOICES = 200
 SILENT_SECONDS = 15
 """A monitor that has written nothing for this long counts as down."""
-_NOTHING = "="
-"""A term that no run has, for a search with no word in it."""
 
 
 class RunStore:
@@ -61,6 +63,14 @@ class RunStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._snapshot: sqlite3.Connection | None = None
+
+    @contextmanager
+    def snapshot(self) -> Iterator["RunStore"]:
+        """Yield a store whose calls all see the file as it is now, for use in this thread."""
+        frozen = copy.copy(self)
+        with self._reading() as frozen._snapshot:
+            yield frozen
 
     def runs(
         self,
@@ -73,35 +83,55 @@ class RunStore:
         text: str | None = None,
         cursor: str | None = None,
         limit: int = 50,
+        count: bool = False,
+        **more: Any,
     ) -> RunPage:
         """Return a page of the runs that match every given filter, newest first.
 
-        `node` is any node that the run has reached. `since` and `until` apply to its start. `text`
-        is the start of a run ID, or whole words from the run's event, outputs and errors.
+        `RunFilter` describes the filters, and has `more`. `count` also counts all the matches.
         """
-        if status and status not in STATUSES:
-            fix = suggest(status, STATUSES)
-            raise AgentsStreamError(f"'{clip(status, 80)}' is not a run's status. {fix}")
+        wanted = RunFilter(
+            status=status, node=node, since=since, until=until, event_id=event_id, text=text, **more
+        )
         if cursor and not re.fullmatch(r"[0-9]{1,18}", cursor):
             raise AgentsStreamError("That is no cursor. Pass the `next` of the page before.")
-        limit, text = max(1, min(limit, MAX_PAGE)), well_formed(text or "").strip()
-        first = microseconds(since) if since else 0
-        stop = min(microseconds(until) if until else LAST_ID, int(cursor or LAST_ID))
-        tags = [tag(kind, name) for kind, name in (("status", status), ("node", node)) if name]
-        terms = [*tags, *(list(dict.fromkeys(words(text)))[:MAX_SEARCH_WORDS] or [_NOTHING])]
-        terms = terms if text else tags
-        event = None if event_id in (None, "") else well_formed(str(event_id))
+        limit = max(1, min(limit, MAX_PAGE))
         with self._reading() as database:
-            ids = _find(database, terms, event, None, range(first, stop), limit + 1)
-            if re.fullmatch(r"[0-9a-f]{6,32}", text):
-                ids += _find(database, tags, event, text, range(first, stop), limit + 1)
-            ids = sorted(set(ids), reverse=True)
+            if wanted.needs_format_2 and format_of(database, self.path) < 2:
+                raise SetupError(
+                    f"The store {self.path} is from an earlier release, which lacks this filter. "
+                    "`agents-stream monitor FLOW` upgrades it when it starts."
+                )
+            query, values = wanted.run_ids(before=int(cursor or LAST_ID))
+            ids = [each for (each,) in database.execute(f"{query} LIMIT {limit + 1}", values)]
             query = "SELECT summary FROM runs WHERE id = ?"
             rows = [database.execute(query, [each]).fetchone() for each in ids[:limit]]
-        return RunPage(
-            runs=[Run.model_validate_json(summary) for (summary,) in rows],
-            next=str(ids[limit - 1]) if len(ids) > limit else None,
-        )
+            page = RunPage(
+                runs=[Run.model_validate_json(summary) for (summary,) in rows],
+                next=str(ids[limit - 1]) if len(ids) > limit else None,
+            )
+            if count:
+                page.total = database.execute(*wanted.total()).fetchone()[0]
+            if count and wanted.by == "step":
+                page.hits = int(database.execute(*wanted.hits()).fetchone()[0])
+        return page
+
+    def choices(self) -> FilterChoices:
+        """Return the labels, guardrails and other values that the stored runs can be found by."""
+        query = f"SELECT term FROM terms WHERE term > ?1 AND term < ?1 || 'g' LIMIT {MAX_CHOICES}"
+        with self._reading() as database:
+            vocabulary = "temp.terms USING fts5vocab (main, search, row)"
+            database.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS {vocabulary}")
+
+            def names(kind: str) -> list[str]:
+                return [name_in(term) for (term,) in database.execute(query, [tag(kind, "")])]
+
+            kinds = ("node", "label", "guardrail", "tool_error", "version", "tenant")
+            return FilterChoices(
+                **{kind: names(kind) for kind in kinds},
+                has_children="True" in names("children"),
+                removed_before=self._fact("removed_before"),
+            )
 
     def run(self, run_id: str) -> RunDetail | None:
         """Return a run with every attempt of its steps, or None if it is not in the store."""
@@ -173,11 +203,14 @@ class RunStore:
             rows = database.execute(query, [firing, max(1, min(limit, MAX_PAGE))]).fetchall()
         return [Alert.model_validate_json(alert) for (alert,) in rows]
 
+    def alerting(self) -> AlertingState:
+        """Return the state of each alert rule and webhook."""
+        rules, webhooks = self._fact("rule_states") or [], self._fact("webhook_health") or []
+        return AlertingState(rules=rules, webhooks=webhooks, monitor=self.pulse())
+
     def pulse(self) -> Pulse:
         """Return the monitor's latest heartbeat. It is not `alive` after SILENT_SECONDS."""
-        with self._reading() as database:
-            row = database.execute("SELECT value FROM facts WHERE name = 'pulse'").fetchone()
-        pulse = Pulse.model_validate_json(row[0]) if row else Pulse()
+        pulse = Pulse.model_validate(self._fact("pulse") or {})
         if pulse.seen_at and time.time() - pulse.seen_at.timestamp() > SILENT_SECONDS:
             pulse.alive = False
         return pulse
@@ -215,14 +248,22 @@ class RunStore:
             row = database.execute(query, [WIDTHS[0], since - WIDTHS[0], until, node]).fetchone()
         return min(row[0], until) if row else None
 
+    def _fact(self, name: str) -> Json:
+        with self._reading() as database:
+            row = database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
+        return from_json(row[0]) if row else None
+
     @contextmanager
     def _reading(self) -> Iterator[sqlite3.Connection]:
+        if self._snapshot:
+            yield self._snapshot
+            return
         try:
             if self.path.exists():
                 address = f"{self.path.resolve().as_uri()}?mode=ro"
                 with closing(sqlite3.connect(address, uri=True)) as database:
                     database.execute("BEGIN")  # one snapshot for all of a call's queries
-                    if has_tables(database, self.path):
+                    if format_of(database, self.path):
                         yield database
                         return
         except sqlite3.DatabaseError as error:
@@ -234,36 +275,6 @@ class RunStore:
 
 Store = RunStore
 """The earlier name of `RunStore`, kept for code that imports it."""
-
-
-def _find(
-    database: sqlite3.Connection,
-    terms: list[str],
-    event_id: str | None,
-    run_id_start: str | None,
-    ids: range,
-    limit: int,
-) -> list[int]:
-    """Return the row IDs, within `ids`, of the newest runs that match."""
-    if terms and not (event_id or run_id_start):
-        query = f"""
-            SELECT {LAST_ID} - rowid FROM search
-            WHERE search MATCH ? AND rowid > ? AND rowid <= ? ORDER BY rowid LIMIT ?"""
-        every = " ".join(f'"{term}"' for term in terms)
-        rows = database.execute(query, [every, LAST_ID - ids.stop, LAST_ID - ids.start, limit])
-        return [found for (found,) in rows]
-    # Few runs match an ID, so scanning their own terms is quicker than the search index.
-    conditions: list[tuple[str, str | int]] = [("instr(terms, ?)", f" {term} ") for term in terms]
-    key = "id"
-    if event_id:
-        conditions.append(("event_id = ?", event_id))
-    if run_id_start:
-        conditions += [("run_id >= ?", run_id_start), ("run_id < ?", f"{run_id_start}g")]
-        key = "+id"  # keeps SQLite from walking through all runs in order
-    conditions += [(f"{key} >= ?", ids.start), (f"{key} < ?", ids.stop)]
-    where = " AND ".join(condition for condition, _ in conditions)
-    query = f"SELECT id FROM runs WHERE {where} ORDER BY {key} DESC LIMIT {limit}"
-    return [found for (found,) in database.execute(query, [value for _, value in conditions])]
 
 
 def _seconds(since: datetime | None, until: datetime | None) -> tuple[float, float]:

@@ -50,10 +50,20 @@ def of_ending(status: str, duration_ms: float) -> Tally:
 def of_work(trace: Trace) -> Tally:
     """Return a step's usage and guardrail matches, which count for both its node and its flow."""
     tally: Tally = {name: amount for name, amount in vars(trace.usage).items() if amount}
-    for span in trace.spans:
-        if isinstance(check := span.attributes.get("agents_stream.guardrail.check"), str):
-            add(tally, {f"guardrail:{check[:40]}": 1})
-    return tally
+    for check in checks_matched(trace):
+        add(tally, {f"guardrail:{check}": 1})
+    return tally | of_memory(trace)
+
+
+def of_memory(trace: Trace) -> Tally:
+    """Return whether the step asked its agent's memory, whoever answered in the end."""
+    has_asked = any("agents_stream.memory.source" in span.attributes for span in trace.spans)
+    return {"memory_lookups": 1} if has_asked else {}
+
+
+def checks_matched(trace: Trace) -> list[str]:
+    checks = (span.attributes.get("agents_stream.guardrail.check") for span in trace.spans)
+    return [check[:40] for check in checks if isinstance(check, str)]
 
 
 def of_step(trace: Trace, labels: Labels) -> Tally:
@@ -94,8 +104,9 @@ def label_mix(tally: Tally) -> dict[str, dict[str, int]]:
 
 def figures(tally: Tally, node: str) -> Figures:
     usage = Usage.model_validate({name: tally.get(name, 0) for name in Usage.model_fields})
-    counts = {name: int(tally.get(name, 0)) for name in (*ENDINGS, "started", "repeats")}
-    answered = counts["succeeded"] if node != FLOW else 0
+    counts = {name: int(tally.get(name, 0)) for name in (*ENDINGS, "started", "retried", "repeats")}
+    # A step that waits for a person has asked its memory, and has not finished.
+    reached = max(finished(tally), tally.get("memory_lookups", 0)) if node != FLOW else 0
     return Figures(
         **counts,
         finished=finished(tally),
@@ -103,7 +114,7 @@ def figures(tally: Tally, node: str) -> Figures:
         p95_ms=percentile(tally, 95),
         p99_ms=percentile(tally, 99),
         usage=usage,
-        memory_share=min(usage.memory_answers / answered, 1) if answered else None,
+        memory_share=min(usage.memory_answers / reached, 1) if reached else None,
         guardrail_matches=dict(_under(tally, "guardrail:")),
     )
 

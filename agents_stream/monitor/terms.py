@@ -1,6 +1,6 @@
-"""Builds the search terms of a run from its words, its status and its nodes.
+"""Builds the search terms of a run from its words, and from tags such as its status and nodes.
 
-All three are in one full-text index, so any mix of filters is a single index query.
+All are in one full-text index, so any mix of filters is a single index query.
 """
 
 import re
@@ -8,8 +8,11 @@ import unicodedata
 from collections.abc import Iterator
 
 from agents_stream.core.jsonio import Json
+from agents_stream.engine.records import Trace
+from agents_stream.monitor.tally import ENDINGS, Labels, checks_matched
 
 MAX_CHARACTERS = 4000
+MAX_NAME = 200
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]{{1,64}}")
@@ -28,9 +31,36 @@ def text_of(value: Json) -> str:
     return " ".join(_leaves(value))[:MAX_CHARACTERS]
 
 
-def tag(kind: str, name: str) -> str:
-    """Return the term for a status or a node. It holds `=`, so no word can be mistaken for it."""
-    return f"{kind}={name.encode(errors='replace').hex()}"
+def tag(kind: str, name: str | bool) -> str:
+    """Return the term for a status, a node or such. It holds `=`, so it is unlike any word."""
+    # The index would split a term at an underscore.
+    return f"{kind.replace('_', '')}={str(name).encode(errors='replace').hex()}"
+
+
+def name_in(term: str) -> str:
+    """Return the name that a tag was made from."""
+    return bytes.fromhex(term.partition("=")[2]).decode()
+
+
+def tags_of_step(trace: Trace, labels: Labels) -> list[str]:
+    """Return what a step can be found by. A guardrail or a tool comes once for each time."""
+    kinds = [trace.status] if trace.status in ENDINGS else []
+    kinds += ["model_call"] if trace.usage.model_calls else []
+    kinds += ["memory_answer"] if trace.usage.memory_answers else []
+    return [
+        *(tag("step", kind) for kind in kinds),
+        *(tag("label", f"{trace.node}.{output}={value}") for output, value in labels.items()),
+        *(tag("guardrail", check) for check in checks_matched(trace)),
+        *(tag("tool_error", tool) for tool in _tools_failed(trace)),
+    ]
+
+
+def _tools_failed(trace: Trace) -> Iterator[str]:
+    # A guardrail that blocks a call ends its span with an error too.
+    block = trace.error.message if trace.error and trace.status == "blocked" else None
+    for span in trace.spans:
+        if span.error not in (None, block) and (tool := span.attributes.get("gen_ai.tool.name")):
+            yield str(tool)[:MAX_NAME]
 
 
 def _leaves(value: Json) -> Iterator[str]:

@@ -1,13 +1,15 @@
 """The records that `RunStore` returns, which the studio's API also serves."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from agents_stream.core.data import Data, Omissible
+from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import Trace
 from agents_stream.steps.context import Cause, Status, Usage
 
 RunStatus: TypeAlias = Status | Literal["running", "waiting"]
+STATUSES: tuple[RunStatus, ...] = (*get_args(Status), "running", "waiting")
 
 
 class Run(Data):
@@ -35,12 +37,33 @@ class Run(Data):
     """The run that called this one, if it is a child run."""
     traceparent: Omissible = None
     """The W3C `traceparent` of the span that the run is part of, if its event named one."""
+    tenant: Omissible = None
+    retried_by: Omissible = None
+    """The run that has retried this one, which stays `failed`."""
 
 
 class RunPage(Data):
     runs: list[Run]
     next: str | None
     """The `cursor` for older runs, if there are any."""
+    total: int | None = None
+    """The number of runs that match, on all pages. Null unless it was asked for."""
+    hits: int | None = None
+    """With `total` and `by=step`: the steps, guardrail matches or tool errors that match."""
+
+
+class FilterChoices(Data):
+    """The values that the stored runs have, for each of the list's filters. Up to 200 of each."""
+
+    node: list[str]
+    label: list[str]
+    guardrail: list[str]
+    tool_error: list[str]
+    version: list[str]
+    tenant: list[str]
+    has_children: bool
+    removed_before: datetime | None
+    """Retention has removed runs that ended before this, which the figures still count."""
 
 
 class Attempt(Data):
@@ -63,6 +86,8 @@ class Figures(Data):
     succeeded: int
     blocked: int
     failed: int
+    retried: int = 0
+    """The part of `failed` that has been retried since. It is always 0 for a node."""
     started: int
     """The number of runs that began. It is always 0 for a node."""
     repeats: int
@@ -72,7 +97,7 @@ class Figures(Data):
     p99_ms: float | None
     usage: Usage
     memory_share: float | None
-    """The share of a node's successful steps that were answered from memory."""
+    """The share of a node's steps that were answered from memory, however they went on."""
     guardrail_matches: dict[str, int]
     """The number of matches for each check."""
 
@@ -100,6 +125,41 @@ class Pulse(Data):
     """Null if no monitor has ever written this store."""
     lag: int | None = None
     """The number of trace records that are still unread. Null while Kafka can't be reached."""
+    read_until: datetime | None = None
+    """Every trace that Kafka had at this time is in the store. Null until it has caught up."""
     read: int = 0
     malformed: int = 0
     """The number of records that were skipped because they were not valid traces."""
+
+
+class RuleState(Data):
+    """What the monitor last found for an alert rule."""
+
+    name: str
+    settings: dict[str, Json]
+    """The rule's keys, with their defaults. Times are in seconds."""
+    state: Literal["ok", "firing", "clearing", "unknown"]
+    """`clearing`: it fires until `clear_after` is over. `unknown`: Kafka has yet to be read."""
+    value: float | None
+    """Null if there is nothing to measure, or less than `min_count`."""
+    since: datetime | None
+    """The start of the window that `value` covers, for a rule that has one."""
+
+
+class WebhookHealth(Data):
+    name: str
+    problem: str | None
+    """Why it takes no messages, or null if it does."""
+    pending: int = 0
+    delivered: int = 0
+    failed: int = 0
+    """Attempts, of which a message may have many."""
+    dropped: int = 0
+
+
+class AlertingState(Data):
+    """Rules and webhooks as the monitor last saw them. `monitor` tells how long ago that was."""
+
+    rules: list[RuleState]
+    webhooks: list[WebhookHealth]
+    monitor: Pulse

@@ -17,12 +17,13 @@ from agents_stream.core.log import log
 from agents_stream.monitor.alert import Alert
 from agents_stream.monitor.batch import UPDATE_SEARCH, TraceBatch, Windows
 from agents_stream.monitor.config import MonitorConfig
+from agents_stream.monitor.migration import upgrade
 from agents_stream.monitor.parsing import parse_trace
 from agents_stream.monitor.schema import (
     LATER_TABLES,
     TABLES,
     WIDTHS,
-    has_tables,
+    format_of,
     microseconds,
     unusable,
 )
@@ -74,14 +75,16 @@ class StoreWriter:
                     for ending in ("", "-wal", "-shm"):
                         Path(f"{path}{ending}").unlink(missing_ok=True)
                 database = stack.enter_context(closing(sqlite3.connect(path)))
-                is_new = not has_tables(database, path)
+                found = format_of(database, path)
                 # A power cut may undo the last commits. Their offsets are undone with them.
                 database.executescript(
                     f"""PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
                     PRAGMA cache_size = -{_CACHE_KB}; PRAGMA wal_autocheckpoint = 8000;
                     PRAGMA secure_delete = ON;
-                    {TABLES if is_new else ""} {LATER_TABLES}"""
+                    {"" if found else TABLES} {LATER_TABLES}"""
                 )
+                if found == 1:
+                    upgrade(database)
                 writer = cls(path, database)
             yield writer
 
@@ -151,14 +154,15 @@ class StoreWriter:
                 if not (rows := self._database.execute(query, limits).fetchall()):
                     break
                 after = rows[-1][0]
-                self._delete_runs(
-                    [
-                        (run, terms)
-                        for run, summary, terms in rows
-                        if waiting not in terms
-                        and Run.model_validate_json(summary).updated_at.timestamp() < cutoff
-                    ]
-                )
+                expired = [
+                    (run, terms)
+                    for run, summary, terms in rows
+                    if waiting not in terms
+                    and Run.model_validate_json(summary).updated_at.timestamp() < cutoff
+                ]
+                if expired:
+                    self._delete_runs(expired)
+                    self._set("removed_before", cutoff)
             yield
         with self._transaction():
             # Tallies outlive a short retention, since alert rules look further back.

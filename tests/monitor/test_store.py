@@ -174,7 +174,7 @@ def test_the_store_sums_up_each_nodes_figures(store, writing):
         last(5, "blocked", spans=[match]),
     )
     sort = store.totals().nodes["sort"]
-    assert (sort.memory_share, sort.guardrail_matches) == (0.25, {"pii": 3})
+    assert (sort.memory_share, sort.guardrail_matches) == (0.2, {"pii": 3})
     assert (sort.usage.model_calls, sort.usage.cost, sort.blocked) == (2, 0.25, 1)
     assert store.labels() == {"sort": {"topic": {"card": 2, "(other)": 1}, "urgent": {"true": 1}}}
 

@@ -34,3 +34,19 @@ def trace(n, node="sort", status="succeeded", *, at=None, ms=10, **fields):
 def last(n, status="succeeded", **fields):
     """A run of one step."""
     return trace(n, status=status, ends=status, **fields)
+
+
+def span(error=None, **attributes):
+    return {"name": "x", "started_at": ago(1).isoformat(), "error": error, "attributes": attributes}
+
+
+def matched(check):
+    return span(**{"agents_stream.guardrail.check": check})
+
+
+def tool_call(tool, error=None):
+    return span(error, **{"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool})
+
+
+def recall(source):
+    return span(**{"agents_stream.memory.source": source})

@@ -11,6 +11,7 @@ from agents_stream.engine.records import Escalation
 from agents_stream.flow.webhooks import Webhook
 from agents_stream.monitor.alerting import Alerting
 from agents_stream.monitor.config import MonitorConfig
+from agents_stream.monitor.views import WebhookHealth
 from agents_stream.monitor.webhooks.messages import Message, of_alert, of_escalation
 from agents_stream.monitor.webhooks.outbox import Outbox, Pending, forget_others
 from agents_stream.monitor.webhooks.sender import Sender
@@ -40,7 +41,7 @@ class Webhooks:
         self._tasks: dict[str, asyncio.Task[NoReturn]] = {}
 
     async def run(self) -> NoReturn:
-        applied = None
+        applied = stored = None
         try:
             while True:
                 if (declared := self._config().settings.webhooks) != applied:
@@ -48,9 +49,19 @@ class Webhooks:
                 for task in [task for task in self._tasks.values() if task.done()]:
                     task.result()  # raises what ended it
                 await self._find_messages()
+                if (health := [self._health_of(name) for name in declared]) != stored:
+                    self._writer.set_fact("webhook_health", stored := health)
                 await asyncio.sleep(POLL_SECONDS)
         finally:
             await cancel_and_wait(self._tasks.values())
+
+    def _health_of(self, name: str) -> WebhookHealth:
+        if not (sender := self.senders.get(name)):
+            problem = f"The webhook '{name}' has no URL, so nothing is sent to it."
+            return WebhookHealth(name=name, problem=problem)
+        counts = {str(outcome): count for outcome, count in sender.outbox.counts.items()}
+        pending = len(sender.outbox.pending)
+        return WebhookHealth(name=name, problem=sender.problem, pending=pending, **counts)
 
     async def _apply(self, declared: dict[str, Webhook]) -> None:
         """Restart the senders whose settings have changed. They keep their pending messages."""

@@ -1,9 +1,11 @@
 from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from agents_stream.monitor.alert import Alert
-from agents_stream.monitor.views import Point, Totals
+from agents_stream.monitor.overview import Overview, overview_of
+from agents_stream.monitor.views import AlertingState, Point, Totals
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.studio.routes.common import TheStudio
@@ -41,6 +43,20 @@ def read_series(
 ) -> list[Point]:
     """The same in even steps of time, for one node or else for the flow."""
     return studio.store.series(since, until, node=node, points=points)
+
+
+@router.get("/metrics/overview")
+def read_overview(
+    studio: TheStudio, minutes: Annotated[int, Query(ge=1, le=400 * 1440)] = 15
+) -> Overview:
+    """The totals, series and labels of the last minutes, all from one reading of the store."""
+    return overview_of(studio.store, minutes * 60)
+
+
+@router.get("/alerts/state")
+def read_alerting(studio: TheStudio) -> AlertingState:
+    """Each rule's state and latest value, and each webhook's deliveries."""
+    return studio.store.alerting()
 
 
 @router.get("/alerts")

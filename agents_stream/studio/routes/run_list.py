@@ -1,11 +1,11 @@
-"""The route that lists runs, from the monitor's store."""
+"""The routes that list runs, from the monitor's store."""
 
-from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 
-from agents_stream.core.jsonio import Json
-from agents_stream.monitor.views import RunPage
+from agents_stream.monitor.filters import RunFilter
+from agents_stream.monitor.views import FilterChoices, RunPage
 from agents_stream.studio.routes.common import TheStudio
 
 router = APIRouter(tags=["Runs"])
@@ -14,15 +14,20 @@ router = APIRouter(tags=["Runs"])
 @router.get("/runs")
 def list_runs(
     studio: TheStudio,
-    status: str | None = None,
-    node: str | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    event_id: str | None = None,
-    text: str | None = None,
+    wanted: Annotated[RunFilter, Depends()],
     cursor: str | None = None,
     limit: int = 50,
+    count: bool = False,
 ) -> RunPage:
-    """From the monitor's store, newest first. `text` is the start of a run ID, or whole words."""
-    filters: dict[str, Json] = {"status": status, "node": node, "event_id": event_id, "text": text}
-    return studio.store.runs(**filters, since=since, until=until, cursor=cursor, limit=limit)
+    """From the monitor's store, newest first. `text` is the start of a run ID, or whole words.
+
+    `label` is `node.output=value`. `guardrail` and `tool_error` may be `*`. `by` says what lies
+    between `since` and `until`: a run's start, its end, or one step that meets the step filters.
+    """
+    return studio.store.runs(**vars(wanted), cursor=cursor, limit=limit, count=count)
+
+
+@router.get("/run-filters")
+def list_filter_choices(studio: TheStudio) -> FilterChoices:
+    """The nodes, labels, guardrails, failed tools, versions and tenants of the stored runs."""
+    return studio.store.choices()
