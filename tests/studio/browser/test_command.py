@@ -102,8 +102,8 @@ async def test_add_an_agent_run_it_and_read_its_trace(start_studio, page, flow_f
     await field(page, "Status").select_option("failed")
     await expect(page.get_by_text("No run matches")).to_be_visible()
     await visit(page, "Overview")
-    await expect(page.locator(".tile", has_text="Succeeded")).to_have_text("Succeeded1")
-    await expect(page.get_by_role("img", name="Runs a minute")).to_be_visible()
+    await expect(page.locator(".tile", has_text="Succeeded")).to_have_text(["Succeeded1"] * 2)
+    await expect(page.get_by_role("group", name="Runs that ended")).to_be_visible()
     await visit(page, "Canvas")
     await expect(page.locator(".node[data-node=reply]")).to_contain_text("1 done")
 

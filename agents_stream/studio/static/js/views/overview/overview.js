@@ -1,23 +1,14 @@
 import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
-import { mark } from "../../flow/kinds.js";
-import { everyNode, graphOf } from "../../flow/structure.js";
 import { href, note } from "../../routes.js";
-import { monitorGap } from "../../services.js";
 import { h, redraw } from "../../ui/dom.js";
-import {
-  NONE,
-  ago,
-  compact,
-  cost,
-  count,
-  duration,
-  percent,
-  titled,
-  tokensOf,
-} from "../../ui/format.js";
-import { badge, card, notice, select, table, toneOf } from "../../ui/widgets.js";
-import { chart } from "./chart.js";
+import { clock } from "../../ui/format.js";
+import { notice, select, tabs } from "../../ui/widgets.js";
+import { alertsPage, firingAlerts, loadAlerts } from "./alerts.js";
+import { chartsOf } from "./charts.js";
+import { monitorNotice } from "./monitor_notice.js";
+import { labelTable, nodeTable, tenantTable } from "./tables.js";
+import { allTimeTiles, periodTiles, presentTiles } from "./tiles.js";
 
 const PERIODS = [
   [15, "Last 15 minutes"],
@@ -25,171 +16,97 @@ const PERIODS = [
   [1440, "Last 24 hours"],
   [10_080, "Last 7 days"],
 ];
-const ENDINGS = ["succeeded", "blocked", "failed"];
-const LINES = [...ENDINGS, "waiting", "running"];
-const NO_RUN = {
-  skipped: "Records that input.when or input.tombstones passed over.",
-  duplicates: "Events whose ID had been seen already.",
-  merged: "Events that went into another event's run, as part of its burst.",
-  delivered: "Events that a wait took.",
-  queued: "Events that have yet to get their turn in a conversation.",
-  expired: "Input that expired before it was read.",
-};
-const KEY_OWNER = "conversation-keys";
+const FEW_FAILURES = 2000;
 
-export function overviewView({ query, signal }) {
-  const [tiles, alerts, charts, nodes, gap, outage] = [
-    h(".stack"),
-    h("div"),
-    h(".charts"),
-    h("div"),
-    h("div"),
-    h("div"),
-  ];
-  let [minutes, ledger, totals] = [Number(query.minutes) || 15, null, null];
-
-  const drawNodes = () =>
-    redraw(nodes, [totals?.nodes, ledger?.nodes], () =>
-      nodeTable(totals?.nodes ?? {}, ledger?.nodes ?? {}),
-    );
-
-  async function loadLedger() {
-    redraw(tiles, (ledger = await api.get("ledger")), ledgerOf);
-    drawNodes();
-  }
-
-  async function loadFigures() {
-    const since = new Date(Date.now() - minutes * 60_000).toISOString();
-    const loaded = await Promise.all([
-      api.get("metrics/totals", { since }),
-      api.get("metrics/series", { since }),
-      api.get("alerts"),
-    ]);
-    totals = loaded[0];
-    redraw(charts, loaded[1], chartsOf);
-    redraw(alerts, loaded[2], alertsOf);
-    drawNodes();
-  }
-
-  const warn = (element, text) =>
-    redraw(element, text ?? null, () => text && notice("caution", text));
-  poll(signal, 2, loadLedger, (error) => warn(outage, error?.message));
-  const refresh = poll(signal, 3, loadFigures, (error) =>
-    warn(gap, error?.message ?? monitorGap()),
-  );
-  const period = select(
-    "Period",
-    PERIODS,
-    minutes,
-    (value) => ((minutes = value), note(["overview"], { minutes }), refresh()),
-  );
-  redraw(tiles, null, ledgerOf);
+export function overviewView(route) {
+  const isAlerts = route.parts[0] === "alerts";
+  const links = { "#/overview": "Figures", "#/overview/alerts": "Alerts" };
   return h(
     ".view",
-    h(".toolbar", h("h2.grow", "Overview"), period),
-    h(".page", outage, gap, tiles, charts, alerts, nodes),
+    h(".toolbar", tabs(links, href(isAlerts ? ["overview", "alerts"] : ["overview"]))),
+    h(".page.overview", isAlerts ? alertsPage(route) : figuresPage(route)),
   );
 }
 
-function ledgerOf(ledger) {
-  const tile = (name, about) =>
-    h(
-      LINES.includes(name) ? "a.tile" : ".tile",
-      { href: LINES.includes(name) ? href(["runs"], { status: name }) : null, title: about },
-      h("span", LINES.includes(name) && h("span.dot", { "data-tone": toneOf(name) }), titled(name)),
-      h("strong", ledger ? count(ledger[name]) : NONE),
+function figuresPage({ query, signal }) {
+  const [trouble, firing, present, since, tiles, nodes, labels, allTime, tenants] = Array.from(
+    { length: 9 },
+    () => h(".stack"),
+  );
+  const charts = h(".charts");
+  let minutes = PERIODS.find(([each]) => each === Number(query.minutes))?.[0] ?? 15;
+  // What could not be read is null, so that no old figure stands as a current one.
+  const known = { ledger: null, overview: null, alerts: null, letters: null, tenants: null };
+  const errors = {};
+
+  function draw() {
+    const { ledger, overview, letters } = known;
+    const paused = Object.entries(ledger?.nodes ?? {}).filter(([, node]) => node.paused);
+    const said = [...new Set(Object.values(errors)), monitorNotice(overview?.monitor)];
+    said.push(...paused.map(([name, node]) => `'${name}' is paused. ${node.paused}`));
+    redraw(trouble, said, () => said.map((text) => text && notice("caution", text)));
+    redraw(firing, known.alerts, firingAlerts);
+    redraw(present, [ledger, letters], () => presentTiles(ledger, letters));
+    redraw(allTime, [ledger, overview?.retried_ever], () => allTimeTiles(ledger, overview));
+    redraw(tenants, known.tenants, tenantTable);
+    const { monitor, points, ...period } = overview ?? {};
+    redraw(since, period.since ?? null, (time) => time && h("span.muted", `since ${clock(time)}`));
+    redraw(tiles, period, periodTiles);
+    redraw(nodes, [period, ledger?.nodes], () => nodeTable(period, ledger?.nodes ?? {}));
+    redraw(labels, period, labelTable);
+    // Bars that moved would open other runs than those that are pointed at.
+    if (!points || !charts.querySelector("svg:hover, :focus-visible"))
+      redraw(charts, points ?? null, () => points && chartsOf(points));
+  }
+
+  const follow = (name, seconds, load) =>
+    poll(
+      signal,
+      seconds,
+      async () => (known[name] = await load()),
+      (error) => {
+        errors[name] = error?.message;
+        if (error) known[name] = null;
+        draw();
+      },
     );
-  const shares = LINES.filter((name) => ledger?.[name] > 0).map((name) =>
-    h("span.bar", { "data-tone": toneOf(name), style: { "flex-grow": ledger[name] } }),
-  );
-  const paused = Object.entries(ledger?.nodes ?? {}).filter(([, node]) => node.paused);
-  const all = [
-    tile("received", "Runs begun since the flow's first: the sum of the next five."),
-    LINES.map((name) => tile(name)),
-    tile("backlog", "Input that no worker has taken yet."),
-    Object.entries(NO_RUN)
-      .filter(([name]) => ledger?.[name])
-      .map(([name, about]) => tile(name, about)),
-  ];
+
+  async function loadOverview() {
+    const asked = minutes;
+    const overview = await api.get("metrics/overview", { minutes });
+    return asked === minutes ? overview : null;
+  }
+
+  // Many dead letters take long to read. While they are few, each change has them counted anew.
+  const recount = follow("letters", 30, async () => {
+    const { causes } = await api.get("dead-letters");
+    return causes.reduce((sum, cause) => sum + cause.count, 0);
+  });
+  follow("ledger", 2, async () => {
+    const ledger = await api.get("ledger");
+    const { failed, received } = known.ledger ?? ledger;
+    const mayDiffer = ledger.failed !== failed || (known.letters && ledger.received !== received);
+    if (mayDiffer && ledger.failed < FEW_FAILURES) recount();
+    return ledger;
+  });
+  follow("alerts", 3, loadAlerts);
+  follow("tenants", draft.saved.content?.input?.tenant ? 3 : 60, () => api.get("tenants"));
+  const refresh = follow("overview", 3, loadOverview);
+
+  const period = select("Period", PERIODS, minutes, (value) => {
+    [minutes, known.overview] = [Number(value), null];
+    note(["overview"], { minutes });
+    draw();
+    refresh();
+  });
+  draw();
+  const part = (name, heading, ...body) =>
+    h("section.stack", { "aria-label": name }, h(".row", heading ?? h("h2", name)), body);
   return [
-    paused.map(([name, node]) => notice("caution", `'${name}' is paused. ${node.paused}`)),
-    h("section.card", { "aria-label": "Ledger" }, h(".tiles", all), h(".shares", shares)),
+    trouble,
+    firing,
+    part("Right now", null, present),
+    part("The period", [period, since], tiles, charts, nodes, labels),
+    part("Since the flow began", null, allTime, tenants),
   ];
-}
-
-function chartsOf(points) {
-  const nothing = "No run ended in this period.";
-  const perMinute = ENDINGS.map((name) => ({
-    label: name,
-    tone: toneOf(name),
-    read: (point) => (point[name] * 60) / point.seconds,
-  }));
-  const latencies = [
-    { label: "median", tone: "busy", read: (point) => point.p50_ms },
-    { label: "95th percentile", tone: "waiting", read: (point) => point.p95_ms },
-  ];
-  const isPriced = points.some((point) => point.usage.cost);
-  const spent = isPriced ? (point) => point.usage.cost : (point) => tokensOf(point.usage);
-  const spending = [
-    {
-      label: isPriced ? "cost" : "tokens, since no model has a price",
-      tone: "accent",
-      read: (point) => (spent(point) * 60) / point.seconds,
-    },
-  ];
-  return [
-    chart("Runs a minute", points, perMinute, { format: compact, nothing }),
-    chart("Time from event to result", points, latencies, {
-      format: duration,
-      lines: true,
-      nothing,
-    }),
-    chart("Cost a minute", points, spending, {
-      format: isPriced ? cost : compact,
-      nothing: "No model was called in this period.",
-    }),
-  ];
-}
-
-function alertsOf(alerts) {
-  const columns = [
-    ["State", (alert) => badge(alert.status)],
-    ["Rule", (alert) => alert.rule],
-    ["What happened", (alert) => alert.message, "wide"],
-    ["Raised", (alert) => ago(alert.raised_at), "number"],
-  ];
-  return alerts.length
-    ? card("Alerts", table(columns, alerts))
-    : card(
-        "Alerts",
-        null,
-        h("span.muted", "None has been raised. Rules go in the flow's settings, under Monitor."),
-      );
-}
-
-function nodeTable(figures, statuses) {
-  const linkTo = (name) => href(name === KEY_OWNER ? ["canvas"] : ["canvas", name]);
-  const some = (number) => (number ? count(number) : h("span.muted", NONE));
-  const figure = (title, read) => [
-    title,
-    ({ name }) => (Object.hasOwn(figures, name) ? read(figures[name]) : some(0)),
-    "number",
-  ];
-  const columns = [
-    ["Node", ({ name, type }) => h("a.row", { href: linkTo(name) }, mark(type), name), "wide"],
-    ["Lag", ({ name }) => some(statuses[name]?.lag), "number"],
-    ["Waits", ({ name }) => some(statuses[name]?.waits), "number"],
-    ...ENDINGS.map((name) => figure(titled(name), (own) => some(own[name]))),
-    figure("Median", (own) => duration(own.p50_ms)),
-    figure("95th", (own) => duration(own.p95_ms)),
-    figure("Guardrail matches", (own) =>
-      some(Object.values(own.guardrail_matches).reduce((a, b) => a + b, 0)),
-    ),
-    figure("From memory", (own) => (own.memory_share ? percent(own.memory_share) : some(0))),
-    figure("Tokens", (own) => some(tokensOf(own.usage))),
-    figure("Cost", (own) => (own.usage.cost ? cost(own.usage.cost) : some(0))),
-  ];
-  const [start, ...nodes] = everyNode(graphOf(draft.saved.content ?? {}));
-  const owner = Object.hasOwn(statuses, KEY_OWNER) ? [{ name: KEY_OWNER, type: "wait" }] : [];
-  return card("Nodes", table(columns, [start, ...owner, ...nodes]));
 }

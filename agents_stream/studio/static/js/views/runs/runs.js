@@ -1,47 +1,58 @@
 import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
-import { nodeNames } from "../../flow/structure.js";
+import { everyEdge, findNode, graphOf } from "../../flow/structure.js";
 import { href, note } from "../../routes.js";
-import { monitorGap } from "../../services.js";
 import { h, redraw } from "../../ui/dom.js";
-import { NONE, clock, compact, cost, duration, tokensOf } from "../../ui/format.js";
-import { badge, button, empty, notice, select, table, tabs } from "../../ui/widgets.js";
+import { NONE, clock, compact, cost, count, duration, plural, tokensOf } from "../../ui/format.js";
+import { badge, button, empty, notice, table, tabs } from "../../ui/widgets.js";
+import { monitorNotice } from "../overview/monitor_notice.js";
 import { deadLetters } from "./dead_letters.js";
+import { filterChips, filterSelects, filtersIn } from "./filters.js";
 import { runView } from "./run.js";
 import { askToStartRun } from "./start.js";
 
 const TABS = { "#/runs": "All runs", "#/runs/dead": "Dead letters" };
-const STATUSES = ["succeeded", "blocked", "failed", "waiting", "running"];
-const PERIODS = [
-  ["", "Any time"],
-  [5, "Last 5 minutes"],
-  [60, "Last hour"],
-  [1440, "Last 24 hours"],
-  [10_080, "Last 7 days"],
-];
+
+const linkTo = (id) => href(["runs", id]);
+const toned = (tone, text) => h("span.toned", { "data-tone": tone, title: text }, text);
 
 const COLUMNS = [
-  ["Status", (run) => badge(run.status)],
-  ["Run", (run) => h("a.mono", { href: href(["runs", run.run_id]) }, run.run_id.slice(0, 8))],
+  ["Status", statusOf],
+  ["Run", (run) => h("a.mono", { href: linkTo(run.run_id) }, run.run_id.slice(0, 8))],
   ["Event ID", (run) => String(run.event_id ?? NONE), "short"],
-  [
-    "Event",
-    (run) =>
-      run.error
-        ? h(
-            "span",
-            { "data-tone": run.status === "failed" ? "bad" : "caution", class: "toned" },
-            run.error.message,
-          )
-        : run.preview,
-    "wide",
-  ],
-  ["Last node", (run) => run.node],
+  ["Event", summaryOf, "wide"],
+  ["Last node", (run) => run.node, "short"],
   ["Started", (run) => clock(run.started_at), "number"],
   ["Took", (run) => duration(run.duration_ms), "number"],
   ["Tokens", (run) => (tokensOf(run.usage) ? compact(tokensOf(run.usage)) : NONE), "number"],
   ["Cost", (run) => cost(run.usage.cost), "number"],
 ];
+
+function statusOf(run) {
+  if (run.held) return badge(run.held.isSure ? "held up" : "may be held up", "caution");
+  if (!run.retried_by) return badge(run.status);
+  return h("span", { title: "It failed, and has been retried." }, badge("retried"));
+}
+
+function summaryOf({ held, error, status, preview, retried_by: retry }) {
+  if (held) return toned("caution", held.reason);
+  if (!error) return preview;
+  return retry ? error.message : toned(status === "failed" ? "bad" : "caution", error.message);
+}
+
+/** The paused node that a running run is bound for. After a fork, it may be on another branch. */
+function heldBy(run, paused) {
+  if (run.status !== "running" || !paused.length) return undefined;
+  const content = draft.saved.content ?? {};
+  const last = findNode(content, run.node);
+  const exits = everyEdge(graphOf(content))
+    .filter((edge) => edge.from === run.node && !edge.isError)
+    .map((edge) => edge.to);
+  const inLoop = Object.keys(last?.type === "for_each" ? (last.spec.nodes ?? {}) : {}).slice(0, 1);
+  const next = [...inLoop, ...(exits.length ? exits : [last?.loop ?? run.node])];
+  const found = paused.filter(({ name }) => next.includes(name));
+  return found[0] && { reason: found[0].reason, isSure: found.length === new Set(next).size };
+}
 
 export function runsView(route) {
   const [part] = route.parts;
@@ -55,79 +66,117 @@ export function runsView(route) {
 }
 
 function runList({ query, signal }) {
-  const [list, trouble] = [h(".run-list"), h("div")];
-  const filters = { status: "", node: "", minutes: "", event_id: "", text: "", ...query };
-  const cursors = [];
-  let shown;
+  const [list, trouble, total] = [h(".run-list"), h(".stack"), h("strong", { role: "status" })];
+  const [selects, chips] = [h(".contents"), h(".contents")];
+  const filters = filtersIn(query);
+  let cursors = query.pages?.split(",") ?? [];
+  let [shown, choices, pulse, problem, paused] = [null, null, null, null, []];
 
   async function load() {
     const asked = JSON.stringify([filters, cursors]);
-    const { minutes, ...others } = filters;
-    const since = Number(minutes) && new Date(Date.now() - minutes * 60_000).toISOString();
-    const page = await api.get("runs", { ...others, since, cursor: cursors.at(-1) });
+    const { minutes, since, ...others } = filters;
+    const recent = Number(minutes) && new Date(Date.now() - minutes * 60_000).toISOString();
+    const wanted = { ...others, since: since || recent, cursor: cursors.at(-1), count: true };
+    const page = await api.get("runs", wanted).catch((error) => {
+      if (asked !== shown) draw(null); // the rows of other filters must not stay under these
+      throw error;
+    });
+    if (asked !== JSON.stringify([filters, cursors])) return;
     // Rows that moved would open another run than the one that is pointed at.
     if (asked === shown && list.querySelector("tbody:hover")) return;
     shown = asked;
-    redraw(list, [page, cursors, isFiltered()], () => drawPage(page));
+    draw({ ...page, runs: page.runs.map((run) => ({ ...run, held: heldBy(run, paused) })) });
+  }
+
+  function draw(page) {
+    redraw(list, [page, cursors, isFiltered()], () => page && drawPage(page));
+    redraw(total, page && totalOf(page, filters), (text) => text);
   }
 
   function drawPage({ runs, next }) {
-    if (!runs.length && isFiltered())
+    if (!runs.length && isFiltered() && !cursors.length)
       return empty("search", "No run matches", "Try fewer filters, or a longer time.");
-    if (!runs.length)
+    if (!runs.length && !cursors.length)
       return empty(
         "list",
         "No runs yet",
         "Start one here, or publish an event to the flow's input topic.",
       );
-    const newer = button("Newer", () => (cursors.pop(), refresh()), { disabled: !cursors.length });
-    const older = button("Older", () => (cursors.push(next), refresh()), { disabled: !next });
+    const newer = button("Newer", () => turnTo(cursors.slice(0, -1)), {
+      disabled: !cursors.length,
+    });
+    const older = button("Older", () => turnTo([...cursors, next]), { disabled: !next });
     return h(
       ".stack",
-      h(
-        ".card",
-        table(COLUMNS, runs, { link: (run) => href(["runs", run.run_id]) }),
-      ),
+      h(".card", table(COLUMNS, runs, { link: (run) => linkTo(run.run_id) })),
       (next || cursors.length > 0) && h(".row.end", newer, older),
     );
   }
 
-  const isFiltered = () => Object.values(filters).some(Boolean);
-  const filter = (name) => (value) => {
-    filters[name] = value;
-    cursors.length = 0;
-    note(["runs"], filters);
+  function drawFilters() {
+    const focused = selects.contains(document.activeElement) && document.activeElement.ariaLabel;
+    redraw(selects, [filters, choices], () => filterSelects(filters, choices, change));
+    if (focused) selects.querySelector(`[aria-label="${focused}"]`)?.focus();
+    redraw(chips, [filters, choices], () => filterChips(filters, choices, change));
+  }
+
+  function drawTrouble() {
+    const said = [problem, monitorNotice(pulse), ...paused.map(({ reason }) => reason)];
+    redraw(trouble, said, () => said.map((text) => text && notice("caution", text)));
+  }
+
+  function turnTo(pages) {
+    cursors = pages;
+    note(["runs"], { ...filters, pages: pages.join(",") });
     refresh();
-  };
+  }
+
+  function change(changes) {
+    Object.assign(filters, changes);
+    for (const input of searches)
+      if (input.value.trim() !== filters[input.name]) input.value = filters[input.name];
+    drawFilters();
+    turnTo([]);
+  }
+
+  const isFiltered = () => Object.values(filters).some(Boolean);
   const search = (name, label) =>
     h("input", {
       type: "search",
+      name,
       placeholder: label,
       "aria-label": label,
       value: filters[name],
-      oninput: ({ target }) => filter(name)(target.value.trim()),
+      oninput: ({ target }) => change({ [name]: target.value.trim() }),
     });
-  const refresh = poll(signal, 1.5, load, (error) =>
-    redraw(trouble, error?.message ?? monitorGap(), (text) => text && notice("caution", text)),
-  );
+  const searches = [search("event_id", "Event ID"), search("text", "Words, or a run ID")];
 
-  const bar = h(
-    ".filters",
-    select("Status", [["", "Any status"], ...STATUSES], filters.status, filter("status")),
-    select(
-      "Node",
-      [["", "Any node"], ...nodeNames(draft.saved.content ?? {})],
-      filters.node,
-      filter("node"),
-    ),
-    select("Time", PERIODS, filters.minutes, filter("minutes")),
-    search("event_id", "Event ID"),
-    search("text", "Words, or a run ID"),
-    h(
-      "span.liveness",
-      h("span.live", badge("live", "good")),
-      h("span.held", { title: "While you point at the list" }, badge("held")),
-    ),
+  const refresh = poll(signal, 1.5, load, (error) => ((problem = error?.message), drawTrouble()));
+  poll(signal, 3, async () => ((pulse = (await api.get("status")).monitor), drawTrouble()));
+  poll(signal, 3, async () => {
+    paused = Object.entries((await api.get("ledger")).nodes)
+      .filter(([, node]) => node.paused)
+      .map(([name, node]) => ({ name, reason: `'${name}' is paused. ${node.paused}` }));
+    drawTrouble();
+  });
+  poll(signal, 10, async () => ((choices = await api.get("run-filters")), drawFilters()));
+
+  drawFilters();
+  const liveness = h(
+    "span.liveness",
+    h("span.live", badge("live", "good")),
+    h("span.held", { title: "While you point at the list" }, badge("held")),
   );
-  return [bar, trouble, list];
+  return [
+    h(".filters.run-filters", selects, searches),
+    trouble,
+    h(".row.run-count", total, chips, h(".grow"), liveness),
+    list,
+  ];
+}
+
+/** A figure of steps agrees with `hits`, since one run may have several. */
+function totalOf({ total, hits }, { guardrail, tool_error: toolError }) {
+  const noun = guardrail ? "guardrail matches" : toolError ? "tool errors" : "such steps";
+  return plural(total, "run") + (hits > total ? `, with ${count(hits)} ${noun}` : "");
 }
