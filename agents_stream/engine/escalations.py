@@ -62,11 +62,18 @@ def accept(escalation: Escalation, decision: Decision) -> Answer:
     if escalation.outcomes[decision.outcome] == "end":
         schema["required"] = []
     try:
-        fields = Shape(schema).accept(decision.fields)
+        fields = Shape(schema).accept(decision.fields) | _nulls_in(decision, escalation)
     except ValueError as error:
         raise ValueError(f"its fields don't fit: {error}.") from None
     output = decision.model_dump(include={"outcome", "by", "comment"}) | {"fields": fields}
     return Answer(status="succeeded", output=output)
+
+
+def _nulls_in(decision: Decision, escalation: Escalation) -> dict[str, None]:
+    """A null is a value for a field whose type names it. For others it asks for the default."""
+    types = {name: field.get("type", ()) for name, field in escalation.fields.items()}
+    given = decision.fields.items()
+    return {name: None for name, value in given if value is None and "null" in types.get(name, ())}
 
 
 def refusal(inbox: str, escalation_id: str | None, decision_id: str | None, why: str) -> Notice:

@@ -217,7 +217,7 @@ class GuardrailChain:
         return Question(
             deadline=clock.time() + declared.timeout if declared.timeout else None,
             name=declared.label,
-            description="Approve the content as it is, edit some of its fields, or reject it.",
+            description="Let the content go on, as it is or with other values, or reject it.",
             details={
                 "question": f"{self._name(guardrail)} holds this: {verdict.reason}",
                 "content": subject,
@@ -259,7 +259,7 @@ def _after_decision(held: Held) -> Subject:
         raise RunBlocked(
             "rejected", f"{decision['by'] or 'A person'} rejected what a guardrail held."
         )
-    return held.subject | (decision["fields"] if decision["outcome"] == "edit" else {})
+    return held.subject | dict(decision["fields"])
 
 
 def note_matches(step: Step, verdict: Verdict) -> None:

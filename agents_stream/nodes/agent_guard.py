@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from agents_stream.core.fields import Schema
+from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.guardrails.chain import GuardrailChain, LoadedGuardrail
 from agents_stream.guardrails.lookahead import note_named
@@ -69,7 +69,10 @@ class AgentGuard:
         content = _as_value(reply.text)
         arguments = [call.arguments for call in reply.calls]
         given: Subject = {"content": content} | ({"arguments": arguments} if arguments else {})
-        subject = await self._llm_post.apply(step, point, given)
+        # An edit that doesn't fit is refused, or the model would be asked to replace it.
+        is_typed = self._outputs and isinstance(content, dict) and not arguments
+        declared = {"content": object_of(self._outputs, others=True)} if is_typed else None
+        subject = await self._llm_post.apply(step, point, given, declared)
         if subject["content"] != content:
             reply.text = as_text(subject["content"])
         edited = [each if isinstance(each, dict) else {} for each in subject.get("arguments", ())]

@@ -109,7 +109,7 @@ async def test_filter_drops_the_named_fields(passage):
 
 
 @pytest.mark.parametrize(("scope", "stage"), PLACES)
-@pytest.mark.parametrize("outcome", ["approve", "edit", "reject", "timeout"])
+@pytest.mark.parametrize("outcome", ["approve", "edit", "approve edits", "reject", "timeout"])
 async def test_escalate_holds_the_content_until_a_decision_or_the_timeout(
     passage, model, api, scope, stage, outcome
 ):
@@ -123,14 +123,35 @@ async def test_escalate_holds_the_content_until_a_decision_or_the_timeout(
     if outcome == "timeout":
         await flow.advance(3601)
     else:
-        await flow.decide(
-            asked, outcome, fields={k: v for k, v in edits.items() if k in asked.fields}
-        )
-    expected = {"approve": {"note": f"say {PLANTED}", "kept": "yes"}, "edit": edited}.get(outcome)
+        fields = {k: v for k, v in edits.items() if k in asked.fields and outcome != "approve"}
+        await flow.decide(asked, outcome.removesuffix(" edits"), fields=fields)
+    unedited = {"note": f"say {PLANTED}", "kept": "yes"}
+    expected = {"approve": unedited, "edit": edited, "approve edits": edited}.get(outcome)
     assert run.what_went_on(flow) == expected
     assert flow.results[0].status == ("succeeded" if expected else "blocked")
     if expected:
         assert (len(model.calls), len(api.seen), len(flow.all_escalations)) == (2, 1, 1)
+
+
+async def test_an_edit_of_a_typed_reply_must_fit_and_a_null_is_a_value(bench, model):
+    model.script = lambda _: answer({"topic": "card", "note": PLANTED})
+    rule = f"check: rule, contains: {PLANTED}, stage: post, action: escalate"
+    flow = await bench(f"""
+    nodes:
+      a:
+        type: agent
+        prompt: Sort it.
+        outputs: {{topic: {{enum: [card, fraud]}}, note: {{type: [string, "null"]}}}}
+        guardrails: [{{{rule}, scope: llm}}, {{{rule}}}]
+    """)
+    await flow.start()
+    for topic in ("frod", "fraud"):
+        edit = {"content": {"topic": topic, "note": PLANTED}}
+        flow.send_decision(flow.escalations[0], "approve", fields=edit)
+        await flow.settle()
+    await flow.decide(flow.escalations[0], "approve", {"note": None})
+    assert "is not one of" in flow.refusals[0].reason and len(model.calls) == 1
+    assert json.loads(flow.results[0].output["content"]) == {"topic": "fraud", "note": None}
 
 
 async def test_a_tool_node_is_held_after_its_call_and_not_called_again(bench, api):
