@@ -9,7 +9,8 @@ from agents_stream.cli.common import with_client
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, tell
 from agents_stream.client.client import Client
-from agents_stream.core.errors import DecisionError
+from agents_stream.client.review_input import RunInput
+from agents_stream.core.errors import BrokerError, DecisionError
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.wording import suggest
 from agents_stream.engine.records import Escalation
@@ -56,14 +57,20 @@ def list_open(
 def show(flow_file: Path, escalation_id: str, as_json: bool, bootstrap: str | None) -> None:
     """Show one escalation, and how to answer it."""
     flow = load_outline(flow_file)
-    found = with_client(
-        bootstrap, flow, lambda client: client.escalation(escalation_id, by_prefix=True)
-    )
-    if as_json:
+
+    async def work(client: Client) -> tuple[Escalation, RunInput | None]:
+        found = await client.escalation(escalation_id, by_prefix=True)
+        try:
+            return found, None if as_json else await client.escalation_input(found)
+        except BrokerError as error:  # a reviewer may have no right to read traces
+            return found, RunInput(missing=str(error))
+
+    found, given = with_client(bootstrap, flow, work)
+    if not given:
         return say_json(found)
     say(f"{found.id}\n{_standing(found)}")
     say(f"Asked by '{found.name}' in run {found.root_run_id}. {found.description}".rstrip())
-    for name, value in found.details.items():
+    for name, value in [*found.details.items(), ("the run's input", given.missing or given.event)]:
         say(f"\n{name}:\n  " + as_text(value).replace("\n", "\n  "))
     if decision := found.decision:
         given = f" with {as_text(decision.fields)}" if decision.fields else ""

@@ -20,6 +20,7 @@ from agents_stream.client.controls import Applied, Cancellation, signed
 from agents_stream.client.conversations import Conversation, read_conversation
 from agents_stream.client.erasure import Eraser, Erasure
 from agents_stream.client.history import RunHistory, read_history, read_result
+from agents_stream.client.review_input import RunInput, read_input
 from agents_stream.client.streams import RecordStream, ResultReader
 from agents_stream.core.clock import SYSTEM, Clock
 from agents_stream.core.errors import (
@@ -248,6 +249,10 @@ class Client:
         return await review.find_escalation(
             self._open.runtime, self._topics, escalation_id, by_prefix=by_prefix
         )
+
+    async def escalation_input(self, escalation: Escalation) -> RunInput:
+        """Return the input of the run that asks, masked as its trace and its guardrails have it."""
+        return await read_input(self._open.runtime, escalation)
 
     async def decide(
         self,

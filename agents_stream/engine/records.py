@@ -81,6 +81,12 @@ class Trace(Data):
         waits = self.status == "waiting" and isinstance(self.output, dict)
         return self.output.get("children", []) if waits else []
 
+    @property
+    def escalations(self) -> list[str]:
+        """The ID of each escalation that the step opened."""
+        waits = self.status == "waiting" and isinstance(self.output, dict)
+        return self.output.get("escalations", []) if waits else []
+
 
 class Decision(Data):
     """A person's answer to an escalation. Any system may publish one."""

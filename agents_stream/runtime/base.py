@@ -11,6 +11,7 @@ from agents_stream.flow.flow import Flow
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.tenant_usage import TenantUsage
+from agents_stream.steps.context import Address, RunContext
 
 ROW_HEADER = "agents-stream-row"
 """Marks a file's row. On the input topic it gives the batch, number and line."""
@@ -98,6 +99,9 @@ class Runtime(Protocol):
 
     async def read_latest(self, topic: str, prefix: str) -> list[bytes]:
         """Return a compacted topic's newest value for each key that starts with the prefix."""
+
+    async def parked_context(self, wait: Address, opened_at: datetime) -> RunContext | None:
+        """Return the context that a run stored for this wait, or None if that is gone."""
 
     async def read_at(self, position: Position) -> Record | None:
         """Return one record, or None if it is gone."""

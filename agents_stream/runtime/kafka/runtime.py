@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager, suppress
+from datetime import datetime
 from functools import partial
 from itertools import compress
 
@@ -34,6 +35,7 @@ from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.conversations import read_conversations
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from agents_stream.runtime.kafka.ledger import read_ledger
+from agents_stream.runtime.kafka.parked import parked_context
 from agents_stream.runtime.kafka.provisioning import provision
 from agents_stream.runtime.kafka.remains import compact_dead_letters, remains_of
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
@@ -43,6 +45,7 @@ from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.runtime.topics import Topics
+from agents_stream.steps.context import Address, RunContext
 
 _READERS_AT_ONCE = 16
 
@@ -116,6 +119,9 @@ class KafkaRuntime(Runtime):
                 await reading.read_latest(self.cluster, await self._offset_ranges(topic), prefix)
             ).values()
         ]
+
+    async def parked_context(self, wait: Address, opened_at: datetime) -> RunContext | None:
+        return await parked_context(self.cluster, wait, opened_at)
 
     async def read_at(self, position: Position) -> Record | None:
         cluster, offset = self.cluster, position.offset

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from random import Random
 from typing import NoReturn
 
@@ -26,7 +27,7 @@ from agents_stream.engine.engine import Engine
 from agents_stream.engine.packing import load
 from agents_stream.engine.records import Position
 from agents_stream.engine.start import RETRIED
-from agents_stream.engine.wait_state import WAIT, WaitHeader
+from agents_stream.engine.wait_state import PARKED, WAIT, Parked, WaitHeader, key_of
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
 from agents_stream.flow.outline import Outline
@@ -55,7 +56,7 @@ from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.state_store import StateStore
 from agents_stream.runtime.tenant_usage import USAGE, TenantUsage, by_tenant, counted
 from agents_stream.runtime.topics import Topics, sources_of
-from agents_stream.steps.context import RunContext
+from agents_stream.steps.context import Address, RunContext
 from agents_stream.steps.examples import Example
 from agents_stream.steps.step import Moment
 
@@ -302,6 +303,11 @@ class LocalRuntime(Runtime):
     async def read_latest(self, topic: str, prefix: str) -> list[bytes]:
         latest = {record.key or b"": record.value for record in self.topics.records(topic)}
         return [value for key, value in latest.items() if value and key.startswith(prefix.encode())]
+
+    async def parked_context(self, wait: Address, opened_at: datetime) -> RunContext | None:
+        key = key_of(PARKED, wait.run_id, wait.wait_id)
+        parked = self._node(wait.flow, wait.node).store.get(key, Parked)
+        return parked.context if parked else None
 
     async def read_at(self, position: Position) -> Record | None:
         retained = self.topics.records(position.topic)
