@@ -12,12 +12,14 @@ from agents_stream.cli.terminal import one_line, say_json, tell
 from agents_stream.cli.trace import fetch_history
 from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.jsonio import Json, decode, encode
-from agents_stream.evaluation import Debugger, open_local_flow
+from agents_stream.evaluation import Debugger, History, open_local_flow
 from agents_stream.evaluation.case_files import Source
 from agents_stream.evaluation.dataset import CaseEvent
 from agents_stream.evaluation.outcome import UNFINISHED, RunOutcome
 from agents_stream.evaluation.recording import Recording
 from agents_stream.evaluation.scenario import InputEvent
+from agents_stream.evaluation.stand_ins import models_for
+from agents_stream.evaluation.stored_cases import stored_case
 from agents_stream.files.entries import ReadOptions
 from agents_stream.files.reader import open_input
 from agents_stream.flow.document import Document
@@ -45,6 +47,13 @@ _FILE = click.Path(path_type=Path)
     "--from-run", metavar="RUN_ID", help="Replay this run with its recorded tool results."
 )
 @click.option(
+    "--case",
+    "stored",
+    nargs=2,
+    metavar="EVALUATION NAME",
+    help="Run this case of a stored evaluation, with its simulations.",
+)
+@click.option(
     "--break", "breakpoints", multiple=True, metavar="WHERE", help="Such as after:tool:NAME."
 )
 @broker_options
@@ -58,17 +67,28 @@ def debug(
     key: str | None,
     vars_file: Path | None,
     from_run: str | None,
+    stored: tuple[str, str] | None,
     breakpoints: tuple[str, ...],
     bootstrap: str | None,
     **reading: str | None,
 ) -> int:
     """Step through one run of FLOW, or several events, in this process. Type `help` at a stop.
 
-    With no breakpoint it stops at once. Tools run for real, except in a replay.
+    With no breakpoint it stops at once. Tools run for real, except in a replay or a case.
     """
     if events_file and input_file:
         raise click.UsageError("Give either --input or --events.")
+    if stored and (input_file or events_file or vars_file or key or from_run or node):
+        raise click.UsageError("--case brings its own node, input and variables. Leave those out.")
     flow, agents = load_and_warn(flow_file), list(map(load_and_warn, agent_files))
+    case = None
+    if stored:
+        found = stored_case(History(flow.name), *stored)
+        node, case = found.node, found.case
+        if not found.is_whole:
+            tell("An earlier release stored it, with no variables or simulations.", "yellow")
+        if found.trial:
+            tell("The evaluation tried unsaved changes. This runs the flow's file.", "yellow")
     event = _read_event(input_file, row, flow, ReadOptions(**reading)) if input_file else None
     events = _read_events(events_file) if events_file else []
     upstream = _read_vars(vars_file) if vars_file else {}
@@ -90,10 +110,17 @@ def debug(
         )
 
     async def work() -> RunOutcome:
-        async with open_local_flow(flow, node, agents) as local:
+        async with open_local_flow(flow, node, agents, models_for(case)) as local:
             on_event = announce_event if events else lambda *_: None
             debugger = Debugger(
-                local, event, upstream, recording, announce, events=events, on_event=on_event
+                local,
+                event,
+                upstream,
+                recording,
+                announce,
+                events=events,
+                on_event=on_event,
+                case=case,
             )
             for each in breakpoints:
                 debugger.break_at(each)

@@ -12,8 +12,10 @@ from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError, ToolError
 from agents_stream.core.jsonio import Json, decode
 from agents_stream.core.wording import suggest
+from agents_stream.engine.records import Decision
 from agents_stream.evaluation import Debugger
 from agents_stream.evaluation.scenario import InputEvent
+from agents_stream.evaluation.stand_ins import TIMED_OUT
 from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.steps.context import Halt
 from agents_stream.steps.step import Moment
@@ -22,7 +24,7 @@ HELP = {
     "step": "go on to the next node, model call, tool call or guardrail (or just Enter)",
     "continue": "go on to the next breakpoint",
     "print": "[EXPRESSION]  JavaScript over $vars, $conversation, and $args: what goes in or out",
-    "set": "PATH VALUE  change $vars.… or $args.…",
+    "set": "PATH = EXPRESSION, or PATH VALUE  change $vars.… or $args.…",
     "result": "VALUE  answer this tool call, and don't make it",
     "fail": "MESSAGE  let this tool call fail",
     "decide": "OUTCOME [FIELDS]  answer this escalation; FIELDS is JSON",
@@ -84,8 +86,11 @@ class Console:
                         await debugger.inspect(rest or "$args"), indent=2, ensure_ascii=False
                     )
                 )
+            case "set" if "=" in first or more.lstrip().startswith("="):
+                if not (await debugger.execute(rest)).path:
+                    raise AgentsStreamError("Nothing was set. Write it as: set $args.id = 'A99'")
             case "set":
-                debugger.edit(first, _value(more.strip().removeprefix("= ")))
+                debugger.edit(first, _value(more.strip()))
             case "result":
                 debugger.supply(_value(rest))
             case "fail":
@@ -111,6 +116,10 @@ class Console:
         tell(f"Stopped {where}: {one_line(moment.value, 400)}", "cyan")
         if moment.kind == "node" and moment.step and moment.step.context.conversation:
             tell(f"$conversation: {one_line(moment.step.scope['$conversation'], 400)}")
+        if moment.result is TIMED_OUT:
+            tell("It will time out, unless you decide.")
+        elif isinstance(moment.result, Decision):
+            tell(f"It will be decided as '{moment.result.outcome}', unless you decide otherwise.")
         if moment.kind == "escalation":
             tell(f"Answer with: decide {'|'.join(moment.subject.outcomes)}")
         elif moment.result is not UNDEFINED:
@@ -131,6 +140,6 @@ def _value(text: str) -> Json:
     try:
         return decode(text)
     except ValueError as error:
-        if text.startswith(("{", "[", '"')):
+        if text.startswith(("{", "[", '"', "'")):
             raise AgentsStreamError(f"That is not valid JSON: {error}.") from None
         return text

@@ -24,6 +24,7 @@ from agents_stream.nodes.agent_memory import Memories
 from agents_stream.nodes.agent_state import Agents
 from agents_stream.serdes.settings import InputRegistry
 from agents_stream.tools.agent import PublishedAgents
+from agents_stream.tools.base import ActionNames
 from agents_stream.tools.connections.pool import Connections
 from agents_stream.tools.endpoint import Endpoints
 from agents_stream.tools.flow import Callee, ChildFlows
@@ -100,6 +101,7 @@ async def open_version(
         resources.add(InputRegistry(flow.settings.input.schema_registry))
         resources.add(Memories())
         resources.add(Agents())
+        resources.add(ActionNames())
         resources.add(Unmasking(any(node.restores_placeholders() for node in flow.nodes.values())))
         resources.add(services.servers)
         resources.add(Endpoints())

@@ -56,6 +56,13 @@ def case_of(
         tool |= {key: value for key, value in tool["rules"].pop().items() if key != "args"}
     if calls and not correction:
         case["tool_calls"] = [call.name for call in calls]
+    decisions = {
+        each.name: each.decision.model_dump(include={"outcome", "fields"}, exclude_defaults=True)
+        for each in recording.decisions
+        if each.decision and each.address.node in nodes and each.name not in case.get("tools", ())
+    }
+    if decisions and not correction:  # which the flow should reach with nobody's help
+        case["decisions"] = decisions
     return case
 
 

@@ -1,58 +1,47 @@
 """Runs events through a flow or a node, from breakpoint to breakpoint."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
 
-from agents_stream.core.errors import AgentsStreamError, RunError, ToolError
+from agents_stream.core.errors import AgentsStreamError, RunBlocked, RunError
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.source import Place
-from agents_stream.core.wording import suggest
 from agents_stream.engine import escalations
 from agents_stream.engine.records import Decision
+from agents_stream.evaluation.breakpoints import Breakpoint, names_in
+from agents_stream.evaluation.dataset import Case
 from agents_stream.evaluation.local_flow import LocalFlow
 from agents_stream.evaluation.local_run import LocalRun
 from agents_stream.evaluation.outcome import RunOutcome
 from agents_stream.evaluation.recording import Recording
 from agents_stream.evaluation.scenario import InputEvent, Scenario
+from agents_stream.evaluation.stand_ins import CaseSimulation, Replay, StandIns
 from agents_stream.expressions.expression import Expression
 from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.expressions.references import find_references
 from agents_stream.steps.step import Moment
 
-KINDS = ("node", "model", "tool", "guardrail")
+_OPERATOR = re.compile(r"\s*(\*\*|\?\?|\|\||&&|[-+*/%])?=(?![=>])")
 
 
 @dataclass(frozen=True)
-class Breakpoint:
-    stage: str
-    kind: str
-    name: str | None
+class Executed:
+    """What a line of the console gave."""
 
-    @classmethod
-    def parse(cls, text: str, nodes: Iterable[str]) -> Self:
-        """Parse `[before:|after:]KIND[:NAME]`. A node's name is short for `node:NAME`."""
-        parts, nodes = text.split(":"), list(nodes)
-        stage = parts.pop(0) if parts[0] in ("before", "after") and parts[1:] else "before"
-        kind, name = parts[0], ":".join(parts[1:]) or None
-        if kind not in KINDS and name is None:
-            kind, name = "node", kind
-        if kind not in KINDS or (kind == "node" and name and name not in nodes):
-            fix = suggest(name or "" if kind == "node" else kind, [*KINDS, *nodes])
-            raise AgentsStreamError(f"'{text}' is no breakpoint, such as after:tool:NAME. {fix}")
-        return cls(stage, kind, name)
-
-    def is_at(self, moment: Moment) -> bool:
-        named = self.name in (None, moment.name)
-        return named and (self.stage, self.kind) == (moment.stage, moment.kind)
+    value: Json
+    path: str | None = None
+    """What it set to that value, if it was an assignment."""
+    warning: str | None = None
 
 
 class Debugger:
     """`step` and `resume` return the moment that it has stopped at, or None when the run has ended.
 
-    It always stops for an escalation and, in a replay, before a tool that is neither recorded
-    nor idempotent. That tool then fails unless it is given a result.
+    A `recording` or a `case` gives the event, and answers for tools and people. It always stops for
+    an escalation that has no such answer and, with either, before a tool that has none and is not
+    idempotent. That tool then fails unless it is given a result.
 
     `events` are played in place of one `event`, and `on_event` gets each with its index. `upstream`
     has nodes' outputs, `$item`, `$conversation` and `$metadata`.
@@ -68,13 +57,15 @@ class Debugger:
         *,
         events: Sequence[InputEvent | dict[str, Json]] = (),
         on_event: Callable[[int, InputEvent], None] = lambda *_: None,
+        case: Case | None = None,
     ) -> None:
         self.breakpoints: list[Breakpoint] = []
         self.moment: Moment | None = None
         self._local = stage
-        self._recording = recording
+        self._stand_ins = StandIns()
         self._on_moment = on_moment
         if recording:
+            self._stand_ins = Replay(recording)
             event = recording.event if event is None and not events else event
             before = stage.flow.graph.before(stage.node) if stage.node else ()
             recorded = {n: {"output": out} for n, out in recording.outputs.items() if n in before}
@@ -83,7 +74,11 @@ class Debugger:
             for name, known in keys.items():
                 if isinstance(upstream[name], dict):
                     upstream[name] = known | upstream[name]
-        scenario = Scenario.of(stage.flow, stage.node, event, upstream, events)
+        if case:
+            self._stand_ins = CaseSimulation(case, stage.side_step())
+            scenario = case.scenario(stage.flow, stage.node, case.input)
+        else:
+            scenario = Scenario.of(stage.flow, stage.node, event, upstream, events)
         self._run = LocalRun(
             stage, scenario, self._watch, lambda index: on_event(index, scenario.events[index])
         )
@@ -106,8 +101,9 @@ class Debugger:
         return self.outcome
 
     def break_at(self, text: str) -> None:
-        nodes = [name for engine in self._local.engines.values() for name in engine.flow.nodes]
-        self.breakpoints.append(Breakpoint.parse(text, nodes))
+        """Raises AgentsStreamError for a name that the flow doesn't have."""
+        names = names_in(self._local)
+        self.breakpoints.append(Breakpoint.parse(text, names["node"], names))
 
     async def step(self) -> Moment | None:
         """Go on to the next moment."""
@@ -119,13 +115,24 @@ class Debugger:
 
     async def inspect(self, source: str) -> Json:
         """Evaluate a JavaScript expression here, with the moment's value as `$args`."""
-        moment = self._here()
-        scope = (moment.step.scope if moment.step else {}) | {"$args": decode(encode(moment.value))}
-        try:
-            value = await Expression(source, Place()).evaluate(scope)
-        except RunError as error:
-            raise AgentsStreamError(error.message) from None
+        value = await self._evaluate(source)
         return None if value is UNDEFINED else value
+
+    async def execute(self, line: str) -> Executed:
+        """Evaluate an expression or, for `PATH = EXPRESSION` and the like of `+=`, edit."""
+        line = line.strip().removesuffix(";")
+        path = next((each.text for each in find_references(line)), "")
+        if path and line.startswith(path) and (sign := _OPERATOR.match(line, len(path))):
+            source = line[sign.end() :].strip()
+            if not source:
+                raise AgentsStreamError(f"Give {path} a value, such as 20 or 'some text'.")
+            value = await self._value_of(f"{path} {sign[1]} ({source})" if sign[1] else source)
+            self.edit(path, value)
+            return Executed(value, path)
+        value, both = await self.inspect(line), "JSON.stringify([$vars, $args])"
+        if await self._evaluate(f"{both} !== (({line}\n), {both})"):
+            return Executed(value, warning="That changed only a copy. To edit, write PATH = VALUE.")
+        return Executed(value)
 
     def edit(self, path: str, value: Json) -> None:
         """Set `$vars.…`, or `$args.…`, which is the moment's value."""
@@ -195,11 +202,11 @@ class Debugger:
         return self.moment
 
     async def _watch(self, moment: Moment) -> None:
-        must_stop = moment.kind == "escalation"
-        if self._recording and (moment.kind, moment.stage) == ("tool", "before"):
-            must_stop = not (self._recording.answer(moment) or moment.subject.idempotent)
-            if must_stop:
-                moment.result = ToolError("The run has no such call, and a replay makes none.")
+        must_stop = False
+        if moment.kind == "escalation":
+            must_stop = not self._stand_ins.answer_escalation(moment, len(self.outcome.events) - 1)
+        elif (moment.kind, moment.stage) == ("tool", "before"):
+            must_stop = not await self._stand_ins.answer_tool(moment)
         async with self._one_stop:  # parallel tool calls stop in turn
             self._on_moment(moment)
             if must_stop or self._stepping or any(each.is_at(moment) for each in self.breakpoints):
@@ -208,6 +215,29 @@ class Debugger:
                 self._stopped.set()
                 await self._released.wait()
                 self._run.runtime.is_paused = False
+        if isinstance(moment.result, RunBlocked):
+            raise moment.result
+
+    async def _evaluate(self, source: str) -> Json:
+        moment = self._here()
+        scope = moment.step.scope if moment.step else {"$vars": None}
+        try:
+            expression = Expression(source, Place())
+            return await expression.evaluate(scope | {"$args": decode(encode(moment.value))})
+        except RunError as error:
+            raise AgentsStreamError(error.message) from None
+
+    async def _value_of(self, source: str) -> Json:
+        """Evaluate the right side of an assignment. What JSON would turn into null is refused."""
+        try:
+            value = await self._evaluate(source)
+        except AgentsStreamError as error:
+            if find_references(source) or re.search("['\"`]", source):
+                raise
+            raise AgentsStreamError(f"{error} If it is text, write {source!r}.") from None
+        if value is UNDEFINED or (value is None and await self._evaluate(f"({source}\n) !== null")):
+            raise AgentsStreamError(f"{source} is undefined or not a number, so nothing was set.")
+        return value
 
     def _here(self, kind: str | None = None) -> Moment:
         if self.moment is None or (

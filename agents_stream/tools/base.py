@@ -164,6 +164,10 @@ class ToolDefinitions(dict[int, str]):
     """Each tool's `Action.definition`, by the `id` of its declaration."""
 
 
+class ActionNames(set[str]):
+    """The names that a flow's open tools are called by. A server names its own."""
+
+
 async def open_actions(
     tool: Tool, name: str, resources: Resources, of_agent: Sequence[LoadedGuardrail] = ()
 ) -> list[Action]:
@@ -181,9 +185,11 @@ async def open_actions(
     named = [used for part in parts for _, kind, used in part.names_used() if kind == "model"]
     models = [resources[Models][model] for model in named]
     definition = resources[ToolDefinitions].get(id(tool))
+    actions = await tool.open(name, resources)
+    resources[ActionNames].update(action.name for action in actions)
     return [
         replace(
             action, pre=pre, post=post, guardrails=guardrails, models=models, definition=definition
         )
-        for action in await tool.open(name, resources)
+        for action in actions
     ]

@@ -78,6 +78,31 @@ async def test_one_node_with_edited_vars_and_a_supplied_result(flow_file, api):
     assert (debugger.performance.output, api.seen) == ({"content": "edited: made up"}, [])
 
 
+async def test_the_console_edits_with_javascript_and_guesses_nothing(flow_file, api):
+    async with open_stage(load_flow(flow_file(FLOW), {"API": api.url})) as local:
+        debugger = Debugger(local, {"text": "hi"})
+        debugger.break_at("tool:pay")
+        await debugger.resume()
+        for line, value in {"$args.n = 2 * 3": 6, "$args['n']+=1;": 7, "$args.n>=7": True}.items():
+            assert (await debugger.execute(line)).value == value
+        assert "only a copy" in (await debugger.execute("$args.n++")).warning
+        refused = {"B2": "write 'B2'", "$args.m": "undefined", "0/0": "not a number", "": "Give"}
+        for source, message in refused.items():
+            with pytest.raises(AgentsStreamError, match=message):
+                await debugger.execute(f"$args.n = {source}")
+        await debugger.resume()
+        await debugger.aclose()
+    assert [request.path for request in api.seen] == ["/7"]
+
+
+async def test_a_breakpoint_must_name_something_in_the_flow(flow_file, api):
+    meant = {"tool:pai": "pay", "guardrail:rul": "rule", "after:model:defalt": "default"}
+    async with open_stage(load_flow(flow_file(FLOW), {"API": api.url})) as local:
+        for text, name in (meant | {"node:nab": "nap", "tol:pay": "tool"}).items():
+            with pytest.raises(AgentsStreamError, match=f"Did you mean '{name}'"):
+                Debugger(local, {}).break_at(text)
+
+
 def test_a_terminal_session_edits_a_tools_argument(offline, api, flow_file, write):
     screen, terminal = pty.openpty()
     command = [*COMMAND, "debug", flow_file(FLOW), "--input", write("in.jsonl", [{"text": "hi"}])]
@@ -100,7 +125,9 @@ def test_a_terminal_session_edits_a_tools_argument(offline, api, flow_file, writ
             assert "Did you mean 'break'" in type_in("brake tool\n")
             type_in("break tool\n")
             assert '{"n":1}' in type_in("c\n")
-            type_in("set $args.n 42\n")
+            assert "Did you mean 'pay'" in type_in("break tool:pai\n")
+            type_in("set $args.n 40\n")
+            type_in("set $args.n = $args.n + 2\n")
             assert "chat scripted" in type_in("trace\n")
             type_in("clear\n")
             assert "decide approve|reject" in type_in("c\n")
