@@ -26,7 +26,9 @@ TOKEN_VARIABLES: dict[Role, str] = {
     "reviewer": "AGENTS_STREAM_REVIEWER_TOKEN",
 }
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_FOR_REVIEWERS = re.compile(r"/api/(?:session|escalations(?:/[^/]+(?:/decision)?)?)")
+_FOR_REVIEWERS = re.compile(
+    r"/api/(?:session|claims/[^/]+|escalations(?:/[^/]+(?:/decision|/input)?)?)"
+)
 _HEADERS = {
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

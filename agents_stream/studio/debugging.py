@@ -4,14 +4,20 @@ import asyncio
 import uuid
 from collections.abc import Sequence
 from contextlib import aclosing
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from agents_stream.core.data import Data
-from agents_stream.core.errors import ToolError
+from agents_stream.core.errors import RunBlocked, ToolError
+from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.engine.records import Decision, Escalation, Trace
 from agents_stream.evaluation import Debugger, open_local_flow
+from agents_stream.evaluation.breakpoints import names_in
+from agents_stream.evaluation.dataset import Case
 from agents_stream.evaluation.recording import Recording
+from agents_stream.evaluation.stand_ins import TIMED_OUT, models_for
 from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.flow.flow import Flow
 from agents_stream.steps.context import Cause
@@ -33,8 +39,19 @@ class DebugStart(Body):
     """For a node alone: upstream outputs by node. For any run: `$conversation`, `$metadata`."""
     from_run: str | None = None
     """A run to replay, with its recorded tool results."""
+    evaluation: str | None = None
+    """With `case`, in place of all the above: a stored evaluation."""
+    case: str | None = None
+    """The name of its case to run, with that case's node, input, variables and simulations."""
     breakpoints: list[str] = []
     """Each `[before:|after:]KIND[:NAME]`."""
+
+    @model_validator(mode="after")
+    def _case_stands_alone(self) -> Self:
+        others = self.event is not None or self.events or self.node or self.vars or self.from_run
+        if (self.evaluation is None) != (self.case is None) or (self.case is not None and others):
+            raise ValueError("`evaluation` and `case` go together, and with only `breakpoints`")
+        return self
 
 
 class Stop(Data):
@@ -53,7 +70,10 @@ class Stop(Data):
     """Of the step under way."""
     escalation: Escalation | None
     answer: Json
-    """What stands in for the call or the person: `{result}`, `{error}` or a decision."""
+    """What stands in for the call or the person: `{result}`, `{error}`, `{blocked}`, a decision or
+    `{timed_out}`."""
+    result_schema: Schema = {}
+    """At a tool: what its result should fit, where that is known."""
 
 
 class DebugState(Data):
@@ -76,11 +96,14 @@ class DebugState(Data):
 class DebugSession:
     debugger: Debugger
 
-    def __init__(self, start: DebugStart, recording: Recording | None) -> None:
+    def __init__(
+        self, start: DebugStart, recording: Recording | None, case: Case | None = None
+    ) -> None:
         self.id = uuid.uuid4().hex[:12]
         self.opened = asyncio.Event()
         self._start = start
         self._recording = recording
+        self._case = case
         self._lacking: list[str] = []
         self._breakpoints: list[str] = []
         self._status: Literal["ready", "running", "stopped", "ended"] = "ready"
@@ -88,9 +111,14 @@ class DebugSession:
     async def hold(self, flow: Flow, agents: Sequence[Flow]) -> None:
         """Until cancelled. MCP sessions must be closed by the task that opened them."""
         start = self._start
-        async with open_local_flow(flow, start.node, agents) as local:
+        async with open_local_flow(flow, start.node, agents, models_for(self._case)) as local:
             self.debugger = Debugger(
-                local, start.event, start.vars, self._recording, events=start.events
+                local,
+                start.event,
+                start.vars,
+                self._recording,
+                events=start.events,
+                case=self._case,
             )
             self._lacking = self._recording.lacking(flow, start.node) if self._recording else []
             async with aclosing(self.debugger):
@@ -145,6 +173,7 @@ class DebugSessions:
 
     def __init__(self) -> None:
         self._open: dict[str, tuple[DebugSession, asyncio.Task[None]]] = {}
+        self._names: dict[str, dict[str, list[str]]] = {}
 
     @property
     def tasks(self) -> list[asyncio.Task[None]]:
@@ -161,6 +190,14 @@ class DebugSessions:
             holding.result()
         self._open[session.id] = session, holding
 
+    async def names(self, flow: Flow, agents: Sequence[Flow]) -> dict[str, list[str]]:
+        """What breakpoints can name. Only an open flow knows its tools, so the last is kept."""
+        if not (names := self._names.get(flow.version)):
+            async with open_local_flow(flow, None, agents) as local:
+                names = names_in(local)
+            self._names = {flow.version: names}
+        return names
+
     def find(self, session_id: str) -> DebugSession:
         if session_id not in self._open:
             raise NotFound("That debug session has been closed. Start another.")
@@ -173,12 +210,7 @@ class DebugSessions:
 
 
 def _stop_at(moment: Moment) -> Stop:
-    step, result = moment.step, moment.result
-    answer: Json = None if result is UNDEFINED else {"result": result}
-    if isinstance(result, ToolError):
-        answer = {"error": result.message}
-    elif isinstance(result, Decision):
-        answer = result.model_dump(include={"outcome", "fields"})
+    step = moment.step
     return Stop(
         kind=moment.kind,
         stage=moment.stage,
@@ -189,5 +221,16 @@ def _stop_at(moment: Moment) -> Stop:
         conversation=step.scope.get("$conversation") if step else None,
         spans=step.spans[1:] if step else [],
         escalation=moment.subject if moment.kind == "escalation" else None,
-        answer=answer,
+        answer=_answer_of(moment.result),
+        result_schema=moment.subject.tool.output_schema() if moment.kind == "tool" else {},
     )
+
+
+def _answer_of(result: Json) -> Json:
+    if isinstance(result, ToolError | RunBlocked):
+        return {"error" if isinstance(result, ToolError) else "blocked": result.message}
+    if isinstance(result, Decision):
+        return result.model_dump(include={"outcome", "fields"})
+    if result is TIMED_OUT:
+        return {"timed_out": True}
+    return None if result is UNDEFINED else {"result": result}

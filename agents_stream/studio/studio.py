@@ -18,6 +18,7 @@ from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.studio.cached_read import CachedRead
+from agents_stream.studio.claims import Claims
 from agents_stream.studio.debugging import DebugSessions
 from agents_stream.studio.evaluating import EvaluationJobs
 from agents_stream.studio.health import Health, read_health
@@ -34,6 +35,7 @@ class Studio:
         self.cluster = cluster
         self.services = services
         self.sessions = DebugSessions()
+        self.claims = Claims()
         self.jobs = EvaluationJobs()
         self.replay: ReplayJob | None = None
         self.sent: deque[str] = deque(maxlen=1000)

@@ -8,6 +8,8 @@ FOR_REVIEWERS = {
     "/escalations",
     "/escalations/{escalation_id}",
     "/escalations/{escalation_id}/decision",
+    "/escalations/{escalation_id}/input",
+    "/claims/{holder}",
 }
 
 

@@ -1,5 +1,6 @@
 """The routes that open and drive debug sessions."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Depends
@@ -7,7 +8,11 @@ from fastapi import APIRouter, Depends
 from agents_stream.core.data import Data
 from agents_stream.core.errors import ToolError
 from agents_stream.core.jsonio import Json
+from agents_stream.evaluation import History
+from agents_stream.evaluation.breakpoints import Breakpoint
+from agents_stream.evaluation.debugger import Executed
 from agents_stream.evaluation.recording import Recording
+from agents_stream.evaluation.stored_cases import stored_case
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.debugging import DebugSession, DebugStart, DebugState
 from agents_stream.studio.routes.common import TheStudio, ValidFlow
@@ -55,12 +60,27 @@ class Choice(Body):
 @router.post("", status_code=201)
 async def open_debug_session(start: DebugStart, studio: TheStudio, flow: ValidFlow) -> DebugState:
     """Prepare a run in the studio's process. Its tools run for real, except in a replay."""
-    recording = None
+    recording = case = None
+    if start.evaluation is not None and start.case is not None:
+        history = History(studio.name)
+        found = await asyncio.to_thread(stored_case, history, start.evaluation, start.case)
+        start.node, case = found.node, found.case
     if start.from_run:
         recording = Recording(await studio.history(start.from_run))
-    session = DebugSession(start, recording)
+    session = DebugSession(start, recording, case)
     await studio.sessions.open(session, flow, studio.workspace.agents)
     return session.state
+
+
+@router.post("/breakpoints")
+async def check_breakpoints(
+    given: Breakpoints, studio: TheStudio, flow: ValidFlow
+) -> dict[str, list[str]]:
+    """Refuse a breakpoint that names nothing in the flow, and list the names of each kind."""
+    names = await studio.sessions.names(flow, studio.workspace.agents)
+    for each in given.breakpoints:
+        Breakpoint.parse(each, names["node"], names)
+    return names
 
 
 @router.get("/{session_id}")
@@ -100,6 +120,12 @@ async def set_breakpoints(given: Breakpoints, session: Session) -> DebugState:
 async def inspect(given: Inspection, session: Session) -> Inspected:
     """Evaluate an expression where the run is stopped."""
     return Inspected(value=await session.debugger.inspect(given.expression))
+
+
+@router.post("/{session_id}/console")
+async def execute(given: Inspection, session: Session) -> Executed:
+    """Evaluate an expression or, for `PATH = EXPRESSION`, change a value."""
+    return await session.debugger.execute(given.expression)
 
 
 @router.post("/{session_id}/edit")

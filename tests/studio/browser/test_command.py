@@ -134,7 +134,7 @@ async def test_stop_at_a_breakpoint_and_run_an_evaluation(
     await field(page, "Expression").fill("$args.order + '!'")
     await page.keyboard.press("Enter")
     await expect(page.locator("output")).to_have_text("A1!")
-    await field(page, "Expression").fill("$args.order = B2")
+    await field(page, "Expression").fill("$args.order = 'B2'")
     await page.keyboard.press("Enter")
     await expect(page.locator(".datum", has_text="Arguments")).to_contain_text("B2")
     await page.keyboard.press("F8")

@@ -9,25 +9,31 @@ import { fill, h } from "../../ui/dom.js";
 import { toast } from "../../ui/overlays.js";
 import { badge, button, card, notice } from "../../ui/widgets.js";
 import { breakpointList } from "./breakpoints.js";
+import { caseForm } from "./case.js";
 import { setupForm } from "./setup.js";
 import { stopView } from "./stop.js";
 
 // These outlive the view, so that a look at the canvas doesn't end a session.
 let [session, breakpoints] = [null, []];
 let show = () => {};
+const refuse = (error) => toast(error.message, "bad");
 
 export function debugView({ query, signal }) {
-  if (query.node || query.run) end();
-  const [toolbar, body, marks] = [h(".toolbar"), h(".page"), h("div")];
+  if (query.node || query.run || query.evaluation) end();
+  const [toolbar, body, marks] = [h(".toolbar"), h(".page"), breakpointList(change)];
   const waterfall = createWaterfall({ links: false });
   const graph = createGraph({
     onSelect: (name) =>
       session ? waterfall.open(name) : setup.choose(name === START ? null : name),
   });
-  const setup = setupForm(
+  const setup = (query.evaluation ? caseForm : setupForm)(
     query,
     (name) => graph.select(name),
-    (start) => begin(start).then(() => signal.aborted || note(["debug"])),
+    async (start) => {
+      await marks.addTyped();
+      await begin(start);
+      if (!signal.aborted) note(["debug"]);
+    },
   );
 
   function drawBreakpoints() {
@@ -43,7 +49,7 @@ export function debugView({ query, signal }) {
       });
     };
     graph.annotate((name) => name !== START && toggle(name));
-    fill(marks, breakpointList(breakpoints, change));
+    marks.show(breakpoints);
   }
 
   async function change(changed) {
@@ -60,8 +66,8 @@ export function debugView({ query, signal }) {
     );
     graph.select(session ? stop?.node : setup.node);
     waterfall.show(session?.steps ?? []);
-    drawToolbar(toolbar);
-    if (!session) return fill(body, setup.element, marks);
+    drawToolbar(toolbar, go);
+    if (!session) return fill(body, setup.element, marks.element);
     const altered =
       session.altered.length > 0 &&
       notice(
@@ -88,18 +94,23 @@ export function debugView({ query, signal }) {
       body,
       altered,
       lacking,
-      stop && stopView(stop, command, () => advance("continue")),
+      stop && stopView(stop, command, () => go("continue")),
       ending,
       session.steps.length > 0 && card("Steps so far", waterfall.element),
-      marks,
+      marks.element,
     );
   };
+
+  async function go(way) {
+    await marks.addTyped();
+    if (session?.status === "stopped") await advance(way);
+  }
 
   function onKey(event) {
     const way = { F8: "continue", F10: "step" }[event.key];
     if (!way || session?.status !== "stopped") return;
     event.preventDefault();
-    advance(way);
+    go(way).catch(refuse);
   }
 
   addEventListener("keydown", onKey, { signal });
@@ -109,7 +120,7 @@ export function debugView({ query, signal }) {
   return h(".view", toolbar, h(".split.run", h(".pane", graph.element), body));
 }
 
-function drawToolbar(toolbar) {
+function drawToolbar(toolbar, go) {
   const focused = [...toolbar.children].indexOf(document.activeElement);
   if (!session)
     return fill(
@@ -120,7 +131,7 @@ function drawToolbar(toolbar) {
   const { status, stop, ending } = session;
   // Not `disabled`, which would drop the focus between two steps.
   const going = (label, way, look) =>
-    button(label, () => status === "stopped" && advance(way), {
+    button(label, () => void go(way).catch(refuse), {
       ...look,
       "aria-disabled": status !== "stopped",
     });
@@ -157,15 +168,18 @@ async function advance(way) {
   } catch (error) {
     if (session?.id !== id) return; // it was ended meanwhile
     end();
-    toast(error.message, "bad");
+    refuse(error);
   }
   show();
 }
 
 async function command(name, body) {
-  const answer = await api.post(`debug-sessions/${session.id}/${name}`, body);
-  if (name !== "inspect") {
-    session = answer;
+  const path = `debug-sessions/${session.id}`;
+  const answer = await api.post(`${path}/${name}`, body);
+  if (name === "console" && !answer.path) return answer;
+  const state = name === "console" ? await api.get(path) : answer;
+  if (session?.id === state.id && session.status === "stopped") {
+    session = state;
     show();
   }
   return answer;

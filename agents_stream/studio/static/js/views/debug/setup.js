@@ -15,14 +15,13 @@ export function setupForm(query, onChoose, begin) {
   const content = draft.saved.content ?? {};
   let [node, vars] = [null, {}];
   const [event, key] = [eventForm(content, lastEvent), query.run ? null : keyInput()];
-  const [upstream, problem] = [h("div"), h("div")];
+  const upstream = h("div");
   const scope = select(
     "What to run",
     [["", "The whole flow"], ...nodeNames(content).map((name) => [name, `${name} alone`])],
     "",
     choose,
   );
-  const start = h("button.button", { "data-kind": "primary" }, icon("play"), "Start debugging");
 
   function choose(name) {
     node = findNode(content, name)?.name ?? null;
@@ -35,31 +34,28 @@ export function setupForm(query, onChoose, begin) {
     onChoose(node);
   }
 
-  async function onsubmit(submitted) {
-    submitted.preventDefault();
+  function start() {
     const given = query.run ? { from_run: query.run } : { event: (lastEvent = event.read()) };
     given.vars = key?.value ? { $metadata: { key: key.value }, ...vars } : vars;
-    fill(problem);
-    await whileBusy(start, () => begin({ node, ...given })).catch((error) =>
-      fill(problem, notice("bad", error.message)),
-    );
+    return begin({ node, ...given });
   }
 
   const source = query.run
-    ? h("p", "A replay of run ", h("code", query.run), ". Tools answer as they did then.")
+    ? h(
+        "p",
+        "A replay of run ",
+        h("code", query.run),
+        ". Tools and people answer as they did then.",
+      )
     : event.element;
-  const warning = !query.run && h("span.muted", "Models and tools are called for real.");
-  const form = h(
-    "form.card-body",
-    { onsubmit },
+  const parts = [
     unsavedNotice(),
     labelled("What to run", scope),
     source,
     key && labelled("Record key", key),
     upstream,
-    problem,
-    h(".row", start, warning),
-  );
+  ];
+  const form = startForm(parts, !query.run && "Models and tools are called for real.", start);
   choose(query.node);
   return {
     element: card("New session", form),
@@ -68,6 +64,25 @@ export function setupForm(query, onChoose, begin) {
       return node;
     },
   };
+}
+
+export function startForm(parts, hint, start) {
+  const submit = h("button.button", { "data-kind": "primary" }, icon("play"), "Start debugging");
+  const problem = h("div");
+
+  function onsubmit(event) {
+    event.preventDefault();
+    fill(problem);
+    whileBusy(submit, start).catch((error) => fill(problem, notice("bad", error.message)));
+  }
+
+  return h(
+    "form.card-body",
+    { onsubmit },
+    parts,
+    problem,
+    h(".row", submit, h("span.muted", hint)),
+  );
 }
 
 function blankVars(content, node) {

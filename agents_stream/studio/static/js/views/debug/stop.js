@@ -1,10 +1,14 @@
 // What can be seen and changed where the debugger has stopped.
 
-import { decisionForm } from "../review/decision.js";
-import { data, parseLoosely, section } from "../../ui/data.js";
+import { isApplied } from "../../forms/validity.js";
+import { valueEditor } from "../../forms/values.js";
+import { data, section } from "../../ui/data.js";
 import { fill, h } from "../../ui/dom.js";
+import { titled } from "../../ui/format.js";
 import { toast } from "../../ui/overlays.js";
-import { button, card, notice } from "../../ui/widgets.js";
+import { button, card, notice, prose } from "../../ui/widgets.js";
+import { decisionForm } from "../review/decision.js";
+import { questionOf } from "../review/escalation.js";
 
 const VALUES = {
   "before model": "Request",
@@ -17,17 +21,7 @@ const VALUES = {
 };
 
 export function stopView(stop, command, resume) {
-  if (stop.escalation) {
-    const decide = async (answer) => (await command("decision", answer), resume());
-    return card(
-      "A person is asked",
-      h(
-        ".card-body",
-        section("Details", stop.value),
-        decisionForm(stop.escalation, decide, { isSigned: false }).element,
-      ),
-    );
-  }
+  if (stop.escalation) return escalationView(stop, command, resume);
   const where = `${stop.stage} ${stop.kind}`;
   const value = where === "before model" ? requestOf(stop.value) : stop.value;
   return [
@@ -36,7 +30,7 @@ export function stopView(stop, command, resume) {
       h(
         ".card-body",
         VALUES[where] && section(`${VALUES[where]} · $args`, value ?? "null"),
-        where === "before tool" && toolAnswer(stop.answer, command),
+        where === "before tool" && toolAnswer(stop, command),
         section("$vars", stop.vars),
         stop.conversation && section("$conversation", stop.conversation),
       ),
@@ -57,27 +51,48 @@ function requestOf({ system, messages, tools }) {
   };
 }
 
-function toolAnswer(answer, command) {
-  const text = h("input.mono", {
-    placeholder: "A result, or an error's message",
-    "aria-label": "Answer for the tool",
-  });
-  return [
-    answer &&
-      section(
-        answer.error ? "It will not be called, and fails" : "It will not be called, and gives",
-        answer.error ?? answer.result ?? "null",
-      ),
+function escalationView({ escalation, answer }, command, resume) {
+  const decide = async (given) => (await command("decision", given), resume());
+  const { question, ...others } = escalation.details;
+  let without = escalation.deadline ? "lets it time out" : "leaves it unanswered";
+  if (answer?.outcome) without = `repeats the decision '${answer.outcome}'`;
+  return card(
+    "A person is asked",
     h(
-      ".filters",
-      text,
-      button("Answer with it", () => command("result", { result: parseLoosely(text.value) })),
-      button("Fail", () => command("result", { error: text.value || "The call failed." })),
+      ".card-body",
+      h("p.data-text", questionOf(escalation)),
+      Object.entries(others).map(([name, value]) => section(titled(name), value)),
+      decisionForm(escalation, decide, { proposed: answer }).element,
+      h("p.help", `Continue, with no decision sent, ${without}.`),
+    ),
+  );
+}
+
+function toolAnswer({ answer, result_schema: schema }, command) {
+  let result = answer?.result;
+  const editor = valueEditor(schema, result, (value) => (result = value), "Answer for the tool", {
+    required: true,
+  });
+  const message = h("input", { placeholder: "The call failed.", "aria-label": "Error message" });
+  const supply = () => isApplied(editor) && command("result", { result });
+  const fail = () => command("result", { error: message.value || message.placeholder });
+  return [
+    section("It will not be called, and fails", answer?.error),
+    section("It will not be called, and blocks the run as it did", answer?.blocked),
+    answer &&
+      "result" in answer &&
+      section("It will not be called, and gives", answer.result ?? "null"),
+    h(
+      ".datum.stand-in",
+      h("h4", "In place of the call"),
+      editor,
+      button("Answer with it", supply),
+      message,
+      button("Fail", fail),
     ),
   ];
 }
 
-/** `path = value` edits, and anything else is evaluated. */
 function consoleOf(command) {
   const line = h("input.mono", {
     placeholder: "$vars.start.output",
@@ -85,44 +100,29 @@ function consoleOf(command) {
     spellcheck: "false",
     autocomplete: "off",
   });
-  const answer = h("output");
+  const answer = h("output.stack");
 
   async function onsubmit(event) {
     event.preventDefault();
-    const [, path, value] = line.value.match(/^\s*(\$[^=\s]+)\s*=(?![=>])\s*(.*)$/) ?? [];
     try {
-      if (path)
-        await command("edit", { path, value: parseLoosely(value) }).then(() =>
-          toast(`Set ${path}.`),
-        );
-      else
-        fill(
-          answer,
-          h(
-            ".datum-body",
-            data((await command("inspect", { expression: line.value || line.placeholder })).value),
-          ),
-        );
+      const expression = line.value.trim() || line.placeholder;
+      const { value, path, warning } = await command("console", { expression });
+      if (!path)
+        return fill(answer, h(".datum-body", data(value)), warning && notice("caution", warning));
+      toast(`Set ${path} to ${JSON.stringify(value).slice(0, 100)}.`);
+      document.querySelector(".console input")?.focus(); // the stop has been drawn anew
     } catch (error) {
       fill(answer, notice("bad", error.message));
     }
   }
 
-  const help = h(
-    "p.help",
-    "JavaScript over ",
-    h("code", "$vars"),
-    " and ",
-    h("code", "$args"),
-    ". To edit, write ",
-    h("code", "$args.amount = 20"),
-    ".",
-  );
+  const help =
+    "JavaScript over `$vars` and `$args`. To edit, write `$args.amount = 20` or `$args.id = 'A99'`.";
   return h(
-    "form.card-body",
+    "form.card-body.console",
     { onsubmit },
     h(".filters", line, h("button.button", "Run")),
-    help,
+    h("p.help", prose(help)),
     answer,
   );
 }

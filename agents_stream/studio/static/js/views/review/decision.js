@@ -1,77 +1,138 @@
+// The form that answers an escalation, in the inbox and in the debugger.
+
 import { valuesForm } from "../../forms/values.js";
-import { fill, h, newId } from "../../ui/dom.js";
+import { fill, h, isTyping, newId } from "../../ui/dom.js";
 import { titled } from "../../ui/format.js";
-import { labelled, notice, whileBusy } from "../../ui/widgets.js";
+import { sameJson } from "../../ui/json.js";
+import { notice, whileBusy } from "../../ui/widgets.js";
 
-const NAME = "agents-stream.reviewer";
+const CONTROLS = "input, select, textarea";
 
-/** Choosing and sending are two steps, so that one stray key decides nothing. */
-export function decisionForm({ outcomes, fields }, decide, { isInbox = true } = {}) {
-  const values = valuesForm(fields, {}, { isOneLine: true });
-  const fieldset = h("fieldset", { hidden: !Object.keys(fields).length }, values.element);
-  const [comment, by] = [h("input"), h("input", { value: localStorage.getItem(NAME) ?? "" })];
-  const [send, problem, group] = [
-    h("button.button", { "data-kind": "primary" }, "Send the decision"),
-    h("div"),
-    newId(),
-  ];
+/**
+ * Choosing and sending are two steps, so that one stray key decides nothing.
+ *
+ * `decide` gets `{outcome, fields}`. `more` goes below the fields, `hasKeys` shows each outcome's
+ * number, and `proposed` is a decision to start from.
+ */
+export function decisionForm(escalation, decide, { more, hasKeys, proposed } = {}) {
+  const { outcomes, fields } = escalation;
+  const values = fieldsForm(escalation, proposed?.fields);
+  const fieldset = h(
+    "fieldset",
+    { hidden: !Object.keys(fields).length, disabled: outcomes[proposed?.outcome] === "end" },
+    values.element,
+  );
+  const send = h("button.button", { "data-kind": "primary" }, "Send the decision");
+  const [problem, group] = [h("div"), newId()];
+  let [isTouched, isLocked] = [false, false];
   const radios = Object.entries(outcomes).map(([value, effect]) =>
     h("input", {
       type: "radio",
       name: group,
       value,
+      checked: value === proposed?.outcome,
       required: true,
       "aria-label": titled(value),
       onchange: () => (fieldset.disabled = effect === "end"),
     }),
   );
 
-  async function onsubmit(event) {
+  function onsubmit(event) {
     event.preventDefault();
-    const answer = {
-      outcome: radios.find((radio) => radio.checked).value,
-      fields: fieldset.disabled ? {} : values.read(),
-    };
-    const signature = isInbox
-      ? { by: by.value.trim() || null, comment: comment.value.trim() || null }
-      : {};
-    localStorage.setItem(NAME, by.value.trim());
-    await whileBusy(send, () => decide({ ...answer, ...signature })).catch((error) =>
-      fill(problem, notice("bad", error.message)),
-    );
+    if (isLocked) return;
+    fill(problem);
+    const outcome = radios.find((radio) => radio.checked).value;
+    whileBusy(send, () =>
+      decide({ outcome, fields: fieldset.disabled ? {} : values.read() }),
+    ).catch((error) => fill(problem, notice("bad", error.message)));
+  }
+
+  function onkeydown(event) {
+    const sends = event.ctrlKey || event.metaKey || event.target.matches("select");
+    if (event.key !== "Enter" || !sends) return;
+    event.preventDefault();
+    element.requestSubmit();
   }
 
   const choice = (radio, index) =>
     h(
       "label.choice",
       radio,
-      isInbox && index < 9 && h("kbd", String(index + 1)),
-      h(
-        "span",
-        h("strong", titled(radio.value)),
-        h("small", outcomes[radio.value] === "end" ? "Ends the run" : "The run goes on"),
-      ),
+      hasKeys && index < 9 && h("kbd", String(index + 1)),
+      h("span", h("strong", titled(radio.value)), h("small", effectOf(escalation, radio.value))),
     );
   const element = h(
-    "form.stack",
-    { onsubmit },
+    "form.stack.decision",
+    { onsubmit, onkeydown, oninput: () => (isTouched = true) },
     h(".choices", { role: "radiogroup", "aria-label": "Outcome" }, radios.map(choice)),
     fieldset,
-    isInbox &&
-      h(
-        ".columns",
-        labelled(["Comment", h("small", " optional")], comment),
-        labelled(["Your name", h("small", " optional")], by),
-      ),
-    problem,
-    h(".row", send),
+    more,
+    h(".stack.sending", problem, h(".row", send)),
   );
 
   function choose(index) {
-    if (!radios[index]) return;
+    if (isLocked || send.ariaBusy || !radios[index]) return;
     radios[index].click();
-    (fieldset.querySelector(":is(input, select, textarea):enabled") ?? send).focus();
+    const first = fieldset.querySelector(`:is(${CONTROLS}):enabled`);
+    // In a text of several lines, the Enter that is meant to send would add a line.
+    const takesEnter = first?.matches(".code") || first?.value.includes("\n");
+    const skips = takesEnter && first.value && radios[index].value !== "edit";
+    (!first || skips ? send : first).focus();
   }
 
-  return { element, choose };
+  /** A locked form sends nothing. The field being typed in stays, or its keys would be shortcuts. */
+  function lock(locks) {
+    isLocked = send.hidden = locks;
+    element.toggleAttribute("data-locked", locks);
+    for (const control of element.querySelectorAll(CONTROLS)) {
+      const isInUse = control === document.activeElement && isTyping({ target: control });
+      control.disabled = locks && !isInUse;
+    }
+  }
+
+  return {
+    element,
+    choose,
+    lock,
+    get isInUse() {
+      return isTouched || element.contains(document.activeElement);
+    },
+  };
+}
+
+// An ID ends in its slot, which for a tool is the index of its call.
+const isFromTool = ({ id }) => /-\d+$/.test(id);
+
+function effectOf(escalation, outcome) {
+  if (escalation.outcomes[outcome] === "end") return "Ends the run";
+  if (isFromTool(escalation) && escalation.name !== escalation.node)
+    return "The agent is told, and goes on";
+  return Object.keys(escalation.fields).length
+    ? "Goes on with the values below"
+    : "The run goes on";
+}
+
+/** Each field starts from the value under review: the argument of its name, or else its default. */
+function fieldsForm(escalation, proposed = {}) {
+  const { fields, details } = escalation;
+  const entries = Object.entries(fields);
+  const asked = isFromTool(escalation) ? details : {};
+  const given = entries.map(([name, field]) => [
+    name,
+    proposed[name] ?? asked[name] ?? field.default,
+  ]);
+  // Only text can be emptied. Any other field would silently get its default back.
+  const shown = entries.map(([name, { default: value, ...field }]) => {
+    const isText = field.type === "string" && !field.enum;
+    return [name, value === null || isText ? fields[name] : field];
+  });
+  const form = valuesForm(Object.fromEntries(shown), Object.fromEntries(given), {
+    isOneLine: true,
+  });
+  // An unchanged default is left out: it may show with a secret hidden, and must not be sent so.
+  const isChanged = ([name, value]) => !sameJson(value, fields[name].default);
+  return {
+    element: form.element,
+    read: () => Object.fromEntries(Object.entries(form.read()).filter(isChanged)),
+  };
 }

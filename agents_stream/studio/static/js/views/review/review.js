@@ -2,12 +2,12 @@
 
 import { api, poll } from "../../api.js";
 import { href, note } from "../../routes.js";
-import { section } from "../../ui/data.js";
 import { fill, h, isTyping, redraw } from "../../ui/dom.js";
-import { NONE, ago, brief, clock, count, duration, titled } from "../../ui/format.js";
+import { ago, count } from "../../ui/format.js";
 import { toast } from "../../ui/overlays.js";
-import { badge, card, empty, figures, linkButton, notice, select, tabs } from "../../ui/widgets.js";
-import { decisionForm } from "./decision.js";
+import { badge, empty, notice, select, tabs } from "../../ui/widgets.js";
+import { keepClaim } from "./claim.js";
+import { escalationPane, pathOf, questionOf } from "./escalation.js";
 
 const TABS = { "#/review": "Open", "#/review?closed=1": "Closed" };
 const KEYS = [
@@ -16,6 +16,15 @@ const KEYS = [
   ["Enter", null, "send"],
   ["Esc", null, "leave a field"],
 ];
+const NOTHING = {
+  closed: [
+    "inbox",
+    "None is closed yet",
+    "Decided, timed-out and cancelled escalations show here.",
+  ],
+  open: ["check", "Nothing to review", "When a run asks a person, its question appears here."],
+  claimed: ["person", "Others have the rest", "The next free one opens here by itself."],
+};
 
 export function reviewView({ parts, query, signal, isOwner }) {
   const [list, detail, filters, trouble] = [
@@ -25,98 +34,159 @@ export function reviewView({ parts, query, signal, isOwner }) {
     h(".banners"),
   ];
   const decided = new Set(); // the server's list may be a moment behind
-  let [all, current, form, assignee, wanted] = [[], null, null, "", parts[0]];
+  let [all, others, assignee, wanted, clockOffset] = [[], {}, "", parts[0], 0];
+  // The open item: `{escalation, pane}`, or `{missing}`. Only a person's action replaces it.
+  let current = null;
+  let place = 0; // where it is in the list, or was until it closed
+  let isSending = false;
+  const openId = () => (current?.escalation?.status === "open" ? current.escalation.id : null);
+  const claim = keepClaim(signal, openId, (held) => ((others = held), draw()));
 
   async function load() {
-    const inbox = await api.get("escalations", { closed: query.closed, assignee });
+    const asked = { closed: query.closed, assignee, holder: claim.holder };
+    const inbox = await api.get("escalations", asked);
+    if (asked.assignee !== assignee) return;
     all = inbox.escalations.filter(({ id }) => !decided.has(id));
+    [others, clockOffset] = [inbox.claims, Date.parse(inbox.now) - Date.now()];
     const whom = [...new Set([...inbox.assignees, assignee].filter(Boolean))];
-    const choose = (value) => ((assignee = value), open(null), refresh());
+    const choose = (value) => (([assignee, current] = [value, null]), fill(detail), refresh());
     redraw(filters, [whom, inbox.total], () => [
       inbox.total > inbox.escalations.length &&
         h("span.muted", `The first ${count(inbox.escalations.length)} of ${count(inbox.total)}`),
       whom.length > 0 && select("Assignee", [["", "For anyone"], ...whom], assignee, choose),
     ]);
-    // A refresh never replaces the escalation that a person has open.
-    if (wanted) {
-      const id = wanted;
-      wanted = null;
-      open(
-        all.find((each) => each.id === id) ??
-          (await api.get(`escalations/${encodeURIComponent(id)}`)),
-      );
-    } else if (!current) open(all[0]);
-    drawList();
+    if (wanted) await openWanted();
+    else if (!current) await openFirstFree(all);
+    else if (openId() && !isSending && !all.some(({ id }) => id === openId()))
+      await reread(current);
+    draw();
+  }
+
+  async function openWanted() {
+    const found = all.find(({ id }) => id === wanted) ?? (await read(wanted));
+    wanted = null;
+    if (found.missing) showMissing(found.missing);
+    else await pick(found);
+  }
+
+  /** It has left the list: it has closed or was erased, or the list is cut off before it. */
+  async function reread(item) {
+    const found = await read(item.escalation.id);
+    if (current !== item || isSending) return;
+    if (found.missing) showMissing("It has been erased, together with its run.");
+    else item.escalation = found;
+  }
+
+  function showMissing(missing) {
+    current = { missing };
+    fill(detail, empty("warning", "This escalation is not here", missing));
   }
 
   function open(escalation) {
-    current = escalation;
-    form =
-      current?.status === "open"
-        ? decisionForm(current, (answer) => decide(escalation, answer))
-        : null;
-    if (!signal.aborted) note(current ? ["review", current.id] : ["review"], query);
-    const nothing = query.closed
-      ? empty(
-          "inbox",
-          "None is closed yet",
-          "Decided, timed-out and cancelled escalations show here.",
-        )
-      : empty("check", "Nothing to review", "When a run asks a person, its question appears here.");
-    fill(detail, current ? detailOf(current, form, isOwner) : nothing);
-    drawList();
+    if (signal.aborted) return;
+    note(escalation ? ["review", escalation.id] : ["review"], query);
+    if (!escalation) {
+      current = null;
+      const why = query.closed ? "closed" : all.length ? "claimed" : "open";
+      fill(detail, empty(...NOTHING[why]));
+      return draw();
+    }
+    const pane = escalationPane(escalation, {
+      isOwner,
+      decide: (answer) => decide(escalation, answer),
+      takeOver: () => claim.takeOver(escalation.id),
+      next: () => move(1),
+    });
+    current = { escalation, pane };
+    fill(detail, pane.element);
+    detail.scrollTop = 0;
+    draw();
+    list.querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
   }
 
-  async function decide(escalation, answer) {
-    const { applied } = await api.post(
-      `escalations/${encodeURIComponent(escalation.id)}/decision`,
-      answer,
-    );
-    toast(
-      `Decided: ${answer.outcome}. It takes effect ${applied ? "now" : "once workers serve decisions and the node that asked"}.`,
-    );
-    const index = all.findIndex(({ id }) => id === escalation.id);
-    decided.add(escalation.id);
-    all = all.filter(({ id }) => !decided.has(id));
-    if (current !== escalation) return drawList();
-    open(all[Math.max(index, 0)] ?? all.at(-1));
+  /** Opens this one, whoever holds it, and claims it if it is free. */
+  async function pick(escalation) {
+    if (escalation.id !== current?.escalation?.id) open(escalation);
+    await claim.first(openId() ? [escalation.id] : []);
+  }
+
+  async function openFirstFree(candidates) {
+    if (query.closed || !candidates.length) return open(candidates[0]);
+    const before = current;
+    const id = await claim.first(candidates.map((each) => each.id));
+    if (current === before) open(candidates.find((each) => each.id === id));
+  }
+
+  /** To the next one that is free. It opens at once, so that the keys that follow reach it. */
+  async function move(by) {
+    const isListed = all[place]?.id === current?.escalation?.id;
+    const [before, after] = [all.slice(0, place).reverse(), all.slice(place + isListed)];
+    const [ahead, behind] = by > 0 ? [after, before] : [before, after];
+    const free = (isListed ? ahead : [...ahead, ...behind]).filter(({ id }) => !(id in others));
+    if (!free.length && isListed) return;
+    open(free[0]);
     list.focus();
+    if (!openId()) return;
+    const opened = current;
+    const id = await claim.first(free.map((each) => each.id));
+    const lostIt = current === opened && id && id !== opened.escalation.id;
+    if (lostIt && !opened.pane.form.isInUse) open(free.find((each) => each.id === id));
   }
 
-  function drawList() {
+  async function decide({ id }, answer) {
+    const item = current;
+    isSending = true;
+    try {
+      const signed = { ...answer, holder: claim.holder };
+      const { applied } = await api.post(`${pathOf(id)}/decision`, signed);
+      const when = applied ? "now" : "once workers serve decisions and the node that asked";
+      toast(`Decided: ${answer.outcome}. It takes effect ${when}.`);
+      decided.add(id);
+      all = all.filter((each) => each.id !== id);
+      if (current !== item) return draw();
+      item.pane.form.lock(true);
+      const nearest = [...all.slice(place), ...all.slice(0, place).reverse()];
+      await openFirstFree(nearest).catch(() => open(null)); // the decision stands; polling goes on
+      list.focus();
+    } finally {
+      isSending = false;
+      refresh();
+    }
+  }
+
+  function tick() {
+    current?.pane?.show(current.escalation, others[openId()], Date.now() + clockOffset);
+  }
+
+  function draw() {
+    const id = current?.escalation?.id;
+    const index = all.findIndex((each) => each.id === id);
+    if (index >= 0) place = index;
+    tick();
     list.hidden = !all.length;
-    redraw(list, [all.map((each) => [each.id, ago(each.opened_at)]), current?.id], () =>
-      all.map((each) => itemOf(each, each.id === current?.id, () => open(each))),
+    redraw(list, [all.map((each) => [each.id, ago(each.opened_at)]), id, others], () =>
+      all.map((each) => itemOf(each, each.id === id, others, () => pick(each).catch(report))),
     );
   }
 
   function onKey(event) {
-    if (event.key === "Escape") list.focus();
-    if (
-      isTyping(event) ||
-      event.ctrlKey ||
-      event.metaKey ||
-      event.altKey ||
-      document.querySelector("dialog")
-    )
-      return;
+    if (event.key === "Escape") (document.activeElement.blur(), list.focus());
+    const isModified = event.ctrlKey || event.metaKey || event.altKey;
+    if (isTyping(event) || isModified || document.querySelector("dialog")) return;
     const arrows = event.target.type === "radio" ? {} : { ArrowDown: 1, ArrowUp: -1 };
-    const by = { j: 1, k: -1, ...arrows }[
-      event.key.length > 1 ? event.key : event.key.toLowerCase()
-    ];
-    if (by) {
-      const next = all[all.findIndex(({ id }) => id === current?.id) + by];
-      if (next) open(next);
-      list.querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
-    } else if (/^[1-9]$/.test(event.key)) form?.choose(event.key - 1);
+    const by = { j: 1, J: 1, k: -1, K: -1, ...arrows }[event.key];
+    if (by) move(by).catch(report);
+    else if (/^[1-9]$/.test(event.key)) current?.pane?.form?.choose(event.key - 1);
     else return;
     event.preventDefault();
   }
 
+  const report = (error) =>
+    redraw(trouble, error?.message ?? null, (text) => text && notice("bad", text));
   addEventListener("keydown", onKey, { signal });
-  const refresh = poll(signal, 2, load, (error) =>
-    redraw(trouble, error?.message ?? null, (text) => text && notice("bad", text)),
-  );
+  const refresh = poll(signal, 2, load, report);
+  const ticking = setInterval(tick, 250); // or the clock would skip a second now and then
+  signal.addEventListener("abort", () => clearInterval(ticking));
   const hints = KEYS.map(([first, last, meaning]) =>
     h("span.hint", h("kbd", first), last && [first === "1" ? "–" : "", h("kbd", last)], meaning),
   );
@@ -128,58 +198,35 @@ export function reviewView({ parts, query, signal, isOwner }) {
   );
 }
 
-const questionOf = ({ details, description, name }) =>
-  brief(details.question) || description || titled(name);
+/** Resolves to the escalation, or to `{missing}` with the reason. */
+function read(id) {
+  return api.get(pathOf(id)).catch((error) => {
+    if (error.status !== 404) throw error;
+    return { missing: error.message };
+  });
+}
 
-function itemOf(escalation, isCurrent, onclick) {
-  const { name, priority, status, assignee, opened_at: openedAt } = escalation;
-  const flag =
-    status === "open"
-      ? priority !== "normal" && badge(priority)
-      : badge(escalation.decision?.outcome ?? status, "plain");
+function itemOf(escalation, isCurrent, others, onclick) {
+  const { id, name, priority, status, assignee, opened_at: openedAt } = escalation;
+  const isOpen = status === "open";
+  const facts = [escalation.event_id, name, assignee && `for ${assignee}`, ago(openedAt)];
   return h(
     ".list-item",
     { role: "option", "aria-selected": isCurrent, onclick },
     h("p", questionOf(escalation)),
     h(
       ".row",
-      flag,
-      h(
-        "small.muted",
-        [name, assignee && `for ${assignee}`, ago(openedAt)].filter(Boolean).join(" · "),
-      ),
+      isOpen
+        ? priority !== "normal" && badge(priority)
+        : badge(escalation.decision?.outcome ?? status, "plain"),
+      isOpen &&
+        id in others &&
+        h(
+          "span.badge.claimed",
+          { "data-tone": "busy" },
+          `with ${others[id] ?? "another reviewer"}`,
+        ),
+      h("small.muted", facts.filter(Boolean).join(" · ")),
     ),
   );
-}
-
-function detailOf(escalation, form, isOwner) {
-  const { question, ...others } = escalation.details;
-  const { decision, deadline, status } = escalation;
-  const left = deadline && Date.parse(deadline) - Date.now();
-  const outcome = decision
-    ? {
-        outcome: decision.outcome,
-        ...decision.fields,
-        by: decision.by ?? NONE,
-        comment: decision.comment ?? NONE,
-      }
-    : titled(status);
-  return [
-    h(
-      ".row.top-aligned",
-      h("h2.question.grow", questionOf(escalation)),
-      isOwner && linkButton("Show the run", href(["runs", escalation.root_run_id]), "list"),
-    ),
-    question && escalation.description && h("p.muted", escalation.description),
-    figures([
-      ["Event ID", String(escalation.event_id ?? NONE)],
-      ["Asked by", escalation.name],
-      ["For", escalation.assignee ?? "anyone"],
-      ["Priority", escalation.priority],
-      ["Asked", clock(escalation.opened_at)],
-      deadline && status === "open" && ["Time left", left > 0 ? duration(left) : badge("overdue")],
-    ]),
-    Object.entries(others).map(([name, value]) => section(titled(name), value)),
-    card("Decision", h(".card-body", form?.element ?? section("Closed", outcome))),
-  ];
 }
