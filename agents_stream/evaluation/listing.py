@@ -30,7 +30,7 @@ class Row:
         pair = self.before and paired_scores(self.before, self.case)
         return round(pair[1] - pair[0], 9) if pair else None
 
-    @property
+    @cached_property
     def has_changed(self) -> bool:
         """Whether the score or the answer differs. An outage gives no answer."""
         old, new = self.before, self.case

@@ -31,6 +31,8 @@ def unscored_cases(earlier: Evaluation, flow: Flow, data_set: DataSet) -> DataSe
             f"{flow.version}, and one score can't stand for both. {_FIX}"
         )
     now, settings = {each.name: each for each in data_set.cases}, data_set.settings
+    if settings.node and not earlier.node:
+        raise AgentsStreamError(f"{data_set.path.name} is now for one node alone. {_FIX}")
 
     def definition(name: str) -> str:
         return definition_of(as_given(now[name].case, settings), settings)

@@ -47,7 +47,8 @@ class Change(Data):
 
 def snapshot_of(flow: Flow, credentials: Secrets) -> Snapshot:
     """Also adds the flow's credentials to `credentials`, so that they can be hidden in traces."""
-    contents, files, variables, secret = {}, {}, {}, set()
+    contents, variables, secret = {}, {}, set()
+    files: dict[str, str] = {}
     for member in flow.family():
         document = member.document
         assert document
@@ -114,17 +115,14 @@ def _as_written(document: Document, credentials: Secrets) -> Json:
                 else [*items.values()]
             )
         written = value.written if isinstance(value, Text) else value
-        if holds_credential(keys, value):
-            if path in with_credential or not variables_in(str(written)):
-                credentials.add(str(value))
-                return HIDDEN
-        elif path in with_credential:
-            text = str(written)
-            found = [text[m.start : m.end] for m in find_patterns(text) if m.type == "SECRET"]
-            for credential in found or [text]:
-                credentials.add(credential)
-            # Of a prompt with a key in it, the rest is worth keeping.
-            return written if keys[-1] in ("prompt", "system") and found else HIDDEN
-        return written
+        if path not in with_credential:
+            is_literal = holds_credential(keys, value) and not variables_in(str(written))
+            return HIDDEN if is_literal else written
+        text = str(written)
+        found = [text[m.start : m.end] for m in find_patterns(text) if m.type == "SECRET"]
+        for credential in found or [text]:
+            credentials.add(credential)
+        # Of a prompt with a key in it, the rest is worth keeping. The caller hides the key.
+        return written if found and keys[-1] in ("prompt", "system") else HIDDEN
 
     return read(document.root, (), ())

@@ -1,5 +1,6 @@
 """The routes that read, compare and export stored evaluations."""
 
+from functools import lru_cache
 from typing import Annotated, TypeAlias
 
 from fastapi import APIRouter, Depends, Query, Response
@@ -58,13 +59,21 @@ class Cases(Data):
     cases: list[dict[str, Json]]
 
 
+@lru_cache(maxsize=2)
+def _kept_rows(flow: str, evaluation_id: str, before: str | None, _changed_at: int) -> list[Row]:
+    """Paging and searching read thousands of cases only once."""
+    return stored_rows(History(flow), evaluation_id, before)
+
+
 def _rows(
     evaluation_id: str,
     studio: TheStudio,
     before: Annotated[str | None, Query(description="An evaluation to compare with.")] = None,
     q: Annotated[str, Query(description="Text that a case holds.")] = "",
 ) -> list[Row]:
-    rows = stored_rows(History(studio.name), evaluation_id, before)
+    folder = History(studio.name).folder
+    changed_at = folder.stat().st_mtime_ns if folder.exists() else 0
+    rows = _kept_rows(studio.name, evaluation_id, before, changed_at)
     return [row for row in rows if not q or row.holds(q)]
 
 

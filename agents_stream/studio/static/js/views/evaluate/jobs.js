@@ -7,7 +7,7 @@ import { go } from "../../routes.js";
 import { fill, h, redraw } from "../../ui/dom.js";
 import { count, plural } from "../../ui/format.js";
 import { dialog, toast } from "../../ui/overlays.js";
-import { button, notice, select } from "../../ui/widgets.js";
+import { button, notice, prose, select } from "../../ui/widgets.js";
 import { agentsIn, askForPrompt } from "./prompt.js";
 import { baselineOf, pathOf } from "./scores.js";
 
@@ -142,7 +142,7 @@ function progressBanner({ id, data_set: name, total, is_trial: isTrial }) {
       text,
       `Evaluating ${isTrial ? "a trial on " : ""}${name}: ${count(done)} of ${count(total)}`,
       errors > 0 && `, ${plural(errors, "error")}`,
-      paused && `\nWaiting out an outage. ${paused}`,
+      paused && prose(`\nWaiting out an outage. ${paused}`),
     );
   }
 

@@ -40,13 +40,16 @@ export function caveatsOf({ counts, trial, rerun_of: rerunOf }) {
 
 export const badgesOf = (evaluation) => caveatsOf(evaluation).map((each) => [badge(...each), " "]);
 
+/** The studio stores a data set's whole path, and `eval` the one that it was given. */
+export const isNamedBy = ({ data_set: path }, name) => path === name || path.endsWith(`/${name}`);
+
 /** For a trial, the latest evaluation of the saved flow that it edits, among `stored`. */
 export function baselineOf(evaluation, stored) {
   const candidates = stored.filter(
     (each) =>
       each.flow_version === evaluation.trial?.saved_version &&
       each.node === evaluation.node &&
-      `/${evaluation.data_set}`.endsWith(`/${each.data_set}`.replace("//", "/")),
+      isNamedBy(evaluation, each.data_set),
   );
   return candidates.find(isComplete) ?? candidates[0];
 }

@@ -10,7 +10,7 @@ import { sameJson } from "../../ui/json.js";
 import { dialog, toast } from "../../ui/overlays.js";
 import { button, linkButton, notice } from "../../ui/widgets.js";
 import { startJob } from "./jobs.js";
-import { baselineOf } from "./scores.js";
+import { baselineOf, isNamedBy } from "./scores.js";
 
 export function trialNotice(evaluation, stored, compared) {
   const { version } = draft.saved;
@@ -33,8 +33,9 @@ export function trialNotice(evaluation, stored, compared) {
   );
 }
 
-async function evaluateSaved({ id, node, data_set: path }) {
-  const names = (await api.get("data-sets")).filter((name) => `/${path}`.endsWith(`/${name}`));
+async function evaluateSaved(evaluation) {
+  const { id, node, data_set: path } = evaluation;
+  const names = (await api.get("data-sets")).filter((name) => isNamedBy(evaluation, name));
   const [name = path] = names.toSorted((one, other) => other.length - one.length);
   await startJob("evaluation-jobs", { data_set: name, node }, id);
 }
