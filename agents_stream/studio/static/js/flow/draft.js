@@ -1,7 +1,9 @@
 // The flow as it is being edited. It outlives the views, so that leaving the canvas loses nothing.
 
 import { api } from "../api.js";
-import { rebase } from "./rebase.js";
+import { mergeOrAsk } from "../forms/conflicts.js";
+import { sameJson } from "../ui/json.js";
+import { rebase, rebaseFlow } from "./rebase.js";
 
 const CHECK_AFTER_MS = 350;
 const ONE_UNDO_MS = 1000;
@@ -11,22 +13,28 @@ class Draft extends EventTarget {
   saved = null;
   content = null;
   problems = [];
+  /** Whether `problems` are those of `content`. */
+  isChecked = false;
+  /** Why `content` could not be checked, or null. */
+  checkFailure = null;
   /** Each node's output schema, as of the last valid version. */
   outputs = {};
   /** The file has changed on disk under unsaved edits. */
   isStale = false;
+  /** What is typed in the form, and is not in `content` yet. `apply` throws if it can't be. */
+  typed = { isPending: () => false, apply() {}, drop() {} };
   #history = [];
   #undone = [];
   #typedAt = 0;
   #timer;
-  #isSaving = false;
+  #saving = null;
 
   get isDirty() {
-    return JSON.stringify(this.content) !== JSON.stringify(this.saved.content);
+    return this.typed.isPending() || !sameJson(this.content, this.saved.content);
   }
 
   get canUndo() {
-    return this.#history.length > 0;
+    return this.typed.isPending() || this.#history.length > 0;
   }
 
   get canRedo() {
@@ -42,9 +50,17 @@ class Draft extends EventTarget {
     const current = await api.get("flow");
     if (!current.content)
       throw new Error(`${current.file} can't be read. Fix it in an editor first.`);
-    const merged = rebase(this.saved.content, this.content, current.content);
-    this.#take(current);
-    this.#history.push(this.content);
+    this.typed.apply();
+    const [base, theirs] = [this.saved.content, current.content];
+    const merged = await mergeOrAsk(base, this.content, theirs, current.file, rebaseFlow);
+    if (!merged) return;
+    // Undo takes back this page's edits, and never what the file has gained.
+    const moved = (steps) =>
+      steps
+        .map((step) => rebaseFlow(base, step, theirs, () => "theirs"))
+        .filter((step, index, all) => !sameJson(step, all[index + 1] ?? merged));
+    [this.#history, this.#undone] = [moved(this.#history), moved(this.#undone)];
+    [this.saved, this.isStale, this.#typedAt] = [current, false, 0];
     this.#become(merged, false);
   }
 
@@ -52,24 +68,29 @@ class Draft extends EventTarget {
   async notice({ revision, version }) {
     const known = this.saved;
     const isKnown = revision === known.revision && version === known.version;
-    if (isKnown || this.#isSaving || this.isStale) return;
+    if (this.isStale ? this.isDirty && !isKnown : isKnown) return;
     const current = await api.get("flow"); // the status may be from before a save
-    if (known !== this.saved || this.#isSaving) return;
+    if (known !== this.saved || this.#saving) return;
     if (current.revision === known.revision) {
       // Only a file that the flow names has changed, so the forms stay as they are.
-      known.version = current.version;
-      return this.#check();
+      [known.version, this.isStale] = [current.version, false];
+      return this.check();
     }
     if (!this.isDirty) return this.#take(current);
     this.isStale = true;
     this.#tell("verdict");
   }
 
-  /** `typed` changes come from a form, which must not be rebuilt under the cursor. */
+  /**
+   * `typed` changes come from a form, which must not be rebuilt under the cursor. Any other change
+   * rebuilds it, and so throws while the form holds text that can't be applied.
+   */
   change(mutate, { typed = false } = {}) {
+    if (!typed) this.typed.apply();
     const before = this.content;
     const after = structuredClone(before);
     mutate(after);
+    if (sameJson(before, after)) return;
     if (!typed || Date.now() - this.#typedAt > ONE_UNDO_MS) this.#history.push(before);
     this.#typedAt = typed ? Date.now() : 0;
     this.#undone = [];
@@ -77,28 +98,54 @@ class Draft extends EventTarget {
   }
 
   undo() {
-    this.#move(this.#history, this.#undone);
+    if (!this.typed.isPending()) return this.#move(this.#history, this.#undone);
+    this.typed.drop();
+    this.#tell("replace", "edit");
   }
 
   redo() {
+    this.typed.apply();
     this.#move(this.#undone, this.#history);
   }
 
+  /** Resolves to the content that was sent. The file may differ, as an alias follows its anchor. */
   async save() {
-    const content = this.content;
-    this.#isSaving = true;
+    while (this.#saving) await this.#saving.catch(() => {}); // its caller reports it
+    this.typed.apply();
+    const sent = this.content;
+    this.#typedAt = 0;
+    this.#saving = api.put("flow", { revision: this.saved.revision, content: sent });
     try {
-      this.saved = await api.put("flow", { revision: this.saved.revision, content });
+      this.saved = await this.#saving;
+    } catch (error) {
+      this.isStale ||= error.status === 409;
+      this.#tell("verdict");
+      throw error;
     } finally {
-      this.#isSaving = false;
+      this.#saving = null;
     }
-    // A credential that was typed in is now a placeholder, but older drafts still hold its value.
-    if (JSON.stringify(content) !== JSON.stringify(this.saved.content)) {
-      [this.content, this.#history, this.#undone] = [structuredClone(this.saved.content), [], []];
-      this.#tell("replace");
+    // What was typed meanwhile stays, and a credential that was typed in becomes a mark.
+    const content = rebase(sent, this.content, this.saved.content, () => "mine");
+    this.isStale = false;
+    this.#become(content, sameJson(content, this.content));
+    if (sameJson(content, this.saved.content)) this.#judge(this.saved);
+    this.#tell("saved");
+    return sent;
+  }
+
+  async check() {
+    const { content, saved } = this;
+    const isCurrent = () => content === this.content && saved === this.saved;
+    try {
+      const verdict = await api.post("flow/check", { revision: saved.revision, content });
+      if (isCurrent()) this.#judge(verdict);
+    } catch ({ status, message }) {
+      if (!isCurrent()) return;
+      if ([400, 422].includes(status))
+        return this.#judge({ problems: [{ path: [], message, warning: false }] });
+      [this.problems, this.isChecked, this.checkFailure] = [[], false, message];
+      this.#tell("verdict");
     }
-    this.#tell("edit", "saved");
-    this.#judge(this.saved);
   }
 
   #move(from, to) {
@@ -109,31 +156,22 @@ class Draft extends EventTarget {
   }
 
   #take(saved) {
-    [this.saved, this.content] = [saved, structuredClone(saved.content)];
-    [this.#history, this.#undone, this.isStale] = [[], [], false];
-    this.#tell("replace", "edit");
+    this.typed.drop();
+    [this.saved, this.#history, this.#undone, this.isStale] = [saved, [], [], false];
+    this.#become(structuredClone(saved.content), false);
     this.#judge(saved);
   }
 
   #become(content, typed) {
-    this.content = content;
-    this.#tell(...(typed ? [] : ["replace"]), "edit");
+    [this.content, this.isChecked, this.checkFailure] = [content, false, null];
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#check(), CHECK_AFTER_MS);
-  }
-
-  async #check() {
-    const { content, saved } = this;
-    const verdict = await api
-      .post("flow/check", { revision: saved.revision, content })
-      .catch((error) => ({
-        problems: [{ path: [], message: error.message, warning: false }],
-      }));
-    if (content === this.content && saved === this.saved) this.#judge(verdict);
+    this.#timer = setTimeout(() => this.check(), CHECK_AFTER_MS);
+    this.#tell(...(typed ? [] : ["replace"]), "edit");
   }
 
   #judge({ version, problems, outputs }) {
-    this.problems = problems;
+    clearTimeout(this.#timer);
+    [this.problems, this.isChecked, this.checkFailure] = [problems, true, null];
     if (version) this.outputs = outputs;
     this.#tell("verdict");
   }

@@ -5,6 +5,7 @@ import { brief } from "../ui/format.js";
 import { button, iconButton } from "../ui/widgets.js";
 import { catalog } from "./catalog.js";
 import { below, editor } from "./editor.js";
+import { isApplied, validated } from "./validity.js";
 
 export function listEditor(shape, value, set, place) {
   const entries = (value ?? []).map((item) => ({ item }));
@@ -24,11 +25,27 @@ function collection(shape, entries, place, isNamed, changed) {
   const noun = place.label.toLowerCase().replace(/s$/, "");
   const isLarge = ["form", "family"].includes(shape.kind);
 
+  /** Returns whether it was done. Drawing anew would lose text that is not applied. */
   function restructure(change) {
+    if (!isApplied(items)) return false;
     change();
     changed();
     draw();
+    return true;
   }
+
+  function remove(entry, element) {
+    // In a list the later items get new paths, so they are drawn anew.
+    if (!isNamed && ![...items.children].every((each) => each === element || isApplied(each)))
+      return;
+    entries.splice(entries.indexOf(entry), 1);
+    element.remove();
+    changed();
+    if (isNamed) retryNames();
+    else draw();
+  }
+
+  const retryNames = () => entries.forEach((entry) => entry.rename?.());
 
   function add() {
     const entry = {
@@ -36,34 +53,37 @@ function collection(shape, entries, place, isNamed, changed) {
       item: blank(shape),
       isOpen: true,
     };
-    restructure(() => entries.push(entry));
+    if (!restructure(() => entries.push(entry))) return;
     const first = items.lastChild.querySelector("input, textarea, select");
     first?.focus();
     first?.select?.();
   }
 
   function nameInput(entry, element) {
-    function rename({ target }) {
-      const isTaken = entries.some((other) => other !== entry && other.name === target.value);
-      target.setCustomValidity(
-        isTaken ? "Another has this name." : target.value ? "" : "It needs a name.",
-      );
-      if (!target.reportValidity()) return;
+    function rename() {
+      const name = input.value;
+      if (name === entry.name) return;
+      if (!name.trim()) throw new Error("It needs a name.");
+      if (entries.some((other) => other.name === name)) throw new Error("Another has this name.");
       // Problems are placed by these paths, and a rebuild would take the cursor away.
       for (const each of [element(), ...element().querySelectorAll("[data-path]")]) {
         each.dataset.path = JSON.stringify(
-          JSON.parse(each.dataset.path).with(place.path.length, target.value),
+          JSON.parse(each.dataset.path).with(place.path.length, name),
         );
       }
-      entry.place.key = entry.name = target.value;
+      entry.place.key = entry.name = name;
       changed();
     }
-    return h("input.name", {
+    const input = h("input.name", {
       value: entry.name,
       "aria-label": `Name of the ${noun}`,
       spellcheck: "false",
-      oninput: rename,
+      // This name's change may free the one that another is waiting for.
+      oninput: () => (entry.rename(), retryNames()),
     });
+    const { problem, attempt } = validated(input);
+    entry.rename = () => attempt(rename);
+    return [input, problem];
   }
 
   function drawEntry(entry, index) {
@@ -76,23 +96,23 @@ function collection(shape, entries, place, isNamed, changed) {
       fill(summary, summaryOf(shape, entry.item));
       changed();
     };
-    const name = isNamed && nameInput(entry, () => element);
+    const [name, problem] = isNamed ? nameInput(entry, () => element) : [];
     const summary = h("span.item-summary", summaryOf(shape, entry.item));
     const raise = () =>
       restructure(() => entries.splice(index - 1, 0, ...entries.splice(index, 1)));
     const tools = [
       !isNamed && isLarge && index > 0 && iconButton("up", "Move up", raise),
-      iconButton("close", `Remove this ${noun}`, () => restructure(() => entries.splice(index, 1))),
+      iconButton("close", `Remove this ${noun}`, () => remove(entry, element)),
     ];
     const body = editor(shape, entry.item, set, entry.place);
     const element = isLarge
       ? h(
           "details.item",
           { open: Boolean(entry.isOpen), ontoggle: () => (entry.isOpen = element.open) },
-          h("summary", name, summary, tools),
+          h("summary", name, summary, tools, problem),
           body,
         )
-      : h(".item-row", name, body, tools);
+      : h(".item-row", name, body, tools, problem);
     element.dataset.path = JSON.stringify(entry.place.path);
     return element;
   }

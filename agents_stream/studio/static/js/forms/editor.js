@@ -15,6 +15,7 @@ import { choiceEditor, lineEditor, targetsEditor, textEditor } from "./scalars.j
 const isScalar = (value) => typeof value !== "object";
 
 export function editor(shape, value, set, place) {
+  if (shape.edit) return shape.edit(value, set, place); // a shape may bring its own editor
   const [edit, fits] = editorsFor(shape.kind);
   if (edit === anyEditor) return edit(shape, value, set, place); // there, null is a value
   // A shorthand such as `retry: 2` has another shape than its key declares.

@@ -63,7 +63,7 @@ export function fieldEditor({ choices }, value, set, place) {
 }
 
 /** A `plain` editor, with a switch to the `typed` one, where all that it can't show is edited. */
-function switchable(given, set, { isPlain, plain, typed }) {
+export function switchable(given, set, { isPlain, plain, typed }) {
   const element = h(".switchable");
   let value = given;
   const change = (changed) => {

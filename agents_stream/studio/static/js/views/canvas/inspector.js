@@ -1,13 +1,15 @@
 // The side panel: the selected node's form, or the flow's own settings.
 
 import { draft } from "../../flow/draft.js";
-import { deleteNode, renameNode } from "../../flow/edits.js";
+import { checkName, deleteNode, renameNode } from "../../flow/edits.js";
 import { mark } from "../../flow/kinds.js";
 import { namesAt } from "../../flow/names.js";
 import { START, asObject, findNode, graphOf, ownerOf, valueAt } from "../../flow/structure.js";
 import { catalog, reshaped, shapeOf, without } from "../../forms/catalog.js";
 import { formEditor } from "../../forms/form.js";
+import { keepState } from "../../forms/keeping.js";
 import { showProblems } from "../../forms/problems.js";
+import { firstInvalid, isApplied, validated } from "../../forms/validity.js";
 import { href } from "../../routes.js";
 import { fill, h } from "../../ui/dom.js";
 import { toast } from "../../ui/overlays.js";
@@ -15,47 +17,91 @@ import { iconButton, linkButton, prose } from "../../ui/widgets.js";
 
 const SIMPLE = ["text", "number", "boolean", "duration", "json", "form"];
 
-export function createInspector(select) {
-  const element = h("aside.panel", { "aria-label": "Inspector" });
-  let [body, shown] = [h("div"), undefined];
+// There is one panel, which outlives the view, since it may hold text that is not in the draft.
+const element = h("aside.panel", { "aria-label": "Inspector" });
+let [body, shown, title, select] = [h("div"), undefined, null, null];
 
-  function show(name) {
-    const node = findNode(draft.content, name);
-    const [form, path] = node ? [formOf(node), node.path] : [catalog.forms.flow, []];
-    // These are edited on the canvas. An unknown type stays editable, so that it can be corrected.
-    const hidden = node
-      ? [form.keys.length > 0 && "type", node.type === "for_each" && "nodes"]
-      : ["input", "nodes", "agent"];
-    const targets = Object.keys(asObject(valueAt(draft.content, path.slice(0, -1)))).filter(
-      (other) => other !== name,
-    );
-    const set = (value) =>
-      draft.change((content) => replaceAt(content, path, value), { typed: true });
-    const place = { path, targets, namesAt, suggest };
-    const scrolled = name === shown ? body.scrollTop : 0;
-    shown = name;
-    body = h(
-      ".panel-body",
-      node && h("p.help", prose(form.description.split("\n\n")[0])),
-      formEditor(form, asObject(valueAt(draft.content, path)), set, place, {
-        hidden,
-        isUsual: (key) => isUsual(key, node),
-      }),
-    );
-    fill(element, node ? nodeHeader(node, select) : flowHeader(), body);
-    body.scrollTop = scrolled;
-    placeProblems();
-  }
-
-  function placeProblems() {
-    const graph = graphOf(draft.content);
-    showProblems(
-      body,
-      draft.problems.filter(({ path }) => ownerOf(graph, path)?.name === shown),
-    );
-  }
-
+export function createInspector(onSelect) {
+  select = onSelect;
   return { element, show, showProblems: placeProblems };
+}
+
+const isRenaming = () => Boolean(title) && title.value.trim() !== shown;
+
+draft.typed = {
+  isPending: () => isRenaming() || Boolean(firstInvalid(element)),
+  apply() {
+    if (!isApplied(element)) throw new Error(refusal());
+    if (isRenaming()) rename();
+  },
+  drop() {
+    title = null;
+    for (const control of element.querySelectorAll(":invalid")) control.setCustomValidity("");
+  },
+};
+// The toolbar says whether all is applied, and text that is not makes no change in the draft.
+for (const name of ["input", "change", "click"])
+  element.addEventListener(name, () => draft.dispatchEvent(new Event("verdict")));
+
+function refusal() {
+  const { ariaLabel, validationMessage } = firstInvalid(element);
+  return `${ariaLabel}: ${validationMessage} Correct it first, or undo it.`;
+}
+
+function rename(focused) {
+  const [name, fresh, restore] = [shown, title.value.trim(), keepState(element, focused)];
+  const scrolled = body.scrollTop;
+  title = null;
+  draft.change((content) => renameNode(content, name, fresh));
+  select(fresh);
+  restore((path) => path.replace(`"nodes","${name}"`, `"nodes","${fresh}"`));
+  body.scrollTop = scrolled;
+}
+
+/** Stays on the node that it shows while that has text which can't be applied. */
+function show(name) {
+  if (!draft.typed.isPending()) return draw(name);
+  if (name === shown) return;
+  if (isApplied(element)) return (rename(), select(name));
+  toast(refusal(), "bad");
+  select(shown);
+}
+
+function draw(name) {
+  const node = findNode(draft.content, name);
+  const [form, path] = node ? [formOf(node), node.path] : [catalog.forms.flow, []];
+  // These are edited on the canvas. An unknown type stays editable, so that it can be corrected.
+  const hidden = node
+    ? [form.keys.length > 0 && "type", node.type === "for_each" && "nodes"]
+    : ["input", "nodes", "agent"];
+  const targets = Object.keys(asObject(valueAt(draft.content, path.slice(0, -1)))).filter(
+    (other) => other !== name,
+  );
+  const set = (value) =>
+    draft.change((content) => replaceAt(content, path, value), { typed: true });
+  const place = { path, targets, namesAt, suggest };
+  const [scrolled, restore] = name === shown ? [body.scrollTop, keepState(element)] : [0, null];
+  [shown, title] = [name, null];
+  body = h(
+    ".panel-body",
+    node && h("p.help", prose(form.description.split("\n\n")[0])),
+    formEditor(form, asObject(valueAt(draft.content, path)), set, place, {
+      hidden,
+      isUsual: (key) => isUsual(key, node),
+    }),
+  );
+  fill(element, node ? nodeHeader(node) : flowHeader(), body);
+  restore?.();
+  body.scrollTop = scrolled;
+  placeProblems();
+}
+
+function placeProblems() {
+  const graph = graphOf(draft.content);
+  showProblems(
+    body,
+    draft.problems.filter(({ path }) => ownerOf(graph, path)?.name === shown),
+  );
 }
 
 function formOf({ name, type, path }) {
@@ -110,7 +156,7 @@ function flowHeader() {
   );
 }
 
-function nodeHeader({ name, type, path }, select) {
+function nodeHeader({ name, type, path }) {
   const close = iconButton("close", "Show the flow's settings", () => select(null));
   const tools =
     name !== START &&
@@ -122,24 +168,26 @@ function nodeHeader({ name, type, path }, select) {
     );
   if (path[0] !== "nodes") return h("header", mark(type), h("h2.grow", name), close, tools);
 
-  function rename({ target }) {
-    try {
-      draft.change((content) => renameNode(content, name, target.value.trim()));
-      select(target.value.trim());
-    } catch (error) {
-      target.value = name;
-      toast(error.message, "bad");
-    }
+  function onblur({ relatedTarget: next }) {
+    if (!isRenaming() || firstInvalid(element)) return;
+    // The graph is drawn anew under the pointer, so the click that is under way would be lost.
+    const pressed = next?.matches(":hover") && next.closest("[data-node]")?.dataset.node;
+    rename(next);
+    if (pressed && pressed !== name) select(pressed);
   }
 
-  const title = h("input.title.grow", {
+  title = h("input.title.grow", {
     value: name,
     "aria-label": "Node name",
     spellcheck: "false",
-    onchange: rename,
+    oninput: () => attempt(() => isRenaming() && checkName(draft.content, title.value.trim())),
+    onkeydown: ({ key }) => key === "Enter" && isApplied(element) && draft.typed.apply(),
+    onblur,
   });
-  const remove = iconButton("trash", "Delete this node", () =>
-    draft.change((content) => deleteNode(content, name)),
-  );
-  return h("header", mark(type), title, remove, close, tools);
+  const { problem, attempt } = validated(title);
+  const remove = iconButton("trash", "Delete this node", () => {
+    draft.typed.drop();
+    draft.change((content) => deleteNode(content, name));
+  });
+  return h("header", mark(type), title, remove, close, problem, tools);
 }

@@ -4,6 +4,7 @@ import { draft } from "../../flow/draft.js";
 import { graphOf, ownerOf } from "../../flow/structure.js";
 import { h, redraw } from "../../ui/dom.js";
 import { plural } from "../../ui/format.js";
+import { sameJson } from "../../ui/json.js";
 import { dialog, toast } from "../../ui/overlays.js";
 import { button, notice, prose } from "../../ui/widgets.js";
 
@@ -17,22 +18,33 @@ export function createSaving(select) {
     const shown = dialog("Problems", problemList(draft.problems, open), { wide: true });
   }
 
-  function drawVerdict([errors, all, isDirty]) {
-    const label = errors ? plural(errors, "error") : all ? plural(all, "warning") : "Valid";
-    const look = {
-      icon: all ? "warning" : "check",
-      kind: "quiet",
-      "data-tone": errors ? "bad" : all ? "caution" : "good",
+  function drawVerdict({ isPending, isChecked, failure, errors, all, isDirty }) {
+    const status = (label, tone, action, title) =>
+      button(label, action, {
+        icon: { good: "check", plain: "clock" }[tone] ?? "warning",
+        kind: "quiet",
+        "data-tone": tone,
+        disabled: !action,
+        title,
+      });
+    const shown = () => {
+      if (isPending) return status("Not applied", "caution", () => draft.typed.apply());
+      if (failure) return status("Not checked: try again", "bad", checkAgain, failure);
+      if (!isChecked) return status("Checking…", "plain");
+      if (errors) return status(plural(errors, "error"), "bad", showProblems);
+      return all
+        ? status(plural(all, "warning"), "caution", showProblems)
+        : status("Valid", "good");
     };
-    return [
-      button(label, showProblems, { ...look, disabled: !all }),
-      isDirty && h("span.muted", "Unsaved changes"),
-    ];
+    return [shown(), isDirty && h("span.muted", "Unsaved changes")];
   }
 
   function update() {
-    saving.disabled = discard.hidden = !draft.isDirty;
-    redraw(verdict, [errorCount(), draft.problems.length, draft.isDirty], drawVerdict);
+    const { isChecked, checkFailure: failure, problems, isDirty } = draft;
+    const counts = { errors: errorCount(problems), all: problems.length };
+    const isPending = draft.typed.isPending();
+    saving.disabled = discard.hidden = !isDirty;
+    redraw(verdict, { isPending, isChecked, failure, isDirty, ...counts }, drawVerdict);
     const changed = `${draft.saved.file} has changed on disk, so these edits can't be saved over it.`;
     redraw(
       warnings,
@@ -53,13 +65,36 @@ export function createSaving(select) {
 export async function save() {
   if (!draft.isDirty) return;
   try {
-    await draft.save();
+    draft.typed.apply();
+    reportSaved(await draft.save());
   } catch (error) {
-    return toast(error.message, "bad");
+    toast(error.message, "bad");
   }
-  if (errorCount())
+}
+
+function reportSaved(sent) {
+  const { file, content, problems } = draft.saved;
+  const followed = differences(sent, content).join(", ");
+  if (followed) toast(`Through a YAML anchor, this also changed ${followed}.`, "caution");
+  if (errorCount(problems))
     toast("Saved with errors. The studio's workers stay on the last valid version.", "caution");
-  else toast(`Saved ${draft.saved.file}.`);
+  else if (draft.isDirty)
+    toast("What you have changed since pressing Save is not saved.", "caution");
+  else toast(`Saved ${file}.`);
+}
+
+/** The paths at which the file differs from what was sent, other than by a credential's mark. */
+function differences(sent, saved, path = []) {
+  if (sameJson(sent, saved) || (typeof saved === "string" && saved.includes("[secret "))) return [];
+  if (![sent, saved].every((each) => each && typeof each === "object")) return [path.join(".")];
+  return Object.keys({ ...sent, ...saved }).flatMap((key) =>
+    differences(sent[key], saved[key], [...path, key]),
+  );
+}
+
+async function checkAgain() {
+  await draft.check();
+  if (draft.checkFailure) throw new Error(draft.checkFailure);
 }
 
 export function problemList(problems, open) {
@@ -82,7 +117,7 @@ export function problemList(problems, open) {
   return h("ul.problems", problems.map(item));
 }
 
-const errorCount = () => draft.problems.filter((problem) => !problem.warning).length;
+const errorCount = (problems) => problems.filter((problem) => !problem.warning).length;
 
 function askToDiscard() {
   dialog(
