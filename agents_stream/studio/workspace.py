@@ -84,6 +84,7 @@ class Workspace:
         self._revision = ""
         self._read_at = 0.0
         self._revisions: dict[str, EditableFile] = {}
+        self._marks: dict[str, Json] = {}
         self._lock = threading.RLock()
         self.refresh()
 
@@ -109,7 +110,7 @@ class Workspace:
     def draft_text(self, revision: str, content: Json) -> str:
         """Return the text that a save would write. Unlike `save`, this takes a recent revision."""
         with self._lock:
-            file = self._revisions.get(revision) or EditableFile(self.path)
+            file = self._revisions.get(revision) or self._open()
             return file.draft(revision, content)
 
     def load_draft(self, revision: str, content: Json) -> tuple[Flow | None, CheckResult]:
@@ -122,8 +123,11 @@ class Workspace:
 
     def save(self, revision: str, content: Json) -> FlowView:
         with self._lock:
-            EditableFile(self.path).save(revision, content)
+            self._open().save(revision, content)
             return self.refresh()
+
+    def _open(self) -> EditableFile:
+        return EditableFile(self.path, marks=self._marks)
 
     def _named_files_changed(self) -> bool:
         if self.flow is None or self.view.version is None:
@@ -135,7 +139,7 @@ class Workspace:
         content = text = None
         # If this fails, loading the flow below fails too, and reports why.
         with suppress(FileError, FlowError):
-            file = EditableFile(self.path)
+            file = self._open()
             revision, content, text = file.revision, file.shown, file.text
             self._revisions = dict([*self._revisions.items(), (revision, file)][-KEPT_REVISIONS:])
         flow, result = self._check_text(text)

@@ -112,11 +112,22 @@ async def test_no_secret_is_sent_and_none_is_lost(studio_api, flow_file, monkeyp
         assert "PLANT" not in answer.text and "70707070" not in answer.text
 
 
-async def test_a_change_that_an_anchor_would_undo_is_refused(studio_api, flow_file):
-    file = flow_file("nodes:\n  a: &a {type: agent, prompt: x, system: y}\n  b: {<<: *a}\n")
+async def test_a_change_that_cannot_be_written_names_its_place(studio_api, flow_file):
+    file = flow_file("nodes:\n  a: &base\n    type: agent\n    ? prompt\n    : x\n")
     before = file.read_text()
-    answer = await edit(await studio_api(file), lambda flow: flow["nodes"]["b"].pop("system"))
-    assert "nodes.b.system can't be written" in answer.json()["detail"]
+    detail = (await edit(await studio_api(file), set_prompt("y"))).json()["detail"]
+    assert "nodes.a.prompt can't be written" in detail
+    assert "anchor &base" in detail and "with a text editor" in detail
+    assert file.read_text() == before
+
+
+async def test_undo_brings_back_a_credential_that_a_save_replaced(studio_api, flow_file):
+    file = flow_file('nodes: {a: {type: http, url: "http://x/", headers: {token: PLANTED-1}}}\n')
+    before, client = file.read_text(), await studio_api(file)
+    earlier = (await client.get("/flow")).json()["content"]
+    await edit(client, lambda flow: flow["nodes"]["a"]["headers"].update(token="other"))
+    assert "PLANTED" not in file.read_text()
+    await edit(client, lambda flow: flow.update(earlier))
     assert file.read_text() == before
 
 

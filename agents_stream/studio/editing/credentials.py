@@ -39,9 +39,11 @@ class CredentialRedactor:
     credentials that this process already knows are hidden.
     """
 
-    def __init__(self, content: Json, *, is_data: bool) -> None:
+    def __init__(
+        self, content: Json, *, is_data: bool, marks: dict[str, Json] | None = None
+    ) -> None:
         self._is_data = is_data
-        self._originals: dict[str, Json] = {}
+        self._originals = {} if marks is None else marks
         found = () if is_data else (*_all_credentials(content), *_webhook_urls(content))
         # These are hidden wherever they occur, so leave out plain words, as in `key: customer_id`.
         self._known = {v for v in found if len(v) >= SHORTEST and not re.fullmatch("[a-z_ ]+", v)}

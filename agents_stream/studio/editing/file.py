@@ -9,8 +9,11 @@ from agents_stream.core.errors import FileError, FlowError
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.flow.document import Document
 from agents_stream.flow.pasted import mend_pasted
+from agents_stream.studio.editing.anchors import follow_anchors
 from agents_stream.studio.editing.credentials import CredentialRedactor, keyed_hash
-from agents_stream.studio.editing.rewrite import rewrite, same
+from agents_stream.studio.editing.origins import Key, same
+from agents_stream.studio.editing.positions import parse_positions
+from agents_stream.studio.editing.rewrite import rewrite
 from agents_stream.studio.errors import Conflict
 
 
@@ -28,8 +31,13 @@ def read_bytes(path: Path) -> bytes:
 class EditableFile:
     """A snapshot of a YAML file, to which an edit can be applied if the file hasn't changed."""
 
-    def __init__(self, path: Path, *, is_data: bool = False) -> None:
-        """Raises FileError if the file can't be read, and FlowError if it is not valid YAML."""
+    def __init__(
+        self, path: Path, *, is_data: bool = False, marks: dict[str, Json] | None = None
+    ) -> None:
+        """Raises FileError if the file can't be read, and FlowError if it is not valid YAML.
+
+        Snapshots that share `marks` know each other's credentials, so that undo can restore one.
+        """
         self.path = path
         self._data = read_bytes(path)
         self.revision = revision_of(self._data)
@@ -39,7 +47,7 @@ class EditableFile:
         except UnicodeError:
             raise FileError(f"{path} is not UTF-8. Save it as UTF-8.") from None
         self._content = self._parse(self.text)
-        self._redactor = CredentialRedactor(self._content, is_data=is_data)
+        self._redactor = CredentialRedactor(self._content, is_data=is_data, marks=marks)
 
     @property
     def shown(self) -> Json:
@@ -51,17 +59,14 @@ class EditableFile:
         self._check(revision, self.revision)
         if not content or type(content) is not type(self._content):
             raise FileError(f"That would leave nothing of {self.path}. Edit it in an editor.")
-        wanted = self._redactor.restore(content)
+        wanted = follow_anchors(self.text, self._content, self._redactor.restore(content))
         text = rewrite(self.text, self._content, wanted)
         try:
-            missed = _first_missed(self._content, wanted, self._parse(text))
+            missed = _first_difference(wanted, self._parse(text))
         except FlowError:
-            missed = ["the file"]
+            missed = _first_difference(wanted, self._content) or []
         if missed is not None:
-            raise FileError(
-                f"The change to {'.'.join(missed)} can't be written: it goes through a YAML "
-                f"anchor, or a layout that can't be kept. Make it in {self.path} with an editor."
-            )
+            raise FileError(self._unwritable(missed))
         return text
 
     def save(self, revision: str, content: Json) -> None:
@@ -84,6 +89,21 @@ class EditableFile:
         finally:
             part.unlink(missing_ok=True)
 
+    def _unwritable(self, path: list[Key]) -> str:
+        node, anchor = parse_positions(self.text), None
+        for key in path:
+            entries = {entry.key: entry.value for entry in node.entries}
+            node = entries.get(key) or entries.get("<<") or node
+            anchor = node.alias or node.anchor or anchor
+        line = self.text.count("\n", 0, node.start) + 1
+        cause, fix = "has a YAML layout that can't be kept", "Write it there as plain `key: value`"
+        if anchor:
+            cause, fix = f"is shared through the YAML anchor &{anchor}", "Write it out there"
+        return (
+            f"The change to {'.'.join(map(str, path)) or 'the file'} can't be written: line {line} "
+            f"of {self.path} {cause}. {fix} with a text editor, or undo the change."
+        )
+
     def _check(self, revision: str, current: str) -> None:
         if revision != current:
             raise Conflict(
@@ -105,17 +125,15 @@ def _encoding_of(data: bytes) -> str:
     return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
 
-def _first_missed(old: Json, wanted: Json, got: Json) -> list[str] | None:
-    """Return the keys to the first wanted change that `got` lacks, or None if it has them all.
-
-    A value that was not edited may differ in `got`, since an alias follows its anchor.
-    """
-    if same(old, wanted) or same(wanted, got):
+def _first_difference(wanted: Json, got: Json) -> list[Key] | None:
+    """Return the path to a value that differs, or None. `<<` changes the order of keys."""
+    if same(got, wanted):
         return None
-    if not (isinstance(old, dict) and isinstance(wanted, dict) and isinstance(got, dict)):
+    if isinstance(wanted, list) and isinstance(got, list) and len(wanted) == len(got):
+        wanted, got = dict(enumerate(wanted)), dict(enumerate(got))
+    if not (isinstance(wanted, dict) and isinstance(got, dict)):
         return []
-    for key in old.keys() | wanted.keys():
-        missed = _first_missed(*(each.get(key, ...) for each in (old, wanted, got)))
-        if missed is not None:
-            return [key, *missed]
+    for key in wanted | got:
+        if (path := _first_difference(wanted.get(key, ...), got.get(key, ...))) is not None:
+            return [key, *path]
     return None

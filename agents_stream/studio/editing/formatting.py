@@ -13,18 +13,26 @@ LONGEST_INLINE = 64
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
+class Syntax(str):
+    """YAML that is written as it is, such as an alias."""
+
+
 def inline(value: Json, quote: str | None = None, *, in_braces: bool = True) -> str:
     """Format a value on one line.
 
     Text keeps the `quote` that it had, or is unquoted if possible.
     """
+    if isinstance(value, Syntax):
+        return value
     if isinstance(value, dict):
         return "{" + ", ".join(f"{inline(k)}: {inline(item)}" for k, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(inline, value)) + "]"
     if isinstance(value, str) and value.isprintable() and quote != '"':
         written = "'" + value.replace("'", "''") + "'" if quote == "'" else value
-        if _reads_as(f"[{written}]" if in_braces else f"- {written}", value):
+        if in_braces and _reads_as(f"[{{{written}: {written}}}]", {value: value}):
+            return written
+        if not in_braces and _reads_as(f"- {written}", value):
             return written
     quoted = json.dumps(value, ensure_ascii=False)
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)
@@ -70,7 +78,7 @@ def _literal(text: str, margin: str) -> str | None:
     return written if _reads_as(f"-{written}\n", text) else None
 
 
-def _reads_as(item: str, value: str) -> bool:
+def _reads_as(item: str, value: Json) -> bool:
     try:
         return bool(YAML(typ="safe", pure=True).load(item) == [value])
     except (YAMLError, ValueError, TypeError):

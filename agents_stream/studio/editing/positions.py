@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ruamel.yaml import YAML, events
 
@@ -22,7 +23,14 @@ class YamlNode:
     style: str | None = None
     """A scalar's quote character, or `|` or `>` for a block scalar."""
     anchor: str | None = None
+    alias: str | None = None
+    """The anchor that an alias names."""
     entries: list["Entry"] = field(default_factory=list)
+
+    @cached_property
+    def has_references(self) -> bool:
+        """Whether there is an anchor or an alias in it."""
+        return bool(self.anchor or self.alias) or any(e.value.has_references for e in self.entries)
 
 
 @dataclass
@@ -35,6 +43,7 @@ class Entry:
     slot: int
     """The index just after its colon or its dash."""
     value: YamlNode
+    is_merge: bool = False
 
 
 def parse_positions(text: str) -> YamlNode:
@@ -54,7 +63,7 @@ def _read_node(
         end = start + len(text[start:end].rstrip("\n"))
         return YamlNode(start, end, style=event.style, anchor=event.anchor)
     if not isinstance(event, events.CollectionStartEvent):
-        return YamlNode(start, end)
+        return YamlNode(start, end, alias=event.anchor)
     kind = dict if isinstance(event, events.MappingStartEvent) else list
     node = YamlNode(start, slot, kind, bool(event.flow_style), anchor=event.anchor)
     while not isinstance(event := next(stream), events.CollectionEndEvent):
@@ -73,7 +82,8 @@ def _read_entry(
         key = _read_node(text, event, stream, start)
         slot = key.end + len(re.split(r"(?<=:)|[^ :]", text[key.end : key.end + 80])[0])
         name = getattr(event, "value", text[key.start : key.end])
-        return Entry(name, start, slot, _read_node(text, next(stream), stream, slot))
+        value = _read_node(text, next(stream), stream, slot)
+        return Entry(name, start, slot, value, is_merge=name == "<<" and not key.style)
     if not parent.inline and (dash := _DASH.match(text, parent.end)):
         start, slot = dash.end() - 1, dash.end()
     return Entry(len(parent.entries), start, slot, _read_node(text, event, stream, slot))

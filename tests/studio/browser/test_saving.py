@@ -113,3 +113,35 @@ async def test_valid_is_said_only_of_what_was_checked(studio, page, flow_file):
     await checking.fulfill(status=503, json={"detail": "Not now."})
     await button(page, "Not checked: try again").click()
     await expect(button(page, "1 error")).to_be_visible()
+
+
+async def test_a_rename_beside_a_new_node_keeps_the_comments(studio, page, flow_file):
+    await (await studio(flow := flow_file(FLOW))).open(page, "canvas/tell")
+    await field(page, "Node name").fill("reply")
+    await page.keyboard.press("Enter")
+    await button(page, "ask").click()
+    await button(page, "Add node").click()
+    await field(page.get_by_role("dialog"), "Name").fill("think")
+    await button(page, "Add").click()
+    await save(page)
+    assert list(nodes_in(flow)) == ["ask", "think", "reply"]
+    assert "  # Answers.\n  reply: {type: agent, prompt: Hello.}\n" in flow.read_text()
+
+
+async def test_anchors_block_no_edit(studio, page, flow_file):
+    await (await studio(flow := flow_file(SHARED))).open(page, "canvas/a")
+    await field(page, "Prompt").fill("Hi.")
+    await button(page, "b").click()
+    await field(page, "System").fill("")
+    await save(page)
+    await expect(page.get_by_text("also changed nodes.b.prompt, nodes.c.prompt")).to_be_visible()
+    await expect(field(page, "Prompt")).to_have_value("Hi.")
+    assert "c: {<<: *base, next: []}" in flow.read_text()
+
+    await button(page, "a").click()
+    await button(page, "Delete this node").click()
+    await save(page)
+    assert nodes_in(flow) == {
+        "b": {"type": "agent", "prompt": "Hi.", "next": "c"},
+        "c": {"type": "agent", "prompt": "Hi.", "system": "Be brief.", "next": []},
+    }
