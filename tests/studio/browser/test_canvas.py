@@ -77,14 +77,31 @@ async def test_a_case_drawn_from_a_switch_asks_for_its_condition(studio, page, f
     assert cases[2:] == [{"when": "$vars.start.output.text == 'fee'", "next": "b"}]
 
 
-async def test_a_run_that_ends_at_a_switch_is_drawn_to_its_ending(studio, page, flow_file):
-    await (await studio(flow_file(ROUTED))).open(page, "debug")
-    await fill_event(page, "T-1", "spam")
+LOOPED = f"""{INPUT}
+nodes:
+  each:
+    type: for_each
+    items: [spam, card]
+    nodes:
+      route:
+        type: switch
+        cases: [{{when: $item == 'spam', next: []}}, {{when: $item == 'card', next: a}}]
+      a: {{type: script, code: return 1}}
+"""
+
+
+async def test_a_path_is_drawn_to_each_ending_that_it_reached(studio, page, flow_file):
+    await (await studio(flow_file(LOOPED))).open(page, "debug")
+    await fill_event(page, "T-1", "hello")
     await button(page, "Start debugging").click()
     await button(page, "Continue").click()
     await expect(page.locator(".toolbar").first).to_contain_text("succeeded")
-    await expect(page.locator(".edge-label.taken")).to_have_text(["1text == 'spam'"])
-    await expect(page.locator(".ending.taken")).to_have_text(["end"])
+    await expect(page.locator(".edge-label.taken")).to_have_text(
+        ["each item", "1$item == 'spam'", "2$item == 'card'"]
+    )
+    await expect(page.locator(".edge-label:not(.taken)")).to_have_text(["otherwise"])
+    await expect(page.locator(".ending")).to_have_count(4)
+    await expect(page.locator(".ending.taken")).to_have_count(3)
     await expect(page.locator(".port, .edge-tools")).to_have_count(0)
 
 

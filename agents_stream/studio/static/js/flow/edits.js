@@ -46,6 +46,7 @@ export function addNode(content, name, type, { port, before = [] }) {
   setTargets(spec, wayOn(spec), before);
   if (!port) return insert(content, ["nodes"], name, spec, Infinity);
   const source = findNode(content, port.from);
+  if (!source) throw new Error(`'${port.from}' is no longer in the flow. Choose another place.`);
   if (!port.key) return insert(content, bodyOf(source), name, spec, 0);
   const targets = asList(valueAt(source.spec, port.key));
   const replaced = targets.map((each) => (before.includes(each) ? name : each));

@@ -12,7 +12,7 @@ export function renameMentions(content, name, fresh) {
 
   function rename(path, kind) {
     const text = valueAt(content, path);
-    if (!text.includes(name) || !text.includes("$")) return;
+    if (!text.split(/\W+/).includes(name) || !text.includes("$")) return;
     try {
       valueAt(content, path.slice(0, -1))[path.at(-1)] = renameReads(text, kind, {
         name,

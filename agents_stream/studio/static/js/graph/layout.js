@@ -6,11 +6,14 @@ import { NODE } from "./scene.js";
 const SPACING = { nodesep: 24, edgesep: 16, ranksep: 16, rankalign: "top" };
 const GAP = { edge: 26, perSibling: 7, most: 90 };
 const LOOP_PADDING = 16;
+const MOST_CACHED = 50;
+
+const cache = new Map();
 
 /** Gives each box its `left` and `top`, and each link the `points` that it passes. */
 export function layOut(scene) {
   const sized = scene.boxes.map(withBody);
-  const graph = place(sized, scene.links);
+  const graph = placeOnce(sized, scene.links);
   const boxes = sized.map((box) => {
     const { x, y } = graph.node(box.id);
     return { ...box, left: x - box.width / 2, top: Math.round(y - box.height / 2) };
@@ -33,9 +36,17 @@ function withBody(box) {
   if (!box.inner) return box;
   const inner = layOut(box.inner);
   const width = Math.max(NODE.width, inner.width + 2 * LOOP_PADDING);
-  const place = { left: (width - inner.width) / 2, top: NODE.height + LOOP_PADDING };
-  const height = place.top + inner.height + LOOP_PADDING;
-  return { ...box, width, height, inner: { ...inner, ...place } };
+  const [left, top] = [(width - inner.width) / 2, NODE.height + LOOP_PADDING];
+  const height = top + inner.height + LOOP_PADDING;
+  return { ...box, width, height, inner: { ...inner, left, top } };
+}
+
+/** Typing changes a label far more often than its size. */
+function placeOnce(boxes, links) {
+  const key = JSON.stringify([boxes, links], ["id", "width", "height", "source", "target"]);
+  if (cache.size > MOST_CACHED) cache.clear();
+  if (!cache.has(key)) cache.set(key, place(boxes, links));
+  return cache.get(key);
 }
 
 function place(boxes, links) {

@@ -114,23 +114,30 @@ function editing(first, signal) {
 
   function onKey(event) {
     if (document.querySelector("dialog")) return;
-    const held = `${event.ctrlKey || event.metaKey ? "Ctrl+" : ""}${event.key.toLowerCase()}`;
+    const held = `${event.ctrlKey || event.metaKey ? "Ctrl+" : ""}${event.key?.toLowerCase()}`;
     const anywhere = { "Ctrl+s": save, "Ctrl+k": search.focus };
     const outsideFields = {
       "Ctrl+z": () => (event.shiftKey ? draft.redo() : draft.undo()),
       "Ctrl+y": () => draft.redo(),
       "/": search.focus,
     };
-    const onNode = { "Ctrl+d": duplicate, delete: remove, backspace: remove };
-    // In the panel, Delete would seem to be about the item that has the focus.
-    const isOnNode =
-      findNode(draft.content, selected)?.path[0] === "nodes" &&
-      !inspector.element.contains(event.target);
     const action =
-      anywhere[held] ?? (!isTyping(event) && (outsideFields[held] ?? (isOnNode && onNode[held])));
+      anywhere[held] ?? (!isTyping(event) && (outsideFields[held] ?? nodeKeys(event)[held]));
     if (!action) return;
     event.preventDefault();
-    action(onNode[held] && selected);
+    action();
+  }
+
+  /** In the panel, Delete would seem to be about the item that has the focus. */
+  function nodeKeys({ target }) {
+    if (findNode(draft.content, selected)?.path[0] !== "nodes") return {};
+    if (inspector.element.contains(target)) return {};
+    return {
+      "Ctrl+d": () => duplicate(selected),
+      delete: () => remove(selected),
+      // A Mac's delete key. Elsewhere it may be meant for a field that has just lost the focus.
+      backspace: graph.element.contains(target) && (() => remove(selected)),
+    };
   }
 
   draft.addEventListener("replace", () => select(selected), { signal });
