@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import click
@@ -6,14 +7,15 @@ import click
 from agents_stream.cli.common import with_client
 from agents_stream.cli.options import broker_options, flow_argument, json_option
 from agents_stream.cli.terminal import duration, one_line, say, say_json, tell
-from agents_stream.client.client import check_run_id
+from agents_stream.client.client import Client, check_run_id
 from agents_stream.client.history import RunHistory
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import plural
 from agents_stream.engine.tracing import STATE_ATTRIBUTE
 from agents_stream.flow.outline import Outline, load_outline
-from agents_stream.steps.spans import Span
+from agents_stream.runtime.pending import PendingStep
+from agents_stream.steps.spans import TOOL_REQUEST, Span
 
 
 @click.command()
@@ -23,7 +25,8 @@ from agents_stream.steps.spans import Span
 @broker_options
 def trace(flow_file: Path, run_id: str, as_json: bool, bootstrap: str | None) -> None:
     """Show a run step by step, with durations, model calls, tool calls and outputs."""
-    history = fetch_history(bootstrap, load_outline(flow_file).name, run_id)
+    flow = load_outline(flow_file).name
+    history = fetch_history(bootstrap, flow, run_id)
     if receipt := history.receipt:
         how = "merged into the burst" if receipt.status == "merged" else "delivered to a `wait`"
         taken = f"Event {run_id} started no run. It was {how} of run {receipt.run_id}."
@@ -35,6 +38,17 @@ def trace(flow_file: Path, run_id: str, as_json: bool, bootstrap: str | None) ->
         return
     for line in (*_heading(run_id, history), "", *step_lines(history)):
         say(line)
+    if not history.result:
+        ask = partial(Client.pending_steps, run_id=run_id, steps=history.steps)
+        for step in with_client(bootstrap, Outline(flow), ask):
+            say(_pending_line(step))
+
+
+def _pending_line(step: PendingStep) -> str:
+    name = step.node + "".join(f"[{index}]" for index in step.place)
+    failing = step.failing and f"{plural(step.failing.attempts, 'attempt')}: {step.failing.error}"
+    why = step.paused or (failing or step.outage if step.is_served else "No worker serves it.")
+    return f"{name}  pending  {one_line(why or '', 1000)}".rstrip()
 
 
 def fetch_history(bootstrap: str | None, flow: str, run_id: str) -> RunHistory:
@@ -95,10 +109,14 @@ def span_lines(span: Span) -> Iterator[str]:
         used = known["gen_ai.usage.input_tokens"], known["gen_ai.usage.output_tokens"]
         tokens = "  {:,} + {:,} tokens".format(*used)
     yield f"{one_line(span.name)}  {duration(span.duration_ms / 1000)}{tokens}"
+    for failure in span.failed_attempts:
+        yield f"  attempt {failure.number} failed ({failure.fault}): {one_line(failure.error)}"
     details = {
         "asked": _said(known.get("gen_ai.input.messages")),
         "replied": _said(known.get("gen_ai.output.messages")),
         "given": known.get("gen_ai.tool.call.arguments"),
+        "checked": known.get("agents_stream.tool.checked_arguments"),
+        "sent": known.get(TOOL_REQUEST),
         "returned": known.get("gen_ai.tool.call.result"),
         known.get("agents_stream.guardrail.action", ""): known.get(
             "agents_stream.guardrail.reason"
@@ -111,9 +129,12 @@ def span_lines(span: Span) -> Iterator[str]:
 
 
 def _said(messages: Json) -> Json:
-    if not isinstance(messages, list) or not isinstance(messages[0], dict):
+    """The last message. A tool's result has been shown with its call."""
+    if not isinstance(messages, list) or not isinstance(messages[-1], dict):
         return messages
-    parts = messages[0]["parts"]
+    if messages[-1]["role"] == "tool":
+        return None
+    parts = messages[-1]["parts"]
     if isinstance(parts, str):  # shortened in the trace
         return parts
     return " ".join(part.get("content") or f"→ {part['name']}" for part in parts)

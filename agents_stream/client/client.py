@@ -19,7 +19,7 @@ from agents_stream.client.arguments import (
 from agents_stream.client.controls import Applied, Cancellation, signed
 from agents_stream.client.conversations import Conversation, read_conversation
 from agents_stream.client.erasure import Eraser, Erasure
-from agents_stream.client.history import RunHistory, read_history, read_result
+from agents_stream.client.history import RunHistory, read_history, read_pending_steps, read_result
 from agents_stream.client.review_input import RunInput, read_input
 from agents_stream.client.streams import RecordStream, ResultReader
 from agents_stream.core.clock import SYSTEM, Clock
@@ -34,6 +34,7 @@ from agents_stream.core.errors import (
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.controls import AnyControl, Pause, Resume
 from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
+from agents_stream.engine.start import retry_id
 from agents_stream.files.entries import FileRow
 from agents_stream.flow.conversation import KeySource
 from agents_stream.flow.flow import Flow
@@ -42,6 +43,7 @@ from agents_stream.runtime.base import Outgoing, Runtime
 from agents_stream.runtime.events import RUN_ID, EventEncoder, row_run_id
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.partitioner import Partitioner
+from agents_stream.runtime.pending import PendingStep
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.runtime.topics import Topics
 
@@ -201,6 +203,26 @@ class Client:
     async def history(self, run_id: str, *, flow: str | None = None) -> RunHistory:
         """Return what the topics hold about a run. For a child run, `flow` names its own flow."""
         return await read_history(self._open.runtime, flow or self.flow.name, check_run_id(run_id))
+
+    async def pending_steps(
+        self, run_id: str, *, flow: str | None = None, steps: Sequence[Trace] | None = None
+    ) -> list[PendingStep]:
+        """Return a run's steps that are queued or under way, each with what holds it up.
+
+        `steps`, the run's traces, spares reading them again.
+        """
+        if steps is None:
+            history = await self.history(run_id, flow=flow)
+            if history.result:
+                return []
+            steps = history.steps
+        name = flow or self.flow.name
+        return await read_pending_steps(self._open.runtime, name, check_run_id(run_id), steps)
+
+    async def retried_as(self, run_id: str) -> str | None:
+        """Return the ID of the run that retries this one, if a retry has been asked for."""
+        is_retried = run_id in await self._open.runtime.retried_runs(self.flow.name)
+        return retry_id(run_id) if is_retried else None
 
     async def result_of(self, run_id: str) -> Result | None:
         """Return a run's result if it has one by now. It does not wait."""

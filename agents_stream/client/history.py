@@ -1,10 +1,14 @@
 """Reads what the topics hold about one run: its traces, its result and its child runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from agents_stream.engine.controls import Pause
 from agents_stream.engine.packing import load_readable
 from agents_stream.engine.records import Result, Trace
+from agents_stream.flow.graph import START
 from agents_stream.runtime.base import Runtime
+from agents_stream.runtime.pending import PendingStep
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.context import Receipt
 
@@ -46,6 +50,26 @@ async def read_history(runtime: Runtime, flow: str, run_id: str) -> RunHistory:
         for child in step.children
     }
     return RunHistory(steps, result, children)
+
+
+async def read_pending_steps(
+    runtime: Runtime, flow: str, run_id: str, steps: Sequence[Trace]
+) -> list[PendingStep]:
+    """`steps` are the run's traces. A run that has none, and is at no node, is before `start`."""
+    if any(step.ends for step in steps):
+        return []
+    found = await runtime.pending_steps(flow, run_id, steps[0].started_at if steps else None)
+    pending = found if found or steps else [PendingStep(node=START)]
+    controls = await runtime.controls(flow)
+    served = {node: await runtime.is_served(flow, node) for node in {s.node for s in pending}}
+    pauses = {str(each) for each in controls.given if isinstance(each, Pause)}
+    for step in pending:
+        pause, step.is_served = controls.pause_of(step.node), served[step.node]
+        step.paused = str(pause) if pause else None
+        # A checkpoint outlives a worker that was killed, and may tell of a pause that has ended.
+        if not step.is_served or step.outage in pauses:
+            step.outage = None
+    return pending
 
 
 async def read_result(runtime: Runtime, flow: str, run_id: str) -> Result | None:

@@ -27,6 +27,7 @@ from agents_stream.nodes.base import Logic
 from agents_stream.steps.context import CANCELLED, Branch, Cause, Delivery, Halt, RunContext
 from agents_stream.steps.gate import current_gate
 from agents_stream.steps.outcomes import Blocked, Done, Failed, Outcome, Wait
+from agents_stream.steps.spans import RETRY_DELAY
 from agents_stream.steps.step import Driver, Step
 from agents_stream.tools.endpoint import Endpoint, Endpoints
 
@@ -111,7 +112,9 @@ class NodeExecutor:
             if why := self._router.variables.stranding(context, self.node):
                 outcome: Outcome | Halt | None = Failed(*_flow_changed(why))
             else:
+                driver.step = step
                 outcome = context.halt or await gate.run(partial(self._run_with_retries, step))
+                driver.step = None
         if gate.cancelled:
             return await self._cancelled(step, outcome, gate.cancelled)
         assert outcome
@@ -137,10 +140,10 @@ class NodeExecutor:
             failures = step.visit.failures + 1
             if failures >= retry.attempts:
                 break
-            with step.spans.record("retry", {"agents_stream.cause": outcome.message}):
-                await clock.sleep(
-                    min(retry.delay * 2 ** min(failures - 1, 20), LONGEST_RETRY_DELAY)
-                )
+            delay = min(retry.delay * 2 ** min(failures - 1, 20), LONGEST_RETRY_DELAY)
+            attributes = {"agents_stream.cause": outcome.message, RETRY_DELAY: delay}
+            with step.spans.record("retry", attributes):
+                await clock.sleep(delay)
             step.visit, step.answers = step.visit.model_copy(update={"failures": failures}), None
         return outcome
 

@@ -49,7 +49,10 @@ class Trace(Data):
     v: Literal[1] = 1
     run_id: str
     event_id: str | int | None = None
+    """Masked only if it is plainly personal data."""
     tenant: Omissible = None
+    retry_of: Omissible = None
+    """The failed run that this one retries."""
     flow: str
     flow_version: str
     """The version that ran this step."""

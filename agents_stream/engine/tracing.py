@@ -5,15 +5,17 @@ from functools import lru_cache
 
 from agents_stream.core import clock
 from agents_stream.core.hashes import stable_id
-from agents_stream.core.jsonio import Json
+from agents_stream.core.jsonio import Json, as_text
 from agents_stream.engine.controls import CANCELLED_BY
 from agents_stream.engine.escalations import id_of
 from agents_stream.engine.messages import ChildStart, Reply
 from agents_stream.engine.records import Decision, Result, Trace
+from agents_stream.engine.sent_credentials import without_sent_credentials
 from agents_stream.flow.flow import Flow
-from agents_stream.guardrails.redaction import Redactor
+from agents_stream.flow.graph import START
+from agents_stream.guardrails.redaction import MASKED, Matches, Redactor
 from agents_stream.steps.context import CANCELLED, Address, Cause, RunContext, Usage
-from agents_stream.steps.spans import Span, trace_headers
+from agents_stream.steps.spans import TOOL_REQUEST, Span, trace_headers
 from agents_stream.steps.step import Step
 
 MAX_MESSAGE = 2000
@@ -37,6 +39,9 @@ _NOT_CONTENT = (
     "agents_stream.history.",
     "agents_stream.idempotency_key",
     "agents_stream.read_only",
+    "agents_stream.request.",
+    "agents_stream.retry_delay_seconds",
+    "agents_stream.unanswered",
     "agents_stream.warning",
     *(
         f"agents_stream.memory.{key}"
@@ -60,20 +65,29 @@ _NOT_CONTENT = (
 def cause_of(flow: Flow, context: RunContext | None, code: str, message: str, node: str) -> Cause:
     if code == CANCELLED and message.startswith(CANCELLED_BY):  # an operator's words, not the run's
         return Cause(code=code, message=message[:MAX_MESSAGE], node=node)
-    redactor = Redactor(flow.settings.traces.content, context)
+    redactor = Redactor(flow.settings.traces.content, context, _labels_of(flow))
     return Cause(code=code, message=redactor.text(message, MAX_MESSAGE), node=node)
 
 
 def trace_of_step(flow: Flow, step: Step, status: Json, output: Json, cause: Cause | None) -> Trace:
     context, whole = step.context, step.spans[0]
-    redactor = Redactor(flow.settings.traces.content, step)
+    redactor = Redactor(flow.settings.traces.content, step, _labels_of(flow))
     if cause or whole.error:
         whole.error = cause.message if cause else None
-    event_id, place = context.event_id, context.place
+    id_path, place = flow.settings.input.id, context.place
+    event_id = redactor.event_id(context.event_id, id_path)
+    if event_id == context.event_id and str(event_id) in step.matched:  # a wrong guess
+        matched = {value: kind for value, kind in step.matched.items() if value != str(event_id)}
+        redactor = Redactor(redactor.content, Matches(step.masks, matched), _labels_of(flow))
+    # A wait's output is only links to escalations and child runs.
+    shown = output if status == "waiting" else redactor.value(output)
+    if step.node == START and id_path and event_id is not None:
+        _put(shown, id_path, event_id)
     return Trace(
         run_id=context.run_id,
-        event_id=redactor.text(event_id) if isinstance(event_id, str) else event_id,
+        event_id=event_id,
         tenant=context.origin.tenant,
+        retry_of=None if context.parent else context.origin.retry_of,
         flow=flow.name,
         flow_version=flow.version,
         node=step.node,
@@ -85,13 +99,12 @@ def trace_of_step(flow: Flow, step: Step, status: Json, output: Json, cause: Cau
         parent=context.parent.reply_to if context.parent else None,
         traceparent=context.origin.traceparent,
         tracestate=context.origin.tracestate,
-        # A wait's output is only links to escalations and child runs.
-        output=output if status == "waiting" else redactor.value(output),
-        error=cause.model_copy(update={"message": _error(cause.message, redactor)})
+        output=shown,
+        error=cause.model_copy(update={"message": error_text(cause.message, redactor)})
         if cause
         else None,
         usage=step.usage,
-        spans=[_exported(span, redactor) for span in step.spans],
+        spans=[_exported(flow, span, redactor) for span in step.spans],
     )
 
 
@@ -108,7 +121,7 @@ def trace_of_answer(
     if decision:
         told = decision.model_dump(mode="json", include={"outcome", "by", "decided_at"})
         told |= redactor.value(decision.model_dump(include={"fields", "comment"})) or {}
-    error = refusal and _error(refusal, redactor)
+    error = refusal and error_text(refusal, redactor)
     attributes = {"agents_stream.escalation.id": id_of(to)}
     return Trace(
         run_id=to.run_id,
@@ -140,6 +153,7 @@ def note_end(traces: list[Trace], flow: str, node: str, result: Result) -> None:
         step = Trace(
             run_id=result.run_id,
             tenant=result.tenant,
+            retry_of=result.retry_of,
             flow=flow,
             flow_version=result.flow_version,
             node=node,
@@ -170,14 +184,37 @@ def note_caller(start: ChildStart, step: Step) -> None:
             start.origin = start.origin.model_copy(update=headers)
 
 
-def _exported(span: Span, redactor: Redactor) -> Span:
+@lru_cache(maxsize=32)
+def _labels_of(flow: Flow) -> frozenset[str]:
+    """Return the values of the enums among its agents' outputs."""
+    fields = (f for node in flow.nodes.values() for f in getattr(node, "outputs", {}).values())
+    return frozenset(as_text(label) for field in fields for label in field.get("enum", ()))
+
+
+def _put(event: Json, path: str, event_id: str | int) -> None:
+    """Show the ID in its own field of a traced event, where the redactor may have hidden it."""
+    while isinstance(event, dict) and path not in event and "." in path:
+        key, _, path = path.partition(".")
+        event = event.get(key)
+    if isinstance(event, dict) and isinstance(event.get(path), str) and MASKED.search(event[path]):
+        event[path] = event_id
+
+
+def _exported(flow: Flow, span: Span, redactor: Redactor) -> Span:
     attributes = span.attributes
+    # What was too large is text by now, if the step has been traced before.
+    if isinstance(request := attributes.get(TOOL_REQUEST), dict):
+        attributes[TOOL_REQUEST] = without_sent_credentials(flow, request)
+    if span.failed_attempts:
+        span.failed_attempts = tuple(
+            each.replace(error=error_text(each.error, redactor)) for each in span.failed_attempts
+        )
     for key in list(filter(_holds_content, attributes)):
         attributes[key] = redactor.value(attributes[key])
     if None in attributes.values():
         span.attributes = {key: value for key, value in attributes.items() if value is not None}
     if span.error:
-        span.error = _error(span.error, redactor)
+        span.error = error_text(span.error, redactor)
     return span
 
 
@@ -186,6 +223,6 @@ def _holds_content(attribute: str) -> bool:
     return not attribute.startswith(_NOT_CONTENT)
 
 
-def _error(message: str, redactor: Redactor) -> str:
+def error_text(message: str, redactor: Redactor, limit: int = MAX_MESSAGE) -> str:
     """Redact an error's text, which often quotes the data that caused it."""
-    return "[left out]" if redactor.content == "none" else redactor.text(message, MAX_MESSAGE)
+    return "[left out]" if redactor.content == "none" else redactor.text(message, limit)

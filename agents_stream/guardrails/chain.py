@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agents_stream.core import clock
 from agents_stream.core.errors import RunBlocked, RunError
@@ -157,7 +157,9 @@ class GuardrailChain:
             ) from error
         attributes: dict[str, Json] = {}
         if verdict.triggered:
-            note_matches(step, verdict)
+            removes = guardrail.declared.action in ("mask", "filter")
+            hits = [hit for hit in verdict.hits if removes or not hit.is_label]
+            note_matches(step, replace(verdict, hits=hits))
             attributes = {
                 "agents_stream.guardrail.check": guardrail.declared.check,
                 "agents_stream.guardrail.scope": self.scope,

@@ -1,12 +1,14 @@
 """Provider-neutral requests, messages and replies, and the interface that a provider implements."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from pydantic import SecretStr
 
+from agents_stream.core.errors import ModelError
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, as_text, decode_mended, kind_of
 from agents_stream.core.wording import clip
@@ -16,6 +18,9 @@ from agents_stream.steps.context import Usage
 # Providers scale an image down until it costs about this much at most.
 IMAGE_TOKENS = 1600
 _OUTER_FENCE = re.compile(r"\A\s*```[\w-]*\s*(.*?)\s*```\s*\Z", re.DOTALL)
+
+on_resend = ContextVar[Callable[[ModelError], None]]("on_resend", default=lambda _: None)
+"""A provider calls it with the refusal after which it sends a changed request, for the trace."""
 
 
 @dataclass(slots=True)

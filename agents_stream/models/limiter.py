@@ -49,6 +49,10 @@ class Pause:
     def is_on(self) -> bool:
         return self.is_held or time.monotonic() < self.until
 
+    @property
+    def seconds_left(self) -> float:
+        return max(self.until - time.monotonic(), 0)
+
     def succeeded(self, began: float) -> None:
         """End the outage, if the successful call began after the latest refusal."""
         if began > self._refused_at:

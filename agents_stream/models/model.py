@@ -5,17 +5,16 @@ It waits through an outage, and fails a run only for a fault in that run's own r
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from agents_stream.core.errors import Fault, ModelError, RunBlocked, RunError
 from agents_stream.core.log import log
 from agents_stream.core.tenants import current_tenant
 from agents_stream.models.call_history import CallHistory
-from agents_stream.models.chat import Message, Provider, Reply, Request
+from agents_stream.models.chat import Message, Provider, Reply, Request, on_resend
 from agents_stream.models.error_responses import ENTRA_FIXES, FIXES
 from agents_stream.models.hangs import HangDetector
 from agents_stream.models.limiter import Limiter, Outage, RateLimiter, backoff
@@ -23,13 +22,14 @@ from agents_stream.models.quotas.quota import Charge, Quota
 from agents_stream.models.settings import ModelSettings
 from agents_stream.models.truncation import count_is_too_low, fills_context, lengthened
 from agents_stream.steps.gate import current_gate
-from agents_stream.steps.spans import Span
+from agents_stream.steps.spans import ATTEMPTS, Span
 
 PROBE = Request("", [Message("user", "Reply with the word OK.")])
 _OUTAGES = {Fault.THROTTLED, Fault.QUOTA, Fault.CREDENTIALS, Fault.NOT_FOUND, Fault.UNREACHABLE}
 _AMBIGUOUS = {Fault.SERVER, Fault.TIMEOUT, Fault.FORBIDDEN}
 _FALLBACK = "agents_stream.fallback"
 _QUOTA_WAIT = "agents_stream.quota_wait_seconds"
+_OVERTAKEN = "It had given no answer by the time that its fallback did."
 
 
 @dataclass(slots=True)
@@ -174,9 +174,12 @@ class Model:
                 return reply
             handed_over.set()
             span.attributes[_FALLBACK] = fallback.name
+            latest = span.attributes.get(ATTEMPTS)
             backup = asyncio.create_task(fallback.complete(request, span))
             await asyncio.wait([own, backup], return_when=asyncio.FIRST_COMPLETED)
             if backup.done() and not backup.exception():
+                if latest and all(each.number != latest for each in span.failed_attempts):
+                    span.note_failure(latest, Fault.TIMEOUT, _OVERTAKEN, self.name)
                 self._hangs.leave_running(own)
                 left_running = True
             elif reply := await own:
@@ -196,13 +199,11 @@ class Model:
 
         Once `handed_over` is set, the fallback has the call, and a failure here is not retried.
         """
-        attempts = strikes = 0
+        strikes = 0
         while await self._enter():
-            span.attributes["agents_stream.attempts"] = attempts + 1
             try:
                 reply = await self._attempt(request, estimate, span)
             except ModelError as error:
-                attempts += 1
                 if handed_over and handed_over.is_set():
                     return None
                 if error.fault is Fault.UNFINISHED or (
@@ -228,10 +229,18 @@ class Model:
         await current_gate.get().wait()
         return await self.limiter.enter(patient=self.fallback is None)
 
-    def _send(self, request: Request) -> Awaitable[Reply]:
-        if self.settings.provider == "local":  # a probe could only queue behind the call
-            return self.provider.complete(request)
-        return self._hangs.watch(partial(self.provider.complete, request))
+    def _send(
+        self, request: Request, note_resend: Callable[[ModelError], None] = lambda _: None
+    ) -> Awaitable[Reply]:
+        async def complete() -> Reply:
+            before = on_resend.set(note_resend)
+            try:
+                return await self.provider.complete(request)
+            finally:
+                on_resend.reset(before)
+
+        # A probe could only queue behind a local model's call.
+        return complete() if self.settings.provider == "local" else self._hangs.watch(complete)
 
     async def _spend_quota(self, estimate: int, span: Span) -> Charge | None:
         if not self.quota:
@@ -247,7 +256,13 @@ class Model:
         Returns None if a pause began meanwhile. The call must then queue again, to join the
         ramp-up.
         """
-        began, gate = time.monotonic(), current_gate.get()
+        began, gate, number = time.monotonic(), current_gate.get(), 0
+
+        def note_resend(error: ModelError) -> None:
+            nonlocal number
+            span.note_failure(number, error.fault, str(error), self.name)
+            number = span.begin_attempt()
+
         try:
             if gate.is_closed:
                 return None
@@ -262,13 +277,15 @@ class Model:
                 if charge:
                     charge.refund()
                 return None
-            began = time.monotonic()
-            reply = await self._send(request)
+            began, number = time.monotonic(), span.begin_attempt()
+            reply = await self._send(request, note_resend)
         except ModelError as error:
             if error.fault in _OUTAGES or (error.fault in _AMBIGUOUS and error.retry_after):
                 self._pause(began, error)
             elif error.fault not in _AMBIGUOUS:
                 self._note_answer(began)
+            pause = self.limiter.pause.seconds_left
+            span.note_failure(number, error.fault, self.explain(error), self.name, pause)
             raise
         finally:
             self.limiter.leave()

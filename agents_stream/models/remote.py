@@ -11,7 +11,7 @@ from agents_stream.core.jsonio import Json, decode_mended, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip, describe
 from agents_stream.models.adaptation import Adaptation, Adaptations
-from agents_stream.models.chat import Message, Reply, Request
+from agents_stream.models.chat import Message, Reply, Request, on_resend
 from agents_stream.models.dialects import Dialects
 from agents_stream.models.entra import EntraTokens
 from agents_stream.models.error_responses import ErrorResponse, parsed
@@ -92,6 +92,7 @@ class RemoteProvider(ABC):
                 if not found:
                     raise
                 adaptation = found
+                on_resend.get()(error)
         self._adaptations.remember(request, adaptation)
         self._dialects.restore_keys(reply.message.calls, request)
         if adaptation.schemas:

@@ -7,7 +7,7 @@ import httpx
 from agents_stream.core.http import Http
 from agents_stream.core.jsonio import Json, as_text
 from agents_stream.core.log import log
-from agents_stream.models.chat import Call, Message, Reply, Request
+from agents_stream.models.chat import Call, Message, Reply, Request, on_resend
 from agents_stream.models.openai import ITEMS, OpenAI, data_url
 from agents_stream.models.quirks import NEEDS_RESPONSES
 from agents_stream.models.remote import ResponseError, join, merged
@@ -42,6 +42,7 @@ class ChatOrResponses:
         except ResponseError as error:
             if provider is self._responses or not error.response.says(NEEDS_RESPONSES):
                 raise
+            on_resend.get()(error)
         reply = await self._responses.complete(request)
         if self._current is not self._responses:
             log.info("model needs the Responses API", model=provider.settings.model)

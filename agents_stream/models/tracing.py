@@ -4,13 +4,16 @@ from contextlib import suppress
 
 from agents_stream.core.errors import RunBlocked, RunError
 from agents_stream.core.fields import Schema, Shape, object_of
-from agents_stream.core.jsonio import Json, as_text
+from agents_stream.core.jsonio import Json, as_text, decode
 from agents_stream.models.chat import Message, Request, read_json
 from agents_stream.models.markup import is_tool_call, without_reasoning
 from agents_stream.models.model import Model
+from agents_stream.steps.spans import MAX_TEXT, MAX_VALUE_BYTES
 from agents_stream.steps.step import Step
 
 TYPED_ATTEMPTS = 2
+# A message's role, keys and escapes. It also keeps a list within the 100 items that are traced.
+_BYTES_AROUND = 400
 _MALFORMED = {
     True: "the server could not read its tool call",
     False: "the server could not read it",
@@ -28,11 +31,7 @@ async def traced_call(model: Model, request: Request, step: Step) -> Message:
         "gen_ai.provider.name": model.settings.provider,
         "gen_ai.request.model": model.settings.model,
     }
-    # Earlier spans hold the rest of the conversation.
-    if request.system and not any(message.author for message in request.messages):
-        attributes["gen_ai.system_instructions"] = [{"type": "text", "content": request.system}]
-    if request.messages[-1].role == "user":
-        attributes["gen_ai.input.messages"] = [_as_attribute(request.messages[-1])]
+    _note_request(attributes, model, request)
     if step.driver.is_watching:
         await step.show("model", "before", model.name, request)
     with step.spans.record(f"chat {model.settings.model}", attributes) as span:
@@ -90,7 +89,38 @@ async def ask_typed(
     raise ValueError(f"model '{model.name}' gave no valid answer in {TYPED_ATTEMPTS} tries")
 
 
+def _note_request(attributes: dict[str, Json], model: Model, request: Request) -> None:
+    """Add what the request has that the agent's call before it had not."""
+    messages = request.messages
+    replies = [index for index, message in enumerate(messages) if message.author]
+    first = earlier = replies[-1] if replies else 0
+    if request.system and not earlier:
+        attributes["gen_ai.system_instructions"] = [{"type": "text", "content": request.system}]
+    # The newest matter most, and a list that is too long would be cut as one text.
+    sizes = [min(len(each.text.encode(errors="replace")), MAX_TEXT) for each in messages[first:]]
+    excess = sum(sizes) + _BYTES_AROUND * len(sizes) - MAX_VALUE_BYTES
+    while excess > 0 and first < len(messages) - 1:
+        excess -= sizes[first - earlier] + _BYTES_AROUND
+        first += 1
+    attributes["gen_ai.input.messages"] = list(map(_as_attribute, messages[first:]))
+    others = {
+        "agents_stream.request.earlier_messages": earlier,
+        "agents_stream.request.left_out_messages": first - earlier,
+        "agents_stream.request.tools": request.offers_tools and [t.name for t in request.tools],
+        "agents_stream.request.images": len(request.images),
+        "gen_ai.request.max_tokens": model.settings.max_tokens,
+    }
+    attributes.update({name: value for name, value in others.items() if value})
+    if model.settings.temperature is not None:
+        attributes["gen_ai.request.temperature"] = model.settings.temperature
+
+
 def _as_attribute(message: Message) -> Json:
+    if message.role == "tool":
+        result: Json = message.text
+        with suppress(ValueError):  # as JSON, its keys tell what is to be masked
+            result = decode(message.text)
+        return {"role": "tool", "parts": [{"type": "tool_call_response", "response": result}]}
     parts: list[Json] = [{"type": "text", "content": message.text}] if message.text else []
     parts += [
         {"type": "tool_call", "name": call.name, "arguments": call.flaw or call.arguments}

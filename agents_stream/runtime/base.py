@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from agents_stream.core.data import Data
 from agents_stream.engine.controls import AnyControl, FlowControls
@@ -12,6 +12,9 @@ from agents_stream.flow.outline import Outline
 from agents_stream.runtime.ledger import Ledger
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.steps.context import Address, RunContext
+
+if TYPE_CHECKING:
+    from agents_stream.runtime.pending import PendingStep
 
 ROW_HEADER = "agents-stream-row"
 """Marks a file's row. On the input topic it gives the batch, number and line."""
@@ -110,6 +113,11 @@ class Runtime(Protocol):
         """Whether any worker is consuming the node's topic."""
 
     async def ledger(self, flow: Outline) -> Ledger: ...
+
+    async def pending_steps(
+        self, flow: str, run_id: str, since: datetime | None
+    ) -> "list[PendingStep]":
+        """Return a run's steps that are queued or under way. It began at `since`, if known."""
 
     async def tenants(self, flow: str) -> list[TenantUsage]: ...
 

@@ -1,7 +1,7 @@
 """Decodes each record, hands it to the engine, and returns what to write. Both runtimes use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from agents_stream.core.errors import RunError, SetupError
@@ -30,6 +30,7 @@ from agents_stream.runtime.events import (
     read_decision,
     record_run_id,
 )
+from agents_stream.runtime.pending import FailingStep
 from agents_stream.runtime.serializer import Serializer, SizeLimits, Writes, is_live
 from agents_stream.runtime.state_store import StateStore
 from agents_stream.runtime.tenant_usage import TenantUsage
@@ -160,6 +161,13 @@ class Handler(ABC):
     def degraded(self) -> str | None:
         """Why a fallback takes the calls of one of the node's models, if one does."""
         return next(filter(None, (e.degraded for e in self.engine.executors_of(self.node))), None)
+
+    def failing(self, jobs: Iterable[Job]) -> Iterator[FailingStep]:
+        """Yield those of these jobs' steps that are to be tried again."""
+        # Of the live versions' settings, that which shows the least.
+        shown = {each.flow.settings.traces.content for each in self.engine.executors_of(self.node)}
+        content = min(shown, key=("none", "masked", "full").index, default="none")
+        return filter(None, (FailingStep.of(job.step, content) for job in jobs if job.step))
 
     @abstractmethod
     async def _handle(self, record: Record, job: Job) -> Writes:

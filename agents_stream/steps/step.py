@@ -43,6 +43,8 @@ class Driver:
     """What a step may ask of the runtime. This base class does nothing, and saves nothing."""
 
     is_watching = False
+    step: "Step | None" = None
+    """The step while its node's logic runs."""
 
     @property
     def is_paused(self) -> bool:

@@ -11,7 +11,7 @@ from agents_stream.core.jsonio import Json
 # Shorter values would also match ordinary words. That matters less in a message than in data.
 SHORTEST_IN_MESSAGES = 4
 SHORTEST_IN_DATA = 12
-_MESSAGES = ("error", "detail", "paused", "degraded", "log", "problem")
+_MESSAGES = ("error", "detail", "paused", "outage", "degraded", "log", "problem")
 
 
 class VariableRedactor:

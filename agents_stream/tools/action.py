@@ -12,12 +12,13 @@ from functools import cached_property
 from typing import Protocol
 
 from agents_stream.core.cutoff import Cutoff
-from agents_stream.core.errors import ToolError, UnknownOutcome
+from agents_stream.core.errors import ServerError, ToolError, UnknownOutcome
 from agents_stream.core.fields import Schema
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.expressions.expression import SETTLED, Expression, Scope
 from agents_stream.expressions.javascript import UNDEFINED
+from agents_stream.expressions.references import Reference
 from agents_stream.expressions.templates import JsonTemplate, expressions_in
 from agents_stream.guardrails.chain import GuardrailChain, LoadedGuardrail
 from agents_stream.guardrails.masks import unmask
@@ -85,6 +86,8 @@ class Invocation:
     span: Span
     guardrails: Sequence[LoadedGuardrail] = ()
     """The action's guardrails, for a tool that calls models."""
+    reads: Sequence[Reference] = ()
+    """What the tool's templates read of the run's data."""
 
     @property
     def trace_headers(self) -> dict[str, str]:
@@ -150,6 +153,10 @@ class Action:
     def _shape(self) -> Arguments:
         return Arguments(self.schema, fills_defaults=self.fills_defaults)
 
+    @cached_property
+    def _reads(self) -> list[Reference]:
+        return [read for each in self.tool.bindings.values() for read in each.references]
+
     def fingerprint(self, chosen: Subject) -> str:
         """Identifies a call. Key order, nulls that mean "not given", and 5 or 5.0 don't count."""
         plain = _WHOLE_NUMBERS.decode(encode(self._shape.without_unset(chosen)).decode())
@@ -196,6 +203,8 @@ class Action:
                         return span.attributes["gen_ai.tool.call.result"]
                     outcome = wrap(secrets.hide_within(result))
                 except ToolError as error:
+                    if isinstance(error, ServerError | UnknownOutcome):
+                        span.attributes["agents_stream.unanswered"] = True
                     outcome = {ERROR: secrets.hide(self._explain(error))}
                 result = unwrap(outcome)
                 if step.driver.is_watching:
@@ -257,7 +266,9 @@ class Action:
         arguments = self._accept(unmask(given, step.masks, self.tool.unmask), changes)
         span.attributes["gen_ai.tool.call.arguments"] = arguments
         scope = {**scope, "$metadata": scope["$metadata"] | {"idempotency_key": key}}
-        arguments, scope = await self._check_arguments(step, scope, arguments, key)
+        arguments, scope = await self._check_arguments(step, scope, unchecked := arguments, key)
+        if arguments != unchecked:
+            span.attributes["agents_stream.tool.checked_arguments"] = arguments
         if step.driver.is_watching:
             moment = await step.show("tool", "before", self.name, deepcopy(arguments), self, key)
             if moment.value != arguments:
@@ -271,7 +282,7 @@ class Action:
         scope = {**scope, "$args": arguments}
         seconds = self.tool.timeout if self.models else self.tool.timeout or DEFAULT_TIMEOUT
         seconds = None if self.waits or self.times_itself else seconds
-        call = Invocation(step, arguments, scope, key, span, self.guardrails)
+        call = Invocation(step, arguments, scope, key, span, self.guardrails, self._reads)
         gate = current_gate.get()
         try:
             async with self.turns or _NOTHING:

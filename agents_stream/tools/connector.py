@@ -23,6 +23,7 @@ from agents_stream.tools.connections.settings import ConnectionSettings
 from agents_stream.tools.endpoint import Endpoint
 from agents_stream.tools.publish import publication
 from agents_stream.tools.server import Probe
+from agents_stream.tools.tracing import note_request
 
 _QUOTED = re.compile(r"'(?:[^']|'')*'|--[^\n]*")
 _PLACEHOLDER = re.compile(r"(?<![:\w\\]):(\w+)(?!:)")
@@ -119,7 +120,8 @@ class ConnectorTool(ParameterTool, PagingTool):
 
             async def query(call: Invocation) -> Json:
                 send = partial(database.execute, sql, call.arguments, self.max_rows)
-                return await endpoint.call(call.step, send)
+                note_request(call, connection=self.connection, sql=sql)
+                return await endpoint.call(call.step, send, call.span)
 
             schema = self.declared_arguments()
             return [Action(self, name, self.description, schema, query, times_itself=True)]
@@ -146,7 +148,10 @@ class ConnectorTool(ParameterTool, PagingTool):
                 headers["idempotency-key"] = call.key
             request = build_request(server, operation, call.arguments, headers)
             return await fetch_pages(
-                request, lambda each: endpoint.call(call.step, partial(api.send, each)), self, call
+                request,
+                lambda each: endpoint.call(call.step, partial(api.send, each), call.span),
+                self,
+                call,
             )
 
         merges = MERGE_PATCH in operation.media_type

@@ -17,6 +17,7 @@ from agents_stream.core.log import log
 from agents_stream.models.call_history import CallHistory
 from agents_stream.models.limiter import Limiter, Outage, backoff
 from agents_stream.steps.gate import current_gate
+from agents_stream.steps.spans import Span
 from agents_stream.steps.step import Step
 from agents_stream.tools.action import DEFAULT_TIMEOUT, call_has_effects
 from agents_stream.tools.base import ServerTool
@@ -48,6 +49,19 @@ class Attempt:
     phase: Phase = Phase.SENT
     """How far it got. Before SENT the call has not run, so it can't have caused a failure."""
     began: float = 0
+    span: Span | None = None
+    """The call's, which counts the attempt and keeps its failure."""
+    number: int = 0
+
+    def begin(self) -> None:
+        self.began = time.monotonic()
+        if self.span:
+            self.number = self.span.begin_attempt()
+
+    def note_failure(self, error: ServerError, pause: float = 0) -> None:
+        # Not the response's text, which the tool's guardrails have not seen.
+        if self.span:
+            self.span.note_failure(self.number, error.fault, error.summary, pause=pause)
 
 
 Send: TypeAlias = Callable[[Attempt], Awaitable[Json]]
@@ -128,19 +142,19 @@ class Endpoint:
         """Raises SetupError if an outage looks like a wrong setting. For interactive commands."""
         self.server.evidence.raise_if_misconfigured(self.outage)
 
-    async def call(self, step: Step, send: Send) -> Json:
+    async def call(self, step: Step, send: Send, span: Span | None = None) -> Json:
         """Returns the result of `send`, however long an outage lasts.
 
         Raises ToolError, which is an UnknownOutcome if any attempt may have run.
         """
         if not step.waits_out_outages:
-            return await self._call_once(step, send)
+            return await self._call_once(step, send, span)
         step.resources[Endpoints].note_use(step.node, self)
         failures = _Failures()
         self._calls += 1
         try:
             while True:
-                attempt = Attempt()
+                attempt = Attempt(span=span)
                 try:
                     return await self._attempt(step, send, attempt, failures)
                 except ServerError as error:
@@ -160,12 +174,12 @@ class Endpoint:
             if not self._calls:
                 self._end_outage()
 
-    async def _call_once(self, step: Step, send: Send) -> Json:
+    async def _call_once(self, step: Step, send: Send, span: Span | None) -> Json:
         """Makes one attempt, for a node with `on_error`. It ignores pauses and causes none.
 
         While it queues, its timeout restarts whenever the server answers another call.
         """
-        server, attempt, gate = self.server, Attempt(), current_gate.get()
+        server, attempt, gate = self.server, Attempt(span=span), current_gate.get()
         await gate.wait()
         queued_at = time.monotonic()
 
@@ -185,10 +199,11 @@ class Endpoint:
             step.held_up -= 1
         if gate.is_closed:
             server.cap.leave()
-            return await self._call_once(step, send)
+            return await self._call_once(step, send, span)
         try:
             return await self._send(send, attempt, seconds_left())
         except ServerError as error:
+            attempt.note_failure(error)
             if _is_clear_outage(attempt, error):
                 raise
             raise UnknownOutcome(error.message) from None
@@ -209,6 +224,7 @@ class Endpoint:
         except ServerError as error:
             # Pause before releasing the limiters, or the next call would start.
             self._pause_if_outage(attempt, error, failures)
+            attempt.note_failure(error, max(each.pause.seconds_left for each in limiters))
             raise
         else:
             if failures.strikes:
@@ -219,7 +235,7 @@ class Endpoint:
                 limiter.leave()
 
     async def _send(self, send: Send, attempt: Attempt, seconds: float) -> Json:
-        attempt.began = time.monotonic()
+        attempt.begin()
         try:
             with current_gate.get().effect() if call_has_effects.get() else nullcontext():
                 async with asyncio.timeout(seconds):

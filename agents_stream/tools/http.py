@@ -103,5 +103,8 @@ class HttpTool(ParameterTool, PagingTool):
             return Page.of(request, await web.exchange(call.step.resources[Http], request))
 
         return await fetch_pages(
-            request, lambda each: endpoint.call(call.step, partial(send, each)), self, call
+            request,
+            lambda each: endpoint.call(call.step, partial(send, each), call.span),
+            self,
+            call,
         )

@@ -22,6 +22,7 @@ from agents_stream.tools.base import ServerTool
 from agents_stream.tools.endpoint import Endpoint
 from agents_stream.tools.process import clean_environment
 from agents_stream.tools.server import Server, Servers
+from agents_stream.tools.tracing import note_request
 
 if TYPE_CHECKING:
     from agents_stream.tools.mcp_session import McpSession
@@ -118,7 +119,8 @@ async def _list_tools(
 
 
 async def _call(endpoint: Endpoint, session: "McpSession", tool: str, call: Invocation) -> Json:
-    return await endpoint.call(call.step, partial(session.call, tool, call))
+    note_request(call, server=endpoint.server.name, tool=tool)
+    return await endpoint.call(call.step, partial(session.call, tool, call), call.span)
 
 
 def _revealed(values: dict[str, SecretStr]) -> dict[str, str]:

@@ -14,6 +14,7 @@ from agents_stream.tools import web
 from agents_stream.tools.action import Invocation
 from agents_stream.tools.base import MAX_PAGES, PagingTool
 from agents_stream.tools.server import origin_of
+from agents_stream.tools.tracing import note_http_request
 
 MORE = "_more"
 _FIRST_ALONE = "`max_pages: 1` takes the first page alone."
@@ -49,6 +50,7 @@ async def fetch_pages(
 
     If pages are left unread, the result says so, or ToolError is raised: see docs/tools.md.
     """
+    note_http_request(call, request)
     page = await fetch(request)
     first, size, read = page.body, page.size, [page]
     if not page.next:
@@ -75,6 +77,7 @@ async def fetch_pages(
         elif size >= (tool.max_result_chars if for_model else MAX_RESPONSE_BYTES):
             why = f"{size:,} bytes read"
         else:
+            call.span.attributes["agents_stream.request.pages"] = len(read) + 1
             page = await fetch(
                 httpx.Request("GET", page.next, headers=request.headers, content=request.content)
             )

@@ -17,6 +17,7 @@ from agents_stream.core.secrets import secrets
 from agents_stream.expressions.templates import Template
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import ParameterTool
+from agents_stream.tools.tracing import note_request
 
 _STDERR_BYTES = 2000
 
@@ -51,6 +52,7 @@ class ProcessTool(ParameterTool):
     async def _run(self, call: Invocation) -> Json:
         program, *arguments = [await part.text(call.scope) for part in self.command]
         own = {name: await value.text(call.scope) for name, value in self.env.items()}
+        note_request(call, command=[program, *arguments], env=own)
         trace = {name.upper(): value for name, value in call.trace_headers.items()}
         environment = clean_environment({"IDEMPOTENCY_KEY": call.key} | trace | own)
         # Not asyncio's own pipes: under uvloop they are sockets, which `> /dev/stderr` can't open.

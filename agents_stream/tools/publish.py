@@ -18,11 +18,13 @@ from agents_stream.expressions.templates import JsonTemplate, Template
 from agents_stream.serdes.fitting import Misfit
 from agents_stream.serdes.settings import InputRegistry, SchemaRegistry
 from agents_stream.steps.outcomes import Publication
+from agents_stream.steps.spans import TOOL_REQUEST
 from agents_stream.steps.step import Step
 from agents_stream.tools.action import Action, Invocation
 from agents_stream.tools.base import ParameterTool
 from agents_stream.tools.endpoint import Attempt, Endpoint, FixedLimits, Phase
 from agents_stream.tools.server import Probe, Servers
+from agents_stream.tools.tracing import note_request
 
 if TYPE_CHECKING:
     from agents_stream.serdes.writer import RecordWriter
@@ -102,6 +104,8 @@ class PublishTool(ParameterTool):
         if record.value is None and self.value:
             await self.value.defined_value(call.scope)  # a mistyped path must not publish `null`
         headers = {name: await text.text(call.scope) for name, text in self.headers.items()}
+        if headers:
+            call.span.attributes[TOOL_REQUEST]["headers"] = headers
         value = await subject.write(call.step, record.value) if subject else record.value
         return replace(record, value=value, headers=record.headers | headers)
 
@@ -112,6 +116,7 @@ async def publication(
     """Make a call's record. By default its key is the run ID, and its value the arguments."""
     text = await key.text(call.scope) if key else call.step.context.run_id
     content = await value.value(call.scope) if value else call.arguments
+    note_request(call, topic=topic, key=text, value=content)
     return Publication(topic, text, content, call.key, call.trace_headers)
 
 

@@ -19,6 +19,8 @@ class Hit:
     path: Path
     text: str
     match: Match
+    is_label: bool = False
+    """Whether it is a whole value that the check only compares, or spells out. Traces show it."""
 
     @property
     def value(self) -> str:

@@ -68,7 +68,12 @@ class Condition(Component):
             scalar = value is not None and not isinstance(value, dict | list)
             if scalar and (not self.field or is_within(path, self.field)) and self._compares(value):
                 text = as_text(value)
-                yield from (Hit(path, text, match) for match in self._locate(text))
+                is_label = self._is_label(text)
+                yield from (Hit(path, text, match, is_label) for match in self._locate(text))
+
+    def _is_label(self, text: str) -> bool:
+        tests = " ".join([self.matches or "", *self.contains])
+        return not tests.strip() or text.casefold() in tests.casefold()
 
     @cached_property
     def _regex(self) -> Any:

@@ -6,10 +6,10 @@ from aiokafka import TopicPartition
 
 from agents_stream.flow.graph import START
 from agents_stream.flow.outline import Outline
-from agents_stream.runtime.base import TURN_HEADER, Record
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader
+from agents_stream.runtime.pending import waiting_since
 
 # Markers and finished copies may come first, so more is read only if these hold nothing else.
 _FIRST_OFFSETS = 64
@@ -67,14 +67,7 @@ class OldestRecords:
             async for record in reader.unfinished(firsts, checkpoints):
                 if (p := TopicPartition(record.topic, record.partition)) not in found:
                     position = record.topic, record.partition, record.offset
-                    found[p] = Oldest(position, _waiting_since(record), paused.get(p))
+                    found[p] = Oldest(position, waiting_since(record), paused.get(p))
             ranges = {p: s[reach:] for p, s in ranges.items() if p not in found and s[reach:]}
             reach *= 16
         return list(found.values())
-
-
-def _waiting_since(record: Record) -> float:
-    """A step that was in its tenant's queue is written anew, but has waited all along."""
-    queued_at = dict(record.headers).get(TURN_HEADER) or b""
-    is_ours = ".node." in record.topic and queued_at.isdigit()
-    return (int(queued_at) if is_ours else record.timestamp or -1) / 1000

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from agents_stream.core.data import OMIT_EMPTY, Data
 from agents_stream.core.fields import Schema
 from agents_stream.runtime.base import Record
+from agents_stream.runtime.pending import FailingStep
 from agents_stream.runtime.topics import Topics
 
 # Key prefixes on `<flow>.meta`.
@@ -63,6 +64,8 @@ class Checkpoint(Data):
     """Why the node can't go on, during an outage."""
     degraded: str | None = None
     """Why a fallback takes the calls of one of the node's models."""
+    failing: Annotated[tuple[FailingStep, ...], OMIT_EMPTY] = ()
+    """The oldest 25 of the steps that are to be tried again."""
     interruptions: list[Interruption] = []
     suspect: int | None = None
     """The one record that is running, while a crash is being looked into."""

@@ -36,12 +36,14 @@ from agents_stream.runtime.kafka.conversations import read_conversations
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from agents_stream.runtime.kafka.ledger import read_ledger
 from agents_stream.runtime.kafka.parked import parked_context
+from agents_stream.runtime.kafka.pending import read_pending
 from agents_stream.runtime.kafka.provisioning import provision
 from agents_stream.runtime.kafka.remains import compact_dead_letters, remains_of
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader
 from agents_stream.runtime.kafka.transactions.producer import PlainProducer
 from agents_stream.runtime.ledger import Ledger
+from agents_stream.runtime.pending import PendingStep
 from agents_stream.runtime.serializer import SizeLimits
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.runtime.topics import Topics
@@ -141,6 +143,11 @@ class KafkaRuntime(Runtime):
 
     async def ledger(self, flow: Outline) -> Ledger:
         return await read_ledger(self.cluster, flow)
+
+    async def pending_steps(
+        self, flow: str, run_id: str, since: datetime | None
+    ) -> list[PendingStep]:
+        return await read_pending(self.cluster, flow, run_id, since)
 
     async def tenants(self, flow: str) -> list[TenantUsage]:
         return await (await StateReader.of(self.cluster, flow)).tenants()

@@ -51,6 +51,7 @@ from agents_stream.runtime.handlers import (
 )
 from agents_stream.runtime.ledger import Ledger, NodeStatus
 from agents_stream.runtime.local.topics import MemoryTopics
+from agents_stream.runtime.pending import PendingStep
 from agents_stream.runtime.serializer import SizeLimits, Writes
 from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.state_store import StateStore
@@ -330,6 +331,21 @@ class LocalRuntime(Runtime):
             await self.controls(flow.name),
             self.clock.time(),
         )
+
+    async def pending_steps(
+        self, flow: str, run_id: str, since: datetime | None
+    ) -> list[PendingStep]:
+        steps = []
+        for record in (*self.running.values(), *self.pending):
+            node = self.node_for(record.topic)
+            if node and node.handler.topics.flow == flow and record.key == run_id.encode():
+                with suppress(ValueError):  # an event, a reply or a decision
+                    context, handler = load(record.value or b"", RunContext), node.handler
+                    step = PendingStep.of(
+                        handler.node, context, record, handler.failing(self.running)
+                    )
+                    steps.append(step.replace(outage=handler.outage))
+        return steps
 
     async def tenants(self, flow: str) -> list[TenantUsage]:
         stores = (node.store for (owner, _), node in self.nodes.items() if owner == flow)

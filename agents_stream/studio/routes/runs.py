@@ -1,7 +1,7 @@
 import asyncio
 from collections import Counter
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import APIRouter, Path, Query
 
@@ -10,7 +10,9 @@ from agents_stream.core.data import Data
 from agents_stream.core.errors import AgentsStreamError
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import Result, Trace
-from agents_stream.steps.context import Cause
+from agents_stream.flow.graph import START
+from agents_stream.runtime.pending import PendingStep
+from agents_stream.steps.context import Cause, Status
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
 from agents_stream.studio.routes.common import TheStudio, ValidFlow
@@ -18,6 +20,7 @@ from agents_stream.studio.routes.common import TheStudio, ValidFlow
 router = APIRouter(tags=["Runs"])
 
 RunId = Annotated[str, Path(pattern="^[0-9a-f]{32}$")]
+ChildFlow = Annotated[str | None, Query(description="For a child run, its own flow.")]
 SHOWN_LETTERS = 200
 
 
@@ -92,11 +95,7 @@ async def start_run(start: RunStart, studio: TheStudio, flow: ValidFlow) -> Star
 
 
 @router.get("/runs/{run_id}")
-async def read_run(
-    run_id: RunId,
-    studio: TheStudio,
-    flow: Annotated[str | None, Query(description="For a child run, its own flow.")] = None,
-) -> RunView:
+async def read_run(run_id: RunId, studio: TheStudio, flow: ChildFlow = None) -> RunView:
     """From the monitor's store if that is live and has it, and otherwise from the trace topic."""
     if flow is None and (await asyncio.to_thread(studio.store.pulse)).alive:
         stored = await asyncio.to_thread(studio.store.run, run_id)
@@ -105,7 +104,11 @@ async def read_run(
             return RunView(run_id=run_id, status=stored.run.status, steps=steps)
     history = await studio.history(run_id, flow)
     if not (history.steps or history.result or run_id in studio.sent):
-        raise NotFound(f"There is no run {run_id} on this broker. Its traces may have expired.")
+        # A retry or a child run whose first step is stuck has no trace yet.
+        async with studio.client() as client:
+            pending = await client.pending_steps(run_id, flow=flow, steps=[])
+        if all(step.node == START for step in pending):
+            raise NotFound(f"There is no run {run_id} on this broker. Its traces may have expired.")
     own_id = history.steps[0].run_id if history.steps else run_id
     return RunView(run_id=own_id, status=history.status, steps=history.steps)
 
@@ -115,6 +118,28 @@ async def read_run_result(run_id: RunId, studio: TheStudio) -> Result | None:
     """The record on the results topic. Null until it is committed, and for a child run."""
     async with studio.client() as client:
         return await client.result_of(run_id)
+
+
+@router.get("/runs/{run_id}/pending")
+async def read_pending_steps(
+    run_id: RunId, studio: TheStudio, flow: ChildFlow = None
+) -> list[PendingStep]:
+    """The steps that are queued or under way, with their attempts and what holds them up."""
+    run = await read_run(run_id, studio, flow)
+    if run.status in get_args(Status):
+        return []
+    async with studio.client() as client:
+        return await client.pending_steps(run.run_id, flow=flow, steps=run.steps)
+
+
+@router.get("/runs/{run_id}/retry")
+async def read_retry(run_id: RunId, studio: TheStudio) -> Started | None:
+    """The run that retries this one. Null unless a retry has been asked for."""
+    async with studio.client() as client:
+        retry = await client.retried_as(run_id)
+    if retry and retry not in studio.sent:
+        studio.sent.append(retry)  # its first trace may be long in coming
+    return Started(run_id=retry) if retry else None
 
 
 @router.get("/dead-letters")

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import nullcontext
+from itertools import islice, takewhile
 from typing import Any, Protocol
 
 from aiokafka import TopicPartition
@@ -29,12 +30,16 @@ from agents_stream.runtime.kafka.worker.job import KafkaJob
 from agents_stream.runtime.kafka.worker.scheduling import Suspicion
 from agents_stream.runtime.kafka.worker.timers import Timers
 from agents_stream.runtime.kafka.worker.urgent import UrgentReader
+from agents_stream.runtime.pending import FailingStep
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.state_store import StateStore
 
 HEARTBEAT_SECONDS = 60
 # A checkpoint that would only pass markers and finished copies waits until there are this many.
 SKIPPED_OFFSETS = 500
+# A checkpoint lists this many failing steps, once they have been under way so long.
+LISTED_FAILING = 25
+LISTED_AFTER_SECONDS = 1
 
 
 class Owner(Protocol):
@@ -79,6 +84,8 @@ class PartitionProcessor:
         self._backlog = Backlog(task.node.partitions, in_order=self._order is not None)
         self._copies: set[int] = set()
         """The offsets of records that were handed over, and have not been fetched yet."""
+        self._jobs: dict[KafkaJob, float] = {}
+        """Those under way, with when they began, oldest first."""
         self._load = self._load_bytes = 0
         self._timers = Timers(task, store, self.checkpointer, owner.fail)
         self._urgent = UrgentReader(task, self.checkpointer, self._start_urgent, owner.fail)
@@ -194,10 +201,16 @@ class PartitionProcessor:
         self._give_turns()  # after a restore or a cancel, no step may end to do that
         if outage or not self.running:
             self.moved_at = time.monotonic()
-        changed = (paused, degraded) != (checkpoint.paused, checkpoint.degraded)
+        now = paused, degraded, self._failing()
+        changed = now != (checkpoint.paused, checkpoint.degraded, checkpoint.failing)
         if changed or self._is_stale(refresh):
-            checkpoint.paused, checkpoint.degraded = paused, degraded
+            checkpoint.paused, checkpoint.degraded, checkpoint.failing = now
             checkpointer.add(Writes())
+
+    def _failing(self) -> tuple[FailingStep, ...]:
+        before = time.monotonic() - LISTED_AFTER_SECONDS
+        slow = list(takewhile(lambda job: self._jobs[job] < before, self._jobs))
+        return tuple(islice(self.task.handler.failing(slow), LISTED_FAILING)) if slow else ()
 
     def _on_control(self, control: AnyControl) -> None:
         if isinstance(control, Cancel):
@@ -269,6 +282,7 @@ class PartitionProcessor:
 
     async def _work(self, record: Record) -> None:
         job = self._job(record)
+        self._jobs[job] = time.monotonic()
         is_backfill.set(is_row(record))
         with self._order.place() if self._order else nullcontext() as turn:
             async with job.alone() if job.suspicion is Suspicion.ALL_ALONE else nullcontext():
@@ -315,6 +329,7 @@ class PartitionProcessor:
     ) -> None:
         if self._is_closed:  # the step has outlived its cancellation
             return
+        self._jobs.pop(job, None)
         size = size_of(record)
 
         def make_room() -> None:

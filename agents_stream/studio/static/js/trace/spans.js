@@ -1,15 +1,24 @@
 // Classifies a trace's spans, and picks the attributes to show for each.
 
 import { section } from "../ui/data.js";
-import { asText, count, titled } from "../ui/format.js";
+import { count, plural, titled } from "../ui/format.js";
+import { attemptsOf, messagesOf, requestOf, textOf } from "./calls.js";
 
+const ATTEMPTS = "agents_stream.attempts";
+const CHECKED = "agents_stream.tool.checked_arguments";
 const SHOWN = {
-  "gen_ai.system_instructions": ["System prompt", textOf],
-  "gen_ai.input.messages": ["Asked", said],
-  "gen_ai.output.messages": ["Replied", said],
-  "gen_ai.tool.call.arguments": ["Arguments"],
-  "gen_ai.tool.call.result": ["Result"],
+  "gen_ai.system_instructions": (parts) => section("System prompt", textOf(parts)),
+  "gen_ai.input.messages": (messages, known) => messagesOf("Asked", messages, known),
+  "gen_ai.output.messages": (messages) => messagesOf("Replied", messages),
+  // A node has none, unless it sets `args`.
+  "gen_ai.tool.call.arguments": (given, known) =>
+    (Object.keys(given).length > 0 || !known["agents_stream.tool.request"]) &&
+    section(CHECKED in known ? "Arguments, before its guardrails" : "Arguments", given),
+  [CHECKED]: (given) => section("Arguments, as the tool got them", given),
+  "agents_stream.tool.request": requestOf,
+  "gen_ai.tool.call.result": (result) => section("Result", result),
 };
+const TOLD_ELSEWHERE = /^gen_ai\.(usage|operation|tool\.name)|_messages$/;
 
 export function kindOf({ name, attributes }) {
   if (name.startsWith("guardrail ")) return { family: "guardrail", icon: "shield" };
@@ -24,41 +33,34 @@ export function noteOf({ attributes }) {
   const [input, output] = ["input", "output"].map(
     (way) => attributes[`gen_ai.usage.${way}_tokens`],
   );
-  if (input !== undefined) return `${count(input)} + ${count(output ?? 0)} tokens`;
-  const source = attributes["agents_stream.memory.source"];
-  return attributes["agents_stream.guardrail.action"] ?? (source && `answer from ${source}`);
+  const [source, fallback] = ["memory.source", "fallback"].map(
+    (name) => attributes[`agents_stream.${name}`],
+  );
+  const notes = [
+    attributes[ATTEMPTS] > (attributes["agents_stream.request.pages"] ?? 1) &&
+      plural(attributes[ATTEMPTS], "attempt"),
+    fallback && `fallback: ${fallback}`,
+    input !== undefined && `${count(input)} + ${count(output ?? 0)} tokens`,
+    attributes["agents_stream.guardrail.action"],
+    source && `answer from ${source}`,
+  ];
+  return notes.filter(Boolean).join(" · ");
 }
 
 /** Attributes that are not known here are listed by name, so that none is lost. */
-export function detailsOf({ attributes, error }) {
+export function detailsOf(span) {
+  const { attributes, error } = span;
   const others = Object.entries(attributes)
-    .filter(([key]) => !(key in SHOWN) && !/^gen_ai\.(usage|operation|tool\.name)/.test(key))
+    .filter(([key]) => !(key in SHOWN) && !TOLD_ELSEWHERE.test(key))
     .map(([key, value]) => [
-      titled(key.replace(/^(gen_ai|agents_stream(\.\w+(?=\.))?)\./, "").replaceAll(".", " ")),
+      titled(key.replace(/^(gen_ai|agents_stream(\.\w+(?=\.))?)\./, "").replaceAll(/[._]/g, " ")),
       value,
     ]);
   const known = Object.entries(SHOWN).filter(([key]) => key in attributes);
   return [
     section("Error", error, "bad"),
-    known.map(([key, [label, read]]) =>
-      section(label, read ? read(attributes[key]) : attributes[key]),
-    ),
+    attemptsOf(span),
+    known.map(([key, show]) => show(attributes[key], attributes)),
     others.length > 0 && section("Details", Object.fromEntries(others)),
   ];
-}
-
-function said(messages) {
-  return Array.isArray(messages)
-    ? messages.map((message) => textOf(message?.parts ?? message)).join("\n")
-    : messages;
-}
-
-function textOf(parts) {
-  if (!Array.isArray(parts)) return asText(parts); // shortened in the trace
-  return parts
-    .map(
-      (part) =>
-        part.content ?? (part.name ? `→ ${part.name}(${asText(part.arguments)})` : asText(part)),
-    )
-    .join("\n");
 }

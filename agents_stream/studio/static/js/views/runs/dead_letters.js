@@ -1,5 +1,5 @@
 import { api, poll } from "../../api.js";
-import { go, href } from "../../routes.js";
+import { href } from "../../routes.js";
 import { h, redraw } from "../../ui/dom.js";
 import { NONE, clock, count, plural } from "../../ui/format.js";
 import { dialog, toast } from "../../ui/overlays.js";
@@ -67,7 +67,7 @@ export function deadLetters({ signal }) {
       card("By cause", table(byCause, causes)),
       card(
         "The newest",
-        table(byRun, letters, (letter) => go(["runs", letter.run_id])),
+        table(byRun, letters, { link: (letter) => href(["runs", letter.run_id]) }),
       ),
     ];
   }

@@ -1,4 +1,4 @@
-// One run: its path on the canvas, and its waterfall.
+// One run: its path on the canvas, what it is waiting for, and its waterfall.
 
 import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
@@ -10,34 +10,47 @@ import { section } from "../../ui/data.js";
 import { h, redraw } from "../../ui/dom.js";
 import { NONE, clock, cost, count, duration, tokensOf } from "../../ui/format.js";
 import { icon } from "../../ui/icons.js";
-import { dialog, toast } from "../../ui/overlays.js";
-import {
-  badge,
-  button,
-  card,
-  empty,
-  figures,
-  labelled,
-  linkButton,
-  notice,
-} from "../../ui/widgets.js";
+import { badge, button, card, empty, figures, linkButton, notice } from "../../ui/widgets.js";
+import { askToCancel } from "../operate/cancel.js";
+import { askToAdd } from "./add_case.js";
 import { STALE_RETRY } from "./dead_letters.js";
+import { holdUpOf, pendingCards } from "./pending.js";
 
 const ENDED = ["succeeded", "blocked", "failed"];
+const LAST_LIST = "agents-stream.run-list";
+
+// The list keeps its filters in its address, to which a run's back link returns.
+addEventListener("hashchange", ({ oldURL }) => {
+  const { hash } = new URL(oldURL);
+  if (/^#\/runs(\/dead)?(\?|$)/.test(hash)) sessionStorage.setItem(LAST_LIST, hash);
+});
 
 export async function runView(id, { query, signal }) {
   const path = `runs/${encodeURIComponent(id)}`;
   const waterfall = createWaterfall();
   const graph = createGraph({ onSelect: (name) => (graph.select(name), waterfall.open(name)) });
-  const [heading, summary, steps, outcome] = [h(".toolbar"), h(".stack"), h("div"), h("div")];
-  let [run, result] = [await api.get(path, query), null];
+  const [heading, summary, waiting] = [h(".toolbar"), h(".stack"), h(".stack")];
+  const [trouble, steps, outcome] = [h(".stack"), h("div"), h("div")];
+  const problems = {};
+  // `retry` is undefined until it is known whether there is one.
+  let [run, result, pending, retry] = [await api.get(path, query), null, [], undefined];
+  const hasEnded = () => ENDED.includes(run.status);
 
   function draw() {
-    redraw(heading, [run.run_id, run.status], () => headingOf(run, query.flow));
-    redraw(summary, run, () => [
-      run.run_id !== id && notice("plain", `Event ${id} started no run. This run took it.`),
-      summaryOf(run),
+    if (hasEnded()) pending = [];
+    const holdUp = holdUpOf(pending);
+    const retryOf = [run.steps[0], result, ...pending].find((each) => each?.retry_of)?.retry_of;
+    redraw(heading, [run.run_id, run.status, run.steps.length > 0, holdUp, retry === null], () => [
+      titleOf(run, holdUp, query.flow),
+      !query.flow && actionsOf(run, retry, { onCancel: refresh, onRefusal: refreshRetry }),
     ]);
+    redraw(summary, [run, result, retryOf, retry], () => [
+      run.run_id !== id && notice("plain", `Event ${id} started no run. This run took it.`),
+      figuresOf(run, relatedTo(run, result, retryOf, retry, query.flow)),
+      noticesOf(run),
+    ]);
+    // Its times are told from now.
+    redraw(waiting, [pending, pending.length && lastRead], () => pendingCards(pending));
     redraw(
       outcome,
       result,
@@ -45,40 +58,57 @@ export async function runView(id, { query, signal }) {
         result?.status === "succeeded" &&
         card("Result", h(".card-body", section("Output", result.output ?? "null"))),
     );
-    redraw(steps, run, () => {
+    redraw(steps, [run, pending.length > 0], () => {
       waterfall.show(run.steps);
       graph.showPath(run.steps, { isRunning: run.status === "running" });
       graph.annotate((name) => timeIn(run.steps, name));
-      return run.steps.length
-        ? card("Steps", waterfall.element)
-        : empty(
-            "clock",
-            ...(draft.saved.content?.conversation
-              ? [
-                  "Waiting for its turn",
-                  "The run begins when a worker has taken the event, and its key's earlier runs have ended.",
-                ]
-              : [
-                  "Waiting for a worker",
-                  "The event is on its topic. The run begins when a worker takes it.",
-                ]),
-          );
+      if (run.steps.length) return card("Steps", waterfall.element);
+      return !pending.length && !hasEnded() && notBegun();
     });
   }
 
   // The steps may come from the monitor, which can lag behind the result.
-  async function refresh() {
-    const hasEnded = ENDED.includes(run.status);
-    if (hasEnded && (result || query.flow)) return;
-    if (hasEnded) result = await api.get(`${path}/result`);
+  async function readRun() {
+    if (hasEnded() && (result || query.flow)) return;
+    if (hasEnded()) result = await api.get(`${path}/result`);
+    const before = run;
     run = await api.get(path, query);
+    if (run.steps.length !== before.steps.length) {
+      const done = run.steps.slice(before.steps.length).map((step) => step.node);
+      pending = pending.filter((step) => !done.includes(step.node));
+    }
+    if (run.status !== before.status) refreshRetry();
     draw();
   }
 
+  async function readPending() {
+    if (hasEnded()) return;
+    const found = await api.get(`${path}/pending`, query);
+    // That a run has yet to begin is told better by `notBegun`, unless something holds it up.
+    pending = found.filter((step) => step.node !== "start" || holdUpOf([step]));
+    lastRead = Date.now();
+    draw();
+  }
+
+  async function readRetry() {
+    if (run.status !== "failed" || retry || query.flow) return;
+    retry = (await api.get(`runs/${run.run_id}/retry`))?.run_id ?? null;
+    draw();
+  }
+
+  const follow = (seconds, read) =>
+    poll(signal, seconds, read, (error) => {
+      problems[read.name] = error?.message;
+      redraw(trouble, Object.values(problems).find(Boolean) ?? null, (text) =>
+        text ? notice("bad", `This page may be out of date. ${text}`) : null,
+      );
+    });
+  let lastRead;
+  const [refreshRetry, refresh] = [follow(15, readRetry), follow(0.7, readRun)];
+  follow(2, readPending);
   graph.draw(graphOf(draft.saved.content ?? {}));
   draw();
-  poll(signal, 0.7, refresh);
-  const detail = h(".page", summary, steps, outcome);
+  const detail = h(".page.run-detail", trouble, summary, waiting, steps, outcome);
   return h(
     ".view",
     heading,
@@ -86,39 +116,75 @@ export async function runView(id, { query, signal }) {
   );
 }
 
-function headingOf({ run_id: id, status }, childFlow) {
-  const back = h(
-    "a.button",
-    { href: href(["runs"]), "data-kind": "icon", "aria-label": "All runs" },
-    icon("back"),
-  );
-  const title = [
-    back,
+function notBegun() {
+  return draft.saved.content?.conversation
+    ? empty(
+        "clock",
+        "Waiting for its turn",
+        "The run begins when a worker has taken the event, and its key's earlier runs have ended.",
+      )
+    : empty(
+        "clock",
+        "Waiting for a worker",
+        "The event is on its topic. The run begins when a worker takes it.",
+      );
+}
+
+function titleOf({ run_id: id, status }, holdUp, childFlow) {
+  const list = sessionStorage.getItem(LAST_LIST) ?? href(["runs"]);
+  return [
+    h("a.button", { href: list, "data-kind": "icon", "aria-label": "All runs" }, icon("back")),
     h("h2", childFlow ? `Run of ${childFlow}` : "Run"),
     h("code.muted", id),
-    badge(status),
+    holdUp ? badge(...holdUp) : badge(status),
     h(".grow"),
   ];
-  if (childFlow) return title;
+}
 
-  async function retry() {
-    const { runs, stale } = await api.post("dead-letters/retries", { runs: [id] });
+function actionsOf({ run_id: id, status, steps }, retry, { onCancel, onRefusal }) {
+  async function askToRetry() {
+    const { runs, stale } = await api
+      .post("dead-letters/retries", { runs: [id] })
+      .catch((error) => {
+        onRefusal(); // someone else may have retried it
+        throw error;
+      });
     if (stale.length) throw new Error(`This run was not retried. ${STALE_RETRY}`);
     if (!runs[id]) throw new Error("This run was too large to keep. Send its event again.");
     go(["runs", runs[id]]);
   }
 
+  // A retry begins at the node that failed, so only the first run's trace has the event.
+  const hasEvent = steps.some((step) => step.node === "start");
+  const hasEnded = ENDED.includes(status);
   return [
-    title,
-    ENDED.includes(status) && button("Add to a data set", () => askToAdd(id), { icon: "flask" }),
-    status !== "queued" &&
-      linkButton("Replay in the debugger", href(["debug"], { run: id }), "debug"),
-    status === "failed" && button("Retry", retry, { icon: "loop", kind: "primary" }),
+    hasEvent && hasEnded && button("Add to a data set", () => askToAdd(id), { icon: "flask" }),
+    hasEvent && linkButton("Replay in the debugger", href(["debug"], { run: id }), "debug"),
+    !hasEnded && button("Cancel", () => askToCancel({ run: id }, onCancel), { icon: "stop" }),
+    retry === null && button("Retry", askToRetry, { icon: "loop", kind: "primary" }),
   ];
 }
 
-function summaryOf({ steps, status }) {
-  if (!steps.length) return null;
+/** Figures that link to other runs, and to the conversation. */
+function relatedTo({ run_id: id, steps }, result, retryOf, retry, childFlow) {
+  const link = (run, query) => h("a.mono", { href: href(["runs", run], query) }, run.slice(0, 8));
+  const [parent, key] = [steps[0]?.parent, result?.conversation_key];
+  const conversation = key
+    ? h("a", { href: href(["conversations", key], { tenant: result.tenant }), title: key }, key)
+    : draft.saved.content?.conversation &&
+      !(result || childFlow) &&
+      h("a", { href: href(["conversations"], { run: id }) }, "Open");
+  const caller = parent?.flow === draft.saved.name ? {} : { flow: parent?.flow };
+  return [
+    retryOf && ["Retry of", link(retryOf)],
+    retry && ["Retried as", link(retry)],
+    parent && ["Called by", link(parent.run_id, caller)],
+    conversation && ["Conversation", conversation],
+  ];
+}
+
+function figuresOf({ steps, status }, related) {
+  if (!steps.length) return related.some(Boolean) && figures(related);
   const counted = [
     ...new Map(
       steps.toSorted((a, b) => a.attempt - b.attempt).map((step) => [step.step_id, step]),
@@ -126,21 +192,29 @@ function summaryOf({ steps, status }) {
   ];
   const sum = (read) => counted.reduce((total, step) => total + read(step.usage), 0);
   const end = Math.max(...steps.map((step) => Date.parse(step.started_at) + step.duration_ms));
+  const [first, versions] = [steps[0], new Set(steps.map((step) => step.flow_version))];
+  const whole = (text) => h("span", { title: text }, text);
+  return figures([
+    ["Event ID", whole(String(first.event_id ?? NONE))],
+    first.tenant && ["Tenant", whole(first.tenant)],
+    ["Started", clock(first.started_at)],
+    ["Took", ENDED.includes(status) ? duration(end - Date.parse(first.started_at)) : NONE],
+    ["Model calls", count(sum((usage) => usage.model_calls))],
+    ["Tokens", count(sum(tokensOf))],
+    ["Cost", cost(sum((usage) => usage.cost))],
+    ["Flow version", h("span.mono", whole([...versions].join(" → ")))],
+    ...related,
+  ]);
+}
+
+function noticesOf({ steps, status }) {
   const error =
     status !== "succeeded" && ENDED.includes(status) && steps.findLast((step) => step.error)?.error;
-  const parent = steps[0].parent;
   return [
-    figures([
-      ["Event ID", String(steps[0].event_id ?? NONE)],
-      ["Started", clock(steps[0].started_at)],
-      ["Took", ENDED.includes(status) ? duration(end - Date.parse(steps[0].started_at)) : NONE],
-      ["Model calls", count(sum((usage) => usage.model_calls))],
-      ["Tokens", count(sum(tokensOf))],
-      ["Cost", cost(sum((usage) => usage.cost))],
-    ]),
     error &&
       notice(status === "failed" ? "bad" : "caution", `At '${error.node}': ${error.message}`),
-    !parent &&
+    steps.length > 0 &&
+      !steps[0].parent &&
       steps.at(-1).flow_version !== draft.saved.version &&
       notice("plain", "This ran under another version of the flow than the canvas shows."),
   ];
@@ -149,32 +223,4 @@ function summaryOf({ steps, status }) {
 function timeIn(steps, node) {
   const own = steps.filter((step) => step.node === node);
   return own.length > 0 && badge(duration(own.reduce((sum, step) => sum + step.duration_ms, 0)));
-}
-
-async function askToAdd(id) {
-  const names = (await api.get("data-sets")).filter((name) => !/\.[ct]sv$/i.test(name));
-  const name = h("input", { value: names[0] ?? "cases.yaml", list: "data-sets", required: true });
-
-  async function submit() {
-    const { added, altered } = await api.post(
-      `data-sets/${encodeURIComponent(name.value.trim())}/cases`,
-      { run_id: id },
-    );
-    toast(added ? `Added to ${name.value}.` : `${name.value} has this run already.`);
-    if (altered.length) toast(`Masking has altered ${altered.join(", ")}.`, "caution");
-  }
-
-  const known = h(
-    "datalist",
-    { id: "data-sets" },
-    names.map((value) => h("option", { value })),
-  );
-  const about = h(
-    "p.muted",
-    "The case expects this run's output, and its tools answer as they did. A new name makes a new file.",
-  );
-  dialog("Add to a data set", [about, labelled("Data set", name), known], {
-    confirm: "Add",
-    submit,
-  });
 }
