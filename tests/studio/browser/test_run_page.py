@@ -1,10 +1,12 @@
 """A run's page says what was really sent, why the run is stuck, and what became of it."""
 
 import re
+from pathlib import Path
 
 from playwright.async_api import expect
 from ruamel.yaml import YAML
 
+from tests.formats.stored_topics import read_records
 from tests.studio.browser.actions import button, field
 from tests.support.providers.rules import Status
 from tests.support.servers import answer, refusal
@@ -18,6 +20,7 @@ SORT = """
         outputs: {topic: {type: string, enum: [card, fraud]}}
     """
 TICKET = {"id": "T-1", "text": "My card is gone."}
+FIRST_RELEASE = Path(__file__).parents[2] / "formats" / "v1"
 
 
 async def start(opened, event=TICKET):
@@ -187,3 +190,17 @@ async def test_a_failed_run_and_its_retry_link_to_each_other(studio, flow_file, 
     await expect(figure(page, "Flow version")).to_have_text(version)
     conversation = figure(page, "Conversation").get_by_role("link")
     await expect(conversation).to_have_attribute("href", "#/conversations/T%2F7")
+
+
+async def test_the_first_releases_traces_still_draw(studio, flow_file, kafka, name, page):
+    stored = [each for each in read_records(FIRST_RELEASE) if each["topic"] == "stored.traces"]
+    run_id = stored[-1]["key"]
+    kafka.create(f"{name}.traces")
+    values = [each["value"].encode() for each in stored if each["key"] == run_id]
+    kafka.produce(f"{name}.traces", values, key=run_id)
+    opened = await studio(flow_file(SORT))
+    await opened.open(page, f"runs/{run_id}")
+    await expect(page.locator(".step")).to_have_count(len(values))
+    await page.eval_on_selector_all("details", "all => all.forEach((each) => (each.open = true))")
+    await expect(datum(page, "Replied")).to_have_count(3)
+    await expect(datum(page, "Arguments")).to_have_count(3)
