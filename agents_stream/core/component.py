@@ -39,6 +39,8 @@ class LoadContext:
     """Each `Script` that was found, to be checked once the whole file is read."""
     errors: list[tuple[Place, str]] = field(default_factory=list)
     warnings: list[tuple[Place, str]] = field(default_factory=list)
+    templates: dict[tuple[str | int, ...], Any] = field(default_factory=dict)
+    """Each `Template` that was found, by its path."""
     importer: Callable[[str], ModuleType] | None = None
     """Imports a deployed version's modules, in place of those in `folder`."""
 

@@ -80,7 +80,7 @@ class Template:
         if isinstance(value, dict | list) or value is None:
             raise ValueError(f"expected text, got {kind_of(value)}. Put the value in quotes")
         parts: list[str | Expression] = []
-        for piece in Text.of(as_text(value)).pieces:
+        for piece in (text := Text.of(as_text(value))).pieces:
             if isinstance(piece, str):
                 parts.append(piece)
                 continue
@@ -89,7 +89,16 @@ class Template:
             parts.append(expression := Expression(piece.source, piece.place))
             if info.context:
                 info.context.scripts.append(expression)
-        return cls(parts)
+        return cls(parts).noted_at(text, info)
+
+    def noted_at(self, text: Text, info: core_schema.ValidationInfo) -> Self:
+        if info.context:
+            info.context.templates[text.place.path] = self
+        return self
+
+
+class ValueTemplate(Template):
+    """A string of a JsonTemplate, which is rendered by `value` and not by `text`."""
 
 
 class JsonTemplate:
@@ -131,7 +140,7 @@ def expressions_in(value: Json, path: str) -> Iterator[tuple[str, Expression]]:
 
 def _compile(value: Json, info: core_schema.ValidationInfo) -> Json:
     if isinstance(value, str):
-        return Template.parse(value, info)
+        return ValueTemplate.parse(value, info)
     if isinstance(value, dict):
         return {str(key): _compile(item, info) for key, item in value.items()}
     if isinstance(value, list):

@@ -30,7 +30,7 @@ class KeyTemplate(Template):
         expression = Expression(parsed.prefix, Text.of(value).place)
         if info.context:
             info.context.scripts.append(expression)
-        return cls([expression])
+        return cls([expression]).noted_at(Text.of(value), info)
 
     async def key(self, scope: Scope) -> str:
         """Raises RunError if the event has no usable key."""

@@ -4,7 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from agents_stream.core.component import LoadContext, check_name
@@ -13,7 +13,9 @@ from agents_stream.core.fields import Schema, object_of, to_schema
 from agents_stream.core.hashes import fingerprint, stable_id
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import suggest
+from agents_stream.expressions.expression import Script
 from agents_stream.expressions.references import Reference
+from agents_stream.expressions.templates import Template
 from agents_stream.flow.conversation_check import conversation_errors, conversation_warnings
 from agents_stream.flow.credential_check import credential_warnings
 from agents_stream.flow.document import read_flow_document
@@ -68,6 +70,22 @@ def load_flow(
 def load_stored(file: Path, environment: Mapping[str, str], stored: StoredCopy) -> Flow:
     """Read a deployed version from its copy. Raises FlowError."""
     return _load(file, environment, None, stored)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What can be read of a flow file that may have errors."""
+
+    root: dict[str, Json]
+    scopes: Scopes
+    code: Mapping[KeyPath, Template | Script]
+    """Its templates, conditions and scripts."""
+    errors: Mapping[KeyPath, str]
+
+
+def read_draft(file: Path, content: Mapping[str, Json]) -> Draft:
+    """Read this content in place of the file's, without the flows that it calls."""
+    return _Loader(file, os.environ, _as_json(content, file), None).draft()
 
 
 def _as_json(mapping: Mapping[str, Json], root: Path) -> str:
@@ -165,8 +183,6 @@ class _Loader:
             self._reading.importer = stored.modules(self._folder).load
         self._nodes: dict[str, Node] = {}
         self._vertices: dict[str, Vertex] = {}
-        self.scopes: Scopes
-        """Set by `load`, even if the flow has errors."""
         self.content_hash = ""
         """The hash of this file and those that it names, but not of the flows that it calls."""
 
@@ -184,8 +200,7 @@ class _Loader:
             for path, problem in (*node.warnings(), *switch_warnings(node), *tool_warnings(node)):
                 self._warn((*self._vertices[name].path, *path), problem)
         self._check_names_used(root)
-        self.scopes = Scopes(graph, self._nodes, _event_schema(root), _state_fields(root))
-        references = self._check_expressions()
+        references = self._check_expressions(self._scopes(graph, root))
         for path, problem in credential_warnings(self._document.root):
             self._warn(path, problem)
         is_declared = root.get("conversation") is not None
@@ -225,6 +240,18 @@ class _Loader:
         if flow.name in taken:
             self._error(("name",), f"{taken[flow.name]} has this name too. Rename one")
         return flow
+
+    def draft(self) -> Draft:
+        reading = self._reading
+        root = reading.mend_keys(self._document.root, FlowSettings.known_keys())
+        self._read_nodes(root)
+        self._read_settings(root)
+        code = {script.place.path: script for script in reading.scripts} | reading.templates
+        errors = {place.path: message for place, message in reading.errors}
+        return Draft(root, self._scopes(Graph(self._vertices), root), code, errors)
+
+    def _scopes(self, graph: Graph, root: dict[str, Json]) -> Scopes:
+        return Scopes(graph, self._nodes, _event_schema(root), _state_fields(root))
 
     def problems(self) -> list[Problem]:
         unset = [
@@ -346,12 +373,12 @@ class _Loader:
                     fix = f"Name a folder, as in `files: {{{used}: …}}`"
                     self._error(path, f"this tool needs `files.{used}`. {fix}")
 
-    def _check_expressions(self) -> dict[str | None, list[Reference]]:
-        check = ExpressionCheck(self._reading, self.scopes)
+    def _check_expressions(self, scopes: Scopes) -> dict[str | None, list[Reference]]:
+        check = ExpressionCheck(self._reading, scopes)
         reads: dict[str | None, list[Reference]] = defaultdict(list)
         for script in self._reading.scripts:
             check.check(script)
-            reads[self.scopes.owner_of(script.place.path)] += script.references
+            reads[scopes.owner_of(script.place.path)] += script.references
         return reads
 
     def _check_connectors(self, settings: FlowSettings) -> None:

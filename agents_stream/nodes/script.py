@@ -6,6 +6,7 @@ from pydantic import PositiveInt
 
 from agents_stream.core.component import Duration
 from agents_stream.core.fields import Field, Schema, Shape, object_of
+from agents_stream.core.jsonio import Json
 from agents_stream.expressions.expression import Script
 from agents_stream.expressions.javascript import UNDEFINED, Limits
 from agents_stream.nodes.base import PlainNode
@@ -35,6 +36,9 @@ class ScriptNode(PlainNode):
     async def run(self, step: Step) -> Outcome:
         async with step.driver.crash_guard():
             output = await self.code.run(step.scope, Limits(self.time_limit, self.memory_mb))
+        return self.outcome_of(output)
+
+    def outcome_of(self, output: Json) -> Done | Failed:
         if output is UNDEFINED:
             return Failed("script_error", "The script returned nothing. End it with `return {…}`.")
         try:

@@ -24,6 +24,7 @@ from agents_stream.studio.routes import (
     flow,
     growth,
     overview,
+    previews,
     replay,
     review,
     rollouts,
@@ -36,6 +37,7 @@ from agents_stream.studio.studio import Studio
 
 _ROUTES = (
     flow,
+    previews,
     run_list,
     runs,
     debug,

@@ -6,9 +6,10 @@ from functools import cache
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse
 
+from agents_stream.studio.draft_check import DraftCheck, check_draft
 from agents_stream.studio.forms import Forms, describe_forms
 from agents_stream.studio.routes.common import Edit, FileContentResponse, TheStudio
-from agents_stream.studio.workspace import CheckResult, FlowView
+from agents_stream.studio.workspace import FlowView
 
 router = APIRouter(tags=["Flow"], default_response_class=FileContentResponse)
 _forms = cache(describe_forms)
@@ -32,9 +33,9 @@ async def save_flow(edit: Edit, studio: TheStudio) -> FlowView:
 
 
 @router.post("/flow/check")
-def check_flow(edit: Edit, studio: TheStudio) -> CheckResult:
-    """Return what `check` would find if this content were saved."""
-    return studio.workspace.check(edit.revision, edit.content)
+async def check_flow(edit: Edit, studio: TheStudio) -> DraftCheck:
+    """Return what `check` would find in this content, and the open runs that it would fail."""
+    return await check_draft(studio, edit.revision, edit.content)
 
 
 @router.get("/forms", response_class=JSONResponse)

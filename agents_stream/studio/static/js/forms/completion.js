@@ -1,6 +1,8 @@
-// Offers `$vars` and the other names in a text area, once `$` or `{{` is typed.
+// Offers `$vars` and the other names in a text area, once `$` or `{{` is typed, and previews it.
 
 import { fill, h, newId } from "../ui/dom.js";
+import { asText } from "../ui/format.js";
+import { createPreview } from "./preview.js";
 
 const SHOWN = 8;
 
@@ -8,6 +10,7 @@ const SHOWN = 8;
 export function withCompletion(area, place, kind) {
   const isTemplate = kind === "template";
   const list = h("ul.completions", { id: newId(), role: "listbox", hidden: true });
+  const preview = createPreview(area, place, kind, () => offers.length && show(offers, active));
   let [offers, active, typed] = [[], 0, ""];
 
   function offer() {
@@ -35,6 +38,7 @@ export function withCompletion(area, place, kind) {
           onpointerdown: (event) => (event.preventDefault(), accept(text)),
         },
         h("code", text),
+        h("small.sample-value", asText(preview.sampleAt(text)).slice(0, 80)),
         h("small", String(type ?? "")),
       );
     fill(list, offers.map(option)).hidden = !offers.length;
@@ -79,5 +83,5 @@ export function withCompletion(area, place, kind) {
   area.addEventListener("input", offer);
   area.addEventListener("keydown", onKey);
   for (const name of ["blur", "click"]) area.addEventListener(name, () => show([], 0));
-  return h(".completing", area, list);
+  return h("div", h(".completing", area, list), preview.element);
 }
