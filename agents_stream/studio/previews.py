@@ -118,12 +118,12 @@ def _unknown(read: Reference, draft: Draft, sample: Sample) -> str | None:
         return f"{read.name} is unknown while this node has errors."
     value: Json = sample.names
     for length, key in enumerate(keys):
-        if (isinstance(value, list) and isinstance(key, int) and key < len(value)) or (isinstance(value, dict) and key in value):
-            value = value[key]
-        elif isinstance(value, dict) and not read.has_fallback:
+        if isinstance(value, dict) and key not in value and not read.has_fallback:
             is_made_up = any(keys[:length][: len(each)] == each for each in sample.made_up)
             fix = "Declare it, or choose a run or an event that has it."
             return f"The sample has no {read.text}. {fix}" if is_made_up else None
-        else:
+        try:
+            value = value[key]
+        except (LookupError, TypeError):
             break
     return None

@@ -24,7 +24,8 @@ export function createPreview(area, place, kind, onNames) {
     area,
     place,
     isScript,
-    hasCode: () => (kind === "template" ? area.value.includes("{{") : area.value.trim() !== ""),
+    // Text that is not valid has not reached the draft.
+    hasCode: () => area.validity.valid && (kind === "template" ? /\{\{/ : /\S/).test(area.value),
     take(newer) {
       names = newer;
       onNames();
@@ -53,6 +54,7 @@ export function createPreview(area, place, kind, onNames) {
 
   fields.add(field);
   area.addEventListener("focus", () => refreshSoon(0, { resets: false }));
+  area.addEventListener("input", () => field.hasCode() || field.reset());
   field.reset();
   refreshSoon(0, { resets: false });
   return { element, sampleAt: (text) => valueAt(names, text.match(KEY).map(unquoted)) };

@@ -7,6 +7,7 @@ import { plural } from "../../ui/format.js";
 import { sameJson } from "../../ui/json.js";
 import { dialog, toast } from "../../ui/overlays.js";
 import { button, notice, prose } from "../../ui/widgets.js";
+import { confirmSave } from "./confirm_save.js";
 
 export function createSaving(select) {
   const [verdict, warnings] = [h(".row.grow"), h("div")];
@@ -63,7 +64,7 @@ export function createSaving(select) {
 }
 
 export async function save() {
-  if (!draft.isDirty) return;
+  if (!draft.isDirty || !(await confirmSave(problemList))) return;
   try {
     draft.typed.apply();
     reportSaved(await draft.save());
