@@ -6,7 +6,7 @@ import pytest
 
 FLOW = """
 input: {fields: {text: string, amount: {type: number, default: 5}, tags: {type: array, items: {type: string}}}}
-conversation: {key: $vars.start.output.text, state: {seen: 0}}
+conversation: {key: "{{ $vars.start.output.text }}", state: {seen: 0}}
 nodes:
   sort:
     type: agent

@@ -47,7 +47,7 @@ async def test_expressions_that_cannot_work_are_not_valid(
     studio, page, flow_file, write, monkeypatch
 ):
     with_index(write, monkeypatch)
-    await (await studio(flow_file(FLOW))).open(page, "canvas?node=sort")
+    await (await studio(flow_file(FLOW))).open(page, "canvas/sort")
     await expect(button(page, "Valid")).to_be_visible()
     for written, fix in [
         ("{{ vars.start.output.text }}", "Write $vars."),
@@ -66,21 +66,21 @@ async def test_expressions_that_cannot_work_are_not_valid(
 
 async def test_a_case_that_ends_every_run_is_not_valid(studio, page, flow_file):
     flow = flow_file("nodes: {route: {type: switch, cases: [{when: 'true', next: []}]}}")
-    await (await studio(flow)).open(page, "canvas?node=route")
+    await (await studio(flow)).open(page, "canvas/route")
     await expect_warning(page, "every run that gets here ends as succeeded")
 
 
 async def test_a_misspelt_index_is_not_valid(studio, page, flow_file, write, monkeypatch):
     with_index(write, monkeypatch)
     flow = flow_file(FLOW.replace("handbook", "handbok"))
-    await (await studio(flow)).open(page, "canvas?node=sort")
+    await (await studio(flow)).open(page, "canvas/sort")
     await expect_warning(page, "Did you mean 'handbook'?")
 
 
 async def test_a_pasted_key_is_not_saved_unasked(studio, page, flow_file):
     flow = flow_file("nodes: {call: {type: http, url: '${API}/orders'}}")
     before = flow.read_text()
-    await (await studio(flow)).open(page, "canvas?node=call")
+    await (await studio(flow)).open(page, "canvas/call")
     await field(page, "URL").fill(f"${{API}}/orders?api_key={KEY}")
     await expect_warning(page, "Write ${CALL_URL} in its place")
     await button(page, "Save").click()
@@ -103,7 +103,7 @@ async def test_a_rename_counts_the_runs_that_it_would_fail(studio, page, flow_fi
     for event_id in ("T-1", "T-2"):
         await opened.api.post("/runs", json={"event": {"id": event_id, "text": "Refund?"}})
     await asyncio.to_thread(kafka.wait_for, f"{name}.escalations", 2)
-    await opened.open(page, "canvas?node=look")
+    await opened.open(page, "canvas/look")
     await field(page, "Node name").fill("find")
     await page.keyboard.press("Enter")
     await button(page, "Save").click()  # sooner than the check that follows an edit

@@ -17,7 +17,7 @@ nodes:
 
 async def test_a_preview_follows_the_typing_and_the_chosen_sample(studio, page, flow_file, model):
     opened = await studio(flow_file(FLOW), workers=True, monitor=True)
-    await opened.open(page, "canvas?node=reply")
+    await opened.open(page, "canvas/reply")
     preview = page.get_by_role("group", name="Preview")
     await expect(preview).to_have_text("Answer sample textOn made-up data")
 
