@@ -1,6 +1,8 @@
 """Adds to `check` what a save would do: to the runs that are open, and to credentials."""
 
 import asyncio
+import time
+from collections.abc import Hashable
 from functools import lru_cache, reduce
 from operator import getitem
 
@@ -10,11 +12,11 @@ from agents_stream.flow.credential_check import WRITTEN
 from agents_stream.flow.flow import Flow
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.stranding import OpenRuns, may_strand, pinned_versions
-from agents_stream.studio.cached_read import CachedRead
 from agents_stream.studio.studio import Studio
 from agents_stream.studio.workspace import CheckResult, Finding
 
 KAFKA_SECONDS = 10
+REUSED_SECONDS = 30
 
 
 class DraftCheck(CheckResult):
@@ -22,7 +24,9 @@ class DraftCheck(CheckResult):
     """Those of `problems` that a save itself would cause, and that no later edit undoes."""
 
 
-async def check_draft(studio: Studio, revision: str, content: Json) -> DraftCheck:
+async def check_draft(studio: Studio, revision: str, content: Json, *, fresh: bool) -> DraftCheck:
+    if fresh:
+        _read_open_runs.cache_clear()
     workspace = studio.workspace
     flow, result = await asyncio.to_thread(workspace.load_draft, revision, content)
     stranded = []
@@ -36,9 +40,11 @@ async def check_draft(studio: Studio, revision: str, content: Json) -> DraftChec
 
 
 async def _stranded(studio: Studio, flow: Flow) -> list[Problem]:
+    period = time.monotonic() // REUSED_SECONDS
+    reading = _read_open_runs(studio.cluster, studio.name, (period, *flow.nodes))
     try:
         async with asyncio.timeout(KAFKA_SECONDS):
-            runs = await _open_runs(studio.cluster, studio.name).get()
+            runs = await asyncio.shield(reading)
     except (BrokerError, SetupError, TimeoutError) as error:
         cause = str(error) or f"Kafka gave no answer in {KAFKA_SECONDS} s."
         return [flow.warning_at((), f"this edit may fail open runs, which can't be read. {cause}")]
@@ -46,13 +52,13 @@ async def _stranded(studio: Studio, flow: Flow) -> list[Problem]:
 
 
 @lru_cache(maxsize=1)
-def _open_runs(cluster: Cluster, flow: str) -> CachedRead[OpenRuns]:
-    """One for all checks, since each pause in typing asks."""
+def _read_open_runs(cluster: Cluster, flow: str, _occasion: Hashable) -> asyncio.Task[OpenRuns]:
+    """Each pause in typing asks, so a reading serves for a while, or until the nodes change."""
 
     async def read() -> OpenRuns:
         return await OpenRuns.read(cluster, flow, await pinned_versions(cluster, flow))
 
-    return CachedRead(read)
+    return asyncio.create_task(read())
 
 
 def _is_pasted(finding: Finding, content: Json, saved: Json) -> bool:

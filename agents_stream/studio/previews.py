@@ -117,13 +117,17 @@ def _unknown(read: Reference, draft: Draft, sample: Sample) -> str | None:
     if is_broken and read.name not in sample.scope:
         return f"{read.name} is unknown while this node has errors."
     value: Json = sample.names
-    for length, key in enumerate(keys):
-        if isinstance(value, dict) and key not in value and not read.has_fallback:
-            is_made_up = any(keys[:length][: len(each)] == each for each in sample.made_up)
-            fix = "Declare it, or choose a run or an event that has it."
-            return f"The sample has no {read.text}. {fix}" if is_made_up else None
-        try:
-            value = value[key]
-        except (LookupError, TypeError):
-            break
+    found: KeyPath = ()
+    while keys[len(found) :] and _has(value, key := keys[len(found)]):
+        value, found = value[key], (*found, key)
+    # A value of no declared type is made up as an empty object.
+    lacks = value == {} if found == keys else isinstance(value, dict) and not read.has_fallback
+    if lacks and any(found[: len(each)] == each for each in sample.made_up):
+        return f"The sample has no {read.text}: no type is declared for it, and no run gave it."
     return None
+
+
+def _has(value: Json, key: str | int) -> bool:
+    if isinstance(value, list):
+        return key in range(len(value))
+    return isinstance(value, dict) and key in value

@@ -103,9 +103,9 @@ def test_slack_takes_text_of_any_length(config, text):
 def test_a_bad_webhook_is_found_and_not_quoted(sorter, load, monitor, words):
     with pytest.raises(FlowError) as raised:
         load(sorter(**{"webhooks": {"ops": monitor}} if "url" in monitor else monitor))
-    (problem,) = raised.value.problems
+    (problem,) = [each for each in raised.value.problems if not each.warning]
     assert words in problem.message
-    assert "planted" not in problem.message
+    assert "planted" not in str(raised.value)
 
 
 def test_a_webhooks_url_and_secret_are_credentials(sorter):

@@ -87,6 +87,7 @@ async def test_a_failure_is_told_from_what_the_sample_lacks_even_in_a_broken_dra
         ("return nobody", "error", "nobody is not defined"),
         ("return {n: 'x'}", "error", "doesn't fit `outputs`"),
         ("return $vars.post.output.id.trim()", "unknown", "The sample has no $vars.post.output.id"),
+        ("return {n: $vars.post.output}", "unknown", "no type is declared"),
         ("for (;;);", "error", "time limit of 0.05 s"),
     ]:
         script |= {"code": code, "time_limit": "50ms"}

@@ -33,9 +33,12 @@ async def save_flow(edit: Edit, studio: TheStudio) -> FlowView:
 
 
 @router.post("/flow/check")
-async def check_flow(edit: Edit, studio: TheStudio) -> DraftCheck:
-    """Return what `check` would find in this content, and the open runs that it would fail."""
-    return await check_draft(studio, edit.revision, edit.content)
+async def check_flow(edit: Edit, studio: TheStudio, fresh: bool = False) -> DraftCheck:
+    """Return what `check` would find in this content, and the open runs that it would fail.
+
+    Unless `fresh` is set, the open runs may be those of up to 30 s ago.
+    """
+    return await check_draft(studio, edit.revision, edit.content, fresh=fresh)
 
 
 @router.get("/forms", response_class=JSONResponse)

@@ -60,6 +60,7 @@ async def test_expressions_that_cannot_work_are_not_valid(
     await field(page, "Code").fill("const {topic} = $vars.sort.output; return topic")
     await expect_warning(page, "there is no field 'topic'")
     await select(page, "route")
+    await page.locator("summary", has_text="category == 'card'").click()
     await field(page, "When").fill("$vars.sort.output.category = 'card'")
     await expect_warning(page, "To compare, write ==")
 

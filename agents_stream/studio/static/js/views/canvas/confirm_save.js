@@ -11,7 +11,7 @@ export async function confirmSave(listProblems) {
   const { content, saved } = draft;
   // If this fails the save does too, and says why.
   const { before_saving: harms = [] } = await api
-    .post("flow/check", { revision: saved.revision, content })
+    .post("flow/check?fresh=true", { revision: saved.revision, content })
     .catch(() => ({}));
   if (content !== draft.content) return confirmSave(listProblems);
   if (asking?.open) return false;
