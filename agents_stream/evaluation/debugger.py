@@ -221,11 +221,11 @@ class Debugger:
     async def _evaluate(self, source: str) -> Json:
         moment = self._here()
         scope = moment.step.scope if moment.step else {"$vars": None}
+        expression = Expression(source, Place())
         try:
-            expression = Expression(source, Place())
             return await expression.evaluate(scope | {"$args": decode(encode(moment.value))})
         except RunError as error:
-            raise AgentsStreamError(error.message) from None
+            raise AgentsStreamError(error.message.removeprefix(f"{expression} failed: ")) from None
 
     async def _value_of(self, source: str) -> Json:
         """Evaluate the right side of an assignment. What JSON would turn into null is refused."""

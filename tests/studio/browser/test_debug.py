@@ -92,6 +92,8 @@ async def test_the_console_assigns_javascript_and_a_supplied_result_has_a_type(
     await page.keyboard.press("Enter")
     await expect(page.locator("output")).to_contain_text("If it is text, write 'B2'.")
     await field(page, "Answer for the tool").fill('{"paid": 120}')
+    await button(page, "Continue").click()
+    await expect(page.get_by_text("is not in use yet")).to_be_visible()
     await button(page, "Answer with it").click()
     await expect(page.locator(".datum", has_text="It will not be called")).to_be_visible()
     await button(page, "Continue").click()

@@ -1,5 +1,4 @@
 import asyncio
-import re
 
 from playwright.async_api import expect
 
@@ -46,19 +45,17 @@ async def test_approving_a_corrected_answer_gives_and_teaches_the_correction(
     model.script = lambda _: answer({"topic": "card", "reply": reply})
     opened = await studio(flow_file(TRIAGE), workers=True)
     ticket = {"id": "T-1", "text": "My Platinum card was copied. Write to ann@example.org."}
-    await start_runs(opened, kafka, name, ticket)
+    await start_runs(opened, kafka, name, ticket, ticket | {"id": "T-2"})
     await opened.open(page, "review", "reviewer")
     await field(page, "Approve").check()
     await page.get_by_role("combobox", name="Topic").select_option(label="fraud")
-    shown = page.locator(".datum", has_text="The run's input")
-    async with page.expect_response(re.compile("/decision$")):
-        await button(page, "Send the decision").click()
+    await button(page, "Send the decision").click()
     (result,) = await records(kafka, f"{name}.results", 1)
     assert (result["output"]["topic"], result["output"]["reply"]) == ("fraud", reply)
     (example,) = await records(kafka, f"{name}.memory", 1)
     assert (example["outputs"]["topic"], example["source"]) == ("fraud", "person")
 
-    await opened.api.post("/runs", json={"event": ticket | {"id": "T-2"}})
+    shown = page.locator(".datum", has_text="The run's input")
     await expect(shown).to_contain_text("My <MATCH_1> card was copied. Write to <EMAIL>.")
 
 

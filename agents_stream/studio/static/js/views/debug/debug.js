@@ -102,6 +102,8 @@ export function debugView({ query, signal }) {
   };
 
   async function go(way) {
+    if (body.querySelector("[data-unsent]"))
+      throw new Error("What you typed for the tool is not in use yet. Apply it, or clear it.");
     await marks.addTyped();
     if (session?.status === "stopped") await advance(way);
   }

@@ -74,6 +74,11 @@ function toolAnswer({ answer, result_schema: schema }, command) {
     required: true,
   });
   const message = h("input", { placeholder: "The call failed.", "aria-label": "Error message" });
+  const noteUnsent = ({ currentTarget: box }) =>
+    box.toggleAttribute(
+      "data-unsent",
+      Boolean(editor.querySelector("textarea, select").value || message.value),
+    );
   const supply = () => isApplied(editor) && command("result", { result });
   const fail = () => command("result", { error: message.value || message.placeholder });
   return [
@@ -84,6 +89,7 @@ function toolAnswer({ answer, result_schema: schema }, command) {
       section("It will not be called, and gives", answer.result ?? "null"),
     h(
       ".datum.stand-in",
+      { oninput: noteUnsent },
       h("h4", "In place of the call"),
       editor,
       button("Answer with it", supply),

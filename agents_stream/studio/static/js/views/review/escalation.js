@@ -127,14 +127,11 @@ function closedView({ status, decision, outcomes, deadline }, hasUnsent, next) {
     timed_out: () => `Nobody decided, and it timed out at ${clock(deadline)}.`,
     cancelled: () => "It was cancelled, and its run no longer waits for a decision.",
   }[status]();
+  const unsent = hasUnsent ? " What you entered was not sent." : "";
   const hasFields =
     decision && outcomes[decision.outcome] !== "end" && Object.keys(decision.fields).length > 0;
   return [
-    notice(
-      next ? "caution" : "plain",
-      hasUnsent ? `${said} What you entered was not sent.` : said,
-      next && button("Next", next, { title: "J" }),
-    ),
+    next ? notice("caution", said + unsent, button("Next", next, { title: "J" })) : h("p", said),
     hasFields && section("With these values", decision.fields),
     section("Their comment", decision?.comment),
     hasUnsent && h("h3", "What you entered"),
