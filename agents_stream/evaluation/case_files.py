@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -54,6 +55,10 @@ class Source:
     notes: list[str] = field(default_factory=list)
     """What was guessed or left out in reading it."""
 
+    @cached_property  # it is asked for with each evaluator of each case
+    def folder(self) -> Path:
+        return self.path.parent.resolve()
+
     def problem(self, at: KeyPath, message: str) -> Problem:
         if self.document:
             in_list = isinstance(self.document.root, list)
@@ -70,7 +75,7 @@ class Source:
         problems: list[Problem],
         folder: Path | None = None,
     ) -> Chosen | None:
-        reading = LoadContext((folder or self.path.parent).resolve())
+        reading = LoadContext(folder or self.folder)
         try:
             return kind.model_validate(given, context=reading)
         except ValueError as error:
@@ -150,6 +155,11 @@ def _columns(flow: Flow, outputs: dict[str, Schema]) -> Expected:
     )
 
 
+def meaning_of(column: str) -> tuple[str | None, str | None]:
+    """Return the key of a case that a column's name stands for, or else the expected output."""
+    return _COLUMNS.get(folded(column)), _output_of(column)
+
+
 def _output_of(column: str) -> str | None:
     output = folded(column) not in _COLUMNS and _EXPECTED_FIELD.fullmatch(column)
     return (output[1] or output[2]) if output else None
@@ -162,7 +172,7 @@ def _from_cells(
     case: dict[str, Json] = {"input": {}}
     fields: dict[str, Json] = {}
     for column, cell in cells.items():
-        key, output = _COLUMNS.get(folded(column)), _output_of(column)
+        key, output = meaning_of(column)
         if column in inputs or not (key or output):
             case["input"][column] = cell
         elif not (text := as_text(cell)).strip():

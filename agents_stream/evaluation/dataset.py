@@ -373,7 +373,7 @@ def _evaluator(
     except ValueError as error:
         problems.append(source.problem(at, str(error)))
         return None
-    return source.validate(kind, given, at, problems, folder=origin.path.parent)
+    return source.validate(kind, given, at, problems, folder=origin.folder)
 
 
 def _evaluators_for(

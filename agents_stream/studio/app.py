@@ -31,6 +31,7 @@ from agents_stream.studio.routes import (
     run_list,
     runs,
     status,
+    uploads,
 )
 from agents_stream.studio.routes.common import RedactedResponse
 from agents_stream.studio.studio import Studio
@@ -43,6 +44,7 @@ _ROUTES = (
     debug,
     data_sets,
     evaluation_jobs,
+    uploads,
     evaluations,
     review,
     overview,

@@ -3,20 +3,26 @@
 Names come from API clients, so every path is checked: no other file can be reached.
 """
 
+import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+
 from agents_stream.core.data import Data
 from agents_stream.core.errors import FileError, FlowError, Problem
-from agents_stream.core.jsonio import Json, decode, encode
+from agents_stream.core.fields import Schema
+from agents_stream.core.jsonio import Json, as_text, decode, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.evaluation import DataSet, load_data_set
 from agents_stream.evaluation.case_files import read_source
 from agents_stream.evaluation.expectations import unmeetable, unplayable
-from agents_stream.evaluation.output_schemas import output_schemas
+from agents_stream.evaluation.output_schemas import fields_of, output_schemas
 from agents_stream.flow.flow import Flow
 from agents_stream.studio.editing.file import EditableFile
 from agents_stream.studio.errors import Conflict, NotFound
@@ -24,6 +30,8 @@ from agents_stream.studio.workspace import Finding
 
 DEPTH = 3
 SHOWN_CASES = 200
+MOST_CASES_IN_YAML = 500
+"""More are written as JSON Lines, which is far quicker to read."""
 _YAML = (".yaml", ".yml")
 _EXPECTS = rb"expected|behaviou?r|tool_c(?:alls|ounts)"
 _BELOW_TITLE = rb'\A(?:.*\n){1,10}.*[,;\t]"?expected(?:[._ ]\w+)?"?(?:[,;\t]|\r?$)'
@@ -53,6 +61,21 @@ class DataSetView(Data):
     """The data set as JSON. For a file that can't be saved, it holds only the first cases."""
     case_count: int = 0
     problems: list[Finding] = []
+    expectable: dict[str, Schema] = {}
+    """By path, the output fields of the flow, or of the data set's node."""
+
+
+class NumberedCase(Data):
+    index: int
+    """Its position in its file, from 0."""
+    case: Json
+
+
+class CasePage(Data):
+    cases: list[NumberedCase]
+    matching: int
+    """How many match the search, on all pages."""
+    total: int
 
 
 class DataSets:
@@ -92,6 +115,9 @@ class DataSets:
             else:
                 cases = read_source(path, self._flow).content["cases"][:SHOWN_CASES]
                 view.content = {"cases": secrets.hide_within(decode(encode(cases)))}
+            node = view.content.get("node")
+            schemas = output_schemas(self._flow, node if isinstance(node, str) else None)
+            view.expectable = {key: field for each in schemas for key, field in fields_of(each)}
             data_set = load_data_set(path, self._flow)
             view.case_count = len(data_set.cases)
             view.problems = [Finding.of(each, path) for each in _warnings(data_set, self._flow)]
@@ -101,18 +127,29 @@ class DataSets:
             view.problems = [Finding(file=name, line=1, path=[], message=str(error), warning=False)]
         return view
 
-    def create(self, name: str, node: str | None) -> None:
-        path = self.path_of(name, may_be_new=True)
-        if path.suffix.lower() not in _YAML:
+    def cases(self, name: str, text: str, offset: int, limit: int) -> CasePage:
+        """Return a page of the cases that hold `text`, from the file that has them."""
+        path = self.path_of(name)
+        content = read_source(path, self._flow).content
+        if isinstance(listed := content.get("cases") or [], str):
+            other = self.path_of(os.path.normpath(Path(name).parent / listed))
+            listed = read_source(other, self._flow, content.get("node")).content.get("cases")
+        cases = secrets.hide_within(decode(encode(listed))) if isinstance(listed, list) else []
+        found = [n for n, case in enumerate(cases) if text.casefold() in _searched(case).casefold()]
+        page = [NumberedCase(index=n, case=cases[n]) for n in found[offset : offset + limit]]
+        return CasePage(cases=page, matching=len(found), total=len(cases))
+
+    def create(self, name: str, node: str | None, cases: Sequence[Json] = ()) -> None:
+        """Write a YAML data set, with many cases in a file beside it. Nothing is overwritten."""
+        if self.path_of(name, may_be_new=True).suffix.lower() not in _YAML:
             raise FileError(f"A new data set is YAML. Name it {Path(name).with_suffix('.yaml')}.")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("x", encoding="utf-8") as file:
-                file.write(f"node: {node}\n" * bool(node) + "cases: []\n")
-        except FileExistsError:
-            raise Conflict(f"{name} exists already. Choose another name.") from None
-        except OSError as error:
-            raise FileError(f"Can't write {name}: {error.strerror}. Choose another name.") from None
+        content: dict[str, Json] = ({"node": node} if node else {}) | {"cases": list(cases)}
+        beside = {}
+        if len(cases) > MOST_CASES_IN_YAML:
+            lines = Path(name).with_suffix(".jsonl")
+            content["cases"] = lines.name
+            beside[str(lines)] = b"".join(encode(case) + b"\n" for case in cases)
+        self._write_new({name: _as_yaml(content)} | beside)
 
     def save(self, name: str, revision: str, content: dict[str, Json]) -> None:
         if (path := self.path_of(name)).suffix.lower() not in _YAML:
@@ -122,6 +159,23 @@ class DataSets:
         EditableFile(path, is_data=True).save(
             revision, content if is_recognisable else content | {"cases": []}
         )
+
+    def _write_new(self, files: dict[str, bytes]) -> None:
+        """Write all of these files, or none."""
+        with ExitStack() as undo:
+            for name, data in files.items():
+                path = self._folder / name
+                try:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with path.open("xb") as file:
+                        undo.callback(path.unlink)
+                        file.write(data)
+                except FileExistsError:
+                    raise Conflict(f"{name} exists already. Choose another name.") from None
+                except OSError as error:
+                    problem = f"Can't write {name}: {error.strerror}. Choose another name."
+                    raise FileError(problem) from None
+            undo.pop_all()
 
     def _walk(self) -> Iterator[Path]:
         for folder, below, files in os.walk(self._folder):
@@ -145,6 +199,31 @@ def _warnings(data_set: DataSet, flow: Flow) -> list[Problem]:
     except FlowError as error:
         found += error.problems
     return [replace(each, warning=True) for each in found]
+
+
+def _as_yaml(content: Json) -> bytes:
+    yaml, written = YAML(), io.BytesIO()
+    yaml.width = 4096
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(_quoted(content), written)
+    return written.getvalue()
+
+
+def _quoted(value: Json) -> Json:
+    """Quote texts with invisible characters, which a reader would take for marks of pasting."""
+    if isinstance(value, dict):
+        return {key: _quoted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_quoted, value))
+    is_odd = isinstance(value, str) and not value.isprintable()
+    return DoubleQuotedScalarString(value) if is_odd else value
+
+
+def _searched(value: Json) -> str:
+    """Join a case's values. Its keys are left out, since every case has the same."""
+    if isinstance(value, dict | list):
+        return "\n".join(map(_searched, value.values() if isinstance(value, dict) else value))
+    return as_text(value)
 
 
 def _is_data_set(path: Path) -> bool:

@@ -1,8 +1,9 @@
 """The routes that list, read, create and save data sets."""
 
 import asyncio
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from agents_stream.core.data import Data
 from agents_stream.evaluation.capture import case_of, node_of
@@ -10,7 +11,7 @@ from agents_stream.evaluation.case_files import add_cases
 from agents_stream.evaluation.recording import Recording
 from agents_stream.runtime.kafka.worker.worker import check_nodes
 from agents_stream.studio.bodies import Body
-from agents_stream.studio.data_sets import DataSets, DataSetView
+from agents_stream.studio.data_sets import CasePage, DataSets, DataSetView
 from agents_stream.studio.routes.common import Edit, FileContentResponse, TheStudio, ValidFlow
 
 router = APIRouter(
@@ -48,6 +49,18 @@ def create_data_set(new: NewDataSet, flow: ValidFlow) -> DataSetView:
     check_nodes(flow, [new.node] if new.node else [])
     DataSets(flow).create(new.name, new.node)
     return DataSets(flow).view(new.name)
+
+
+@router.get("/{name:path}/cases")
+def list_cases(
+    name: str,
+    flow: ValidFlow,
+    text: str = "",
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+) -> CasePage:
+    """Return a page of a data set's cases. With `text`, only those with a value that holds it."""
+    return DataSets(flow).cases(name, text, offset, limit)
 
 
 @router.get("/{name:path}")

@@ -150,7 +150,7 @@ async def test_stop_at_a_breakpoint_and_run_an_evaluation(
 
     await page.get_by_role("link", name="Data sets").click()
     await button(page, "Edit this case").last.click()
-    await field(page, "Expected: topic").fill("card")
+    await field(page, "Expected: topic").select_option(label="card")
     await button(page, "Save").click()
     await field(page, "What to evaluate").select_option("classify")
     await button(page, "Run evaluation").click()

@@ -1,153 +1,179 @@
-// A data set's cases and its evaluators. Only YAML can be edited here.
+// A data set's cases, a page at a time. Only those in a YAML file can be edited.
 
 import { api } from "../../api.js";
 import { draft } from "../../flow/draft.js";
 import { asObject, startsWith } from "../../flow/structure.js";
-import { catalog, only, reshaped } from "../../forms/catalog.js";
-import { formEditor } from "../../forms/form.js";
-import { showProblems } from "../../forms/problems.js";
 import { sampleOf } from "../../forms/values.js";
+import { data } from "../../ui/data.js";
 import { fill, h } from "../../ui/dom.js";
-import { NONE, brief, count, plural } from "../../ui/format.js";
-import { dialog, toast } from "../../ui/overlays.js";
+import { NONE, asText, brief, count, plural } from "../../ui/format.js";
+import { dialog } from "../../ui/overlays.js";
 import { badge, button, card, empty, iconButton, notice, table } from "../../ui/widgets.js";
 import { problemList } from "../canvas/saving.js";
+import { askForCase } from "./case_form.js";
+import { pathOf, saveChange } from "./save_data_set.js";
 
-const put = ({ name, revision }, content) =>
-  api.put(`data-sets/${encodeURIComponent(name)}`, { revision, content });
+const PAGE_SIZE = 50;
+const SHOWN_PROBLEMS = 20;
 
-export function casesOf(first) {
-  const element = h(".stack");
+export const inputOf = (each) => brief(each.input ?? each.events ?? each.generate);
+export const expectationOf = (each) =>
+  brief(each.expected ?? each.behaviour ?? each.status ?? each.tool_calls) ||
+  brief(each.expected_state ?? each.tool_counts) ||
+  NONE;
 
-  function draw(dataSet) {
-    const { content, revision, problems } = dataSet;
-    const cases = Array.isArray(content?.cases) ? content.cases.map(asObject) : [];
-    const save = async (changed) => draw(await put(dataSet, { ...content, cases: changed }));
-    const edit = (given, index) =>
-      askForCase(given, (changed) => save(cases.toSpliced(index, 1, changed)));
-    const remove = (index) =>
-      dialog("Remove this case?", h("p", brief(cases[index].input ?? cases[index].events)), {
-        confirm: "Remove",
-        submit: () => save(cases.toSpliced(index, 1)),
-      });
-    const isEditable = revision && typeof content.cases !== "string";
-    const adding =
-      isEditable &&
-      button("Add a case", () => edit(blankCase(content.node), cases.length), { icon: "plus" });
-    const hasProblem = (index) => problems.some(({ path }) => startsWith(path, ["cases", index]));
-    const columns = [
-      [
-        "Case",
-        (each, index) => [
-          String(each.name ?? index + 1),
-          " ",
-          hasProblem(index) && badge("error", "bad"),
-        ],
-        "short",
+/** `onSaved` gets the data set after each change. */
+export async function casesOf(first, onSaved) {
+  const [element, problems, title, rows] = [h(".stack"), h(".stack"), h("span"), h("div")];
+  const search = h("input", {
+    type: "search",
+    placeholder: "Search",
+    "aria-label": "Search the cases",
+    oninput: () => turnTo(0),
+  });
+  let [dataSet, offset, newest] = [first, 0, null];
+  const isEditable = Boolean(first.revision) && typeof first.content.cases !== "string";
+  const cases = () => (Array.isArray(dataSet.content.cases) ? dataSet.content.cases : []);
+
+  async function save(changed) {
+    const { content } = dataSet;
+    onSaved((dataSet = await saveChange(dataSet, content, { ...content, cases: changed })));
+    await turnTo(offset);
+  }
+
+  const edit = ({ index, case: given }) =>
+    askForCase(asObject(given), dataSet.expectable, (changed) =>
+      save(cases().with(index, changed)),
+    );
+
+  function add() {
+    askForCase({ input: sampleOf(draft.saved.outputs.start) }, dataSet.expectable, (added) => {
+      [search.value, offset] = ["", cases().length - (cases().length % PAGE_SIZE)];
+      return save([...cases(), added]);
+    });
+  }
+
+  const remove = ({ index, case: given }) =>
+    dialog("Remove this case?", h("p", inputOf(asObject(given))), {
+      confirm: "Remove",
+      submit: () => save(cases().toSpliced(index, 1)),
+    });
+  const show = ({ case: given }) => dialog("Case", data(given), { wide: true });
+  const hasProblem = (index) =>
+    dataSet.problems.some(({ path }) => startsWith(path, ["cases", index]));
+  const columns = [
+    [
+      "Case",
+      ({ index, case: each }) => [
+        asText(each?.name ?? index + 1),
+        " ",
+        hasProblem(index) && badge("error", "bad"),
       ],
-      ["Input", (each) => brief(each.input ?? each.events ?? each.generate), "wide"],
-      [
-        "Expected",
-        (each) =>
-          brief(each.expected ?? each.behaviour ?? each.status ?? each.tool_calls) ||
-          brief(each.expected_state ?? each.tool_counts) ||
-          NONE,
-        "half",
-      ],
-      [
-        "",
-        (each, index) =>
-          isEditable && [
-            iconButton("sliders", "Edit this case", () => edit(each, index)),
-            iconButton("trash", "Remove this case", () => remove(index)),
-          ],
-        "number",
-      ],
-    ];
-    const title =
-      dataSet.case_count > cases.length && !revision
-        ? `The first ${cases.length} of ${count(dataSet.case_count)} cases`
-        : plural(cases.length, "case");
-    const elsewhere =
-      typeof content?.cases === "string" &&
-      notice("plain", `Its cases are in \`${content.cases}\`.`);
-    const none =
-      content &&
-      empty("flask", "No cases yet", "Each case is an input, and what is expected of it.", adding);
-    const isEmpty = content && !cases.length && !elsewhere;
+      "short",
+    ],
+    ["Input", (row) => inputOf(asObject(row.case)), "wide"],
+    ["Expected", (row) => expectationOf(asObject(row.case)), "half"],
+    [
+      "",
+      (row) =>
+        isEditable
+          ? [
+              iconButton("sliders", "Edit this case", () => edit(row)),
+              iconButton("trash", "Remove this case", () => remove(row)),
+            ]
+          : iconButton("search", "Show this case", () => show(row)),
+      "number",
+    ],
+  ];
+  const adding = () => isEditable && button("Add a case", add, { icon: "plus" });
+  const list = card(title, rows, search, adding());
+
+  async function turnTo(wanted) {
+    const query = (newest = { text: search.value.trim(), offset: wanted, limit: PAGE_SIZE });
+    let page;
+    try {
+      page = await (isEditable
+        ? pageOf(cases(), query)
+        : api.get(`${pathOf(first.name)}/cases`, query));
+    } catch (error) {
+      if (query === newest) fill(rows, h(".card-body", notice("bad", error.message)));
+      return;
+    }
+    if (query !== newest) return;
+    if (wanted > 0 && !page.cases.length) return turnTo(wanted - PAGE_SIZE);
+    offset = wanted;
+    draw(page);
+  }
+
+  function draw({ cases: shown, matching, total }) {
+    fill(title, matching < total && `${count(matching)} of `, plural(total, "case"));
     fill(
-      element,
-      !isEmpty && problems.length > 0 && problemList(problems),
-      cases.length
-        ? card(title, table(columns, cases, isEditable ? edit : null), adding)
-        : elsewhere || none,
+      rows,
+      shown.length
+        ? table(columns, shown, isEditable ? edit : show)
+        : h("p.card-body.muted", "No case holds that text."),
+      matching > PAGE_SIZE && pager(offset, matching, turnTo),
+    );
+    if (total) drawProblems();
+    if (total && !list.isConnected) fill(element, problems, list);
+    if (!total)
+      fill(
+        element,
+        empty(
+          "flask",
+          "No cases yet",
+          "Each case is an input, and what is expected of it.",
+          adding(),
+        ),
+      );
+  }
+
+  function drawProblems() {
+    const { problems: all, content } = dataSet;
+    fill(
+      problems,
+      all.length > 0 && problemList(all.slice(0, SHOWN_PROBLEMS)),
+      all.length > SHOWN_PROBLEMS &&
+        h("p.muted", `And ${plural(all.length - SHOWN_PROBLEMS, "more problem")}.`),
+      typeof content?.cases === "string" &&
+        notice(
+          "plain",
+          `Its cases are in \`${content.cases}\`. Change them there, with an editor.`,
+        ),
     );
   }
 
-  draw(first);
+  drawProblems();
+  fill(element, problems, first.content && list);
+  if (first.content) await turnTo(0);
   return element;
 }
 
-/** An agent's `content` only repeats its typed outputs, so it is expected only without them. */
-function blankCase(node) {
-  const { outputs, content: flow } = draft.saved;
-  const ofFlow = Object.fromEntries(Object.keys(asObject(flow.output)).map((key) => [key, ""]));
-  const expected = node ? sampleOf(outputs[node]) : ofFlow;
-  if (node && Object.keys(expected).length > 1) delete expected.content;
-  return { input: sampleOf(outputs.start), expected };
+/** As the API pages a file that can't be edited. */
+function pageOf(cases, { text, offset, limit }) {
+  const wanted = text.toLowerCase();
+  const holds = (value) =>
+    value && typeof value === "object"
+      ? Object.values(value).some(holds)
+      : String(value ?? "")
+          .toLowerCase()
+          .includes(wanted);
+  const found = cases
+    .map((each, index) => ({ index, case: each }))
+    .filter((row) => !text || holds(row.case));
+  return {
+    cases: found.slice(offset, offset + limit),
+    matching: found.length,
+    total: cases.length,
+  };
 }
 
-function askForCase(given, save) {
-  let value = given;
-  const form = formEditor(
-    catalog.forms.case,
-    given,
-    (changed) => (value = changed),
-    { path: [] },
-    { isUsual: (key) => ["input", "expected"].includes(key.name) },
+function pager(offset, matching, turnTo) {
+  const end = Math.min(offset + PAGE_SIZE, matching);
+  return h(
+    ".row.end.case-pager",
+    h("span.muted", `${count(offset + 1)}–${count(end)} of ${count(matching)}`),
+    button("Previous", () => turnTo(offset - PAGE_SIZE), { disabled: offset === 0 }),
+    button("Next", () => turnTo(end), { disabled: end === matching }),
   );
-  dialog("Case", form, { confirm: "Save", submit: () => save(value), wide: true });
-}
-
-export function evaluatorsOf(first) {
-  if (!first.revision)
-    return notice(
-      "plain",
-      "This file holds only cases, and each gets the evaluators that suit it. For others, name it under `cases` in a YAML data set.",
-    );
-  const names = ["evaluators", "tools", "decisions", "node", "model"];
-  const form = reshaped(only(catalog.forms.data_set, names), "evaluators", {
-    kind: "map",
-    of: { kind: "family", name: "evaluator" },
-  });
-  const body = h(".card-body");
-  const saving = button("Save", save, { kind: "primary", disabled: true });
-  let [dataSet, content] = [first, first.content];
-
-  async function save() {
-    draw(await put(dataSet, content));
-    toast(`Saved ${dataSet.name}.`);
-  }
-
-  function draw(saved) {
-    [dataSet, content, saving.disabled] = [saved, saved.content, true];
-    const set = (changed) => ([content, saving.disabled] = [changed, false]);
-    fill(
-      body,
-      formEditor(
-        form,
-        content,
-        set,
-        { path: [] },
-        { hidden: ["cases"], isUsual: (key) => ["evaluators", "tools"].includes(key.name) },
-      ),
-    );
-    showProblems(
-      body,
-      dataSet.problems.filter(({ path }) => names.includes(path[0])),
-    );
-  }
-
-  draw(first);
-  return h(".readable", card("Evaluators and simulations", body, saving));
 }

@@ -1,82 +1,98 @@
 import { api } from "../../api.js";
-import { draft } from "../../flow/draft.js";
-import { nodeNames } from "../../flow/structure.js";
-import { go, href } from "../../routes.js";
-import { h } from "../../ui/dom.js";
-import { dialog } from "../../ui/overlays.js";
-import { button, empty, labelled, select, tabs } from "../../ui/widgets.js";
-import { casesOf, evaluatorsOf } from "./data_set.js";
+import { href } from "../../routes.js";
+import { h, redraw } from "../../ui/dom.js";
+import { button, empty, linkButton, notice, tabs } from "../../ui/widgets.js";
+import { casesOf } from "./data_set.js";
+import { evaluatorsOf, hasUnsavedEdits } from "./evaluators.js";
 import { evaluationView, historyView } from "./history.js";
 import { jobList, launcher } from "./jobs.js";
+import { askToCreate } from "./new_data_set.js";
+import { pathOf } from "./save_data_set.js";
+import { askToUpload, dropTarget } from "./upload.js";
 
 export async function evaluateView({ parts: [tab = "sets", chosen], query, signal }) {
-  const set = tab === "history" ? query.set : chosen;
+  const { node } = query;
+  const names = tab === "history" ? [] : await api.get("data-sets");
+  const set = tab === "history" ? query.set : (chosen ?? names[0]);
   const to = (name) =>
     name === "history"
-      ? href(["evaluate", name], { ...query, set, before: null })
-      : href(["evaluate", name, ...(set ? [set] : [])], { node: query.node });
+      ? href(["evaluate", name], { node, set })
+      : href(["evaluate", name, ...(set ? [set] : [])], { node });
   const links = {
     [to("sets")]: "Data sets",
     [to("evaluators")]: "Evaluators",
     [to("history")]: "History",
   };
   const frame = (body, ...tools) =>
-    h(".view", h(".toolbar", tabs(links, to(tab)), tools), jobList(signal), body);
+    h(
+      ".view",
+      dropTarget((file) => askToUpload(node, file)),
+      h(".toolbar", tabs(links, to(tab)), tools),
+      jobList(signal),
+      body,
+    );
   if (tab === "history")
     return frame(h(".page", await (chosen ? evaluationView(chosen, query.before) : historyView())));
 
-  const names = await api.get("data-sets");
-  const creating = button("New data set", () => askToCreate(query.node), { icon: "plus" });
+  const creating = [
+    button("Upload cases", () => askToUpload(node), { icon: "upload" }),
+    button("New data set", () => askToCreate(node), { icon: "plus" }),
+  ];
   if (!names.length) {
-    return frame(
-      empty(
-        "flask",
-        "No data sets yet",
-        "A data set is a file of cases beside the flow. Write one here, or add a run to one from its page.",
-        creating,
-      ),
-    );
+    const about =
+      "A data set is a file of cases beside the flow. Upload a table, write one here, or add a run to one from its page.";
+    return frame(empty("flask", "No data sets yet", about, creating));
   }
-  const name = names.includes(set) ? set : names[0];
-  const dataSet = await api.get(`data-sets/${encodeURIComponent(name)}`);
-  const item = (each) =>
+  const item = (name) =>
     h(
       "a.list-item",
-      { href: href(["evaluate", tab, each], query), "aria-current": each === name ? "page" : null },
-      each,
+      {
+        href: href(["evaluate", tab, name], { node }),
+        "aria-current": name === set ? "page" : null,
+      },
+      name,
+      name !== set && hasUnsavedEdits(name) && h("small.muted", "Unsaved changes"),
     );
-  const page = h(
-    ".page",
-    launcher(dataSet, query.node),
-    (tab === "evaluators" ? evaluatorsOf : casesOf)(dataSet),
-  );
+  const dataSet = names.includes(set) && (await api.get(pathOf(set)));
+  signal.throwIfAborted(); // or a view that was left would take the evaluators' form
+  const page = dataSet
+    ? await dataSetPage(dataSet, tab, node, to("evaluators"))
+    : empty(
+        "warning",
+        "No such data set",
+        `\`${set}\` is missing, or holds no cases. Choose another.`,
+      );
   return frame(
     h(".split.master.slim", h("nav.inbox", { "aria-label": "Data sets" }, names.map(item)), page),
     creating,
   );
 }
 
-function askToCreate(given) {
-  let node = given ?? "";
-  const name = h("input", {
-    value: `${node || "cases"}.yaml`,
-    required: true,
-    spellcheck: "false",
-  });
-  const scope = select(
-    "It tests",
-    [["", "The whole flow"], ...nodeNames(draft.saved.content)],
-    node,
-    (value) => (node = value),
-  );
+async function dataSetPage(dataSet, tab, node, evaluatorsLink) {
+  const [launching, unsaved] = [h(".stack"), h(".stack")];
+  const form = evaluatorsOf(dataSet, draw);
+  const beforeStart = () => form.save();
 
-  async function submit() {
-    const created = await api.post("data-sets", { name: name.value.trim(), node: node || null });
-    go(["evaluate", "sets", created.name]);
+  function draw() {
+    const { content } = form;
+    redraw(launching, [content?.node], () =>
+      launcher({ ...dataSet, content }, node, { beforeStart }),
+    );
+    redraw(
+      unsaved,
+      form.isDirty && tab !== "evaluators",
+      (isShown) =>
+        isShown &&
+        notice(
+          "caution",
+          "The evaluators and simulations have unsaved changes. Run evaluation saves them first.",
+          linkButton("Show them", evaluatorsLink),
+        ),
+    );
   }
 
-  dialog("New data set", [labelled("File name", name), labelled("It tests", scope)], {
-    confirm: "Create",
-    submit,
-  });
+  draw();
+  const body =
+    tab === "evaluators" ? form.element : await casesOf(dataSet, (saved) => (form.dataSet = saved));
+  return h(".page", launching, unsaved, body);
 }
