@@ -1,6 +1,6 @@
 """Reads a conversation: its state, its queue, its recent runs and its agents' histories."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 from agents_stream.core.data import Data, Omissible
@@ -62,8 +62,15 @@ async def read_conversation(
 ) -> Conversation | None:
     if type(key) not in (str, int):
         raise AgentsStreamError(f"A conversation's key is text or a whole number, not {key!r}.")
-    prefix = prefix_of(stored_key := scoped(tenant, key := str(key)))
-    found = await runtime.conversations(flow, [stored_key], (HEADER, QUEUE, HISTORY))
+    found = await runtime.conversations(flow, [scoped(tenant, str(key))], (HEADER, QUEUE, HISTORY))
+    return conversation_in(found, str(key), tenant)
+
+
+def conversation_in(
+    found: Mapping[str, bytes], key: str, tenant: str | None
+) -> Conversation | None:
+    """Parse a key's state records."""
+    prefix = prefix_of(scoped(tenant, key))
     if not (stored := found.get(prefix + HEADER)):
         return None
     header = load(stored, ConversationHeader)

@@ -17,3 +17,9 @@ def scoped(tenant: str | None, name: str) -> str:
 
 def unscoped(tenant: str | None, name: str) -> str:
     return name.removeprefix(scoped(tenant, ""))
+
+
+def split_scoped(name: str) -> tuple[str | None, str]:
+    """Return the tenant and the name that `scoped` has joined."""
+    tenant, separator, rest = name.partition(_SEPARATOR)
+    return (tenant, rest) if separator else (None, name)

@@ -16,6 +16,7 @@ from agents_stream.studio.access import Access, AccessMiddleware
 from agents_stream.studio.errors import Conflict, NotFound
 from agents_stream.studio.routes import (
     controls,
+    conversations,
     data_sets,
     debug,
     deletion,
@@ -41,6 +42,7 @@ _ROUTES = (
     previews,
     run_list,
     runs,
+    conversations,
     debug,
     data_sets,
     evaluation_jobs,

@@ -8,6 +8,7 @@ import { fill, h } from "./ui/dom.js";
 import { icon } from "./ui/icons.js";
 import { button, empty, iconButton, labelled, notice } from "./ui/widgets.js";
 import { canvasView } from "./views/canvas/canvas.js";
+import { conversationsView, hasConversation } from "./views/conversations/conversations.js";
 import { debugView } from "./views/debug/debug.js";
 import { evaluateView } from "./views/evaluate/evaluate.js";
 import { operateView } from "./views/operate/operate.js";
@@ -20,6 +21,12 @@ import { runsView } from "./views/runs/runs.js";
 const VIEWS = {
   canvas: { label: "Canvas", icon: "graph", open: canvasView },
   runs: { label: "Runs", icon: "list", open: runsView },
+  conversations: {
+    label: "Conversations",
+    icon: "chat",
+    open: conversationsView,
+    isShown: hasConversation,
+  },
   debug: { label: "Debug", icon: "debug", open: debugView },
   evaluate: { label: "Evaluate", icon: "flask", open: evaluateView },
   review: { label: "Review", icon: "inbox", open: reviewView },
