@@ -217,5 +217,5 @@ def _plain(markdown: str) -> str:
 
 
 def _default_of(field: FieldInfo) -> Json:
-    is_plain = isinstance(field.default, str | int | float | list | dict)
+    is_plain = isinstance(field.default, str | int | float | list | tuple | dict)
     return to_jsonable_python(field.default, fallback=str) if is_plain else None

@@ -79,6 +79,29 @@ async def test_a_value_of_no_declared_type_is_what_the_page_says(studio, page, f
     assert nodes_in(flow)["post"]["body"]["chosen"] == "5"
 
 
+async def test_a_form_takes_all_that_the_file_does(studio, page, flow_file):
+    flow = flow_file("""
+        nodes:
+          a:
+            type: agent
+            prompt: Hi.
+            max_repairs: 1
+            guardrails: [{check: judge, policy: Be kind., action: log}]
+    """)
+    await (await studio(flow)).open(page, "canvas/a")
+    await page.locator("details.item > summary").click()
+    await field(page, "Policy").fill("Be kind.\nBe brief.")
+    await field(page, "Max repairs").fill("007")
+    await field(page, "Action").select_option("a variable…")
+    await page.keyboard.type("${ACTION:-log}")
+    await save(page)
+    node = nodes_in(flow)["a"]
+    assert node["max_repairs"] == "007"
+    assert node["guardrails"] == [
+        {"check": "judge", "policy": "Be kind.\nBe brief.", "action": "${ACTION:-log}"}
+    ]
+
+
 async def test_an_event_has_its_fields_types(studio, page, flow_file):
     await (await studio(flow_file(TYPED))).open(page, "debug")
     for label, text in {"Amount": "1", "Code": "120", "Count": "1", "Tags": "[]"}.items():

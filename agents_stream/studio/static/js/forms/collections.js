@@ -9,9 +9,19 @@ import { isApplied, validated } from "./validity.js";
 
 export function listEditor(shape, value, set, place) {
   const entries = (value ?? []).map((item) => ({ item }));
-  return collection(shape.of, entries, place, false, () =>
-    set(entries.length ? entries.map(({ item }) => item) : undefined),
-  );
+  // Where the default is null, an empty list says something else: no tool may be called.
+  const none =
+    place.isOptional &&
+    place.fallback === null &&
+    h("input", { type: "checkbox", checked: value?.length === 0, onchange: changed });
+
+  function changed() {
+    set(entries.length || none?.checked ? entries.map(({ item }) => item) : undefined);
+  }
+
+  const element = collection(shape.of, entries, place, false, changed);
+  if (none) element.append(h("label.help.row.when-empty", none, "None at all"));
+  return element;
 }
 
 export function mapEditor(shape, value, set, place) {
@@ -122,6 +132,8 @@ function collection(shape, entries, place, isNamed, changed) {
   return h(
     ".collection",
     items,
+    Object.keys(place.fallback ?? {}).length > 0 &&
+      h("p.help.when-empty", `By default: ${brief(place.fallback)}`),
     button("Add", add, {
       icon: "plus",
       kind: "chip",

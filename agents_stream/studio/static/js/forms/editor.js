@@ -29,7 +29,7 @@ export function editor(shape, value, set, place) {
 
 /** Its path is worked out on demand, since a key above it may be renamed. */
 export function below(place, key, changes) {
-  const inner = { ...place, key, fallback: null, blank: undefined, ...changes };
+  const inner = { ...place, key, fallback: null, blank: undefined, isOptional: false, ...changes };
   return Object.defineProperty(inner, "path", { get: () => [...place.path, inner.key] });
 }
 

@@ -36,7 +36,11 @@ export function formEditor(
   }
 
   function field(key) {
-    const inner = below(place, key.name, { label: titled(key.name), fallback: key.default });
+    const inner = below(place, key.name, {
+      label: titled(key.name),
+      fallback: key.default,
+      isOptional: !key.required,
+    });
     const remove = () => (
       change(key.name, undefined),
       shown.delete(key),

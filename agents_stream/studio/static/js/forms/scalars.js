@@ -1,30 +1,37 @@
 import { asList } from "../flow/structure.js";
 import { fill, h, newId } from "../ui/dom.js";
 import { asText } from "../ui/format.js";
+import { parseJson } from "../ui/json.js";
 import { iconButton, select } from "../ui/widgets.js";
 import { withCompletion } from "./completion.js";
+import { isNumeral } from "./parsing.js";
 
 const HINTS = { duration: "30s, 10m, 2d", secret: "${VARIABLE}" };
+const VARIABLE = "a variable…";
 
-/** Always a text input, since `${VAR}` may stand for a number too. */
+/** Any text can be typed for a number, since `${VAR}` or `10MB` may stand for one. */
 export function lineEditor({ kind }, value, set, place) {
-  if (String(value).includes("\n")) return textEditor({ kind }, value, set, place);
   const read = (text) =>
-    kind === "number" && /^-?\d+(\.\d+)?$/.test(text) ? Number(text) : text || undefined;
+    kind === "number" && isNumeral(text) ? parseJson(text) : text || undefined;
   const suggestions = h(
     "datalist",
     { id: newId() },
     place.suggest?.(place.path).map((value) => h("option", { value })),
   );
-  const input = h("input", {
+  const list = suggestions.children.length ? suggestions.id : null;
+  // An input would join the lines of a policy or a query that is pasted into it.
+  const hasLines = (kind === "text" && !list) || asText(value).includes("\n");
+  const input = h(hasLines ? "textarea.line" : "input", {
     value: asText(value),
+    rows: hasLines ? Math.min(asText(value).split("\n").length, 20) : null,
     placeholder: asText(place.fallback ?? "") || HINTS[kind],
-    list: suggestions.children.length ? suggestions.id : null,
+    list,
     autocomplete: "off",
     spellcheck: "false",
     "aria-label": place.label,
     oninput: () => set(read(input.value)),
   });
+  if (hasLines) submitOnEnter(input, () => true);
   const isKept = /\[secret \w+\]/.test(input.value);
   return h(
     "div",
@@ -49,15 +56,14 @@ export function submitOnEnter(area, isOneLine) {
 }
 
 export function textEditor({ kind }, value, set, place) {
-  const area = h(kind === "template" || kind === "text" ? "textarea" : "textarea.code", {
+  const area = h(kind === "template" ? "textarea" : "textarea.code", {
     value: asText(value),
     rows: Math.min(asText(value).split("\n").length, 20),
     spellcheck: "false",
     "aria-label": place.label,
     oninput: () => set(area.value || undefined),
   });
-  const completes = place.namesAt && kind !== "text";
-  return completes ? withCompletion(area, place, kind) : area;
+  return place.namesAt ? withCompletion(area, place, kind) : area;
 }
 
 export function choiceEditor({ kind, choices }, value, set, place) {
@@ -68,8 +74,19 @@ export function choiceEditor({ kind, choices }, value, set, place) {
       ? "not set"
       : `default (${place.fallback})`,
   ];
-  const chosen = (text) => set(all.find((choice) => String(choice) === text));
-  return select(place.label, [unset, ...all.map(String)], asText(value), chosen);
+  const element = h("div");
+
+  function choose(text) {
+    if (text !== VARIABLE) return set(all.find((choice) => String(choice) === text));
+    set(undefined);
+    fill(element, lineEditor({ kind: "secret" }, undefined, set, place))
+      .querySelector("input")
+      .focus();
+  }
+
+  // Only a flow has variables, and only its forms have names to offer.
+  const options = [unset, ...all.map(String), ...(place.namesAt ? [VARIABLE] : [])];
+  return fill(element, select(place.label, options, asText(value), choose));
 }
 
 export function targetsEditor(_shape, value, set, place) {
