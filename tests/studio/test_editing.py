@@ -4,6 +4,7 @@ import stat
 import pytest
 
 from agents_stream.nodes.types import NODE_TYPES
+from agents_stream.studio.editing.credentials import CredentialRedactor
 from agents_stream.studio.forms import describe_forms
 from agents_stream.tools.types import TOOL_TYPES
 
@@ -119,6 +120,11 @@ async def test_a_change_that_cannot_be_written_names_its_place(studio_api, flow_
     assert "nodes.a.prompt can't be written" in detail
     assert "anchor &base" in detail and "with a text editor" in detail
     assert file.read_text() == before
+
+
+def test_a_path_under_key_is_no_credential():
+    content = {"conversation": {"key": "$vars.start.output.id"}}
+    assert CredentialRedactor(content, is_data=False).shown == content
 
 
 async def test_undo_brings_back_a_credential_that_a_save_replaced(studio_api, flow_file):

@@ -23,6 +23,7 @@ _NAMED = (
     re.compile(r"(?:[?&;]|(?<!\S)--?)(?P<name>[\w-]+)=(?P<value>(?!\$\{)[^&#;\s{]+)"),
 )
 _URL_PASSWORD = re.compile(r"://[^/@\s:]*:(?P<value>[^/@\s]+)@")
+_PATH = re.compile(r"\$(?:vars|metadata)(?:\??\.\w+)+")
 _MARK = re.compile(r"\[secret [0-9a-f]{8}\]")
 _KEY = os.urandom(16)
 
@@ -101,7 +102,7 @@ class CredentialRedactor:
 
 def _find_credentials(name: str, text: str) -> Iterator[Span]:
     """Yield the start and end of each credential in `text`, the value of the key `name`."""
-    if is_secret_name(name) and text not in TYPE_NAMES:
+    if is_secret_name(name) and text not in TYPE_NAMES and not _PATH.fullmatch(text):
         yield from _literal_parts(text, 0, len(text))
         return
     for pattern in _NAMED:

@@ -82,23 +82,23 @@ async def test_what_cannot_be_applied_stops_the_save(studio, page, flow_file):
 
 
 async def test_text_typed_during_a_save_stays_unsaved(studio, page, flow_file):
-    await (await studio(flow := flow_file(FLOW))).open(page, "canvas/ask")
+    flow = flow_file(FLOW.replace("{one: a, two: b}", "{one: &same a, two: *same}"))
+    await (await studio(flow)).open(page, "canvas/ask")
     held = asyncio.Queue()
-    await field(page, "Name of the header").first.fill("Authorization")
-    await page.get_by_label("Headers: one").fill("Bearer typed-in-the-page")
+    await field(page, "Headers: one").fill("new")
     await page.route("**/api/flow", held.put, times=1)
     await page.keyboard.press("Control+s")
     saving = await held.get()
     await field(page, "URL").fill("${API}/later")
     await saving.continue_()
-    await expect(field(page, "Headers: Authorization")).to_be_visible()
+    await expect(field(page, "Headers: two")).to_have_value("new")
     await page.keyboard.type("/still")
     await expect(field(page, "URL")).to_have_value("${API}/later/still")
     await expect(page.get_by_text("Unsaved changes")).to_be_visible()
     assert nodes_in(flow)["ask"]["url"] == "${API}/orders"
     await save(page)
     assert nodes_in(flow)["ask"]["url"] == "${API}/later/still"
-    assert nodes_in(flow)["ask"]["headers"]["Authorization"] == "Bearer typed-in-the-page"
+    assert nodes_in(flow)["ask"]["headers"] == {"one": "new", "two": "new"}
 
 
 async def test_valid_is_said_only_of_what_was_checked(studio, page, flow_file):

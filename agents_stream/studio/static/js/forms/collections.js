@@ -1,5 +1,6 @@
 // Lists and maps: a row for each simple item, and a card that folds for each larger one.
 
+import { asList } from "../flow/structure.js";
 import { fill, h } from "../ui/dom.js";
 import { brief } from "../ui/format.js";
 import { button, iconButton } from "../ui/widgets.js";
@@ -133,7 +134,7 @@ function collection(shape, entries, place, isNamed, changed) {
     ".collection",
     items,
     Object.keys(place.fallback ?? {}).length > 0 &&
-      h("p.help.when-empty", `By default: ${brief(place.fallback)}`),
+      h("p.help.when-empty", `Default: ${asList(place.fallback).map(brief).join(", ")}`),
     button("Add", add, {
       icon: "plus",
       kind: "chip",

@@ -17,7 +17,8 @@ export async function mergeOrAsk(base, mine, theirs, file, merge = rebase) {
 
 function askToChoose(conflicts, file) {
   const groups = conflicts.map(choiceBetween);
-  const text = `Your edits and ${file} differ in ${plural(conflicts.length, "place")} that both changed. All other changes of both are kept.`;
+  const places = plural(conflicts.length, "place");
+  const text = `In ${places}, you changed what has also changed in ${file}. All else is merged.`;
   return new Promise((resolve) => {
     const submit = () => resolve(groups.map((group) => group.querySelector(":checked").value));
     dialog("Choose what to keep", [h("p.muted", text), groups], {

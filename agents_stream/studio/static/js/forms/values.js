@@ -64,7 +64,8 @@ function typedEditor(schema, value, set, label, options) {
     "aria-label": label,
     oninput: read,
   });
-  const picker = select(`${label}: type`, [["", "not set"], ...kinds], "", choose);
+  const unset = blank === undefined ? [["", "not set"]] : [];
+  const picker = select(`${label}: type`, [...unset, ...kinds], "", choose);
   const { problem, attempt } = validated(area);
   const reading = h("p.help.reading");
 
@@ -78,7 +79,7 @@ function typedEditor(schema, value, set, label, options) {
     const kind = currentKind();
     fill(reading);
     attempt(() => {
-      if (kind !== "text" && !area.value.trim()) return set(empty);
+      if (kind !== "text" && !area.value.trim() && empty !== "") return set(empty);
       const typed = parseAs(kind, area.value, schema);
       const isRespelt = kind === "number" && String(typed) !== area.value.trim();
       fill(reading, isRespelt && `This is the number ${typed}.`);

@@ -39,9 +39,14 @@ draft.typed = {
     for (const control of element.querySelectorAll(":invalid")) control.setCustomValidity("");
   },
 };
-// The toolbar says whether all is applied, and text that is not makes no change in the draft.
-for (const name of ["input", "change", "click"])
-  element.addEventListener(name, () => draft.dispatchEvent(new Event("verdict")));
+
+// Text that is not applied makes no change in the draft, but the toolbar has to show it.
+let wasPending = false;
+for (const name of ["input", "click"])
+  element.addEventListener(name, () => {
+    if (wasPending || draft.typed.isPending()) draft.dispatchEvent(new Event("verdict"));
+    wasPending = draft.typed.isPending();
+  });
 
 function refusal() {
   const { ariaLabel, validationMessage } = firstInvalid(element);

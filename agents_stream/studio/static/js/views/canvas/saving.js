@@ -69,7 +69,8 @@ export async function save() {
     draft.typed.apply();
     reportSaved(await draft.save());
   } catch (error) {
-    toast(error.message, "bad");
+    const stale = `Not saved: ${draft.saved.file} has changed. Reload it, and keep your edits.`;
+    toast(error.status === 409 ? stale : error.message, "bad");
   }
 }
 
