@@ -33,7 +33,9 @@ def edit_on_disk(flow, *changes):
 
 
 async def keep_my_edits(page):
-    await page.keyboard.press("Control+s")  # the refusal tells the page sooner than its polling
+    """A save that is refused tells the page sooner than its polling does."""
+    async with page.expect_response(lambda answer: answer.status == 409):
+        await page.keyboard.press("Control+s")
     await button(page, KEEP).click()
 
 
