@@ -14,6 +14,7 @@ from agents_stream import load_flow
 from agents_stream.runtime.kafka.embedded.home import Home
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from tests.support.bench import Bench
+from tests.support.fork_server import ForkServer
 from tests.support.kafka import Kafka
 from tests.support.processes import Shell
 from tests.support.registry import SchemaRegistry
@@ -132,14 +133,20 @@ async def bench(flow_file, api):
         yield bench
 
 
+@pytest.fixture(scope="session")
+def forks():
+    with ForkServer() as server:
+        yield server
+
+
 @pytest.fixture
-def offline(tmp_path):
+def offline(tmp_path, forks):
     """The command line, with no broker named."""
-    with Shell(tmp_path) as shell:
+    with Shell(tmp_path, forks) as shell:
         yield shell
 
 
 @pytest.fixture
-def cli(tmp_path, kafka, api):
-    with Shell(tmp_path, AGENTS_STREAM_BOOTSTRAP=kafka.bootstrap, API=api.url) as shell:
+def cli(tmp_path, forks, kafka, api):
+    with Shell(tmp_path, forks, AGENTS_STREAM_BOOTSTRAP=kafka.bootstrap, API=api.url) as shell:
         yield shell

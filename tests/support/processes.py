@@ -77,8 +77,10 @@ class Process:
 
 
 class Shell:
-    def __init__(self, folder: Path, **variables):
-        self.folder = folder
+    """With `forks`, a ForkServer, commands that are waited for start sooner than a user's do."""
+
+    def __init__(self, folder: Path, forks=None, **variables):
+        self.folder, self.forks = folder, forks
         inherited = {
             k: v for k, v in os.environ.items() if not k.startswith(("AGENTS_STREAM_", "LLM_"))
         }
@@ -86,15 +88,12 @@ class Shell:
         self.processes = []
 
     def __call__(self, *arguments, expect=0, stdin=None, command=COMMAND, **variables):
-        done = subprocess.run(
-            [*command, *map(str, arguments)],
-            env=self.environment | variables,
-            cwd=self.folder,
-            input=stdin or "",
-            capture_output=True,
-            text=True,
-            timeout=240,
-        )
+        words, environment = list(map(str, arguments)), self.environment | variables
+        options = {"env": environment, "cwd": self.folder, "input": stdin or "", "timeout": 240}
+        if command is COMMAND and self.forks and self.forks.suits(environment):
+            done = self.forks.run(words, **options)
+        else:
+            done = subprocess.run([*command, *words], capture_output=True, text=True, **options)
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == expect, done.stdout[-2000:] + done.stderr
         return done
