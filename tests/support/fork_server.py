@@ -38,8 +38,9 @@ class ForkServer:
         self._requests.close()
         self._server.communicate()
 
-    def suits(self, environment):
-        return _read_at_start(environment) == self._fixed
+    def suits(self, environment, folder):
+        has_own_copy = (folder / "agents_stream").exists()
+        return _read_at_start(environment) == self._fixed and not has_own_copy
 
     def run(self, arguments, *, env, cwd, input, timeout):
         """As `subprocess.run` would run `python -m agents_stream`, with its output as text."""

@@ -90,7 +90,7 @@ class Shell:
     def __call__(self, *arguments, expect=0, stdin=None, command=COMMAND, **variables):
         words, environment = list(map(str, arguments)), self.environment | variables
         options = {"env": environment, "cwd": self.folder, "input": stdin or "", "timeout": 240}
-        if command is COMMAND and self.forks and self.forks.suits(environment):
+        if command is COMMAND and self.forks and self.forks.suits(environment, self.folder):
             done = self.forks.run(words, **options)
         else:
             done = subprocess.run([*command, *words], capture_output=True, text=True, **options)

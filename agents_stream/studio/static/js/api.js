@@ -1,3 +1,6 @@
+import { h } from "./ui/dom.js";
+import { parseJson } from "./ui/json.js";
+
 const STORED = "agents-stream.token";
 
 /** Takes the token out of the address, so that it is not copied along with a link. */
@@ -37,7 +40,7 @@ export function tokenFromTabs() {
 // A page keeps the token that it began with, also while it reloads for another.
 let token;
 
-async function call(method, path, body) {
+async function send(method, path, body) {
   token ??= sessionStorage.getItem(STORED);
   const headers = { authorization: `Bearer ${token}` };
   const isFile = body instanceof Blob;
@@ -46,23 +49,38 @@ async function call(method, path, body) {
     method,
     headers,
     body: isFile ? body : JSON.stringify(body),
+    keepalive: method === "DELETE", // a closing tab gives up what it holds
   }).catch(() => {
     throw new Error("The studio does not answer. Check that it is still running.");
   });
+  if (response.ok) return response;
   const answer = await response.json().catch(() => null);
-  if (response.ok) return answer;
   const message = answer?.detail ?? `The studio answered ${response.status}. Its log says why.`;
   throw Object.assign(new Error(message), { status: response.status });
 }
 
+async function call(method, path, body) {
+  const text = await (await send(method, path, body)).text();
+  return text ? parseJson(text) : null;
+}
+
+function withQuery(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value);
+  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+}
+
 export const api = {
-  get(path, query = {}) {
-    const given = Object.entries(query).filter(([, value]) => value);
-    return call("GET", given.length ? `${path}?${new URLSearchParams(given)}` : path);
-  },
+  get: (path, query) => call("GET", withQuery(path, query)),
   post: (path, body) => call("POST", path, body),
   put: (path, body) => call("PUT", path, body),
   delete: (path) => call("DELETE", path),
+
+  /** Saves the answer as a file. A plain link would not carry the token. */
+  async download(path, query, name) {
+    const href = URL.createObjectURL(await (await send("GET", withQuery(path, query))).blob());
+    h("a", { href, download: name }).click();
+    URL.revokeObjectURL(href);
+  },
 };
 
 /** Runs `work` now, and again after each pause while the tab shows. Returns a function that ends a pause. */

@@ -51,11 +51,11 @@ export function watchHealth(chip, banners) {
   function show(latest) {
     health.latest = latest;
     const [word, tone] = health.verdict;
-    const view = word.includes("alert") ? "overview" : "operate";
+    const view = word.includes("alert") ? ["overview", "alerts"] : ["operate"];
     redraw(chip, [word, tone], () =>
       h(
         "a.button",
-        { href: href([view]), "data-kind": "quiet", "aria-label": `Flow: ${word}` },
+        { href: href(view), "data-kind": "quiet", "aria-label": `Flow: ${word}` },
         h("span.dot", { "data-tone": tone }),
         word,
       ),

@@ -23,13 +23,3 @@ export function section(label, value, tone) {
   if (value === undefined || value === null) return null;
   return h(".datum", { "data-tone": tone }, h("h4", label), h(".datum-body", data(value)));
 }
-
-/** JSON, or else the text itself. Text that only starts like JSON is a mistake. */
-export function parseLoosely(text) {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    if (/^\s*[{["]/.test(text)) throw new Error(`That is not valid JSON: ${error.message}`);
-    return text;
-  }
-}

@@ -3,10 +3,16 @@ export const NONE = "–";
 export const count = (number) => number.toLocaleString("en-US");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const score = (value) => (value === null ? NONE : value.toFixed(2));
-export const percent = (share) => (share === null ? NONE : `${Math.round(share * 100)}%`);
 export const tokensOf = (usage) => usage.input_tokens + usage.output_tokens;
 export const asText = (value) =>
   typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+
+/** It has as many decimals as keep it from reading as all or none, unless it is. */
+export function percent(share) {
+  if (share === null) return NONE;
+  const decimals = [0, 1, 2, 3, 4].find((each) => (share * 100).toFixed(each) % 100 !== 0);
+  return `${(share * 100).toFixed(decimals)}%`;
+}
 
 export function titled(name) {
   const words = name
