@@ -5,6 +5,7 @@ traced request but people, so this errs the other way.
 """
 
 import re
+from copy import copy
 from functools import lru_cache, reduce
 from operator import getitem
 
@@ -32,7 +33,7 @@ def without_sent_credentials(flow: Flow, request: dict[str, Json]) -> Json:
     if "url" in request:
         hidden["url"] = without_credentials(request["url"])
     for part in request.keys() & {"headers", "env", "command"}:
-        hidden[part] = request[part].copy()
+        hidden[part] = copy(request[part])  # it is text if an earlier trace has had to cut it
         for name, keys, text in items_of(request[part], (part,)):
             hidden[part][name] = (
                 HIDDEN if holds_credential(keys, text) else without_credentials(text)

@@ -29,6 +29,7 @@ _OUTAGES = {Fault.THROTTLED, Fault.QUOTA, Fault.CREDENTIALS, Fault.NOT_FOUND, Fa
 _AMBIGUOUS = {Fault.SERVER, Fault.TIMEOUT, Fault.FORBIDDEN}
 _FALLBACK = "agents_stream.fallback"
 _QUOTA_WAIT = "agents_stream.quota_wait_seconds"
+_HUNG = ModelError(Fault.TIMEOUT, "It had given no answer, so it was sent again.")
 _OVERTAKEN = "It had given no answer by the time that its fallback did."
 
 
@@ -230,10 +231,13 @@ class Model:
         return await self.limiter.enter(patient=self.fallback is None)
 
     def _send(
-        self, request: Request, note_resend: Callable[[ModelError], None] = lambda _: None
+        self, request: Request, note_send: Callable[[ModelError], None] = lambda _: None
     ) -> Awaitable[Reply]:
+        """`note_send` is called for each request, with why the one before it, if any, failed."""
+
         async def complete() -> Reply:
-            before = on_resend.set(note_resend)
+            note_send(_HUNG)  # only a call that hangs is begun twice
+            before = on_resend.set(note_send)
             try:
                 return await self.provider.complete(request)
             finally:
@@ -258,9 +262,10 @@ class Model:
         """
         began, gate, number = time.monotonic(), current_gate.get(), 0
 
-        def note_resend(error: ModelError) -> None:
+        def note_send(after: ModelError) -> None:
             nonlocal number
-            span.note_failure(number, error.fault, str(error), self.name)
+            if number:
+                span.note_failure(number, after.fault, str(after), self.name)
             number = span.begin_attempt()
 
         try:
@@ -277,8 +282,8 @@ class Model:
                 if charge:
                     charge.refund()
                 return None
-            began, number = time.monotonic(), span.begin_attempt()
-            reply = await self._send(request, note_resend)
+            began = time.monotonic()
+            reply = await self._send(request, note_send)
         except ModelError as error:
             if error.fault in _OUTAGES or (error.fault in _AMBIGUOUS and error.retry_after):
                 self._pause(began, error)

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 from agents_stream.core.data import Data
 from agents_stream.engine.controls import AnyControl, FlowControls
@@ -10,11 +10,9 @@ from agents_stream.engine.records import Position
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.ledger import Ledger
+from agents_stream.runtime.pending import PendingStep
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.steps.context import Address, RunContext
-
-if TYPE_CHECKING:
-    from agents_stream.runtime.pending import PendingStep
 
 ROW_HEADER = "agents-stream-row"
 """Marks a file's row. On the input topic it gives the batch, number and line."""
@@ -46,6 +44,13 @@ class Record(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Sequence[tuple[str, bytes]]
+
+
+def waiting_since(record: Record) -> float:
+    """A step that was in its tenant's queue is written anew, but has waited all along."""
+    queued_at = dict(record.headers).get(TURN_HEADER) or b""
+    is_ours = ".node." in record.topic and queued_at.isdigit()
+    return (int(queued_at) if is_ours else record.timestamp or -1) / 1000
 
 
 class TopicInfo(NamedTuple):
@@ -116,7 +121,7 @@ class Runtime(Protocol):
 
     async def pending_steps(
         self, flow: str, run_id: str, since: datetime | None
-    ) -> "list[PendingStep]":
+    ) -> list[PendingStep]:
         """Return a run's steps that are queued or under way. It began at `since`, if known."""
 
     async def tenants(self, flow: str) -> list[TenantUsage]: ...

@@ -7,7 +7,6 @@ from typing import Self
 from agents_stream.core.data import Data
 from agents_stream.engine.tracing import error_text
 from agents_stream.guardrails.redaction import Content, Redactor
-from agents_stream.runtime.base import TURN_HEADER, Record
 from agents_stream.steps.context import RunContext
 from agents_stream.steps.spans import ATTEMPTS, RETRY_DELAY, Span
 from agents_stream.steps.step import Step
@@ -77,27 +76,19 @@ class PendingStep(Data):
         cls,
         node: str,
         context: RunContext,
-        record: Record | None = None,
+        since: float = -1,
         failing: Iterable[FailingStep] = (),
     ) -> Self:
         own = (
             each for each in failing if (each.run_id, each.place) == (context.run_id, context.place)
         )
-        seconds = waiting_since(record) if record else -1
         return cls(
             node=node,
             place=context.place,
-            since=datetime.fromtimestamp(seconds, UTC) if seconds > 0 else None,
+            since=datetime.fromtimestamp(since, UTC) if since > 0 else None,
             retry_of=None if context.parent else context.origin.retry_of,
             failing=next(own, None),
         )
-
-
-def waiting_since(record: Record) -> float:
-    """A step that was in its tenant's queue is written anew, but has waited all along."""
-    queued_at = dict(record.headers).get(TURN_HEADER) or b""
-    is_ours = ".node." in record.topic and queued_at.isdigit()
-    return (int(queued_at) if is_ours else record.timestamp or -1) / 1000
 
 
 def _is_failing(span: Span) -> bool:

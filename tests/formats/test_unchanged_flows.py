@@ -12,7 +12,8 @@ CHILD = "nodes: {echo: {type: script, code: return 1}}"
 FLOW = """
 input: {topic: NAME-up, id: n, dedupe: 1h, fields: {n: integer}}
 nodes:
-  read: {type: agent, prompt: "{{ $vars.start.output.n }}", next: [nap, call, ask]}
+  read: {type: agent, prompt: "{{ $vars.start.output.n }}", next: [nap, call, ask, look]}
+  look: {type: http, url: "${API}", next: join}
   nap: {type: delay, for: 0.1s, next: join}
   call: {type: flow, path: NAME_child.yaml, next: join}
   ask: {type: escalation, args: {question: "Pay?"}, next: join}
@@ -21,6 +22,8 @@ nodes:
 """
 # Since the release, every flow has these fields. Its checkpoints and `meta` have changed too.
 ADDED = {"continued_under", "kept", "labels"}
+# A tool call's span also says what was sent, and whether it only reads.
+ADDED |= {"request", "method", "url", "headers", "read_only"}
 
 
 @pytest.mark.parametrize(("folder", "version"), [("v1", "a441d875b880"), ("v2", "85cbbd2277c9")])

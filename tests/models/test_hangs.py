@@ -34,6 +34,11 @@ def test_by_default_a_hang_is_noticed_within_a_minute():
     assert settings.max_silence < 60 < settings.timeout
 
 
+def failed_attempts(kafka, name):
+    spans = [span for trace in kafka.wait_for(f"{name}.traces", 10) for span in trace["spans"]]
+    return str([span.get("failed_attempts") for span in spans])
+
+
 def test_a_hang_is_reported_and_the_fallback_takes_calls_under_way(
     cli, kafka, model, api, flow_file, name
 ):
@@ -41,6 +46,7 @@ def test_a_hang_is_reported_and_the_fallback_takes_calls_under_way(
     worker = cli.start("worker", flow := flow_file(with_fallback(model, api, "2s"))).ready()
     kafka.produce(f"{name}.input", [{}] * 5)
     assert {r["output"]["content"] for r in kafka.wait_for(f"{name}.results", 5)} == {"spare"}
+    assert "by the time that its fallback did" in failed_attempts(kafka, name)
     health = json.loads(worker.get("/healthz")[1])
     assert (health["status"], "answered nothing" in health["reasons"][0]) == ("degraded", True)
     assert worker.events("model paused")[0]["fault"] == "timeout"
@@ -65,6 +71,7 @@ def test_without_a_fallback_a_hang_pauses_and_its_calls_are_sent_again(
     model.reply_with(answer("fine"))
     assert {r["status"] for r in kafka.wait_for(f"{name}.results", 5)} == {"succeeded"}
     assert (worker.health(), len(worker.events("model resumed"))) == ("ok", 1)
+    assert "it was sent again" in failed_attempts(kafka, name)
 
 
 def test_a_flow_and_its_child_share_a_pause_ramp_up_and_keep_their_limits(

@@ -6,10 +6,10 @@ from aiokafka import TopicPartition
 
 from agents_stream.flow.graph import START
 from agents_stream.flow.outline import Outline
+from agents_stream.runtime.base import waiting_since
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.start_offsets import UpstreamStart
 from agents_stream.runtime.kafka.state_reader import StateReader
-from agents_stream.runtime.pending import waiting_since
 
 # Markers and finished copies may come first, so more is read only if these hold nothing else.
 _FIRST_OFFSETS = 64

@@ -8,6 +8,7 @@ from aiokafka import TopicPartition
 
 from agents_stream.engine.packing import load
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS, START
+from agents_stream.runtime.base import waiting_since
 from agents_stream.runtime.kafka.cluster import Cluster, partition_of
 from agents_stream.runtime.kafka.state_reader import Checkpoints, StateReader
 from agents_stream.runtime.pending import PendingStep
@@ -41,7 +42,7 @@ async def _at_node(
         if record.key == key:
             with suppress(ValueError):  # a reply or a decision
                 context = load(record.value or b"", RunContext)
-                steps.append(PendingStep.of(node, context, record, failing))
+                steps.append(PendingStep.of(node, context, waiting_since(record), failing))
     if (
         checkpoint
         and checkpoint.queued

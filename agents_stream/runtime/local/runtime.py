@@ -40,6 +40,7 @@ from agents_stream.runtime.base import (
     Remains,
     Runtime,
     TopicInfo,
+    waiting_since,
 )
 from agents_stream.runtime.concurrency import Background, FinishOrder
 from agents_stream.runtime.handlers import (
@@ -342,7 +343,7 @@ class LocalRuntime(Runtime):
                 with suppress(ValueError):  # an event, a reply or a decision
                     context, handler = load(record.value or b"", RunContext), node.handler
                     step = PendingStep.of(
-                        handler.node, context, record, handler.failing(self.running)
+                        handler.node, context, waiting_since(record), handler.failing(self.running)
                     )
                     steps.append(step.replace(outage=handler.outage))
         return steps

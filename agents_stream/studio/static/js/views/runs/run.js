@@ -32,6 +32,7 @@ export async function runView(id, { query, signal }) {
   const [heading, summary, waiting] = [h(".toolbar"), h(".stack"), h(".stack")];
   const [trouble, steps, outcome] = [h(".stack"), h("div"), h("div")];
   const problems = {};
+  let lastRead;
   // `retry` is undefined until it is known whether there is one.
   let [run, result, pending, retry] = [await api.get(path, query), null, [], undefined];
   const hasEnded = () => ENDED.includes(run.status);
@@ -103,7 +104,6 @@ export async function runView(id, { query, signal }) {
         text ? notice("bad", `This page may be out of date. ${text}`) : null,
       );
     });
-  let lastRead;
   const [refreshRetry, refresh] = [follow(15, readRetry), follow(0.7, readRun)];
   follow(2, readPending);
   graph.draw(graphOf(draft.saved.content ?? {}));
@@ -173,7 +173,7 @@ function relatedTo({ run_id: id, steps }, result, retryOf, retry, childFlow) {
     ? h("a", { href: href(["conversations", key], { tenant: result.tenant }), title: key }, key)
     : draft.saved.content?.conversation &&
       !(result || childFlow) &&
-      h("a", { href: href(["conversations"], { run: id }) }, "Open");
+      h("a", { href: href(["conversations"], { run: id }) }, "Timeline");
   const caller = parent?.flow === draft.saved.name ? {} : { flow: parent?.flow };
   return [
     retryOf && ["Retry of", link(retryOf)],
