@@ -148,9 +148,11 @@ async def test_a_regression_is_one_from_the_older_evaluation_too(serve, page, fl
     await button(page, "c0").click()
     await card(page, "Trace, after").get_by_text("scripted").first.click()
     await expect(card(page, "Trace, after")).to_contain_text("Guess this: card 0")
-    await expect(page.get_by_role("link", name="Debug this case").last).to_have_attribute(
-        "href", f"#/debug?evaluation={bad}&case=c0"
-    )
+    await page.get_by_role("link", name="Debug this case").last.click()
+    await expect(page).to_have_url(re.compile(rf"#/debug\?evaluation={bad}&case=c0"))
+    await expect(page.get_by_role("dialog")).to_have_count(0)
+    await page.go_back()
+    await expect(page.get_by_role("dialog", name="Case c0")).to_be_visible()
 
 
 async def test_results_are_paged_filtered_and_exported(serve, page):
