@@ -76,7 +76,7 @@ def load_stored(file: Path, environment: Mapping[str, str], stored: StoredCopy) 
 class Draft:
     """What can be read of a flow file that may have errors."""
 
-    root: dict[str, Json]
+    root: Json
     scopes: Scopes
     code: Mapping[KeyPath, Template | Script]
     """Its templates, conditions and scripts."""
@@ -248,7 +248,7 @@ class _Loader:
         self._read_settings(root)
         code = {script.place.path: script for script in reading.scripts} | reading.templates
         errors = {place.path: message for place, message in reading.errors}
-        return Draft(root, self._scopes(Graph(self._vertices), root), code, errors)
+        return Draft(self._document.root, self._scopes(Graph(self._vertices), root), code, errors)
 
     def _scopes(self, graph: Graph, root: dict[str, Json]) -> Scopes:
         return Scopes(graph, self._nodes, _event_schema(root), _state_fields(root))

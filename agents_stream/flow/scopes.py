@@ -67,7 +67,7 @@ class Scopes:
 
     def names_at(self, path: KeyPath) -> dict[str, Schema]:
         """The schema of each name, such as `$vars` or `$args`, that is defined at this path."""
-        owner = self.owner_of(path)
+        owner = self.owner_of(path) or ""
         if owner == START:
             return {"$event": {}, "$metadata": object_of(_UPSTREAM)}
         outputs = {n: object_of({"output": self.output_of(n)}) for n in self.upstream(path)}
@@ -89,7 +89,7 @@ class Scopes:
 
     def previous(self, path: KeyPath) -> str:
         """The expression for the data that reaches this path's node, as far as one does."""
-        owner, graph = self.owner_of(path), self.graph
+        owner, graph = self.owner_of(path) or "", self.graph
         if owner == START:
             return "$event"
         if (

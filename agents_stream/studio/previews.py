@@ -65,7 +65,8 @@ async def preview(draft: Draft, sample: Sample) -> Preview | None:
 
 
 async def _evaluate(draft: Draft, path: KeyPath, sample: Sample) -> Json:
-    code, scope, written = draft.code.get(path), sample.scope, reduce(getitem, path, draft.root)
+    code, scope = draft.code.get(path), sample.scope
+    written: Json = reduce(getitem, path, draft.root)
     if isinstance(code, Condition):
         return await code.holds(scope)
     if isinstance(code, Script):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from agents_stream.core import clock
 from agents_stream.core.errors import AgentsStreamError, RunError
-from agents_stream.core.fields import Shape
+from agents_stream.core.fields import Shape, object_of
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip
@@ -142,8 +142,10 @@ class Sample:
         return made_up(schema, keys[-1].removeprefix("$"))
 
     def _accepted(self, event: dict[str, Json]) -> dict[str, Json]:
+        fields = self._scopes.event.get("properties", {})
+        declared = {name: field for name, field in fields.items() if field}  # not `input.id` alone
         try:
-            return Shape(self._scopes.event or {"type": "object"}).accept(event)
+            return Shape(object_of(declared, others=True)).accept(event)
         except ValueError as error:
             raise AgentsStreamError(f"The event doesn't fit the flow's input: {error}.") from None
 
@@ -170,8 +172,10 @@ class Sample:
         if not isinstance(step.output, dict):
             return {"output": step.output}
         fields = schema.get("properties", {})  # the draft may declare more than the run had
-        new = [key for key in schema.get("required", ()) if key not in step.output]
-        return {"output": step.output | {k: self._make_up(fields.get(k), *keys, k) for k in new}}
+        new = [
+            key for key in schema.get("required", ()) if fields.get(key) and key not in step.output
+        ]
+        return {"output": step.output | {k: self._make_up(fields[k], *keys, k) for k in new}}
 
     def _add_metadata(self, event: Json) -> None:
         known = {"node": self._owner, "flow": self._draft.root.get("name")}
@@ -190,7 +194,7 @@ class Sample:
         self._put(UPSTREAM, {key: values[key] for key in UPSTREAM_FIELDS})
 
     async def _add_conversation(self, event: Json) -> None:
-        start, declared = self._steps.get(START), self._draft.root["conversation"]
+        start, declared = self._steps.get(START), self._draft.root.get("conversation")
         state = start.spans[0].attributes.get(STATE_ATTRIBUTE) if start and start.spans else None
         if state is None:
             self.made_up.append(("$conversation", "state"))

@@ -5,7 +5,7 @@ import base64
 import pytest
 
 FLOW = """
-input: {fields: {text: string, amount: {type: number, default: 5}, tags: {type: array, items: {type: string}}}}
+input: {id: ticket.id, fields: {text: string, amount: {type: number, default: 5}, tags: {type: array, items: {type: string}}}}
 conversation: {key: "{{ $vars.start.output.text }}", state: {seen: 0}}
 nodes:
   sort:

@@ -179,7 +179,8 @@ async def _ask(model: Model, request: Request, seconds: float) -> Reply | Findin
 
 
 async def _open_runs(pinned: set[str], cluster: Cluster, flow: Flow) -> AsyncIterator[Finding]:
-    reader, stranding = await StateReader.of(cluster, flow.name), Stranding(flow)
+    reader = await StateReader.of(cluster, flow.name)
+    stranding = Stranding(flow, reader.nodes)
     stranded: dict[str, dict[str, None]] = defaultdict(dict)
     at_risk: dict[str, set[str]] = defaultdict(set)
     async for step in reader.open_steps():

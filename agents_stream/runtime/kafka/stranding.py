@@ -28,13 +28,16 @@ class OpenRuns:
     """The open steps of the runs that go on under whichever version the workers have."""
 
     flow: str
+    nodes: Collection[str]
+    """Those that have topics."""
     steps: list[OpenStep] = field(default_factory=list)
     is_whole: bool = True
     """False if there are more than MOST_STEPS."""
 
     @classmethod
     async def read(cls, cluster: Cluster, flow: str, pinned: Collection[str]) -> "OpenRuns":
-        reader, found = await StateReader.of(cluster, flow), cls(flow)
+        reader = await StateReader.of(cluster, flow)
+        found = cls(flow, reader.nodes)
         async with aclosing(reader.open_steps()) as steps:
             async for step in steps:
                 if step.context.flow_version in pinned:
@@ -48,9 +51,9 @@ class OpenRuns:
     def warnings(self, flow: Flow, before: Flow | None = None) -> list[Problem]:
         """One for each kind of harm, with a count. Any that `before` does too is left out."""
         if flow.name != self.flow:
-            harm = f"would stay on the topics of '{self.flow}', where no worker serves them"
-            return [flow.warning_at(("name",), self._told(self.steps, harm))] * bool(self.steps)
-        new, old = Stranding(flow), before and Stranding(before)
+            left = f"would stay on the topics of '{self.flow}', where no worker serves them"
+            return [flow.warning_at(("name",), self._told(self.steps, left))] * bool(self.steps)
+        new, old = Stranding(flow, self.nodes), before and Stranding(before, self.nodes)
         harmed: dict[tuple[str, str], list[OpenStep]] = defaultdict(list)
         for step in self.steps:
             if (harm := new.harm(step)) and not (old and old.harm(step) == harm):
@@ -99,8 +102,10 @@ def may_strand(before: Flow, flow: Flow) -> bool:
 class Stranding:
     """Foresees what the engine does with an open step under this flow."""
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: Flow, served: Collection[str]) -> None:
+        """`served` are the nodes that have topics, so any other is new."""
         self._flow = flow
+        self._new = flow.nodes.keys() - served
         self._variables = Variables(flow)
 
     def failure(self, step: OpenStep) -> str | None:
@@ -143,7 +148,7 @@ class Stranding:
         carried = step.context.vars.keys()
         if not (gone := carried - {START, *self._flow.nodes}):
             return None
-        if not (absent := self._variables.upstream_sources(step.node) - carried):
+        if not (absent := self._variables.upstream_sources(step.node) & self._new):
             return None
         return (
             f"would find $vars.{min(absent)} undefined, because the output of '{min(gone)}' keeps "
