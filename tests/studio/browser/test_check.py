@@ -114,7 +114,6 @@ async def test_a_rename_counts_the_runs_that_it_would_fail(studio, page, flow_fi
     await button(page, "Cancel").click()
     await select(page, "ask")
     await field(page, "Node name").fill("confirm")
-    await page.keyboard.press("Enter")
-    await button(page, "Save").click()
+    await page.keyboard.press("Control+s")
     await expect(page.get_by_role("dialog")).to_contain_text("that node was removed or renamed")
     assert flow.read_text() == before

@@ -5,7 +5,9 @@ import re
 
 from playwright.async_api import expect
 
+from agents_stream.monitor.store import RunStore, store_path
 from tests.studio.browser.actions import button, field, fill_event
+from tests.support.kafka import eventually
 
 FLOW = """
 input: {id: id, fields: {id: string, text: string}}
@@ -15,16 +17,20 @@ nodes:
 """
 
 
-async def test_a_preview_follows_the_typing_and_the_chosen_sample(studio, page, flow_file, model):
+async def test_a_preview_follows_the_typing_and_the_chosen_sample(
+    studio, page, flow_file, model, name
+):
     opened = await studio(flow_file(FLOW), workers=True, monitor=True)
     await opened.open(page, "canvas/reply")
     preview = page.get_by_role("group", name="Preview")
     await expect(preview).to_have_text("Answer sample textOn made-up data")
 
+    store = RunStore(store_path(name))
     for count, (event_id, text) in enumerate([("T-1", "lost card"), ("T-2", "my fee is high")], 1):
         await opened.api.post("/runs", json={"event": {"id": event_id, "text": text}})
-        while len((await opened.api.get("/runs?status=succeeded")).json()["runs"]) < count:
-            await asyncio.sleep(0.05)
+        await asyncio.to_thread(
+            eventually, lambda n=count: len(store.runs(status="succeeded").runs) == n
+        )
     await field(page, "Prompt").fill("{{ $vars.count.output.words * 2 }} for $vars.tex")
     await expect(page.get_by_role("option", name="$vars.start.output.text")).to_contain_text(
         "my fee is high"

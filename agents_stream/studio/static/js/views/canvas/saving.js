@@ -64,10 +64,10 @@ export function createSaving(select) {
 }
 
 export async function save() {
-  if (!draft.isDirty || !(await confirmSave(problemList))) return;
+  if (!draft.isDirty) return;
   try {
     draft.typed.apply();
-    reportSaved(await draft.save());
+    if (await confirmSave(problemList)) reportSaved(await draft.save());
   } catch (error) {
     const stale = `Not saved: ${draft.saved.file} has changed. Reload it, and keep your edits.`;
     toast(error.status === 409 ? stale : error.message, "bad");
