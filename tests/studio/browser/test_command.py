@@ -146,7 +146,7 @@ async def test_stop_at_a_breakpoint_and_run_an_evaluation(
     await page.get_by_role("complementary").get_by_role("link", name="Evaluate").click()
     await expect(field(page, "What to evaluate")).to_have_value("classify")
     await button(page, "Run evaluation").click()
-    await expect(page.locator(".figures div", has_text="Score")).to_have_text("Score0.50")
+    await expect(page.locator(".figures div", has_text="Score").first).to_have_text("Score0.50")
 
     await page.get_by_role("link", name="Data sets").click()
     await button(page, "Edit this case").last.click()
