@@ -65,12 +65,13 @@ def show(flow_file: Path, escalation_id: str, as_json: bool, bootstrap: str | No
         except BrokerError as error:  # a reviewer may have no right to read traces
             return found, RunInput(missing=str(error))
 
-    found, given = with_client(bootstrap, flow, work)
-    if not given:
+    found, run_input = with_client(bootstrap, flow, work)
+    if not run_input:
         return say_json(found)
     say(f"{found.id}\n{_standing(found)}")
     say(f"Asked by '{found.name}' in run {found.root_run_id}. {found.description}".rstrip())
-    for name, value in [*found.details.items(), ("the run's input", given.missing or given.event)]:
+    shown = [*found.details.items(), ("the run's input", run_input.missing or run_input.event)]
+    for name, value in shown:
         say(f"\n{name}:\n  " + as_text(value).replace("\n", "\n  "))
     if decision := found.decision:
         given = f" with {as_text(decision.fields)}" if decision.fields else ""

@@ -147,6 +147,7 @@ def test_a_production_run_is_replayed_and_becomes_a_regression_case(
     command = ("run", flow, "--input", write("in.jsonl", [{"text": "From a@example.com"}]))
     cli(*command, expect=3)
     (asked,) = cli.json("review", "list", flow, "--json")
+    assert '{"text":"From <EMAIL>"}' in cli("review", "show", flow, asked["id"]).stdout
     cli("review", "decide", flow, asked["id"], "--outcome=approve", "--field=said=corrected")
     (result,) = cli.json(*command)
 
@@ -165,7 +166,10 @@ def test_a_production_run_is_replayed_and_becomes_a_regression_case(
             ).stderr
         )
     assert data_set.read_text().startswith("# Kept.")
-    assert cli.json("eval", flow, "--set", data_set, "--node", "a", "--json")[0]["score"] == 1
+    (evaluation,) = cli.json("eval", flow, "--set", data_set, "--node", "a", "--json")
+    assert evaluation["score"] == 1
+    (case,) = cli.json("debug", flow, "--case", evaluation["id"], result["run_id"])
+    assert case["output"] == {"content": "From <EMAIL>: paid /1"}
     cli("evals", "add", flow, "--set", "people.jsonl", "--corrections", "--node", "a")
     assert json.loads(data_set.with_name("people.jsonl").read_text())["expected"] == {
         "said": "corrected"
