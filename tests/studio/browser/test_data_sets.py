@@ -15,6 +15,7 @@ nodes:
     type: script
     code: "return {total: $vars.start.output.amount * 2, size: 'big'}"
     outputs: {total: number, size: {type: string, enum: [big, small]}}
+output: {total: "{{ $vars.double.output.total }}", size: "{{ $vars.double.output.size }}"}
 """
 CASES = """\
 evaluators:
@@ -39,31 +40,28 @@ async def aim_evaluator_at(page, output):
 async def test_a_cases_values_take_their_fields_types(studio, page, flow_file, write):
     file = write("cases.yaml", CASES)
     await (await studio(flow_file(FLOW))).open(page, "evaluate")
-    await button(page, "Edit this case").click()
-    await field(page, "Input: code").fill("120")
-    await field(page, "Input: amount").fill("")
-    await field(page, "Input: amount").press_sequentially("120")
-    await field(page, "Expected: total").fill("240")
-    await button(page, "Save").click()
-    await expect(page.get_by_role("dialog")).to_be_hidden()
-    assert read(file)["cases"] == [
-        {
-            "name": "one",
-            "input": {"code": "120", "amount": 120, "id": 12345678901234567891, "note": None},
-            "expected": {"total": 240, "size": "small"},
-        }
-    ]
-
     await button(page, "Add a case").click()
+    await field(page, "Input: code").fill("120")
+    await field(page, "Input: amount").fill("60")
+    await field(page, "Expected: total").fill("120")
+    await button(page, "Save").click()
+    await expect(page.get_by_role("heading", name="2 cases")).to_be_visible()
+    first, added = read(file)["cases"]
+    assert added["expected"]["total"] == 120
+    assert added == {"input": {"code": "120", "amount": 60}, "expected": {"total": 120}}
+
+    await button(page, "Edit this case").first.click()
     await field(page, "Input: amount").fill("twelve")
     await field(page, "Expected: size").select_option(label="big")
     await button(page, "Save").click()
     await expect(field(page, "Input: amount")).to_be_focused()
     await field(page, "Input: amount").fill("12")
     await button(page, "Save").click()
-    await expect(page.get_by_role("heading", name="2 cases")).to_be_visible()
-    added = {"input": {"code": "", "amount": 12}, "expected": {"size": "big"}}
-    assert read(file)["cases"][1] == added
+    await expect(page.get_by_role("dialog")).to_be_hidden()
+    assert read(file)["cases"][0] == first | {
+        "input": {"code": "7", "amount": 12, "id": 12345678901234567891, "note": None},
+        "expected": {"total": 2, "size": "big"},
+    }
 
 
 async def test_run_evaluation_uses_unsaved_evaluators(studio, page, flow_file, write):
