@@ -86,7 +86,12 @@ export async function casesOf(first, onSaved) {
     ],
   ];
   const adding = () => isEditable && button("Add a case", add, { icon: "plus" });
-  const list = card(title, rows, search, adding());
+  const turnBy = (step) => turnTo(offset + step).then(() => list.scrollIntoView());
+  const previous = button("Previous", () => turnBy(-PAGE_SIZE));
+  const next = button("Next", () => turnBy(PAGE_SIZE));
+  const range = h("span.muted", { role: "status" });
+  const pager = h(".row.end.case-pager", { hidden: true }, range, previous, next);
+  const list = card(title, [rows, pager], search, adding());
 
   async function turnTo(wanted) {
     const query = (newest = { text: search.value.trim(), offset: wanted, limit: PAGE_SIZE });
@@ -112,8 +117,11 @@ export async function casesOf(first, onSaved) {
       shown.length
         ? table(columns, shown, isEditable ? edit : show)
         : h("p.card-body.muted", "No case holds that text."),
-      matching > PAGE_SIZE && pager(offset, matching, turnTo),
     );
+    const end = offset + shown.length;
+    fill(range, `${count(offset + 1)}–${count(end)} of ${count(matching)}`);
+    [previous.disabled, next.disabled] = [offset === 0, end === matching];
+    pager.hidden = matching <= PAGE_SIZE;
     if (total) drawProblems();
     if (total && !list.isConnected) fill(element, problems, list);
     if (!total)
@@ -166,14 +174,4 @@ function pageOf(cases, { text, offset, limit }) {
     matching: found.length,
     total: cases.length,
   };
-}
-
-function pager(offset, matching, turnTo) {
-  const end = Math.min(offset + PAGE_SIZE, matching);
-  return h(
-    ".row.end.case-pager",
-    h("span.muted", `${count(offset + 1)}–${count(end)} of ${count(matching)}`),
-    button("Previous", () => turnTo(offset - PAGE_SIZE), { disabled: offset === 0 }),
-    button("Next", () => turnTo(end), { disabled: end === matching }),
-  );
 }
