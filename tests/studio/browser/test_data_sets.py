@@ -162,3 +162,6 @@ async def test_a_table_is_uploaded_mapped_and_evaluated(studio, page, flow_file,
     await expect(page.locator(".figures div", has_text="Score").first).to_contain_text("0.50")
     first = {"name": "A", "input": {"code": "007", "amount": 1200.5}, "expected": {"total": 2401}}
     assert read(tmp_path / "may.yaml")["cases"][0] == first
+
+    await visit(page, "API")  # its body is no JSON
+    await expect(page.get_by_text("data-set-uploads/preview")).to_be_visible()

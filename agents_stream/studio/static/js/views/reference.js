@@ -26,7 +26,7 @@ export async function referenceView() {
   }
 
   function bodyOf(title, body) {
-    const schema = body?.content?.["application/json"].schema;
+    const schema = body?.content?.["application/json"]?.schema;
     if (!schema) return null;
     const { properties = {} } =
       components.schemas[named(schema.items ?? schema.anyOf?.[0] ?? schema)] ?? {};

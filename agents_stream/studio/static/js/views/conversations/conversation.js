@@ -30,8 +30,8 @@ export function conversationPage(key, tenant, signal) {
     redraw(runs, [timeline.runs, isKnown], () =>
       isKnown ? timeline.runs.map((run) => runCard(run, content)) : unknown(),
     );
-    if (isAtEnd) runs.scrollTop = runs.scrollHeight;
     redraw(side, [stored, isKnown], () => isKnown && storedCards(timeline));
+    if (isAtEnd) runs.scrollTop = runs.scrollHeight;
   }
 
   function heading(status, isKnown) {
