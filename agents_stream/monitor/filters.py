@@ -19,6 +19,10 @@ ANY = "*"
 MAX_SEARCH_WORDS = 32
 _NOTHING = "nothing=0"
 """A term that no run has, for a search with no word in it."""
+_EVERY_RUN = " OR ".join(f'"{tag("status", each)}"' for each in STATUSES)
+"""A search that finds all runs. It counts them far sooner than their table can."""
+_OF_RUN = ("status", "retried", "children", "version", "tenant")
+_OF_STEP = ("step", "label", "guardrail", "tool_error")
 _IN_FORMAT_1 = {"status", "node", "since", "until", "event_id", "text"}
 
 
@@ -75,59 +79,56 @@ class RunFilter:
 
     def run_ids(self, before: int = LAST_ID) -> Query:
         """Return a query for the row IDs of the runs that match, newest first."""
+        return self._runs(before, {"end": self._endings(), "step": self._steps()}.get(self.by))
+
+    def counts(self) -> Query:
+        """Return a query for `RunPage`'s `total` and `hits`."""
+        if self.by != "step":
+            runs = self.run_ids()
+            return Query(f"SELECT count(*), NULL FROM ({runs.sql})", runs.values)
+        counted = [_within(each) for each in self._tags("guardrail", "tool_error")][:1]
+        each = "(length(tags) - length(replace(tags, ?1, ''))) / length(?1)" if counted else "1"
+        steps = self._steps()
+        sql = f"SELECT count(DISTINCT run), coalesce(sum({each}), 0) FROM ({steps.sql})"
+        if not (self._tags(*_OF_RUN) or self.text or self.event_id not in (None, "")):
+            return Query(sql, [*counted, *steps.values])
+        runs = self._runs(LAST_ID, None)
+        return Query(f"{sql} WHERE +run IN ({runs.sql})", [*counted, *steps.values, *runs.values])
+
+    def _runs(self, before: int, among: Query | None) -> Query:
         starts = self._period if self.by == "start" else range(LAST_ID)
         ids = range(starts.start, min(starts.stop, before))
         text = well_formed(self.text or "").strip()
         said = (list(dict.fromkeys(words(text)))[:MAX_SEARCH_WORDS] or [_NOTHING]) if text else []
-        found = self._select(said, None, ids)
+        found = self._select(said, None, ids, among)
         if not re.fullmatch(r"[0-9a-f]{6,32}", text):
             return found
-        by_id = self._select([], text, ids)
+        by_id = self._select([], text, ids, among)
         sql = f"SELECT * FROM ({found.sql}) UNION SELECT * FROM ({by_id.sql}) ORDER BY 1 DESC"
         return Query(sql, found.values + by_id.values)
 
-    def total(self) -> Query:
-        """Return a query for the number of runs that match."""
-        runs = self.run_ids()
-        return Query(f"SELECT count(*) FROM ({runs.sql})", runs.values)
-
-    def hits(self) -> Query:
-        """With `by="step"`, return a query for the number of steps that match, in those runs.
-
-        With a guardrail or a tool error, it is for the number of those.
-        """
-        runs, steps = self.run_ids(), self._steps()
-        counted = self._tags("guardrail", "tool_error")
-        each = "(length(tags) - length(replace(tags, ?1, ''))) / length(?1)" if counted else "1"
-        sql = f"SELECT total({each}) FROM ({steps.sql}) WHERE +run IN ({runs.sql})"
-        return Query(sql, [*map(_within, counted[:1]), *steps.values, *runs.values])
-
-    def _select(self, said: list[str], run_id_start: str | None, ids: range) -> Query:
-        terms = self._tags("status", "retried", "children", "version", "tenant") + said
-        if self.by != "step":
-            terms += self._tags("node", "step", "label", "guardrail", "tool_error")
+    def _select(
+        self, said: list[str], run_id_start: str | None, ids: range, among: Query | None
+    ) -> Query:
+        terms = self._tags(*_OF_RUN, "node", *_OF_STEP) + said
         conditions: list[Query] = []
         if self.event_id not in (None, ""):
             conditions.append(Query("event_id = ?", [well_formed(str(self.event_id))]))
         if run_id_start:
-            within = [run_id_start, f"{run_id_start}g"]
-            conditions.append(Query("run_id >= ? AND run_id < ?", [*within]))
+            conditions.append(Query("run_id >= ? AND run_id < ?", [run_id_start, f"{run_id_start}g"]))
         if conditions:
             # Few runs match an ID, so scanning their own terms is quicker than the search index.
             table, key, order = "runs", "+id", "+id DESC"  # `+` keeps SQLite from walking all runs
             conditions += [Query("instr(terms, ?)", [_within(term)]) for term in terms]
             conditions.append(Query("+id >= ? AND +id < ?", [ids.start, ids.stop]))
-        elif terms:
+        else:
             table, key, order = "search", f"{LAST_ID} - rowid", "rowid"
             every = " ".join(f'"{term}"{"*" if term.endswith("=") else ""}' for term in terms)
-            values: list[str | int] = [every, LAST_ID - ids.stop, LAST_ID - ids.start]
-            conditions.append(Query("search MATCH ? AND rowid > ? AND rowid <= ?", values))
-        else:
-            table, key, order = "runs", "id", "id DESC"
-            conditions.append(Query("id >= ? AND id < ?", [ids.start, ids.stop]))
-        if self.by != "start":
-            timed = self._steps() if self.by == "step" else self._endings()
-            conditions.append(Query(f"{key} IN (SELECT run FROM ({timed.sql}))", timed.values))
+            conditions.append(Query("search MATCH ?", [every or _EVERY_RUN]))
+            limits: list[str | int] = [LAST_ID - ids.stop, LAST_ID - ids.start]
+            conditions.append(Query("rowid > ? AND rowid <= ?", limits))
+        if among:
+            conditions.append(Query(f"{key} IN (SELECT run FROM ({among.sql}))", among.values))
         where = _all_of(conditions)
         return Query(f"SELECT {key} FROM {table} WHERE {where.sql} ORDER BY {order}", where.values)
 
@@ -139,13 +140,12 @@ class RunFilter:
         # The index begins with the node, so the nodes are always named.
         node = self.node or (self.label or "").partition(".")[0]
         any_node = Query(f"node IN (SELECT node FROM tallies WHERE width = {ALL_TIME})", [])
-        tags = self._tags("step", "label", "guardrail", "tool_error")
         where = _all_of(
             [
                 Query("node = ?", [well_formed(node)]) if node else any_node,
                 Query("ended >= ? AND ended < ?", [self._period.start, self._period.stop]),
                 Query("tags IS NOT NULL", []),
-                *(Query("instr(tags, ?)", [_within(each)]) for each in tags),
+                *(Query("instr(tags, ?)", [_within(each)]) for each in self._tags(*_OF_STEP)),
             ]
         )
         return Query(f"SELECT run, tags FROM attempts WHERE {where.sql}", where.values)

@@ -111,9 +111,7 @@ class RunStore:
                 next=str(ids[limit - 1]) if len(ids) > limit else None,
             )
             if count:
-                page.total = database.execute(*wanted.total()).fetchone()[0]
-            if count and wanted.by == "step":
-                page.hits = int(database.execute(*wanted.hits()).fetchone()[0])
+                page.total, page.hits = database.execute(*wanted.counts()).fetchone()
         return page
 
     def choices(self) -> FilterChoices:

@@ -6,6 +6,7 @@ All are in one full-text index, so any mix of filters is a single index query.
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
 from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import Trace
@@ -31,6 +32,7 @@ def text_of(value: Json) -> str:
     return " ".join(_leaves(value))[:MAX_CHARACTERS]
 
 
+@lru_cache(maxsize=4096)
 def tag(kind: str, name: str | bool) -> str:
     """Return the term for a status, a node or such. It holds `=`, so it is unlike any word."""
     # The index would split a term at an underscore.
