@@ -115,7 +115,9 @@ class RunFilter:
         if self.event_id not in (None, ""):
             conditions.append(Query("event_id = ?", [well_formed(str(self.event_id))]))
         if run_id_start:
-            conditions.append(Query("run_id >= ? AND run_id < ?", [run_id_start, f"{run_id_start}g"]))
+            conditions.append(
+                Query("run_id >= ? AND run_id < ?", [run_id_start, f"{run_id_start}g"])
+            )
         if conditions:
             # Few runs match an ID, so scanning their own terms is quicker than the search index.
             table, key, order = "runs", "+id", "+id DESC"  # `+` keeps SQLite from walking all runs

@@ -99,7 +99,8 @@ class OpenRun:
         run.traceparent = run.traceparent or trace.traceparent
         if end_of(trace) >= run.updated_at:
             run.node, run.updated_at = trace.node, end_of(trace)
-        run.tenant = run.tenant or trace.tenant
+        if trace.tenant:
+            run.tenant = trace.tenant
         self._follow_status(trace)
         self.terms.add(tag("node", trace.node))
         self._learn_words(trace)

@@ -46,7 +46,7 @@ def name_in(term: str) -> str:
 
 def tags_of_step(trace: Trace, labels: Labels) -> list[str]:
     """Return what a step can be found by. A guardrail or a tool comes once for each time."""
-    kinds = [trace.status] if trace.status in ENDINGS else []
+    kinds: list[str] = [trace.status] if trace.status in ENDINGS else []
     kinds += ["model_call"] if trace.usage.model_calls else []
     kinds += ["memory_answer"] if trace.usage.memory_answers else []
     return [

@@ -55,6 +55,9 @@ async def test_the_share_from_memory_counts_the_steps_that_did_not_succeed(
     )
     await opened.open(page, "overview")
     await expect(page.get_by_role("cell", name="%")).to_have_text("33%")
+    remembered = {"usage": {"memory_answers": 1}, "spans": [recall("memory")]}
+    await opened.add(*(last(n, **remembered) for n in range(4, 502)))
+    await expect(page.get_by_role("cell", name="%")).to_have_text("99.6%")
 
 
 async def test_each_figure_covers_its_period_and_opens_its_runs(studio, flow_file, kafka, page):

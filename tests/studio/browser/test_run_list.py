@@ -65,5 +65,5 @@ async def test_a_run_that_an_outage_holds_up_says_so(studio, flow_file, page, ap
     await opened.api.post("/runs", json={"event": {}})
     await opened.open(page, "runs")
     await expect(page.locator("tbody .badge")).to_have_text("held up")
-    await expect(page.locator("tbody tr")).to_contain_text(re.compile("'look' is paused.*503"))
+    await expect(page.locator("tbody tr")).to_contain_text(re.compile("'look' has an outage.*503"))
     api.script = lambda _: {}

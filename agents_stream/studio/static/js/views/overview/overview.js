@@ -41,9 +41,7 @@ function figuresPage({ query, signal }) {
 
   function draw() {
     const { ledger, overview, letters } = known;
-    const paused = Object.entries(ledger?.nodes ?? {}).filter(([, node]) => node.paused);
     const said = [...new Set(Object.values(errors)), monitorNotice(overview?.monitor)];
-    said.push(...paused.map(([name, node]) => `'${name}' is paused. ${node.paused}`));
     redraw(trouble, said, () => said.map((text) => text && notice("caution", text)));
     redraw(firing, known.alerts, firingAlerts);
     redraw(present, [ledger, letters], () => presentTiles(ledger, letters));

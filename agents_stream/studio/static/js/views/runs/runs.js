@@ -1,6 +1,7 @@
 import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
 import { everyEdge, findNode, graphOf } from "../../flow/structure.js";
+import { health } from "../../health.js";
 import { href, note } from "../../routes.js";
 import { h, redraw } from "../../ui/dom.js";
 import { NONE, clock, compact, cost, count, duration, plural, tokensOf } from "../../ui/format.js";
@@ -12,6 +13,7 @@ import { runView } from "./run.js";
 import { askToStartRun } from "./start.js";
 
 const TABS = { "#/runs": "All runs", "#/runs/dead": "Dead letters" };
+const HOLDS = { outage: "has an outage", pause: "is paused", unserved: "has no worker" };
 
 const linkTo = (id) => href(["runs", id]);
 const toned = (tone, text) => h("span.toned", { "data-tone": tone, title: text }, text);
@@ -40,9 +42,10 @@ function summaryOf({ held, error, status, preview, retried_by: retry }) {
   return retry ? error.message : toned(status === "failed" ? "bad" : "caution", error.message);
 }
 
-/** The paused node that a running run is bound for. After a fork, it may be on another branch. */
-function heldBy(run, paused) {
-  if (run.status !== "running" || !paused.length) return undefined;
+/** What stops the node that a running run is bound for. Of several, it may be at another. */
+function heldBy(run) {
+  const troubles = health.troubles.filter(({ kind }) => Object.hasOwn(HOLDS, kind));
+  if (run.status !== "running" || !troubles.length) return undefined;
   const content = draft.saved.content ?? {};
   const last = findNode(content, run.node);
   const exits = everyEdge(graphOf(content))
@@ -50,8 +53,11 @@ function heldBy(run, paused) {
     .map((edge) => edge.to);
   const inLoop = Object.keys(last?.type === "for_each" ? (last.spec.nodes ?? {}) : {}).slice(0, 1);
   const next = [...inLoop, ...(exits.length ? exits : [last?.loop ?? run.node])];
-  const found = paused.filter(({ name }) => next.includes(name));
-  return found[0] && { reason: found[0].reason, isSure: found.length === new Set(next).size };
+  const troubleAt = (name) => troubles.find(({ nodes }) => !nodes.length || nodes.includes(name));
+  const node = next.find(troubleAt);
+  if (!node) return undefined;
+  const { kind, reason } = troubleAt(node);
+  return { reason: `'${node}' ${HOLDS[kind]}. ${reason}`, isSure: next.every(troubleAt) };
 }
 
 export function runsView(route) {
@@ -70,7 +76,7 @@ function runList({ query, signal }) {
   const [selects, chips] = [h(".contents"), h(".contents")];
   const filters = filtersIn(query);
   let cursors = query.pages?.split(",") ?? [];
-  let [shown, choices, pulse, problem, paused] = [null, null, null, null, []];
+  let [shown, choices, pulse, problem] = [null, null, null, null];
 
   async function load() {
     const asked = JSON.stringify([filters, cursors]);
@@ -85,7 +91,7 @@ function runList({ query, signal }) {
     // Rows that moved would open another run than the one that is pointed at.
     if (asked === shown && list.querySelector("tbody:hover")) return;
     shown = asked;
-    draw({ ...page, runs: page.runs.map((run) => ({ ...run, held: heldBy(run, paused) })) });
+    draw({ ...page, runs: page.runs.map((run) => ({ ...run, held: heldBy(run) })) });
   }
 
   function draw(page) {
@@ -121,7 +127,7 @@ function runList({ query, signal }) {
   }
 
   function drawTrouble() {
-    const said = [problem, monitorNotice(pulse), ...paused.map(({ reason }) => reason)];
+    const said = [problem, monitorNotice(pulse)];
     redraw(trouble, said, () => said.map((text) => text && notice("caution", text)));
   }
 
@@ -153,12 +159,6 @@ function runList({ query, signal }) {
 
   const refresh = poll(signal, 1.5, load, (error) => ((problem = error?.message), drawTrouble()));
   poll(signal, 3, async () => ((pulse = (await api.get("status")).monitor), drawTrouble()));
-  poll(signal, 3, async () => {
-    paused = Object.entries((await api.get("ledger")).nodes)
-      .filter(([, node]) => node.paused)
-      .map(([name, node]) => ({ name, reason: `'${name}' is paused. ${node.paused}` }));
-    drawTrouble();
-  });
   poll(signal, 10, async () => ((choices = await api.get("run-filters")), drawFilters()));
 
   drawFilters();
