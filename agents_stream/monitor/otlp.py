@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import (
     Link,
@@ -26,7 +26,7 @@ from agents_stream.core.jsonio import Json, as_text
 from agents_stream.engine.records import Trace
 from agents_stream.monitor.schema import microseconds
 from agents_stream.monitor.views import Run
-from agents_stream.steps.spans import Span, parse_traceparent
+from agents_stream.steps.spans import FailedAttempt, Span, parse_traceparent
 
 _SCOPE = InstrumentationScope("agents-stream")
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
@@ -55,6 +55,7 @@ def spans_of(trace: Trace, run: Run, resource: Resource) -> Iterator[ReadableSpa
             parent,
             resource,
             _attributes(span.attributes),
+            events=[_event_of(each) for each in span.failed_attempts],
             links=[Link(SpanContext(_trace_id(above), _span_id(above), False))] if above else (),
             kind=SpanKind.CLIENT if is_call else SpanKind.INTERNAL,
             status=Status(StatusCode.ERROR, span.error) if span.error else Status(),
@@ -93,6 +94,11 @@ def _run_span(trace: Trace, run: Run) -> Span:
         error=run.error.message if run.error and run.status == "failed" else None,
         attributes=_ours(own | {"cost": run.usage.cost}),
     )
+
+
+def _event_of(attempt: FailedAttempt) -> Event:
+    said = _ours(attempt.model_dump(exclude={"ended_at"}))
+    return Event("failed attempt", _attributes(said), _nanoseconds(attempt.ended_at))
 
 
 def _ours(values: Mapping[str, Json]) -> dict[str, Json]:

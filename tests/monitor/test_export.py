@@ -3,12 +3,15 @@ from contextlib import asynccontextmanager
 
 import pytest
 from google.rpc import status_pb2
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 
 from agents_stream.monitor import export, receiver
 from agents_stream.monitor.config import load_config
 from agents_stream.runtime.kafka.embedded.server import free_port
-from tests.monitor.traces import last
+from tests.monitor.traces import ago, last, span
 from tests.support.gates import until
 from tests.support.servers import Server, Status
 
@@ -95,3 +98,14 @@ async def test_a_lax_receiver_has_taken_the_spans(exporting, writing, api, body)
     async with exporting(api.url) as running:
         await until(lambda: writing.writer.fact("exported"))
     assert (running.dropped, running.loss) == (0, None)
+
+
+async def test_a_calls_failed_attempts_are_its_spans_events(exporting, writing, api):
+    failure = {"number": 1, "ended_at": ago(1).isoformat(), "fault": "throttled", "error": "429"}
+    writing.add(last(2, spans=[span(), span() | {"failed_attempts": [failure]}]))
+    async with exporting(api.url):
+        await until(lambda: writing.writer.fact("exported"))
+    sent = ExportTraceServiceRequest.FromString(api.seen[0].body).resource_spans[0].scope_spans[0]
+    (event,) = [event for each in sent.spans for event in each.events]
+    said = {each.key: each.value.string_value for each in event.attributes}
+    assert (event.name, said["agents_stream.fault"]) == ("failed attempt", "throttled")

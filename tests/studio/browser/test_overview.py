@@ -9,9 +9,10 @@ from tests.monitor.traces import ago, last, matched, recall, trace
 from tests.studio.browser.actions import field
 from tests.studio.browser.watched import tile, total, watched
 from tests.support.servers import Status
+from tests.support.tenants import INPUT, REPLY
 
 PAY = """
-input: {id: id, tenant: "{{ $vars.start.output.shop }}"}
+input: {id: id}
 nodes:
   pay: {type: http, method: POST, url: "${API}/pay"}
 """
@@ -23,7 +24,7 @@ async def test_failures_that_were_retried_no_longer_count_as_failed(
     api.script = lambda _: Status(400, "No such card.")
     opened = await studio(flow_file(PAY), workers=True, monitor=True)
     for number in range(3):
-        await opened.api.post("/runs", json={"event": {"id": number, "shop": "north"}})
+        await opened.api.post("/runs", json={"event": {"id": number}})
     failed = await asyncio.to_thread(kafka.wait_for, f"{name}.dead", 3)
     api.script = lambda _: {"paid": True}
     await opened.open(page, "overview")
@@ -34,14 +35,22 @@ async def test_failures_that_were_retried_no_longer_count_as_failed(
     for figure in ("Failed1", "Retried2", "Succeeded2"):
         await expect(tile(page, figure)).to_have_count(2)  # in the period, and since the beginning
     await expect(tile(page, "Dead letters")).to_have_text("Dead letters1")
-    await expect(page.get_by_role("row", name="north").get_by_role("cell")).to_contain_text(
-        ["north", "5", "2", "3"]
-    )
     await tile(page, "Failed").first.click()
     await expect(page.locator(".run-list tbody tr")).to_contain_text([failed[0]["run_id"][:8]])
     await field(page, "Status").select_option("failed")
     await expect(total(page)).to_have_text("3 runs")
     await expect(page.locator(".run-list .badge", has_text="retried")).to_have_count(2)
+
+
+async def test_each_tenant_has_a_row_with_its_usage(studio, page, flow_file):
+    opened = await studio(flow_file(INPUT + REPLY), workers=True)
+    for number, account in enumerate(["north", "south", "north"]):
+        await opened.api.post("/runs", json={"event": {"id": number, "account": account}})
+    await opened.open(page, "overview")
+    north = page.get_by_role("row", name="north")
+    await expect(north.get_by_role("cell")).to_contain_text(["north", "2", "2", "30"])
+    await north.get_by_role("link", name="north").click()
+    await expect(field(page, "Tenant")).to_have_value("north")
 
 
 async def test_the_share_from_memory_counts_the_steps_that_did_not_succeed(

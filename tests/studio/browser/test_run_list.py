@@ -58,12 +58,11 @@ async def test_a_row_opens_in_a_new_tab(studio, flow_file, kafka, page):
     assert page.url.endswith("#/runs")
 
 
-async def test_a_run_that_an_outage_holds_up_says_so(studio, flow_file, page, api):
-    api.script = lambda _: Status(503, "Down for repairs.")
-    flow = flow_file('nodes: {look: {type: http, url: "${API}/look"}}')
+async def test_a_run_that_an_outage_holds_up_says_so(studio, flow_file, page, model):
+    model.script = lambda _: Status(503, "Down for repairs.")
+    flow = flow_file("nodes: {look: {type: agent, prompt: Look.}}")
     opened = await studio(flow, workers=True, monitor=True)
     await opened.api.post("/runs", json={"event": {}})
     await opened.open(page, "runs")
     await expect(page.locator("tbody .badge")).to_have_text("held up")
     await expect(page.locator("tbody tr")).to_contain_text(re.compile("'look' has an outage.*503"))
-    api.script = lambda _: {}
