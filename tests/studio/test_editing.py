@@ -122,9 +122,10 @@ async def test_a_change_that_cannot_be_written_names_its_place(studio_api, flow_
     assert file.read_text() == before
 
 
-def test_a_path_under_key_is_no_credential():
-    content = {"conversation": {"key": "$vars.start.output.id"}}
-    assert CredentialRedactor(content, is_data=False).shown == content
+def test_a_records_key_is_no_credential():
+    content = {"conversation": {"key": "$vars.id"}, "node": {"type": "publish", "key": "order-1"}}
+    shown = CredentialRedactor(content | {"auth": {"key": "PLANTED"}}, is_data=False).shown
+    assert shown.pop("auth")["key"].startswith("[secret ") and shown == content
 
 
 async def test_undo_brings_back_a_credential_that_a_save_replaced(studio_api, flow_file):

@@ -23,7 +23,6 @@ _NAMED = (
     re.compile(r"(?:[?&;]|(?<!\S)--?)(?P<name>[\w-]+)=(?P<value>(?!\$\{)[^&#;\s{]+)"),
 )
 _URL_PASSWORD = re.compile(r"://[^/@\s:]*:(?P<value>[^/@\s]+)@")
-_PATH = re.compile(r"\$(?:vars|metadata)(?:\??\.\w+)+")
 _MARK = re.compile(r"\[secret [0-9a-f]{8}\]")
 _KEY = os.urandom(16)
 
@@ -71,9 +70,10 @@ class CredentialRedactor:
 
     def _hide(self, value: Json, name: str) -> Json:
         if isinstance(value, dict):
-            return {key: self._hide(item, key) for key, item in value.items()}
+            named = zip(value, _named_items(value, name), strict=True)
+            return {key: self._hide(item, own) for key, (own, item) in named}
         if isinstance(value, list):
-            return [self._hide(item, flag) for flag, item in _named_items(value)]
+            return [self._hide(item, flag) for flag, item in _named_items(value, name)]
         if not isinstance(value, str):
             is_pin = type(value) is int and is_secret_name(name) and not self._is_data
             return self._mark(value) if is_pin else value
@@ -102,7 +102,7 @@ class CredentialRedactor:
 
 def _find_credentials(name: str, text: str) -> Iterator[Span]:
     """Yield the start and end of each credential in `text`, the value of the key `name`."""
-    if is_secret_name(name) and text not in TYPE_NAMES and not _PATH.fullmatch(text):
+    if is_secret_name(name) and text not in TYPE_NAMES:
         yield from _literal_parts(text, 0, len(text))
         return
     for pattern in _NAMED:
@@ -116,10 +116,12 @@ def _find_credentials(name: str, text: str) -> Iterator[Span]:
             yield match.start, match.end
 
 
-def _named_items(value: dict[str, Json] | list[Json]) -> Iterator[tuple[str, Json]]:
+def _named_items(value: dict[str, Json] | list[Json], name: str) -> Iterator[tuple[str, Json]]:
     """Yield each item with its name. In a list, a flag such as `--token` names the next item."""
     if isinstance(value, dict):
-        yield from value.items()
+        # The `key` of a conversation, or of a record that is published, is no credential.
+        is_keyed = name == "conversation" or value.get("type") in ("publish", "connector")
+        yield from (("" if is_keyed and key == "key" else key, value[key]) for key in value)
         return
     for before, item in zip(["", *value], value, strict=False):
         yield (before if re.fullmatch(r"--?[a-zA-Z][\w-]*", str(before)) else ""), item
@@ -129,7 +131,7 @@ def _all_credentials(value: Json, name: str = "") -> Iterator[str]:
     if isinstance(value, str):
         yield from (value[start:end] for start, end in _find_credentials(name, value))
     elif isinstance(value, dict | list):
-        for key, item in _named_items(value):
+        for key, item in _named_items(value, name):
             yield from _all_credentials(item, key)
 
 

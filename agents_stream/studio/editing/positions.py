@@ -63,7 +63,7 @@ def _read_node(
         end = start + len(text[start:end].rstrip("\n"))
         return YamlNode(start, end, style=event.style, anchor=event.anchor)
     if not isinstance(event, events.CollectionStartEvent):
-        return YamlNode(start, end, alias=event.anchor)
+        return YamlNode(start, end, alias=text[start + 1 : end])
     kind = dict if isinstance(event, events.MappingStartEvent) else list
     node = YamlNode(start, slot, kind, bool(event.flow_style), anchor=event.anchor)
     while not isinstance(event := next(stream), events.CollectionEndEvent):

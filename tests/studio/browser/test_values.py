@@ -74,6 +74,8 @@ async def test_a_value_of_no_declared_type_is_what_the_page_says(studio, page, f
 
     for index, (kind, _) in enumerate(taken.values()):
         await expect(field(page, f"Body: k{index}: type")).to_have_value(kind)
+    await page.reload()
+    await expect(field(page, "Body: k5")).to_have_value("12345678901234567891")
     await field(page, "Body: chosen: type").select_option("text")
     await save(page)
     assert nodes_in(flow)["post"]["body"]["chosen"] == "5"
