@@ -118,9 +118,6 @@ class Workspace:
         with self._lock:
             return self._check_text(self.draft_text(revision, content))
 
-    def check(self, revision: str, content: Json) -> CheckResult:
-        return self.load_draft(revision, content)[1]
-
     def save(self, revision: str, content: Json) -> FlowView:
         with self._lock:
             self._open().save(revision, content)

@@ -82,6 +82,7 @@ WRONG = [
     (switch(f"'{{{{ {CATEGORY} }}}}' == 'card'"), "this never holds"),
     (switch(f"{CATEGORY} == 'card'", f"{CATEGORY} == 'card'"), "has the same test"),
     (switch(f"{CATEGORY} == 'card' || 'billing'", default="c"), "no run gets to `default`"),
+    (switch(False), "this never holds"),
     (switch(True, f"{CATEGORY} == 'card'"), "no run gets to a later case"),
     (
         {"type": "switch", "cases": [{"when": "true", "next": []}], "on_error": "c"},
