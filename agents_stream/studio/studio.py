@@ -79,8 +79,8 @@ class Studio:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         work = [self._follow_file(), *(service.supervise() for service in self.services)]
-        work += map(self._follow_deploys, self.services)
-        tasks = list(map(asyncio.create_task, work))
+        following = map(self._follow_deploys, self.services)
+        tasks = [asyncio.create_task(each) for each in (*work, *following)]
         try:
             yield
         finally:

@@ -41,7 +41,7 @@ class OpenStudio:
 
 
 @pytest.fixture
-async def studio(request, kafka, api, studio_home, monkeypatch):
+async def studio(request, kafka, api, studio_home, start_studio, monkeypatch):
     """Serves a flow file's studio in this process, which costs far less than the command.
 
     Its workers stay on the version that the file has at first. `${API}` is the scripted API.
@@ -66,7 +66,7 @@ async def studio(request, kafka, api, studio_home, monkeypatch):
             return f"http://127.0.0.1:{listener.getsockname()[1]}/"
 
         async def as_command(flow, workers, monitor):
-            process = request.getfixturevalue("start_studio")(
+            process = start_studio(
                 flow,
                 *["--workers"] * workers,
                 *["--no-monitor"] * (not monitor),
