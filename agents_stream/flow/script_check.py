@@ -28,8 +28,8 @@ def script_warnings(
     for read, value in aliases.comparisons():
         if (labels := _labels_of(read, names)) and value not in labels:
             yield read.line, f"{read.text} is never '{clip(value, 80)}'. {suggest(value, labels)}"
-    # For an input or a wait, a plain `false` is the way to take no event.
-    is_meant = script.source.strip() == "false" and "cases" not in path
+    # For an input or a wait, a plain `false` takes no event. A switch warns of it itself.
+    is_meant = script.source.strip() == "false"
     if is_condition and not is_meant and fixed_truth(tested_by(syntax)) is False:
         fix = f"Test a value, such as {scopes.previous(path)}.<field>, with no quotes around it"
         yield 0, f"this never holds, whatever the data. {fix}"

@@ -16,8 +16,10 @@ def switch_warnings(node: Node) -> Iterator[tuple[KeyPath, str]]:
     tests = [case.when.source.strip() for case in node.cases]
     for index, case in enumerate(node.cases):
         path, first = ("cases", index, "when"), tests.index(tests[index])
-        if first < index and "Math.random" not in tests[index]:
-            problem = f"the case on line {node.cases[first].when.place.line} has the same test"
+        if tests[index] == "false":
+            yield path, "this never holds, so no run takes this case. Test a value, or remove it"
+        elif first < index and "Math.random" not in tests[index]:
+            problem = f"the case at `cases.{first}` has the same test"
             yield path, f"{problem}, so no run gets to this one. Change one, or merge them"
         elif _always_holds(case.when):
             if problem := _consequences(node, index):
