@@ -1,12 +1,12 @@
 // For each type of alert rule: how to say it, how to write its value, and which runs it is about.
 
 import { href } from "../../routes.js";
-import { NONE, count, duration } from "../../ui/format.js";
+import { NONE, count, duration, percent } from "../../ui/format.js";
 import { flowRuns } from "./tiles.js";
 
 const time = (seconds) =>
   seconds < 0 ? `${duration(-seconds * 1000)} past` : duration(seconds * 1000);
-const share = (value) => `${Number((value * 100).toPrecision(3))}%`;
+const share = (value) => (value > 0.99 ? percent(value) : `${+(value * 100).toPrecision(3)}%`);
 const amount = (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 6 });
 
 const steps = (filter) => href(["runs"], { ...filter, by: "step" });

@@ -165,7 +165,7 @@ function runList({ query, signal }) {
   const liveness = h(
     "span.liveness",
     h("span.live", badge("live", "good")),
-    h("span.held", { title: "While you point at the list" }, badge("held")),
+    h("span.held", { title: "While you point at the list" }, badge("frozen")),
   );
   return [
     h(".filters.run-filters", selects, searches),
