@@ -173,7 +173,7 @@ async def test_a_run_that_no_worker_serves_says_so(studio, flow_file, page):
 
 async def test_a_failed_run_and_its_retry_link_to_each_other(studio, flow_file, api, page):
     api.reply_with(Status(404, "No such order"), {"ok": True})
-    flow = flow_file("conversation: {key: T/7}\nnodes: {look: {type: http, url: '${API}'}}")
+    flow = flow_file("nodes: {look: {type: http, url: '${API}'}}")
     opened = await studio(flow, workers=True)
     failed = await start(opened)
     await opened.open(page, f"runs/{failed}")
@@ -188,6 +188,12 @@ async def test_a_failed_run_and_its_retry_link_to_each_other(studio, flow_file, 
     await expect(status(page)).to_have_text("failed")
     await expect(button(page, "Retry")).to_have_count(0)
     await expect(figure(page, "Flow version")).to_have_text(version)
+
+
+async def test_a_run_links_to_its_conversation(studio, flow_file, page):
+    flow = flow_file("conversation: {key: T/7}\nnodes: {a: {type: script, code: return 1}}")
+    opened = await studio(flow, workers=True)
+    await opened.open(page, f"runs/{await start(opened)}")
     conversation = figure(page, "Conversation").get_by_role("link")
     await expect(conversation).to_have_attribute("href", "#/conversations/T%2F7")
 
