@@ -322,27 +322,42 @@ def load_data_set(
     if problems:
         raise FlowError(sorted(set(problems)))
     cases = list(prepared.values())
+    _skip_empty_fields(cases, source.is_table)
     if source.is_table:
-        _skip_empty_cells(cases)
         cases = _without_unscored(cases, source)
     return DataSet(Path(path), settings, cases, source, options.decimal if options else None)
 
 
-def _skip_empty_cells(cases: list[Prepared]) -> None:
-    """Remove an evaluator from each row whose cell for it is empty."""
-    scored: list[set[str]] = []
+def _skip_empty_fields(cases: list[Prepared], is_table: bool) -> None:
+    """Remove an evaluator from each case that leaves its field empty, if others have the field.
+
+    Outside a table a field may be misspelt. There the case must keep an evaluator, and expect only
+    fields that those others expect too.
+    """
+    fields_beside: dict[str, set[str]] = {}
     for prepared in cases:
-        scored.append(set(prepared.evaluators))
-        for name, (evaluator, expected) in prepared.evaluators.items():
-            try:
-                if isinstance(evaluator, OfOutput):
-                    evaluator.wanted(expected)
-            except Unscorable:
-                scored[-1].remove(name)
-    in_use = set().union(*scored)
-    for prepared, names in zip(cases, scored, strict=True):
-        for name in (in_use - names) & prepared.evaluators.keys():
-            del prepared.evaluators[name]
+        for name, pair in prepared.evaluators.items():
+            if _has_target(*pair):
+                fields_beside.setdefault(name, set()).update(_fields(prepared.case.expected))
+    for prepared in cases:
+        empty = [name for name, pair in prepared.evaluators.items() if not _has_target(*pair)]
+        keeps_one, own = len(empty) < len(prepared.evaluators), _fields(prepared.case.expected)
+        for name in fields_beside.keys() & empty:
+            if is_table or (keeps_one and own <= fields_beside[name]):
+                del prepared.evaluators[name]
+
+
+def _has_target(evaluator: Evaluator, expected: Json) -> bool:
+    try:
+        if isinstance(evaluator, OfOutput):
+            evaluator.wanted(expected)
+    except Unscorable:
+        return False
+    return True
+
+
+def _fields(expected: Json) -> set[str]:
+    return set(expected) if isinstance(expected, dict) else set()
 
 
 def _without_unscored(cases: list[Prepared], source: Source) -> list[Prepared]:
