@@ -138,7 +138,8 @@ def unscored_text(evaluation: Evaluation) -> str:
 
 
 def score_text(score: float | None) -> str:
-    return "-" if score is None else f"{score:.3f}"
+    """Among thousands of cases, one wrong answer must not be rounded to a full score."""
+    return "-" if score is None else f"{0.999 if 0.999 < score < 1 else score:.3f}"
 
 
 def _share_scored(scores: list[float | None]) -> str:
@@ -188,6 +189,8 @@ def _report(evaluation: Evaluation) -> None:
     )
     usage, errors = evaluation.usage, evaluation.counts["errors"]
     cost = "" if evaluation.cost is None else f", cost {evaluation.cost:.4g}"
+    if more := evaluation.overhead.input_tokens + evaluation.overhead.output_tokens:
+        cost += f", and {plural(more, 'token')} for judges and simulations"
     say(
         f"\n{plural(len(evaluation.cases), 'case')}, {errors:,} with errors; "
         f"{plural(usage.input_tokens + usage.output_tokens, 'token')}{cost}; "

@@ -56,10 +56,11 @@ def list_stored(flow_file: Path, as_json: bool) -> None:
             each.usage.input_tokens + each.usage.output_tokens,
             "-" if each.cost is None else f"{each.cost:.4g}",
             duration(each.latency(0.5)),
+            Path(each.data_set).name,
         )
         for each in stored
     ]
-    header = "id UTC version node cases errors stopped score tokens cost median"
+    header = "id UTC version node cases errors stopped score tokens cost median set"
     return say_table([header.split(), *rows])
 
 
@@ -113,6 +114,12 @@ def _say_comparison(before: Evaluation, after: Evaluation, found: Comparison) ->
             say(f"{each.id}: {unscored_text(each)}. Those are left out.", "red")
     if found.edited:
         say(f"The data set has changed in {plural(found.edited, 'case')} of these.", "yellow")
+    if _scope(before) != _scope(after):
+        say(f"{before.id} is of {_scope(before)}, and {after.id} of {_scope(after)}.", "yellow")
+
+
+def _scope(evaluation: Evaluation) -> str:
+    return f"{Path(evaluation.data_set).name} on {evaluation.node or 'the whole flow'}"
 
 
 @evals.command("export")

@@ -32,9 +32,12 @@ class Grade(Data):
 
 class CaseResult(Data):
     name: str
+    number: Annotated[int | None, OMIT_NONE] = None
+    """The place in the data set, from 1, of a case whose name is only a hash."""
     input: Json = None
     """The event, or the list of a sequence's events."""
     expected: Json = None
+    behaviour: Omissible = None
     status: str
     """The run's, or `not run`, or `stopped` if the evaluation was stopped before it had ended."""
     output: Json = None

@@ -43,7 +43,7 @@ class Row:
     def holds(self, text: str) -> bool:
         for case in filter(None, (self.case, self.before)):
             notes = [grade.note for grade in case.grades.values()]
-            said = [case.problem, case.cause and case.cause.message, *notes]
+            said = [case.behaviour, case.problem, case.cause and case.cause.message, *notes]
             if _holds([case.name, case.input, case.expected, case.output, *said], text.casefold()):
                 return True
         return False
@@ -105,8 +105,10 @@ def export(results: Sequence[dict[str, Json]], form: Format) -> bytes:
 def _cells(result: dict[str, Json]) -> list[dict[str, Json]]:
     before = result.get("before")
     return [
-        {"case": result["name"]} | _ending(result),
-        *(_spread(key, result[key]) for key in ("input", "expected", "output")),
+        {"case": result["name"]},
+        _spread("number", result.get("number")),
+        _ending(result),
+        *(_spread(key, result.get(key)) for key in ("input", "expected", "behaviour", "output")),
         {
             f"{part}.{name}": grade[part]
             for name, grade in result["grades"].items()

@@ -235,7 +235,12 @@ class _Run:
 def _unscored(prepared: Prepared, status: str) -> CaseResult:
     case = prepared.case
     return CaseResult(
-        name=prepared.name, input=case.shown_input, expected=case.expected, status=status
+        name=prepared.name,
+        number=None if case.name else prepared.index + 1,
+        input=case.shown_input,
+        expected=case.expected,
+        behaviour=case.behaviour,
+        status=status,
     )
 
 

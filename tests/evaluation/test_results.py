@@ -9,9 +9,11 @@ from xml.etree import ElementTree
 import pytest
 
 from agents_stream import AgentsStreamError, load_flow
+from agents_stream.cli.eval import score_text
 from agents_stream.evaluation import History, compare, evaluate, load_data_set
 from agents_stream.evaluation.differences import differences
 from agents_stream.evaluation.junit import junit_xml
+from agents_stream.evaluation.listing import Row, export
 from agents_stream.evaluation.reruns import unscored_cases
 from agents_stream.evaluation.snapshots import changes_between, with_changes
 from agents_stream.evaluation.stored_cases import stored_case
@@ -98,6 +100,34 @@ async def test_a_simulated_tools_error_is_scored_and_its_case_is_stored_whole(ru
     assert [step["node"] for step in found.details.traces] == ["start", "a"]
 
 
+async def test_a_result_says_which_case_it_is_and_why_it_has_no_full_score(run, model):
+    model.reply_with(answer("No ruling."))
+    done = await run(
+        "nodes: {a: {type: script, code: \"return {topic: 'card', reply: 'Hi'}\"}}",
+        "evaluators: {e: {type: exact_match}, j: {type: judge_trajectory}}\ncases:\n"
+        f"{CARD}- {{input: {{}}, behaviour: Is polite.}}",
+    )
+    named, judged = done.cases
+    assert (named.number, named.score, judged.number) == (None, 0, 2)
+    assert "the output also has reply" in named.grades["e"].note
+    assert judged.errors[0].startswith("j: The judge's model 'default' gave no valid answer")
+    assert Row(judged).holds("polite") and b"Is polite." in export([Row(judged).as_json()], "csv")
+
+
+async def test_a_field_that_a_case_leaves_out_is_not_compared_unless_it_is_misspelt(run, model):
+    model.reply_with(answer({"topic": "card"}))
+    evaluators = {k: {"type": "exact_match", "target_output_key": k} for k in ("topic", "urgent")}
+    full = "- {input: {text: fee}, expected: {topic: card, urgent: true}}\n"
+    data = f"evaluators: {json.dumps(evaluators)}\ncases:\n{full}"
+    assert (await run(AGENT, data + CARD)).grades == {"topic": [1, 1], "urgent": [0]}
+    with pytest.raises(AgentsStreamError, match="has no 'urgent'"):
+        await run(AGENT, data + full.replace("urgent", "urgnt"))
+
+
+def test_a_score_below_1_is_never_printed_as_1():
+    assert list(map(score_text, (0.9996, 1, 2 / 3))) == ["0.999", "1.000", "0.667"]
+
+
 async def test_a_total_outage_is_told_and_can_be_stopped(run, model):
     model.reply_with(refusal(429, "Slow down"))
     stop = asyncio.Event()
@@ -171,6 +201,9 @@ def test_the_commands_keep_count_rerun_and_export(offline, model, flow_file, wri
     model.reply_with(right)
     (whole,) = offline.json(*command, "--rerun", partial["id"], "--min-score", 1, "--json")
     assert (whole["counts"]["scored"], whole["rerun_of"], len(model.calls)) == (3, partial["id"], 5)
+    offline("eval", flow, "--set", write("other.jsonl", cases), "--node", "a")
+    compared = offline("evals", "compare", flow).stdout
+    assert f"{whole['id']} is of set.jsonl on the whole flow" in compared
     exported = offline("evals", "export", flow, whole["id"], "--before", partial["id"]).stdout
     assert [
         (r["input.text"], r["before.score"]) for r in csv.DictReader(exported.splitlines())

@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from agents_stream.core.errors import RunError
 from agents_stream.core.fields import Schema, object_of
 from agents_stream.core.jsonio import Json
 from agents_stream.evaluation.evaluators.base import Evaluator, Evidence, Score, Unscorable
@@ -29,7 +30,11 @@ class Judge(Evaluator):
     async def ask(self, task: str, data: Json, fields: dict[str, Schema], step: Step) -> Json:
         system = "\n\n".join(filter(None, (task, self.instructions, _AS_DATA)))
         schema = object_of({"justification": _JUSTIFICATION, **fields})
-        return await ask_typed(step.resources[Models][self.model], system, data, schema, step)
+        try:
+            return await ask_typed(step.resources[Models][self.model], system, data, schema, step)
+        except ValueError as error:
+            fix = "Rerun it, or give the evaluator a stronger `model`."
+            raise RunError("invalid_output", f"The judge's {error}. {fix}") from None
 
     async def rate(self, task: str, data: Json, step: Step) -> Score:
         task += " Rate it from 0, not at all, to 10, fully."

@@ -9,8 +9,16 @@ from typing import ClassVar
 from rapidfuzz.distance import Levenshtein
 
 from agents_stream.core.jsonio import Json, decode, encode
-from agents_stream.evaluation.evaluators.base import Deterministic, Evaluator, Unscorable, same
+from agents_stream.evaluation.evaluators.base import (
+    Deterministic,
+    Evaluator,
+    Evidence,
+    Score,
+    Unscorable,
+    same,
+)
 from agents_stream.rollouts.differences import without_echo
+from agents_stream.steps.step import Step
 
 _MISSING = object()
 _ZERO = 1e-12
@@ -82,6 +90,22 @@ class ExactMatch(_OfText):
             self.folded(s) if isinstance(s, str) else s for s in self.targets(expected, actual)
         ]
         return float(same(*sides) != self.negated)
+
+    async def evaluate(self, expected: Json, evidence: Evidence, step: Step) -> Score:
+        score = await super().evaluate(expected, evidence, step)
+        is_unexplained = score == Score(0) and not self.negated
+        if is_unexplained and (extra := _extra_fields(*self.targets(expected, evidence.output))):
+            said = f"The expected fields match, but the output also has {', '.join(extra)}."
+            return Score(0, f"{said} To leave those out, name the others in `target_output_key`.")
+        return score
+
+
+def _extra_fields(expected: Json, actual: Json) -> list[str]:
+    """The fields that only `actual` has, if the two differ in nothing else."""
+    if not (isinstance(expected, dict) and isinstance(actual, dict)):
+        return []
+    shared = {key: value for key, value in actual.items() if key in expected}
+    return [key for key in actual if key not in shared] if same(expected, shared) else []
 
 
 class JsonSimilarity(OfOutput, Deterministic):

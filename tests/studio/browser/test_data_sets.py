@@ -163,5 +163,17 @@ async def test_a_table_is_uploaded_mapped_and_evaluated(studio, page, flow_file,
     first = {"name": "A", "input": {"code": "007", "amount": 1200.5}, "expected": {"total": 2401}}
     assert read(tmp_path / "may.yaml")["cases"][0] == first
 
+    flow_file("nodes: {a: {type: script, code: \"return {size: 'big', more: 1}\"}}")
+    await page.get_by_role("link", name="Data sets").click()
+    await button(page, "Upload cases").click()
+    upload |= {"name": "undeclared.csv", "buffer": b"Code,Gold,behaviour\n7,big,\n"}
+    await field(page, "File").set_input_files(upload)
+    await field(page, "Use Gold as").select_option(label="An expected field named…")
+    await field(page, "Field for Gold").fill("size")
+    await button(page, "Create the data set").click()
+    await expect(page.get_by_role("heading", name="undeclared.yaml")).to_be_visible()
+    await button(page, "Run evaluation").click()
+    await expect(page.get_by_role("row", name="1 1.00 Code: 7 size: big size: big")).to_be_visible()
+
     await visit(page, "API")  # its body is no JSON
     await expect(page.get_by_text("data-set-uploads/preview")).to_be_visible()

@@ -84,7 +84,7 @@ async def test_exact_match_added_in_the_page_scores_right_answers(serve, page, t
 
 
 async def test_an_outage_is_no_regression_and_only_its_errors_are_rerun(serve, page, model):
-    served = await serve([f"card {n}" for n in range(7)] + ["lucky card"])
+    served = await serve([f"card {n}" for n in range(6)] + ["a fee", "lucky card"])
     good = await evaluated(served)
     model.script = lambda r: (
         sorter(r) if r.is_probe or "lucky" in r.prompt else refusal(500, "Oops")
@@ -95,6 +95,7 @@ async def test_an_outage_is_no_regression_and_only_its_errors_are_rerun(serve, p
         "no clear difference"
     )
     await expect(card(page, "Comparison")).to_contain_text("left out: 0 before, and 7 after")
+    await expect(card(page, "Comparison")).to_contain_text("goes from 1.00 to 1.00")  # not 0.88
 
     model.script, asked = sorter, len(model.calls)
     await button(page, "Rerun the errors").click()
@@ -114,6 +115,8 @@ async def test_errors_are_counted_beside_the_score(serve, page, model):
     await row.get_by_role("link").first.click()
     await expect(figure(page, "Errors")).to_have_text("Errors50")
     await expect(page.get_by_role("alert")).to_contain_text("stands for only 1 of 51 cases")
+    await expect(card(page, "By evaluator")).to_contain_text("Evaluator failed")
+    await expect(figure(page, "Judges and simulations")).to_contain_text("tokens")
 
 
 async def test_a_failing_judge_does_not_raise_the_score(serve, page, model, flow_file):
@@ -189,9 +192,14 @@ async def test_stop_keeps_the_finished_cases(serve, page, model):
     await expect(figure(page, "Scored")).to_have_text("Scored2 of 3")
     await expect(page.locator(".badge", has_text="partial")).to_be_visible()
 
-    released.append(True)
     await button(page, "Run the rest").click()
     await button(page, "Run").click()
+    await button(page, "c0").click()
+    await expect(page.get_by_role("dialog", name="Case c0")).to_be_visible()
+    released.append(True)
+    await expect(page.get_by_text("cases.yaml is stored")).to_be_visible()
+    await button(page, "Close").click()  # it has stayed open
+    await page.get_by_role("link", name="Show the results").click()
     await expect(figure(page, "Score")).to_have_text("Score0.67")
     assert len(model.calls) == 4
 

@@ -22,7 +22,7 @@ export async function showCase(evaluations, name, onClose) {
   // The earlier evaluation may not have had this case.
   const sides = found.flatMap(({ value }) => value ?? []);
   const titles = sides.length > 1 ? ["Before", "After"] : ["Result"];
-  const { input, expected } = sides.at(-1).result;
+  const { number, input, expected } = sides.at(-1).result;
   const body = h(
     ".stack.case-result",
     h(".columns", section("Input", input), section("Expected", expected), othersOf(sides.at(-1))),
@@ -34,7 +34,7 @@ export async function showCase(evaluations, name, onClose) {
       traceOf(side, sides.length > 1 ? `Trace, ${titles[index].toLowerCase()}` : "Trace"),
     ),
   );
-  const element = dialog(`Case ${name}`, body, { wide: true });
+  const element = dialog(`Case ${number ? `${number} (${name})` : name}`, body, { wide: true });
   const leaving = new AbortController();
   const { signal } = leaving;
   element.addEventListener("close", () => (leaving.abort(), onClose()), { signal });

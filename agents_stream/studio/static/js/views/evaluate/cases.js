@@ -6,7 +6,7 @@ import { currentRoute, note } from "../../routes.js";
 import { fill, h } from "../../ui/dom.js";
 import { NONE, brief, count } from "../../ui/format.js";
 import { toast } from "../../ui/overlays.js";
-import { badge, button, card, select, table } from "../../ui/widgets.js";
+import { badge, button, card, prose, select, table } from "../../ui/widgets.js";
 import { showCase } from "./case.js";
 import { caseScore, fileOf, pathOf, signed } from "./scores.js";
 
@@ -118,12 +118,19 @@ export async function caseList(evaluation, pair) {
   return element;
 }
 
+/** A case with no name of its own goes by its number, as in its data set. */
+const caseTitle = ({ name, number }) => (number ? name.replace(/^[^#]+/, number) : name);
+
 function columnsOf(isCompared, open) {
   const text = (value) => h("span.clamped", brief(value) || NONE);
-  const name = ["Case", (each) => button(each.name, () => open(each), { kind: "link" }), "short"];
+  const name = [
+    "Case",
+    (each) => button(caseTitle(each), () => open(each), { kind: "link", title: each.name }),
+    "short",
+  ];
   const given = [
     ["Input", (each) => text(each.input)],
-    ["Expected", (each) => text(each.expected)],
+    ["Expected", (each) => text(each.expected ?? each.behaviour)],
   ];
   if (!isCompared) return [name, ["Score", caseScore, "scored"], ...given, ["Actual", answerOf]];
   const side = (result) => (result ? [h("div", caseScore(result)), answerOf(result)] : NONE);
@@ -138,9 +145,16 @@ function columnsOf(isCompared, open) {
   ];
 }
 
-function answerOf({ errors, cause, expected, output }) {
+function answerOf({ errors, cause, expected, output, grades }) {
   if (errors.length) return h("span.clamped.toned", { "data-tone": "bad" }, errors.join(" "));
-  return h("span.clamped", cause?.message ?? (brief(comparedPart(expected, output)) || NONE));
+  if (cause) return h("span.clamped", cause.message);
+  const reasons = Object.entries(grades)
+    .filter(([, { score, note }]) => score < 1 && note)
+    .map(([name, { note }]) => `${name}: ${note}`);
+  return [
+    h("span.clamped", brief(comparedPart(expected, output)) || NONE),
+    reasons.length > 0 && h("small.clamped.muted", prose(reasons.join(" "))),
+  ];
 }
 
 function comparedPart(expected, output) {

@@ -5,7 +5,16 @@ import { href } from "../../routes.js";
 import { h } from "../../ui/dom.js";
 import { clock, cost, count, duration, plural, tokensOf } from "../../ui/format.js";
 import { badge, card, notice, table } from "../../ui/widgets.js";
-import { badgesOf, fileOf, isComplete, meter, pathOf, scoredText, signed } from "./scores.js";
+import {
+  badgesOf,
+  isComplete,
+  meter,
+  pathOf,
+  scopeOf,
+  scoreText,
+  scoredText,
+  signed,
+} from "./scores.js";
 
 // Of a longer text that has not changed, only this many characters show at each end.
 const CONTEXT = 160;
@@ -58,14 +67,19 @@ function scoresCard(pair, verdict) {
 
 function cautionsOf([before, after], verdict) {
   if (verdict instanceof Error) return [verdict.message];
-  const scope = (each) => `${fileOf(each)} on ${each.node ?? "the whole flow"}`;
+  const pairs = Object.values(verdict.scores);
+  const mean = (side) => pairs.reduce((sum, pair) => sum + pair[side], 0) / pairs.length;
+  const isPart = [before, after].some((each, side) => Math.abs(each.score - mean(side)) > 1e-9);
   const [old, now] = verdict.unscored;
   return [
     old + now > 0 &&
       `Cases with no score are left out: ${count(old)} before, and ${count(now)} after.`,
+    isPart &&
+      `Over the cases and evaluators that both have scored, it goes from ${scoreText(mean(0))} to ${scoreText(mean(1))}.`,
     verdict.edited > 0 &&
       `The data set has changed too, in ${plural(verdict.edited, "compared case")}.`,
-    scope(before) !== scope(after) && `Before was ${scope(before)}, and after ${scope(after)}.`,
+    scopeOf(before) !== scopeOf(after) &&
+      `Before was ${scopeOf(before)}, and after ${scopeOf(after)}.`,
   ].filter(Boolean);
 }
 

@@ -90,7 +90,7 @@ export async function casesOf(first, onSaved) {
   const previous = button("Previous", () => turnBy(-PAGE_SIZE));
   const next = button("Next", () => turnBy(PAGE_SIZE));
   const range = h("span.muted", { role: "status" });
-  const pager = h(".row.end.case-pager", { hidden: true }, range, previous, next);
+  const pager = h(".row.end.pager", { hidden: true }, range, previous, next);
   const list = card(title, [rows, pager], search, adding());
 
   async function turnTo(wanted) {

@@ -15,6 +15,7 @@ import {
   isComplete,
   meter,
   pathOf,
+  scopeOf,
   scoreText,
   scoredText,
 } from "./scores.js";
@@ -39,6 +40,10 @@ export async function evaluationView(id, otherId) {
       ["Median time", duration(evaluation.seconds.median * 1000 || null)],
       ["Tokens", count(tokensOf(evaluation.usage))],
       ["Cost", cost(evaluation.cost)],
+      tokensOf(evaluation.overhead) > 0 && [
+        "Judges and simulations",
+        plural(tokensOf(evaluation.overhead), "token"),
+      ],
       ["Flow version", h("code", evaluation.flow_version)],
     ]),
     !isComplete(evaluation) && unscoredNotice(evaluation),
@@ -54,7 +59,7 @@ export async function evaluationView(id, otherId) {
 function heading(evaluation, other, stored) {
   const { id, node, started_at: startedAt, rerun_of: rerunOf } = evaluation;
   const label = (each) =>
-    [fileOf(each), clock(each.started_at), scoreText(each.score)]
+    [clock(each.started_at), scopeOf(each), scoreText(each.score)]
       .concat(caveatsOf(each).map(([text]) => text))
       .join(", ");
   const others = stored.filter((each) => each.id !== id).map((each) => [each.id, label(each)]);
@@ -67,7 +72,8 @@ function heading(evaluation, other, stored) {
     badgesOf(evaluation),
     h(
       "span.muted.grow",
-      `${node ?? "The whole flow"} · ${clock(startedAt)}`,
+      `${node ?? "The whole flow"} · ${clock(startedAt)} · `,
+      h("span.mono", id),
       rerunOf && [
         " · keeps the scored cases of ",
         h("a.mono", { href: href(["evaluate", "history", rerunOf]) }, rerunOf),
@@ -95,13 +101,14 @@ function unscoredNotice(evaluation) {
 }
 
 function byEvaluator({ scores, evaluator_counts: counts }) {
+  const names = Object.keys(scores);
+  const failures = ["Evaluator failed", (name) => count(counts[name].errors), "number"];
   const columns = [
     ["Evaluator", (name) => name, "wide"],
     ["Score", (name) => meter(scores[name], !counts[name].errors)],
     ["Scored", (name) => count(counts[name].scored), "number"],
-    ["Failed", (name) => count(counts[name].errors), "number"],
+    ...(names.some((name) => counts[name].errors) ? [failures] : []),
   ];
-  const names = Object.keys(scores);
   return names.length > 0 && card("By evaluator", table(columns, names));
 }
 

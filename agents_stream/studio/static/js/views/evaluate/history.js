@@ -7,8 +7,6 @@ import { clock, compact, cost, duration, plural, tokensOf } from "../../ui/forma
 import { button, card, empty, table } from "../../ui/widgets.js";
 import { badgesOf, baselineOf, fileOf, isComplete, meter, scoredText } from "./scores.js";
 
-export { evaluationView } from "./evaluation.js";
-
 export async function historyView() {
   const stored = await api.get("evaluations");
   if (!stored.length)

@@ -3,19 +3,22 @@
 import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
 import { nodeNames } from "../../flow/structure.js";
-import { go } from "../../routes.js";
+import { go, href } from "../../routes.js";
 import { fill, h, redraw } from "../../ui/dom.js";
 import { count, plural } from "../../ui/format.js";
 import { dialog, toast } from "../../ui/overlays.js";
-import { button, notice, prose, select } from "../../ui/widgets.js";
+import { button, linkButton, notice, prose, select } from "../../ui/widgets.js";
 import { agentsIn, askForPrompt } from "./prompt.js";
 import { baselineOf, pathOf } from "./scores.js";
 
 let [awaited, refresh] = [null, () => {}];
 
+const place = () => location.hash.split("?")[0];
+
 /** The job's evaluation opens once it is stored, or else the `trial` beside it. */
 export async function startJob(path, body, trial) {
-  awaited = { id: (await api.post(path, body)).id, trial };
+  const from = place();
+  awaited = { id: (await api.post(path, body)).id, trial, from };
   refresh();
 }
 
@@ -80,8 +83,18 @@ function realToolsChoice() {
 }
 
 export function jobList(signal) {
-  const element = h(".banners");
+  const [underWay, finished] = [h(".banners"), h(".banners")];
   const banners = new Map();
+
+  /** A user who has turned to other work gets a link, and stays there. */
+  async function openResult(job) {
+    const { trial, from } = awaited;
+    awaited = null;
+    const address = await addressOf(job, trial);
+    const isWaiting = [from, href(["evaluate", "history"])].includes(place());
+    if (isWaiting && !document.querySelector("dialog[open]")) go(...address);
+    else fill(finished, finishedBanner(job, address));
+  }
 
   async function load() {
     const jobs = await api.get("evaluation-jobs");
@@ -94,28 +107,26 @@ export function jobList(signal) {
       banners.get(job.id).show(job);
     }
     redraw(
-      element,
+      underWay,
       open.map(({ id, error }) => [id, error]),
       () => open.map((job) => (job.error ? failureBanner(job) : banners.get(job.id).element)),
     );
   }
 
   refresh = poll(signal, 0.7, load);
-  return element;
+  return [underWay, finished];
 }
 
-async function openResult({ evaluation: id, is_trial: isTrial }) {
-  const { trial } = awaited;
-  awaited = null;
-  if (trial) return go(["evaluate", "history", trial], { before: id });
+async function addressOf({ evaluation: id, is_trial: isTrial }, trial) {
+  if (trial) return [["evaluate", "history", trial], { before: id }];
   const stored = isTrial ? await api.get("evaluations") : [];
-  const before =
-    isTrial &&
-    baselineOf(
-      stored.find((each) => each.id === id),
-      stored,
-    )?.id;
-  go(["evaluate", "history", id], { before });
+  const own = stored.find((each) => each.id === id);
+  return [["evaluate", "history", id], { before: own && baselineOf(own, stored)?.id }];
+}
+
+function finishedBanner({ data_set: name }, address) {
+  const opening = linkButton("Show the results", href(...address));
+  return notice("good", `The evaluation of ${name} is stored.`, opening);
 }
 
 function failureBanner({ id, data_set: name, error }) {
@@ -127,7 +138,7 @@ function progressBanner({ id, data_set: name, total, is_trial: isTrial }) {
   const [text, progress] = [h("p"), h("progress", { max: total, "aria-label": "Cases done" })];
 
   async function stop() {
-    if (awaited?.id !== id) awaited = { id };
+    awaited = { ...(awaited?.id === id && awaited), id, from: place() };
     const { evaluation, error } = await api.post(`evaluation-jobs/${id}/stop`);
     if (!evaluation && !error) toast("Stopped before any case had finished. Nothing was stored.");
     refresh();

@@ -6,11 +6,17 @@ import { badge } from "../../ui/widgets.js";
 
 export const pathOf = ({ id }) => `evaluations/${encodeURIComponent(id)}`;
 export const fileOf = (evaluation) => evaluation.data_set.split(/[/\\]/).at(-1);
-export const signed = (number) => `${number < 0 ? "−" : "+"}${Math.abs(number).toFixed(2)}`;
+export const scopeOf = (each) => `${fileOf(each)} on ${each.node ?? "the whole flow"}`;
 export const isComplete = ({ counts }) => !counts.errors && !counts.stopped;
 
 /** Among hundreds of cases, one wrong answer must not be rounded to a full score. */
 export const scoreText = (value) => score(value > 0.99 && value < 1 ? 0.99 : value);
+
+/** A small difference gets a third digit, or a regression could read as −0.00. */
+export function signed(number) {
+  const size = Math.abs(number);
+  return `${number < 0 ? "−" : "+"}${size.toFixed(size > 1e-9 && size < 0.005 ? 3 : 2)}`;
+}
 
 /** A mean that leaves cases out has no colour, since it may be far from the truth. */
 export function meter(value, isWhole = true) {

@@ -15,7 +15,9 @@ const TITLES = {
   none: "Nothing",
   name: "The case's ID",
   behaviour: "Expected behaviour, in words",
-  expected: "Expected output",
+  expected: "The whole expected output",
+  "input.": "An input field named…",
+  "expected.": "An expected field named…",
 };
 const DECIMAL_MARKS = [
   ["", "As the file shows"],
@@ -68,18 +70,17 @@ export function askToUpload(node, dropped) {
       fill(outcome, notice("bad", error.message));
     }
     outcome.ariaBusy = null;
+    // A problem may ask for one of these options by its flag.
+    reading.open ||= /--(decimal|sheet|encoding)/.test(outcome.textContent);
   }
 
   function drawMapping({ columns, targets: offered }) {
     targets = columns.map((column) => column.target);
-    function choice(column, index) {
-      const all = new Set([...offered.slice(0, -1), `input.${column.name}`, column.target, "none"]);
-      const options = [...all].map((each) => [each, titleOf(each)]);
-      return select(`Use ${column.name} as`, options, column.target, (target) => {
+    const choice = (column, index) =>
+      targetChoice(column, offered, (target) => {
         targets[index] = target;
         preview();
       });
-    }
     const cells = (column) => column.cells.map((cell) => cell || NONE).join("  ·  ");
     const head = [
       ["Column", (column) => h("strong", column.name), "short"],
@@ -94,6 +95,7 @@ export function askToUpload(node, dropped) {
     Object.assign(options, changes);
     targets = [];
     fill(mapping);
+    fill(outcome, file && h("p.muted", `Reading ${file.name}…`));
     if (file) preview();
   }
 
@@ -126,6 +128,16 @@ export function askToUpload(node, dropped) {
   });
   const flagged = (label, flag, control) =>
     labelled([label, " ", h("small", h("code", flag))], control);
+  const reading = h(
+    "details",
+    h("summary.help", "How to read the file…"),
+    h(
+      ".columns.read-options",
+      flagged("Decimal mark", "--decimal", decimal),
+      flagged("Sheet", "--sheet", sheet),
+      flagged("Encoding", "--encoding", textOption("encoding", "As the file shows")),
+    ),
+  );
   const body = [
     h(
       "label.choice.drop-zone",
@@ -147,16 +159,7 @@ export function askToUpload(node, dropped) {
     ),
     mapping,
     outcome,
-    h(
-      "details",
-      h("summary.help", "How to read the file…"),
-      h(
-        ".columns.read-options",
-        flagged("Decimal mark", "--decimal", decimal),
-        flagged("Sheet", "--sheet", sheet),
-        flagged("Encoding", "--encoding", textOption("encoding", "As the file shows")),
-      ),
-    ),
+    reading,
   ];
   const element = dialog("Upload cases", body, {
     confirm: "Create the data set",
@@ -165,6 +168,34 @@ export function askToUpload(node, dropped) {
   });
   Object.assign(element, dropTarget(take));
   if (dropped) take(dropped);
+}
+
+/** A field that the flow doesn't declare is named in a box below the choice. */
+function targetChoice(column, offered, set) {
+  const undeclared = offered.includes("expected") ? ["input.", "expected."] : ["input."];
+  const [, ownKind, ownName] = offered.includes(column.target)
+    ? []
+    : column.target.match(/^(\w+\.)(.*)$/s);
+  const options = [...offered.slice(0, -1), ...undeclared, "none"].map((each) => [
+    each,
+    titleOf(each),
+  ]);
+  const choice = select(`Use ${column.name} as`, options, ownKind ?? column.target, change);
+  const name = h("input", {
+    "aria-label": `Field for ${column.name}`,
+    value: ownName ?? column.name,
+    hidden: !ownKind,
+    spellcheck: "false",
+    onchange: change,
+  });
+
+  function change() {
+    name.hidden = !undeclared.includes(choice.value);
+    name.value = name.value.trim() || column.name;
+    set(name.hidden ? choice.value : choice.value + name.value);
+  }
+
+  return [choice, name];
 }
 
 function titleOf(target) {
