@@ -5,6 +5,7 @@ Only `check` uses this. What a run must carry goes by `references.py`, which err
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 from tree_sitter import Node
 
@@ -68,28 +69,41 @@ class Aliases:
             found += [path] * (node.type in _STEPS)
             if self._is_tested(node):
                 tested.add(path.text)
-        changed = self._changed()
-        for read in found:
-            if not any(_starts_with(read, each) for each in changed):
-                yield replace(read, has_fallback=read.has_fallback or read.text in tested)
+        for read in filter(self._is_unchanged, found):
+            yield replace(read, has_fallback=read.has_fallback or read.text in tested)
 
-    def comparisons(self) -> Iterator[tuple[Reference, str]]:
-        """Yield each path that is compared with a string, and that string."""
-        syntax, changed = self._syntax, self._changed()
-        pairs = [
-            (part(node, one), part(node, other))
+    def unchanged_path(self, node: Node) -> Reference | None:
+        """Like `path_of`, but None if the script may have put a value of its own there."""
+        path = self.path_of(node)
+        return path if path and self._is_unchanged(path) else None
+
+    def comparisons(self) -> Iterator[tuple[Reference, Node, bool]]:
+        """Yield each path that is tested for equality, the other side, and whether strictly."""
+        syntax = self._syntax
+        tests = [
+            (part(node, one), part(node, other), operator(node) in ("===", "!=="))
             for node in syntax.of_type("binary_expression")
             if operator(node) in ("==", "===", "!=", "!==")
             for one, other in (("left", "right"), ("right", "left"))
         ]
-        pairs += [
-            (part(syntax.parent(syntax.parent(case)), "value"), part(case, "value"))
+        tests += [
+            (part(syntax.parent(syntax.parent(case)), "value"), part(case, "value"), True)
             for case in syntax.of_type("switch_case")
         ]
-        for subject, literal in pairs:
-            value, path = plain_string(literal), self.path_of(subject)
-            if value is not None and path and not any(_starts_with(path, p) for p in changed):
-                yield replace(path, line=line_of(literal)), value
+        tests += [
+            (subject, item, True)
+            for call in syntax.of_type("call_expression")
+            if method_called(call) == "includes"
+            and (choices := part(part(call, "function"), "object")).type == "array"
+            for subject in children(part(call, "arguments"))[:1]
+            for item in children(choices)
+        ]
+        for subject, other, is_strict in tests:
+            if path := self.unchanged_path(subject):
+                yield path, other, is_strict
+
+    def _is_unchanged(self, path: Reference) -> bool:
+        return not any(_starts_with(path, each) for each in self._changed)
 
     def _is_tested(self, node: Node) -> bool:
         """Whether the script allows for this value to be missing."""
@@ -100,6 +114,7 @@ class Aliases:
         is_condition = parent.child_by_field_name("condition") == node
         return is_chained or is_condition or operator(parent) in ("??", "||", "&&", "!", "typeof")
 
+    @cached_property
     def _changed(self) -> list[Reference]:
         """The paths under which the script may put values of its own."""
         syntax = self._syntax

@@ -58,6 +58,13 @@ def global_names() -> frozenset[str]:
     return frozenset(_engine(Limits()).eval(listing).split(","))
 
 
+@cache
+def members_of(value: str) -> tuple[str, ...]:
+    """The names of the properties, inherited ones too, of an expression such as `[]` or `Math`."""
+    listing = "const all = (o) => o ? [...Object.getOwnPropertyNames(o), ...all(o.__proto__)] : []"
+    return tuple(_engine(Limits()).eval(f"{listing}; all(Object({value})).join()").split(","))
+
+
 def is_truthy(constant: str) -> bool | None:
     """Evaluate an expression that names nothing. Returns None if it throws."""
     try:

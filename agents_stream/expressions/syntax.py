@@ -52,6 +52,10 @@ class Syntax:
         found = (self._declared.get((scope, text(name))) for scope in self._scopes[name])
         return next(filter(None, found), [])
 
+    def function_around(self, node: Node) -> Node:
+        """The innermost function that holds the node, or else the root."""
+        return _function_in(self._scopes[node])
+
     def locals_at(self, node: Node) -> list[str]:
         return [name for scope, name in self._declared if scope in self._scopes[node]]
 

@@ -1,5 +1,6 @@
 """Checks a flow's JavaScript: its syntax, and that what it reads will be there."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -123,9 +124,14 @@ class ExpressionCheck:
 
 
 def _explain_syntax(script: Script, line: int, cause: str) -> str:
+    if not script.source.strip():
+        return "the expression is empty. Write one, or remove it"
     problem = f"JavaScript syntax error: {cause.removeprefix('SyntaxError: ')}"
-    if odd := look_alike_in("".join(script.body.split("\n")[line : line + 1])):
+    written = "".join(script.body.split("\n")[line : line + 1])
+    if odd := look_alike_in(written):
         return f"{problem}. This line has a {odd}. If that is not in a text, type it again plain"
+    if re.search(r"\bawait\s", written):
+        return f"{problem}. Nothing can be awaited here. Use a node or a tool for I/O"
     return f"{problem}. To compare, write `==`" if "invalid assignment" in cause else problem
 
 
@@ -138,13 +144,15 @@ def _walk(schema: Schema, reference: Reference, start: int) -> tuple[str, bool] 
         elif schema.get("type") in ("string", "number", "integer", "boolean", "array"):
             if key == "length":
                 return None
-            return f"a value of type {schema['type']} has no field '{key}'. Remove it", True
+            fix = "Did you mean 'length'?" if closest(key, ["length"], 0.75) else "Remove it"
+            return f"a value of type {schema['type']} has no field '{key}'. {fix}", True
         elif not fields and schema.get("additionalProperties") is not False:
             return None
         elif key in (fields := fields or {}):
             schema = fields[key] if isinstance(fields[key], dict) else {}
         elif "output" in fields and start == 1 and key == reference.keys[1]:
-            return f"a node's fields are under `output`. Write .output.{key}", True
+            fix = ".output in place of n8n's .json" if key == "json" else f".output.{key}"
+            return f"a node's fields are under `output`. Write {fix}", True
         elif schema.get("additionalProperties") is False:
             return f"there is no field '{key}'. {suggest(key, fields)}", True
         elif meant := closest(key, fields, cutoff=0.75):

@@ -31,6 +31,7 @@ from agents_stream.flow.scopes import Scopes
 from agents_stream.flow.settings import FlowSettings
 from agents_stream.flow.stored import StoredCopy
 from agents_stream.flow.switch_check import switch_warnings
+from agents_stream.flow.template_check import template_warnings
 from agents_stream.flow.tool_check import tool_warnings
 from agents_stream.flow.version import Content, version_of
 from agents_stream.nodes.base import KeyPath, Node
@@ -379,6 +380,8 @@ class _Loader:
         for script in self._reading.scripts:
             check.check(script)
             reads[scopes.owner_of(script.place.path)] += script.references
+        for path, problem in template_warnings(self._reading.templates, scopes):
+            self._warn(path, problem)
         return reads
 
     def _check_connectors(self, settings: FlowSettings) -> None:

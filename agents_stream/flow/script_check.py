@@ -1,16 +1,18 @@
 """Warns of JavaScript that is valid, but can't do what it says."""
 
+import re
 from collections.abc import Iterator
 
-from agents_stream.core.fields import Schema
-from agents_stream.core.wording import clip, suggest
+from agents_stream.core.wording import clip
 from agents_stream.expressions.aliases import Aliases
 from agents_stream.expressions.conditions import fixed_truth, mistaken_assignments, tested_by
-from agents_stream.expressions.expression import Condition, Script
-from agents_stream.expressions.references import Reference
-from agents_stream.expressions.syntax import Syntax, line_of, part, text
+from agents_stream.expressions.expression import Condition, Expression, Script
+from agents_stream.expressions.syntax import Syntax, line_of, operator, part, text
 from agents_stream.flow.scopes import Scopes
+from agents_stream.flow.type_check import hopeless_comparisons, unknown_methods
 from agents_stream.flow.unknown_names import advice_for
+
+_TEMPLATE = re.compile(r"\{\{\s*(\$(?:vars|item)\b[\w.]*)\s*\}\}")
 
 
 def script_warnings(
@@ -25,9 +27,13 @@ def script_warnings(
     for node in mistaken_assignments(syntax, is_condition=is_condition):
         subject = clip(text(part(node, "left")), 80)
         yield line_of(node), f"`=` assigns to {subject}. To compare, write `==`"
-    for read, value in aliases.comparisons():
-        if (labels := _labels_of(read, names)) and value not in labels:
-            yield read.line, f"{read.text} is never '{clip(value, 80)}'. {suggest(value, labels)}"
+    for node in syntax.of_type("binary_expression"):
+        if operator(node) == "in" and part(node, "right").type == "array":
+            yield line_of(node), "`in` tests a list's indexes. Write `[…].includes(value)`"
+    yield from hopeless_comparisons(aliases, names)
+    yield from unknown_methods(syntax, aliases, names)
+    if not isinstance(script, Expression):
+        yield from _body_warnings(syntax)
     # For an input or a wait, a plain `false` takes no event. A switch warns of it itself.
     is_meant = script.source.strip() == "false"
     if is_condition and not is_meant and fixed_truth(tested_by(syntax)) is False:
@@ -35,12 +41,13 @@ def script_warnings(
         yield 0, f"this never holds, whatever the data. {fix}"
 
 
-def _labels_of(read: Reference, names: dict[str, Schema]) -> list[str]:
-    """The only values that a path can have, if it is declared as a choice of strings."""
-    schema = names.get(read.name)
-    for key in read.keys:
-        if not isinstance(schema, dict):
-            break
-        schema = schema.get("items") if key == 0 else schema.get("properties", {}).get(key)
-    labels = schema.get("enum", []) if isinstance(schema, dict) else []
-    return labels if all(isinstance(label, str) for label in labels) else []
+def _body_warnings(syntax: Syntax) -> Iterator[tuple[int, str]]:
+    endings = syntax.of_type("return_statement", "throw_statement")
+    if not any(syntax.function_around(each) == syntax.root for each in endings):
+        yield 0, "the script returns nothing, so a run fails here. End it with `return {…}`"
+    for node in syntax.of_type("string_fragment"):
+        if found := _TEMPLATE.search(text(node)):
+            yield (
+                line_of(node),
+                f"a script fills in no `{{{{ }}}}`. Write {found[1]}, with no quotes",
+            )

@@ -11,7 +11,7 @@ _NO_IO = "Here JavaScript has no I/O, timers or modules. Use a node or a tool fo
 _N8N = {
     ("$json", "$input", "$data", "$binary"): "{previous}",
     ("$", "$node", "$items", "$prevNode"): "$vars.<node>.output, such as {previous}",
-    ("$now", "$today"): "new Date()",
+    ("$now", "$today", "DateTime"): "new Date()",
     ("$env", "$secrets"): "${{VARIABLE}}, outside the JavaScript",
     ("$execution",): "$metadata.run_id",
     ("$workflow",): "$metadata.flow",
@@ -26,6 +26,7 @@ _OF_OTHER_HOSTS = {
         "QuickJS has the language's own objects, but not those of Node.js or browsers. Do "
         "without it, or use a `python` tool"
     ),
+    ("items", "item"): "Read a node's data as $vars.<node>.output, and loop with a for_each",
     ("None", "nil"): "Write null",
 }
 

@@ -14,6 +14,8 @@ SORT = {
     "prompt": "Sort it.",
     "outputs": {
         "category": {"type": "string", "enum": ["billing", "card"]},
+        "urgent": "boolean",
+        "count": "integer",
         "lines": {"type": "array", "items": {"type": "object", "properties": {"amount": {}}}},
     },
     "next": "b",
@@ -37,6 +39,11 @@ def prompt(text, **keys):
 
 def switch(*tests, **keys):
     return {"type": "switch", "cases": [{"when": test, "next": "c"} for test in tests], **keys}
+
+
+def loop(items):
+    body = {"one": {"type": "script", "code": "return 1"}}
+    return {"type": "for_each", "items": items, "nodes": body, "next": "c"}
 
 
 def said(flow):
@@ -82,6 +89,24 @@ WRONG = [
     (switch(f"'{{{{ {CATEGORY} }}}}' == 'card'"), "this never holds"),
     (switch(f"{CATEGORY} == 'card'", f"{CATEGORY} == 'card'"), "has the same test"),
     (switch(f"{CATEGORY} == 'card' || 'billing'", default="c"), "no run gets to `default`"),
+    (switch(f"['card', 'biling'].includes({CATEGORY})"), "is never 'biling'"),
+    (switch(f"{CATEGORY} in ['card']"), "Write `[…].includes(value)`"),
+    (switch("$vars.a.output.urgent == 'true'"), "is never 'true'. Its type is boolean"),
+    (switch("$vars.a.output.count === '120'"), "is never '120'. Its type is integer"),
+    (switch("$vars.start.output.text === 120"), "is never 120. Its type is string"),
+    (switch("$vars.a.output == 'card'"), "Compare one of its fields"),
+    (switch(f"{CATEGORY}.contains('card')"), "no method 'contains', so a run fails here. Did you mean 'includes'?"),
+    (prompt(f"{{{{ {CATEGORY}.toUppercase() }}}}"), "Did you mean 'toUpperCase'?"),
+    (script("const {lines} = $vars.a.output; return lines.first()"), "lines has no method 'first'"),
+    (script("return Math.rond(1)"), "Did you mean 'round'?"),
+    (script("return items.map((each) => each.json)"), "loop with a for_each"),
+    (script("[1].map((each) => { return each })"), "the script returns nothing"),
+    (script(f"return {{topic: '{{{{ {CATEGORY} }}}}'}}"), f"Write {CATEGORY}, with no quotes"),
+    (prompt(f"={{{{ {CATEGORY} }}}}"), "the `=` is sent as text"),
+    (prompt(f"It is ${{{CATEGORY}}}."), f"For its value, write {{{{ {CATEGORY} }}}}"),
+    (loop("$vars.a.output.lines"), "write {{ $vars.a.output.lines }}"),
+    (loop("{{ $vars.start.output.text }}"), "this is of type string"),
+    (loop("[{{ $vars.a.output.count }}]"), "Write a list"),
     (switch(False), "this never holds"),
     (switch(True, f"{CATEGORY} == 'card'"), "no run gets to a later case"),
     (
@@ -108,6 +133,16 @@ RIGHT = [
     script("return $vars.a.output.lines.map((line, index) => line.note + index.x)"),
     script("return " + "+".join(["$vars.start.output.text"] * 1200) + ".length"),
     switch(f"{{{{ {CATEGORY} == 'card' }}}}", "(m = $vars.start.output.text.match(/x/)) && m[0]", True),
+    switch("$vars.a.output.count == '120'", "$vars.a.output.urgent === true", "$vars.a.output.count !== 1.0", f"{CATEGORY} !== null"),
+    script("const {lines, count} = $vars.a.output; return [lines.at(-1).amount.any(), count.toFixed(), lines.hasOwnProperty(0), lines.first?.()]"),
+    script("Array.prototype.first = function () { return this[0] }; return $vars.a.output.lines.first()"),
+    script("const o = $vars.a.output; o.category = [1]; o.category.push(2); return o.category === 1"),
+    script("const Math = {rond: () => 1}; return Math.rond() + '{{ name }}'"),
+    script("throw new Error('never')"),
+    prompt("=SUM({{ $vars.a.output.count }}) costs $items or $item.price. {{ '$vars.a.output' }}"),
+    loop("{{ $vars.a.output.lines }}"),
+    loop("{{ $vars.start.output.text.split(',') }}"),
+    loop(["a", "{{ $vars.start.output.text }}"]),
     switch("Math.random() < 0.5", "Math.random() < 0.5", default="c"),
 ]  # fmt: skip
 
@@ -144,14 +179,27 @@ def test_a_warning_has_its_own_line_and_the_names_of_its_place(flow_file):
     assert "Write $item." in second.message
 
 
-def test_an_assignment_that_is_no_javascript_gets_the_same_fix():
-    with pytest.raises(FlowError, match="To compare, write `==`"):
-        flow_with(switch(f"$vars.start.output.text && {CATEGORY} = 'card'"))
+@pytest.mark.parametrize(
+    ("node", "fix"),
+    [
+        (switch(f"$vars.start.output.text && {CATEGORY} = 'card'"), "To compare, write `==`"),
+        (switch(""), "the expression is empty"),
+        (script("return await later()"), "Nothing can be awaited"),
+        (prompt("{{ $vars.a.json.category }}"), "Write .output in place of n8n's .json"),
+        (prompt("{{ $vars.a.output.lines.lenght }}"), "Did you mean 'length'"),
+    ],
+)
+def test_a_slip_that_is_an_error_gets_its_fix(node, fix):
+    with pytest.raises(FlowError, match=fix):
+        flow_with(node)
 
 
 def test_a_written_credential_is_warned_of_and_never_repeated(flow_file):
     call = {"type": "http", "url": "http://shop/x", "headers": {"X-Api-Key": "s3cr3t-value"}}
-    nodes = {"shop": call | {"next": "nowhere"}, "code": {"type": "script", "code": f"'{KEY}'"}}
+    nodes = {
+        "shop": call | {"next": "nowhere"},
+        "code": {"type": "script", "code": f"return '{KEY}'"},
+    }
     with pytest.raises(FlowError) as caught:  # a flow with errors can be saved too
         load_flow(flow_file(f"nodes: {json.dumps(nodes)}", api_key=KEY))
     fixes = {problem.path[-1]: problem.message for problem in caught.value.problems}
