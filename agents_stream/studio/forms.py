@@ -152,7 +152,7 @@ class _Describer:
         keys = [
             Key(
                 name=field.alias or name,
-                description=_plain(field.description or ""),
+                description=_plain(" ".join((field.description or "").split())),
                 required=field.is_required(),
                 default=_default_of(field),
                 shared=name in inherited,
@@ -161,7 +161,7 @@ class _Describer:
             for name, field in kind.model_fields.items()
             if name != omit
         ]
-        return Form(description=inspect.cleandoc(kind.__doc__ or ""), keys=keys)
+        return Form(description=_plain(inspect.cleandoc(kind.__doc__ or "")), keys=keys)
 
     def _shape(self, annotation: Any) -> Shape:
         origin, arguments = get_origin(annotation), get_args(annotation)
@@ -212,8 +212,12 @@ class _Describer:
 
 
 def _plain(markdown: str) -> str:
-    """The text on one line, with each link replaced by the path of its page."""
-    return re.sub(r"\[[^]]+\]\(([\w#.-]+)\)", r"docs/\1", " ".join(markdown.split()))
+    """Replaces each link by its text, or after "See" by the path of its page."""
+    return re.sub(
+        r"([Ss]ee\s)?\[([^]]+)\]\(([\w#.-]+)\)",
+        lambda link: f"{link[1]}docs/{link[3]}" if link[1] else link[2],
+        markdown,
+    )
 
 
 def _default_of(field: FieldInfo) -> Json:

@@ -49,7 +49,9 @@ async def test_a_preview_follows_the_typing_and_the_chosen_sample(
 
     await choose("Run T-1")
     await button(page, "Use it").click()
-    await expect(preview).to_contain_text(re.compile('4 for lost card"?On run T-1'))
+    await expect(preview).to_contain_text(re.compile("^4 for lost cardOn run T-1"))
+    await field(page, "Prompt").fill("{{ $vars.count.output }}")
+    await expect(preview).to_contain_text('"{"words":2}"')
     await field(page, "Prompt").fill("{{ $vars.count.output.wrds }}")
     await expect(preview).to_contain_text("{{ $vars.count.output.wrds }} is undefined in this run")
 

@@ -46,6 +46,15 @@ async def test_a_title_that_is_still_being_typed_is_saved(studio, page, flow_fil
     await save(page)
     assert list(nodes_in(flow)) == ["first", "last"] and "!" in nodes_in(flow)["last"]["prompt"]
 
+    # The click that applies a title also does its own work, once.
+    await field(page, "Node name").fill("shop")
+    await button(page, "Add to Headers").click()
+    await expect(field(page, "Name of the header")).to_have_count(3)
+    await field(page, "Node name").fill("store")
+    await button(page, "Duplicate shop").click()
+    await save(page)
+    assert list(nodes_in(flow)) == ["store", "store_2", "last"]
+
 
 async def test_what_cannot_be_applied_stops_the_save(studio, page, flow_file):
     before = (flow := flow_file(FLOW)).read_text()
@@ -112,7 +121,9 @@ async def test_valid_is_said_only_of_what_was_checked(studio, page, flow_file):
     page.refusals.add(503)
     await checking.fulfill(status=503, json={"detail": "Not now."})
     await button(page, "Not checked: try again").click()
-    await expect(button(page, "1 error")).to_be_visible()
+    await button(page, "1 error").click()
+    await button(page, "Show").click()
+    await expect(field(page, "Prompt")).to_be_focused()
 
 
 async def test_a_rename_beside_a_new_node_keeps_the_comments(studio, page, flow_file):
@@ -121,8 +132,11 @@ async def test_a_rename_beside_a_new_node_keeps_the_comments(studio, page, flow_
     await page.keyboard.press("Enter")
     await button(page, "ask").click()
     await button(page, "Add node").click()
+    await expect(page.get_by_text("next event of the run's conversation.")).to_be_visible()
     await field(page.get_by_role("dialog"), "Name").fill("think")
+    await page.get_by_role("radio", name="Escalation").check()
     await button(page, "Add").click()
+    await expect(button(page, "Valid")).to_be_visible()
     await save(page)
     assert list(nodes_in(flow)) == ["ask", "think", "reply"]
     assert "  # Answers.\n  reply: {type: agent, prompt: Hello.}\n" in flow.read_text()

@@ -21,6 +21,7 @@ const STARTERS = {
   // A switch needs a case. This one takes no run until it is given a condition.
   switch: { cases: [{ when: "false", next: [] }] },
   delay: { for: "1m" },
+  escalation: { args: { question: "May this run go on?" } },
   for_each: { items: [], nodes: {} },
   published_agent: { type: "agent", name: "" },
 };

@@ -1,5 +1,6 @@
-// Carries the cursor and the open cards over to a form that is drawn anew.
+// Carries the cursor, the open cards and a click over to a form that is drawn anew.
 
+const CONTROLS = "a, button, select, summary, [type=checkbox]";
 const pathOf = (element) => element.closest("[data-path]")?.dataset.path ?? "";
 const nameOf = (element) => `${pathOf(element)} ${element.tagName} ${element.ariaLabel}`;
 
@@ -21,4 +22,23 @@ export function keepState(root, focused = document.activeElement) {
     twin?.focus({ preventScroll: true });
     twin?.setSelectionRange?.(selectionStart, selectionEnd);
   };
+}
+
+/**
+ * A browser drops a click whose control is replaced between press and release. This gives it to the
+ * control that has taken its place, which has the same label or the one that `relabelled` gives.
+ */
+export function finishClick(relabelled) {
+  const pressed = [...document.querySelectorAll(`:is(${CONTROLS}):active`)].at(-1);
+  if (!pressed) return;
+  const labelOf = (control) => control.ariaLabel ?? control.textContent;
+  const labels = [labelOf(pressed), relabelled(labelOf(pressed))];
+
+  function finish({ target, button }) {
+    const twin = target.closest(CONTROLS);
+    if (button || pressed.isConnected || !twin || !labels.includes(labelOf(twin))) return;
+    if (twin.matches("select")) twin.showPicker?.();
+    else twin.click();
+  }
+  addEventListener("mouseup", finish, { once: true });
 }

@@ -65,11 +65,14 @@ const unquoted = (key) => (key.startsWith("[") ? JSON.parse(key)[0] : key);
 function outcome({ value, error, unknown, isWaiting }) {
   if (isWaiting) return null;
   if (error || unknown) return h("p.outcome", prose(error ?? unknown));
-  // Text that reads as another type is quoted, so that "120" is not taken for 120.
-  const isPlain = typeof value === "string" && !/^\s*([-\d[{]|(true|false|null)?\s*$)/.test(value);
+  if (typeof value === "string")
+    return h("pre.outcome", isMisleading(value) ? `"${value}"` : value);
   const isShort = JSON.stringify(value).length < 50;
-  return h("pre.outcome", isPlain ? value : JSON.stringify(value, null, isShort ? 0 : 2));
+  return h("pre.outcome", JSON.stringify(value, null, isShort ? 0 : 2));
 }
+
+/** Whether text would be taken for nothing or for another type, as "120" for 120. */
+const isMisleading = (text) => /^\s*(-?\d[\d.e+-]*|true|false|null|\[.*\]|\{.*\})?\s*$/s.test(text);
 
 function refreshSoon(ms, { resets = true } = {}) {
   if (resets) for (const field of fields) field.reset();

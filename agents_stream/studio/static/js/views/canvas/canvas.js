@@ -90,7 +90,7 @@ function editing(first, signal) {
     note(selected ? ["canvas", selected] : ["canvas"]);
     graph.select(selected);
     inspector.show(selected);
-    if (key && selected === name) openField(inspector.element, [...node.path, ...key]);
+    if (key && selected === name) openField(inspector.element, [...(node?.path ?? []), ...key]);
   }
 
   function draw() {

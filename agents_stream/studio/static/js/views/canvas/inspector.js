@@ -7,7 +7,7 @@ import { namesAt } from "../../flow/names.js";
 import { START, asObject, findNode, graphOf, ownerOf, valueAt } from "../../flow/structure.js";
 import { catalog, reshaped, shapeOf, without } from "../../forms/catalog.js";
 import { formEditor } from "../../forms/form.js";
-import { keepState } from "../../forms/keeping.js";
+import { finishClick, keepState } from "../../forms/keeping.js";
 import { showProblems } from "../../forms/problems.js";
 import { firstInvalid, isApplied, validated } from "../../forms/validity.js";
 import { href } from "../../routes.js";
@@ -175,10 +175,9 @@ function nodeHeader({ name, type, path }) {
 
   function onblur({ relatedTarget: next }) {
     if (!isRenaming() || firstInvalid(element)) return;
-    // The graph is drawn anew under the pointer, so the click that is under way would be lost.
-    const pressed = next?.matches(":hover") && next.closest("[data-node]")?.dataset.node;
+    const fresh = title.value.trim();
+    finishClick((label) => label.replaceAll(name, fresh));
     rename(next);
-    if (pressed && pressed !== name) select(pressed);
   }
 
   title = h("input.title.grow", {

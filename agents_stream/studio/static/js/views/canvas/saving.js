@@ -15,7 +15,11 @@ export function createSaving(select) {
   const saving = button("Save", save, { kind: "primary", title: "Ctrl+S" });
 
   function showProblems() {
-    const open = ({ path }) => (shown.close(), select(ownerOf(graphOf(draft.content), path)?.name));
+    function open({ path }) {
+      const node = ownerOf(graphOf(draft.content), path);
+      shown.close();
+      select(node?.name, path.slice(node?.path.length));
+    }
     const shown = dialog("Problems", problemList(draft.problems, open), { wide: true });
   }
 
