@@ -62,23 +62,29 @@ _NOT_CONTENT = (
 )
 
 
+def redactor_of(flow: Flow, found: RunContext | Step | Matches | None) -> Redactor:
+    """Return the redactor for the flow's traces, given what a run's guardrails have found."""
+    return Redactor(flow.settings.traces.content, found, _labels_of(flow))
+
+
 def cause_of(flow: Flow, context: RunContext | None, code: str, message: str, node: str) -> Cause:
     if code == CANCELLED and message.startswith(CANCELLED_BY):  # an operator's words, not the run's
         return Cause(code=code, message=message[:MAX_MESSAGE], node=node)
-    redactor = Redactor(flow.settings.traces.content, context, _labels_of(flow))
-    return Cause(code=code, message=redactor.text(message, MAX_MESSAGE), node=node)
+    return Cause(
+        code=code, message=redactor_of(flow, context).text(message, MAX_MESSAGE), node=node
+    )
 
 
 def trace_of_step(flow: Flow, step: Step, status: Json, output: Json, cause: Cause | None) -> Trace:
     context, whole = step.context, step.spans[0]
-    redactor = Redactor(flow.settings.traces.content, step, _labels_of(flow))
+    redactor = redactor_of(flow, step)
     if cause or whole.error:
         whole.error = cause.message if cause else None
     id_path, place = flow.settings.input.id, context.place
     event_id = redactor.event_id(context.event_id, id_path)
     if event_id == context.event_id and str(event_id) in step.matched:  # a wrong guess
         matched = {value: kind for value, kind in step.matched.items() if value != str(event_id)}
-        redactor = Redactor(redactor.content, Matches(step.masks, matched), _labels_of(flow))
+        redactor = redactor_of(flow, Matches(step.masks, matched))
     # A wait's output is only links to escalations and child runs.
     shown = output if status == "waiting" else redactor.value(output)
     if step.node == START and id_path and event_id is not None:
@@ -116,7 +122,7 @@ def trace_of_answer(
     context: RunContext | None,
 ) -> Trace:
     """Trace a decision, its refusal or, with no decision, a timeout."""
-    now, redactor = clock.now(), Redactor(flow.settings.traces.content, context)
+    now, redactor = clock.now(), redactor_of(flow, context)
     told: dict[str, Json] = {"timed_out": True}
     if decision:
         told = decision.model_dump(mode="json", include={"outcome", "by", "decided_at"})

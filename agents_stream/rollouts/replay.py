@@ -70,8 +70,13 @@ class Replay:
             flow, window[0], whole, len(runs) - len(whole), count - len(runs), cut_at, cluster
         )
 
-    async def shadow(self, budget: float | None = None) -> AsyncGenerator[RunComparison, None]:
-        """Run the events in this process, with no effects. Raises SetupError."""
+    async def shadow(
+        self, budget: float | None = None, *, masked: bool = False
+    ) -> AsyncGenerator[RunComparison, None]:
+        """Run the events in this process, with no effects. Raises SetupError.
+
+        With `masked`, the comparisons are masked as traces are.
+        """
         left = Budget(len(self.runs), budget)
         services = SharedServices(quotas=KafkaQuotas(self._cluster))
         # Memory must not have learnt the past runs' own answers.
@@ -85,7 +90,8 @@ class Replay:
                     PastRun(run.result, run.records) for run in self.runs[first : first + CHUNK]
                 ]
                 await find_recordings(self._cluster, self.flow, runs)
-                async with aclosing(compare_runs(versions, runs, left, SHADOWS_AT_ONCE)) as found:
+                comparing = compare_runs(versions, runs, left, SHADOWS_AT_ONCE, masked=masked)
+                async with aclosing(comparing) as found:
                     while each := await checking(anext(found, None), *checks):
                         yield each
 

@@ -56,16 +56,17 @@ async def compare_runs(
     budget: Budget,
     at_once: int,
     make_way: Callable[[], Awaitable[None]] | None = None,
+    *,
+    masked: bool = True,
 ) -> AsyncGenerator[RunComparison, None]:
     """Yield each comparison as it is made.
 
-    A deployed shadow gives `make_way`, which is awaited before each run and model call. Its
-    comparisons go to a topic, so they are masked.
+    A deployed shadow gives `make_way`, which is awaited before each run and model call.
     """
 
     async def compare(past: PastRun) -> RunComparison:
         found = await (run := ShadowRun(versions, past, make_way)).compare()
-        return run.masked(found) if make_way else found
+        return run.masked(found) if masked else found
 
     running: set[asyncio.Task[RunComparison]] = set()
     waiting, finished = iter(runs), 0

@@ -21,7 +21,7 @@ from agents_stream.engine.input import SKIPPED, select
 from agents_stream.engine.messages import Effects
 from agents_stream.engine.packing import load, unpack
 from agents_stream.engine.records import Escalation, Result, Trace
-from agents_stream.engine.tracing import HISTORY_ATTRIBUTE, STATE_ATTRIBUTE
+from agents_stream.engine.tracing import HISTORY_ATTRIBUTE, STATE_ATTRIBUTE, redactor_of
 from agents_stream.engine.version import FlowVersion
 from agents_stream.expressions.references import Reference
 from agents_stream.flow.graph import CONVERSATIONS, START
@@ -117,7 +117,7 @@ class ShadowRun:
 
     def masked(self, comparison: RunComparison) -> RunComparison:
         """Shorten and mask a comparison as a trace would be."""
-        redactor = Redactor(content := self._flow.settings.traces.content, self._hidden)
+        redactor = redactor_of(self._flow, self._hidden)
         old, new = (
             e.replace(output=redactor.value(e.output)) for e in (comparison.old, comparison.new)
         )
@@ -126,10 +126,13 @@ class ShadowRun:
             for each in comparison.differences[:_STORED_DIFFERENCES]
         ]
         note = comparison.note and redactor.text(comparison.note)
-        if note and content == "none":
+        if note and redactor.content == "none":
             note = note.partition(": ")[0]  # the rest is the run's data
         event = redactor.value(self._start.output if self._start else None)
-        return comparison.replace(input=event, old=old, new=new, differences=found, note=note)
+        event_id = redactor.event_id(comparison.event_id, self._flow.settings.input.id)
+        return comparison.replace(
+            event_id=event_id, input=event, old=old, new=new, differences=found, note=note
+        )
 
     async def _play(self) -> None:
         runtime, result = self._runtime, self._past.result

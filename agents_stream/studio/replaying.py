@@ -52,7 +52,7 @@ class ReplayJob:
 
     async def _run(self, past: Replay, budget: float | None) -> None:
         try:
-            async with aclosing(past.shadow(budget)) as comparisons:
+            async with aclosing(past.shadow(budget, masked=True)) as comparisons:
                 async for each in comparisons:
                     self.found.append(each)
         except AgentsStreamError as error:

@@ -210,14 +210,31 @@ async def test_other_items_for_a_call_with_effects_are_a_change(compare):
 
 async def test_a_stored_comparison_hides_what_guardrails_matched(compare, model):
     body = """
+    input: {id: id}
     nodes:
       a: {type: agent, prompt: "{{ $vars.start.output.text }}", next: b, guardrails: [{check: pii, entities: [URL], scope: llm, stage: pre, action: mask}]}
       b: {type: script, code: return 'nothing'}
     """
-    event = {"text": "See https://planted.example.org/me"}
+    event = {"id": "planted@example.org", "text": "See https://planted.example.org/me"}
     found = await compare(body, "'nothing'", "$vars.start.output.text", event=event, masked=True)
     assert found.verdict == "changed"
     assert "planted" not in found.model_dump_json()
+
+
+async def test_a_stored_comparison_shows_a_label_that_a_rule_matched(compare, model):
+    model.script = lambda request: answer({"topic": "fraud" if request.prompt == "New" else "card"})
+    body = """
+    nodes:
+      a:
+        type: agent
+        prompt: Old
+        outputs: {topic: {type: string, enum: [card, fraud]}}
+        guardrails: [{check: rule, scope: agent, stage: post, field: topic, matches: "^f.*", action: log}]
+        next: b
+      b: {type: script, code: return $vars.a.output.topic}
+    """
+    found = await compare(body, "Old", "New", masked=True)
+    assert (found.old.output, found.new.output) == ("card", "fraud")
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ async def test_pause_cancel_and_resume(studio, page, flow_file, model, kafka):
     await flow_is(page, "Paused")
     async with Client(flow, kafka.bootstrap) as client:
         doomed, kept = [await client.start({"id": each}) for each in "ab"]
-        await field(page, "ID or key").fill(doomed.run_id)
+        await field(page, "Run ID").fill(doomed.run_id)
         await page.keyboard.press("Enter")
         await confirm(page, "Cancel this run")
         assert (await doomed.result(60)).error.code == "cancelled"
@@ -99,7 +99,8 @@ async def test_deploy_replay_try_and_roll_back(studio, page, flow_file, model, k
     async with Client(flow, kafka.bootstrap) as client:
 
         async def run(*ids):
-            return await asyncio.gather(*(client.run({"id": each}, timeout=60) for each in ids))
+            events = [{"id": each, "from": "ann@example.org"} for each in ids]
+            return await asyncio.gather(*(client.run(event, timeout=60) for event in events))
 
         old = (await run("a", "b"))[0].flow_version
         flow.write_text(flow.read_text().replace("Sort", "File"))
@@ -109,19 +110,31 @@ async def test_deploy_replay_try_and_roll_back(studio, page, flow_file, model, k
         await button(page, "Compare").click()
         await expect(page.get_by_text("2 of 2 runs")).to_be_visible()
         await expect(page.locator(".replayed")).to_have_text(
-            [re.compile("Event b.*Old.*card.*New.*fee")]
+            [re.compile("Event b.*<EMAIL>.*Old.*card.*New.*fee")]
         )
         await button(page, "Add to a data set").click()
         await field(page, "Each case expects").select_option("new")
-        await confirm(page, "Add")
+        await button(page.get_by_role("dialog"), "Add").click()
+        await expect(page.get_by_role("dialog")).to_contain_text(["masking has altered input.from"])
         (case,) = yaml.safe_load(flow.with_name("changed.yaml").read_text())["cases"]
-        assert (case["input"], case["expected"]) == ({"id": "b"}, {"topic": "fee"})
+        assert (case["input"], case["expected"]) == (
+            {"id": "b", "from": "<EMAIL>"},
+            {"topic": "fee"},
+        )
+        await confirm(page, "Close")
         assert (await client.ledger()).received == 2
 
         await page.get_by_role("link", name="Versions", exact=True).click()
         await button(page, "Canary…").click()
         await field(page, "Share of new runs, in %").fill("100")
+        await field(page, "Most failures, in % optional").fill("50")
         await confirm(page, "Start the canary")
+        await button(page, "Change the share…").click()
+        await expect(button(page, "Shadow…")).to_have_count(0)
+        await field(page, "Most failures, in % optional").clear()
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_role("dialog")).to_contain_text("has limits keeps one")
+        await confirm(page, "Cancel")
         (new,) = {each.flow_version for each in await run("c")} - {old}
         await expect(page.locator("th", has_text=new)).to_contain_text("canary")
 
@@ -137,7 +150,7 @@ async def test_deploy_replay_try_and_roll_back(studio, page, flow_file, model, k
         await button(page, "End the canary").click()
         await client.rollouts.rollback()
         page.refusals.add(409)
-        await button(dialog := page.get_by_role("dialog"), "Roll back").click()
+        await button(dialog := page.get_by_role("dialog"), "End the canary").click()
         await expect(dialog).to_contain_text("Another change came first")
         await confirm(page, "Cancel")
         await expect(button(page, "End the canary")).to_have_count(0)
@@ -147,5 +160,5 @@ async def test_deploy_replay_try_and_roll_back(studio, page, flow_file, model, k
         assert (await run("b"))[0].flow_version == old
         await expect(page.locator(".replayed")).to_contain_text("fee")
         await button(page, "End the shadow").click()
-        await confirm(page, "Roll back")
+        await confirm(page, "End the shadow")
         assert (await client.rollouts.versions()).history[-1].shadow is None

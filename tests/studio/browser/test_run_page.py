@@ -72,7 +72,7 @@ async def test_a_rule_on_a_label_leaves_the_label_in_the_trace(studio, flow_file
     await opened.open(page, f"runs/{await start(opened)}")
     await expand(page, "sort")
     await expect(datum(page, "Replied")).to_contain_text('{"topic": "fraud"}')
-    await expect(page.locator(".step .preview").last).to_have_text("topic: fraud")
+    await expect(page.locator(".step-output").last).to_have_text("topic: fraud")
     await expect(page.locator(".waterfall")).not_to_contain_text("<MATCH>")
 
 

@@ -9,12 +9,15 @@ import { linkButton, notice } from "./ui/widgets.js";
 
 const at = (nodes) => nodes.map((name) => `\`${name}\``).join(", ");
 
+const pausedAt = (nodes) =>
+  nodes[0] === "start" ? "No new event is taken." : `${at(nodes) || "The flow"} makes no calls.`;
+
 // The worst first: a word for the header, a tone, and the start of a sentence.
 const TROUBLES = {
   broker: ["No broker", "bad", () => "The flow's state is unknown."],
   outage: ["Outage", "bad", (nodes) => `Runs are held up at ${at(nodes)}.`],
   unserved: ["No worker", "bad", (nodes) => `Work waits at ${at(nodes)}, which no worker serves.`],
-  pause: ["Paused", "caution", (nodes) => `${at(nodes) || "The flow"} makes no calls.`],
+  pause: ["Paused", "caution", pausedAt],
   degraded: ["Degraded", "caution", (nodes) => `A fallback answers at ${at(nodes)}.`],
 };
 
@@ -31,6 +34,12 @@ class Health extends EventTarget {
     return (this.latest?.troubles ?? [])
       .filter(({ kind }) => kind !== "unserved" || !this.isStarting)
       .toSorted((one, other) => order.indexOf(one.kind) - order.indexOf(other.kind));
+  }
+
+  /** Whether the flow is deployed, and its saved version gets no new runs. */
+  get isUndeployed() {
+    const deployed = this.latest?.deployed ?? [];
+    return deployed.length > 0 && !deployed.includes(draft.saved.version);
   }
 
   /** A word and a tone. */
@@ -60,10 +69,9 @@ export function watchHealth(chip, banners) {
         word,
       ),
     );
-    const isBehind = latest?.deployed.length > 0 && !latest.deployed.includes(draft.saved.version);
-    redraw(banners, [health.troubles, isBehind], ([troubles]) => [
+    redraw(banners, [health.troubles, health.isUndeployed], ([troubles, isUndeployed]) => [
       troubles.map(banner),
-      isBehind && undeployed(),
+      isUndeployed && undeployed(),
     ]);
     health.dispatchEvent(new Event("change"));
   }

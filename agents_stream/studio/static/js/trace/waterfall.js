@@ -47,7 +47,7 @@ export function createWaterfall({ links = true } = {}) {
       h("strong", name),
       status,
       step.usage.memory_answers > 0 && badge("from memory"),
-      step.status !== "waiting" && h("small.preview", preview(step.output)),
+      step.status !== "waiting" && h("small.step-output", preview(step.output)),
     ];
     const spans = step.spans.slice(1).map((span, index) => {
       const kind = kindOf(span);

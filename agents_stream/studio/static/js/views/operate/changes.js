@@ -16,7 +16,7 @@ export function numberField(label, properties) {
 
 export function askToDeploy(head, version, changed) {
   const effect = head
-    ? `All new runs get \`${version}\`. Those under way keep their versions.${head.canary ? " This ends the canary." : ""}`
+    ? `All new runs get \`${version}\`. Those under way keep their versions.${head.canary ? " This ends the canary." : ""}${endsShadow(head, version)}`
     : `All new runs get \`${version}\`. From now on only workers with \`--follow\` serve this flow, and any others stop.`;
   ask(head, changed, "deploy", "Deploy", [unsavedNotice(), say(effect)], () => ({ version }));
 }
@@ -30,9 +30,9 @@ export function askToCanary(head, version, changed) {
       max: 100,
       required: true,
     }),
-    numberField("Roll back above failures, in %", { value: inPercent(known?.rule?.max_failures) }),
-    numberField("Roll back above a mean cost", { value: known?.rule?.max_cost }),
-    numberField("Once this many runs have finished", {
+    numberField("Most failures, in %", { value: inPercent(known?.rule?.max_failures), max: 100 }),
+    numberField("Highest mean cost", { value: known?.rule?.max_cost }),
+    numberField("Limits apply after runs", {
       value: known?.rule?.min_runs ?? 20,
       min: 1,
       step: 1,
@@ -41,9 +41,14 @@ export function askToCanary(head, version, changed) {
   ];
   const replaced =
     head.canary && !known ? ` This replaces the canary \`${head.canary.version}\`.` : "";
-  const effect = `\`${version}\` gets a share of real runs, and \`${head.current}\` the rest.${replaced}`;
-  ask(head, changed, "canary", "Start the canary", formOf(effect, fields), () => {
+  const effect = `\`${version}\` gets a share of real runs, and \`${head.current}\` the rest.${replaced}${endsShadow(head, version)} Workers roll it back if it passes a limit.`;
+  const confirm = known ? "Change the share" : "Start the canary";
+  ask(head, changed, "canary", confirm, formOf(effect, fields), () => {
     const [share, failures, cost, runs] = fields.map((field) => field.read());
+    if (known?.rule && failures === null && cost === null)
+      throw new Error(
+        "A canary that has limits keeps one. To have none, end it and start it anew.",
+      );
     const limit = failures === null ? null : `${failures}%`;
     return { version, share: `${share}%`, max_failures: limit, max_cost: cost, min_runs: runs };
   });
@@ -54,7 +59,10 @@ export function askToShadow(head, version, changed) {
     numberField("Stop after runs", { value: 1000, min: 1, step: 1, required: true }),
     numberField("Or at a cost of"),
   ];
-  const effect = `Workers also run \`${version}\` on copies of live events. It calls models, and reaches no result, person or tool with effects.`;
+  const replaced = head.shadow
+    ? ` This replaces the shadow \`${head.shadow.version}\`, and its comparisons.`
+    : "";
+  const effect = `Workers also run \`${version}\` on copies of live events. It calls models, and reaches no result, person or tool with effects.${replaced}`;
   ask(head, changed, "shadow", "Start the shadow", formOf(effect, fields), () => ({
     version,
     max_runs: fields[0].read(),
@@ -62,25 +70,32 @@ export function askToShadow(head, version, changed) {
   }));
 }
 
+const trialsOf = (head) => ["canary", "shadow"].filter((kind) => head[kind]);
+
+/** A rollback ends the canary and the shadow, and only with neither does it go back a version. */
+export function rollbackLabel(head) {
+  const trials = trialsOf(head);
+  return trials.length ? `End the ${trials.join(" and the ")}` : "Roll back";
+}
+
 export function askToRollBack(head, _saved, changed) {
-  const trials = ["canary", "shadow"].filter((kind) => head[kind]);
-  const ended = trials.map((kind) => `the ${kind} \`${head[kind].version}\``).join(" and ");
+  const ended = trialsOf(head)
+    .map((kind) => `the ${kind} \`${head[kind].version}\``)
+    .join(" and ");
   const effect = ended
     ? `This ends ${ended}. All new runs get \`${head.current}\`.`
     : `New runs get \`${head.earlier[0]}\` again, and no longer \`${head.current}\`.`;
-  ask(
-    head,
-    changed,
-    "rollback",
-    "Roll back",
-    say(`${effect} Those under way keep their versions.`),
-  );
+  const body = say(`${effect} Those under way keep their versions.`);
+  ask(head, changed, "rollback", rollbackLabel(head), body);
 }
 
 export function askToRetire(head, version, open, changed) {
   const effect = `The ${plural(open, "open run")} of \`${version}\` go on under \`${head.current}\`, or fail if they can't. No rollback can return to it.`;
   ask(head, changed, "retire", "Retire", say(effect), () => ({ version }));
 }
+
+const endsShadow = ({ shadow }, version) =>
+  shadow?.version === version ? " This ends its shadow." : "";
 
 const say = (text) => h("p", prose(text));
 

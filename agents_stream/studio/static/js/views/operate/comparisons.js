@@ -1,5 +1,6 @@
 // Past runs, each beside what another version makes of its event.
 
+import { draft } from "../../flow/draft.js";
 import { href } from "../../routes.js";
 import { section } from "../../ui/data.js";
 import { h } from "../../ui/dom.js";
@@ -38,8 +39,11 @@ export function comparisonsOf({ summary, comparisons }, { query, turn }) {
       select("Which runs", Object.entries(VERDICTS), query.verdict, (verdict) =>
         turn({ verdict, offset: 0 }),
       ),
-      h("span.muted.grow", total ? `${query.offset + 1} to ${last} of ${count(total)}` : "None"),
-      total > PAGE_SIZE && [
+      h(
+        "span.muted.grow",
+        comparisons.length ? `${query.offset + 1} to ${last} of ${count(total)}` : "None",
+      ),
+      (total > PAGE_SIZE || query.offset > 0) && [
         move("Previous", -PAGE_SIZE, query.offset > 0),
         move("Next", PAGE_SIZE, last < total),
       ],
@@ -50,20 +54,24 @@ export function comparisonsOf({ summary, comparisons }, { query, turn }) {
 
 function comparison({ run_id: id, event_id: event, input, old, new: now, differences, note }) {
   const others = differences.filter(({ what }) => !["status", "output"].includes(what));
+  const nothing = isLeftOut() ? "[left out]" : "none";
   const beside = (first, ...sides) => h(".side-by-side", h("div", first), sides);
   return h(
     ".replayed",
     h("a", { href: href(["runs", id]) }, event === null ? id.slice(0, 8) : `Event ${event}`),
     beside(section("Input", input), ending("Old", old), ending("New", now)),
     others.map((each) =>
-      beside(each.what, section("Old", each.old ?? "none"), section("New", each.new ?? "none")),
+      beside(each.what, section("Old", each.old ?? nothing), section("New", each.new ?? nothing)),
     ),
     note && h("p.help", note),
   );
 }
 
+const isLeftOut = () => draft.saved.content?.traces?.content === "none";
+
 function ending(label, { status, output, error }) {
-  if (status === "succeeded") return section(label, output ?? "null");
+  if (status === "succeeded")
+    return section(label, output ?? (isLeftOut() ? "[left out]" : "null"));
   const why = error ? `At '${error.node}': ${error.message}` : status;
   return section(`${label}: ${status}`, why, status === "failed" ? "bad" : "caution");
 }

@@ -14,6 +14,13 @@ import { confirmation, knownName, signatureForm } from "./signature.js";
 
 const UNPAUSABLE = ["decisions", "conversation-keys"];
 const SHOWN_CONTROLS = 50;
+const CANCELLABLE = [
+  ["run", "One run"],
+  ["batch", "A file's batch"],
+  ["key", "A key's runs"],
+  ["all", "Every run and event so far"],
+];
+const NAMED_BY = { run: "Run ID", batch: "Batch ID", key: "Key" };
 
 export function controlsPage(signal) {
   const read = async () => {
@@ -64,7 +71,11 @@ function nodesCard(nodes, pauses, troubles, workers, changed) {
     "Nodes",
     table(columns, Object.entries(nodes)),
     Number.isInteger(workers) && h("span.muted", plural(workers, "worker")),
-    pauses.length > 0 && button("Resume the flow", resume(null), { icon: "play", kind: "primary" }),
+    pauses.length > 0 &&
+      button(pauses.some(({ node }) => node) ? "Resume all" : "Resume the flow", resume(null), {
+        icon: "play",
+        kind: "primary",
+      }),
     !pauseAt(null) && button("Pause the flow", () => askToPause(null, changed), { icon: "pause" }),
   );
 }
@@ -91,24 +102,19 @@ async function give(control, body, done) {
 function cancelCard(changed) {
   const hasTenants = Boolean(draft.saved.content?.input?.tenant);
   const [name, tenant] = [h("input.mono", { spellcheck: "false" }), h("input")];
-  const fields = [
-    labelled("ID or key", name),
-    labelled(["Tenant", h("small", " optional")], tenant),
-  ];
-  const kinds = [
-    ["run", "One run"],
-    ["batch", "A file's batch"],
-    ["key", "A key's runs"],
-    ["all", "Every run and event so far"],
-  ];
-  const kind = select("What to cancel", kinds, "run", choose);
+  const nameLabel = h("span");
+  const fields = [labelled(nameLabel, name), labelled(["Tenant", h("small", " optional")], tenant)];
+  const kind = select("What to cancel", CANCELLABLE, "run", choose);
 
   function choose(chosen) {
-    fields[0].hidden = chosen === "all";
+    nameLabel.textContent = NAMED_BY[chosen] ?? "";
+    name.required = chosen !== "all";
+    fields[0].hidden = !name.required;
     fields[1].hidden = !(hasTenants && ["key", "all"].includes(chosen));
   }
 
   function ask() {
+    if (!name.reportValidity()) return;
     const whose = fields[1].hidden ? {} : { tenant: tenant.value || null };
     return askToCancel({ [kind.value]: kind.value === "all" || name.value, ...whose }, changed);
   }

@@ -2,6 +2,7 @@
 
 import { api } from "../../api.js";
 import { draft } from "../../flow/draft.js";
+import { health } from "../../health.js";
 import { go } from "../../routes.js";
 import { h } from "../../ui/dom.js";
 import { clock, count, plural } from "../../ui/format.js";
@@ -112,11 +113,8 @@ function askToAdd(changed) {
     const choice = { data_set: name.value, expect_new: expected.value === "new" };
     const { cases, notes } = await api.post("replay/cases", choice);
     toast(`Added ${plural(cases, "case")} to ${name.value}.`, cases ? "good" : "caution");
-    if (notes.length)
-      dialog(
-        "About these cases",
-        notes.map((note) => h("p", note)),
-      );
+    const paragraphs = notes.map((note) => h("p", note));
+    if (notes.length) dialog("About these cases", paragraphs, { wide: true });
   }
 
   const fields = [labelled("Data set", name), labelled("Each case expects", expected)];
@@ -124,6 +122,8 @@ function askToAdd(changed) {
 }
 
 async function askToRunAgain(chosen) {
+  if (health.isUndeployed)
+    throw new Error("Real runs get the saved flow, which is not deployed. Deploy it first.");
   const given = { ...chosen, until: new Date() }; // so that no later run joins those counted
   const {
     past,

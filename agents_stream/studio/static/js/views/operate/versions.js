@@ -5,13 +5,22 @@ import { draft } from "../../flow/draft.js";
 import { health } from "../../health.js";
 import { h } from "../../ui/dom.js";
 import { NONE, clock, cost, count, duration, plural, titled } from "../../ui/format.js";
-import { badge, button, card, empty, notice, table } from "../../ui/widgets.js";
-import { askToCanary, askToDeploy, askToRetire, askToRollBack, askToShadow } from "./changes.js";
+import { badge, button, card, empty, notice, prose, table } from "../../ui/widgets.js";
+import {
+  askToCanary,
+  askToDeploy,
+  askToRetire,
+  askToRollBack,
+  askToShadow,
+  rollbackLabel,
+} from "./changes.js";
 import { comparisonsOf, createPaging } from "./comparisons.js";
 import { live } from "./live.js";
 
 const SHOWN = 10;
 const ROLES = { current: "good", canary: "busy", shadow: "waiting" };
+const SHADOWED =
+  "It takes each live event once its run has ended. Those of “Start a run” and of `run` are not live.";
 const share = (value) =>
   value.toLocaleString("en-US", { style: "percent", maximumFractionDigits: 1 });
 const WRITERS = {
@@ -24,7 +33,10 @@ const WRITERS = {
 export function versionsPage(signal) {
   const paging = createPaging(() => page.refresh());
   const changed = () => (page.refresh(), health.refresh());
-  const read = async () => [await api.get("rollouts", paging.query), draft.saved.version];
+  const read = async () => {
+    const rollout = await api.get("rollouts", paging.query);
+    return [rollout, draft.saved.version, health.isStarting];
+  };
   const page = live(signal, 2, read, ([{ status, rows, shadow, can_deploy: canDeploy }, saved]) => {
     const head = status?.history.at(-1);
     const actions = canDeploy ? actionsOf(head, saved, changed) : [];
@@ -54,13 +66,12 @@ export function versionsPage(signal) {
 function actionsOf(head, saved, changed) {
   const isNew = saved && saved !== head?.current;
   const isCanary = saved === head?.canary?.version;
-  const trial = head?.canary ? "canary" : head?.shadow && "shadow";
   const action = (label, ask, look) => button(label, () => ask(head, saved, changed), look);
   return [
     !saved && h("span.muted", `${draft.saved.file} has errors, so it can't be deployed.`),
-    (trial || head?.earlier.length > 0) &&
-      action(trial ? `End the ${trial}` : "Roll back", askToRollBack, { icon: "undo" }),
-    head && isNew && action("Shadow…", askToShadow),
+    (head?.canary || head?.shadow || head?.earlier.length > 0) &&
+      action(rollbackLabel(head), askToRollBack, { icon: "undo" }),
+    head && isNew && !isCanary && action("Shadow…", askToShadow),
     head && isNew && action(isCanary ? "Change the share…" : "Canary…", askToCanary),
     isNew && action(isCanary ? "Promote…" : "Deploy…", askToDeploy, { kind: "primary" }),
   ];
@@ -73,11 +84,15 @@ function troublesOf({ workers, refused }, head) {
       notice("bad", `Worker ${worker} on ${host} has trouble with ${version}: ${problem}`),
     ),
     own.join(" and ") !== serving &&
-      notice("bad", `Worker ${worker} gives new runs to ${own.join(" and ") || "no version"}.`),
+      (own.length || Object.keys(problems).length
+        ? notice("bad", `Worker ${worker} gives new runs to ${own.join(" and ") || "no version"}.`)
+        : notice("caution", `Worker ${worker} has yet to load a version.`)),
   ];
   return [
     head.reason && notice("caution", `The canary ${head.version} was rolled back: ${head.reason}`),
-    !workers.length && notice("caution", "No worker follows the deploys. Start `worker --follow`."),
+    !workers.length &&
+      !health.isStarting &&
+      notice("caution", "No worker follows the deploys. Start `worker --follow`."),
     workers.map(ofWorker),
     Object.entries(refused).map(([reason, records]) =>
       notice("caution", `The deploy log has ${plural(records, "refused record")}: ${reason}.`),
@@ -149,7 +164,7 @@ function shadowCard(page, { version, since, max_runs: most, budget }, paging) {
   const limits = `up to ${plural(most, "run")}${budget ? `, or a cost of ${budget}` : ""}`;
   return card(
     ["The shadow ", h("code", version)],
-    comparisonsOf(page, paging),
+    [comparisonsOf(page, paging), h("p.card-body.help", prose(SHADOWED))],
     h("span.muted", `Since ${clock(since)}, for ${limits}`),
   );
 }

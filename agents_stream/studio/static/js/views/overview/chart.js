@@ -134,7 +134,7 @@ function linearScale(highest) {
 function logScale(values) {
   const powers = values.filter(Boolean).map(Math.log10);
   const low = Math.floor(Math.min(...powers));
-  const half = Math.max(1, Math.ceil((Math.max(...powers) - low) / 2));
+  const half = Math.max(2, Math.ceil(Math.max(...powers)) - low) / 2;
   return {
     y: (value) => Math.min(100, 100 - (50 * (Math.log10(value) - low)) / half),
     ticks: [2, 1, 0].map((steps) => 10 ** (low + steps * half)),

@@ -13,6 +13,8 @@ import { runView } from "./run.js";
 import { askToStartRun } from "./start.js";
 
 const TABS = { "#/runs": "All runs", "#/runs/dead": "Dead letters" };
+const NO_RUN = "Try fewer filters, or a longer time.";
+const NO_WORD = `${NO_RUN} What traces mask, such as an e-mail address, can't be searched for.`;
 const HOLDS = { outage: "has an outage", pause: "is paused", unserved: "has no worker" };
 
 const linkTo = (id) => href(["runs", id]);
@@ -101,7 +103,7 @@ function runList({ query, signal }) {
 
   function drawPage({ runs, next }) {
     if (!runs.length && isFiltered() && !cursors.length)
-      return empty("search", "No run matches", "Try fewer filters, or a longer time.");
+      return empty("search", "No run matches", filters.event_id || filters.text ? NO_WORD : NO_RUN);
     if (!runs.length && !cursors.length)
       return empty(
         "list",
