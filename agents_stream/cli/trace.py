@@ -40,8 +40,8 @@ def trace(flow_file: Path, run_id: str, as_json: bool, bootstrap: str | None) ->
         say(line)
     if not history.result:
         ask = partial(Client.pending_steps, run_id=run_id, steps=history.steps)
-        for step in with_client(bootstrap, Outline(flow), ask):
-            say(_pending_line(step))
+        for pending in with_client(bootstrap, Outline(flow), ask):
+            say(_pending_line(pending))
 
 
 def _pending_line(step: PendingStep) -> str:

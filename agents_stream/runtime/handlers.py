@@ -23,6 +23,7 @@ from agents_stream.engine.packing import unpack
 from agents_stream.engine.records import Position
 from agents_stream.engine.wait_state import PARKED
 from agents_stream.flow.graph import CONVERSATIONS, DECISIONS
+from agents_stream.guardrails.redaction import Content
 from agents_stream.nodes.script import ScriptNode
 from agents_stream.nodes.switch import SwitchNode
 from agents_stream.runtime.base import Record, Runtime
@@ -166,7 +167,7 @@ class Handler(ABC):
         """Yield those of these jobs' steps that are to be tried again."""
         # Of the live versions' settings, that which shows the least.
         shown = {each.flow.settings.traces.content for each in self.engine.executors_of(self.node)}
-        content = min(shown, key=("none", "masked", "full").index, default="none")
+        content: Content = min(shown, key=("none", "masked", "full").index, default="none")
         return filter(None, (FailingStep.of(job.step, content) for job in jobs if job.step))
 
     @abstractmethod
