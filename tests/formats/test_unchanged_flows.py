@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from agents_stream import load_flow
+from tests.support.kafka import eventually
 from tests.support.processes import COMMAND
 from tests.support.releases import release_command
 
@@ -50,6 +51,8 @@ def test_it_has_the_releases_topics_and_fields(cli, kafka, flow_file, name, tmp_
         worker = cli.start("worker", file, command=command).ready()
         kafka.produce(f"{flow}-up", [{"n": n} for n in (1, 2, 3, "invalid")], key="key")
         asked = [each for each in kafka.wait_for(f"{flow}.escalations", 3) if each["event_id"] < 3]
+        # What the merge stores depends on which branch comes last.
+        eventually(lambda: len(kafka.records(f"{flow}.node.join")) == 9)
         kafka.produce(f"{flow}.decisions", [{"id": e["id"], "outcome": "approve"} for e in asked])
         kafka.wait_for(f"{flow}.results", 3)
         assert worker.stop() == 0
