@@ -71,9 +71,7 @@ class Debugger:
             recorded = {n: {"output": out} for n, out in recording.outputs.items() if n in before}
             keys = recording.keys(stage.flow, stage.node)
             upstream = recorded | keys | (upstream or {})
-            for name, known in keys.items():
-                if isinstance(upstream[name], dict):
-                    upstream[name] = known | upstream[name]
+            upstream |= {name: _laid_over(known, upstream[name]) for name, known in keys.items()}
         if case:
             self._stand_ins = CaseSimulation(case, stage.side_step())
             scenario = case.scenario(stage.flow, stage.node, case.input)
@@ -245,3 +243,13 @@ class Debugger:
         ):
             raise AgentsStreamError(f"That needs a stop{f' before the {kind}' if kind else ''}.")
         return self.moment
+
+
+def _laid_over(known: Json, given: Json) -> Json:
+    """Lay the given fields over the recorded ones, and likewise those of a `state` among them."""
+    if not (isinstance(known, dict) and isinstance(given, dict)):
+        return given
+    both = known | given
+    if isinstance(known.get("state"), dict) and isinstance(given.get("state"), dict):
+        both["state"] = known["state"] | given["state"]
+    return both

@@ -341,6 +341,11 @@ async def test_a_run_is_captured_with_the_state_that_it_began_with(flow_file, ru
         recording = Recording(await handle.history())
     (case,) = await run(body, case_of(handle.run_id, recording, tester.flow, None))
     assert (case.output, case.score) == (5, 1)
+    async with open_local_flow(tester.flow) as local:
+        debugger = Debugger(local, None, {"$conversation": {"state": {"more": 1}}}, recording)
+        await debugger.step()
+        assert await debugger.inspect("$conversation.state") == {"n": 5, "more": 1}
+        await debugger.aclose()
 
 
 async def test_a_run_that_needs_only_its_keys_is_captured_and_replayed(flow_file, run):

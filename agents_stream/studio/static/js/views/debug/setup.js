@@ -30,7 +30,8 @@ export function setupForm(query, onChoose, begin) {
     if (content.conversation) vars.$conversation = { state: {} };
     const label = content.conversation ? "Variables" : "Upstream outputs";
     const editor = () => jsonEditor(vars, (changed) => (vars = changed), label);
-    fill(upstream, Object.keys(vars).length > 0 && labelled(label, editor()));
+    const help = query.run && h("p.help", "What you give here is laid over what the run had.");
+    fill(upstream, Object.keys(vars).length > 0 && [labelled(label, editor()), help]);
     onChoose(node);
   }
 

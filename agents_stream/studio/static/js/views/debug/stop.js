@@ -25,6 +25,7 @@ export function stopView(stop, command, resume) {
   const where = `${stop.stage} ${stop.kind}`;
   const value = where === "before model" ? requestOf(stop.value) : stop.value;
   return [
+    card("Inspect and edit", consoleOf(command)),
     card(
       `In ${stop.node}`,
       h(
@@ -35,7 +36,6 @@ export function stopView(stop, command, resume) {
         stop.conversation && section("$conversation", stop.conversation),
       ),
     ),
-    card("Inspect and edit", consoleOf(command)),
   ];
 }
 
