@@ -172,10 +172,17 @@ def _add_result(
     run.retry_of, run.error = result.retry_of, result.error
     if result.error and redactor.content == "none":
         run.error = result.error.replace(message="[left out]")
+    if _never_began(run):
+        run.changes = []
     if steps is None:
         run.output = redactor.value(result.output)
     elif last := next((step for step in steps if step.ends == "succeeded"), None):
         run.output, run.output_of = last.output, last.node
+
+
+def _never_began(run: TimelineRun) -> bool:
+    """Whether its event was refused, or was cancelled in the queue."""
+    return run.error is not None and run.error.node == START and run.state is None
 
 
 def _moments(steps: list[Trace], delivered: list[Receipt]) -> list[Moment]:
@@ -226,5 +233,7 @@ def _in_order(runs: list[TimelineRun]) -> list[TimelineRun]:
     """Sort by time. A run that has none stays behind the one that the key lists before it."""
     times, latest = {}, datetime.min.replace(tzinfo=UTC)
     for run in runs:
-        times[run.run_id] = latest = run.started_at or latest
+        # An event that left the queue came after those that ran, though they began after it came.
+        at = run.finished_at if _never_began(run) else run.started_at
+        times[run.run_id] = latest = at or latest
     return sorted(runs, key=lambda run: (run.status == "under_way", times[run.run_id]))

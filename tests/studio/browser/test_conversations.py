@@ -61,6 +61,7 @@ async def test_a_conversation_is_found_followed_cancelled_and_forgotten(
         )
         await expect(side).to_contain_text("Write to <EMAIL>")
 
+        await client.start(event("queued", "Anyone there?"))
         await client.start(event("e4", "thanks"))
         (asked,) = await until(client.escalations)
         await expect(run).to_contain_text("Event e4 at hold delivered")
@@ -80,11 +81,13 @@ async def test_a_conversation_is_found_followed_cancelled_and_forgotten(
 
         await page.goto(f"{opened.home}#/conversations?run={first.run_id}")
         await button(page, "Cancel its runs").click()
-        await button(page, "Cancel 1 run").click()
+        await button(page, "Cancel 2 runs").click()
         await expect(run.nth(1)).to_contain_text("Ended as blocked at hold: cancelled")
+        await expect(run.nth(2).locator("li")).to_contain_text(["queued", "at start: cancelled"])
+        await expect(run.nth(2)).not_to_contain_text("is not known")
 
         await button(page, "Forget").click()
-        await expect(page.get_by_role("dialog")).to_contain_text("rows of 2 runs")
+        await expect(page.get_by_role("dialog")).to_contain_text("rows of 3 runs")
         assert await client.conversation(KEY, tenant="acme")
         await button(page, "Forget for good").click()
         await expect(page.get_by_text("Nothing under this key")).to_be_visible()
