@@ -34,6 +34,14 @@ _JSON_TYPES = {
     dict: "object",
 }
 _NOT_EDITABLE = ("inputs", "system")
+_HELD = {
+    ("agent", "pre"): "the input of",
+    ("agent", "post"): "the answer of",
+    ("llm", "pre"): "a request to the model in",
+    ("llm", "post"): "a reply of the model in",
+    ("tool", "pre"): "a tool call in",
+    ("tool", "post"): "a tool's result in",
+}
 
 
 @dataclass(frozen=True)
@@ -130,7 +138,8 @@ class GuardrailChain:
                     subject = self._filtered(guardrail, subject, verdict)
                 case "escalate":
                     step.held[slot] = Held(index=index, subject=subject)
-                    raise Hold(slot, self._question(guardrail, subject, verdict, declared or {}))
+                    question = self._question(guardrail, subject, verdict, declared or {}, step)
+                    raise Hold(slot, question)
                 case "log":
                     where = {"node": step.node, "scope": self.scope, "stage": self.stage}
                     log.info(
@@ -208,8 +217,10 @@ class GuardrailChain:
         subject: Subject,
         verdict: Verdict,
         fields: Mapping[str, Schema],
+        step: Step,
     ) -> Question:
         declared = guardrail.declared
+        held = f"{_HELD[self.scope, self.stage]} '{step.node}'"
         editable = {
             name: _edit_schema(fields.get(name), value)
             for name, value in subject.items()
@@ -221,7 +232,7 @@ class GuardrailChain:
             name=declared.label,
             description="Let the content go on, as it is or with other values, or reject it.",
             details={
-                "question": f"{self._name(guardrail)} holds this: {verdict.reason}",
+                "question": f"The guardrail '{declared.label}' holds {held}: {verdict.reason}",
                 "content": subject,
             },
             outcomes={"approve": "continue", "edit": "continue", "reject": "end"},

@@ -78,6 +78,7 @@ export function decisionForm(escalation, decide, { more, hasKeys, proposed } = {
     const takesEnter = first?.matches(".code") || first?.value.includes("\n");
     const skips = takesEnter && first.value && radios[index].value !== "edit";
     (!first || skips ? send : first).focus();
+    if (!takesEnter) first?.select?.(); // or typing 90 after 25 would give 2590
   }
 
   /** A locked form sends nothing. The field being typed in stays, or its keys would be shortcuts. */

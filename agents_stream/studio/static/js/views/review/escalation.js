@@ -16,7 +16,7 @@ export const questionOf = ({ details, description, name }) =>
 
 /** It is built once, so that `show` can follow the escalation while a person types. */
 export function escalationPane(first, { isOwner, decide, takeOver, next }) {
-  const [facts, standing, input] = [h("div"), h(".stack"), h("div")];
+  const [facts, standing, input, record] = [h("div"), h(".standing"), h("div"), h(".stack")];
   const comment = h("input");
   const by = h("input", {
     value: reviewerName(),
@@ -36,6 +36,7 @@ export function escalationPane(first, { isOwner, decide, takeOver, next }) {
           hasKeys: true,
           more: h(".columns", optional("Comment", comment), optional("Your name", by)),
         });
+  const decision = card("Decision", h(".card-body", record, form?.element));
 
   /** `heldBy` is undefined unless another reviewer has claimed it. `now` is the studio's time. */
   function show(escalation, heldBy, now) {
@@ -48,10 +49,11 @@ export function escalationPane(first, { isOwner, decide, takeOver, next }) {
       if (form) {
         form.lock(!isOpen || isLate || heldBy !== undefined);
         form.element.hidden = !isKept;
-        // The person may be typing far below it.
-        if (form.isInUse) queueMicrotask(() => standing.scrollIntoView({ block: "nearest" }));
       }
-      if (!isOpen) return closedView(escalation, isKept, form && next);
+      fill(record, !isOpen && [recordOf(escalation), isKept && h("h3", "What you entered")]);
+      record.hidden = !record.hasChildNodes();
+      decision.hidden = record.hidden && !isKept;
+      if (!isOpen) return closedNotice(escalation, isKept, form && next);
       if (isLate) return notice("caution", "Its deadline has passed, so it will time out.");
       if (heldBy === undefined) return null;
       const text = `${heldBy ?? "Another reviewer"} is working on this one.`;
@@ -69,12 +71,13 @@ export function escalationPane(first, { isOwner, decide, takeOver, next }) {
     ),
     question && first.description && h("p.muted", first.description),
     facts,
+    standing,
     h(
       ".columns.evidence",
       input,
       Object.entries(others).map(([name, value]) => section(titled(name), value)),
     ),
-    card("Decision", h(".card-body", standing, form?.element)),
+    decision,
   ];
   return { element, show, form };
 }
@@ -120,7 +123,7 @@ function stopwatch(ms) {
   return days ? `${days} d ${time.replace(/^0/, "")}` : time.replace(/^(00:)?0?/, "");
 }
 
-function closedView({ status, decision, outcomes, deadline }, hasUnsent, next) {
+function closedNotice({ status, decision, deadline }, hasUnsent, next) {
   const said = {
     decided: () =>
       `${decision.by ?? "Someone"} chose '${decision.outcome}' at ${clock(decision.decided_at)}.`,
@@ -128,12 +131,16 @@ function closedView({ status, decision, outcomes, deadline }, hasUnsent, next) {
     cancelled: () => "It was cancelled, and its run no longer waits for a decision.",
   }[status]();
   const unsent = hasUnsent ? " What you entered was not sent." : "";
+  return next
+    ? notice("caution", said + unsent, button("Next", next, { title: "J" }))
+    : notice("plain", said);
+}
+
+function recordOf({ decision, outcomes }) {
   const hasFields =
     decision && outcomes[decision.outcome] !== "end" && Object.keys(decision.fields).length > 0;
   return [
-    next ? notice("caution", said + unsent, button("Next", next, { title: "J" })) : h("p", said),
     hasFields && section("With these values", decision.fields),
     section("Their comment", decision?.comment),
-    hasUnsent && h("h3", "What you entered"),
   ];
 }

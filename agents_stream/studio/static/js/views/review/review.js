@@ -34,6 +34,7 @@ export function reviewView({ parts, query, signal, isOwner }) {
     h(".banners"),
   ];
   const decided = new Set(); // the server's list may be a moment behind
+  const panes = new Map(); // by ID, so that what was entered outlasts a look at another one
   let [all, others, assignee, wanted, clockOffset] = [[], {}, "", parts[0], 0];
   // The open item: `{escalation, pane}`, or `{missing}`. Only a person's action replaces it.
   let current = null;
@@ -53,7 +54,7 @@ export function reviewView({ parts, query, signal, isOwner }) {
     redraw(filters, [whom, inbox.total], () => [
       inbox.total > inbox.escalations.length &&
         h("span.muted", `The first ${count(inbox.escalations.length)} of ${count(inbox.total)}`),
-      whom.length > 0 && select("Assignee", [["", "For anyone"], ...whom], assignee, choose),
+      whom.length > 0 && select("Assignee", [["", "All assignees"], ...whom], assignee, choose),
     ]);
     if (wanted) await openWanted();
     else if (!current) await openFirstFree(all);
@@ -91,12 +92,16 @@ export function reviewView({ parts, query, signal, isOwner }) {
       fill(detail, empty(...NOTHING[why]));
       return draw();
     }
-    const pane = escalationPane(escalation, {
-      isOwner,
-      decide: (answer) => decide(escalation, answer),
-      takeOver: () => claim.takeOver(escalation.id),
-      next: () => move(1),
-    });
+    for (const [id, { form }] of panes) if (!form?.isInUse || decided.has(id)) panes.delete(id);
+    const pane =
+      panes.get(escalation.id) ??
+      escalationPane(escalation, {
+        isOwner,
+        decide: (answer) => decide(escalation, answer),
+        takeOver: () => claim.takeOver(escalation.id),
+        next: () => move(1),
+      });
+    panes.set(escalation.id, pane);
     current = { escalation, pane };
     fill(detail, pane.element);
     detail.scrollTop = 0;
@@ -172,7 +177,7 @@ export function reviewView({ parts, query, signal, isOwner }) {
   function onKey(event) {
     if (event.key === "Escape") (document.activeElement.blur(), list.focus());
     const isModified = event.ctrlKey || event.metaKey || event.altKey;
-    if (isTyping(event) || isModified || document.querySelector("dialog")) return;
+    if (isForField(event) || isModified || document.querySelector("dialog")) return;
     const arrows = event.target.type === "radio" ? {} : { ArrowDown: 1, ArrowUp: -1 };
     const by = { j: 1, J: 1, k: -1, K: -1, ...arrows }[event.key];
     if (by) move(by).catch(report);
@@ -196,6 +201,13 @@ export function reviewView({ parts, query, signal, isOwner }) {
     trouble,
     h(".split.master", list, detail),
   );
+}
+
+/** A list of choices would swallow the digit of a change of mind, and Enter send the first one. */
+function isForField(event) {
+  const { target, key } = event;
+  if (!target.matches(".decision select") || !/^[1-9]$/.test(key)) return isTyping(event);
+  return [...target.options].some(({ text }) => text.startsWith(key));
 }
 
 /** Resolves to the escalation, or to `{missing}` with the reason. */
