@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Literal, NoReturn
 
@@ -62,17 +62,7 @@ class Service:
     def status(self) -> ServiceStatus:
         return self._status.model_copy(update={"log": list(self._lines)})
 
-    @property
-    def could_follow_deploys(self) -> bool:
-        return bool(self._once_deployed)
-
-    def follow_deploys(self) -> None:
-        """Restart it with `once_deployed`. From then on, edits don't concern it."""
-        self._arguments, self._once_deployed = self._once_deployed, []
-        self._follows_deploys = True
-        self.start(None)
-
-    def start(self, flow_version: str | None) -> None:
+    def start(self, flow_version: str) -> None:
         """Ask `supervise` to start the process, or to restart it if it is running."""
         given = None if self._follows_deploys else flow_version
         self._status = ServiceStatus(name=self._status.name, flow_version=given)
@@ -93,14 +83,16 @@ class Service:
         elif flow_version and flow_version != status.flow_version:
             self.start(flow_version)
 
-    async def supervise(self) -> NoReturn:
+    async def supervise(self, is_deployed: Callable[[], Awaitable[bool]]) -> NoReturn:
         """After the first `start`, keep the process running, with a backoff between failures."""
         await self._start_requested.wait()
+        await self._switch_if(is_deployed)
         pause = 1
         while True:
             self._start_requested.clear()
             began = time.monotonic()
             code = await self._run()
+            await self._switch_if(is_deployed)  # a deploy stops the workers that serve the file
             if self._start_requested.is_set() or time.monotonic() - began > LONGEST_PAUSE:
                 pause = 1
             if not self._start_requested.is_set():
@@ -112,6 +104,13 @@ class Service:
                 async with asyncio.timeout(pause):
                     await self._start_requested.wait()
             pause = min(pause * 2, LONGEST_PAUSE)
+
+    async def _switch_if(self, is_deployed: Callable[[], Awaitable[bool]]) -> None:
+        """Start anew with `once_deployed`. From then on, edits don't concern it."""
+        if self._once_deployed and not self._follows_deploys and await is_deployed():
+            self._arguments, self._follows_deploys = self._once_deployed, True
+            self._status = ServiceStatus(name=self._status.name)
+            self._start_requested.set()
 
     async def _run(self) -> int | None:
         """Run the process until it ends or a restart is requested, and return its exit status."""

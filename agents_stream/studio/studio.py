@@ -78,9 +78,8 @@ class Studio:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        work = [self._follow_file(), *(service.supervise() for service in self.services)]
-        following = map(self._follow_deploys, self.services)
-        tasks = [asyncio.create_task(each) for each in (*work, *following)]
+        supervising = (service.supervise(self._is_deployed) for service in self.services)
+        tasks = list(map(asyncio.create_task, [self._follow_file(), *supervising]))
         try:
             yield
         finally:
@@ -114,13 +113,10 @@ class Studio:
         async with self.client() as client:
             return await client.rollouts.versions()
 
-    async def _follow_deploys(self, service: Service) -> None:
-        """A deploy stops the workers that serve the file, so they go on with `--follow`."""
-        while service.could_follow_deploys:
-            await asyncio.sleep(WATCH_SECONDS)
-            with suppress(SetupError):
-                if service.status.state == "failed" and (await self.health.get()).deployed:
-                    service.follow_deploys()
+    async def _is_deployed(self) -> bool:
+        with suppress(SetupError):
+            return (await read_checked_log(self.cluster, self.name)).head is not None
+        return False
 
     async def _follow_file(self) -> NoReturn:
         while True:

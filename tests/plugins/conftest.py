@@ -9,7 +9,7 @@ import pytest
 
 from agents_stream import plugins
 from agents_stream.files.documents import process
-from tests.studio.conftest import page, start_studio  # noqa: F401
+from tests.studio.conftest import new_page, page, start_studio  # noqa: F401
 
 EXAMPLE = Path(__file__).parents[2] / "examples/plugin"
 

@@ -84,7 +84,7 @@ export function watchHealth(chip, banners) {
 
 function banner({ kind, nodes, reason }) {
   const [, tone, lead] = TROUBLES[kind];
-  const action = kind === "pause" && linkButton("Resume…", href(["operate"]));
+  const action = kind === "pause" && linkButton("Show the controls", href(["operate"]));
   return notice(tone, `${lead(nodes)} ${reason}`, action);
 }
 

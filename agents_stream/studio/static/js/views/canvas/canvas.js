@@ -164,6 +164,9 @@ function openField(panel, path) {
   setTimeout(() => field.querySelector("summary, input, textarea, select")?.focus());
 }
 
+const holdUp = (reason) =>
+  reason.startsWith("Paused by ") ? badge("paused", "caution") : badge("outage", "bad");
+
 function notesOf(problems, status, figures) {
   const errors = problems.filter((problem) => !problem.warning).length;
   const tally = (number, label, tone) => number > 0 && badge(`${compact(number)} ${label}`, tone);
@@ -171,10 +174,11 @@ function notesOf(problems, status, figures) {
     errors
       ? badge(plural(errors, "error"), "bad")
       : problems.length > 0 && badge("warning", "caution"),
-    status?.paused && h("span", { title: status.paused }, badge("paused", "caution")),
+    status?.paused && h("span", { title: status.paused }, holdUp(status.paused)),
     tally(status?.lag, "lag", "busy"),
     tally(status?.waits, "waiting", "waiting"),
-    tally(figures?.failed, "failed", "bad"),
+    figures?.failed > 0 &&
+      h("span", { title: "So far, retried or not" }, tally(figures.failed, "failed", "bad")),
     tally(figures?.blocked, "blocked", "caution"),
     tally(figures?.succeeded, "done", "plain"),
   ];
