@@ -168,7 +168,7 @@ async def test_the_studio_draws_its_forms_beside_a_broken_plugin(
         )
     )
     await page.goto(start_studio(example, PYTHONPATH=site).link)
-    await expect(field("Disconnect route from reply")).to_be_attached()
+    await expect(field("Disconnect route (if late) from reply")).to_be_attached()
 
     await page.get_by_text("canned → acknowledgements").click()
     await expect(field("Provider")).to_have_value("canned")
