@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 
 import click
@@ -20,11 +21,13 @@ from agents_stream.expressions.javascript import UNDEFINED
 from agents_stream.steps.context import Halt
 from agents_stream.steps.step import Moment
 
+# Other values stay text, or `= 2024-01-05` would be a subtraction.
+_JAVASCRIPT = re.compile(r"\s*=\s*(?:'|\$args\b|\$vars\b)")
 HELP = {
     "step": "go on to the next node, model call, tool call or guardrail (or just Enter)",
     "continue": "go on to the next breakpoint",
     "print": "[EXPRESSION]  JavaScript over $vars, $conversation, and $args: what goes in or out",
-    "set": "PATH = EXPRESSION, or PATH VALUE  change $vars.… or $args.…",
+    "set": "PATH VALUE  change $vars.… or $args.…, as in: set $args.n = $args.n + 1",
     "result": "VALUE  answer this tool call, and don't make it",
     "fail": "MESSAGE  let this tool call fail",
     "decide": "OUTCOME [FIELDS]  answer this escalation; FIELDS is JSON",
@@ -86,11 +89,11 @@ class Console:
                         await debugger.inspect(rest or "$args"), indent=2, ensure_ascii=False
                     )
                 )
-            case "set" if "=" in first or more.lstrip().startswith("="):
+            case "set" if "=" in first or _JAVASCRIPT.match(more):
                 if not (await debugger.execute(rest)).path:
                     raise AgentsStreamError("Nothing was set. Write it as: set $args.id = 'A99'")
             case "set":
-                debugger.edit(first, _value(more.strip()))
+                debugger.edit(first, _value(more.strip().removeprefix("= ")))
             case "result":
                 debugger.supply(_value(rest))
             case "fail":

@@ -66,20 +66,22 @@ def list_stored(flow_file: Path, as_json: bool) -> None:
 
 @evals.command("compare")
 @flow_argument
-@click.argument("ids", nargs=-1, metavar="[ID ID]")
+@click.argument("ids", nargs=-1, metavar="[BEFORE AFTER]")
 @json_option
 def compare_two(flow_file: Path, ids: tuple[str, ...], as_json: bool) -> int:
-    """Compare the newer of two evaluations with the older, by default the last two.
+    """Compare two evaluations, by default the last two.
 
-    It exits with 1 for a regression, or if the newer has cases with no score.
+    It exits with 1 for a regression, or if AFTER has cases with no score.
     """
     history = History(load_outline(flow_file).name)
-    ids = ids or tuple(each["id"] for each in history.summaries()[-2:])
-    if len(ids) != 2:
+    chosen = list(map(history.find, ids or [each["id"] for each in history.summaries()[-2:]]))
+    if len(chosen) != 2:
         raise AgentsStreamError(
             "A comparison needs two evaluations. Name two IDs, or run `eval` again."
         )
-    before, after = in_order(*map(history.find, ids))
+    before, after = chosen if ids else in_order(*chosen)
+    if in_order(before, after)[0] is after and before.id != after.id:
+        tell(f"{before.id} is the newer one, so this is what going back would do.", "yellow")
     found = compare(before, after)
     if as_json:
         say_json(vars(found) | {"verdict": found.verdict, "before": before.id, "after": after.id})

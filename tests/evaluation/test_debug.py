@@ -126,6 +126,8 @@ def test_a_terminal_session_edits_a_tools_argument(offline, api, flow_file, writ
             type_in("break tool\n")
             assert '{"n":1}' in type_in("c\n")
             assert "Did you mean 'pay'" in type_in("break tool:pai\n")
+            type_in("set $args.n = 2024-01-05\n")
+            assert '"2024-01-05"' in type_in("print $args.n\n")
             type_in("set $args.n 40\n")
             type_in("set $args.n = $args.n + 2\n")
             assert "chat scripted" in type_in("trace\n")

@@ -263,6 +263,6 @@ def test_the_commands_store_compare_and_report_to_ci(offline, model, flow_file, 
         "-0.500 over 12 cases (95% interval -0.832 to -0.168): regression"
         in offline("evals", "compare", "flow.yaml", expect=1).stdout
     )
-    named_backwards = offline("evals", "compare", "flow.yaml", bad["id"], good["id"], expect=1)
-    assert "regression" in named_backwards.stdout
-    assert "{+Guess" in named_backwards.stdout
+    named_backwards = offline("evals", "compare", "flow.yaml", bad["id"], good["id"])
+    assert "improvement" in named_backwards.stdout and "[-Guess" in named_backwards.stdout
+    assert f"{bad['id']} is the newer one" in named_backwards.stderr

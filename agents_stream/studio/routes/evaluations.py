@@ -30,9 +30,6 @@ _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}
 
 
 class Compared(Data):
-    before: str
-    """The older one's ID, whichever was named first. A trial comes after the flow that it edits."""
-    after: str
     scores: dict[str, tuple[float, float]]
     """Each case's score, before and after."""
     difference: float
@@ -47,7 +44,7 @@ class Compared(Data):
 
 class Differences(Data):
     before: str | None
-    """The older one's ID, as in a comparison."""
+    """The older one's ID, whichever was named first. A trial comes after the flow that it edits."""
     after: str
     differences: list[Difference] | None
     """Null if an earlier release stored either evaluation, without its flow."""
@@ -129,10 +126,9 @@ def read_evaluated_case(evaluation_id: str, name: str, studio: TheStudio) -> dic
 
 @router.get("/evaluations/{evaluation_id}/comparison")
 def compare_evaluations(evaluation_id: str, before: str, studio: TheStudio) -> Compared:
-    """Compare an evaluation with the one named by `before`, case by case, the older one first."""
-    older, newer = in_order(*map(History(studio.name).find, (before, evaluation_id)))
-    found = compare(older, newer)
-    return Compared(**vars(found), before=older.id, after=newer.id, verdict=found.verdict)
+    """Compare an evaluation with the one named by `before`, case by case."""
+    found = compare(*map(History(studio.name).find, (before, evaluation_id)))
+    return Compared(**vars(found), verdict=found.verdict)
 
 
 @router.get("/evaluations/{evaluation_id}/differences")

@@ -154,6 +154,8 @@ async def evaluate(ask, run):
     assert (case["output"]["topic"], case["grades"]["exact_match"]["score"]) == ("card", 0)
     compared = await ask("GET /evaluations/{evaluation_id}/comparison", after, before=before)
     assert (compared["scores"], compared["difference"]) == ({run: [1, 0.5]}, -0.5)
+    back = await ask("GET /evaluations/{evaluation_id}/comparison", before, before=after)
+    assert back["difference"] == 0.5
 
 
 async def test_every_released_route_answers_as_it_did(studio, flow_file, model, api):

@@ -21,12 +21,10 @@ const CONTEXT = 160;
 
 /** Returns the `element`, and the `pair` as `[before, after]`, which the studio puts in order. */
 export async function comparisonOf(evaluation, other) {
-  const ask = (what) => api.get(`${pathOf(evaluation)}/${what}`, { before: other.id });
-  const [verdict, { before, differences }] = await Promise.all([
-    ask("comparison").catch((error) => error),
-    ask("differences"),
-  ]);
+  const ask = (what, before, after) => api.get(`${pathOf(after)}/${what}`, { before: before.id });
+  const { before, differences } = await ask("differences", other, evaluation);
   const pair = before === other.id ? [other, evaluation] : [evaluation, other];
+  const verdict = await ask("comparison", ...pair).catch((error) => error);
   return { pair, element: [scoresCard(pair, verdict), flowsCard(pair, differences)] };
 }
 
