@@ -39,8 +39,8 @@ _HELD = {
     ("agent", "post"): "the answer of",
     ("llm", "pre"): "a request to the model in",
     ("llm", "post"): "a reply of the model in",
-    ("tool", "pre"): "a tool call in",
-    ("tool", "post"): "a tool's result in",
+    ("tool", "pre"): "a call of '{tool}' in",
+    ("tool", "post"): "a result of '{tool}' in",
 }
 
 
@@ -77,6 +77,8 @@ class GuardrailChain:
     guardrails: Sequence[LoadedGuardrail] = ()
     before_models: Sequence[LoadedGuardrail] = ()
     """The masks for every model call. They also apply to what a `judge` is sent."""
+    tool: str = ""
+    """The name of the action that it guards, for the person who is asked."""
 
     @classmethod
     def of(
@@ -220,7 +222,7 @@ class GuardrailChain:
         step: Step,
     ) -> Question:
         declared = guardrail.declared
-        held = f"{_HELD[self.scope, self.stage]} '{step.node}'"
+        held = f"{_HELD[self.scope, self.stage].format(tool=self.tool)} '{step.node}'"
         editable = {
             name: _edit_schema(fields.get(name), value)
             for name, value in subject.items()

@@ -189,7 +189,12 @@ async def open_actions(
     resources[ActionNames].update(action.name for action in actions)
     return [
         replace(
-            action, pre=pre, post=post, guardrails=guardrails, models=models, definition=definition
+            action,
+            pre=replace(pre, tool=action.name),
+            post=replace(post, tool=action.name),
+            guardrails=guardrails,
+            models=models,
+            definition=definition,
         )
         for action in actions
     ]

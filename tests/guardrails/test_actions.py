@@ -117,6 +117,7 @@ async def test_escalate_holds_the_content_until_a_decision_or_the_timeout(
     (asked,) = flow.escalations
     assert (run.what_went_on(flow), asked.assignee) == (None, "safety")
     assert PLANTED in json.dumps(asked.details["content"])
+    assert ("of 'post' in" in asked.details["question"]) == (scope == "tool")
 
     edited = {"note": "edited", "kept": "yes"}
     edits = {"prompt": json.dumps(edited), "arguments": [edited], "note": "edited"}
