@@ -87,10 +87,24 @@ def registry():
         yield server
 
 
+@pytest.fixture(scope="session")
+def used_names():
+    return []
+
+
 @pytest.fixture
-def name():
-    """A flow's name that no other test has used on the broker."""
-    return f"f{uuid.uuid4().hex[:10]}"
+def name(request, used_names):
+    """A flow's name that no other test has used on the broker.
+
+    Earlier tests' topics are deleted now and then. With thousands, every listing would be slow.
+    """
+    name = f"f{uuid.uuid4().hex[:10]}"
+    if "kafka" in request.fixturenames:
+        if len(used_names) >= 5:
+            request.getfixturevalue("kafka").delete(used_names)
+            used_names.clear()
+        used_names.append(name)
+    return name
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ import pytest
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import ProducerFenced
 
+from agents_stream.runtime.kafka.cluster import Cluster
+from agents_stream.runtime.kafka.connection import Connection
 from tests.support.kafka import eventually
 
 
@@ -37,3 +39,12 @@ async def test_a_second_producer_with_the_same_id_fences_the_first(kafka, name):
         with pytest.raises(ProducerFenced):
             await first.commit_transaction()
     assert eventually(lambda: values(kafka, name)) == [b"owner"]
+
+
+async def test_asking_for_a_topics_partitions_does_not_create_it(kafka, name):
+    kafka.create(f"{name}.there", 2)
+    async with Cluster.open(Connection(kafka.bootstrap)) as cluster:
+        found = await cluster.partitions(f"{name}.absent", f"{name}.there", "no such name!")
+        assert found == [(f"{name}.there", 0), (f"{name}.there", 1)]
+        assert await cluster.partitions() == []
+    kafka.create(f"{name}.absent")  # this fails for a topic that exists

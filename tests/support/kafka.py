@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+from concurrent.futures import wait
 from contextlib import closing, contextmanager
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
@@ -40,6 +41,11 @@ class Kafka:
         settings = {name.replace("_", "."): str(value) for name, value in config.items()}
         self.admin.create_topics([NewTopic(topic, partitions, config=settings)])[topic].result()
         eventually(lambda: self.partitions(topic))
+
+    def delete(self, prefixes):
+        """Deletes the topics whose names start with any of these."""
+        if doomed := [topic for topic in self.topics() if topic.startswith(tuple(prefixes))]:
+            wait(self.admin.delete_topics(doomed).values())
 
     def settings(self, topic):
         """Those set on the topic itself."""

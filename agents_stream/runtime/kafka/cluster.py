@@ -13,6 +13,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 from aiokafka.partitioner import murmur2
+from aiokafka.protocol.metadata import MetadataRequest
 
 from agents_stream.core.data import Data
 from agents_stream.core.errors import BrokerError, SetupError
@@ -87,15 +88,21 @@ class Cluster:
         async with self.deadline():
             return await self._members_of(group)
 
-    async def partition_counts(self) -> dict[str, int]:
-        """Return each visible topic's partition count. Asking by name could create the topic."""
+    async def partition_counts(self, topics: Collection[str] | None = None) -> dict[str, int]:
+        """Return the partition count of each visible topic, or of those among `topics`.
+
+        Listing them all takes much CPU on a large cluster.
+        """
+        # aiokafka's `describe_topics` would let the broker create a topic that it names.
+        named = None if topics is None else sorted(set(topics))
+        request = MetadataRequest(named, allow_auto_topic_creation=False)
         async with self.deadline():
-            described = await self.admin.describe_topics()
+            described = (await self.admin._send_request(request)).to_object()["topics"]
         return {t["topic"]: len(t["partitions"]) for t in described if t["partitions"]}
 
     async def partitions(self, *topics: str) -> list[TopicPartition]:
         """Return these topics' partitions. A topic that doesn't exist has none."""
-        counts = await self.partition_counts()
+        counts = await self.partition_counts(topics)
         return [TopicPartition(topic, p) for topic in topics for p in range(counts.get(topic, 0))]
 
     async def partitions_of(self, topic: str, keys: Iterable[bytes]) -> set[TopicPartition]:

@@ -24,7 +24,7 @@ EXACT_OFFSETS = 3000
 
 async def read_ledger(cluster: Cluster, flow: Outline) -> Ledger:
     reader = await StateReader.of(cluster, flow.name)
-    own = [topic for topic in await cluster.partition_counts() if topic.startswith(f"{flow.name}.")]
+    own = [topic for topic in reader.existing if topic.startswith(f"{flow.name}.")]
     # Counters behind one would be out of date, or could not be read at all.
     if found_open := await hanging_on(cluster, own) or await stuck_in(cluster, [flow.name]):
         raise BrokerError(str(found_open[0]))

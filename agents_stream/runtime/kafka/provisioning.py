@@ -100,7 +100,7 @@ async def create_missing(cluster: Cluster, plans: Sequence[TopicPlan]) -> None:
     if refused:
         raise _explain(refused)
     async with cluster.deadline():
-        while wanted.keys() - (await cluster.partition_counts()).keys():
+        while wanted.keys() - (await cluster.partition_counts(wanted)).keys():
             await asyncio.sleep(0.05)
     log.debug("created topics", count=len(missing), replicas=replicas)
     if given != wanted:

@@ -47,6 +47,11 @@ class StateReader:
     async def of(cls, cluster: Cluster, flow: str) -> "StateReader":
         return cls(cluster, flow, await cluster.partition_counts())
 
+    @property
+    def existing(self) -> Iterable[str]:
+        """The cluster's topics, as they were when this was made."""
+        return self._counts.keys()
+
     def partitions(self, *topics: str) -> list[TopicPartition]:
         return [TopicPartition(t, p) for t in topics for p in range(self._counts.get(t, 0))]
 
