@@ -442,6 +442,14 @@ async def test_a_worker_and_a_monitor_outlive_their_tokens_and_an_outage(
     assert not any(hidden[:30] in logs for hidden in (oauth.SECRET, *endpoint.granted))
 
 
+async def test_a_login_that_ends_after_its_client_leaves_no_connection(secured, endpoint):
+    async with Cluster.open(connection_of(over_oauth(secured, endpoint))) as cluster:
+        client = cluster.admin._client
+        node = client.get_random_node()
+    assert not await client.ready(node)
+    assert not any(each.connected() for each in client._conns.values())
+
+
 async def test_a_token_with_another_signature_is_refused_and_replaced(secured, endpoint):
     endpoint.key_name, connection = "untrusted", connection_of(over_oauth(secured, endpoint))
     with pytest.raises(BrokerError, match=r"the broker refused the token.*invalid_token"):

@@ -20,7 +20,11 @@ from agents_stream.core.errors import BrokerError, SetupError
 from agents_stream.core.jsonio import encode
 from agents_stream.core.wording import describe
 from agents_stream.runtime.kafka.connection import PREFIX, Connection
-from agents_stream.runtime.kafka.patches import patch_for_uvloop, shorten_commit_backoff
+from agents_stream.runtime.kafka.patches import (
+    close_tls_at_once,
+    patch_for_uvloop,
+    shorten_commit_backoff,
+)
 from agents_stream.runtime.kafka.sasl_sessions import patch_for_sasl
 from agents_stream.runtime.kafka.transactions.admin import TransactionAdmin
 from agents_stream.runtime.kafka.transactions.protocol import IncrementalAlterConfigs
@@ -57,6 +61,7 @@ class Cluster:
     async def open(cls, connection: Connection) -> AsyncIterator["Cluster"]:
         """Connect for the length of the block. Raises BrokerError."""
         patch_for_uvloop()
+        close_tls_at_once()
         shorten_commit_backoff()
         if "sasl_mechanism" in connection.security:
             patch_for_sasl()

@@ -10,6 +10,7 @@ from aiokafka.errors import KafkaConnectionError
 from aiokafka.producer import sender
 
 _send = AIOKafkaConnection.send
+_close = AIOKafkaConnection.close
 
 
 def patch_for_uvloop() -> None:
@@ -29,6 +30,21 @@ def _send_or_reconnect(connection: AIOKafkaConnection, *arguments: Any, **option
         connection.close(reason=CloseReason.CONNECTION_BROKEN)
         where = f"{connection.host}:{connection.port}"
         raise KafkaConnectionError(f"Connection at {where} is closed") from error
+
+
+def close_tls_at_once() -> None:
+    """Don't wait for the broker to answer a TLS shutdown, which can take it many seconds.
+
+    Closing fails every unanswered request, so nothing is left to send or to read.
+    """
+    AIOKafkaConnection.close = _close_and_abort
+
+
+def _close_and_abort(connection: AIOKafkaConnection, *arguments: Any, **options: Any) -> Any:
+    writer, closed = connection._writer, _close(connection, *arguments, **options)
+    if writer and "SSL" in connection._security_protocol:
+        writer.transport.abort()
+    return closed
 
 
 def shorten_commit_backoff() -> None:

@@ -69,7 +69,18 @@ async def _get_unexpired_connection(
         if unanswered := [answer for *_, answer in old._requests]:
             await asyncio.wait(unanswered)
         old.close(reason=CloseReason.IDLE_DROP)
-    return await _get_connection(client, node_id, group=group, **options)
+    if _is_closed(client):
+        return None
+    connection = await _get_connection(client, node_id, group=group, **options)
+    if connection and _is_closed(client):  # during the login, so nobody else would close this
+        connection.close(reason=CloseReason.SHUTDOWN)
+        return None
+    return connection
+
+
+def _is_closed(client: AIOKafkaClient) -> bool:
+    """Whether it logs in, and has been closed. A retry under way may still ask it to connect."""
+    return "SASL" in client._security_protocol and client._sync_task is None
 
 
 def _has_no_credentials(record: logging.LogRecord) -> bool:
