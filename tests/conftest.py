@@ -1,9 +1,11 @@
+import gc
 import json
 import os
 import subprocess
 import sys
 import textwrap
 import uuid
+import warnings
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 import uvloop
 
 from agents_stream import load_flow
+from agents_stream.cli.main import GC_THRESHOLDS
 from agents_stream.runtime.kafka.embedded.home import Home
 from agents_stream.runtime.kafka.embedded.shared import embedded_broker
 from tests.support.bench import Bench
@@ -36,8 +39,27 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure():
+    gc.set_threshold(*GC_THRESHOLDS)  # as the commands do
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through every module and test again
+
+
+class Loop(uvloop.Loop):
+    """The commands' loop. If its warning of an open socket raised, closing would wait for good."""
+
+    def close(self):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            super().close()
+        for each in caught:
+            warnings.warn(each.message, stacklevel=1)
+
+
 def pytest_asyncio_loop_factories():
-    return {"uvloop": uvloop.new_event_loop}  # as the commands use
+    return {"uvloop": Loop}
 
 
 def docker_answers():

@@ -65,7 +65,7 @@ def start_studio(cli):
 
 
 @pytest.fixture
-async def new_page(pytestconfig):
+async def new_page(pytestconfig, tmp_path_factory, monkeypatch):
     """Opens pages that share no storage, as several people's would.
 
     The test fails for any console error, script's dialog or request to a second origin. One that
@@ -74,6 +74,8 @@ async def new_page(pytestconfig):
     patience = pytestconfig.getoption("patience") * 1000
     expect.set_options(timeout=patience)
     troubles, origins = [], []
+    # Playwright's driver is a Node program, which starts anew for each test.
+    monkeypatch.setenv("NODE_COMPILE_CACHE", str(tmp_path_factory.getbasetemp() / "node"))
     async with async_playwright() as playwright:
         if not (chromium := find_chromium(playwright)):
             pytest.fail(NO_BROWSER)

@@ -15,12 +15,14 @@ COMMAND = (sys.executable, "-m", "agents_stream")
 
 
 class Process:
-    def __init__(self, command, environment, folder, log):
-        self.log = log
+    def __init__(self, command, environment, folder, log, forks=None):
+        self.log, words, options = log, list(map(str, command)), {"env": environment, "cwd": folder}
         with log.open("wb") as file:
-            self.popen = subprocess.Popen(
-                list(map(str, command)), env=environment, cwd=folder, stdout=file, stderr=file
-            )
+            if forks:
+                streams = os.open(os.devnull, os.O_RDONLY), *map(os.dup, [file.fileno()] * 2)
+                self.popen = forks.start(words[len(COMMAND) :], *streams, **options)
+            else:
+                self.popen = subprocess.Popen(words, stdout=file, stderr=file, **options)
 
     @property
     def output(self):
@@ -77,7 +79,7 @@ class Process:
 
 
 class Shell:
-    """With `forks`, a ForkServer, commands that are waited for start sooner than a user's do."""
+    """With `forks`, a ForkServer, commands start sooner than a user's do."""
 
     def __init__(self, folder: Path, forks=None, **variables):
         self.folder, self.forks = folder, forks
@@ -90,8 +92,8 @@ class Shell:
     def __call__(self, *arguments, expect=0, stdin=None, command=COMMAND, **variables):
         words, environment = list(map(str, arguments)), self.environment | variables
         options = {"env": environment, "cwd": self.folder, "input": stdin or "", "timeout": 240}
-        if command is COMMAND and self.forks and self.forks.suits(environment, self.folder):
-            done = self.forks.run(words, **options)
+        if forks := self._forks_for(command, environment):
+            done = forks.run(words, **options)
         else:
             done = subprocess.run([*command, *words], capture_output=True, text=True, **options)
         assert "Traceback" not in done.stderr, done.stderr
@@ -107,9 +109,14 @@ class Shell:
 
     def start(self, *arguments, command=COMMAND, **variables):
         log = self.folder / f"process-{len(self.processes)}.log"
-        process = Process([*command, *arguments], self.environment | variables, self.folder, log)
+        forks = self._forks_for(command, environment := self.environment | variables)
+        process = Process([*command, *arguments], environment, self.folder, log, forks)
         self.processes.append(process)
         return process
+
+    def _forks_for(self, command, environment):
+        suits = command is COMMAND and self.forks and self.forks.suits(environment, self.folder)
+        return self.forks if suits else None
 
     def __enter__(self):
         return self
