@@ -15,3 +15,15 @@ async def test_a_link_opens_in_a_new_tab_and_a_stranger_is_asked_for_the_token(
 
     await (stranger := await new_page()).goto(served.home)
     await expect(field(stranger, "Token")).to_be_visible()
+
+
+async def test_a_view_that_is_being_left_does_not_bring_its_address_back(studio, page, flow_file):
+    await (await studio(flow_file("nodes: {a: {type: script, code: return 1}}"))).open(page)
+    await expect(page.get_by_text("Add node")).to_be_visible()
+    leave = """async () => {
+        const { go, note } = await import("./js/routes.js");
+        go(["operate"]);
+        note(["canvas", "a"]);  // as when the old view's dialog closes just then
+    }"""
+    await page.evaluate(leave)
+    await expect(page.get_by_text("Cancel runs")).to_be_visible()

@@ -5,13 +5,19 @@ export function href(parts, query = {}) {
   return `#/${parts.map(encodeURIComponent).join("/")}${given.size ? `?${given}` : ""}`;
 }
 
+// The old view lives until `hashchange`, and must not write its address over the new one.
+let isLeaving = false;
+addEventListener("hashchange", () => (isLeaving = false));
+
 export function go(parts, query) {
+  const before = location.hash;
   location.hash = href(parts, query);
+  isLeaving ||= location.hash !== before;
 }
 
 /** Changes the address without drawing the view anew. */
 export function note(parts, query) {
-  history.replaceState(null, "", href(parts, query));
+  if (!isLeaving) history.replaceState(null, "", href(parts, query));
 }
 
 export function currentRoute() {
