@@ -27,8 +27,12 @@ def test_commands_share_one_broker_that_keeps_its_data_and_leaves_no_jvm(
     assert {c.laddr.ip for c in jvm.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
     assert batch.popen.wait(60) == 0
 
+    # The port of a JVM that is dying still takes connections, as a suspended one's does.
+    jvm.suspend()
+    send = offline.start("send", flows[0], "--input", rows)
+    eventually(lambda: psutil.Process(send.popen.pid).net_connections(), 60, lambda: send.output)
     jvm.kill()
-    offline("send", flows[0], "--input", rows)
+    assert send.popen.wait(240) == 0, send.output
     eventually(lambda: worker.metric("agents_stream_runs_total") == 6)
 
     worker.kill()

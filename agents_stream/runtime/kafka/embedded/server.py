@@ -4,6 +4,7 @@ import base64
 import ctypes
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import time
@@ -20,6 +21,8 @@ STOP_SECONDS = 20
 # The Kafka release that formatted any folder without a `version` file. No older one can open it.
 FORMAT_1_KAFKA = "4.3.1"
 _READY = b"Kafka Server started"
+# Size, API key, API version, correlation ID, and no client ID.
+_API_VERSIONS_REQUEST = struct.pack(">ihhih", 10, 18, 0, 0, -1)
 _PR_SET_PDEATHSIG = 1
 _JVM_OPTIONS = (
     "-Xms128m",
@@ -122,6 +125,16 @@ class KafkaServer:
         causes = [line for line in lines if "Exception" in line and not line.startswith("\t")]
         cause = (causes or lines or ["it wrote nothing"])[-1].strip()
         return SetupError(f"The embedded Kafka {what}: {cause[:300]}. See {self.log_file}.")
+
+
+def answers(port: int) -> bool:
+    """Tell whether Kafka answers a request. An open port is not enough: a dying JVM has one."""
+    try:
+        with socket.create_connection((HOST, port), timeout=5) as connection:
+            connection.sendall(_API_VERSIONS_REQUEST)
+            return bool(connection.recv(4096))
+    except OSError:
+        return False
 
 
 def kafka_version_for(folder: Path) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -19,6 +18,7 @@ from agents_stream.runtime.kafka.embedded.server import (
     FORMAT_1_KAFKA,
     HOST,
     START_SECONDS,
+    answers,
     free_port,
     kafka_version_for,
 )
@@ -66,11 +66,9 @@ def embedded_broker(home: Home | None = None, port: int | None = None) -> Iterat
 
 
 def _wait_out_restart(home: Home) -> None:
-    """Wait for the port to open: restarting a dead JVM takes longer than a client would wait."""
+    """Wait for Kafka to answer: restarting a dead JVM takes longer than a client would wait."""
     deadline = time.monotonic() + START_SECONDS
-    while home.supervisor.is_held() and time.monotonic() < deadline:
-        with suppress(OSError), socket.create_connection((HOST, home.port), timeout=1):
-            return
+    while home.supervisor.is_held() and time.monotonic() < deadline and not answers(home.port):
         time.sleep(0.2)
 
 
