@@ -8,8 +8,8 @@ from pydantic import SecretStr
 from pydantic.fields import FieldInfo
 
 from agents_stream.core.component import Component
-from agents_stream.evaluation.dataset import Case as EvaluationCase
-from agents_stream.evaluation.dataset import CaseEvent, Settings
+from agents_stream.evaluation.cases import Case as EvaluationCase
+from agents_stream.evaluation.cases import CaseEvent, Settings
 from agents_stream.evaluation.evaluators.types import EVALUATORS
 from agents_stream.evaluation.simulation import SimulatedTool, ToolRule
 from agents_stream.files.access import FileAccess

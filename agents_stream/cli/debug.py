@@ -14,7 +14,7 @@ from agents_stream.core.errors import FileError, FlowError, Problem
 from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.evaluation import Debugger, History, open_local_flow
 from agents_stream.evaluation.case_files import Source
-from agents_stream.evaluation.dataset import CaseEvent
+from agents_stream.evaluation.cases import CaseEvent
 from agents_stream.evaluation.outcome import UNFINISHED, RunOutcome
 from agents_stream.evaluation.recording import Recording
 from agents_stream.evaluation.scenario import InputEvent

@@ -21,7 +21,8 @@ from agents_stream.client.conversations import Conversation, read_conversation
 from agents_stream.client.erasure import Eraser, Erasure
 from agents_stream.client.history import RunHistory, read_history, read_pending_steps, read_result
 from agents_stream.client.review_input import RunInput, read_input
-from agents_stream.client.streams import RecordStream, ResultReader
+from agents_stream.client.session import Session
+from agents_stream.client.streams import RecordStream
 from agents_stream.core.clock import SYSTEM, Clock
 from agents_stream.core.errors import (
     AgentsStreamError,
@@ -36,13 +37,11 @@ from agents_stream.engine.controls import AnyControl, Pause, Resume
 from agents_stream.engine.records import DeadLetter, Escalation, Result, Trace
 from agents_stream.engine.start import retry_id
 from agents_stream.files.entries import FileRow
-from agents_stream.flow.conversation import KeySource
 from agents_stream.flow.flow import Flow
 from agents_stream.flow.outline import Outline
 from agents_stream.runtime.base import Outgoing, Runtime
-from agents_stream.runtime.events import RUN_ID, EventEncoder, row_run_id
+from agents_stream.runtime.events import RUN_ID, row_run_id
 from agents_stream.runtime.ledger import Ledger
-from agents_stream.runtime.partitioner import Partitioner
 from agents_stream.runtime.pending import PendingStep
 from agents_stream.runtime.tenant_usage import TenantUsage
 from agents_stream.runtime.topics import Topics
@@ -116,7 +115,7 @@ class Client:
         self._connect: Callable[[], AbstractAsyncContextManager[Runtime]]
         self._connect = partial(_open_kafka, bootstrap)
         self._stack = AsyncExitStack()
-        self._session: _Session | None = None
+        self._session: Session | None = None
 
     @classmethod
     def local(
@@ -137,7 +136,7 @@ class Client:
             runtime = await stack.enter_async_context(self._connect())
             if isinstance(self.flow, Flow):
                 await runtime.create_topics(self.flow)
-            self._session = _Session(runtime, self._topics, self.flow.key_source)
+            self._session = Session(runtime, self._topics, self.flow.key_source)
             stack.push_async_callback(self._session.results.aclose)
             self._stack = stack.pop_all()
         return self
@@ -456,7 +455,7 @@ class Client:
         return self.flow if isinstance(self.flow, Outline) else Outline.of(self.flow)
 
     @property
-    def _open(self) -> "_Session":
+    def _open(self) -> Session:
         if self._session is None:
             raise AgentsStreamError("The client is not open. Use it inside `async with`.")
         if self._session.closed.get_loop() is not asyncio.get_running_loop():
@@ -500,31 +499,6 @@ class Client:
             finally:
                 serving.cancel()
                 await asyncio.wait([serving])
-
-
-class _Session:
-    """What an open client holds."""
-
-    def __init__(self, runtime: Runtime, topics: Topics, key_source: KeySource | None) -> None:
-        self.runtime = runtime
-        self.results = ResultReader(runtime, topics.results)
-        self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._flow = topics.flow
-        self._key_source = key_source
-        self._encoder: EventEncoder | None = None
-        self._opening = asyncio.Lock()
-
-    async def encoder(self) -> EventEncoder:
-        async with self._opening:
-            self._encoder = self._encoder or await EventEncoder.open(self.runtime, self._flow)
-        return self._encoder
-
-    async def publish(self, events: Sequence[Outgoing]) -> dict[int, RunError]:
-        """Returns, by index, the errors of events that have no conversation key."""
-        assert self._encoder
-        partitioner = Partitioner(self.runtime, self._key_source, self._encoder.partitions)
-        await self.runtime.publish(await partitioner.place(events))
-        return partitioner.keyless
 
 
 def _open_kafka(kafka: "str | Cluster | None") -> AbstractAsyncContextManager[Runtime]:

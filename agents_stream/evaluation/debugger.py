@@ -11,7 +11,7 @@ from agents_stream.core.source import Place
 from agents_stream.engine import escalations
 from agents_stream.engine.records import Decision
 from agents_stream.evaluation.breakpoints import Breakpoint, names_in
-from agents_stream.evaluation.dataset import Case
+from agents_stream.evaluation.cases import Case
 from agents_stream.evaluation.local_flow import LocalFlow
 from agents_stream.evaluation.local_run import LocalRun
 from agents_stream.evaluation.outcome import RunOutcome

@@ -19,7 +19,8 @@ from agents_stream.evaluation.single_node import SingleNode
 from agents_stream.flow.graph import CONVERSATIONS, START
 from agents_stream.runtime.base import Outgoing, Record
 from agents_stream.runtime.events import RUN_HEADER, record_run_id
-from agents_stream.runtime.local.runtime import LocalRuntime, Watcher
+from agents_stream.runtime.local.runtime import LocalRuntime
+from agents_stream.runtime.local.scheduler import Watcher
 from agents_stream.runtime.serializer import SizeLimits, Writes
 from agents_stream.runtime.topics import Topics
 from agents_stream.steps.context import Cause, Halt, Receipt, RunContext

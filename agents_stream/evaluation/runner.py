@@ -12,7 +12,8 @@ from agents_stream.core.jsonio import Json
 from agents_stream.core.secrets import Secrets, secrets
 from agents_stream.core.wording import describe
 from agents_stream.engine.records import Trace
-from agents_stream.evaluation.dataset import Case, DataSet, Prepared
+from agents_stream.evaluation.cases import Case
+from agents_stream.evaluation.dataset import DataSet, Prepared
 from agents_stream.evaluation.evaluators.base import Evaluator, Evidence
 from agents_stream.evaluation.evaluators.judges import Judge
 from agents_stream.evaluation.expectations import tools_on, unmeetable, unplayable

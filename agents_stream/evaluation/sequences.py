@@ -5,7 +5,7 @@ from statistics import fmean
 
 from agents_stream.core.jsonio import Json, encode
 from agents_stream.core.wording import clip
-from agents_stream.evaluation.dataset import CaseEvent
+from agents_stream.evaluation.cases import CaseEvent
 from agents_stream.evaluation.evaluators.base import same
 from agents_stream.evaluation.history import Grade
 from agents_stream.evaluation.outcome import EventOutcome

@@ -5,7 +5,7 @@ from contextlib import suppress
 from agents_stream.core.errors import RunError, ToolError
 from agents_stream.engine import escalations
 from agents_stream.engine.records import Decision
-from agents_stream.evaluation.dataset import Case
+from agents_stream.evaluation.cases import Case
 from agents_stream.evaluation.recording import Recording
 from agents_stream.steps.context import Answer
 from agents_stream.steps.step import Moment, Step

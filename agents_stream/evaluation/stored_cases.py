@@ -7,7 +7,7 @@ from agents_stream.core.errors import FileError
 from agents_stream.core.hashes import stable_id
 from agents_stream.core.jsonio import Json
 from agents_stream.core.wording import clip
-from agents_stream.evaluation.dataset import Case, Settings
+from agents_stream.evaluation.cases import Case, Settings
 from agents_stream.evaluation.history import STOPPED, CaseDetails, CaseResult, Evaluation, History
 
 

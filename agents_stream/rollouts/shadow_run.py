@@ -30,7 +30,8 @@ from agents_stream.rollouts import differences
 from agents_stream.rollouts.differences import UNKNOWN, Call, Difference, Ending, RunComparison
 from agents_stream.rollouts.past_runs import PastRun
 from agents_stream.runtime.base import Outgoing, Record
-from agents_stream.runtime.local.runtime import LocalNode, LocalRuntime
+from agents_stream.runtime.local.runtime import LocalRuntime
+from agents_stream.runtime.local.scheduler import LocalNode
 from agents_stream.runtime.serializer import Writes
 from agents_stream.runtime.start_handler import StartHandler
 from agents_stream.runtime.topics import Topics

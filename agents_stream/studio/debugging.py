@@ -15,7 +15,7 @@ from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.engine.records import Decision, Escalation, Trace
 from agents_stream.evaluation import Debugger, open_local_flow
 from agents_stream.evaluation.breakpoints import names_in
-from agents_stream.evaluation.dataset import Case
+from agents_stream.evaluation.cases import Case
 from agents_stream.evaluation.recording import Recording
 from agents_stream.evaluation.stand_ins import TIMED_OUT, models_for
 from agents_stream.expressions.javascript import UNDEFINED

@@ -19,7 +19,7 @@ from agents_stream.core.data import Data
 from agents_stream.core.jsonio import Json
 from agents_stream.core.plugins import PluginError
 from agents_stream.core.registry import Registry
-from agents_stream.evaluation.dataset import Case, Settings
+from agents_stream.evaluation.cases import Case, Settings
 from agents_stream.evaluation.evaluators.types import EVALUATOR_TYPES
 from agents_stream.expressions.expression import Expression, Script
 from agents_stream.expressions.templates import JsonTemplate, Template

@@ -15,8 +15,8 @@ from agents_stream.expressions.expression import Condition, Script
 from agents_stream.expressions.javascript import UNDEFINED, Limits
 from agents_stream.expressions.references import Reference
 from agents_stream.expressions.templates import Template, ValueTemplate, expressions_in
+from agents_stream.flow.file_loader import Draft
 from agents_stream.flow.key_template import KeyTemplate
-from agents_stream.flow.loader import Draft
 from agents_stream.nodes.base import KeyPath, Node
 from agents_stream.nodes.script import ScriptNode
 from agents_stream.steps.outcomes import Failed

@@ -14,9 +14,9 @@ from agents_stream.engine.tracing import STATE_ATTRIBUTE
 from agents_stream.expressions.expression import UPSTREAM
 from agents_stream.expressions.references import UPSTREAM_FIELDS
 from agents_stream.expressions.templates import JsonTemplate
+from agents_stream.flow.file_loader import Draft
 from agents_stream.flow.graph import START
 from agents_stream.flow.key_template import KeyTemplate
-from agents_stream.flow.loader import Draft
 from agents_stream.flow.scopes import ERROR
 from agents_stream.monitor.store import RunStore
 from agents_stream.monitor.views import RunDetail
