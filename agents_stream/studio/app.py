@@ -59,7 +59,7 @@ _ROUTES = (
 )
 _STATUSES = {NotFound: 404, UnknownTarget: 404, Conflict: 409, BrokerError: 503}
 _DESCRIPTION = """Every call needs `Authorization: Bearer TOKEN`. A reviewer's token opens only the
-session and the escalations. An error is `{"detail": "…"}`, which names its cause and its fix."""
+session, the escalations and claims. An error is `{"detail": "…"}`, with its cause and its fix."""
 
 
 class ErrorBody(BaseModel):

@@ -1,6 +1,8 @@
 """The errors that the API answers with an HTTP status of their own."""
 
 from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.log import log
+from agents_stream.core.wording import describe
 
 
 class NotFound(AgentsStreamError):
@@ -9,3 +11,11 @@ class NotFound(AgentsStreamError):
 
 class Conflict(AgentsStreamError):
     """The state that a request was based on has changed since. The API answers 409."""
+
+
+def failure_of(job: str, error: Exception) -> str:
+    """Return what a background job tells of the error that ended it. A bug is logged too."""
+    if isinstance(error, AgentsStreamError):
+        return str(error)
+    log.error(f"{job} failed", exc_info=error)
+    return describe(error)

@@ -6,15 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from agents_stream.core.errors import AgentsStreamError
-from agents_stream.core.log import log
-from agents_stream.core.wording import describe
 from agents_stream.evaluation import DataSet, Evaluation, History, evaluate
 from agents_stream.evaluation.history import CaseResult
 from agents_stream.evaluation.reruns import merged
 from agents_stream.flow.flow import Flow
 from agents_stream.studio.bodies import Body
-from agents_stream.studio.errors import NotFound
+from agents_stream.studio.errors import NotFound, failure_of
+
+STOP_SECONDS = 10
 
 
 class EvaluationStart(Body):
@@ -91,6 +90,13 @@ class EvaluationJobs:
         await asyncio.wait([task])
         return job
 
+    async def stop_all(self) -> None:
+        """Like `stop`, but a job that takes over STOP_SECONDS, such as to load a model, is left."""
+        for _, stop, _ in self._jobs.values():
+            stop.set()
+        if self.tasks:
+            await asyncio.wait(self.tasks, timeout=STOP_SECONDS)
+
     def dismiss(self, job_id: str) -> None:
         if found := self._jobs.pop(job_id, None):
             found[2].cancel()
@@ -99,11 +105,8 @@ class EvaluationJobs:
 async def _run(job: Job, work: Work) -> None:
     try:
         job.evaluation = await _evaluate_and_store(job, work)
-    except AgentsStreamError as error:
-        job.status, job.error = "failed", str(error)
     except Exception as error:
-        log.exception("evaluation failed")
-        job.status, job.error = "failed", describe(error)
+        job.status, job.error = "failed", failure_of("evaluation", error)
     else:
         job.status = "finished" if job.done == job.total else "stopped"
     job.paused = None

@@ -6,11 +6,9 @@ from datetime import datetime
 from typing import Literal, Self
 
 from agents_stream.core.data import Data
-from agents_stream.core.errors import AgentsStreamError
-from agents_stream.core.log import log
-from agents_stream.core.wording import describe
 from agents_stream.rollouts.differences import RunComparison
 from agents_stream.rollouts.replay import Replay
+from agents_stream.studio.errors import failure_of
 
 
 class PastRuns(Data):
@@ -55,10 +53,7 @@ class ReplayJob:
             async with aclosing(past.shadow(budget, masked=True)) as comparisons:
                 async for each in comparisons:
                     self.found.append(each)
-        except AgentsStreamError as error:
-            self.state, self.error = "failed", str(error)
         except Exception as error:
-            log.exception("replay failed")
-            self.state, self.error = "failed", describe(error)
+            self.state, self.error = "failed", failure_of("replay", error)
         else:
             self.state = "finished" if len(self.found) == len(past.runs) else "over_budget"

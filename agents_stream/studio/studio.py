@@ -83,6 +83,7 @@ class Studio:
         try:
             yield
         finally:
+            await self.jobs.stop_all()
             everything = [*tasks, *self.sessions.tasks, *self.jobs.tasks]
             everything += [self.replay.task] if self.replay else []
             for task in everything:

@@ -1,4 +1,7 @@
-from tests.support.gates import until
+import httpx
+
+from tests.support.gates import until, when
+from tests.support.kafka import eventually
 from tests.support.servers import answer
 
 AGENT = "agent: {system: Be kind., prompt: Saved., outputs: {topic: string}}"
@@ -36,3 +39,24 @@ async def test_a_trial_is_checked_and_rerun_with_its_own_prompt(
     for name in ("a#1", "a#2"):
         case = await client.get(f"/evaluations/{rerun['id']}/case", params={"name": name})
         assert case.json()["traces"][-1]["status"] == "succeeded"
+
+
+def test_ending_the_studio_stores_the_cases_that_have_finished(
+    start_studio, cli, flow_file, write, model
+):
+    flow, ended = flow_file(AGENT.replace("Saved.", "'{{ $vars.start.output.text }}'")), []
+    cases = [{"input": {"text": text}, "expected": {"topic": "card"}} for text in ("quick", "slow")]
+    write("cases.jsonl", cases)
+    model.script = lambda r: when(
+        lambda: ended or "slow" not in r.prompt, answer({"topic": "card"})
+    )
+    studio = start_studio(flow, "--no-monitor", AGENTS_STREAM_STUDIO_TOKEN="the-owners-token")
+    options = {"headers": {"authorization": "Bearer the-owners-token"}, "trust_env": False}
+    jobs = f"{studio.link.partition('#')[0]}api/evaluation-jobs"
+    httpx.post(jobs, json={"data_set": "cases.jsonl"}, timeout=60, **options).raise_for_status()
+    eventually(lambda: httpx.get(jobs, timeout=60, **options).json()[0]["done"] == 1)
+
+    studio.stop()
+    ended.append(True)
+    (stored,) = cli.json("evals", "list", flow, "--json")
+    assert stored["counts"] == {"scored": 1, "errors": 0, "stopped": 1}
