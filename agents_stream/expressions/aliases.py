@@ -26,6 +26,7 @@ from agents_stream.expressions.syntax import (
 )
 
 _STEPS = ("member_expression", "subscript_expression")
+_EQUALITIES = ("==", "===", "!=", "!==")
 _NAMES = ("identifier", "shorthand_property_identifier_pattern")
 # The methods that call a function with each item of a list.
 _ITERATORS = ("map", "flatMap", "filter", "find", "findIndex", "some", "every", "forEach")
@@ -61,7 +62,7 @@ class Aliases:
 
     def reads(self) -> Iterator[Reference]:
         """Yield each path that is read without being spelled out, unless the script sets it."""
-        syntax, found, tested = self._syntax, list(self._destructured), set()
+        syntax, found, tested = self._syntax, list(self._destructured), set(self._tested_with_in())
         for node in syntax.of_type("identifier", *_STEPS):
             is_method = syntax.parent(node).child_by_field_name("function") == node
             if is_method or _root_of(node) in NAMES or not (path := self.path_of(node)):
@@ -83,7 +84,7 @@ class Aliases:
         tests = [
             (part(node, one), part(node, other), operator(node) in ("===", "!=="))
             for node in syntax.of_type("binary_expression")
-            if operator(node) in ("==", "===", "!=", "!==")
+            if operator(node) in _EQUALITIES
             for one, other in (("left", "right"), ("right", "left"))
         ]
         tests += [
@@ -112,7 +113,15 @@ class Aliases:
             return self._is_tested(parent)
         is_chained = parent.child_by_field_name("optional_chain") is not None
         is_condition = parent.child_by_field_name("condition") == node
+        if operator(parent) in _EQUALITIES:
+            return any(each.type in ("undefined", "null") for each in children(parent))
         return is_chained or is_condition or operator(parent) in ("??", "||", "&&", "!", "typeof")
+
+    def _tested_with_in(self) -> Iterator[str]:
+        for node in self._syntax.of_type("binary_expression"):
+            key = plain_string(part(node, "left")) if operator(node) == "in" else None
+            if key is not None and (holder := self.path_of(part(node, "right"))):
+                yield _below(holder, key, node).text
 
     @cached_property
     def _changed(self) -> list[Reference]:

@@ -130,6 +130,7 @@ RIGHT = [
     script("let o = $vars.a.output; o = {other: 1}; return o.other"),
     script("const o = $vars.a.output; return [{topic: 1}].map((o) => o.topic)"),
     script("const {optional = 1} = $vars.start.output, e = $vars.start.output; return e.more ?? optional"),
+    script("const o = $vars.start.output; return 'more' in o ? o.more : o.less === undefined ? 0 : o.less"),
     script("return $vars.a.output.lines.map((line, index) => line.note + index.x)"),
     script("return " + "+".join(["$vars.start.output.text"] * 1200) + ".length"),
     switch(f"{{{{ {CATEGORY} == 'card' }}}}", "(m = $vars.start.output.text.match(/x/)) && m[0]", True),
