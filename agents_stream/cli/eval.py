@@ -129,12 +129,9 @@ async def _stopping_at_cancel(work: Awaitable[Evaluation], stop: asyncio.Event) 
 
 def unscored_text(evaluation: Evaluation) -> str:
     counts, total = evaluation.counts, len(evaluation.cases)
-    return (
-        f"No score for {total - counts['scored']:,} of {plural(total, 'case')}: "
-        f"{counts['errors']:,} with errors"
-        + f", {counts['stopped']:,} stopped"
-        * bool(counts["stopped"])
-    )
+    unscored = f"{total - counts['scored']:,} of {plural(total, 'case')}"
+    stopped = f", {counts['stopped']:,} stopped" if counts["stopped"] else ""
+    return f"No score for {unscored}: {counts['errors']:,} with errors{stopped}"
 
 
 def score_text(score: float | None) -> str:
@@ -149,9 +146,8 @@ def _share_scored(scores: list[float | None]) -> str:
 
 def _report(evaluation: Evaluation) -> None:
     weakest = sorted(evaluation.cases, key=lambda case: (not case.errors, case.score or 0))
-    for case in [case for case in weakest if case.errors or case.score not in (None, 1)][
-        :SHOWN_CASES
-    ]:
+    imperfect = [case for case in weakest if case.errors or case.score not in (None, 1)]
+    for case in imperfect[:SHOWN_CASES]:
         say(f"{one_line(case.name)}  {score_text(case.score)}  {one_line(case.input, 120)}")
         ending = case.cause.message if case.cause else case.output
         if case.has_run:

@@ -20,10 +20,14 @@ async def test_a_link_opens_in_a_new_tab_and_a_stranger_is_asked_for_the_token(
 async def test_a_view_that_is_being_left_does_not_bring_its_address_back(studio, page, flow_file):
     await (await studio(flow_file("nodes: {a: {type: script, code: return 1}}"))).open(page)
     await expect(page.get_by_text("Add node")).to_be_visible()
-    leave = """async () => {
-        const { go, note } = await import("./js/routes.js");
-        go(["operate"]);
-        note(["canvas", "a"]);  // as when the old view's dialog closes just then
+    # In one task, so that the canvas still lives when the address has changed.
+    leave = """() => {
+        document.querySelector("nav a[href='#/operate']").click();
+        document.querySelector("[data-node=a] button").click();
     }"""
     await page.evaluate(leave)
     await expect(page.get_by_text("Cancel runs")).to_be_visible()
+    assert page.url.endswith("#/operate")
+
+    await page.evaluate("location.hash = '#/runs/50%'")
+    await expect(page.get_by_text("This can't be shown")).to_be_visible()

@@ -123,13 +123,13 @@ function showShell(session) {
   async function show() {
     leaving?.abort();
     const { signal } = (leaving = new AbortController());
-    const route = currentRoute();
-    const name = names.includes(route.view) ? route.view : names[0];
-    links.forEach((link, index) => (link.ariaCurrent = names[index] === name ? "page" : null));
-    document.title = `${VIEWS[name].label} · ${session.flow}`;
     let view;
     try {
-      view = await VIEWS[name].open({ ...route, signal, isOwner });
+      const route = currentRoute(signal);
+      const name = names.includes(route.view) ? route.view : names[0];
+      links.forEach((link, index) => (link.ariaCurrent = names[index] === name ? "page" : null));
+      document.title = `${VIEWS[name].label} · ${session.flow}`;
+      view = await VIEWS[name].open({ ...route, isOwner });
     } catch (error) {
       view = empty("warning", "This can't be shown", error.message, button("Try again", show));
     }

@@ -5,23 +5,23 @@ export function href(parts, query = {}) {
   return `#/${parts.map(encodeURIComponent).join("/")}${given.size ? `?${given}` : ""}`;
 }
 
-// The old view lives until `hashchange`, and must not write its address over the new one.
-let isLeaving = false;
-addEventListener("hashchange", () => (isLeaving = false));
+export const go = (parts, query) => void (location.hash = href(parts, query));
 
-export function go(parts, query) {
-  const before = location.hash;
-  location.hash = href(parts, query);
-  isLeaving ||= location.hash !== before;
-}
-
-/** Changes the address without drawing the view anew. */
-export function note(parts, query) {
-  if (!isLeaving) history.replaceState(null, "", href(parts, query));
-}
-
-export function currentRoute() {
-  const [path, query] = location.hash.slice(2).split("?");
+/**
+ * The route of a view that lasts until `signal` aborts. Its `note(parts, query)` changes the address
+ * without drawing the view anew, and does nothing once a link or Back has led elsewhere.
+ */
+export function currentRoute(signal) {
+  let address = location.hash;
+  const [path, query] = address.slice(2).split("?");
   const [view, ...parts] = path.split("/").map(decodeURIComponent);
-  return { view, parts, query: Object.fromEntries(new URLSearchParams(query)) };
+
+  function note(...changed) {
+    // The address changes a moment before `hashchange` ends the view.
+    if (signal.aborted || location.hash !== address) return;
+    history.replaceState(null, "", href(...changed));
+    address = location.hash;
+  }
+
+  return { view, parts, query: Object.fromEntries(new URLSearchParams(query)), signal, note };
 }

@@ -123,7 +123,7 @@ export function valuesForm(fields, given = {}, { isOneLine = false } = {}) {
     const options = { required: !isOptional && values[name] !== "", isOneLine, placeholder };
     return h(
       "label.labelled",
-      h("span", titled(name), isOptional && h("small", " optional")),
+      h("span", titled(name), isOptional && !asText(values[name]) && h("small", " optional")),
       schema.description && h("small.help", schema.description),
       valueEditor(schema, values[name], (value) => (values[name] = value), titled(name), options),
     );

@@ -1,4 +1,4 @@
-import { h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 import { toast } from "./overlays.js";
 import { icon } from "./icons.js";
 
@@ -67,6 +67,7 @@ export function select(label, options, value, onChange) {
 }
 
 export const labelled = (label, control) => h("label.labelled", h("span", label), control);
+export const optional = (label, control) => labelled([label, h("small", " optional")], control);
 
 export function tabs(links, current) {
   const tab = ([href, label]) =>
@@ -87,6 +88,11 @@ export function empty(name, title, text, ...actions) {
 export function notice(tone, text, ...actions) {
   const role = tone === "bad" ? "alert" : "status";
   return h(".notice", { "data-tone": tone, role }, icon("warning"), h("p", prose(text)), actions);
+}
+
+/** Shows in `place` why a read has failed. With no `error`, it shows nothing. */
+export function showFailure(place, error, tone = "bad") {
+  redraw(place, error?.message ?? null, (text) => text && notice(tone, text));
 }
 
 /** The product's own messages mark names with backticks. */

@@ -3,7 +3,6 @@ import { draft } from "../../flow/draft.js";
 import { connect, deleteNode, disconnect, duplicateNode } from "../../flow/edits.js";
 import { findNode, graphOf, ownerOf, startsWith, valueAt } from "../../flow/structure.js";
 import { createGraph } from "../../graph/graph.js";
-import { note } from "../../routes.js";
 import { fill, h, isTyping } from "../../ui/dom.js";
 import { compact, plural } from "../../ui/format.js";
 import { toast } from "../../ui/overlays.js";
@@ -14,7 +13,7 @@ import { problemList, save } from "./saving.js";
 import { createSearch } from "./search.js";
 import { createToolbar } from "./toolbar.js";
 
-export function canvasView({ parts, signal }) {
+export function canvasView({ parts, signal, note }) {
   const element = h(".view");
   let inner;
 
@@ -27,7 +26,7 @@ export function canvasView({ parts, signal }) {
     fill(
       element,
       inner
-        ? editing(parts[0], AbortSignal.any([signal, inner.signal]))
+        ? editing(parts[0], AbortSignal.any([signal, inner.signal]), note)
         : empty(
             "warning",
             `${draft.saved.file} can't be read`,
@@ -42,7 +41,7 @@ export function canvasView({ parts, signal }) {
   return element;
 }
 
-function editing(first, signal) {
+function editing(first, signal, note) {
   let [selected, ledger, totals] = [first, null, null];
   const graph = createGraph({
     onSelect: select,

@@ -5,7 +5,7 @@ import { draft } from "../../flow/draft.js";
 import { go, href } from "../../routes.js";
 import { h, redraw } from "../../ui/dom.js";
 import { ago, count, plural } from "../../ui/format.js";
-import { empty, notice, select } from "../../ui/widgets.js";
+import { empty, select, showFailure } from "../../ui/widgets.js";
 import { conversationPage } from "./conversation.js";
 import { statusBadge } from "./timeline.js";
 
@@ -56,9 +56,7 @@ function keyList(chosen, chosenTenant, signal) {
       h("p.help.list-note", summary(found, asked)),
     ]);
   };
-  const refresh = poll(signal, 2, load, (error) =>
-    redraw(trouble, error?.message, (text) => text && notice("bad", text)),
-  );
+  const refresh = poll(signal, 2, load, (error) => showFailure(trouble, error));
   const filter = (changes) => {
     Object.assign(filters, changes);
     refresh();

@@ -2,7 +2,6 @@ import { api } from "../../api.js";
 import { draft } from "../../flow/draft.js";
 import { START, graphOf } from "../../flow/structure.js";
 import { createGraph } from "../../graph/graph.js";
-import { note } from "../../routes.js";
 import { createWaterfall } from "../../trace/waterfall.js";
 import { section } from "../../ui/data.js";
 import { fill, h } from "../../ui/dom.js";
@@ -18,7 +17,7 @@ let [session, breakpoints] = [null, []];
 let show = () => {};
 const refuse = (error) => toast(error.message, "bad");
 
-export function debugView({ query, signal }) {
+export function debugView({ query, signal, note }) {
   if (query.node || query.run || query.evaluation) end();
   const [toolbar, body, marks] = [h(".toolbar"), h(".page"), breakpointList(change)];
   const waterfall = createWaterfall({ links: false });
@@ -32,7 +31,7 @@ export function debugView({ query, signal }) {
     async (start) => {
       await marks.addTyped();
       await begin(start);
-      if (!signal.aborted) note(["debug"]);
+      note(["debug"]);
     },
   );
 

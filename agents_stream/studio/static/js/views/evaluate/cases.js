@@ -2,7 +2,6 @@
 
 import { api } from "../../api.js";
 import { isObject } from "../../flow/structure.js";
-import { currentRoute, note } from "../../routes.js";
 import { fill, h } from "../../ui/dom.js";
 import { NONE, brief, count } from "../../ui/format.js";
 import { toast } from "../../ui/overlays.js";
@@ -22,8 +21,7 @@ const ALONE = {
 const COMPARED = { all: "All", worse: "Worse", better: "Better", changed: "Changed", ...ALONE };
 
 /** With a `pair` of `[before, after]`, each case stands beside the earlier one. */
-export async function caseList(evaluation, pair) {
-  const { view, parts, query } = currentRoute();
+export async function caseList(evaluation, pair, { view, parts, query, note }) {
   const labels = pair ? COMPARED : ALONE;
   const [path, other] = [pathOf(pair?.[1] ?? evaluation), pair?.[0].id];
   const state = {
@@ -51,7 +49,6 @@ export async function caseList(evaluation, pair) {
   });
 
   function remember(name) {
-    if (!rows.isConnected) return; // the address is another view's by now
     const { show, q, page } = state;
     const own = { show: show !== "all" && show, q, page: page > 1 && page, case: name };
     note([view, ...parts], { ...query, ...own });

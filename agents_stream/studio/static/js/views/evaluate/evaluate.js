@@ -11,7 +11,9 @@ import { askToCreate } from "./new_data_set.js";
 import { pathOf } from "./save_data_set.js";
 import { askToUpload, dropTarget } from "./upload.js";
 
-export async function evaluateView({ parts: [tab = "sets", chosen], query, signal }) {
+export async function evaluateView(route) {
+  const { parts, query, signal } = route;
+  const [tab = "sets", chosen] = parts;
   const { node } = query;
   const names = tab === "history" ? [] : await api.get("data-sets");
   const set = tab === "history" ? query.set : (chosen ?? names[0]);
@@ -33,7 +35,7 @@ export async function evaluateView({ parts: [tab = "sets", chosen], query, signa
       body,
     );
   if (tab === "history")
-    return frame(h(".page", await (chosen ? evaluationView(chosen, query.before) : historyView())));
+    return frame(h(".page", await (chosen ? evaluationView(chosen, route) : historyView())));
 
   const creating = [
     button("Upload cases", () => askToUpload(node), { icon: "upload" }),

@@ -21,7 +21,8 @@ import {
 } from "./scores.js";
 import { trialNotice } from "./trial.js";
 
-export async function evaluationView(id, otherId) {
+export async function evaluationView(id, route) {
+  const otherId = route.query.before;
   const stored = await api.get("evaluations");
   // The studio also knows an ID by its start, and says what is wrong with an unknown one.
   const find = (id) => stored.find((each) => each.id === id) ?? api.get(pathOf({ id }));
@@ -29,7 +30,7 @@ export async function evaluationView(id, otherId) {
   const comparison = other && (await comparisonOf(evaluation, other));
   const [edits, cases] = await Promise.all([
     !other && evaluation.trial && trialEdits(evaluation),
-    caseList(evaluation, comparison?.pair),
+    caseList(evaluation, comparison?.pair, route),
   ]);
   return [
     heading(evaluation, other, stored),

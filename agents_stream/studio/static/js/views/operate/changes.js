@@ -4,13 +4,13 @@ import { api } from "../../api.js";
 import { h } from "../../ui/dom.js";
 import { plural } from "../../ui/format.js";
 import { dialog, toast } from "../../ui/overlays.js";
-import { labelled, prose } from "../../ui/widgets.js";
+import { labelled, optional, prose } from "../../ui/widgets.js";
 import { unsavedNotice } from "../runs/start.js";
 
 /** A labelled input for a number. `read` gives null if it is empty. */
 export function numberField(label, properties) {
   const input = h("input", { type: "number", min: 0, step: "any", ...properties });
-  const element = labelled([label, !input.required && h("small", " optional")], input);
+  const element = (input.required ? labelled : optional)(label, input);
   return { element, read: () => (input.value === "" ? null : input.valueAsNumber) };
 }
 

@@ -7,10 +7,11 @@ import { href } from "../../routes.js";
 import { h } from "../../ui/dom.js";
 import { NONE, clock, count, plural } from "../../ui/format.js";
 import { dialog, toast } from "../../ui/overlays.js";
-import { badge, button, card, empty, labelled, select, table } from "../../ui/widgets.js";
+import { badge, button, card, empty, labelled, optional, select, table } from "../../ui/widgets.js";
+import { userName } from "../../user.js";
 import { askToCancel } from "./cancel.js";
 import { live } from "./live.js";
-import { confirmation, knownName, signatureForm } from "./signature.js";
+import { confirmation, signatureForm } from "./signature.js";
 
 const UNPAUSABLE = ["decisions", "conversation-keys"];
 const SHOWN_CONTROLS = 50;
@@ -38,8 +39,7 @@ export function controlsPage(signal) {
 
 function nodesCard(nodes, pauses, troubles, workers, changed) {
   const pauseAt = (node) => pauses.find((each) => each.node === node);
-  const resume = (node) => () =>
-    give("resume", { node, by: knownName() }, "Resumed.").then(changed);
+  const resume = (node) => () => give("resume", { node, by: userName() }, "Resumed.").then(changed);
 
   function stateOf([name]) {
     if (pauseAt(name) || (pauseAt(null) && !UNPAUSABLE.includes(name)))
@@ -103,7 +103,7 @@ function cancelCard(changed) {
   const hasTenants = Boolean(draft.saved.content?.input?.tenant);
   const [name, tenant] = [h("input.mono", { spellcheck: "false" }), h("input")];
   const nameLabel = h("span");
-  const fields = [labelled(nameLabel, name), labelled(["Tenant", h("small", " optional")], tenant)];
+  const fields = [labelled(nameLabel, name), optional("Tenant", tenant)];
   const kind = select("What to cancel", CANCELLABLE, "run", choose);
 
   function choose(chosen) {

@@ -1,6 +1,6 @@
 import { poll } from "../../api.js";
 import { h, redraw } from "../../ui/dom.js";
-import { notice } from "../../ui/widgets.js";
+import { showFailure } from "../../ui/widgets.js";
 
 /** An element that draws what `read` gives, again and again. A read that fails says so above it. */
 export function live(signal, seconds, read, draw) {
@@ -10,7 +10,7 @@ export function live(signal, seconds, read, draw) {
     seconds,
     async () => redraw(body, await read(), draw),
     (error) => {
-      redraw(trouble, error?.message ?? null, (text) => text && notice("bad", text));
+      showFailure(trouble, error);
       body.classList.toggle("outdated", Boolean(error));
     },
   );

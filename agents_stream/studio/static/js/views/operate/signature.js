@@ -1,19 +1,15 @@
 import { h } from "../../ui/dom.js";
-import { labelled } from "../../ui/widgets.js";
-
-const NAME = "agents-stream.reviewer";
-
-export const knownName = () => localStorage.getItem(NAME) || undefined;
+import { optional } from "../../ui/widgets.js";
+import { keepUserName, userName } from "../../user.js";
 
 /** Who gives a control, and why. Both are stored with it. */
 export function signatureForm() {
   const reason = h("input", { maxlength: 500 });
-  const by = h("input", { maxlength: 200, value: knownName() });
-  const optional = (label, input) => labelled([label, h("small", " optional")], input);
+  const by = h("input", { maxlength: 200, value: userName() });
 
   function read() {
-    localStorage.setItem(NAME, by.value.trim());
-    return { reason: reason.value.trim() || undefined, by: knownName() };
+    keepUserName(by.value);
+    return { reason: reason.value.trim() || undefined, by: userName() };
   }
 
   return { element: h(".columns", optional("Reason", reason), optional("Your name", by)), read };

@@ -4,7 +4,16 @@ import { api, poll } from "../../api.js";
 import { href } from "../../routes.js";
 import { h, redraw } from "../../ui/dom.js";
 import { NONE, clock, count, duration } from "../../ui/format.js";
-import { badge, card, empty, linkButton, notice, prose, table } from "../../ui/widgets.js";
+import {
+  badge,
+  card,
+  empty,
+  linkButton,
+  notice,
+  prose,
+  showFailure,
+  table,
+} from "../../ui/widgets.js";
 import { monitorNotice } from "./monitor_notice.js";
 import { describeRule, formatValue, runsBehind } from "./rules.js";
 
@@ -30,9 +39,7 @@ export async function loadAlerts() {
 export function alertsPage({ signal }) {
   const [trouble, body] = [h(".stack"), h(".stack")];
   const load = async () => redraw(body, await loadAlerts(), drawPage);
-  poll(signal, 2, load, (error) =>
-    redraw(trouble, error?.message ?? null, (text) => text && notice("caution", text)),
-  );
+  poll(signal, 2, load, (error) => showFailure(trouble, error, "caution"));
   return [trouble, body];
 }
 

@@ -1,6 +1,6 @@
 import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
-import { href, note } from "../../routes.js";
+import { href } from "../../routes.js";
 import { h, redraw } from "../../ui/dom.js";
 import { clock } from "../../ui/format.js";
 import { notice, select, tabs } from "../../ui/widgets.js";
@@ -28,7 +28,7 @@ export function overviewView(route) {
   );
 }
 
-function figuresPage({ query, signal }) {
+function figuresPage({ query, signal, note }) {
   const [trouble, firing, present, since, tiles, nodes, labels, allTime, tenants] = Array.from(
     { length: 9 },
     () => h(".stack"),

@@ -1,13 +1,10 @@
 // This page's claim on one escalation. The studio drops a claim that is not renewed for 10 s.
 
 import { api } from "../../api.js";
+import { userName } from "../../user.js";
 
-const NAME = "agents-stream.reviewer";
 const RENEW_MS = 3000;
 const IDLE_MS = 5 * 60_000;
-
-export const reviewerName = () => localStorage.getItem(NAME) ?? "";
-export const keepReviewerName = (name) => localStorage.setItem(NAME, name.trim());
 
 // A page that is opened anew must not take the claim of the tab that it was copied from.
 const holder = crypto.getRandomValues(new Uint32Array(3)).join("-");
@@ -26,7 +23,7 @@ export function keepClaim(signal, wanted, onOthers) {
 
   async function put(escalations, takeOver) {
     if (signal.aborted) return null;
-    const by = reviewerName().slice(0, 200) || null;
+    const by = userName()?.slice(0, 200);
     const answer = await api.put(`claims/${holder}`, { escalations, by, take_over: takeOver });
     onOthers(answer.others);
     return answer.escalation;

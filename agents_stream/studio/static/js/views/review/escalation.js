@@ -5,8 +5,8 @@ import { href } from "../../routes.js";
 import { section } from "../../ui/data.js";
 import { fill, h, redraw } from "../../ui/dom.js";
 import { NONE, brief, clock, titled } from "../../ui/format.js";
-import { badge, button, card, figures, labelled, linkButton, notice } from "../../ui/widgets.js";
-import { keepReviewerName, reviewerName } from "./claim.js";
+import { badge, button, card, figures, linkButton, notice, optional } from "../../ui/widgets.js";
+import { keepUserName, userName } from "../../user.js";
 import { decisionForm } from "./decision.js";
 
 export const pathOf = (id) => `escalations/${encodeURIComponent(id)}`;
@@ -19,11 +19,10 @@ export function escalationPane(first, { isOwner, decide, takeOver, next }) {
   const [facts, standing, input, record] = [h("div"), h(".standing"), h("div"), h(".stack")];
   const comment = h("input");
   const by = h("input", {
-    value: reviewerName(),
+    value: userName(),
     maxlength: 200,
-    oninput: () => keepReviewerName(by.value),
+    oninput: () => keepUserName(by.value),
   });
-  const optional = (label, control) => labelled([label, h("small", " optional")], control);
   const signed = (answer) => ({
     ...answer,
     by: by.value.trim() || null,

@@ -1,11 +1,11 @@
 // The escalation inbox.
 
 import { api, poll } from "../../api.js";
-import { href, note } from "../../routes.js";
+import { href } from "../../routes.js";
 import { fill, h, isTyping, redraw } from "../../ui/dom.js";
 import { ago, count } from "../../ui/format.js";
 import { toast } from "../../ui/overlays.js";
-import { badge, empty, notice, select, tabs } from "../../ui/widgets.js";
+import { badge, empty, select, showFailure, tabs } from "../../ui/widgets.js";
 import { keepClaim } from "./claim.js";
 import { escalationPane, pathOf, questionOf } from "./escalation.js";
 
@@ -26,7 +26,7 @@ const NOTHING = {
   claimed: ["person", "Others have the rest", "The next free one opens here by itself."],
 };
 
-export function reviewView({ parts, query, signal, isOwner }) {
+export function reviewView({ parts, query, signal, note, isOwner }) {
   const [list, detail, filters, trouble] = [
     h(".inbox", { role: "listbox", tabindex: 0, "aria-label": "Escalations" }),
     h(".page.narrow"),
@@ -186,8 +186,7 @@ export function reviewView({ parts, query, signal, isOwner }) {
     event.preventDefault();
   }
 
-  const report = (error) =>
-    redraw(trouble, error?.message ?? null, (text) => text && notice("bad", text));
+  const report = (error) => showFailure(trouble, error);
   addEventListener("keydown", onKey, { signal });
   const refresh = poll(signal, 2, load, report);
   const ticking = setInterval(tick, 250); // or the clock would skip a second now and then

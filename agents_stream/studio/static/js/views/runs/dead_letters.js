@@ -3,7 +3,7 @@ import { href } from "../../routes.js";
 import { h, redraw } from "../../ui/dom.js";
 import { NONE, clock, count, plural } from "../../ui/format.js";
 import { dialog, toast } from "../../ui/overlays.js";
-import { button, card, empty, notice, table } from "../../ui/widgets.js";
+import { button, card, empty, showFailure, table } from "../../ui/widgets.js";
 
 export const STALE_RETRY =
   "The conversation has had another run since, or has expired, so a retry could do a thing twice. " +
@@ -12,9 +12,7 @@ export const STALE_RETRY =
 export function deadLetters({ signal }) {
   const [element, trouble] = [h(".stack", h("p.muted", "Reading the dead letters…")), h("div")];
   const load = async () => redraw(element, await api.get("dead-letters"), draw);
-  const refresh = poll(signal, 10, load, (error) =>
-    redraw(trouble, error?.message ?? null, (text) => text && notice("bad", text)),
-  );
+  const refresh = poll(signal, 10, load, (error) => showFailure(trouble, error));
 
   async function retry(choice) {
     const { runs, stale, too_large: tooLarge } = await api.post("dead-letters/retries", choice);

@@ -2,7 +2,7 @@ import { api, poll } from "../../api.js";
 import { draft } from "../../flow/draft.js";
 import { everyEdge, findNode, graphOf } from "../../flow/structure.js";
 import { health } from "../../health.js";
-import { href, note } from "../../routes.js";
+import { href } from "../../routes.js";
 import { h, redraw } from "../../ui/dom.js";
 import { NONE, clock, compact, cost, count, duration, plural, tokensOf } from "../../ui/format.js";
 import { badge, button, empty, notice, table, tabs } from "../../ui/widgets.js";
@@ -73,7 +73,7 @@ export function runsView(route) {
   );
 }
 
-function runList({ query, signal }) {
+function runList({ query, signal, note }) {
   const [list, trouble, total] = [h(".run-list"), h(".stack"), h("strong", { role: "status" })];
   const [selects, chips] = [h(".contents"), h(".contents")];
   const filters = filtersIn(query);
