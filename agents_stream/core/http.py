@@ -96,14 +96,17 @@ class Http(httpx.AsyncBaseTransport):
         body: bytes,
         seconds: float | None = None,
     ) -> Received:
-        began = time.monotonic()
+        began, task = time.monotonic(), asyncio.current_task()
+        assert task
+        # pyreqwest may drop a cancellation if its answer is waiting. The task still counts it.
+        cancels = task.cancelling()
         try:
             builder = self._client.request(method, url).headers(headers).body_bytes(body)
             if seconds is not None:
                 builder = builder.timeout(timedelta(seconds=min(seconds, _LONGEST_SECONDS)))
             async with builder.build_streamed() as response:
                 content, reader = bytearray(), response.body_reader
-                while (chunk := await reader.read()) is not None:
+                while task.cancelling() <= cancels and (chunk := await reader.read()) is not None:
                     content += chunk
                     if len(content) > MAX_RESPONSE_BYTES:
                         limit = f"{MAX_RESPONSE_BYTES:,} bytes"
@@ -115,6 +118,9 @@ class Http(httpx.AsyncBaseTransport):
                 raise TimeoutError from error
             kinds = (ours for theirs, ours in _ERRORS.items() if isinstance(error, theirs))
             raise next(kinds, httpx.ReadError)(error.message) from error
+        finally:
+            if task.cancelling() > cancels:
+                raise asyncio.CancelledError
 
     async def aclose(self) -> None:
         await self._client.close()

@@ -138,7 +138,8 @@ class NodeExecutor:
         retry = self._declared.retry if self._declared else None
         while isinstance(outcome := await self._run(step), Failed) and retry:
             failures = step.visit.failures + 1
-            if failures >= retry.attempts:
+            # A user's function may have turned the cancel into a failure.
+            if failures >= retry.attempts or current_gate.get().cancelled:
                 break
             delay = min(retry.delay * 2 ** min(failures - 1, 20), LONGEST_RETRY_DELAY)
             attributes = {"agents_stream.cause": outcome.message, RETRY_DELAY: delay}

@@ -83,6 +83,28 @@ async def has_escalations(client, count):
     return len(await client.escalations()) == count
 
 
+async def test_a_function_that_swallows_the_cancel_is_not_retried(local, write, tmp_path):
+    write(
+        "stubborn.py",
+        """
+        import asyncio, pathlib
+
+        async def fetch():
+            try:
+                pathlib.Path(__file__).with_name("begun").touch()
+                await asyncio.sleep(60)
+            except asyncio.CancelledError:
+                raise RuntimeError("interrupted") from None
+        """,
+    )
+    keys = "type: python, function: 'stubborn:fetch', read_only: true"
+    client = await local(f"nodes: {{a: {{{keys}, retry: {{attempts: 2, delay: 1m}}}}}}")
+    handle = await client.start({})
+    await until((tmp_path / "begun").exists)
+    await handle.cancel()
+    assert_cancelled(await handle.result(5))
+
+
 async def test_a_call_with_effects_finishes_and_no_other_begins(local, model, api, hold):
     model.reply_with(calls(call("pay", {}), call("look", {})), calls(call("pay", {})))
     api.script = lambda request: hold({"receipt": 7})

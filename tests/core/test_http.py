@@ -1,6 +1,7 @@
 import asyncio
 import gzip
-from contextlib import aclosing, asynccontextmanager, suppress
+import time
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 
 import httpx
 import pytest
@@ -83,3 +84,23 @@ async def test_an_odd_header_does_not_fail_the_response(odd):
     async with posting(head(2, "retry-after: ODD\r\n").replace(b"ODD", odd) + b"ok") as post:
         response = (await post).as_httpx()
     assert (response.read(), http.retry_after(response.headers)) == (b"ok", None)
+
+
+@pytest.mark.parametrize("reply", [head(2) + b"{}", head(2), b"no HTTP\r\n\r\n"])
+async def test_a_cancel_is_not_lost_to_a_response_that_is_waiting(reply):
+    connections, in_time = asyncio.Queue(), 0
+    server = await asyncio.start_server(lambda *ends: connections.put_nowait(ends), "127.0.0.1", 0)
+    url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    async with server, aclosing(Http()) as client:
+        for _ in range(30):  # pyreqwest chooses between the two at random
+            post = asyncio.create_task(client.post(url, [], b"{}", 60))
+            reader, writer = await connections.get()
+            with closing(writer):
+                await reader.readuntil(b"{}")
+                writer.write(reply)
+                await asyncio.sleep(0)
+                time.sleep(0.005)  # pyreqwest's thread reads it, while the loop stands still
+                in_time += (is_cancelling := post.cancel())
+                await asyncio.wait([post], timeout=10)
+                assert post.cancelled() == is_cancelling
+    assert in_time
