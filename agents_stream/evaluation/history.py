@@ -98,6 +98,9 @@ class Evaluation(Data):
     flow_version: str
     node: str | None
     data_set: str
+    """Its path as it was given, which may be relative."""
+    data_set_path: Omissible = None
+    """Its absolute path. Earlier releases stored none."""
     started_at: datetime
     usage: Usage
     """What the flow's own model calls used."""

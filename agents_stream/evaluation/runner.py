@@ -90,6 +90,7 @@ async def evaluate(
         flow_version=flow.version,
         node=node,
         data_set=str(data_set.path),
+        data_set_path=str(data_set.path.resolve()),
         started_at=started_at,
         usage=run.usage,
         overhead=run.overhead,

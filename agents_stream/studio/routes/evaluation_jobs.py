@@ -2,7 +2,6 @@
 
 import asyncio
 from os.path import relpath
-from pathlib import Path
 
 from fastapi import APIRouter
 
@@ -59,7 +58,7 @@ async def rerun_evaluation(
 
     def prepare() -> tuple[EvaluationStart, Work]:
         earlier = History(studio.name).find(evaluation_id)
-        name = relpath(Path(earlier.data_set).resolve(), saved.path.parent.resolve())
+        name = relpath(earlier.data_set_path or earlier.data_set, saved.path.parent.resolve())
         flow = as_evaluated(studio.workspace, saved, earlier)
         data_set = load_data_set(DataSets(saved).path_of(name), flow, node=earlier.node)
         unscored = unscored_cases(earlier, flow, data_set)

@@ -46,7 +46,7 @@ export function caveatsOf({ counts, trial, rerun_of: rerunOf }) {
 
 export const badgesOf = (evaluation) => caveatsOf(evaluation).map((each) => [badge(...each), " "]);
 
-/** The studio stores a data set's whole path, and `eval` the one that it was given. */
+/** `name` is a data set's whole path, or its end. */
 export const isNamedBy = ({ data_set: path }, name) => path === name || path.endsWith(`/${name}`);
 
 /** For a trial, the latest evaluation of the saved flow that it edits, among `stored`. */
@@ -55,7 +55,7 @@ export function baselineOf(evaluation, stored) {
     (each) =>
       each.flow_version === evaluation.trial?.saved_version &&
       each.node === evaluation.node &&
-      isNamedBy(evaluation, each.data_set),
+      isNamedBy(evaluation, each.data_set_path ?? each.data_set),
   );
   return candidates.find(isComplete) ?? candidates[0];
 }
