@@ -7,7 +7,6 @@ from agents_stream.core import clock
 from agents_stream.core.errors import AgentsStreamError, RunError
 from agents_stream.core.fields import Shape, object_of
 from agents_stream.core.jsonio import Json, decode, encode
-from agents_stream.core.secrets import secrets
 from agents_stream.core.wording import clip
 from agents_stream.engine.records import Trace
 from agents_stream.engine.tracing import STATE_ATTRIBUTE
@@ -25,7 +24,7 @@ from agents_stream.nodes.base import KeyPath
 from agents_stream.nodes.for_each import ForEachNode
 from agents_stream.steps.step import iso_time
 from agents_stream.studio.errors import NotFound
-from agents_stream.studio.variables import variables
+from agents_stream.studio.hidden_values import hide
 
 _FORMATS = {
     "date": "2030-01-31",
@@ -135,7 +134,7 @@ class Sample:
 
     def _put(self, name: str, value: Json) -> None:
         # Before any JavaScript sees it, which could disguise a secret.
-        self.scope[name] = secrets.hide_within(variables.hide_within(decode(encode(value))))
+        self.scope[name] = hide(decode(encode(value)))
 
     def _make_up(self, schema: Json, *keys: str) -> Json:
         self.made_up.append(keys)

@@ -28,6 +28,11 @@ class VariableRedactor:
         if values := sorted(self._names, key=len, reverse=True):
             self._pattern = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, values))})(?!\w)")
 
+    def found_in(self, text: str) -> dict[str, str]:
+        """Return the values that `text` holds, each by the `${VAR}` that is shown for it."""
+        found = self._pattern.findall(text) if self._pattern else []
+        return {f"${{{self._names[value]}}}": value for value in found}
+
     def hide_within(self, value: Json, key: str = "") -> Json:
         """Return `value` with those values replaced. `key` is the key that `value` is under."""
         # A flow's name is part of its topics' names, so it is no secret.

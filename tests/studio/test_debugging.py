@@ -56,3 +56,34 @@ async def test_the_oldest_session_makes_room(client):
     sessions = [await opened(client) for _ in range(MOST_SESSIONS + 1)]
     statuses = [(await client.get(session)).status_code for session in sessions]
     assert statuses == [404] + [200] * MOST_SESSIONS
+
+
+async def test_an_answer_made_from_the_page_keeps_what_was_hidden(
+    studio_api, flow_file, api, monkeypatch
+):
+    monkeypatch.setenv("SHOP", "The Corner Shop")
+    flow = """
+nodes:
+  fetch: {type: http, url: "${API}/x", next: ask}
+  ask:
+    type: escalation
+    args: {note: "{{ $vars.fetch.output }}"}
+    fields: {note: string}
+    next: say
+  say:
+    type: http
+    method: POST
+    url: "${API}/y"
+    body: ["{{ $vars.ask.output.fields.note }}", "${SHOP}"]
+"""
+    client = await studio_api(flow_file(flow.replace("${API}", api.url)))
+    session = await opened(client, breakpoints=["tool:fetch"])
+    await client.post(f"{session}/continue")
+    shown = (await client.post(f"{session}/result", json={"result": "The Corner Shop"})).json()
+    await client.post(f"{session}/result", json={"result": shown["stop"]["answer"]["result"] + "!"})
+    stop = (await client.post(f"{session}/continue")).json()["stop"]
+    assert stop["escalation"]["details"] == {"note": "${SHOP}!"}
+    decision = {"outcome": "approve", "fields": {"note": "${SHOP}!!"}}
+    await client.post(f"{session}/decision", json=decision)
+    await client.post(f"{session}/continue")
+    assert [each.body for each in api.seen] == [b'["The Corner Shop!!","The Corner Shop"]']

@@ -7,12 +7,11 @@ from fastapi import Depends, Request
 from fastapi.responses import JSONResponse
 
 from agents_stream.core.jsonio import Json, encode
-from agents_stream.core.secrets import secrets
 from agents_stream.flow.flow import Flow
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import Conflict
+from agents_stream.studio.hidden_values import hide
 from agents_stream.studio.studio import Studio
-from agents_stream.studio.variables import variables
 
 
 class Edit(Body):
@@ -29,7 +28,7 @@ class RedactedResponse(JSONResponse):
         return encode(self.hide(content))
 
     def hide(self, content: Json) -> Json:
-        return secrets.hide_within(variables.hide_within(content))
+        return hide(content)
 
 
 class FileContentResponse(RedactedResponse):

@@ -15,6 +15,7 @@ from agents_stream.evaluation.recording import Recording
 from agents_stream.evaluation.stored_cases import stored_case
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.debugging import DebugSession, DebugStart, DebugState
+from agents_stream.studio.hidden_values import restore, restore_fields
 from agents_stream.studio.routes.common import TheStudio, ValidFlow
 
 router = APIRouter(prefix="/debug-sessions", tags=["Debug"])
@@ -138,12 +139,17 @@ async def edit(given: Assignment, session: Session) -> DebugState:
 @router.post("/{session_id}/result")
 async def answer_tool(given: ToolAnswer, session: Session) -> DebugState:
     """Supply the result of the tool call that the run is stopped before. The tool is not called."""
-    session.debugger.supply(ToolError(given.error) if given.error else given.result)
+    shown = (stop.answer or {}).get("result") if (stop := session.state.stop) else None
+    result = ToolError(given.error) if given.error else restore(given.result, [shown], "the result")
+    session.debugger.supply(result)
     return session.state
 
 
 @router.post("/{session_id}/decision")
 async def answer_escalation(given: Choice, session: Session) -> DebugState:
     """Decide the escalation that the run is stopped for."""
+    if (stop := session.state.stop) and stop.escalation:
+        proposed = (stop.answer or {}).get("fields", {})
+        given.fields = restore_fields(given.fields, stop.escalation, proposed)
     session.debugger.decide(given.outcome, given.fields)
     return session.state

@@ -7,7 +7,6 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from agents_stream.core.data import Data
 from agents_stream.core.jsonio import Json
-from agents_stream.core.secrets import secrets
 from agents_stream.evaluation import History, compare
 from agents_stream.evaluation.comparison import in_order
 from agents_stream.evaluation.differences import Difference, differences
@@ -22,8 +21,8 @@ from agents_stream.evaluation.listing import (
     weakest_first,
 )
 from agents_stream.evaluation.stored_cases import stored_case
+from agents_stream.studio.hidden_values import hide
 from agents_stream.studio.routes.common import TheStudio
-from agents_stream.studio.variables import variables
 
 router = APIRouter(tags=["Evaluate"])
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/jsonl"}
@@ -107,7 +106,7 @@ def list_evaluated_cases(
 def export_evaluated_cases(rows: Rows, show: Show = "all", format: Format = "csv") -> Response:
     """Return all the cases that pass the filters, in the data set's order, as a file."""
     results = [row.as_json() for row in filter(FILTERS[show], rows)]
-    hidden = secrets.hide_within(variables.hide_within(results))
+    hidden = hide(results)
     return Response(export(hidden, format), media_type=_MEDIA_TYPES[format])
 
 

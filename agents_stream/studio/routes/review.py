@@ -14,6 +14,7 @@ from agents_stream.core.jsonio import Json
 from agents_stream.engine.records import Escalation
 from agents_stream.studio.bodies import Body
 from agents_stream.studio.errors import NotFound
+from agents_stream.studio.hidden_values import restore_fields
 from agents_stream.studio.routes.common import TheStudio
 
 router = APIRouter(tags=["Review"])
@@ -113,6 +114,7 @@ async def decide(escalation_id: str, answer: Answer, studio: TheStudio) -> Decid
     escalation = await read_escalation(escalation_id, studio)
     if answer.holder:
         studio.claims.check(escalation.id, answer.holder)
+    answer.fields = restore_fields(answer.fields, escalation)
     try:
         async with studio.client() as client:
             applied = await client.decide(escalation, **answer.model_dump(exclude={"holder"}))

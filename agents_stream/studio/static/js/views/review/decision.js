@@ -4,9 +4,12 @@ import { valuesForm } from "../../forms/values.js";
 import { fill, h, isTyping, newId } from "../../ui/dom.js";
 import { titled } from "../../ui/format.js";
 import { sameJson } from "../../ui/json.js";
-import { notice, whileBusy } from "../../ui/widgets.js";
+import { notice, prose, whileBusy } from "../../ui/widgets.js";
 
 const CONTROLS = "input, select, textarea";
+const HIDDEN = /\$\{\w+\}|\[secret\]/;
+const HIDDEN_HELP =
+  "Where the studio shows `${NAME}` or `[secret]` for a value, that value goes on.";
 
 /**
  * Choosing and sending are two steps, so that one stray key decides nothing.
@@ -130,10 +133,11 @@ function fieldsForm(escalation, proposed = {}) {
   const form = valuesForm(Object.fromEntries(shown), Object.fromEntries(given), {
     isOneLine: true,
   });
-  // An unchanged default is left out: it may show with a secret hidden, and must not be sent so.
+  // An unchanged default is left out, so that a guardrail's decision holds only the edits.
   const isChanged = ([name, value]) => !sameJson(value, fields[name].default);
+  const hasHidden = HIDDEN.test(JSON.stringify(given));
   return {
-    element: form.element,
+    element: h(".stack", form.element, hasHidden && h("p.help", prose(HIDDEN_HELP))),
     read: () => Object.fromEntries(Object.entries(form.read()).filter(isChanged)),
   };
 }
