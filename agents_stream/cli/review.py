@@ -139,4 +139,6 @@ def _standing(escalation: Escalation) -> str:
     if escalation.deadline and escalation.status == "open":
         left = (escalation.deadline - now).total_seconds()
         parts.append(f"{duration(left)} left" if left > 0 else "overdue")
+    if escalation.on_timeout and escalation.status in ("open", "timed_out"):
+        parts.append(f"'{one_line(escalation.on_timeout)}' on timeout")
     return ", ".join(parts)

@@ -133,6 +133,8 @@ class Escalation(Data):
     priority: str
     opened_at: datetime
     deadline: datetime | None
+    on_timeout: Omissible = None
+    """The outcome that applies if nobody decides by the deadline."""
     decision: Decision | None = None
     labels: Annotated[tuple[str, ...], OMIT_EMPTY] = ()
     """Hashes of its run's key and event IDs, by which `forget` finds it."""

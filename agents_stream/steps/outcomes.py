@@ -30,6 +30,7 @@ class Question(Data):
     fields: dict[str, Schema]
     assignee: str | None
     priority: str
+    on_timeout: Omissible = None
 
 
 class ChildRun(Data):

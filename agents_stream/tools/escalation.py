@@ -77,6 +77,7 @@ class EscalationTool(ParameterTool):
                 fields=self.fields,
                 assignee=await self.assignee.text(call.scope) if self.assignee else None,
                 priority=priority,
+                on_timeout=self.on_timeout,
             )
 
         schema = self.declared_arguments()

@@ -126,3 +126,57 @@ async def test_two_reviewers_get_different_escalations(studio, new_page, flow_fi
 
     results = await records(kafka, f"{name}.results", 2)
     assert [each["output"]["fields"] for each in results] == [{"amount": 400}] * 2
+
+
+async def test_a_value_that_the_page_hides_goes_on_as_it_is(
+    studio, page, flow_file, kafka, name, monkeypatch
+):
+    monkeypatch.setenv("SHOP", "The Corner Shop")
+    flow = """
+nodes:
+  ask:
+    type: escalation
+    args: {note: "From ${SHOP}", memo: "For ${SHOP}"}
+    fields: {note: string, memo: string}
+"""
+    opened = await studio(flow_file(flow), workers=True)
+    await start_runs(opened, kafka, name, {})
+    await opened.open(page, "review", "reviewer")
+    await expect(field(page, "Note")).to_have_value("From ${SHOP}")
+    await field(page, "Memo").fill("For ${SHOP}, checked")
+    await field(page, "Approve").check()
+    await button(page, "Send the decision").click()
+    (result,) = await records(kafka, f"{name}.results", 1)
+    fields = {"note": "From The Corner Shop", "memo": "For The Corner Shop, checked"}
+    assert result["output"]["fields"] == fields
+
+
+async def test_a_timeout_names_its_outcome_and_entries_outlast_the_closed_tab(
+    studio, page, flow_file, kafka, name
+):
+    flow = """
+input: {id: id}
+nodes:
+  quick: {type: escalation, args: {question: Go?}, timeout: 1s, on_timeout: approve, next: ask}
+  ask:
+    type: escalation
+    args: {amount: 8}
+    fields: {amount: number}
+    timeout: 1h
+    on_timeout: reject
+"""
+    opened = await studio(flow_file(flow), workers=True)
+    await start_runs(opened, kafka, name, {"id": "A"})
+    await records(kafka, f"{name}.escalations", 3)
+    await opened.open(page, "review", "reviewer")
+    await expect(page.locator(".figures div", has_text="On timeout")).to_contain_text("reject")
+    await field(page, "Amount").fill("4321")
+    await page.get_by_role("link", name="Closed").click()
+    await expect(page.get_by_text("So its outcome was 'approve'.")).to_be_visible()
+    await page.get_by_role("link", name="Open").click()
+    await expect(field(page, "Amount")).to_have_value("4321")
+    await field(page, "Approve").check()
+    await button(page, "Send the decision").click()
+    (result,) = await records(kafka, f"{name}.results", 1)
+    assert result["output"]["fields"] == {"amount": 4321}
+    await expect(page.get_by_text("Nothing to review")).to_be_visible()

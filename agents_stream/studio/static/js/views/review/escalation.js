@@ -107,6 +107,7 @@ function factsOf(escalation, now) {
     ["Priority", escalation.priority],
     ["Asked", clock(openedAt)],
     status === "open" ? time : ["Status", status],
+    ...(status === "open" && escalation.on_timeout ? [["On timeout", escalation.on_timeout]] : []),
   ];
 }
 
@@ -122,11 +123,13 @@ function stopwatch(ms) {
   return days ? `${days} d ${time.replace(/^0/, "")}` : time.replace(/^(00:)?0?/, "");
 }
 
-function closedNotice({ status, decision, deadline }, hasUnsent, next) {
+function closedNotice({ status, decision, deadline, on_timeout: fallback }, hasUnsent, next) {
   const said = {
     decided: () =>
       `${decision.by ?? "Someone"} chose '${decision.outcome}' at ${clock(decision.decided_at)}.`,
-    timed_out: () => `Nobody decided, and it timed out at ${clock(deadline)}.`,
+    timed_out: () =>
+      `Nobody decided, and it timed out at ${clock(deadline)}.` +
+      (fallback ? ` So its outcome was '${fallback}'.` : ""),
     cancelled: () => "It was cancelled, and its run no longer waits for a decision.",
   }[status]();
   const unsent = hasUnsent ? " What you entered was not sent." : "";

@@ -26,6 +26,11 @@ const NOTHING = {
   claimed: ["person", "Others have the rest", "The next free one opens here by itself."],
 };
 
+// By ID, so that what was entered outlasts a look at another escalation, tab or view.
+const panes = new Map();
+/** What a pane calls. It is the latest view's, since a pane may have been built by an earlier one. */
+let actions;
+
 export function reviewView({ parts, query, signal, note, isOwner }) {
   const [list, detail, filters, trouble] = [
     h(".inbox", { role: "listbox", tabindex: 0, "aria-label": "Escalations" }),
@@ -34,7 +39,6 @@ export function reviewView({ parts, query, signal, note, isOwner }) {
     h(".banners"),
   ];
   const decided = new Set(); // the server's list may be a moment behind
-  const panes = new Map(); // by ID, so that what was entered outlasts a look at another one
   let [all, others, assignee, wanted, clockOffset] = [[], {}, "", parts[0], 0];
   // The open item: `{escalation, pane}`, or `{missing}`. Only a person's action replaces it.
   let current = null;
@@ -42,6 +46,7 @@ export function reviewView({ parts, query, signal, note, isOwner }) {
   let isSending = false;
   const openId = () => (current?.escalation?.status === "open" ? current.escalation.id : null);
   const claim = keepClaim(signal, openId, (held) => ((others = held), draw()));
+  actions = { decide, takeOver: claim.takeOver, move };
 
   async function load() {
     const asked = { closed: query.closed, assignee, holder: claim.holder };
@@ -92,14 +97,14 @@ export function reviewView({ parts, query, signal, note, isOwner }) {
       fill(detail, empty(...NOTHING[why]));
       return draw();
     }
-    for (const [id, { form }] of panes) if (!form?.isInUse || decided.has(id)) panes.delete(id);
+    for (const [id, { form }] of panes) if (!form?.isInUse) panes.delete(id);
     const pane =
       panes.get(escalation.id) ??
       escalationPane(escalation, {
         isOwner,
-        decide: (answer) => decide(escalation, answer),
-        takeOver: () => claim.takeOver(escalation.id),
-        next: () => move(1),
+        decide: (answer) => actions.decide(escalation, answer),
+        takeOver: () => actions.takeOver(escalation.id),
+        next: () => actions.move(1),
       });
     panes.set(escalation.id, pane);
     current = { escalation, pane };
@@ -144,9 +149,10 @@ export function reviewView({ parts, query, signal, note, isOwner }) {
     try {
       const signed = { ...answer, holder: claim.holder };
       const { applied } = await api.post(`${pathOf(id)}/decision`, signed);
-      const when = applied ? "now" : "once workers serve decisions and the node that asked";
-      toast(`Decided: ${answer.outcome}. It takes effect ${when}.`);
+      const later = " It takes effect once workers serve decisions and the node that asked.";
+      toast(`Decided: ${answer.outcome}.${applied ? "" : later}`);
       decided.add(id);
+      panes.delete(id);
       all = all.filter((each) => each.id !== id);
       if (current !== item) return draw();
       item.pane.form.lock(true);
