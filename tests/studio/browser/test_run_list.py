@@ -66,3 +66,23 @@ async def test_a_run_that_an_outage_holds_up_says_so(studio, flow_file, page, mo
     await opened.open(page, "runs")
     await expect(page.locator("tbody .badge")).to_have_text("held up")
     await expect(page.locator("tbody tr")).to_contain_text(re.compile("'look' has an outage.*503"))
+
+
+async def test_a_run_after_a_switch_is_not_blamed_on_the_case_that_it_did_not_take(
+    studio, flow_file, page, model
+):
+    model.script = lambda _: Status(503, "Down for repairs.")
+    flow = """
+nodes:
+  route: {type: switch, cases: [{when: $vars.start.output.ask, next: ask}], default: look}
+  ask: {type: escalation, args: {question: Go?}}
+  look: {type: agent, prompt: Look.}
+"""
+    opened = await studio(flow_file(flow), workers=True, monitor=True)
+    await opened.api.post("/runs", json={"event": {"ask": False}})
+    await opened.api.post("/pause", json={"node": "ask"})
+    await opened.open(page, "runs")
+    row = page.locator("tbody tr")
+    await expect(row).to_contain_text("'ask' is paused, or 'look' has an outage.")
+    await opened.api.post("/pause", json={})
+    await expect(row).to_contain_text("The flow is paused.")

@@ -55,11 +55,14 @@ function heldBy(run) {
     .map((edge) => edge.to);
   const inLoop = Object.keys(last?.type === "for_each" ? (last.spec.nodes ?? {}) : {}).slice(0, 1);
   const next = [...inLoop, ...(exits.length ? exits : [last?.loop ?? run.node])];
-  const troubleAt = (name) => troubles.find(({ nodes }) => !nodes.length || nodes.includes(name));
-  const node = next.find(troubleAt);
-  if (!node) return undefined;
-  const { kind, reason } = troubleAt(node);
-  return { reason: `'${node}' ${HOLDS[kind]}. ${reason}`, isSure: next.every(troubleAt) };
+  const troubleAt = (name) => troubles.find(({ nodes }) => nodes.includes(name));
+  const whole = troubles.find(({ nodes }) => !nodes.length);
+  if (whole) return { reason: `The flow ${HOLDS[whole.kind]}. ${whole.reason}`, isSure: true };
+  const held = [...new Set(next)].filter(troubleAt);
+  if (!held.length) return undefined;
+  const where = held.map((node) => `'${node}' ${HOLDS[troubleAt(node).kind]}`).join(", or ");
+  const reasons = new Set(held.map((node) => troubleAt(node).reason));
+  return { reason: `${where}. ${[...reasons].join(" ")}`, isSure: next.every(troubleAt) };
 }
 
 export function runsView(route) {
