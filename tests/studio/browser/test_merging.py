@@ -149,3 +149,14 @@ async def test_what_merges_and_what_conflicts(studio, page, flow_file):
     )
     assert merged == [[result, asked] for *_, result, asked in MERGES]
     assert list(merged[14][0]) == ["z", "a", "b"]
+
+
+async def test_a_new_revision_of_the_same_flow_needs_no_merge(studio, page, flow_file):
+    """A comment gives one, and so does a restart of the studio."""
+    await (await studio(flow := flow_file(FLOW))).open(page, "canvas/done")
+    await field(page, "Code").fill("return 2")
+    async with page.expect_response("**/api/flow"):
+        edit_on_disk(flow, ("  done:", "  # The last.\n  done:"))
+    await expect(page.get_by_role("button", name="Valid")).to_be_visible()
+    await save(page)
+    assert "# The last.\n  done: {type: script, code: return 2}" in flow.read_text()

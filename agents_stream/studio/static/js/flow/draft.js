@@ -71,9 +71,10 @@ class Draft extends EventTarget {
     if (this.isStale ? this.isDirty && !isKnown : isKnown) return;
     const current = await api.get("flow"); // the status may be from before a save
     if (known !== this.saved || this.#saving) return;
-    if (current.revision === known.revision) {
-      // Only a file that the flow names has changed, so the forms stay as they are.
-      [known.version, this.isStale] = [current.version, false];
+    if (known.content && sameJson(current.content, known.content)) {
+      // Only a comment, a file that the flow names or the studio's process is new: the forms stay.
+      Object.assign(known, current);
+      this.isStale = false;
       return this.check();
     }
     if (!this.isDirty) return this.#take(current);
