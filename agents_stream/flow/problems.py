@@ -34,6 +34,8 @@ def _word(details: ErrorDetails) -> str:
         return f"the key '{details['loc'][-1]}' is missing. Add it"
     if kind == "value_error":
         return str(details["ctx"]["error"])
+    if kind == "too_short" and not given:
+        return "it is empty. Add at least one"
     if kind in _EXPECTED:
         return f"expected {_EXPECTED[kind]}, got {kind_of(given)}"
     message = details["msg"].replace("Input should be", "expected")

@@ -67,6 +67,7 @@ ONE = "type: script, code: return 1"
     ("body", "words"),
     [
         ("nodes: {}", "at least one node"),
+        ("nodes: {a: {type: switch, cases: []}}", "cases: it is empty. Add at least one"),
         ("nodes: [a]", "expected keys and values, got a list"),
         ("nodes: {a: {type: agnt}}", "Did you mean 'agent'?"),
         ("nodes: {a: {prompt: hi}}", "the key 'type' is missing"),

@@ -88,7 +88,7 @@ function unscoredNotice(evaluation) {
   const { errors, stopped, scored } = evaluation.counts;
   const text = [
     stopped > 0 && `It was stopped with ${plural(stopped, "case")} still to run.`,
-    errors > 0 && `${plural(errors, "case")} had an error, such as an outage or a failed judge.`,
+    errors > 0 && `${plural(errors, "case")} had an error, whose cause is in its row.`,
     scored
       ? `The score stands for only ${count(scored)} of ${plural(evaluation.case_count, "case")}.`
       : "No case has a score.",

@@ -5,7 +5,7 @@ import { dialog, toast } from "../../ui/overlays.js";
 import { confirmation, signatureForm } from "./signature.js";
 
 const EFFECT =
-  "Each ends as blocked, and its escalations are withdrawn. Nothing that it has done is undone.";
+  "A cancelled run ends as blocked, and its escalations are withdrawn. Nothing that it has done is undone.";
 
 /** Counts the runs of `{run}`, `{batch}`, `{key}` or `{all}`, and asks. It throws if there are none. */
 export async function askToCancel(target, onDone = () => {}) {
