@@ -44,6 +44,8 @@ async def test_a_cases_values_take_their_fields_types(studio, page, flow_file, w
     await field(page, "Input: code").fill("120")
     await field(page, "Input: amount").fill("60")
     await field(page, "Expected: total").fill("120")
+    await page.keyboard.press("Escape")
+    await expect(page.get_by_text("Press Esc again to discard")).to_be_visible()
     await button(page, "Save").click()
     await expect(page.get_by_role("heading", name="2 cases")).to_be_visible()
     first, added = read(file)["cases"]

@@ -39,12 +39,21 @@ export function dialog(title, body, { confirm, dismiss = "Cancel", submit, wide 
     go.ariaBusy = null;
   }
 
+  let isTypedIn = false;
+  function oncancel(event) {
+    // A file input's `cancel` bubbles up to here too.
+    if (!submit || !isTypedIn || event.target !== element) return;
+    event.preventDefault();
+    isTypedIn = false;
+    fill(problem, "Press Esc again to discard what you have entered.");
+  }
+
   const element = h(
     wide ? "dialog.wide" : "dialog",
-    { "aria-labelledby": heading.id, onclose: () => element.remove() },
+    { "aria-labelledby": heading.id, oncancel, onclose: () => element.remove() },
     h(
       "form",
-      { onsubmit },
+      { onsubmit, oninput: () => (isTypedIn = true) },
       heading,
       h(".dialog-body.stack", body),
       h("footer", problem, cancel, go),
