@@ -6,16 +6,21 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from agents_stream.core.component import Component
-from agents_stream.core.jsonio import Json
+from agents_stream.core.jsonio import Json, decode, encode
 from agents_stream.engine.records import Decision
 from agents_stream.evaluation.evaluators.tool_calls import OPERATORS
 from agents_stream.evaluation.scenario import InputEvent, Key, Plain, Scenario
 from agents_stream.evaluation.simulation import SimulatedTool
 from agents_stream.flow.flow import Flow
 
-Decisions: TypeAlias = dict[
-    str, Annotated[Decision, BeforeValidator(lambda d: {"outcome": d} if isinstance(d, str) else d)]
-]
+
+def _as_decision(given: Json) -> Json:
+    if isinstance(given, str):
+        return {"outcome": given}
+    return decode(encode(given)) if isinstance(given, dict) else given
+
+
+Decisions: TypeAlias = dict[str, Annotated[Decision, BeforeValidator(_as_decision)]]
 
 
 class ExpectedCall(Component):

@@ -17,6 +17,7 @@ from agents_stream.flow.problems import explain
 from agents_stream.runtime.events import HEADER_PREFIX
 from agents_stream.steps.context import Exchange
 
+# A YAML file's strings are `Text`, which the JSON Schema validator refuses.
 Plain: TypeAlias = Annotated[Json, BeforeValidator(lambda value: decode(encode(value)))]
 Key: TypeAlias = Annotated[str, BeforeValidator(lambda key: str(key) if type(key) is int else key)]
 

@@ -152,6 +152,26 @@ async def test_tools_people_and_inputs_are_simulated(run, model, api):
     assert (done.usage.model_calls, done.overhead.model_calls) == (4, 6)
 
 
+async def test_texts_from_a_yaml_data_set_pass_the_checks_of_types(run, model):
+    model.script = lambda request: answer(request.prompt)
+    flow = """
+nodes:
+  look: {type: http, method: POST, url: "${API}/look", next: ask}
+  ask: {type: escalation, args: {question: Which}, fields: {note: string}, next: say}
+  say:
+    type: agent
+    inputs: {item: {type: string, value: "{{ $vars.look.output.item }}"}}
+    prompt: "{{ $inputs.item }}, {{ $vars.ask.output.fields.note }}"
+"""
+    data = """
+        tools: {look: {returns: {item: a pen}}}
+        decisions: {ask: {outcome: approve, fields: {note: a red one}}}
+        cases: [{expected: {content: "a pen, a red one"}}]
+    """
+    (case,) = (await run(flow, data)).cases
+    assert (case.problem, case.score) == (None, 1)
+
+
 ECHO = "nodes: {a: {type: script, code: return $vars.start.output}}"
 JUDGED = """
 evaluators:
