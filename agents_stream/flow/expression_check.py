@@ -120,7 +120,17 @@ class ExpressionCheck:
         node = scopes.nodes.get(source)
         if reference.keys[1:2] == ("error",) and node and not node.on_error:
             return f"'{source}' has no `on_error`, so its failure ends the run. Add one", True
-        return _walk(object_of(parts), reference, 1)
+        return _walk(object_of(parts), reference, 1) or self._follow_merge(reference)
+
+    def _follow_merge(self, reference: Reference) -> tuple[str, bool] | None:
+        graph, source = self._scopes.graph, str(reference.keys[0])
+        is_merge = source != START and graph.vertices[source].is_merge
+        if not is_merge or graph.errors or len(reference.keys) < 3:
+            return None
+        ends, key = graph.leading_to(source), str(reference.keys[2])
+        if reference.keys[1] != "output" or key in ends or not ends:
+            return None
+        return f"no branch of '{source}' ends at '{key}'. {suggest(key, ends)}", False
 
 
 def _explain_syntax(script: Script, line: int, cause: str) -> str:

@@ -75,6 +75,10 @@ class Graph:
             if name in self.after[other] and name not in self._reach([entry], stop=other)
         }
 
+    def leading_to(self, name: str) -> list[str]:
+        """The nodes that may run just before `name`. For a merge, that is all those of its fork."""
+        return [other for other in self.vertices if name in self._edges[other]]
+
     def within(self, loop: str) -> Iterator[str]:
         """The nodes inside this `for_each`, those of nested loops included."""
         for name, vertex in self.vertices.items():

@@ -258,3 +258,19 @@ def test_a_missing_extra_is_warned_of_for_the_models_in_use(monkeypatch):
     (warning,) = said(flow_with(script("return 1"), models=models))
     assert warning.startswith("models.spare.provider: ")
     assert "pip install '.[local]'" in warning
+
+
+@pytest.mark.parametrize(
+    ("read", "count"), [("left", 0), ("right.n", 0), ("fork", 0), ("gone", 1), ("gone ?? 1", 1)]
+)
+def test_a_merge_has_only_its_branches(read, count):
+    one = {"type": "script", "code": "return {n: 1}"}
+    nodes = {
+        "fork": one | {"next": ["left", "right", "join"]},
+        "left": one | {"next": "join"},
+        "right": one,
+        "join": {"type": "merge", "next": "sum"},
+        "sum": {"type": "script", "code": f"return $vars.join.output.{read}"},
+    }
+    warnings = said(load_flow({"name": "f", "nodes": nodes}, {}))
+    assert ["no branch of 'join' ends at 'gone'" in each for each in warnings] == [True] * count
