@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from tests.studio.browser.actions import button, field
+from tests.studio.browser.actions import button, field, visit
 from tests.support.servers import answer, call, calls
 
 REFUND = """
@@ -51,6 +51,8 @@ async def test_an_escalation_is_answered(studio, page, flow_file, api):
     await button(page, "Continue").click()
     await field(page, "Approve").check()
     await page.get_by_label("Amount").fill("120")
+    await visit(page, "Canvas")
+    await visit(page, "Debug")
     await button(page, "Send the decision").click()
     await expect(page.locator(".toolbar")).to_contain_text("succeeded")
     assert [request.json for request in api.seen] == [{"amount": 120}]
@@ -69,6 +71,9 @@ async def test_a_replay_repeats_a_rejection(studio, page, flow_file, kafka, name
     await expect(page.locator(".toolbar")).to_contain_text("blocked")
     result = page.locator(".card", has=page.get_by_role("heading", name="Result"))
     await expect(result).to_contain_text("lead-1 chose 'reject': Too late")
+    await button(page, "Start over").click()
+    await visit(page, "Debug")
+    await expect(field(page, "ID")).to_be_visible()
 
 
 async def test_the_console_assigns_javascript_and_a_supplied_result_has_a_type(

@@ -14,7 +14,8 @@ import { stopView } from "./stop.js";
 
 // These outlive the view, so that a look at the canvas doesn't end a session.
 let [session, breakpoints] = [null, []];
-let show = () => {};
+let drawn = {}; // the stop and its view, with what has been typed into it
+let [show, go] = [() => {}, async () => {}];
 const refuse = (error) => toast(error.message, "bad");
 
 export function debugView({ query, signal, note }) {
@@ -65,8 +66,10 @@ export function debugView({ query, signal, note }) {
     );
     graph.select(session ? stop?.node : setup.node);
     waterfall.show(session?.steps ?? []);
-    drawToolbar(toolbar, go);
+    drawToolbar(toolbar, startOver);
     if (!session) return fill(body, setup.element, marks.element);
+    if (stop && stop !== drawn.stop)
+      drawn = { stop, view: stopView(stop, command, () => go("continue")) };
     const altered =
       session.altered.length > 0 &&
       notice(
@@ -93,18 +96,24 @@ export function debugView({ query, signal, note }) {
       body,
       altered,
       lacking,
-      stop && stopView(stop, command, () => go("continue")),
+      stop && drawn.view,
       ending,
       session.steps.length > 0 && card("Steps so far", waterfall.element),
       marks.element,
     );
   };
 
-  async function go(way) {
+  go = async (way) => {
     if (body.querySelector("[data-unsent]"))
       throw new Error("What you typed for the tool is not in use yet. Apply it, or clear it.");
     await marks.addTyped();
     if (session?.status === "stopped") await advance(way);
+  };
+
+  function startOver() {
+    end();
+    note(["debug"], query); // the form is still that of this run or case
+    show();
   }
 
   function onKey(event) {
@@ -121,7 +130,7 @@ export function debugView({ query, signal, note }) {
   return h(".view", toolbar, h(".split.run", h(".pane", graph.element), body));
 }
 
-function drawToolbar(toolbar, go) {
+function drawToolbar(toolbar, startOver) {
   const focused = [...toolbar.children].indexOf(document.activeElement);
   if (!session)
     return fill(
@@ -147,7 +156,7 @@ function drawToolbar(toolbar, go) {
     ),
     going("Continue", "continue", { icon: "play", kind: "primary", title: "F8" }),
     going("Step", "step", { icon: "step", title: "F10" }),
-    button(status === "ended" ? "Start over" : "End", () => (end(), show()), {
+    button(status === "ended" ? "Start over" : "End", startOver, {
       icon: status === "ended" ? "undo" : "stop",
     }),
   );
