@@ -5,6 +5,7 @@ from agents_stream.runtime.kafka import key_followers, reading, tail
 from agents_stream.runtime.kafka.cluster import Cluster
 from agents_stream.runtime.kafka.connection import Connection
 from agents_stream.runtime.kafka.worker.worker import serve
+from agents_stream.studio import variables
 
 FLOW = """
 conversation: {key: "{{ $vars.start.output.ticket }}"}
@@ -32,6 +33,13 @@ async def talked(studio_api, flow_file, kafka):
             await client.run({"ticket": key, "text": "Project bluebird"})
             await client.conversation(key)  # it waits until the state has the run's end
     return await studio_api(file), file
+
+
+async def test_a_key_is_listed_as_it_is_even_if_a_variable_has_that_value(talked, monkeypatch):
+    monkeypatch.setattr(variables, "SHORTEST_IN_DATA", 1)
+    variables.variables.learn("${WHO}", {"WHO": "b"})
+    listed = (await talked[0].get("/conversations")).json()
+    assert [each["key"] for each in listed["keys"]] == ["c", "b", "a"]
 
 
 async def test_a_timeline_masks_says_what_it_lacks_and_reads_only_what_is_new(talked, monkeypatch):

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
+from fastapi.responses import JSONResponse
 
 from agents_stream.client.arguments import as_tenant
 from agents_stream.client.timeline import Timeline, timeline_of
@@ -61,7 +62,8 @@ class KeyList(Data):
     """Whether there are more idle keys than the 10,000 or so that were searched."""
 
 
-@router.get("")
+# Keys are not redacted, since the page asks for a timeline by its key.
+@router.get("", response_class=JSONResponse)
 async def list_conversations(
     studio: TheStudio,
     text: Annotated[str, Query(description="Part of a key or of its tenant.")] = "",
