@@ -38,7 +38,8 @@ class EscalationTool(ParameterTool):
     priority: Template | None = None
     """`urgent`, `high`, `normal` (the default) or `low`. The queue is sorted by it."""
     on_timeout: str | None = None
-    """The outcome when `timeout` passes. Without one, the call fails."""
+    """The outcome when `timeout` passes, with only the fields' defaults. Without one, the call
+    fails."""
 
     @model_validator(mode="after")
     def _choices_exist(self) -> Self:

@@ -81,3 +81,8 @@ async def test_the_errors_of_an_eval_that_ran_in_another_folder_are_rerun(
     (earlier,) = (await client.get("/evaluations")).json()
     started = await client.post(f"/evaluations/{earlier['id']}/rerun", json={})
     assert (await stored_by(client, started))["counts"] == {"scored": 2, "errors": 0, "stopped": 0}
+
+    (inner := flow.parent / "inner").mkdir()
+    moved = await studio_api(flow.rename(inner / flow.name))
+    refused = await moved.post(f"/evaluations/{earlier['id']}/rerun", json={})
+    assert f"with `--rerun {earlier['id']}`" in refused.json()["detail"]

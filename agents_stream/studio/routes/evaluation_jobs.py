@@ -59,6 +59,11 @@ async def rerun_evaluation(
     def prepare() -> tuple[EvaluationStart, Work]:
         earlier = History(studio.name).find(evaluation_id)
         name = relpath(earlier.data_set_path or earlier.data_set, saved.path.parent.resolve())
+        if name.startswith(".."):
+            raise AgentsStreamError(
+                f"The studio reads only data sets in the flow's folder, and {earlier.data_set} is "
+                f"not there. Use `agents-stream eval` with `--rerun {earlier.id}`."
+            )
         flow = as_evaluated(studio.workspace, saved, earlier)
         data_set = load_data_set(DataSets(saved).path_of(name), flow, node=earlier.node)
         unscored = unscored_cases(earlier, flow, data_set)

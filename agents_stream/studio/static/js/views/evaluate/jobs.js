@@ -71,7 +71,8 @@ export function launcher({ name, content }, given, { beforeStart = () => {} } = 
 export function askToRerun(evaluation, title) {
   const [realTools, askingForTools] = realToolsChoice();
   const { errors, stopped, scored } = evaluation.counts;
-  const text = `This runs ${plural(errors + stopped, "case")}, and stores a new evaluation that keeps the ${plural(scored, "score")} of this one.`;
+  const kept = scored ? ` It keeps the ${plural(scored, "case")} that this one has scored.` : "";
+  const text = `This runs ${plural(errors + stopped, "case")}, and stores a new evaluation.${kept}`;
   const submit = () => startJob(`${pathOf(evaluation)}/rerun`, { real_tools: realTools.checked });
   dialog(title, [h("p", text), askingForTools], { confirm: "Run", submit });
 }

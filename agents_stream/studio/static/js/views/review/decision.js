@@ -8,8 +8,6 @@ import { notice, prose, whileBusy } from "../../ui/widgets.js";
 
 const CONTROLS = "input, select, textarea";
 const HIDDEN = /\$\{\w+\}|\[secret\]/;
-const HIDDEN_HELP =
-  "Where the studio shows `${NAME}` or `[secret]` for a value, that value goes on.";
 
 /**
  * Choosing and sending are two steps, so that one stray key decides nothing.
@@ -136,8 +134,11 @@ function fieldsForm(escalation, proposed = {}) {
   // An unchanged default is left out, so that a guardrail's decision holds only the edits.
   const isChanged = ([name, value]) => !sameJson(value, fields[name].default);
   const hasHidden = HIDDEN.test(JSON.stringify(given));
+  const help = isFromTool(escalation)
+    ? "A variable that shows as `${NAME}` goes on as its value, and a credential as `[secret]`."
+    : "A value that shows as `${NAME}` or `[secret]` goes on as it is.";
   return {
-    element: h(".stack", form.element, hasHidden && h("p.help", prose(HIDDEN_HELP))),
+    element: h(".stack", form.element, hasHidden && h("p.help", prose(help))),
     read: () => Object.fromEntries(Object.entries(form.read()).filter(isChanged)),
   };
 }

@@ -123,13 +123,16 @@ function stopwatch(ms) {
   return days ? `${days} d ${time.replace(/^0/, "")}` : time.replace(/^(00:)?0?/, "");
 }
 
-function closedNotice({ status, decision, deadline, on_timeout: fallback }, hasUnsent, next) {
+function closedNotice(escalation, hasUnsent, next) {
+  const { status, decision, deadline, outcomes, fields, on_timeout: fallback } = escalation;
+  const hasFields = outcomes[fallback] === "continue" && Object.keys(fields).length > 0;
+  const values = hasFields ? ", with only the fields' defaults" : "";
   const said = {
     decided: () =>
       `${decision.by ?? "Someone"} chose '${decision.outcome}' at ${clock(decision.decided_at)}.`,
     timed_out: () =>
       `Nobody decided, and it timed out at ${clock(deadline)}.` +
-      (fallback ? ` So its outcome was '${fallback}'.` : ""),
+      (fallback ? ` So its outcome was '${fallback}'${values}.` : ""),
     cancelled: () => "It was cancelled, and its run no longer waits for a decision.",
   }[status]();
   const unsent = hasUnsent ? " What you entered was not sent." : "";
