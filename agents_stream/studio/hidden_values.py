@@ -1,5 +1,6 @@
 """Puts hidden values back into an answer that a page made from a redacted response."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from agents_stream.core.errors import AgentsStreamError
@@ -45,12 +46,16 @@ def restore(sent: Json, originals: Sequence[Json], place: str) -> Json:
     values = {mark: value for text in texts for mark, value in variables.found_in(text).items()}
     if any(secrets.hide(text) != text for text in texts):
         values[HIDDEN] = ""
+    by_shown = defaultdict(list)
+    for text in texts:
+        by_shown[hide(text)].append(text)
+    ambiguous = {mark for mark in values if any(mark in text for text in texts)}
 
     def restore_text(text: str) -> str:
-        if len(unchanged := [each for each in texts if hide(each) == text]) == 1:
+        if len(unchanged := by_shown[text]) == 1:
             return unchanged[0]
         for mark, value in [each for each in values.items() if each[0] in text]:
-            if not value or secrets.hide(value) != value or any(mark in each for each in texts):
+            if not value or secrets.hide(value) != value or mark in ambiguous:
                 raise AgentsStreamError(
                     f"In {place}, {mark} stands for a hidden value, which can't go into a text "
                     f"that has been edited. Leave the text as it was, or take {mark} out of it."

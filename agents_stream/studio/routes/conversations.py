@@ -6,18 +6,19 @@ from functools import lru_cache
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
-from fastapi.responses import JSONResponse
 
 from agents_stream.client.arguments import as_tenant
 from agents_stream.client.timeline import Timeline, timeline_of
 from agents_stream.core.data import Data
 from agents_stream.core.errors import AgentsStreamError
+from agents_stream.core.jsonio import Json
+from agents_stream.core.secrets import secrets
 from agents_stream.core.tenants import split_scoped
 from agents_stream.engine.conversations.state import ConversationHeader
 from agents_stream.engine.records import Trace
 from agents_stream.flow.flow import Flow
 from agents_stream.runtime.kafka.key_followers import KeyFollower, RecentKeys
-from agents_stream.studio.routes.common import TheStudio
+from agents_stream.studio.routes.common import RedactedResponse, TheStudio
 from agents_stream.studio.studio import Studio
 
 router = APIRouter(prefix="/conversations", tags=["Conversations"])
@@ -62,8 +63,14 @@ class KeyList(Data):
     """Whether there are more idle keys than the 10,000 or so that were searched."""
 
 
-# Keys are not redacted, since the page asks for a timeline by its key.
-@router.get("", response_class=JSONResponse)
+class KeyListResponse(RedactedResponse):
+    """Hides only credentials, since the page asks for a timeline by the key that it was given."""
+
+    def hide(self, content: Json) -> Json:
+        return secrets.hide_within(content)
+
+
+@router.get("", response_class=KeyListResponse)
 async def list_conversations(
     studio: TheStudio,
     text: Annotated[str, Query(description="Part of a key or of its tenant.")] = "",
