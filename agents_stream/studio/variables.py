@@ -31,7 +31,7 @@ class VariableRedactor:
     def found_in(self, text: str) -> dict[str, str]:
         """Return the values that `text` holds, each by the `${VAR}` that is shown for it."""
         found = self._pattern.findall(text) if self._pattern else []
-        return {f"${{{self._names[value]}}}": value for value in found}
+        return {self._mark(value): value for value in found}
 
     def hide_within(self, value: Json, key: str = "") -> Json:
         """Return `value` with those values replaced. `key` is the key that `value` is under."""
@@ -51,11 +51,11 @@ class VariableRedactor:
             return value
         shortest = SHORTEST_IN_MESSAGES if key in _MESSAGES else SHORTEST_IN_DATA
         return self._pattern.sub(
-            lambda found: (
-                f"${{{self._names[found[0]]}}}" if len(found[0]) >= shortest else found[0]
-            ),
-            value,
+            lambda found: self._mark(found[0]) if len(found[0]) >= shortest else found[0], value
         )
+
+    def _mark(self, value: str) -> str:
+        return f"${{{self._names[value]}}}"
 
 
 # One per process, as the environment is.
